@@ -1,0 +1,1 @@
+//! Kubernetes objects as tombolo reads them, and the statuses it writes.

@@ -1,0 +1,1 @@
+//! Watches, status writing, events and leader election.

@@ -1,0 +1,1 @@
+//! What the data planes serve, what they report back, and route matching.

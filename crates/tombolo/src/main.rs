@@ -1,0 +1,3 @@
+//! Gets a request to the right pod in a fleet of Kubernetes clusters.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Turns the Store into the Model and statuses.
