@@ -1,0 +1,105 @@
+//! Gateways and their listeners.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::{Certificate, ClientValidation, Origin, Str};
+
+/// A set of listeners. No two Gateways of a Model have a [`Socket`] in common.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Gateway {
+    /// The valid listeners, those of ListenerSets included.
+    pub listeners: Vec<Listener>,
+    /// What we present to backends that we reach over TLS.
+    pub backend_certificate: Option<Arc<Certificate>>,
+}
+
+/// Listeners that share a socket are all HTTP, or all HTTPS and TLS, and differ in `hostname`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Listener {
+    pub id: ListenerId,
+    /// The port that clients dial, which redirects and `X-Forwarded-Port` use. It need not be the one we bind.
+    pub port: u16,
+    /// Where to listen. Empty while no port or address is assigned, and on Kong.
+    pub sockets: Vec<Socket>,
+    pub protocol: Protocol,
+    /// An exact name, or `*.suffix` for one or more labels. Unset matches every name.
+    pub hostname: Option<Str>,
+    /// For terminating protocols. An Ingress class has its default certificate here, if any, and its routes bring
+    /// the rest.
+    pub certificates: Vec<Arc<Certificate>>,
+    pub client_validation: Option<ClientValidation>,
+}
+
+/// Names a listener across the whole Model.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ListenerId {
+    /// The Gateway, ListenerSet or Ingress class that declares it.
+    pub owner: Origin,
+    pub name: Str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Protocol {
+    Http,
+    Https,
+    TlsPassthrough,
+    TlsTerminate,
+    Tcp,
+    Udp,
+}
+
+/// A local address to listen on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Socket {
+    pub transport: Transport,
+    pub address: SocketAddr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub enum Transport {
+    Tcp,
+    Udp,
+}
+
+impl Protocol {
+    pub fn transport(self) -> Transport {
+        if self == Self::Udp { Transport::Udp } else { Transport::Tcp }
+    }
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tcp => "TCP",
+            Self::Udp => "UDP",
+        })
+    }
+}
+
+impl fmt::Display for Socket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.address, self.transport)
+    }
+}
+
+impl Serialize for Socket {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for ListenerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} listener {}", self.owner, self.name)
+    }
+}
+
+impl Serialize for ListenerId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

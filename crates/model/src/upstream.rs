@@ -1,0 +1,83 @@
+//! Backends' endpoints, and how to call them.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+
+use crate::policy::Policy;
+use crate::{BackendTls, IoTimeouts, Origin, Str, Transport};
+
+/// One port of a Service, or of something that stands for one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UpstreamId {
+    pub service: Origin,
+    pub port: u16,
+    pub transport: Transport,
+    /// The same endpoints with no policy, for a rule whose Services disagree on theirs.
+    pub without_policy: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Upstream {
+    /// Sorted and distinct. With none that serves, requests get 503.
+    pub endpoints: Vec<Endpoint>,
+    /// For an ExternalName Service: the name to resolve, in place of `endpoints`.
+    pub external_name: Option<Str>,
+    /// Unset means HTTP/1.1, or HTTP/2 for a GRPCRoute.
+    pub protocol: Option<BackendProtocol>,
+    pub tls: Option<Arc<BackendTls>>,
+    pub policy: Option<Arc<Policy>>,
+    pub options: Option<Box<UpstreamOptions>>,
+    /// Why requests get 500: something that may protect this backend cannot be applied.
+    pub failure: Option<Str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Endpoint {
+    pub address: SocketAddr,
+    /// Terminating but still serving. It gets new requests only when no other endpoint can.
+    pub draining: bool,
+}
+
+/// What a backend speaks. The TLS forms verify nothing unless the upstream has `tls`, which also turns the plain
+/// forms into TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub enum BackendProtocol {
+    Http1,
+    Http2,
+    Http1Tls,
+    Http2Tls,
+}
+
+/// What Kong's annotations on a Service ask for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct UpstreamOptions {
+    /// Sent as `Host` by routes that do not preserve the client's.
+    pub host_header: Option<Str>,
+    /// Put in front of the forwarded path.
+    pub path: Option<Str>,
+    /// How many more tries may follow the first.
+    pub retries: Option<u16>,
+    pub timeouts: IoTimeouts,
+}
+
+impl fmt::Display for UpstreamId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.service, self.port)?;
+        if self.transport == Transport::Udp {
+            f.write_str("/UDP")?;
+        }
+        if self.without_policy {
+            f.write_str(" without policy")?;
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for UpstreamId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
