@@ -1,1 +1,13 @@
-//! Probes, metrics, logs and signals.
+//! What every tombolo binary needs to be a good process: logs, signals, readiness, probes and metrics.
+//!
+//! This crate knows nothing of Kubernetes or of the Model.
+
+mod log;
+mod readiness;
+mod server;
+mod signal;
+
+pub use log::{LogArgs, LogFormat};
+pub use readiness::{Gate, Readiness};
+pub use server::{BindError, Request, Response, Server, text_response};
+pub use signal::shutdown_signal;
