@@ -1,3 +1,90 @@
-//! Project tasks.
+//! Project tasks: `cargo xtask --help`.
+//!
+//! This crate is built on its own, with its own set of features, so each of its dependencies is compiled twice.
+//! Tasks that need more are programs of the `lab` package, which is built along with everything else.
 
-fn main() {}
+mod bench;
+mod lint;
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::Parser;
+use tombolo_tools::{repository, run, target_dir};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build everything and run every test, on real clusters too
+    Test {
+        /// Passed on to `cargo test`: a name filter, `--test e2e`, `-- --nocapture`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Open a shell whose kubectl points at a new cluster
+    Lab(Forwarded),
+    /// Run the Gateway API conformance suite
+    Conformance(Forwarded),
+    /// Measure tombolo beside its peers
+    Bench(bench::Args),
+    /// Check formatting, and run the linters of every language
+    Lint,
+}
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Forwarded {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<String>,
+}
+
+fn main() -> Result<()> {
+    // Clap swallows a leading `--`, which the program that gets the arguments needs to see.
+    let verbatim = || std::env::args_os().skip(2);
+    match Task::parse() {
+        Task::Test { .. } => {
+            build_programs()?;
+            run(workspace("test").arg("--no-fail-fast").args(verbatim()))
+        }
+        Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
+        Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
+        Task::Bench(args) => bench::run(args),
+        Task::Lint => lint::run(),
+    }
+}
+
+/// Returns a `cargo` command that works in the repository.
+fn cargo(subcommand: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` describes this package to us. Build scripts that watch those variables would run again.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            command.env_remove(name);
+        }
+    }
+    command.current_dir(repository()).arg(subcommand);
+    command
+}
+
+/// Returns a `cargo` command for the one package selection that all tasks use, so that features stay the same.
+fn workspace(subcommand: &str) -> Command {
+    let mut command = cargo(subcommand);
+    command.arg("--workspace");
+    if repository().join("crates/aws").exists() {
+        command.args(["--exclude", "tombolo-aws"]);
+    }
+    command
+}
+
+fn build_programs() -> Result<()> {
+    // Asking for examples turns on the features of dev-dependencies, as `cargo test` will.
+    run(workspace("build").args(["--bins", "--examples"]))
+}
+
+fn lab_program(subcommand: &str) -> Result<Command> {
+    build_programs()?;
+    let mut command = Command::new(target_dir().join("debug/tombolo-lab"));
+    command.arg(subcommand);
+    Ok(command)
+}

@@ -1,0 +1,217 @@
+//! Installs the programs that tests and benchmarks run: pinned, once, on first use.
+//!
+//! They go into `.tools/` in the repository, or into `$TOMBOLO_LAB_TOOLS`. Installing needs only Python, and any
+//! number of processes may ask at once. To add a program, add a [`Tool`] and say where it comes from in
+//! `Tool::source`.
+//!
+//! `xtask` depends on this crate and is built before everything else, so keep its dependencies tiny.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+const RATTLER: &str = "py-rattler==0.30.0";
+const KUBERNETES: Source = Source::Conda(&["kubernetes-server=1.34.3", "kubernetes-client=1.34.3"]);
+
+/// A program that [`path`] can provide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    CoreDns,
+    Curl,
+    Dnsperf,
+    /// The conformance suite's backend: HTTP, gRPC, TCP and UDP echo servers.
+    EchoBasic,
+    Etcd,
+    Go,
+    Haproxy,
+    Helm,
+    Knot,
+    KubeApiserver,
+    KubeControllerManager,
+    Kubectl,
+    Mypy,
+    Nginx,
+    Nsd,
+    Ruff,
+    Setpriv,
+    Shellcheck,
+    Taskset,
+    Unshare,
+    Wrk,
+}
+
+enum Source {
+    /// Packages of conda-forge.
+    Conda(&'static [&'static str]),
+    /// The system's program if it has one, since the version does not matter; else packages of conda-forge.
+    SystemOrConda(&'static [&'static str]),
+    /// Packages of PyPI.
+    Pip(&'static [&'static str]),
+    /// A Go package, at the version that `conformance/go.mod` requires.
+    Go(&'static str),
+    /// The system's program, from the named Debian package. `cargo xtask test` must not need these.
+    System(&'static str),
+}
+
+impl Tool {
+    /// Returns the program's file name, and where it comes from.
+    fn source(self) -> (&'static str, Source) {
+        let util_linux = Source::SystemOrConda(&["util-linux=2.42.2"]);
+        match self {
+            Self::CoreDns => ("coredns", Source::Conda(&["coredns=1.8.4"])),
+            Self::Curl => ("curl", Source::SystemOrConda(&["curl=8.23.0"])),
+            Self::Dnsperf => ("dnsperf", Source::System("dnsperf")),
+            Self::EchoBasic => ("echo-basic", Source::Go("sigs.k8s.io/gateway-api/conformance/echo-basic")),
+            Self::Etcd => ("etcd", Source::Conda(&["etcd=3.4.16"])),
+            Self::Go => ("go", Source::SystemOrConda(&["go-nocgo=1.26.3"])),
+            Self::Haproxy => ("haproxy", Source::System("haproxy")),
+            Self::Helm => ("helm", Source::Conda(&["kubernetes-helm=4.2.0"])),
+            Self::Knot => ("knotd", Source::System("knot")),
+            Self::KubeApiserver => ("kube-apiserver", KUBERNETES),
+            Self::KubeControllerManager => ("kube-controller-manager", KUBERNETES),
+            Self::Kubectl => ("kubectl", KUBERNETES),
+            Self::Mypy => ("mypy", Source::Pip(&["mypy==1.18.2", RATTLER])),
+            Self::Nginx => ("nginx", Source::Conda(&["nginx=1.31.1"])),
+            Self::Nsd => ("nsd", Source::System("nsd")),
+            Self::Ruff => ("ruff", Source::Pip(&["ruff==0.14.0"])),
+            Self::Setpriv => ("setpriv", util_linux),
+            Self::Shellcheck => ("shellcheck", Source::Conda(&["shellcheck=0.11.0"])),
+            Self::Taskset => ("taskset", util_linux),
+            Self::Unshare => ("unshare", util_linux),
+            Self::Wrk => ("wrk", Source::System("wrk")),
+        }
+    }
+}
+
+/// Returns the path of a program, installing it if need be.
+///
+/// A lab has no network, so a test that needs an unusual tool calls this before it enters the lab.
+pub fn path(tool: Tool) -> Result<PathBuf> {
+    let (program, source) = tool.source();
+    let prefix = match source {
+        Source::Conda(specs) => conda(specs),
+        Source::SystemOrConda(specs) => match on_system(program) {
+            Some(path) => return Ok(path),
+            None => conda(specs),
+        },
+        Source::Pip(specs) => pip(specs),
+        Source::Go(package) => install_once(&format!("{program}-{}", gateway_api_version()?), |prefix| {
+            run(go()?.args(["build", "-o"]).arg(prefix.join("bin").join(program)).arg(package))
+        }),
+        Source::System(package) => {
+            return on_system(program)
+                .with_context(|| format!("{program} is not installed; on Debian and Ubuntu: apt install {package}"));
+        }
+    };
+    let prefix = prefix.with_context(|| format!("cannot install {program}"))?;
+    let mut candidates = ["bin", "sbin"].into_iter().map(|folder| prefix.join(folder).join(program));
+    candidates.find(|path| path.is_file()).with_context(|| format!("{} holds no {program}", prefix.display()))
+}
+
+/// Returns the folder of the official Gateway API CRDs, with `standard` and `experimental` in it.
+pub fn gateway_api_crds() -> Result<PathBuf> {
+    const MODULE: &str = "sigs.k8s.io/gateway-api";
+    install_once(&format!("gateway-api-crds-{}", gateway_api_version()?), |prefix| {
+        run(go()?.args(["mod", "download", MODULE]))?;
+        let module = output(go()?.args(["list", "-m", "-f", "{{.Dir}}", MODULE]))?;
+        for channel in ["standard", "experimental"] {
+            fs::create_dir_all(prefix.join(channel))?;
+            for entry in fs::read_dir(Path::new(module.trim()).join("config/crd").join(channel))? {
+                let entry = entry?;
+                let text = fs::read_to_string(entry.path())?;
+                // This leaves out the admission policy, which would refuse a test's older CRDs.
+                if text.contains("\nkind: CustomResourceDefinition") {
+                    fs::write(prefix.join(channel).join(entry.file_name()), text)?;
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Returns a `go` command that works in the conformance module.
+pub fn go() -> Result<Command> {
+    let mut command = Command::new(path(Tool::Go)?);
+    command.current_dir(repository().join("conformance")).env("CGO_ENABLED", "0").env("GOWORK", "off");
+    Ok(command)
+}
+
+/// Returns the root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies two folders deep")
+}
+
+/// Returns Cargo's target folder.
+pub fn target_dir() -> PathBuf {
+    repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
+}
+
+/// Finds a program on `PATH`, or in the `sbin` folders that an ordinary user's `PATH` lacks.
+pub fn on_system(program: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
+    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// Runs a command to its end with its output shown, and fails if it does.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
+/// Runs a command to its end and returns its standard output. If it fails, the error holds all that it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "{command:?} ended with {}\n{stdout}{stderr}", output.status);
+    Ok(stdout.into_owned())
+}
+
+fn gateway_api_version() -> Result<String> {
+    let manifest = fs::read_to_string(repository().join("conformance/go.mod"))?;
+    let mut words = manifest.split_whitespace().skip_while(|word| *word != "sigs.k8s.io/gateway-api/conformance");
+    Ok(words.nth(1).context("conformance/go.mod does not require the suite")?.to_owned())
+}
+
+fn conda(specs: &[&str]) -> Result<PathBuf> {
+    install_once(&specs.join("+"), |prefix| {
+        let mut python = Command::new(pip(&[RATTLER])?.join("bin/python"));
+        python.env("RATTLER_CACHE_DIR", prefix.with_file_name("cache"));
+        run(python.args(["-c", include_str!("conda_install.py")]).arg(prefix).args(specs))
+    })
+}
+
+fn pip(specs: &[&str]) -> Result<PathBuf> {
+    install_once(&specs.join("+"), |prefix| {
+        output(Command::new("python3").args(["-m", "venv"]).arg(prefix))
+            .context("Python 3 with its venv module is needed; on Debian and Ubuntu: apt install python3-venv")?;
+        run(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install"]).args(specs).stdout(Stdio::null()))
+    })
+}
+
+/// Fills a folder of the given name unless that was done before. An interrupted installation starts afresh.
+fn install_once(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = repository().join(env::var_os("TOMBOLO_LAB_TOOLS").unwrap_or_else(|| ".tools".into()));
+    let name = name.replace("==", "-").replace(['=', '[', ']'], "-");
+    let prefix = root.join(&name);
+    let done = prefix.join(".installed");
+    if done.exists() {
+        return Ok(prefix);
+    }
+    fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
+    let lock = File::create(root.join(format!("{name}.lock")))?;
+    lock.lock()?;
+    if !done.exists() {
+        eprintln!("Installing {name} into {}", root.display());
+        if prefix.exists() {
+            fs::remove_dir_all(&prefix)?;
+        }
+        install(&prefix)?;
+        File::create(done)?;
+    }
+    Ok(prefix)
+}

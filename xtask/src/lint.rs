@@ -1,0 +1,28 @@
+//! Formatting checks and linters, for every language in the repository.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use tombolo_tools::{self as tools, Tool, repository, target_dir};
+
+use crate::cargo;
+
+pub fn run() -> Result<()> {
+    tools::run(cargo("fmt").args(["--all", "--check"]))?;
+    tools::run(cargo("clippy").args(["--workspace", "--all-targets", "--locked", "--", "-D", "warnings"]))?;
+
+    let unformatted = tools::output(tools::go()?.args(["fmt", "./..."]))?;
+    ensure!(unformatted.is_empty(), "go fmt has changed these files:\n{unformatted}");
+    tools::run(tools::go()?.args(["vet", "./..."]))?;
+
+    check(Tool::Shellcheck, &[], &["*.sh", ".ci/run"])?;
+    check(Tool::Ruff, &["check", "--no-cache"], &["*.py"])?;
+    check(Tool::Mypy, &["--strict", "--cache-dir", &target_dir().join("mypy").to_string_lossy()], &["*.py"])
+}
+
+/// Runs a linter on the files that match the patterns and that git does not ignore.
+fn check(tool: Tool, args: &[&str], patterns: &[&str]) -> Result<()> {
+    let list = ["ls-files", "--cached", "--others", "--exclude-standard"];
+    let files = tools::output(Command::new("git").current_dir(repository()).args(list).args(patterns))?;
+    tools::run(Command::new(tools::path(tool)?).current_dir(repository()).args(args).args(files.lines()))
+}
