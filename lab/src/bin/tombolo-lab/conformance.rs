@@ -1,0 +1,147 @@
+//! Runs the upstream Gateway API conformance suite against tombolo in a lab.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Result, ensure};
+use tombolo_lab::{Cluster, Lab, Setup, eventually, tools};
+
+const PROFILES: &str = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP";
+const CORE_FEATURES: &str = "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute";
+/// This lies within `--allowed-addresses` in `tombolo.yaml`, and within the first cluster's load balancers.
+const USABLE_ADDRESS: &str = "10.246.0.250";
+const UNUSABLE_ADDRESS: &str = "192.0.2.1";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Test only the core features, rather than all that the GatewayClass reports
+    #[arg(long)]
+    core: bool,
+    /// Run only this test, such as HTTPRouteSimpleSameNamespace
+    #[arg(long, value_name = "NAME")]
+    run_test: Option<String>,
+    /// More flags for the suite, such as -test.run 'TestConformance/TLS' or --skip-tests A,B
+    #[arg(last = true)]
+    flags: Vec<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let suite = tools::target_dir().join("conformance.test");
+    if !tombolo_lab::is_inside() {
+        eprintln!("Building the conformance suite");
+        tools::run(tools::go()?.args(["test", "-vet=off", "-c", "-o"]).arg(&suite))?;
+    }
+    tombolo_lab::run_program(|lab| {
+        let output = tools::target_dir().join("conformance");
+        if output.exists() {
+            fs::remove_dir_all(&output)?;
+        }
+        fs::create_dir_all(&output)?;
+        let result = test(lab, &suite, &args, &output);
+        lab.save_logs(&output.join("logs"))?;
+        println!("The report and the logs are in {}", output.display());
+        // The logs are saved, and their ends would only bury the summary.
+        if !result?.success() {
+            std::process::exit(1);
+        }
+        Ok(())
+    })
+}
+
+fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatus> {
+    let cluster = lab.cluster(Setup::full())?;
+    deploy_tombolo(&cluster)?;
+
+    let mut command = Command::new(suite);
+    command.env("KUBECONFIG", cluster.kubeconfig());
+    command.args(["-test.v", "-test.timeout=60m", "-test.parallel=8", "--cleanup-base-resources=false"]);
+    command.args(["--conformance-profiles", PROFILES]);
+    command.args(["--usable-address", USABLE_ADDRESS, "--unusable-address", UNUSABLE_ADDRESS]);
+    command.args(["--organization=tombolo", "--project=tombolo", "--url=https://tombolo.dev", "--contact=tombolo.dev"]);
+    command.args(["--version", env!("CARGO_PKG_VERSION"), "--report-output"]).arg(output.join("report.yaml"));
+    if args.core {
+        command.args(["--supported-features", CORE_FEATURES]);
+    }
+    if let Some(name) = &args.run_test {
+        command.args(["--run-test", name]);
+    }
+    let (reader, writer) = io::pipe()?;
+    let mut child = command.args(&args.flags).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    drop(command);
+
+    let mut log = File::create(output.join("suite.log"))?;
+    let mut summary = Summary::default();
+    for line in BufReader::new(reader).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        writeln!(log, "{line}")?;
+        summary.read(&line);
+    }
+    let status = child.wait()?;
+    summary.print(status);
+    ensure!(!status.success() || !summary.passed.is_empty(), "no test ran");
+    Ok(status)
+}
+
+fn deploy_tombolo(cluster: &Cluster) -> Result<()> {
+    cluster.apply(&fs::read_to_string(tools::repository().join("conformance/tombolo.yaml"))?)?;
+    cluster.kubectl("rollout status deployment/tombolo --namespace tombolo-system --timeout 90s")?;
+    // The suite reads the class's features once, as it starts.
+    eventually("the GatewayClass to report its features", || {
+        ensure!(cluster.get("gatewayclass gateway-conformance")?["status"]["supportedFeatures"].is_array());
+        Ok(())
+    })
+}
+
+/// The outcome of each of the suite's tests, without their subtests.
+#[derive(Default)]
+struct Summary {
+    passed: Vec<String>,
+    failed: Vec<String>,
+    skipped: Vec<String>,
+}
+
+impl Summary {
+    fn read(&mut self, line: &str) {
+        let words: Vec<_> = line.split_whitespace().take(3).collect();
+        let [_, event, test] = words[..] else { return };
+        let Some(name) = test.strip_prefix("TestConformance/").filter(|name| !name.contains('/')) else { return };
+        match event {
+            "RUN" | "CONT" => println!("{name}"),
+            "PASS:" => self.passed.push(name.to_owned()),
+            "FAIL:" => self.failed.push(name.to_owned()),
+            // Mesh tests are for another kind of implementation.
+            "SKIP:" if !name.starts_with("Mesh") => self.skipped.push(name.to_owned()),
+            _ => {}
+        }
+    }
+
+    fn print(&self, status: ExitStatus) {
+        for (title, names) in [("Skipped", &self.skipped), ("Failed", &self.failed)] {
+            if !names.is_empty() {
+                println!("\n{title}: {}", names.join(", "));
+            }
+        }
+        let (passed, failed, skipped) = (self.passed.len(), self.failed.len(), self.skipped.len());
+        println!("\n{passed} passed, {failed} failed, {skipped} skipped; the suite ended with {status}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_summary_counts_whole_gateway_tests() {
+        let mut summary = Summary::default();
+        let log = "--- FAIL: TestConformance (9.00s)
+            --- PASS: TestConformance/A (1.00s)
+            --- FAIL: TestConformance/B (1.00s)
+                --- PASS: TestConformance/B/part (1.00s)
+            --- SKIP: TestConformance/C (0.00s)
+            --- SKIP: TestConformance/MeshBasic (0.00s)";
+        log.lines().for_each(|line| summary.read(line));
+        assert_eq!([summary.passed, summary.failed, summary.skipped], [["A"], ["B"], ["C"]]);
+    }
+}

@@ -1,0 +1,29 @@
+//! The programs behind `cargo xtask lab` and `cargo xtask conformance`.
+
+#[cfg(target_os = "linux")]
+mod conformance;
+#[cfg(target_os = "linux")]
+mod shell;
+
+#[cfg(target_os = "linux")]
+fn main() -> anyhow::Result<()> {
+    #[derive(clap::Parser)]
+    enum Program {
+        /// Open a shell whose kubectl points at a new cluster
+        #[command(bin_name = "cargo xtask lab")]
+        Shell(shell::Args),
+        /// Run the Gateway API conformance suite
+        #[command(bin_name = "cargo xtask conformance")]
+        Conformance(conformance::Args),
+    }
+
+    match clap::Parser::parse() {
+        Program::Shell(args) => shell::run(args),
+        Program::Conformance(args) => conformance::run(args),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn main() -> anyhow::Result<()> {
+    anyhow::bail!("the lab needs Linux")
+}

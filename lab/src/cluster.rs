@@ -1,0 +1,285 @@
+//! One cluster: a real API server and controller manager, on the lab's etcd.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::ByteString;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tombolo_tools::{self as tools, Tool};
+
+use crate::lab::{self, ETCD_URL, Shared};
+use crate::process::split;
+use crate::{HOST_ADDRESS, Process, eventually, node};
+
+const ADMIN_TOKEN: &str = "lab-admin";
+/// The node lifecycle controller is left out, as the stand-in node sends no heartbeat.
+const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disruption,endpointslice,garbagecollector,job,\
+                           namespace,replicaset,root-ca-cert-publisher,serviceaccount,statefulset";
+
+/// The parts of a cluster. Each costs seconds, so ask only for what the test needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setup {
+    /// Installs the standard channel's CRDs.
+    pub gateway_api: bool,
+    /// Runs the controller manager and the stand-in node, so that Pods run and Services carry traffic.
+    pub node: bool,
+    /// What the node gives to Services of type LoadBalancer.
+    pub load_balancers: LoadBalancers,
+}
+
+/// What appears in the status of a Service of type LoadBalancer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LoadBalancers {
+    /// An address of [`Cluster::load_balancer_range`]: `spec.loadBalancerIP` if set, and none if that is unusable.
+    #[default]
+    Addresses,
+    /// Only a hostname, as on AWS: `lb-10-246-0-1.elb.test` serves on 10.246.0.1, though nothing resolves it.
+    Hostnames,
+}
+
+impl Setup {
+    /// The API server alone.
+    pub fn api_server() -> Self {
+        Self::default()
+    }
+
+    /// The API server with the Gateway API's CRDs.
+    pub fn gateway_api() -> Self {
+        Self { gateway_api: true, ..Self::default() }
+    }
+
+    /// A cluster that runs Pods, without the Gateway API.
+    pub fn node() -> Self {
+        Self { node: true, ..Self::default() }
+    }
+
+    /// A cluster that runs Pods, with the Gateway API.
+    pub fn full() -> Self {
+        Self { gateway_api: true, ..Self::node() }
+    }
+}
+
+/// A running cluster, with RBAC and ServiceAccount tokens. Dropping it stops its control plane and its Pods.
+pub struct Cluster {
+    shared: Arc<Shared>,
+    index: u8,
+    kubeconfig: PathBuf,
+    client: kube::Client,
+    api_server: Mutex<Option<Process>>,
+    controller_manager: Option<Process>,
+    node: JoinSet<()>,
+}
+
+impl Cluster {
+    pub(crate) fn start(shared: Arc<Shared>, index: u8, setup: Setup) -> Result<Self> {
+        ensure!(index < 16, "a lab holds at most 16 clusters");
+        let runtime = shared.runtime;
+        let _entered = runtime.enter();
+        let name = format!("cluster-{index}");
+        let kubeconfig = lab::write(&format!("{name}/kubeconfig"), kubeconfig(&shared, index, "default", ADMIN_TOKEN))?;
+        let options = KubeConfigOptions::default();
+        let config = kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &options);
+        let client = runtime.block_on(config)?.try_into()?;
+        let mut cluster = Self {
+            shared,
+            index,
+            kubeconfig,
+            client,
+            api_server: Mutex::default(),
+            controller_manager: None,
+            node: JoinSet::new(),
+        };
+        cluster.write_credentials()?;
+        cluster.start_api_server()?;
+        if setup.gateway_api {
+            cluster.install_gateway_api()?;
+        }
+        if setup.node {
+            cluster.start_node(setup.load_balancers)?;
+        }
+        Ok(cluster)
+    }
+
+    /// Runs `kubectl` as the administrator, and returns its standard output.
+    pub fn kubectl(&self, args: &str) -> Result<String> {
+        let mut command = Command::new(tools::path(Tool::Kubectl)?);
+        tools::output(command.arg("--kubeconfig").arg(&self.kubeconfig).args(split(args)?))
+    }
+
+    /// Runs `kubectl apply` on manifests in YAML or JSON.
+    pub fn apply(&self, manifests: &str) -> Result<()> {
+        let file = lab::write(&format!("apply-{}.yaml", nix::unistd::gettid()), manifests)?;
+        self.kubectl(&format!("apply --filename {}", file.display())).map(drop)
+    }
+
+    /// Runs `kubectl get`, as in `get("gateway web -n shop")`, and returns the object or the list.
+    pub fn get(&self, args: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.kubectl(&format!("get --output json {args}"))?)?)
+    }
+
+    /// Returns the administrator's client. Use it within [`Lab::block_on`](crate::Lab::block_on).
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
+    /// Returns the administrator's kubeconfig, which stands alone and works from Pods too.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Returns a kubeconfig for a ServiceAccount, which must exist.
+    pub fn kubeconfig_for(&self, namespace: &str, service_account: &str) -> Result<PathBuf> {
+        let token = self.kubectl(&format!("create token {service_account} --namespace {namespace} --duration 24h"))?;
+        let text = kubeconfig(&self.shared, self.index, namespace, token.trim());
+        self.write(&format!("{namespace}.{service_account}.kubeconfig"), &text)
+    }
+
+    /// Returns where the API server listens.
+    pub fn api_address(&self) -> SocketAddr {
+        api_address(self.index)
+    }
+
+    /// Returns the range of this cluster's load balancers. Unasked, the node gives out the lowest addresses.
+    pub fn load_balancer_range(&self) -> String {
+        format!("{}/24", node::load_balancer_address(self.index, 0))
+    }
+
+    /// Waits until a Service has a load balancer, and returns its address or hostname.
+    pub fn load_balancer(&self, namespace: &str, service: &str) -> Result<String> {
+        eventually(&format!("a load balancer for {namespace}/{service}"), || {
+            let service = self.get(&format!("service {service} --namespace {namespace}"))?;
+            let ingress = &service["status"]["loadBalancer"]["ingress"][0];
+            Ok(ingress["ip"].as_str().or(ingress["hostname"].as_str()).context("it has none")?.to_owned())
+        })
+    }
+
+    /// Installs the standard channel's CRDs, and waits until they are served.
+    pub fn install_gateway_api(&self) -> Result<()> {
+        let folder = tools::gateway_api_crds()?.join("standard");
+        self.kubectl(&format!("create --validate=false --filename '{}'", folder.display()))?;
+        let count = std::fs::read_dir(folder)?.count();
+        eventually("the Gateway API to be served", || {
+            let listing =
+                self.shared.runtime.block_on(self.client.list_api_group_resources("gateway.networking.k8s.io/v1"))?;
+            ensure!(listing.resources.iter().filter(|resource| !resource.name.contains('/')).count() == count);
+            Ok(())
+        })
+    }
+
+    /// Kills the API server. Its data stays, and Pods and Services carry on.
+    pub fn stop_api_server(&self) {
+        self.api_server.lock().unwrap().take();
+    }
+
+    /// Starts the API server, killing any that runs, and waits until it is ready.
+    pub fn start_api_server(&self) -> Result<()> {
+        self.stop_api_server();
+        let (name, port, services) = (self.name(), self.api_address().port(), self.kubernetes_service());
+        let mut command = Command::new(tools::path(Tool::KubeApiserver)?);
+        command.current_dir(lab::path(&name)).args(split(&format!(
+            "--etcd-servers {ETCD_URL} --etcd-prefix /{name} --service-cluster-ip-range {services}/16
+             --bind-address {HOST_ADDRESS} --advertise-address {HOST_ADDRESS} --secure-port {port} --permit-address-sharing
+             --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv --authorization-mode RBAC
+             --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub
+             --service-account-signing-key-file accounts.key --kubelet-preferred-address-types InternalIP
+             --disable-admission-plugins TaintNodesByCondition --enable-priority-and-fairness=false --profiling=false"
+        ))?);
+        let process = self.spawn("kube-apiserver", &mut command)?;
+        let exit_status = eventually("the API server", || {
+            let exit_status = process.exit_status();
+            if exit_status.is_none() {
+                self.get_raw("/readyz")?;
+                self.get_raw("/api/v1/namespaces/default/services/kubernetes")?;
+            }
+            Ok(exit_status)
+        })?;
+        if let Some(status) = exit_status {
+            bail!("the API server ended with {status}:\n{}", process.logs());
+        }
+        *self.api_server.lock().unwrap() = Some(process);
+        Ok(())
+    }
+
+    fn start_node(&mut self, load_balancers: LoadBalancers) -> Result<()> {
+        let mut command = Command::new(tools::path(Tool::KubeControllerManager)?);
+        command.current_dir(lab::path(&self.name())).args(split(&format!(
+            "--kubeconfig kubeconfig --controllers {CONTROLLERS} --root-ca-file ca.crt --leader-elect=false
+             --secure-port 0 --kube-api-qps 500 --kube-api-burst 500"
+        ))?);
+        self.controller_manager = Some(self.spawn("kube-controller-manager", &mut command)?);
+        let node = node::Node {
+            lab: self.shared.clone(),
+            client: self.client(),
+            cluster: self.index,
+            name: format!("{}-node", self.name()),
+            kubernetes_service: self.kubernetes_service(),
+            load_balancers,
+            log: self.shared.logs.create(&format!("{}/node", self.name())),
+            container_logs: Mutex::default(),
+        };
+        self.node = self.shared.runtime.block_on(node.start())?;
+        eventually("the controller manager", || self.get_raw("/api/v1/namespaces/default/serviceaccounts/default"))
+    }
+
+    fn write_credentials(&self) -> Result<()> {
+        let (host, service) = (HOST_ADDRESS.to_string(), self.kubernetes_service().to_string());
+        let serving = self.shared.authority.issue(&["kubernetes.default.svc", &host, &service])?;
+        let accounts = rcgen::KeyPair::generate()?;
+        self.write("ca.crt", &self.shared.authority.pem())?;
+        self.write("tls.crt", &serving.pem)?;
+        self.write("tls.key", &serving.key_pem)?;
+        self.write("accounts.key", &accounts.serialize_pem())?;
+        self.write("accounts.pub", &accounts.public_key_pem())?;
+        self.write("tokens.csv", &format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).map(drop)
+    }
+
+    fn name(&self) -> String {
+        format!("cluster-{}", self.index)
+    }
+
+    /// Returns the first address of the cluster's Service range.
+    fn kubernetes_service(&self) -> Ipv4Addr {
+        Ipv4Addr::new(10, 96 + self.index, 0, 1)
+    }
+
+    fn write(&self, file: &str, contents: &str) -> Result<PathBuf> {
+        lab::write(&format!("{}/{file}", self.name()), contents)
+    }
+
+    fn spawn(&self, program: &str, command: &mut Command) -> Result<Process> {
+        // Collecting garbage less often makes these programs start much sooner.
+        command.env("GOGC", "400");
+        Process::spawn(command, self.shared.logs.create_minor(&format!("{}/{program}", self.name())))
+    }
+
+    fn get_raw(&self, path: &str) -> Result<()> {
+        self.shared.runtime.block_on(self.client.request_text(http::Request::get(path).body(Vec::new())?))?;
+        Ok(())
+    }
+}
+
+fn api_address(index: u8) -> SocketAddr {
+    (HOST_ADDRESS, 6443 + u16::from(index)).into()
+}
+
+fn kubeconfig(shared: &Shared, index: u8, namespace: &str, token: &str) -> String {
+    let name = format!("cluster-{index}");
+    let cluster = json!({
+        "server": format!("https://{}", api_address(index)),
+        "certificate-authority-data": ByteString(shared.authority.pem().into_bytes()),
+    });
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{ "name": name, "cluster": cluster }],
+        "users": [{ "name": name, "user": { "token": token } }],
+        "contexts": [{ "name": name, "context": { "cluster": name, "user": name, "namespace": namespace } }],
+        "current-context": name,
+    });
+    config.to_string()
+}
