@@ -2,4 +2,6 @@
 
 #![cfg(target_os = "linux")]
 
+mod coredns;
+mod dns_server;
 mod lab;

@@ -1,0 +1,86 @@
+//! DNS over UDP: each worker blocks on a socket of its own, and answers all that has arrived in one batch.
+
+mod batch;
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, UdpSocket};
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use nix::sys::socket::{setsockopt, sockopt};
+use socket2::{Domain, Socket, Type};
+use tokio_util::sync::CancellationToken;
+
+use self::batch::Batch;
+use crate::answer::answer;
+use crate::metrics::Tally;
+use crate::reply::Transport;
+use crate::server::Shared;
+
+/// How long an idle worker takes to notice that it should stop.
+const WAKE_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a stopping worker goes on if queries keep coming.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+/// Room for a burst. The kernel grants what its own limit allows.
+const RECEIVE_BUFFER_BYTES: usize = 2 << 20;
+
+/// Returns a socket for each worker. Only Linux spreads queries over sockets, so elsewhere they share one.
+pub fn bind(address: SocketAddr, workers: NonZeroUsize) -> io::Result<Vec<UdpSocket>> {
+    let spread = cfg!(target_os = "linux") && workers.get() > 1;
+    let mut sockets = vec![bind_one(address, spread)?];
+    for _ in 1..workers.get() {
+        sockets.push(if spread { bind_one(address, true)? } else { sockets[0].try_clone()? });
+    }
+    Ok(sockets)
+}
+
+fn bind_one(address: SocketAddr, reuse_port: bool) -> io::Result<UdpSocket> {
+    let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    socket.set_reuse_port(reuse_port)?;
+    socket.set_read_timeout(Some(WAKE_INTERVAL))?;
+    socket.set_write_timeout(Some(WAKE_INTERVAL))?;
+    let _ = socket.set_recv_buffer_size(RECEIVE_BUFFER_BYTES);
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    // A wildcard socket must learn which address was asked, since clients ignore a reply from any other.
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?,
+        SocketAddr::V6(_) => setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?,
+    }
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}
+
+/// Answers queries until `stop`, and then those that are still queued.
+pub fn serve(socket: &UdpSocket, shared: &Shared, stop: &CancellationToken) -> io::Result<()> {
+    let mut batch = Batch::new();
+    while !stop.is_cancelled() {
+        serve_batch(socket, shared, &mut batch);
+    }
+    socket.set_nonblocking(true)?;
+    let deadline = Instant::now() + DRAIN_TIMEOUT;
+    while serve_batch(socket, shared, &mut batch) && Instant::now() < deadline {}
+    Ok(())
+}
+
+/// Returns whether anything had arrived.
+fn serve_batch(socket: &UdpSocket, shared: &Shared, batch: &mut Batch) -> bool {
+    if let Err(error) = batch.receive(socket) {
+        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) {
+            tracing::warn!(%error, "cannot receive DNS queries");
+            std::thread::sleep(WAKE_INTERVAL);
+        }
+        return false;
+    }
+    let mut tally = Tally::default();
+    let table = shared.table();
+    for (query, reply) in batch.exchanges() {
+        tally.count(answer(&table, query, Transport::Udp, reply));
+    }
+    drop(table);
+    shared.metrics.record(Transport::Udp, tally);
+    batch.send(socket);
+    true
+}
