@@ -46,13 +46,13 @@ pub enum Tool {
 enum Source {
     /// Packages of conda-forge.
     Conda(&'static [&'static str]),
-    /// The system's program if it has one, since the version does not matter; else packages of conda-forge.
+    /// The system's program if it has one that is recent enough; else packages of conda-forge.
     SystemOrConda(&'static [&'static str]),
     /// Packages of PyPI.
     Pip(&'static [&'static str]),
     /// A Go package, at the version that `conformance/go.mod` requires.
     Go(&'static str),
-    /// The system's program, from the named Debian package. `cargo xtask test` must not need these.
+    /// The system's program, from the named Debian package. `cargo xtask test` may need only essential ones.
     System(&'static str),
 }
 
@@ -77,12 +77,19 @@ impl Tool {
             Self::Nginx => ("nginx", Source::Conda(&["nginx=1.31.1"])),
             Self::Nsd => ("nsd", Source::System("nsd")),
             Self::Ruff => ("ruff", Source::Pip(&["ruff==0.14.0"])),
-            Self::Setpriv => ("setpriv", util_linux),
+            Self::Setpriv => ("setpriv", Source::System("util-linux")),
             Self::Shellcheck => ("shellcheck", Source::Conda(&["shellcheck=0.11.0"])),
             Self::Taskset => ("taskset", util_linux),
             Self::Unshare => ("unshare", util_linux),
             Self::Wrk => ("wrk", Source::System("wrk")),
         }
+    }
+
+    /// Tells whether the system's copy will do. Go must be able to read the conformance module without a download.
+    fn is_recent(self, program: &Path) -> bool {
+        let mut go = Command::new(program);
+        go.current_dir(repository().join("conformance")).env("GOTOOLCHAIN", "local").args(["list", "-m"]);
+        self != Self::Go || output(&mut go).is_ok()
     }
 }
 
@@ -93,7 +100,7 @@ pub fn path(tool: Tool) -> Result<PathBuf> {
     let (program, source) = tool.source();
     let prefix = match source {
         Source::Conda(specs) => conda(specs),
-        Source::SystemOrConda(specs) => match on_system(program) {
+        Source::SystemOrConda(specs) => match on_system(program).filter(|path| tool.is_recent(path)) {
             Some(path) => return Ok(path),
             None => conda(specs),
         },
@@ -136,6 +143,8 @@ pub fn gateway_api_crds() -> Result<PathBuf> {
 pub fn go() -> Result<Command> {
     let mut command = Command::new(path(Tool::Go)?);
     command.current_dir(repository().join("conformance")).env("CGO_ENABLED", "0").env("GOWORK", "off");
+    // It may belong to a Go that is too old.
+    command.env_remove("GOROOT");
     Ok(command)
 }
 
