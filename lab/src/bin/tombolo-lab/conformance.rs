@@ -80,7 +80,7 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
     }
     let status = child.wait()?;
     summary.print(status);
-    ensure!(!status.success() || !summary.passed.is_empty(), "no test ran");
+    ensure!(!summary.passed.is_empty() || !summary.failed.is_empty(), "no test ran; the end of suite.log says why");
     Ok(status)
 }
 
