@@ -14,6 +14,7 @@ use serde::{Serialize, Serializer};
 pub mod dns;
 mod gateway;
 pub mod hostname;
+pub mod matching;
 mod observed;
 pub mod policy;
 mod route;

@@ -1,1 +1,103 @@
-//! The built-in proxy.
+//! The built-in proxy: HTTP/1.1, HTTP/2, gRPC, WebSocket, TLS, TCP and UDP, from a [`Model`].
+//!
+//! One control thread compiles each Model into a snapshot, binds sockets and runs health probes. Workers carry the
+//! traffic, each on its own single-thread runtime with its own connection pool; a connection never leaves its worker.
+
+#![forbid(unsafe_code)]
+
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use prometheus_client::registry::Registry;
+use tokio::sync::{mpsc, watch};
+use tombolo_model::{Binds, Model, UpstreamId};
+
+mod control;
+mod http;
+mod metrics;
+mod net;
+mod options;
+mod reason;
+mod routing;
+mod snapshot;
+mod tls;
+mod upstream;
+mod worker;
+
+pub use options::{Limits, Options};
+pub use upstream::EndpointHealth;
+
+use control::Control;
+use worker::Shared;
+
+/// A running proxy. Dropping it cuts every connection and stops its threads.
+pub struct Proxy {
+    shared: Arc<Shared>,
+    binds: watch::Receiver<Binds>,
+    applied: watch::Receiver<Option<Arc<Model>>>,
+    stop: mpsc::UnboundedSender<Duration>,
+    control: Option<JoinHandle<()>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start the proxy's threads")]
+pub struct StartError(#[from] io::Error);
+
+impl Proxy {
+    /// Starts the threads, which serve each Model that `models` brings and keep the last one if it closes.
+    pub fn start(
+        options: Options,
+        models: watch::Receiver<Option<Arc<Model>>>,
+        registry: &mut Registry,
+    ) -> Result<Self, StartError> {
+        let (shared, workers) = worker::start(options)?;
+        registry.register_collector(Box::new(metrics::Exporter(shared.clone())));
+        let control = Control::new(shared.clone(), workers);
+        let (binds, applied) = control.subscribe();
+        let (stop, stopped) = mpsc::unbounded_channel();
+        let control = worker::spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
+        Ok(Self { shared, binds, applied, stop, control: Some(control) })
+    }
+
+    /// The state of each socket. A socket is listed only once the Model that asks for it is being served.
+    pub fn binds(&self) -> watch::Receiver<Binds> {
+        self.binds.clone()
+    }
+
+    /// The Model that is being served.
+    pub fn applied(&self) -> watch::Receiver<Option<Arc<Model>>> {
+        self.applied.clone()
+    }
+
+    /// Whether the first Model is being served.
+    pub fn is_ready(&self) -> bool {
+        self.applied.borrow().is_some()
+    }
+
+    /// Waits until the first Model is being served, or the proxy has stopped.
+    pub async fn ready(&self) {
+        let _ = self.applied().wait_for(Option::is_some).await;
+    }
+
+    /// Stops accepting, lets open requests and connections finish, and cuts those left after `deadline`.
+    pub async fn drain(&self, deadline: Duration) {
+        let _ = self.stop.send(deadline);
+        self.stop.closed().await;
+    }
+
+    /// The endpoints of an upstream as this process sees them now.
+    pub fn health(&self, upstream: &UpstreamId) -> Vec<EndpointHealth> {
+        self.shared.snapshot.load().upstreams.get(upstream).map(|slot| slot.balancer().health()).unwrap_or_default()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let _ = self.stop.send(Duration::ZERO);
+        if let Some(control) = self.control.take() {
+            let _ = control.join();
+        }
+    }
+}

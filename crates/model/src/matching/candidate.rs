@@ -1,0 +1,295 @@
+//! One way for a rule to match: whether it does, and how it ranks.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use http::HeaderMap;
+use regex::{Captures, Regex};
+
+use super::{Entry, Request, path};
+use crate::{Match, PathMatch, Route, Rule, Str, ValueMatch, compile_regex};
+
+/// One match of one rule, under one of its hostnames.
+pub struct Candidate<T = ()> {
+    entry: Arc<Entry<T>>,
+    place: Place,
+    /// The path to compare with, normalised as requests are.
+    literal: Str,
+    /// The compiled expressions of the path, the headers and the query, in that order, if there are any.
+    patterns: Option<Arc<[Option<Regex>]>>,
+}
+
+/// Where in its route a candidate comes from.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub hostname: Option<Str>,
+    rule: u32,
+    conditions: u32,
+}
+
+/// What ranks candidates, from the weightiest down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Criterion {
+    /// Anything comes before an Ingress's default backend.
+    DefaultBackend,
+    /// An exact name, then the longest wildcard, then none.
+    Hostname,
+    /// An exact path, then the longest regular expression, then the longest prefix.
+    Path,
+    Method,
+    Headers,
+    Query,
+    ServerName,
+    Age,
+    Name,
+    RuleOrder,
+}
+
+/// The first condition that a request fails.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    Hostname,
+    Path,
+    Method,
+    Header(Str),
+    Query(Str),
+    PlainHttpOnly,
+    ServerName,
+}
+
+impl<T> Candidate<T> {
+    pub(super) fn all(entry: &Arc<Entry<T>>) -> impl Iterator<Item = Self> {
+        let mut last: Option<Self> = None;
+        places(&entry.route).map(move |place| {
+            let conditions = place.conditions(&entry.route);
+            let (literal, patterns) = match last.take() {
+                Some(last) if std::ptr::eq(last.conditions(), conditions) => (last.literal, last.patterns),
+                _ => (path::literal(&conditions.path), compile(conditions)),
+            };
+            last.insert(Self { entry: entry.clone(), place, literal, patterns }).clone()
+        })
+    }
+
+    pub fn entry(&self) -> &Arc<Entry<T>> {
+        &self.entry
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.entry.route
+    }
+
+    pub fn rule(&self) -> &Rule {
+        self.place.rule(self.route())
+    }
+
+    /// The rule's position in [`Route::rules`].
+    pub fn rule_position(&self) -> usize {
+        self.place.rule as usize
+    }
+
+    pub fn conditions(&self) -> &Match {
+        self.place.conditions(self.route())
+    }
+
+    pub fn hostname(&self) -> Option<&str> {
+        self.place.hostname.as_deref()
+    }
+
+    pub(super) fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// What follows the matched part of `path`, or nothing if the path does not match.
+    pub fn remainder<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let rest = || path.strip_prefix(self.literal.as_str());
+        match self.conditions().path {
+            PathMatch::Exact(_) => rest().filter(|rest| rest.is_empty()),
+            PathMatch::Prefix(_) => rest().filter(|rest| rest.is_empty() || rest.starts_with('/')),
+            PathMatch::StartsWith(_) => rest(),
+            PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => Some(&path[self.pattern(0)?.find(path)?.end()..]),
+        }
+    }
+
+    /// The groups of the path's regular expression, if it is one.
+    pub fn captures<'p>(&self, path: &'p str) -> Option<Captures<'p>> {
+        self.pattern(0)?.captures(path)
+    }
+
+    pub(super) fn check(&self, request: &Request) -> Result<(), Mismatch> {
+        let Match { methods, headers, query, .. } = self.conditions();
+        if !self.covers(request.host) {
+            return Err(Mismatch::Hostname);
+        }
+        self.remainder(request.path).ok_or(Mismatch::Path)?;
+        if !methods.is_empty() && !methods.iter().any(|method| method == request.method) {
+            return Err(Mismatch::Method);
+        }
+        for (index, field) in headers.iter().enumerate() {
+            if !header(request.headers, &field.name).is_some_and(|value| self.accepts(1 + index, &field.value, &value))
+            {
+                return Err(Mismatch::Header(field.name.clone()));
+            }
+        }
+        for (index, field) in query.iter().enumerate() {
+            let first = form_urlencoded::parse(request.query.as_bytes()).find(|(name, _)| *name == *field.name);
+            if !first.is_some_and(|(_, value)| self.accepts(1 + headers.len() + index, &field.value, &value)) {
+                return Err(Mismatch::Query(field.name.clone()));
+            }
+        }
+        let Some(options) = &self.route().options else { return Ok(()) };
+        if options.plain_http_only && request.tls {
+            return Err(Mismatch::PlainHttpOnly);
+        }
+        let named = |name: &str| options.server_names.iter().any(|pattern| covers(pattern, name, false));
+        if !options.server_names.is_empty() && !request.server_name.is_some_and(named) {
+            return Err(Mismatch::ServerName);
+        }
+        Ok(())
+    }
+
+    /// `Less` if this one is tried before `other`, with the criterion that decides.
+    pub(super) fn compare(&self, other: &Self) -> (Ordering, Criterion) {
+        let (a, b) = (self.conditions(), other.conditions());
+        let (ours, theirs) = (&self.route().origin, &other.route().origin);
+        let names = (&ours.namespace, &ours.name, ours.kind).cmp(&(&theirs.namespace, &theirs.name, theirs.kind));
+        let order = (self.place.rule, self.place.conditions).cmp(&(other.place.rule, other.place.conditions));
+        [
+            (self.rule().is_default.cmp(&other.rule().is_default), Criterion::DefaultBackend),
+            (other.host_rank().cmp(&self.host_rank()), Criterion::Hostname),
+            (other.path_rank().cmp(&self.path_rank()), Criterion::Path),
+            (a.methods.is_empty().cmp(&b.methods.is_empty()), Criterion::Method),
+            (b.headers.len().cmp(&a.headers.len()), Criterion::Headers),
+            (b.query.len().cmp(&a.query.len()), Criterion::Query),
+            (other.needs_server_name().cmp(&self.needs_server_name()), Criterion::ServerName),
+            (self.route().created.cmp(&other.route().created), Criterion::Age),
+            (names, Criterion::Name),
+        ]
+        .into_iter()
+        .find(|(ordering, _)| ordering.is_ne())
+        .unwrap_or((order, Criterion::RuleOrder))
+    }
+
+    fn host_rank(&self) -> Option<(bool, usize)> {
+        self.hostname().map(|name| (!name.starts_with('*'), name.len()))
+    }
+
+    fn path_rank(&self) -> (u8, usize) {
+        match &self.conditions().path {
+            PathMatch::Exact(_) => (2, 0),
+            PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) => (1, pattern.len()),
+            PathMatch::Prefix(_) | PathMatch::StartsWith(_) => (0, self.literal.len()),
+        }
+    }
+
+    fn needs_server_name(&self) -> bool {
+        self.route().options.as_ref().is_some_and(|options| !options.server_names.is_empty())
+    }
+
+    fn covers(&self, host: &str) -> bool {
+        self.hostname().is_none_or(|pattern| covers(pattern, host, self.rule().host.is_some()))
+    }
+
+    fn pattern(&self, index: usize) -> Option<&Regex> {
+        self.patterns.as_ref()?[index].as_ref()
+    }
+
+    fn accepts(&self, index: usize, wanted: &ValueMatch, value: &str) -> bool {
+        match wanted {
+            ValueMatch::Exact(wanted) => wanted == value,
+            ValueMatch::Regex(_) => self.pattern(index).is_some_and(|pattern| pattern.is_match(value)),
+            ValueMatch::AnyOf(wanted) => wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(value)),
+        }
+    }
+}
+
+impl<T> Clone for Candidate<T> {
+    fn clone(&self) -> Self {
+        let Self { entry, place, literal, patterns } = self;
+        Self { entry: entry.clone(), place: place.clone(), literal: literal.clone(), patterns: patterns.clone() }
+    }
+}
+
+impl Place {
+    pub fn rule<'r>(&self, route: &'r Route) -> &'r Rule {
+        &route.rules[self.rule as usize]
+    }
+
+    /// A rule with no matches takes everything.
+    pub fn conditions<'r>(&self, route: &'r Route) -> &'r Match {
+        static EVERYTHING: LazyLock<Match> = LazyLock::new(Match::default);
+        self.rule(route).matches.get(self.conditions as usize).unwrap_or_else(|| &EVERYTHING)
+    }
+}
+
+pub(super) fn places(route: &Route) -> impl Iterator<Item = Place> {
+    route.rules.iter().zip(0..).flat_map(move |(rule, position)| {
+        let hostnames = rule.host.as_ref().map_or(&route.hostnames[..], std::slice::from_ref);
+        (0..rule.matches.len().max(1) as u32).flat_map(move |conditions| {
+            (0..hostnames.len().max(1)).map(move |host| Place {
+                hostname: hostnames.get(host).cloned(),
+                rule: position,
+                conditions,
+            })
+        })
+    })
+}
+
+fn compile(conditions: &Match) -> Option<Arc<[Option<Regex>]>> {
+    let path = match &conditions.path {
+        PathMatch::Regex(pattern) => compile_regex(pattern, true).ok(),
+        PathMatch::RegexPrefix(pattern) => compile_regex(pattern, false).ok(),
+        _ => None,
+    };
+    let fields = conditions.headers.iter().chain(&conditions.query).map(|field| match &field.value {
+        ValueMatch::Regex(pattern) => compile_regex(pattern, true).ok(),
+        _ => None,
+    });
+    let patterns: Arc<[_]> = std::iter::once(path).chain(fields).collect();
+    patterns.iter().any(Option::is_some).then_some(patterns)
+}
+
+/// Like [`crate::hostname::covers`], for a name in any case, and with Ingress's narrower wildcard as an option.
+fn covers(pattern: &str, name: &str, one_label: bool) -> bool {
+    let Some(suffix) = pattern.strip_prefix('*') else { return pattern.eq_ignore_ascii_case(name) };
+    let (labels, rest) = name.as_bytes().split_at(name.len().saturating_sub(suffix.len()));
+    !labels.is_empty() && rest.eq_ignore_ascii_case(suffix.as_bytes()) && !(one_label && labels.contains(&b'.'))
+}
+
+/// A header's value. Repeated fields are joined by commas, which RFC 9110 makes equivalent.
+fn header<'h>(headers: &'h HeaderMap, name: &str) -> Option<Cow<'h, str>> {
+    let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    values.reduce(|joined, value| format!("{joined},{value}").into())
+}
+
+impl fmt::Display for Criterion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::DefaultBackend => "a default backend takes only what no rule matches",
+            Self::Hostname => "the winner's hostname is more specific",
+            Self::Path => "the winner's path is more specific",
+            Self::Method => "the winner also matches the method",
+            Self::Headers => "the winner matches more headers",
+            Self::Query => "the winner matches more query parameters",
+            Self::ServerName => "the winner also matches the TLS server name",
+            Self::Age => "the winner is as specific, and older",
+            Self::Name => "the winner is as specific and as old, and comes first by namespace and name",
+            Self::RuleOrder => "the winner is as specific, and comes earlier in the route",
+        })
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hostname => f.write_str("the hostname does not match"),
+            Self::Path => f.write_str("the path does not match"),
+            Self::Method => f.write_str("the method does not match"),
+            Self::Header(name) => write!(f, "header {name} does not match"),
+            Self::Query(name) => write!(f, "query parameter {name} does not match"),
+            Self::PlainHttpOnly => f.write_str("the route takes only plain HTTP"),
+            Self::ServerName => f.write_str("the TLS server name does not match"),
+        }
+    }
+}

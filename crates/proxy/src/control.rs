@@ -1,0 +1,79 @@
+//! The control thread: applies Models, keeps sockets bound, and drains.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, MissedTickBehavior};
+use tombolo_model::{Binds, Model};
+
+use crate::net::Sockets;
+use crate::snapshot::Compiler;
+use crate::worker::{Shared, Threads};
+
+type Models = watch::Receiver<Option<Arc<Model>>>;
+
+pub struct Control {
+    shared: Arc<Shared>,
+    threads: Threads,
+    binds: watch::Sender<Binds>,
+    applied: watch::Sender<Option<Arc<Model>>>,
+}
+
+impl Control {
+    pub fn new(shared: Arc<Shared>, threads: Threads) -> Self {
+        Self { shared, threads, binds: watch::Sender::default(), applied: watch::Sender::default() }
+    }
+
+    pub fn subscribe(&self) -> (watch::Receiver<Binds>, Models) {
+        (self.binds.subscribe(), self.applied.subscribe())
+    }
+
+    /// Runs until `stop` brings a deadline for draining. `stop` is dropped once the workers have ended.
+    pub async fn run(self, mut models: Models, mut stop: mpsc::UnboundedReceiver<Duration>) {
+        let mut compiler = Compiler::new(&self.shared.options);
+        let mut sockets = Sockets::new(self.shared.clone());
+        let mut seconds = tokio::time::interval(Duration::from_secs(1));
+        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut deadline: Option<Instant> = None;
+        models.mark_changed();
+        // Models are still applied while draining, since open connections need current endpoints.
+        while deadline.is_none_or(|deadline| Instant::now() < deadline && self.shared.open_connections() > 0) {
+            tokio::select! {
+                Ok(()) = models.changed() => {
+                    let Some(model) = models.borrow_and_update().clone() else { continue };
+                    let snapshot = Arc::new(compiler.compile(&model));
+                    let previous = self.shared.snapshot.swap(snapshot.clone());
+                    if deadline.is_none() && !previous.sites.ptr_eq(&snapshot.sites) {
+                        sockets.want(snapshot.sites.keys().copied().collect()).await;
+                        self.publish(sockets.bind());
+                    }
+                    self.applied.send_replace(Some(model));
+                }
+                _ = seconds.tick() => {
+                    compiler.sweep();
+                    if deadline.is_none() {
+                        self.publish(sockets.bind());
+                    }
+                }
+                time = stop.recv() => {
+                    let asked = Instant::now() + time.unwrap_or_default().min(Duration::from_secs(u32::MAX.into()));
+                    deadline = Some(deadline.map_or(asked, |deadline| deadline.min(asked)));
+                    sockets.want(Default::default()).await;
+                }
+                () = tokio::time::sleep(Duration::from_millis(10)), if deadline.is_some() => {}
+            }
+        }
+        match self.shared.open_connections() {
+            0 => {}
+            connections => tracing::warn!(connections, "closing connections that outlasted the drain"),
+        }
+        drop(self.threads);
+    }
+
+    fn publish(&self, binds: Binds) {
+        if *self.binds.borrow() != binds {
+            self.binds.send_replace(binds);
+        }
+    }
+}

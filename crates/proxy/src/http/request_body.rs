@@ -1,0 +1,211 @@
+//! A request's body on its way to a backend. It streams, but its start is kept so that a try can be repeated.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+
+use super::connection::Client;
+use super::mirror::Tee;
+use crate::net::Busy;
+use crate::reason::{Failure, Reason};
+
+/// A try that has taken more of a body than this cannot be repeated.
+const MAX_REPLAY_BYTES: usize = 64 * 1024;
+
+type Polled<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
+
+/// The body as the client sends it, which mirrors get a copy of.
+pub(super) struct ClientBody {
+    incoming: Incoming,
+    client: Rc<Client>,
+    /// How many more bytes the route allows.
+    allowance: u64,
+    pub tees: Vec<Tee>,
+    /// Unset once the body has ended.
+    busy: Option<Busy>,
+}
+
+impl ClientBody {
+    pub fn new(client: &Rc<Client>, incoming: Incoming) -> Option<Self> {
+        if incoming.is_end_stream() {
+            return None;
+        }
+        client.unfinished_bodies.update(|count| count.wrapping_add(1));
+        let busy = Some(Busy::new(&client.activity));
+        Some(Self { incoming, client: client.clone(), allowance: u64::MAX, tees: Vec::new(), busy })
+    }
+
+    pub fn limited(self, limit: Option<u64>) -> Self {
+        Self { allowance: limit.unwrap_or(u64::MAX), ..self }
+    }
+}
+
+impl Body for ClientBody {
+    type Data = Bytes;
+    type Error = Reason;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
+        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose().map_err(|_| Reason::BadRequest)?;
+        if let Some(frame) = &frame {
+            let length = frame.data_ref().map_or(0, |data| data.len() as u64);
+            self.allowance = self.allowance.checked_sub(length).ok_or(Reason::BodyTooLarge)?;
+            self.tees.retain(|tee| tee.push(frame));
+        }
+        let ended = frame.as_ref().is_none_or(Frame::is_trailers) || self.incoming.is_end_stream();
+        if ended && self.busy.take().is_some() {
+            self.client.unfinished_bodies.update(|count| count.wrapping_sub(1));
+            self.tees.drain(..).for_each(Tee::finish);
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.busy.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
+}
+
+/// One body, shared by all the tries of a call.
+pub(super) struct Upload(Rc<RefCell<Source>>);
+
+struct Source {
+    body: Pin<Box<dyn Body<Data = Bytes, Error = Reason>>>,
+    /// The frames read so far. Those of a try that can no longer be repeated are dropped once it has sent them.
+    kept: Vec<Frame<Bytes>>,
+    kept_bytes: usize,
+    replayable: bool,
+    /// The number of the try that may read, and how many kept frames it has taken.
+    reader: u32,
+    position: usize,
+    ended: bool,
+    progress: Progress,
+    failure: Option<Reason>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Progress {
+    /// For the client to send more.
+    Waiting,
+    /// The backend has had a frame to take since then.
+    Writing(Instant),
+    Done(Instant),
+}
+
+impl Upload {
+    pub fn new(body: impl Body<Data = Bytes, Error = Reason> + 'static) -> Self {
+        Self(Rc::new(RefCell::new(Source {
+            body: Box::pin(body),
+            kept: Vec::new(),
+            kept_bytes: 0,
+            replayable: true,
+            reader: 0,
+            position: 0,
+            ended: false,
+            progress: Progress::Waiting,
+            failure: None,
+        })))
+    }
+
+    /// The body from its start, for a new try. Earlier tries get an error from here on.
+    pub fn replay(&self) -> RequestBody {
+        let mut source = self.0.borrow_mut();
+        (source.reader, source.position, source.progress) = (source.reader + 1, 0, Progress::Waiting);
+        RequestBody(Some((self.0.clone(), source.reader)))
+    }
+
+    /// Says that no other try will follow.
+    pub fn commit(&self) {
+        let mut source = self.0.borrow_mut();
+        source.replayable = false;
+        let sent = std::mem::take(&mut source.position);
+        source.kept.drain(..sent);
+    }
+
+    pub fn is_replayable(&self) -> bool {
+        self.0.borrow().replayable
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.0.borrow().progress
+    }
+
+    /// What went wrong on the client's side, if anything did.
+    pub fn failure(&self) -> Option<Reason> {
+        self.0.borrow().failure
+    }
+}
+
+impl Source {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Polled<Reason> {
+        if let Some(frame) = self.kept.get(self.position) {
+            self.position += 1;
+            return Poll::Ready(Some(Ok(copy(frame))));
+        }
+        if self.ended {
+            return Poll::Ready(None);
+        }
+        let frame = ready!(self.body.as_mut().poll_frame(cx)).transpose()?;
+        self.ended = frame.is_none() || self.body.is_end_stream();
+        if let Some(frame) = &frame {
+            self.kept_bytes = self.kept_bytes.saturating_add(weight(frame));
+            self.replayable &= self.kept_bytes <= MAX_REPLAY_BYTES;
+            if self.replayable {
+                self.kept.push(copy(frame));
+            } else {
+                self.kept.clear();
+            }
+            self.position = self.kept.len();
+        }
+        Poll::Ready(frame.map(Ok))
+    }
+
+    fn is_sent(&self) -> bool {
+        self.ended && self.position == self.kept.len()
+    }
+}
+
+/// One try's view of an [`Upload`], or no body at all.
+#[derive(Default)]
+pub struct RequestBody(Option<(Rc<RefCell<Source>>, u32)>);
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Failure> {
+        let Some((source, reader)) = &self.0 else { return Poll::Ready(None) };
+        let mut source = source.borrow_mut();
+        if source.reader != *reader {
+            return Poll::Ready(Some(Err(Reason::BackendReset.into())));
+        }
+        source.progress = Progress::Waiting;
+        let frame = ready!(source.poll_next(cx));
+        source.progress = if source.is_sent() { Progress::Done } else { Progress::Writing }(Instant::now());
+        Poll::Ready(frame.map(|frame| frame.map_err(|reason| (*source.failure.insert(reason)).into())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|(source, reader)| source.borrow().reader == *reader && source.borrow().is_sent())
+    }
+}
+
+pub(super) fn copy(frame: &Frame<Bytes>) -> Frame<Bytes> {
+    match frame.trailers_ref() {
+        Some(trailers) => Frame::trailers(trailers.clone()),
+        None => Frame::data(frame.data_ref().cloned().unwrap_or_default()),
+    }
+}
+
+/// What keeping a frame costs. Even a tiny one holds on to some of a read buffer.
+pub(super) fn weight(frame: &Frame<Bytes>) -> usize {
+    frame.data_ref().map_or(0, Bytes::len).max(1024)
+}

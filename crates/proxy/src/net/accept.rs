@@ -1,0 +1,139 @@
+//! Accepting TCP connections, and finding out what each is for.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tombolo_model::Protocol;
+
+use super::tunnel::Tunnel;
+use super::{Binding, Io, proxy_protocol, rewind};
+use crate::http;
+use crate::reason::{Failure, Reason};
+use crate::tls::{Hello, Session};
+use crate::worker::{Permit, Worker};
+
+/// How long to wait after an error such as having no file descriptor left, which would recur at once.
+const ERROR_PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) async fn run(worker: Rc<Worker>, binding: Arc<Binding>, listener: std::net::TcpListener) -> io::Result<()> {
+    let listener = TcpListener::from_std(listener)?;
+    let mut closing = pin!(binding.closing());
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut closing => break,
+        };
+        match accepted {
+            Ok((stream, peer)) => dispatch(&worker, &binding, stream, peer),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                worker.report(binding.socket, None, &Reason::AcceptFailed.because(&error));
+                tokio::time::sleep(ERROR_PAUSE).await;
+            }
+        }
+    }
+    // Closing would reset the connections that the kernel has already accepted for us.
+    let listener = listener.into_std()?;
+    for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(4096) {
+        stream.set_nonblocking(true)?;
+        dispatch(&worker, &binding, TcpStream::from_std(stream)?, peer);
+    }
+    Ok(())
+}
+
+/// Hands a connection to the least busy worker, for good.
+fn dispatch(here: &Rc<Worker>, binding: &Arc<Binding>, stream: TcpStream, peer: SocketAddr) {
+    let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+    let permit = match here.shared.admit(here.shared.least_busy(here.index)) {
+        Ok(permit) => permit,
+        Err(reason) => return here.report(binding.socket, Some(peer), &reason.into()),
+    };
+    let (chosen, binding) = (permit.worker, binding.clone());
+    let start = move |worker: &Rc<Worker>, stream: io::Result<TcpStream>| match stream {
+        Ok(stream) => drop(tokio::task::spawn_local(serve(worker.clone(), binding, stream, peer, permit))),
+        Err(error) => worker.report(binding.socket, Some(peer), &Reason::AcceptFailed.because(&error)),
+    };
+    if chosen == here.index {
+        return start(here, Ok(stream));
+    }
+    let stream = stream.into_std();
+    here.shared.run_on(chosen, move |there| start(there, stream.and_then(TcpStream::from_std)));
+}
+
+enum Purpose {
+    Http(Io, Option<Box<Session>>),
+    Tunnel(Io, Box<Tunnel>),
+    /// The client left without a word, as a load balancer's health check does.
+    None,
+}
+
+/// Each stage is boxed, so that an idle connection does not hold the memory of its largest one.
+async fn serve(worker: Rc<Worker>, binding: Arc<Binding>, stream: TcpStream, mut peer: SocketAddr, _permit: Permit) {
+    let purpose = Box::pin(timeout(worker.limits().header_timeout, open(&worker, &binding, stream, &mut peer))).await;
+    let served = match purpose.unwrap_or_else(|_| Err(Reason::ClientTimeout.with("the handshake is incomplete"))) {
+        Ok(Purpose::Http(io, tls)) => http::serve(&worker, &binding, peer, io, tls).await,
+        Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await,
+        Ok(Purpose::None) => Ok(()),
+        Err(failure) => Err(failure),
+    };
+    if let Err(failure) = served {
+        worker.report(binding.socket, Some(peer), &failure);
+    }
+}
+
+async fn open(
+    worker: &Worker,
+    binding: &Binding,
+    stream: TcpStream,
+    peer: &mut SocketAddr,
+) -> Result<Purpose, Failure> {
+    super::tune(&stream);
+    let mut io: Io = Box::new(stream);
+
+    let options = &worker.shared.options;
+    if options.proxy_protocol && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) {
+        let mut bytes = Vec::with_capacity(256);
+        let header = loop {
+            match io.read_buf(&mut bytes).await {
+                Ok(1..) => {}
+                _ if bytes.is_empty() => return Ok(Purpose::None),
+                _ => return Err(Reason::BadProxyHeader.into()),
+            }
+            if let Some(header) = proxy_protocol::parse(&bytes)? {
+                break header;
+            }
+        };
+        *peer = header.source.unwrap_or(*peer);
+        io = rewind(bytes.split_off(header.length).into(), io);
+    }
+
+    let snapshot = worker.shared.snapshot.load_full();
+    let site = snapshot.sites.get(&binding.socket).ok_or(Reason::NoListener)?;
+    site.traffic.share(worker.index).connections.add(1);
+    match site.protocol {
+        Protocol::Http => return Ok(Purpose::Http(io, None)),
+        Protocol::Tcp | Protocol::Udp => return Ok(Purpose::Tunnel(io, Tunnel::new(&snapshot, site, *peer, None)?)),
+        Protocol::Https | Protocol::TlsPassthrough | Protocol::TlsTerminate => {}
+    }
+
+    let Some(hello) = Hello::read(io).await? else { return Ok(Purpose::None) };
+    let name = &*hello.server_name;
+    let listener = site.listeners.select(name).ok_or_else(|| Reason::NoListener.with(name))?;
+    if listener.protocol == Protocol::Https {
+        let (io, session) = hello.terminate(listener, &snapshot.route_certificates).await?;
+        return Ok(Purpose::Http(io, Some(Box::new(session))));
+    }
+    let tunnel = Tunnel::new(&snapshot, site, *peer, Some(name))?;
+    let io = match listener.protocol {
+        Protocol::TlsPassthrough => hello.pass_through(),
+        _ => hello.terminate(listener, &snapshot.route_certificates).await?.0,
+    };
+    Ok(Purpose::Tunnel(io, tunnel))
+}

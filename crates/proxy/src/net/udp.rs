@@ -1,0 +1,141 @@
+//! UDP sessions: each client address gets a socket of its own to one endpoint.
+//!
+//! Nothing is queued. A datagram that a socket has no room for is dropped.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use socket2::{Domain, SockRef, Type};
+use tokio::io::Interest;
+use tokio::net::UdpSocket;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::Binding;
+use super::datagram::{self, Flow};
+use crate::reason::{Failure, Reason};
+use crate::routing::{RulePlan, stream_rule, stream_upstream};
+use crate::upstream::{InFlight, Slot};
+use crate::worker::{Permit, Worker};
+
+struct Relay {
+    worker: Rc<Worker>,
+    binding: Arc<Binding>,
+    socket: UdpSocket,
+    sessions: RefCell<Sessions>,
+    /// Serves every socket of the relay, as no datagram is held across a wait.
+    buffer: RefCell<Box<[u8]>>,
+}
+
+/// Each with the task that carries its replies.
+type Sessions = HashMap<Flow, (Rc<Session>, JoinHandle<()>)>;
+
+struct Session {
+    socket: UdpSocket,
+    slot: Arc<Slot>,
+    target: InFlight,
+    last_sent: Cell<Instant>,
+    _permit: Permit,
+}
+
+pub(super) async fn run(worker: Rc<Worker>, binding: Arc<Binding>, socket: std::net::UdpSocket) -> io::Result<()> {
+    let socket = UdpSocket::from_std(socket)?;
+    let buffer = RefCell::new(vec![0; usize::from(u16::MAX)].into());
+    let relay = Rc::new(Relay { worker, binding, socket, sessions: RefCell::default(), buffer });
+    let mut closing = pin!(relay.binding.closing());
+    loop {
+        let forward = || {
+            let mut buffer = relay.buffer.borrow_mut();
+            let (length, flow) = datagram::receive(&relay.socket, &mut buffer)?;
+            if let Err(failure) = relay.forward(flow, &buffer[..length]) {
+                relay.report(flow, &failure);
+            }
+            Ok(())
+        };
+        tokio::select! {
+            _ = relay.socket.async_io(Interest::READABLE, forward) => {}
+            () = &mut closing => break,
+        }
+    }
+    // The sessions share the socket, whose port must be free when this returns.
+    for (_, replies) in relay.sessions.take().into_values() {
+        replies.abort();
+        let _ = replies.await;
+    }
+    Ok(())
+}
+
+impl Relay {
+    fn forward(self: &Rc<Self>, flow: Flow, bytes: &[u8]) -> Result<(), Failure> {
+        let snapshot = self.worker.shared.snapshot.load();
+        let site = snapshot.sites.get(&self.binding.socket).ok_or(Reason::NoListener)?;
+        let rule = stream_rule(&snapshot, &site.listeners.select("").ok_or(Reason::NoListener)?.id, None)?;
+        let mut sessions = self.sessions.borrow_mut();
+        let stands = |session: &Session| session.target.is_usable() && RulePlan::of(rule).uses(&session.slot);
+        if !sessions.get(&flow).is_some_and(|(session, _)| stands(session)) {
+            if let Some((_, replies)) = sessions.remove(&flow) {
+                replies.abort();
+            }
+            if sessions.len() >= self.worker.limits().max_udp_sessions {
+                return Err(Reason::ConnectionLimit.into());
+            }
+            let _permit = self.worker.shared.admit(self.worker.index)?;
+            let (slot, affinity) = stream_upstream(rule, flow.peer.ip().to_canonical())?;
+            let target = slot.balancer().pick(&slot, &affinity, &[])?;
+            let socket = connect(target.address).map_err(|error| Reason::ConnectFailed.because(&error))?;
+            site.traffic.share(self.worker.index).connections.add(1);
+            if self.worker.shared.options.access_log {
+                let (client, route, endpoint) = (flow.peer.ip(), &rule.route().origin, target.address);
+                tracing::info!(target: "access", %client, %route, %endpoint, "session");
+            }
+            let session = Rc::new(Session { socket, slot, target, last_sent: Cell::new(Instant::now()), _permit });
+            sessions.insert(flow, (session.clone(), tokio::task::spawn_local(self.clone().reply(flow, session))));
+        }
+        let (session, _) = &sessions[&flow];
+        session.last_sent.set(Instant::now());
+        // Tokio would refuse to send on a new socket until it has seen it become writable.
+        let _ = SockRef::from(&session.socket).send(bytes);
+        Ok(())
+    }
+
+    async fn reply(self: Rc<Self>, flow: Flow, session: Rc<Session>) {
+        let idle_timeout = self.worker.limits().udp_idle_timeout;
+        let mut patience = idle_timeout;
+        while !patience.is_zero() {
+            let reply = || {
+                let mut buffer = self.buffer.borrow_mut();
+                let length = (&*SockRef::from(&session.socket)).read(&mut buffer)?;
+                let _ = datagram::send(&self.socket, &buffer[..length], flow);
+                Ok(())
+            };
+            match timeout(patience, session.socket.async_io(Interest::READABLE | Interest::ERROR, reply)).await {
+                Ok(Ok(())) => patience = idle_timeout,
+                Err(_) => patience = idle_timeout.saturating_sub(session.last_sent.get().elapsed()),
+                Ok(Err(error)) => {
+                    let Session { slot, target, last_sent, .. } = &*session;
+                    slot.balancer().observe_unreachable(slot, target, Reason::ConnectFailed, last_sent.get());
+                    self.report(flow, &Reason::ConnectFailed.with(&format!("{}: {error}", target.address)));
+                    break;
+                }
+            }
+        }
+        self.sessions.borrow_mut().remove(&flow);
+    }
+
+    fn report(&self, flow: Flow, failure: &Failure) {
+        self.worker.report(self.binding.socket, Some(flow.peer), failure);
+    }
+}
+
+fn connect(address: SocketAddr) -> io::Result<UdpSocket> {
+    let socket = socket2::Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.connect(&address.into())?;
+    UdpSocket::from_std(socket.into())
+}

@@ -1,0 +1,83 @@
+//! What an operator sets for the whole proxy.
+
+use std::net::IpAddr;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Threads that carry traffic. The default follows the process's CPU affinity and its container's CPU limit.
+    pub workers: NonZeroUsize,
+    /// Peers whose `X-Forwarded-*` headers are believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// TCP connections start with a PROXY protocol header: those from `trusted_proxies`, or all if that is empty.
+    pub proxy_protocol: bool,
+    /// Logs each request and each forwarded connection, at level info with target `access`.
+    pub access_log: bool,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// The largest request head.
+    pub max_header_bytes: usize,
+    /// How long a client may take over a PROXY header and TLS handshake, and over each request head.
+    pub header_timeout: Duration,
+    /// How long a connection may go without a request, or its client take nothing of a response.
+    pub idle_timeout: Duration,
+    /// How long a connection with an open request or tunnel may carry no byte either way.
+    pub stall_timeout: Duration,
+    /// How long to wait for a connection to a backend, TLS included, where neither route nor upstream says.
+    pub connect_timeout: Duration,
+    /// Client connections and UDP sessions of the whole process.
+    pub max_connections: usize,
+    /// Open streams on one client's HTTP/2 connection.
+    pub max_streams: u32,
+    /// Streams that an HTTP/2 client may open and reset before we have looked at them.
+    pub max_resets: usize,
+    /// Sessions on one UDP socket.
+    pub max_udp_sessions: usize,
+    /// How long a UDP session may carry no datagram.
+    pub udp_idle_timeout: Duration,
+    /// How long an endpoint that passive checks ejected stays out, when no probe could bring it back.
+    pub cool_down: Duration,
+}
+
+impl Options {
+    pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|range| range.contains(&peer))
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            trusted_proxies: Vec::new(),
+            proxy_protocol: false,
+            access_log: false,
+            limits: Limits::default(),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_header_bytes: 64 * 1024,
+            header_timeout: Duration::from_secs(15),
+            // Above the 60 s of cloud load balancers, so that they close first.
+            idle_timeout: Duration::from_secs(75),
+            stall_timeout: Duration::from_secs(3600),
+            connect_timeout: Duration::from_secs(5),
+            max_connections: 100_000,
+            max_streams: 256,
+            max_resets: 128,
+            max_udp_sessions: 16_384,
+            udp_idle_timeout: Duration::from_secs(30),
+            cool_down: Duration::from_secs(10),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Why the proxy answered a request itself, or ended a connection.
+
+use std::error::Error;
+
+use http::StatusCode;
+
+macro_rules! reasons {
+    ($($name:ident = $code:literal, $status:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Reason {
+            $($name,)*
+        }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// The name in metrics, logs and error responses.
+            pub fn code(self) -> &'static str {
+                match self {
+                    $(Self::$name => $code,)*
+                }
+            }
+
+            /// The status of the response, where there is one.
+            pub fn status(self) -> StatusCode {
+                let status = match self {
+                    $(Self::$name => $status,)*
+                };
+                StatusCode::from_u16(status).expect("the table holds valid statuses")
+            }
+        }
+    };
+}
+
+reasons! {
+    BadRequest = "bad_request", 400;
+    BadHost = "bad_host", 400;
+    BadPath = "bad_path", 400;
+    AmbiguousFraming = "ambiguous_framing", 400;
+    BadProxyHeader = "bad_proxy_header", 400;
+    TlsHandshake = "tls_handshake", 400;
+    SourceDenied = "source_denied", 403;
+    NoListener = "no_listener", 404;
+    NoRoute = "no_route", 404;
+    NoCertificate = "no_certificate", 404;
+    MethodNotAllowed = "method_not_allowed", 405;
+    ClientTimeout = "client_timeout", 408;
+    BodyTooLarge = "body_too_large", 413;
+    Misdirected = "misdirected", 421;
+    TlsRequired = "tls_required", 426;
+    HeadTooLarge = "head_too_large", 431;
+    FailedClosed = "failed_closed", 500;
+    InvalidBackend = "invalid_backend", 500;
+    ConnectFailed = "connect_failed", 502;
+    BackendTls = "backend_tls", 502;
+    BackendReset = "backend_reset", 502;
+    BadResponse = "bad_response", 502;
+    NoEndpoints = "no_endpoints", 503;
+    Unhealthy = "unhealthy", 503;
+    ConnectionLimit = "connection_limit", 503;
+    AcceptFailed = "accept_failed", 503;
+    ConnectTimeout = "connect_timeout", 504;
+    BackendTimeout = "backend_timeout", 504;
+    RequestTimeout = "request_timeout", 504;
+}
+
+impl Reason {
+    /// The status that a gRPC client gets in place of the HTTP one.
+    pub fn grpc_status(self) -> u16 {
+        match self {
+            Self::BackendTimeout | Self::RequestTimeout => 4,
+            Self::SourceDenied => 7,
+            Self::BodyTooLarge => 8,
+            Self::NoListener | Self::NoRoute => 12,
+            _ if self.status() == StatusCode::BAD_REQUEST => 13,
+            _ => 14,
+        }
+    }
+
+    pub fn because(self, cause: &dyn Error) -> Failure {
+        let chain: Vec<_> = std::iter::successors(Some(cause), |&e| e.source()).map(|e| e.to_string()).collect();
+        self.with(&chain.join(": "))
+    }
+
+    pub fn with(self, detail: &str) -> Failure {
+        Failure { reason: self, detail: Some(detail.into()) }
+    }
+}
+
+/// A reason, with what only the log may tell.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", reason.code())]
+pub struct Failure {
+    pub reason: Reason,
+    pub detail: Option<Box<str>>,
+}
+
+impl From<Reason> for Failure {
+    fn from(reason: Reason) -> Self {
+        Self { reason, detail: None }
+    }
+}

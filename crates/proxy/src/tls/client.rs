@@ -1,0 +1,121 @@
+//! TLS to backends.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Arc, LazyLock};
+
+use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::SingleCertAndKey;
+use rustls::{CertificateError, ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tombolo_model::{BackendTls, SubjectAltName};
+
+use super::{Identity, PROVIDER, fingerprint, roots};
+use crate::net::Io;
+
+static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    if roots.is_empty() {
+        tracing::warn!("the system has no root certificates; backends that are verified against them will fail");
+    }
+    Arc::new(roots)
+});
+
+/// What we ask a backend for, and what its certificate must show.
+#[derive(Debug)]
+pub struct Trust {
+    server_name: Option<ServerName<'static>>,
+    /// Unset verifies nothing.
+    roots: Option<Arc<RootCertStore>>,
+    /// The certificate must have one of these.
+    names: Vec<SubjectAltName>,
+    pub fingerprint: u64,
+}
+
+impl Trust {
+    pub fn verified(tls: &BackendTls) -> Arc<Self> {
+        let names = match &tls.subject_alt_names[..] {
+            [] => vec![SubjectAltName::Hostname(tls.hostname.clone())],
+            names => names.to_vec(),
+        };
+        Arc::new(Self {
+            server_name: tls.hostname.to_string().try_into().ok(),
+            roots: Some(tls.authorities.as_ref().map_or_else(|| SYSTEM_ROOTS.clone(), roots)),
+            names,
+            fingerprint: fingerprint(tls),
+        })
+    }
+
+    pub fn unverified(server_name: Option<&str>) -> Arc<Self> {
+        Arc::new(Self {
+            server_name: server_name.and_then(|name| name.to_owned().try_into().ok()),
+            roots: None,
+            names: Vec::new(),
+            fingerprint: fingerprint(server_name),
+        })
+    }
+}
+
+impl ServerCertVerifier for Trust {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        let algorithms = PROVIDER.signature_verification_algorithms.all;
+        verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, algorithms)?;
+        let names = webpki::EndEntityCert::try_from(leaf).map_err(|_| CertificateError::BadEncoding)?;
+        let has = |wanted: &SubjectAltName| match wanted {
+            SubjectAltName::Uri(uri) => names.valid_uri_names().any(|name| uri == name),
+            SubjectAltName::Hostname(pattern) if pattern.starts_with('*') => {
+                names.valid_dns_names().any(|name| tombolo_model::hostname::covers(pattern, &name.to_ascii_lowercase()))
+            }
+            SubjectAltName::Hostname(name) => {
+                ServerName::try_from(name.as_str()).is_ok_and(|name| verify_server_name(&parsed, &name).is_ok())
+            }
+        };
+        if !self.names.iter().any(has) {
+            return Err(CertificateError::NotValidForName.into());
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    verify_signatures!();
+}
+
+/// Opens TLS connections with one [`Trust`] and one client certificate, resuming sessions among them.
+pub struct Connector {
+    connector: TlsConnector,
+    server_name: Option<ServerName<'static>>,
+}
+
+impl Connector {
+    pub fn new(trust: &Arc<Trust>, identity: Option<&Identity>, alpn: Option<&str>) -> Self {
+        let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
+            .dangerous()
+            .with_custom_certificate_verifier(trust.clone());
+        let mut config = match identity {
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key.clone()))),
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols.extend(alpn.map(Vec::from));
+        Self { connector: Arc::new(config).into(), server_name: trust.server_name.clone() }
+    }
+
+    pub async fn connect(&self, stream: TcpStream, peer: IpAddr) -> io::Result<Io> {
+        let name = self.server_name.clone().unwrap_or_else(|| peer.into());
+        Ok(Box::new(self.connector.connect(name, stream).await?))
+    }
+}

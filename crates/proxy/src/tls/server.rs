@@ -1,0 +1,169 @@
+//! Reading a ClientHello, and terminating TLS.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{Accepted, WebPkiClientVerifier};
+use rustls::sign::SingleCertAndKey;
+use rustls::{DistinguishedName, ServerConfig};
+use tokio::io::AsyncReadExt;
+use tokio_rustls::StartHandshake;
+use tombolo_model::{ClientValidation, Protocol};
+
+use super::{Identity, PROVIDER, RouteCertificates, roots, wildcard_of};
+use crate::net::{Io, rewind};
+use crate::reason::{Failure, Reason};
+use crate::snapshot::Listener;
+
+const MAX_HELLO_BYTES: usize = 64 * 1024;
+
+/// The settings of all listeners that check clients in one way. Each has session secrets of its own, so a session
+/// never resumes under other checks than those it passed.
+pub struct Acceptor {
+    config: ServerConfig,
+    verifier: Arc<dyn ClientCertVerifier>,
+}
+
+/// A connection whose ClientHello has been read, but not answered.
+pub struct Hello {
+    /// In lower case, and empty if the client sent none.
+    pub server_name: Box<str>,
+    accepted: Accepted,
+    bytes: Vec<u8>,
+    io: Io,
+}
+
+/// What a finished handshake settled.
+pub struct Session {
+    pub server_name: Box<str>,
+    pub http2: bool,
+    client_chain: Box<[CertificateDer<'static>]>,
+    checked_by: RefCell<Arc<Acceptor>>,
+}
+
+impl Acceptor {
+    pub(super) fn new(validation: Option<&ClientValidation>) -> Result<Self, rustls::Error> {
+        let verifier = match validation {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(validation) if validation.insecure_fallback => Arc::new(AnyClient),
+            Some(validation) => {
+                WebPkiClientVerifier::builder_with_provider(roots(&validation.authorities), PROVIDER.clone())
+                    .build()
+                    .map_err(|error| rustls::Error::General(error.to_string()))?
+            }
+        };
+        let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier.clone())
+            .with_cert_resolver(Arc::new(rustls::server::ResolvesServerCertUsingSni::new()));
+        config.ticketer = rustls::crypto::ring::Ticketer::new()?;
+        config.send_tls13_tickets = 1;
+        Ok(Self { config, verifier })
+    }
+}
+
+impl Hello {
+    /// Returns nothing if the client leaves before its first byte.
+    pub async fn read(mut io: Io) -> Result<Option<Self>, Failure> {
+        let failed = |error: &dyn std::error::Error| Reason::TlsHandshake.because(error);
+        let mut acceptor = rustls::server::Acceptor::default();
+        let mut bytes = Vec::with_capacity(2048);
+        while bytes.len() < MAX_HELLO_BYTES {
+            let start = bytes.len();
+            match io.read_buf(&mut bytes).await {
+                Ok(1..) => {}
+                _ if start == 0 => return Ok(None),
+                _ => break,
+            }
+            let mut fresh = &bytes[start..];
+            while acceptor.read_tls(&mut fresh).map_err(|error| failed(&error))? > 0 && !fresh.is_empty() {}
+            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| failed(&error))? {
+                let hello = accepted.client_hello();
+                let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
+                return Ok(Some(Self { server_name: name.to_ascii_lowercase().into(), accepted, bytes, io }));
+            }
+        }
+        Err(Reason::TlsHandshake.with("the ClientHello is incomplete or too large"))
+    }
+
+    /// The connection as the client sent it, ClientHello and all.
+    pub fn pass_through(self) -> Io {
+        rewind(self.bytes.into(), self.io)
+    }
+
+    pub async fn terminate(self, listener: &Listener, of_routes: &RouteCertificates) -> Result<(Io, Session), Failure> {
+        let identity = of_routes.find(&listener.id.owner, &self.server_name).or_else(|| self.choose(listener));
+        let (Some(identity), Some(acceptor)) = (identity, listener.acceptor.clone()) else {
+            return Err(Reason::NoCertificate.with(&self.server_name));
+        };
+        let mut config = acceptor.config.clone();
+        config.cert_resolver = Arc::new(SingleCertAndKey::from(identity.key.clone()));
+        if listener.protocol == Protocol::Https {
+            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+        }
+        let handshake = StartHandshake::from_parts(self.accepted, self.io).into_stream(Arc::new(config));
+        let stream = handshake.await.map_err(|error| Reason::TlsHandshake.because(&error))?;
+        let state = stream.get_ref().1;
+        let session = Session {
+            server_name: self.server_name,
+            http2: state.alpn_protocol() == Some(b"h2"),
+            client_chain: state.peer_certificates().unwrap_or_default().into(),
+            checked_by: RefCell::new(acceptor),
+        };
+        Ok((Box::new(stream), session))
+    }
+
+    /// Of the certificates that the client can verify: one for the very name, else a wildcard, else the first.
+    fn choose<'l>(&self, listener: &'l Listener) -> Option<&'l Arc<Identity>> {
+        let (hello, wildcard) = (self.accepted.client_hello(), wildcard_of(&self.server_name));
+        listener.identities.iter().min_by_key(|identity| {
+            let has = |name: &str| identity.names.iter().any(|own| own == name);
+            let unusable = identity.key.key.choose_scheme(hello.signature_schemes()).is_none();
+            (unusable, !has(&self.server_name), !wildcard.as_deref().is_some_and(has))
+        })
+    }
+}
+
+impl Session {
+    /// Whether this client would pass the listener's checks, which may have changed since the handshake.
+    pub fn satisfies(&self, listener: &Listener) -> bool {
+        let Some(acceptor) = &listener.acceptor else { return false };
+        if Arc::ptr_eq(acceptor, &self.checked_by.borrow()) {
+            return true;
+        }
+        let verifier = &acceptor.verifier;
+        let verified = |(leaf, rest)| verifier.verify_client_cert(leaf, rest, UnixTime::now()).is_ok();
+        let passes = !verifier.client_auth_mandatory() || self.client_chain.split_first().is_some_and(verified);
+        if passes {
+            self.checked_by.replace(acceptor.clone());
+        }
+        passes
+    }
+}
+
+/// Asks for a certificate, and lets the client in whatever it has.
+#[derive(Debug)]
+struct AnyClient;
+
+impl ClientCertVerifier for AnyClient {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    verify_signatures!();
+}
