@@ -1,10 +1,10 @@
 //! What the data planes learn while they serve.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::{Socket, Str};
+use crate::{Socket, Str, Transport};
 
 /// The built-in proxy's report on each socket of the last Model that it took.
 pub type Binds = BTreeMap<Socket, Bind>;
@@ -18,4 +18,13 @@ pub enum Bind {
     AddressNotLocal,
     /// Any other error, as text. The proxy keeps trying.
     Failed(Str),
+}
+
+/// What is known beyond the objects themselves. The default assumes that every listener serves.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    /// From the proxy in this process, if there is one.
+    pub binds: Option<Binds>,
+    /// The ports that each proxy pod, by name, has said it listens on.
+    pub pods: Option<BTreeMap<Str, BTreeSet<(Transport, u16)>>>,
 }

@@ -1,0 +1,117 @@
+//! EndpointSlices.
+
+use k8s_openapi::api::discovery::v1;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use crate::core::{Address, Protocol};
+use crate::decode::{Reader, annotation, intern, label};
+use crate::{Str, keys};
+
+/// There can be very many of these, so what few of them have lives in `extra`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct EndpointSlice {
+    pub address_type: AddressType,
+    pub service: Option<Str>,
+    /// The name to publish, in lower case and without a final dot. It may be invalid.
+    pub dns_name: Option<Str>,
+    pub ports: Box<[Port]>,
+    /// One entry per address.
+    pub endpoints: Box<[Endpoint]>,
+    pub extra: Option<Box<Extra>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Extra {
+    /// The TTL annotation, as written.
+    pub ttl: Option<Str>,
+    /// The installation of tombolo that made the slice, if one did.
+    pub instance: Option<Str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressType {
+    Ipv4,
+    Ipv6,
+    Fqdn,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub name: Str,
+    pub port: u16,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    /// As written, so it need not be of the slice's type.
+    pub address: Address,
+    /// The first address of its endpoint, which is the only one that takes a Service's traffic.
+    pub primary: bool,
+    pub ready: bool,
+    /// Terminating, but still serving.
+    pub draining: bool,
+}
+
+impl EndpointSlice {
+    pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
+        let slice: v1::EndpointSlice = reader.read(body)?;
+        reader.one_of(&slice.address_type, &["IPv4", "IPv6", "FQDN"], "addressType");
+        let address_type = match slice.address_type.as_str() {
+            "IPv6" => AddressType::Ipv6,
+            "FQDN" => AddressType::Fqdn,
+            _ => AddressType::Ipv4,
+        };
+        let ports = (slice.ports.iter().flatten().enumerate())
+            .filter_map(|(at, port)| {
+                reader.range(port.port?, 0..=65535, format_args!("ports[{at}].port"));
+                Some(Port {
+                    name: intern(port.name.as_deref().unwrap_or_default()),
+                    port: port.port?.try_into().ok()?,
+                    protocol: Protocol::decode(reader, port.protocol.as_deref(), format_args!("ports[{at}].protocol")),
+                })
+            })
+            .collect();
+        let mut endpoints = Vec::new();
+        for endpoint in slice.endpoints {
+            let conditions = endpoint.conditions.unwrap_or_default();
+            let ready = conditions.ready != Some(false);
+            let draining = !ready && conditions.terminating == Some(true) && conditions.serving != Some(false);
+            let addresses = endpoint.addresses.iter().enumerate();
+            endpoints.extend(addresses.map(|(at, text)| Endpoint {
+                address: Address::parse(text),
+                primary: at == 0,
+                ready,
+                draining,
+            }));
+        }
+        let extra = Extra {
+            ttl: annotation(metadata, keys::DNS_TTL).map(intern),
+            instance: label(metadata, keys::INSTANCE).map(intern),
+        };
+        Some(Self {
+            address_type,
+            service: label(metadata, keys::SERVICE_NAME).map(Str::from),
+            dns_name: annotation(metadata, keys::DNS_HOSTNAME).map(canonical_name),
+            ports,
+            // A copy is allocated at its exact size, which shrinking in place does not promise.
+            endpoints: endpoints.as_slice().into(),
+            extra: (extra != Extra::default()).then(|| Box::new(extra)),
+        })
+    }
+}
+
+/// A DNS name in lower case, without a final dot.
+pub fn canonical_name(name: &str) -> Str {
+    let name = name.trim();
+    name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase().into()
+}
+
+/// Turns a `v1beta1` slice, which old manifests still hold, into a `v1` one.
+pub(crate) fn upgrade(document: &mut Value) {
+    let endpoints = document.get_mut("endpoints").and_then(Value::as_array_mut);
+    for endpoint in endpoints.into_iter().flatten().filter_map(Value::as_object_mut) {
+        endpoint.remove("topology");
+    }
+}

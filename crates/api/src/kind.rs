@@ -1,0 +1,100 @@
+//! The kinds that tombolo reads, and where the API serves them.
+
+use std::fmt;
+
+use crate::keys::{GATEWAY_GROUP, KONG_GROUP, KONG_INCUBATOR_GROUP};
+
+macro_rules! kinds {
+    ($($variant:ident: $name:literal, $plural:literal, $group:expr, $versions:expr, $namespaced:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind { $($variant),* }
+
+        impl Kind {
+            pub const ALL: &[Kind] = &[$(Kind::$variant),*];
+
+            /// The kind as a manifest spells it.
+            pub fn name(self) -> &'static str { match self { $(Self::$variant => $name),* } }
+
+            pub fn plural(self) -> &'static str { match self { $(Self::$variant => $plural),* } }
+
+            pub fn group(self) -> &'static str { match self { $(Self::$variant => $group),* } }
+
+            /// The versions that we can read, best first.
+            pub fn versions(self) -> &'static [&'static str] { match self { $(Self::$variant => &$versions),* } }
+
+            pub fn is_namespaced(self) -> bool { match self { $(Self::$variant => $namespaced),* } }
+        }
+    };
+}
+
+kinds! {
+    GatewayClass: "GatewayClass", "gatewayclasses", GATEWAY_GROUP, ["v1", "v1beta1"], false;
+    Gateway: "Gateway", "gateways", GATEWAY_GROUP, ["v1", "v1beta1"], true;
+    ListenerSet: "ListenerSet", "listenersets", GATEWAY_GROUP, ["v1"], true;
+    HttpRoute: "HTTPRoute", "httproutes", GATEWAY_GROUP, ["v1", "v1beta1"], true;
+    GrpcRoute: "GRPCRoute", "grpcroutes", GATEWAY_GROUP, ["v1", "v1alpha2"], true;
+    TlsRoute: "TLSRoute", "tlsroutes", GATEWAY_GROUP, ["v1", "v1alpha3", "v1alpha2"], true;
+    TcpRoute: "TCPRoute", "tcproutes", GATEWAY_GROUP, ["v1", "v1alpha2"], true;
+    UdpRoute: "UDPRoute", "udproutes", GATEWAY_GROUP, ["v1", "v1alpha2"], true;
+    ReferenceGrant: "ReferenceGrant", "referencegrants", GATEWAY_GROUP, ["v1", "v1beta1", "v1alpha2"], true;
+    BackendTlsPolicy: "BackendTLSPolicy", "backendtlspolicies", GATEWAY_GROUP, ["v1", "v1alpha3"], true;
+    IngressClass: "IngressClass", "ingressclasses", "networking.k8s.io", ["v1"], false;
+    Ingress: "Ingress", "ingresses", "networking.k8s.io", ["v1"], true;
+    KongServiceFacade: "KongServiceFacade", "kongservicefacades", KONG_INCUBATOR_GROUP, ["v1alpha1"], true;
+    KongUpstreamPolicy: "KongUpstreamPolicy", "kongupstreampolicies", KONG_GROUP, ["v1beta1"], true;
+    KongClusterPlugin: "KongClusterPlugin", "kongclusterplugins", KONG_GROUP, ["v1"], false;
+    Service: "Service", "services", "", ["v1"], true;
+    EndpointSlice: "EndpointSlice", "endpointslices", "discovery.k8s.io", ["v1", "v1beta1"], true;
+    Secret: "Secret", "secrets", "", ["v1"], true;
+    ConfigMap: "ConfigMap", "configmaps", "", ["v1"], true;
+    Namespace: "Namespace", "namespaces", "", ["v1"], false;
+    Pod: "Pod", "pods", "", ["v1"], true;
+    Node: "Node", "nodes", "", ["v1"], false;
+}
+
+impl Kind {
+    pub const ROUTES: [Kind; 5] = [Self::HttpRoute, Self::GrpcRoute, Self::TlsRoute, Self::TcpRoute, Self::UdpRoute];
+
+    pub fn find(group: &str, name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.is(group, name))
+    }
+
+    /// Whether a reference with this group and kind means this kind. `core` is another word for the empty group.
+    pub fn is(self, group: &str, name: &str) -> bool {
+        self.name() == name && self.group() == if group == "core" { "" } else { group }
+    }
+
+    pub fn is_route(self) -> bool {
+        Self::ROUTES.contains(&self)
+    }
+
+    /// Whether tombolo writes the status of this kind.
+    pub fn has_status(self) -> bool {
+        use Kind::*;
+        self.is_route()
+            || matches!(
+                self,
+                GatewayClass
+                    | Gateway
+                    | ListenerSet
+                    | BackendTlsPolicy
+                    | Ingress
+                    | KongServiceFacade
+                    | KongUpstreamPolicy
+            )
+    }
+
+    /// The `apiVersion` of the best version.
+    pub fn api_version(self) -> String {
+        match self.group() {
+            "" => self.versions()[0].to_owned(),
+            group => format!("{group}/{}", self.versions()[0]),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

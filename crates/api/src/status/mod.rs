@@ -1,0 +1,113 @@
+//! The statuses that translation decides. They carry no times: [`merge`] stamps those.
+
+use std::borrow::Cow;
+
+use crate::core::Address;
+use crate::gateway::ParentRef;
+use crate::{Kind, Str};
+
+mod merge;
+
+pub use merge::merge;
+
+/// The most ancestors that a policy's status can list.
+pub const MAX_ANCESTORS: usize = 16;
+
+/// Our part of one object's status.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Status {
+    /// The generation of the object that it describes.
+    pub generation: u32,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    Class { conditions: Vec<Condition>, features: &'static [&'static str] },
+    Gateway { conditions: Vec<Condition>, addresses: Vec<Address>, listeners: Vec<ListenerStatus>, listener_sets: u32 },
+    ListenerSet { conditions: Vec<Condition>, listeners: Vec<ListenerStatus> },
+    Route(Vec<Relation>),
+    Policy(Vec<Relation>),
+    Ingress(Vec<Address>),
+    Conditions(Vec<Condition>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListenerStatus {
+    pub name: Str,
+    pub kinds: Vec<Kind>,
+    pub attached_routes: usize,
+    pub conditions: Vec<Condition>,
+}
+
+/// How a route stands with one parent, or a policy with one ancestor.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Relation {
+    pub to: ParentRef,
+    pub controller: Str,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub kind: &'static str,
+    pub status: bool,
+    pub reason: &'static str,
+    pub message: Cow<'static, str>,
+}
+
+/// The types of condition that we write.
+pub mod condition {
+    pub const ACCEPTED: &str = "Accepted";
+    pub const ACTIVE: &str = "Active";
+    pub const CONFLICTED: &str = "Conflicted";
+    pub const INSECURE_VALIDATION: &str = "InsecureFrontendValidationMode";
+    pub const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+    pub const PROGRAMMED: &str = "Programmed";
+    pub const RESOLVED_REFS: &str = "ResolvedRefs";
+
+    pub(super) const ALL: [&str; 7] =
+        [ACCEPTED, ACTIVE, CONFLICTED, INSECURE_VALIDATION, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS];
+}
+
+impl Condition {
+    pub fn new(kind: &'static str, status: bool, reason: &'static str, message: impl Into<Cow<'static, str>>) -> Self {
+        Self { kind, status, reason, message: message.into() }
+    }
+
+    /// A true condition whose reason is its type.
+    pub fn ok(kind: &'static str, message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(kind, true, kind, message)
+    }
+
+    /// Whether it says that something is rejected, unresolved or not served.
+    pub fn is_fault(&self) -> bool {
+        match self.kind {
+            condition::CONFLICTED | condition::PARTIALLY_INVALID => self.status,
+            condition::ACTIVE | condition::INSECURE_VALIDATION => false,
+            _ => !self.status,
+        }
+    }
+}
+
+impl Status {
+    /// Every condition, with the listener, parent or ancestor that it is about, if not the object as a whole.
+    pub fn conditions(&self) -> Vec<(Option<String>, &Condition)> {
+        let (own, listeners, relations): (&[Condition], &[ListenerStatus], &[Relation]) = match &self.body {
+            Body::Class { conditions, .. } | Body::Conditions(conditions) => (conditions, &[], &[]),
+            Body::Gateway { conditions, listeners, .. } | Body::ListenerSet { conditions, listeners } => {
+                (conditions, listeners, &[])
+            }
+            Body::Route(relations) | Body::Policy(relations) => (&[], &[], relations),
+            Body::Ingress(_) => (&[], &[], &[]),
+        };
+        let mut all: Vec<_> = own.iter().map(|condition| (None, condition)).collect();
+        for listener in listeners {
+            all.extend(listener.conditions.iter().map(|c| (Some(format!("listener {}", listener.name)), c)));
+        }
+        for Relation { to, conditions, .. } in relations {
+            all.extend(conditions.iter().map(|c| (Some(format!("{} {}", to.kind, to.name)), c)));
+        }
+        all
+    }
+}
