@@ -1,1 +1,34 @@
 //! Turns the Store into the Model and statuses.
+//!
+//! The work is split into keyed units, which run in this order. Each reads objects and the results of earlier units.
+//!
+//! ```text
+//! Certificate ─┐
+//! Class ───────┴─> Gateway ─┬─> Bindings ──> Exposure ─────────────┬─> GatewayStatus
+//!                           └─> Parent ────> Route ──> Upstream    └─> DnsName
+//!                                              └─────> PolicyStatus
+//! ```
+//!
+//! Nothing here does I/O or reads a clock, and the result depends only on the current objects, the [`Config`] and
+//! what was [observed](Translator::observe), never on the order in which they came.
+
+#![forbid(unsafe_code)]
+
+mod annotations;
+mod backend_tls;
+mod certificates;
+mod class;
+mod config;
+mod dns;
+mod engine;
+mod exposure;
+mod fault;
+mod gateway;
+mod references;
+mod route;
+mod upstream;
+mod upstream_policy;
+
+pub use config::{Config, DnsConfig, Exposure};
+pub use engine::{Delta, Translator};
+pub use references::{object_ref, origin};

@@ -1,0 +1,167 @@
+//! Kong's annotations, and the plugins that the built-in proxy cannot run.
+
+use std::time::Duration;
+
+use tombolo_api::kong::ClusterPlugin;
+use tombolo_api::{Kind, Map, ObjectRef, Str, syntax};
+use tombolo_model::{BackendProtocol, FieldMatch, PlainHttp, UpstreamOptions, ValueMatch, compile_regex};
+
+use super::{Problem, Wishes, boolean, expected, items, read_all};
+use crate::engine::{Context, Topic};
+use crate::gateway::ingress_class;
+
+pub(super) const PREFIX: &str = "konghq.com/";
+const PLUGINS: &str = "konghq.com/plugins";
+
+/// Reads the annotations of a route or an Ingress.
+pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wishes: &mut Wishes) {
+    let mut for_plain_http = PlainHttp::Refuse;
+    let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
+        let options = &mut wishes.options;
+        match name {
+            "strip-path" => options.strip_path = Some(boolean(value)?),
+            "preserve-host" => options.preserve_host = Some(boolean(value)?),
+            "regex-prefix" => wishes.regex_marker = Some(value.into()).filter(|marker: &Str| !marker.is_empty()),
+            "methods" => wishes.methods = list(&value.to_ascii_uppercase(), syntax::is_token, "HTTP methods")?,
+            "snis" => options.server_names = list(&value.to_ascii_lowercase(), syntax::is_hostname, "host names")?,
+            // The keys are sorted, so this comes before `protocols`.
+            "https-redirect-status-code" => match value.parse() {
+                Ok(426) => {}
+                Ok(status @ (301 | 302 | 307 | 308)) => for_plain_http = PlainHttp::Redirect(status),
+                _ => return Err(expected("301, 302, 307, 308 or 426")),
+            },
+            "protocols" => {
+                let known = |name: &str| ["http", "https", "grpc", "grpcs", "ws", "wss"].contains(&name);
+                let protocols = list(value, known, "http, https, grpc, grpcs, ws or wss")?;
+                let secure = protocols.iter().filter(|name| ["https", "grpcs", "wss"].contains(&name.as_str())).count();
+                options.plain_http_only = secure == 0;
+                if secure == protocols.len() {
+                    options.plain_http = Some(for_plain_http);
+                }
+            }
+            "plugins" => plugins(value)?,
+            "tags" => {}
+            _ => match name.strip_prefix("headers.") {
+                Some(header) => wishes.headers.push(header_match(header, value)?),
+                None => return Err(Problem::unsupported(name, value)),
+            },
+        }
+        Ok(())
+    });
+    wishes.failure = wishes.failure.take().or(failure);
+}
+
+/// What the annotations of a Service or a facade ask for.
+#[derive(Default)]
+pub(crate) struct ServiceWishes {
+    pub options: UpstreamOptions,
+    pub protocol: Option<BackendProtocol>,
+    pub failure: Option<Str>,
+}
+
+pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -> ServiceWishes {
+    let mut wishes = ServiceWishes::default();
+    wishes.failure = read_all(cx, id, annotations, PREFIX, |name, value| {
+        let options = &mut wishes.options;
+        match name {
+            "host-header" if syntax::is_path_text(value) && !value.contains('/') => {
+                options.host_header = Some(value.into())
+            }
+            "host-header" => return Err(expected("a host name")),
+            "path" if value.starts_with('/') && syntax::is_path_text(value) => options.path = Some(value.into()),
+            "path" => return Err(expected("a path that starts with '/'")),
+            "retries" => {
+                options.retries =
+                    Some(value.parse().ok().filter(|n| *n <= 32767).ok_or_else(|| expected("0 to 32767"))?)
+            }
+            "connect-timeout" => options.timeouts.connect = Some(millis(value)?),
+            "read-timeout" => options.timeouts.read = Some(millis(value)?),
+            "write-timeout" => options.timeouts.write = Some(millis(value)?),
+            "protocol" => wishes.protocol = protocol(value)?,
+            "plugins" => plugins(value)?,
+            "upstream-policy" | "tags" => {}
+            // Ignoring these would reach the backend without the check that they ask for.
+            "tls-verify" if value != "false" => {
+                return Err(Problem::Guards("is not supported; use a BackendTLSPolicy".to_owned()));
+            }
+            _ => return Err(Problem::unsupported(name, value)),
+        }
+        Ok(())
+    });
+    wishes
+}
+
+/// Why a Service or facade with these annotations cannot be served, if plugins are the reason.
+pub(crate) fn plugin_failure(annotations: &Map) -> Option<String> {
+    let Err(Problem::Guards(why)) = plugins(annotations.get(PLUGINS)?) else { return None };
+    Some(format!("{PLUGINS} {why}, so requests get 500"))
+}
+
+/// Fails a route that a global plugin covers: one of `class`, or for a Gateway API route one of any class of ours.
+pub(crate) fn global_plugins(cx: &mut Context<'_>, id: &ObjectRef, class: Option<&ObjectRef>, wishes: &mut Wishes) {
+    if cx.config.ignore_global_plugins {
+        return;
+    }
+    let covering =
+        cx.all::<ClusterPlugin>(Topic::All(Kind::KongClusterPlugin)).filter(|plugin| plugin.is_global).find(|plugin| {
+            ingress_class::of(cx, plugin.class.as_ref())
+                .is_some_and(|theirs| class.is_none_or(|class| *class == theirs))
+        });
+    if let Some(plugin) = covering {
+        let why = format!(
+            "{} covers every route and only Kong can run it, so requests get 500; --kong-ignore-global-plugins waives it",
+            plugin.meta.id
+        );
+        cx.error(id, "UnsupportedPlugin", "", &why);
+        wishes.failure.get_or_insert(why.into());
+    }
+}
+
+fn plugins(value: &str) -> Result<(), Problem> {
+    if items(value).next().is_none() {
+        Ok(())
+    } else {
+        Err(Problem::Guards("names plugins that only Kong can run".to_owned()))
+    }
+}
+
+/// A list that narrows a route. Dropping a bad one would widen the route.
+fn list(value: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<Str>, Problem> {
+    let all: Vec<Str> = items(value).map(Str::from).collect();
+    if !all.is_empty() && all.iter().all(|item| is_valid(item)) {
+        Ok(all)
+    } else {
+        Err(Problem::Guards(format!("must list {what}")))
+    }
+}
+
+fn header_match(name: &str, value: &str) -> Result<FieldMatch, Problem> {
+    let value = match value.strip_prefix("~*") {
+        Some(pattern) => {
+            compile_regex(pattern, false).map_err(|_| Problem::Guards("holds a bad regular expression".to_owned()))?;
+            ValueMatch::Regex(format!("(?i).*(?:{pattern}).*").into())
+        }
+        None => ValueMatch::AnyOf(list(value, syntax::is_header_value, "header values")?),
+    };
+    Ok(FieldMatch { name: name.to_ascii_lowercase().into(), value })
+}
+
+fn protocol(value: &str) -> Result<Option<BackendProtocol>, Problem> {
+    Ok(match value {
+        "http" | "ws" => Some(BackendProtocol::Http1),
+        "https" | "wss" => Some(BackendProtocol::Http1Tls),
+        "grpc" => Some(BackendProtocol::Http2),
+        "grpcs" => Some(BackendProtocol::Http2Tls),
+        "tcp" | "udp" | "tls_passthrough" => None,
+        _ => {
+            return Err(Problem::Guards(
+                "must be http, https, grpc, grpcs, ws, wss, tcp, udp or tls_passthrough".to_owned(),
+            ));
+        }
+    })
+}
+
+fn millis(value: &str) -> Result<Duration, Problem> {
+    let count = value.parse::<u32>().ok().filter(|count| *count > 0);
+    count.map(|count| Duration::from_millis(count.into())).ok_or_else(|| expected("a number of milliseconds"))
+}

@@ -1,0 +1,97 @@
+//! BackendTLSPolicy.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tombolo_api::gateway::{BackendTlsPolicy, ParentRef, Reference};
+use tombolo_api::status::condition::{ACCEPTED, RESOLVED_REFS};
+use tombolo_api::status::{Body, MAX_ANCESTORS, Relation};
+use tombolo_api::{Invalid, Kind, ObjectRef, Record, Str};
+use tombolo_model::{BackendTls, SubjectAltName};
+
+use crate::certificates;
+use crate::engine::{Context, Topic};
+use crate::fault::{Fault, unless};
+
+/// How to secure calls to one port of a Service. The error says why they must fail instead.
+pub(crate) fn for_port(
+    cx: &mut Context<'_>,
+    service: &ObjectRef,
+    port: Option<&Str>,
+) -> Result<Option<Arc<BackendTls>>, Str> {
+    if let Some(invalid) = cx.all::<Invalid>(Topic::TlsPoliciesOf(service.clone())).next() {
+        return Err(format!("{} is invalid", invalid.meta.id).into());
+    }
+    let Some(policy) = winner(cx, service, port).or_else(|| winner(cx, service, None)) else { return Ok(None) };
+    let tls = resolve(cx, policy).0.map_err(|fault| format!("{}: {}", policy.meta.id, fault.message))?;
+    Ok(Some(Arc::new(tls)))
+}
+
+/// The oldest policy with exactly this target.
+fn winner<'w>(
+    cx: &mut Context<'w>,
+    service: &ObjectRef,
+    section: Option<&Str>,
+) -> Option<&'w Record<BackendTlsPolicy>> {
+    let policies = cx.all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(service.clone()));
+    policies
+        .filter(|policy| targets(policy).any(|target| target == (service.clone(), section)))
+        .min_by_key(|policy| policy.meta.age())
+}
+
+fn targets(policy: &Record<BackendTlsPolicy>) -> impl Iterator<Item = (ObjectRef, Option<&Str>)> {
+    let services = policy.target_refs.iter().filter(|to| Kind::Service.is(&to.group, &to.kind));
+    services.map(|to| (policy.meta.id.sibling(Kind::Service, &to.name), to.section_name.as_ref()))
+}
+
+/// The settings or why the policy is not accepted, and what does not resolve.
+fn resolve(cx: &mut Context<'_>, policy: &Record<BackendTlsPolicy>) -> (Result<BackendTls, Fault>, Option<Fault>) {
+    let validation = &policy.validation;
+    let references = validation.ca_certificate_refs.iter().map(Reference::from);
+    let (authorities, unresolved) = certificates::authorities(cx, &policy.meta.id, references, "InvalidKind");
+    let names = validation.subject_alt_names.iter().filter_map(|name| {
+        name.hostname.clone().map(SubjectAltName::Hostname).or_else(|| name.uri.clone().map(SubjectAltName::Uri))
+    });
+    let tls = match validation.well_known.as_deref() {
+        None if authorities.is_none() => {
+            Err(Fault::new("NoValidCACertificate", "spec.validation: no CA certificate resolves"))
+        }
+        None | Some("System") => {
+            Ok(BackendTls { hostname: validation.hostname.clone(), subject_alt_names: names.collect(), authorities })
+        }
+        Some(_) => Err(Fault::new("Invalid", "spec.validation.wellKnownCACertificates: only System is supported")),
+    };
+    (tls, Fault::join(unresolved).map(|fault| fault.at("spec.validation.caCertificateRefs")))
+}
+
+/// A policy's ancestors are the Gateways whose routes use its targets.
+pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
+    let Some(policy) = cx.get::<BackendTlsPolicy>(id) else { return };
+    let (mut gateways, mut conflict) = (BTreeSet::new(), None);
+    for (service, section) in targets(policy) {
+        if let Some(older) = winner(cx, &service, section).filter(|winner| winner.meta.id != *id) {
+            conflict = Some(Fault::new(
+                "Conflicted",
+                format!("{} is older and has the same target, {service}", older.meta.id),
+            ));
+        }
+        for route in cx.members(Topic::RoutesTo(service)).filter(|route| route.kind.is_route()) {
+            gateways.extend(cx.route_placement(route).into_iter().flat_map(|placement| &placement.gateways));
+        }
+    }
+    let (tls, unresolved) = resolve(cx, policy);
+    let conditions = vec![
+        unless(conflict.as_ref().or(tls.as_ref().err()), ACCEPTED, "The policy applies"),
+        unless(unresolved.as_ref(), RESOLVED_REFS, "Every reference resolves"),
+    ];
+    let relations: Vec<_> = (gateways.into_iter().take(MAX_ANCESTORS))
+        .map(|(gateway, controller)| Relation {
+            to: ParentRef::to(gateway),
+            controller: controller.clone(),
+            conditions: conditions.clone(),
+        })
+        .collect();
+    if !relations.is_empty() {
+        cx.set_status(&policy.meta, Body::Policy(relations));
+    }
+}

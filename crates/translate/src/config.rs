@@ -1,0 +1,99 @@
+//! The settings that affect translation.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::IpNet;
+use tombolo_api::{Kind, ObjectRef, Str, syntax};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub controller_names: Vec<Str>,
+    pub ingress_classes: Vec<Str>,
+    pub serve_inactive_classes: bool,
+    pub ingress_http_port: u16,
+    pub ingress_https_port: u16,
+    pub exposure: Exposure,
+    /// Where listeners bind when a Gateway has no address of its own.
+    pub bind_address: IpAddr,
+    /// The ranges that `spec.addresses` may ask for.
+    pub allowed_addresses: Vec<IpNet>,
+    pub allow_external_names: bool,
+    pub kong_service_facades: bool,
+    pub ignore_global_plugins: bool,
+    /// Our own namespace.
+    pub namespace: Str,
+    /// There is no API server, so what we would store in one goes straight into the Store.
+    pub standalone: bool,
+    pub dns: DnsConfig,
+}
+
+/// How clients reach a Gateway.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Exposure {
+    /// It binds its listener ports on this host.
+    Host {
+        /// The address to report for Gateways on the bind address.
+        advertise: IpAddr,
+        /// Gives each Gateway an address of its own.
+        pool: Option<IpNet>,
+    },
+    /// It binds its listener ports, behind this Service that somebody else made.
+    Behind(ObjectRef),
+    /// It gets a Service that leads to assigned ports of the proxy pods.
+    Services,
+    /// Another process exposes it, and its status tells where.
+    Published,
+}
+
+#[derive(Clone, Debug)]
+pub struct DnsConfig {
+    /// With no zone of either sort, no name is published or reported.
+    pub zones: Vec<Str>,
+    pub route_zones: Vec<Str>,
+    /// Whose annotated slices count. Empty means everybody's.
+    pub namespaces: Vec<Str>,
+    pub ttl: u32,
+    /// Whether the server looks up CNAME targets outside its zones.
+    pub has_resolver: bool,
+}
+
+impl Config {
+    /// Tells this installation from others in one cluster. It labels what we make, so it must never change.
+    pub fn instance(&self) -> Str {
+        syntax::to_label(self.controller_names.first().map_or("", |name| name), 40).into()
+    }
+
+    /// The ConfigMap that records assigned ports and addresses.
+    pub fn assignments(&self) -> ObjectRef {
+        ObjectRef::new(Kind::ConfigMap, &self.namespace, format!("{}-assignments", self.instance()))
+    }
+}
+
+impl Default for Config {
+    /// The defaults for files.
+    fn default() -> Self {
+        let localhost = IpAddr::V4(Ipv4Addr::LOCALHOST);
+        Self {
+            controller_names: vec!["tombolo.dev/gateway".into()],
+            ingress_classes: vec!["tombolo".into()],
+            serve_inactive_classes: false,
+            ingress_http_port: 80,
+            ingress_https_port: 443,
+            exposure: Exposure::Host { advertise: localhost, pool: None },
+            bind_address: localhost,
+            allowed_addresses: ["127.0.0.0/8", "::1/128"].iter().filter_map(|range| range.parse().ok()).collect(),
+            allow_external_names: false,
+            kong_service_facades: true,
+            ignore_global_plugins: false,
+            namespace: "default".into(),
+            standalone: true,
+            dns: DnsConfig {
+                zones: vec!["xcc.test".into(), "clusterset.local".into()],
+                route_zones: Vec::new(),
+                namespaces: Vec::new(),
+                ttl: 30,
+                has_resolver: false,
+            },
+        }
+    }
+}

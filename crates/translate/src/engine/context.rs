@@ -1,0 +1,231 @@
+//! A unit's only way to read and to write, which records both.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use tombolo_api::status::{Body, Status};
+use tombolo_api::{Finding, Meta, ObjectRef, Owned, Record, Severity, Spec, Store, Str};
+use tombolo_model::{self as model, Model, Observed, Origin, UpstreamId};
+
+use super::groups::Groups;
+use super::{Topic, Unit};
+use crate::Config;
+use crate::class::Class;
+use crate::exposure::Exposed;
+use crate::exposure::bindings::Bindings;
+use crate::gateway::Plan;
+use crate::gateway::parent::Parent;
+use crate::route::Placement;
+
+/// Everything that units read.
+pub(super) struct World {
+    pub config: Config,
+    pub store: Store,
+    pub observed: Observed,
+    pub groups: Groups,
+    pub derived: HashMap<Unit, Derived>,
+    pub hasher: RandomState,
+}
+
+pub(crate) struct Context<'w> {
+    pub config: &'w Config,
+    world: &'w World,
+    unit: &'w Unit,
+    output: Output,
+}
+
+#[derive(Default)]
+pub(super) struct Output {
+    pub reads: Vec<u64>,
+    pub joins: Vec<Topic>,
+    pub findings: Vec<Finding>,
+    pub owned: BTreeMap<ObjectRef, Owned>,
+    pub derived: Option<Derived>,
+    pub status: Option<Status>,
+    pub part: Option<Part>,
+}
+
+/// A unit's entry in the Model. `None` removes it.
+pub(super) enum Part {
+    Gateway(Origin, Option<model::Gateway>),
+    Route(Origin, Option<model::Route>),
+    Upstream(UpstreamId, Option<model::Upstream>),
+    Name(Str, Option<model::dns::Entry>),
+}
+
+macro_rules! derived {
+    ($($getter:ident($($id:ident)?): $unit:ident => $variant:ident($value:ty),)*) => {
+        /// What a unit leaves for later ones. They run again only if it differs from last time.
+        #[derive(PartialEq)]
+        pub(crate) enum Derived { $($variant(Box<$value>)),* }
+
+        $(impl From<$value> for Derived {
+            fn from(value: $value) -> Self { Self::$variant(Box::new(value)) }
+        })*
+
+        impl<'w> Context<'w> {
+            $(pub fn $getter(&mut self, $($id: &ObjectRef)?) -> Option<&'w $value> {
+                match self.result(&Unit::$unit$(($id.clone()))?)? {
+                    Derived::$variant(value) => Some(value),
+                    _ => None,
+                }
+            })*
+        }
+    };
+}
+
+derived! {
+    certificate(id): Certificate => Certificate(Result<Arc<model::Certificate>, String>),
+    class(id): Class => Class(Class),
+    plan(id): Gateway => Plan(Plan),
+    parent(id): Parent => Parent(Parent),
+    bindings(): Bindings => Bindings(Bindings),
+    exposed(id): Exposure => Exposed(Exposed),
+    route_placement(id): Route => Placement(Placement),
+}
+
+impl World {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            store: Store::default(),
+            observed: Observed::default(),
+            groups: Groups::default(),
+            derived: HashMap::new(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub fn digest_of_result(&self, unit: &Unit) -> u64 {
+        self.hasher.hash_one((u8::MAX, unit))
+    }
+}
+
+impl<'w> Context<'w> {
+    pub(super) fn new(world: &'w World, unit: &'w Unit) -> Self {
+        Self { config: &world.config, world, unit, output: Output::default() }
+    }
+
+    pub(super) fn finish(mut self) -> Output {
+        fn tidy<T: Ord>(items: &mut Vec<T>) {
+            items.sort_unstable();
+            items.dedup();
+        }
+        tidy(&mut self.output.reads);
+        tidy(&mut self.output.joins);
+        tidy(&mut self.output.findings);
+        self.output
+    }
+
+    /// The object, unless it is absent or invalid.
+    pub fn get<T: Spec>(&mut self, id: &ObjectRef) -> Option<&'w Record<T>> {
+        if self.unit.subject() != Some(id) {
+            self.read(&Topic::Object(id.clone()));
+        }
+        self.world.store.get(id).and_then(T::of).map(Arc::as_ref)
+    }
+
+    /// The members of a group that have this type.
+    pub fn all<T: Spec + 'w>(&mut self, topic: Topic) -> impl Iterator<Item = &'w Record<T>> + use<'w, T> {
+        let store = &self.world.store;
+        self.members(topic).filter_map(|id| store.get(id).and_then(T::of).map(Arc::as_ref))
+    }
+
+    pub fn members(&mut self, topic: Topic) -> impl Iterator<Item = &'w ObjectRef> + use<'w> {
+        self.read(&topic);
+        self.world.groups.members(&topic)
+    }
+
+    pub fn count(&mut self, topic: Topic) -> usize {
+        self.read(&topic);
+        self.world.groups.count(&topic)
+    }
+
+    pub fn observed(&mut self) -> &'w Observed {
+        self.read(&Topic::Observed);
+        &self.world.observed
+    }
+
+    fn read(&mut self, topic: &Topic) {
+        if topic.unit().as_ref() != Some(self.unit) {
+            self.output.reads.push(self.world.hasher.hash_one(topic));
+        }
+    }
+
+    fn result(&mut self, unit: &Unit) -> Option<&'w Derived> {
+        debug_assert!(unit < self.unit, "{:?} reads the later {unit:?}", self.unit);
+        self.output.reads.push(self.world.digest_of_result(unit));
+        self.world.derived.get(unit)
+    }
+
+    pub fn derive(&mut self, result: impl Into<Derived>) {
+        self.output.derived = Some(result.into());
+    }
+
+    /// Adds the unit's subject to a group.
+    pub fn join(&mut self, topic: Topic) {
+        self.output.joins.push(topic);
+    }
+
+    /// Sets the status of the unit's subject.
+    pub fn set_status(&mut self, subject: &Meta, body: Body) {
+        self.output.status = Some(Status { generation: subject.generation, body });
+    }
+
+    pub fn own(&mut self, id: ObjectRef, owned: Owned) {
+        self.output.owned.insert(id, owned);
+    }
+
+    pub fn error(&mut self, object: &ObjectRef, reason: &'static str, field: impl Display, message: impl Display) {
+        self.report(Severity::Error, object, reason, field.to_string(), message.to_string());
+    }
+
+    pub fn warn(&mut self, object: &ObjectRef, reason: &'static str, field: impl Display, message: impl Display) {
+        self.report(Severity::Warning, object, reason, field.to_string(), message.to_string());
+    }
+
+    fn report(&mut self, severity: Severity, object: &ObjectRef, reason: &'static str, field: String, message: String) {
+        self.output.findings.push(Finding { object: object.clone(), severity, reason, field, message });
+    }
+
+    pub fn put_gateway(&mut self, origin: Origin, gateway: Option<model::Gateway>) {
+        self.output.part = Some(Part::Gateway(origin, gateway));
+    }
+
+    pub fn put_route(&mut self, origin: Origin, route: Option<model::Route>) {
+        self.output.part = Some(Part::Route(origin, route));
+    }
+
+    pub fn put_upstream(&mut self, id: UpstreamId, upstream: Option<model::Upstream>) {
+        self.output.part = Some(Part::Upstream(id, upstream));
+    }
+
+    pub fn put_name(&mut self, name: Str, entry: Option<model::dns::Entry>) {
+        self.output.part = Some(Part::Name(name, entry));
+    }
+}
+
+impl Part {
+    /// Returns whether the Model changed. An equal entry is left in place, so that data planes see no difference.
+    pub(super) fn apply(self, model: &mut Model) -> bool {
+        fn set<K: Ord + Clone, V: PartialEq + Clone>(map: &mut OrdMap<K, V>, key: K, value: Option<V>) -> bool {
+            if map.get(&key) == value.as_ref() {
+                return false;
+            }
+            match value {
+                Some(value) => map.insert(key, value),
+                None => map.remove(&key),
+            };
+            true
+        }
+        match self {
+            Self::Gateway(origin, gateway) => set(&mut model.gateways, origin, gateway.map(Arc::new)),
+            Self::Route(origin, route) => set(&mut model.routes, origin, route.map(Arc::new)),
+            Self::Upstream(id, upstream) => set(&mut model.upstreams, id, upstream.map(Arc::new)),
+            Self::Name(name, entry) => set(&mut model.dns.names, name, entry),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The members of each topic.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
+
+use tombolo_api::ObjectRef;
+
+use super::Topic;
+
+/// Most groups have one member and there can be very many, so they are keyed by a 128-bit keyed digest of the topic.
+#[derive(Default)]
+pub(super) struct Groups {
+    members: HashMap<[u64; 2], Members>,
+    hashers: [RandomState; 2],
+}
+
+enum Members {
+    One(ObjectRef),
+    #[expect(clippy::box_collection, reason = "keeps the enum as small as its common variant")]
+    Many(Box<BTreeSet<ObjectRef>>),
+}
+
+impl Groups {
+    /// In order of kind, namespace and name.
+    pub fn members(&self, topic: &Topic) -> impl Iterator<Item = &ObjectRef> + use<'_> {
+        let (one, many) = match self.members.get(&self.key(topic)) {
+            Some(Members::One(id)) => (Some(id), None),
+            Some(Members::Many(ids)) => (None, Some(&**ids)),
+            None => (None, None),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    pub fn count(&self, topic: &Topic) -> usize {
+        match self.members.get(&self.key(topic)) {
+            Some(Members::One(_)) => 1,
+            Some(Members::Many(ids)) => ids.len(),
+            None => 0,
+        }
+    }
+
+    pub fn set(&mut self, topic: Topic, id: &ObjectRef, present: bool) {
+        let mut entry = match self.members.entry(self.key(&topic)) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => {
+                if present {
+                    entry.insert(Members::One(id.clone()));
+                }
+                return;
+            }
+        };
+        let is_empty = match (entry.get_mut(), present) {
+            (Members::One(only), _) if only == id => !present,
+            (Members::One(_), false) => false,
+            (Members::One(only), true) => {
+                let both = BTreeSet::from([only.clone(), id.clone()]);
+                entry.insert(Members::Many(Box::new(both)));
+                false
+            }
+            (Members::Many(ids), true) => {
+                ids.insert(id.clone());
+                false
+            }
+            (Members::Many(ids), false) => ids.remove(id) && ids.is_empty(),
+        };
+        if is_empty {
+            entry.remove();
+        }
+    }
+
+    fn key(&self, topic: &Topic) -> [u64; 2] {
+        self.hashers.each_ref().map(|hasher| hasher.hash_one(topic))
+    }
+}

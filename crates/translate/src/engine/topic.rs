@@ -1,0 +1,91 @@
+//! What a unit can read, and so be woken by.
+
+use tombolo_api::{Kind, Object, ObjectRef, Str, keys};
+use tombolo_model::{ListenerId, UpstreamId};
+
+use super::Unit;
+use crate::Config;
+
+/// An object, or a group of objects.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Topic {
+    Object(ObjectRef),
+    /// What the data planes have reported.
+    Observed,
+
+    // Groups that objects belong to by their own content. Any change to a member touches them.
+    /// Kept only for kinds that have few objects.
+    All(Kind),
+    GrantsIn(Str),
+    SetsOf(ObjectRef),
+    SlicesOf(ObjectRef),
+    TlsPoliciesOf(ObjectRef),
+    /// The Services and facades that name a KongUpstreamPolicy.
+    Naming(ObjectRef),
+    FacadesOf(ObjectRef),
+    /// HTTP or gRPC routes that declare this hostname.
+    Declaring(Kind, Str),
+    /// Ingresses that name this class, or none.
+    IngressesOf(Option<Str>),
+    /// Annotated slices, and also the routes that join it.
+    DnsName(Str),
+
+    // Groups that units make their subject join. Only joining and leaving touches them.
+    /// Our Gateways and Ingress classes.
+    Gateways,
+    /// The routes that a listener has accepted.
+    Attached(ListenerId),
+    /// The served routes that use an upstream.
+    Using(UpstreamId),
+    /// The served routes that use any port of a Service or facade.
+    RoutesTo(ObjectRef),
+    /// The routes with a rule in which this Service disagrees with another on its policy.
+    DisputesOver(ObjectRef),
+}
+
+impl Topic {
+    /// The groups that an object belongs to.
+    pub(super) fn groups_of(object: &Object, config: &Config) -> Vec<Self> {
+        let id = object.id();
+        let service = |name: &Str| id.sibling(Kind::Service, name);
+        let policy = |annotations: &tombolo_api::Map| {
+            let name = annotations.get(keys::KONG_UPSTREAM_POLICY)?;
+            Some(Self::Naming(id.sibling(Kind::KongUpstreamPolicy, name)))
+        };
+        match object {
+            Object::GatewayClass(_) | Object::ClusterPlugin(_) | Object::Pod(_) => vec![Self::All(id.kind)],
+            Object::ReferenceGrant(_) => vec![Self::GrantsIn(id.namespace.clone())],
+            Object::ListenerSet(set) => set.parent_ref.resolve(id).map(Self::SetsOf).into_iter().collect(),
+            Object::Route(route) if matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute) => {
+                route.hostnames.iter().map(|hostname| Self::Declaring(id.kind, hostname.clone())).collect()
+            }
+            Object::Ingress(ingress) => vec![Self::IngressesOf(ingress.class.clone())],
+            Object::BackendTlsPolicy(policy) => {
+                policy.target_refs.iter().map(|target| Self::TlsPoliciesOf(service(&target.name))).collect()
+            }
+            Object::Invalid(invalid) if id.kind == Kind::BackendTlsPolicy => {
+                invalid.targets.iter().map(|name| Self::TlsPoliciesOf(service(name))).collect()
+            }
+            Object::Service(service) => policy(&service.annotations).into_iter().collect(),
+            Object::ServiceFacade(facade) => policy(&facade.annotations)
+                .into_iter()
+                .chain([Self::FacadesOf(service(&facade.backend_ref.name))])
+                .collect(),
+            Object::EndpointSlice(slice) => {
+                let counts = config.dns.namespaces.is_empty() || config.dns.namespaces.contains(&id.namespace);
+                let name = slice.dns_name.clone().filter(|_| counts).map(Self::DnsName);
+                slice.service.iter().map(|name| Self::SlicesOf(service(name))).chain(name).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The unit that exists for this topic's sake. It need not record that it reads it.
+    pub(super) fn unit(&self) -> Option<Unit> {
+        match self {
+            Self::DnsName(name) => Some(Unit::DnsName(name.clone())),
+            Self::Using(id) => Some(Unit::Upstream(id.clone())),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The units of work.
+
+use tombolo_api::{Invalid, Kind, Object, ObjectRef, Str};
+use tombolo_model::UpstreamId;
+
+use super::Context;
+use crate::{Config, backend_tls, certificates, class, dns, exposure, gateway, route, upstream, upstream_policy};
+
+/// A unit reads only the results of variants above its own, so one pass in this order settles everything.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Unit {
+    Invalid(ObjectRef),
+    Certificate(ObjectRef),
+    Class(ObjectRef),
+    /// A Gateway, or the implicit one of an Ingress class.
+    Gateway(ObjectRef),
+    /// The part of a Gateway, ListenerSet or Ingress class that routes depend on.
+    Parent(ObjectRef),
+    Bindings,
+    Exposure(ObjectRef),
+    Route(ObjectRef),
+    Ingress(ObjectRef),
+    Upstream(UpstreamId),
+    GatewayStatus(ObjectRef),
+    SetStatus(ObjectRef),
+    TlsPolicyStatus(ObjectRef),
+    UpstreamPolicyStatus(ObjectRef),
+    FacadeStatus(ObjectRef),
+    DnsName(Str),
+}
+
+impl Unit {
+    pub(super) fn run(&self, cx: &mut Context<'_>) {
+        match self {
+            Self::Invalid(id) => report_invalid(cx, id),
+            Self::Certificate(id) => certificates::translate(cx, id),
+            Self::Class(id) => class::translate(cx, id),
+            Self::Gateway(id) => gateway::translate(cx, id),
+            Self::Parent(id) => gateway::parent::translate(cx, id),
+            Self::Bindings => exposure::bindings::translate(cx),
+            Self::Exposure(id) => exposure::translate(cx, id),
+            Self::Route(id) => route::translate(cx, id),
+            Self::Ingress(id) => route::ingress::translate(cx, id),
+            Self::Upstream(id) => upstream::translate(cx, id),
+            Self::GatewayStatus(id) => gateway::status::gateway(cx, id),
+            Self::SetStatus(id) => gateway::status::listener_set(cx, id),
+            Self::TlsPolicyStatus(id) => backend_tls::status(cx, id),
+            Self::UpstreamPolicyStatus(id) => upstream_policy::status(cx, id),
+            Self::FacadeStatus(id) => upstream::facade_status(cx, id),
+            Self::DnsName(name) => dns::translate(cx, name),
+        }
+    }
+
+    /// The units that exist with no object at all.
+    pub(super) fn initial(config: &Config) -> impl Iterator<Item = Self> {
+        let classes = config.ingress_classes.iter().map(|name| ObjectRef::global(Kind::IngressClass, name));
+        classes
+            .flat_map(|id| [Self::Gateway, Self::Parent, Self::Exposure].map(|unit| unit(id.clone())))
+            .chain([Self::Bindings])
+    }
+
+    /// The units whose subject is this object. They run whenever it changes.
+    pub(super) fn about(object: &Object) -> impl Iterator<Item = Self> {
+        let units: &[fn(ObjectRef) -> Self] = match object {
+            Object::Invalid(_) => &[Self::Invalid],
+            Object::Secret(_) => &[Self::Certificate],
+            Object::GatewayClass(_) => &[Self::Class],
+            Object::Gateway(_) => &[Self::Gateway, Self::Parent, Self::Exposure, Self::GatewayStatus],
+            Object::IngressClass(_) => &[Self::Gateway],
+            Object::ListenerSet(_) => &[Self::Parent, Self::SetStatus],
+            Object::Route(_) => &[Self::Route],
+            Object::Ingress(_) => &[Self::Ingress],
+            Object::BackendTlsPolicy(_) => &[Self::TlsPolicyStatus],
+            Object::UpstreamPolicy(_) => &[Self::UpstreamPolicyStatus],
+            Object::ServiceFacade(_) => &[Self::FacadeStatus],
+            _ => &[],
+        };
+        units.iter().map(|unit| unit(object.id().clone()))
+    }
+
+    /// The object that the unit writes a status for, and that it adds to the groups it joins.
+    pub(super) fn subject(&self) -> Option<&ObjectRef> {
+        match self {
+            Self::Invalid(id)
+            | Self::Certificate(id)
+            | Self::Class(id)
+            | Self::Gateway(id)
+            | Self::Parent(id)
+            | Self::Exposure(id)
+            | Self::Route(id)
+            | Self::Ingress(id)
+            | Self::GatewayStatus(id)
+            | Self::SetStatus(id)
+            | Self::TlsPolicyStatus(id)
+            | Self::UpstreamPolicyStatus(id)
+            | Self::FacadeStatus(id) => Some(id),
+            Self::Bindings | Self::Upstream(_) | Self::DnsName(_) => None,
+        }
+    }
+}
+
+fn report_invalid(cx: &mut Context<'_>, id: &ObjectRef) {
+    for error in cx.get::<Invalid>(id).into_iter().flat_map(|invalid| &invalid.errors) {
+        cx.error(id, "Invalid", &error.field, &error.message);
+    }
+}

@@ -1,0 +1,127 @@
+//! Where a Gateway listens, where clients reach it, and whether that works yet.
+
+use std::collections::BTreeMap;
+
+use tombolo_api::core::{Address, Service};
+use tombolo_api::gateway::Gateway;
+use tombolo_api::{Kind, ObjectRef};
+use tombolo_model::{self as model, Bind, Socket, Transport};
+
+use crate::config::Exposure;
+use crate::engine::Context;
+use crate::fault::Fault;
+use crate::gateway::Plan;
+use crate::references::{missing, origin};
+
+mod assignments;
+pub(crate) mod bindings;
+mod service;
+pub(crate) mod settings;
+
+use bindings::{Binding, Place};
+
+/// A port as clients see it.
+pub(crate) type Front = (Transport, u16);
+
+#[derive(Default, PartialEq)]
+pub(crate) struct Exposed {
+    pub addresses: Vec<Address>,
+    /// Why clients cannot reach the Gateway.
+    pub fault: Option<Fault>,
+    pub ports: BTreeMap<Front, Serving>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Serving {
+    Yes,
+    Pending(String),
+    Unavailable(String),
+}
+
+pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
+    let binding = cx.plan(id).and_then(|plan| Some((plan, cx.bindings()?.get(id)?)));
+    let Some((plan, binding)) = binding else { return cx.put_gateway(origin(id), None) };
+    let is_served = plan.halt().is_none();
+    let exposed = match &cx.config.exposure {
+        Exposure::Services => service::expose(cx, plan, binding),
+        _ if !is_served => Exposed::default(),
+        Exposure::Host { advertise, .. } => {
+            let visible = |ip: &std::net::IpAddr| Address::Ip(if ip.is_unspecified() { *advertise } else { *ip });
+            let fault = binding
+                .addresses
+                .is_empty()
+                .then(|| Fault::new("AddressNotAssigned", "Waiting for a free address of --address-pool"));
+            on_host(cx, binding, binding.addresses.iter().map(visible).collect(), fault)
+        }
+        Exposure::Behind(id) => {
+            let found = cx.get::<Service>(id).ok_or_else(|| missing(cx, id, "AddressNotAssigned"));
+            let addresses = found.and_then(|found| service::addresses(id, found));
+            on_host(cx, binding, addresses.clone().unwrap_or_default(), addresses.err())
+        }
+        Exposure::Published => {
+            let addresses = cx.get::<Gateway>(id).map(|gateway| gateway.published.clone());
+            Exposed { addresses: addresses.unwrap_or_default(), ..Exposed::default() }
+        }
+    };
+    if id.kind == Kind::IngressClass {
+        report_on_class(cx, id, &exposed);
+    }
+    cx.put_gateway(origin(id), is_served.then(|| gateway(plan, binding)));
+    cx.derive(exposed);
+}
+
+fn on_host(cx: &mut Context<'_>, binding: &Binding, addresses: Vec<Address>, mut fault: Option<Fault>) -> Exposed {
+    let binds = cx.observed().binds.as_ref();
+    let mut trouble = |socket: &Socket| match binds?.get(socket) {
+        Some(Bind::Listening) => None,
+        None => Some(Serving::Pending(format!("Waiting for the proxy to listen on {socket}"))),
+        Some(Bind::InUse) => {
+            Some(Serving::Unavailable(format!("Another process listens on {socket}; stop it, or change the port")))
+        }
+        Some(Bind::Failed(error)) => Some(Serving::Unavailable(format!("Cannot listen on {socket}: {error}"))),
+        Some(Bind::AddressNotLocal) => {
+            let message = format!("{} is not an address of this host", socket.address.ip());
+            fault = Some(Fault::new("AddressNotUsable", &message));
+            Some(Serving::Pending(message))
+        }
+    };
+    let ports = binding.serving(|sockets| sockets.iter().find_map(&mut trouble).unwrap_or(Serving::Yes));
+    Exposed { addresses, fault, ports }
+}
+
+/// An Ingress class has no status to say this in.
+fn report_on_class(cx: &mut Context<'_>, id: &ObjectRef, exposed: &Exposed) {
+    for serving in exposed.ports.values() {
+        if let Serving::Unavailable(why) = serving {
+            cx.error(
+                id,
+                "PortUnavailable",
+                "",
+                format_args!("{why} (see --ingress-http-port and --ingress-https-port)"),
+            );
+        }
+    }
+}
+
+fn gateway(plan: &Plan, binding: &Binding) -> model::Gateway {
+    let listeners = plan.listeners.iter().filter(|listener| listener.is_valid()).filter_map(|listener| {
+        let sockets = match binding.ports.get(&listener.front()?) {
+            Some(Place::Taken(_)) => return None,
+            Some(Place::At(sockets)) => sockets.clone(),
+            Some(Place::Unassigned) | None => Vec::new(),
+        };
+        Some(model::Listener {
+            id: listener.id(),
+            port: listener.port,
+            sockets,
+            protocol: listener.protocol?,
+            hostname: listener.hostname.clone(),
+            certificates: listener.certificates.clone(),
+            client_validation: listener.client_validation.clone(),
+        })
+    });
+    model::Gateway {
+        listeners: listeners.collect(),
+        backend_certificate: plan.backend_certificate.clone().ok().flatten(),
+    }
+}

@@ -1,0 +1,68 @@
+//! The settings of a Gateway's Service, from the ConfigMaps that it and its class name as parameters.
+
+use ipnet::IpNet;
+use tombolo_api::core::ConfigMap;
+use tombolo_api::gateway::{Infrastructure, Reference};
+use tombolo_api::{Kind, Map, ObjectRef, Str};
+
+use crate::engine::Context;
+use crate::fault::Fault;
+use crate::references::missing;
+
+const INVALID: &str = "InvalidParameters";
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct ServiceSettings {
+    /// Unset means `LoadBalancer`.
+    pub kind: Option<Str>,
+    pub load_balancer_class: Option<Str>,
+    pub traffic_policy: Option<Str>,
+    pub source_ranges: Vec<IpNet>,
+    pub labels: Map,
+    pub annotations: Map,
+}
+
+impl ServiceSettings {
+    /// Lays the parameters that `to` names over these. A reference with no namespace means `namespace`.
+    pub fn overlay(mut self, cx: &mut Context<'_>, to: Option<&Reference>, namespace: &Str) -> Result<Self, Fault> {
+        let Some(to) = to else { return Ok(self) };
+        if !to.is(Kind::ConfigMap) {
+            return Err(Fault::new(INVALID, format!("parameters must be a ConfigMap, not a {:?}", to.kind)));
+        }
+        let id = ObjectRef::new(Kind::ConfigMap, to.namespace.as_ref().unwrap_or(namespace), &to.name);
+        let map = cx.get::<ConfigMap>(&id).ok_or_else(|| missing(cx, &id, INVALID))?;
+        for (key, value) in map.data.iter().chain(map.other_key.iter().map(|key| (key, key))) {
+            self.set(key, value.trim()).map_err(|cause| Fault::new(INVALID, format!("{id}: {key} {cause}")))?;
+        }
+        Ok(self)
+    }
+
+    pub fn with_infrastructure(mut self, infrastructure: &Infrastructure) -> Self {
+        self.labels.extend(infrastructure.labels.clone());
+        self.annotations.extend(infrastructure.annotations.clone());
+        self
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let one_of = |allowed: &[&str]| {
+            allowed
+                .contains(&value)
+                .then(|| Some(Str::from(value)))
+                .ok_or_else(|| format!("must be one of {}", allowed.join(", ")))
+        };
+        match key {
+            "serviceType" => self.kind = one_of(&["LoadBalancer", "NodePort", "ClusterIP"])?,
+            "externalTrafficPolicy" => self.traffic_policy = one_of(&["Cluster", "Local"])?,
+            "loadBalancerClass" => self.load_balancer_class = Some(value.into()),
+            "loadBalancerSourceRanges" => self.source_ranges = crate::annotations::ranges(value)?,
+            "serviceAnnotations" => {
+                for line in value.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+                    let (key, value) = line.split_once(':').ok_or("must have one `key: value` a line")?;
+                    self.annotations.insert(key.trim().into(), value.trim().trim_matches('"').into());
+                }
+            }
+            _ => return Err(format!("is not one of {}", ConfigMap::PARAMETERS.join(", "))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! Listeners that traffic could not tell apart.
+
+use std::collections::BTreeMap;
+
+use tombolo_api::Str;
+use tombolo_model::{Protocol, Transport};
+
+use super::Listener;
+use crate::fault::Fault;
+
+/// The listeners on each port: by family of protocols, then by hostname.
+type Ports = BTreeMap<(Transport, u16), BTreeMap<Family, BTreeMap<Option<Str>, Vec<usize>>>>;
+
+/// Protocols of one family can share a port.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Family {
+    Http,
+    Tls,
+    Raw,
+}
+
+/// Rejects the losers. Indistinct listeners of one owner all lose; otherwise the earlier owner wins.
+pub(super) fn mark(listeners: &mut [Listener]) {
+    let sizes: Vec<usize> = listeners.chunk_by(|a, b| a.owner == b.owner).map(<[_]>::len).collect();
+    let (mut winners, mut start) = (Ports::new(), 0);
+    for size in sizes {
+        let range = start..start + size;
+        start += size;
+        let mut own = Ports::new();
+        range.clone().for_each(|at| claim(&mut own, listeners, at));
+        for at in range.clone() {
+            if let Some(fault) = clash(&winners, listeners, at).or_else(|| clash(&own, listeners, at)) {
+                listeners[at].rejection = Some(fault);
+                listeners[at].is_conflicted = true;
+            }
+        }
+        range.filter(|at| !listeners[*at].is_conflicted).for_each(|at| claim(&mut winners, listeners, at));
+    }
+}
+
+fn claim(ports: &mut Ports, listeners: &[Listener], at: usize) {
+    let listener = &listeners[at];
+    if let (Some(front), Some(protocol)) = (listener.front(), listener.protocol) {
+        let hostnames = ports.entry(front).or_default().entry(family(protocol)).or_default();
+        hostnames.entry(listener.hostname.clone()).or_default().push(at);
+    }
+}
+
+fn clash(ports: &Ports, listeners: &[Listener], at: usize) -> Option<Fault> {
+    let listener = &listeners[at];
+    let (families, own) = (ports.get(&listener.front()?)?, family(listener.protocol?));
+    let other_family = families.iter().find(|(family, _)| **family != own);
+    if let Some(rival) = other_family.and_then(|(_, hostnames)| hostnames.values().flatten().next()) {
+        let message = format!("{} uses port {} for another protocol", listeners[*rival].id(), listener.port);
+        return Some(Fault::new("ProtocolConflict", message));
+    }
+    let rival = families.get(&own)?.get(&listener.hostname)?.iter().find(|rival| **rival != at)?;
+    Some(Fault::new("HostnameConflict", format!("{} has the same port and hostname", listeners[*rival].id())))
+}
+
+fn family(protocol: Protocol) -> Family {
+    match protocol {
+        Protocol::Http => Family::Http,
+        Protocol::Https | Protocol::TlsPassthrough | Protocol::TlsTerminate => Family::Tls,
+        Protocol::Tcp | Protocol::Udp => Family::Raw,
+    }
+}

@@ -1,0 +1,161 @@
+//! Ingresses, compiled to the same routes as Gateway API's.
+
+use tombolo_api::ingress::{self as api, Ingress, IngressClass, PathType, Port};
+use tombolo_api::kong::ServiceFacade;
+use tombolo_api::status::Body;
+use tombolo_api::{Kind, ObjectRef, Record};
+use tombolo_model::{self as model, Backend, HostCertificate, Match, PathMatch, Rule, Transport, UpstreamId};
+
+use super::{backends, matches};
+use crate::annotations::{self, Wishes};
+use crate::engine::Context;
+use crate::fault::Fault;
+use crate::gateway::ingress_class;
+use crate::references::{missing, origin};
+use crate::{certificates, dns};
+
+pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
+    let route = cx.get::<Ingress>(id).and_then(|ingress| build(cx, ingress));
+    cx.put_route(origin(id), route);
+}
+
+fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route> {
+    let id = &ingress.meta.id;
+    let class = ingress_class::of(cx, ingress.class.as_ref())?;
+    let (parent, exposed) = (cx.parent(&class)?, cx.exposed(&class)?);
+    cx.set_status(&ingress.meta, Body::Ingress(exposed.addresses.clone()));
+
+    let mut wishes = Wishes::default();
+    let controller = cx.get::<IngressClass>(&class).map(|class| class.controller.as_str());
+    let from_nginx = controller.map_or(class.name == "nginx", |controller| controller == "k8s.io/ingress-nginx");
+    annotations::nginx::ingress(cx, id, &ingress.annotations, from_nginx, &mut wishes);
+    annotations::kong::route(cx, id, &ingress.annotations, &mut wishes);
+    annotations::kong::global_plugins(cx, id, Some(&class), &mut wishes);
+    annotations::foreign::ingress(cx, id, &ingress.annotations, &mut wishes);
+    if wishes.is_withdrawn {
+        return None;
+    }
+
+    let mut rules = rules(cx, ingress, &class, &wishes);
+    wishes.apply(&mut rules);
+    if parent.is_served {
+        rules.iter().filter_map(|rule| rule.host.as_ref()).for_each(|host| _ = dns::claim(cx, host));
+    }
+    let listeners = parent.sections.iter().filter(|_| parent.is_served).map(|section| section.id.clone()).collect();
+    let route = model::Route {
+        certificates: certificates(cx, ingress),
+        options: wishes.into_options(),
+        ..super::new_route(&ingress.meta, listeners, rules)
+    };
+    super::serve(cx, route)
+}
+
+fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wishes: &Wishes) -> Vec<Rule> {
+    let id = &ingress.meta.id;
+    let rule = |cx: &mut Context<'_>, to: &api::Backend, field: &str| {
+        let resolved = backend(cx, id, class, to);
+        let guard = resolved.as_ref().ok().and_then(|upstream| backends::guard(cx, upstream));
+        if let Some(fault) = resolved.as_ref().err().or(guard.as_ref()) {
+            cx.error(id, fault.reason, field, &fault.message);
+        }
+        Rule { backends: vec![Backend { weight: 1, upstream: resolved.ok(), filters: Vec::new() }], ..Rule::default() }
+    };
+    let mut rules = Vec::new();
+    for (index, declared) in ingress.rules.iter().enumerate() {
+        let (index, host) = (index as u32, &declared.host);
+        for (at, path) in declared.paths.iter().enumerate() {
+            let field = format!("spec.rules[{index}].http.paths[{at}]");
+            match path_match(path, wishes) {
+                Ok(matcher) => rules.push(Rule {
+                    index,
+                    host: host.clone(),
+                    matches: vec![Match { path: matcher, ..Match::default() }],
+                    ..rule(cx, &path.backend, &format!("{field}.backend"))
+                }),
+                Err(why) => cx.error(id, "UnsupportedValue", format_args!("{field}.path"), why),
+            }
+        }
+        // A host with no paths sends everything to the default backend.
+        if let Some(to) = ingress.default_backend.as_ref().filter(|_| declared.paths.is_empty()) {
+            rules.push(Rule {
+                index,
+                host: host.clone(),
+                matches: vec![Match::default()],
+                ..rule(cx, to, "spec.defaultBackend")
+            });
+        }
+    }
+    if let Some(to) = &ingress.default_backend {
+        let index = ingress.rules.len() as u32;
+        rules.push(Rule {
+            index,
+            is_default: true,
+            matches: vec![Match::default()],
+            ..rule(cx, to, "spec.defaultBackend")
+        });
+    }
+    rules
+}
+
+fn path_match(declared: &api::Path, wishes: &Wishes) -> Result<PathMatch, String> {
+    let path = &declared.path;
+    let kong_pattern = path.strip_prefix(wishes.regex_marker.as_deref().unwrap_or("/~"));
+    Ok(match (declared.kind, kong_pattern) {
+        (PathType::Exact, _) => PathMatch::Exact(path.clone()),
+        _ if wishes.paths_are_patterns && path != "/" => {
+            PathMatch::RegexPrefix(matches::regex(&format!("(?i){path}"))?)
+        }
+        (PathType::Prefix, _) => PathMatch::Prefix(path.clone()),
+        (PathType::ImplementationSpecific, Some(pattern)) => PathMatch::RegexPrefix(matches::regex(pattern)?),
+        (PathType::ImplementationSpecific, None) => PathMatch::StartsWith(path.clone()),
+    })
+}
+
+fn backend(
+    cx: &mut Context<'_>,
+    ingress: &ObjectRef,
+    class: &ObjectRef,
+    to: &api::Backend,
+) -> Result<UpstreamId, Fault> {
+    match to {
+        api::Backend::Service { name, port } => {
+            backends::service(cx, &ingress.sibling(Kind::Service, name), port, Transport::Tcp)
+        }
+        api::Backend::Resource(to) if !to.is(Kind::KongServiceFacade) => Err(Fault::new(
+            "InvalidKind",
+            format!("{:?} cannot be a backend; use a Service or a KongServiceFacade", to.kind),
+        )),
+        api::Backend::Resource(_) if !cx.config.kong_service_facades => {
+            Err(Fault::new("InvalidKind", "facades are turned off by --kong-service-facades=false"))
+        }
+        api::Backend::Resource(to) => {
+            let id = ingress.sibling(Kind::KongServiceFacade, &to.name);
+            let facade = cx.get::<ServiceFacade>(&id).ok_or_else(|| missing(cx, &id, backends::NOT_FOUND))?;
+            if ingress_class::of(cx, facade.class.as_ref()).as_ref() != Some(class) {
+                let message = format!("{id} needs the annotation kubernetes.io/ingress.class: {}", class.name);
+                return Err(Fault::new(backends::NOT_FOUND, message));
+            }
+            let (service, port) =
+                (id.sibling(Kind::Service, &facade.backend_ref.name), Port::Number(facade.backend_ref.port));
+            Ok(UpstreamId { service: origin(&id), ..backends::service(cx, &service, &port, Transport::Tcp)? })
+        }
+    }
+}
+
+/// A Secret that is missing only leaves its hosts without HTTPS, so that an ACME challenge can be served meanwhile.
+fn certificates(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Vec<HostCertificate> {
+    let mut found = Vec::new();
+    for (at, tls) in ingress.tls.iter().enumerate() {
+        let Some(secret) = &tls.secret else { continue };
+        match certificates::load(cx, &ingress.meta.id.sibling(Kind::Secret, secret), "InvalidCertificateRef") {
+            Ok(certificate) => {
+                let hostnames = tls.hosts.iter().cloned().map(Some).chain(tls.hosts.is_empty().then_some(None));
+                found.extend(hostnames.map(|hostname| HostCertificate { hostname, certificate: certificate.clone() }));
+            }
+            Err(fault) => {
+                cx.error(&ingress.meta.id, fault.reason, format_args!("spec.tls[{at}].secretName"), fault.message)
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,86 @@
+//! What a rule matches.
+
+use tombolo_api::gateway::{self as api, GrpcMethod, Method};
+use tombolo_api::{Kind, Str};
+use tombolo_model::{FieldMatch, Match, PathMatch, ValueMatch, compile_regex};
+
+/// The error starts with the field at fault, relative to the rule.
+pub(super) fn translate(kind: Kind, declared: &[api::Match]) -> Result<Vec<Match>, String> {
+    if !matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
+        return Ok(Vec::new());
+    }
+    if declared.is_empty() {
+        return Ok(vec![Match::default()]);
+    }
+    let mut matches = Vec::with_capacity(declared.len());
+    for (at, declared) in declared.iter().enumerate() {
+        matches.push(one(declared).map_err(|why| format!("matches[{at}]: {why}"))?);
+    }
+    Ok(matches)
+}
+
+fn one(declared: &api::Match) -> Result<Match, String> {
+    let path = match (&declared.method, &declared.path) {
+        (Some(Method::Grpc(method)), _) => grpc_path(method)?,
+        (_, None) => PathMatch::default(),
+        (_, Some(path)) => match path.kind.as_deref().unwrap_or("PathPrefix") {
+            "PathPrefix" => PathMatch::Prefix(path.value.clone()),
+            "Exact" => PathMatch::Exact(path.value.clone()),
+            "RegularExpression" => PathMatch::Regex(regex(&path.value)?),
+            other => return Err(unknown(other)),
+        },
+    };
+    Ok(Match {
+        path,
+        methods: if let Some(Method::Http(method)) = &declared.method { vec![method.clone()] } else { Vec::new() },
+        headers: fields(&declared.headers, |name| name.to_ascii_lowercase().into())?,
+        query: fields(&declared.query_params, Str::clone)?,
+    })
+}
+
+fn grpc_path(declared: &GrpcMethod) -> Result<PathMatch, String> {
+    const ANY: &str = "[^/]+";
+    Ok(match (declared.kind.as_deref().unwrap_or("Exact"), declared.service.as_deref(), declared.method.as_deref()) {
+        (_, None, None) => PathMatch::default(),
+        ("Exact", Some(service), Some(method)) => PathMatch::Exact(format!("/{service}/{method}").into()),
+        ("Exact", Some(service), None) => PathMatch::Prefix(format!("/{service}").into()),
+        ("Exact", None, Some(method)) => PathMatch::Regex(format!("/{ANY}/{}", regex::escape(method)).into()),
+        ("RegularExpression", service, method) => {
+            let [service, method] =
+                [service, method].map(|part| part.unwrap_or(ANY).trim_start_matches('^').trim_end_matches('$'));
+            PathMatch::Regex(regex(&format!("/(?:{})/(?:{})", regex(service)?, regex(method)?))?)
+        }
+        (other, ..) => return Err(unknown(other)),
+    })
+}
+
+/// Of several matches on one name, only the first counts.
+fn fields(declared: &[api::FieldMatch], canonical: impl Fn(&Str) -> Str) -> Result<Vec<FieldMatch>, String> {
+    let mut fields: Vec<FieldMatch> = Vec::with_capacity(declared.len());
+    for field in declared {
+        let name = canonical(&field.name);
+        let value = match field.kind.as_deref().unwrap_or("Exact") {
+            "Exact" => ValueMatch::Exact(field.value.clone()),
+            "RegularExpression" => ValueMatch::Regex(regex(&field.value)?),
+            other => return Err(unknown(other)),
+        };
+        if fields.iter().all(|earlier| earlier.name != name) {
+            fields.push(FieldMatch { name, value });
+        }
+    }
+    Ok(fields)
+}
+
+/// Returns the pattern if it compiles.
+pub(super) fn regex(pattern: &str) -> Result<Str, String> {
+    compile_regex(pattern, true).map(|_| pattern.into()).map_err(|error| {
+        // The last line names the fault; those before it draw the pattern.
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("the regular expression {pattern:?} does not compile: {cause}")
+    })
+}
+
+fn unknown(kind: &str) -> String {
+    format!("the match type {kind:?} is not supported")
+}

@@ -1,0 +1,153 @@
+//! Routes of every kind.
+
+use tombolo_api::gateway::Route;
+use tombolo_api::status::condition::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS};
+use tombolo_api::status::{Body, Condition, Relation};
+use tombolo_api::{Meta, ObjectRef, Record, Str};
+use tombolo_model::{self as model, Filter, ListenerId, hostname};
+
+use crate::annotations::{self, Wishes};
+use crate::engine::{Context, Topic};
+use crate::fault::{Fault, unless};
+use crate::references::{object_ref, origin};
+
+mod attach;
+mod backends;
+mod filters;
+pub(crate) mod ingress;
+mod matches;
+mod rules;
+
+use attach::Attachment;
+
+/// Where an accepted route ended up, for the policies and names that follow it.
+#[derive(Default, PartialEq)]
+pub(crate) struct Placement {
+    /// Each Gateway, with its controller name.
+    pub gateways: Vec<(ObjectRef, Str)>,
+    /// Each of its hostnames that lies in a route zone, with a Gateway that serves it.
+    pub names: Vec<(Str, ObjectRef)>,
+}
+
+pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
+    let route = cx.get::<Route>(id).and_then(|route| build(cx, route));
+    cx.put_route(origin(id), route);
+}
+
+fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
+    let id = &route.meta.id;
+    let mut attachments = attach::attach(cx, route);
+    if attachments.len() < route.parent_refs.len() {
+        attach::expect_parents(cx, route);
+    }
+    if attachments.is_empty() {
+        return None;
+    }
+    attach::yield_to_other_kind(cx, route, &mut attachments);
+
+    let mut wishes = Wishes::default();
+    annotations::kong::route(cx, id, &route.annotations, &mut wishes);
+    if attachments.iter().any(|attachment| attachment.parent.controller.starts_with("konghq.com/")) {
+        annotations::kong::global_plugins(cx, id, None, &mut wishes);
+    }
+    let mut translated = rules::translate(cx, route);
+    wishes.apply(&mut translated.rules);
+    let dropped = (!translated.dropped.is_empty()).then(|| translated.dropped.join("; "));
+    if let Some(why) = dropped.as_ref().filter(|_| translated.dropped.len() == route.rules.len()) {
+        for attachment in attachments.iter_mut().filter(|attachment| attachment.sections.is_ok()) {
+            attachment.sections = Err(Fault::new("UnsupportedValue", why));
+        }
+    }
+    let guarded = wishes.failure.iter().map(|why| Fault::new("UnsupportedValue", why.as_str()));
+    let unresolved = Fault::join(translated.unresolved.into_iter().chain(guarded).collect());
+    let relations = attachments.iter().map(|attachment| relation(attachment, unresolved.as_ref(), dropped.as_ref()));
+    cx.set_status(&route.meta, Body::Route(relations.collect()));
+
+    let listeners = place(cx, route, &attachments)?;
+    translated.disputed.into_iter().for_each(|service| cx.join(Topic::DisputesOver(service)));
+    let model = model::Route {
+        hostnames: route.hostnames.to_vec(),
+        options: wishes.into_options(),
+        ..new_route(&route.meta, listeners, translated.rules)
+    };
+    serve(cx, model)
+}
+
+fn relation(attachment: &Attachment<'_>, unresolved: Option<&Fault>, dropped: Option<&String>) -> Relation {
+    let accepted = if attachment.parent.is_served {
+        "The route is attached"
+    } else {
+        "The route is attached, but its Gateway is not served"
+    };
+    let mut conditions = vec![
+        unless(attachment.sections.as_ref().err(), ACCEPTED, accepted),
+        unless(unresolved, RESOLVED_REFS, "Every reference resolves"),
+    ];
+    if let Some(why) = dropped.filter(|_| attachment.sections.is_ok()) {
+        conditions.push(Condition::new(PARTIALLY_INVALID, true, "UnsupportedValue", format!("Dropped Rule {why}")));
+    }
+    Relation { to: attachment.reference.clone(), controller: attachment.parent.controller.clone(), conditions }
+}
+
+/// Records where the route is accepted, if anywhere, and returns those of its listeners that are served.
+fn place(cx: &mut Context<'_>, route: &Record<Route>, attachments: &[Attachment<'_>]) -> Option<Vec<ListenerId>> {
+    let (mut placement, mut listeners) = (Placement::default(), Vec::new());
+    for Attachment { parent, sections, .. } in attachments {
+        for section in sections.iter().flatten() {
+            cx.join(Topic::Attached(section.id.clone()));
+            placement.gateways.push((parent.gateway.clone(), parent.controller.clone()));
+            if !parent.is_served {
+                continue;
+            }
+            listeners.push(section.id.clone());
+            let narrowed = route.hostnames.iter().filter_map(|name| match &section.hostname {
+                Some(listener) => hostname::intersect(listener, name),
+                None => Some(name),
+            });
+            for name in narrowed.chain(section.hostname.as_deref().filter(|_| route.hostnames.is_empty())) {
+                if crate::dns::claim(cx, name) {
+                    placement.names.push((name.into(), parent.gateway.clone()));
+                }
+            }
+        }
+    }
+    if placement.gateways.is_empty() {
+        return None;
+    }
+    placement.gateways.dedup();
+    cx.derive(placement);
+    listeners.sort();
+    listeners.dedup();
+    Some(listeners)
+}
+
+fn new_route(meta: &Meta, mut listeners: Vec<ListenerId>, mut rules: Vec<model::Rule>) -> model::Route {
+    listeners.shrink_to_fit();
+    rules.shrink_to_fit();
+    model::Route {
+        origin: origin(&meta.id),
+        created: meta.created.map(i64::from),
+        listeners,
+        hostnames: Vec::new(),
+        rules,
+        certificates: Vec::new(),
+        options: None,
+    }
+}
+
+/// If any of its listeners is served, asks for the upstreams of a route and returns it.
+fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<model::Route> {
+    if route.listeners.is_empty() {
+        return None;
+    }
+    for rule in &route.rules {
+        let filters = rule.filters.iter().chain(rule.backends.iter().flat_map(|backend| &backend.filters));
+        let mirrors = filters
+            .filter_map(|filter| if let Filter::Mirror(mirror) = filter { Some(&mirror.upstream) } else { None });
+        for upstream in rule.backends.iter().filter_map(|backend| backend.upstream.as_ref()).chain(mirrors) {
+            cx.join(Topic::RoutesTo(object_ref(&upstream.service)));
+            cx.join(Topic::Using(upstream.clone()));
+        }
+    }
+    Some(route)
+}
