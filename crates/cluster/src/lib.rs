@@ -1,1 +1,41 @@
 //! Watches, status writing, events and leader election.
+//!
+//! ```text
+//! API ──> watch ──> source ──> (translation) ──> writer ──> API
+//!                                       lease ────┘
+//! ```
+//!
+//! Nothing here decides anything, and nothing here gives up: with the API server gone, every part keeps retrying.
+
+#![forbid(unsafe_code)]
+
+mod backoff;
+mod connect;
+mod events;
+pub mod lease;
+pub mod source;
+pub mod watch;
+pub mod writer;
+
+pub use backoff::Backoff;
+pub use connect::{ClusterArgs, ConnectError};
+pub use events::Events;
+
+/// The name that our writes carry.
+pub const FIELD_MANAGER: &str = "tombolo";
+
+/// The HTTP status with which the API server refused a call.
+pub fn status_code(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+/// A failed call in one line: the server's own message, or else the innermost cause.
+pub fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.trim().to_owned(),
+        _ => {
+            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+            causes.last().map(ToString::to_string).unwrap_or_default()
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A cluster as a source of objects for the Store.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use kube::Client;
+use kube::api::{ApiResource, DynamicObject};
+use tokio::sync::mpsc;
+use tombolo_api::{Change, Kind, Object, ObjectRef, Store, Str, decode};
+
+use crate::watch::{self, Event, Failure, Query};
+use crate::writer::Live;
+
+/// One kind to read.
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub kind: Kind,
+    pub query: Query,
+    /// The first sync waits for it even while it is missing or forbidden.
+    pub is_required: bool,
+}
+
+/// News from one subscription.
+#[derive(Debug)]
+pub struct Update {
+    subscription: Arc<Subscription>,
+    event: Event<Item>,
+}
+
+#[derive(Debug)]
+struct Item {
+    id: ObjectRef,
+    object: Option<Object>,
+    live: Option<Live>,
+}
+
+/// What the writer needs to hear of the objects that it may write.
+#[derive(Debug)]
+pub enum Sighting {
+    /// A new list of this kind follows, in one namespace or all, so what was seen before is void.
+    Reset(Kind, Option<String>),
+    Seen(ObjectRef, Option<Live>),
+}
+
+/// Turns updates into changes, and knows how far the first sync has come.
+pub struct Source {
+    /// The subscriptions that the first sync waits for, each with its last failure.
+    waiting: BTreeMap<String, Option<Failure>>,
+}
+
+impl Source {
+    /// Starts a task per subscription. They end when `updates` is closed.
+    ///
+    /// With an `instance`, updates also bring what a writer of that name needs.
+    pub fn start<T: From<Update> + Send + 'static>(
+        client: &Client,
+        subscriptions: Vec<Subscription>,
+        instance: Option<Str>,
+        updates: &mpsc::Sender<T>,
+    ) -> Self {
+        let waiting = subscriptions.iter().map(|subscription| (subscription.query.to_string(), None)).collect();
+        for subscription in subscriptions.into_iter().map(Arc::new) {
+            let (kind, query, instance, updates) =
+                (subscription.kind, subscription.query.clone(), instance.clone(), updates.clone());
+            let convert = move |object, version: &ApiResource| Item::new(kind, object, version, instance.as_deref());
+            let send = move |event| {
+                let (updates, update) = (updates.clone(), Update { subscription: subscription.clone(), event });
+                async move { updates.send(update.into()).await.is_ok() }
+            };
+            tokio::spawn(watch::follow(client.clone(), query, convert, send));
+        }
+        Self { waiting }
+    }
+
+    /// What an update changes in `store`. What it means to the writer is added to `sightings`.
+    pub fn receive(&mut self, update: Update, store: &Store, sightings: &mut Vec<Sighting>) -> Vec<Change> {
+        let Subscription { kind, query, is_required } = &*update.subscription;
+        let mut changes = Vec::new();
+        let items = match update.event {
+            Event::Applied(item) => vec![item],
+            Event::Deleted(Item { id, .. }) => vec![Item { id, object: None, live: None }],
+            Event::Listed(items) => {
+                self.waiting.remove(&query.to_string());
+                let listed: HashSet<_> = items.iter().map(|item| &item.id).collect();
+                let in_scope = |id: &&ObjectRef| {
+                    id.kind == *kind && query.namespace.as_ref().is_none_or(|only| id.namespace == *only)
+                };
+                let gone = store.iter().map(Object::id).filter(in_scope).filter(|id| !listed.contains(id));
+                changes.extend(gone.cloned().map(Change::Delete));
+                sightings.push(Sighting::Reset(*kind, query.namespace.clone()));
+                items
+            }
+            Event::Failed(failure) => {
+                if !is_required && !matches!(failure, Failure::Other(_)) {
+                    self.waiting.remove(&query.to_string());
+                } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
+                    *last = Some(failure);
+                }
+                Vec::new()
+            }
+        };
+        for Item { id, object, live } in items {
+            if Live::is_kept_for(id.kind) {
+                sightings.push(Sighting::Seen(id.clone(), live));
+            }
+            changes.push(object.map_or(Change::Delete(id), Change::Put));
+        }
+        changes
+    }
+
+    /// What the first sync still waits for, and why. Empty once it is complete.
+    pub fn waiting_for(&self) -> Vec<String> {
+        let line = |(name, failure): (&String, &Option<Failure>)| match failure {
+            Some(failure) => format!("{name} ({failure})"),
+            None => name.clone(),
+        };
+        self.waiting.iter().map(line).collect()
+    }
+}
+
+impl Item {
+    fn new(kind: Kind, mut raw: DynamicObject, version: &ApiResource, instance: Option<&str>) -> Self {
+        raw.metadata.managed_fields = None;
+        let object = decode::from_cluster(kind, &raw.metadata, &raw.data);
+        let id = object.as_ref().map_or_else(|| decode::object_ref(kind, &raw.metadata), |object| object.id().clone());
+        Self { id, object, live: instance.and_then(|instance| Live::new(kind, raw, version, instance)) }
+    }
+}

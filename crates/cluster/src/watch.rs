@@ -1,0 +1,228 @@
+//! Follows one resource for ever.
+
+use std::fmt;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::watcher::{self, Event as Raw};
+use kube::{Api, Client};
+use tokio::time::{sleep, timeout};
+use tombolo_api::Kind;
+use tracing::{info, warn};
+
+use crate::{Backoff, describe, status_code};
+
+/// Whole objects exist only a page at a time.
+const PAGE_SIZE: u32 = 250;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+/// After this many failures in a row the resource version is given up, as one from a restored etcd never works again.
+const FAILURES_BEFORE_RELIST: u32 = 8;
+/// A starting API server can deny a resource for a moment, so one that we have seen must stay missing this long.
+const MISSES_BEFORE_EMPTY: u32 = 5;
+
+/// What to follow.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// The same resource in each version that we can read, best first.
+    pub versions: Vec<ApiResource>,
+    /// Unset means all.
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+/// What [`follow`] reports. `T` is what its caller makes of an object.
+#[derive(Debug)]
+pub enum Event<T> {
+    /// Every object there is. It replaces all that came before.
+    Listed(Vec<T>),
+    Applied(T),
+    Deleted(T),
+    /// The resource cannot be read. What came before still stands.
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    #[error("the cluster does not serve it")]
+    Missing,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+/// Lists and watches until `send` returns false.
+///
+/// `convert` gets each object as it arrives, with the version that served it. A resource that is missing or forbidden
+/// is logged once, and picked up when that changes.
+pub async fn follow<T, Sent: Future<Output = bool>>(
+    client: Client,
+    query: Query,
+    convert: impl Fn(DynamicObject, &ApiResource) -> T,
+    send: impl Fn(Event<T>) -> Sent,
+) {
+    let mut follower = Follower {
+        backoff: Backoff::new(Duration::from_millis(250), Duration::from_secs(10)),
+        failure: None,
+        has_listed: false,
+        client,
+        query: &query,
+        convert,
+        send,
+    };
+    follower.run().await;
+}
+
+struct Follower<'a, C, S> {
+    client: Client,
+    query: &'a Query,
+    convert: C,
+    send: S,
+    backoff: Backoff,
+    /// The failure that was last logged.
+    failure: Option<Failure>,
+    has_listed: bool,
+}
+
+impl<T, C, S, Sent> Follower<'_, C, S>
+where
+    C: Fn(DynamicObject, &ApiResource) -> T,
+    S: Fn(Event<T>) -> Sent,
+    Sent: Future<Output = bool>,
+{
+    /// Returns only when nobody listens.
+    async fn run(&mut self) -> Option<()> {
+        let mut misses = 0;
+        loop {
+            let mut failure = Failure::Missing;
+            for version in &self.query.versions {
+                failure = self.stream(version).await?;
+                if failure != Failure::Missing {
+                    break;
+                }
+            }
+            misses = if failure == Failure::Missing && self.failure == Some(Failure::Missing) { misses + 1 } else { 0 };
+            if misses == MISSES_BEFORE_EMPTY && std::mem::take(&mut self.has_listed) {
+                (self.send)(Event::Listed(Vec::new())).await.then_some(())?;
+            }
+            self.fail(failure).await?;
+        }
+    }
+
+    /// Follows one version until that has to start again from a list.
+    async fn stream(&mut self, version: &ApiResource) -> Option<Failure> {
+        let api = dynamic_api(&self.client, self.query.namespace.as_deref(), version);
+        let config = watcher::Config {
+            label_selector: self.query.labels.clone(),
+            field_selector: self.query.fields.clone(),
+            ..watcher::Config::default().page_size(PAGE_SIZE)
+        };
+        let mut stream = watcher::watcher(api, config).boxed();
+        let mut listing = Some(Vec::new());
+        loop {
+            let next = match &listing {
+                Some(_) => timeout(PAGE_TIMEOUT, stream.next()).await.ok().flatten(),
+                None => stream.next().await,
+            };
+            let event = match next {
+                None => return Some(Failure::Other("the list took too long".to_owned())),
+                Some(Ok(Raw::Init)) => {
+                    listing = Some(Vec::new());
+                    continue;
+                }
+                Some(Ok(Raw::InitApply(object))) => {
+                    listing.get_or_insert_default().push((self.convert)(object, version));
+                    continue;
+                }
+                Some(Ok(Raw::InitDone)) => Event::Listed(listing.take().unwrap_or_default()),
+                Some(Ok(Raw::Apply(object))) => Event::Applied((self.convert)(object, version)),
+                Some(Ok(Raw::Delete(object))) => Event::Deleted((self.convert)(object, version)),
+                // The watcher lists again by itself.
+                Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
+                Some(Err(error)) => match classify(&error) {
+                    failure @ Failure::Other(_)
+                        if listing.is_none() && self.backoff.failures() < FAILURES_BEFORE_RELIST =>
+                    {
+                        self.fail(failure).await?;
+                        continue;
+                    }
+                    failure => return Some(failure),
+                },
+            };
+            // Where only the watch is forbidden, each list succeeds, and must not end the backoff.
+            if !matches!((&event, &self.failure), (Event::Listed(_), Some(Failure::Forbidden(_)))) {
+                self.backoff.reset();
+                if self.failure.take().is_some() {
+                    info!("reading {} now", self.query);
+                }
+            }
+            self.has_listed = true;
+            (self.send)(event).await.then_some(())?;
+        }
+    }
+
+    async fn fail(&mut self, failure: Failure) -> Option<()> {
+        if self.failure.as_ref().map(std::mem::discriminant) != Some(std::mem::discriminant(&failure)) {
+            match failure {
+                Failure::Missing => info!("not reading {}: {failure}", self.query),
+                _ => warn!("cannot read {}: {failure}", self.query),
+            }
+        }
+        self.failure = Some(failure.clone());
+        (self.send)(Event::Failed(failure)).await.then_some(())?;
+        sleep(self.backoff.next_delay()).await;
+        Some(())
+    }
+}
+
+fn classify(error: &watcher::Error) -> Failure {
+    use watcher::Error::*;
+    match error {
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => match status_code(error) {
+            Some(404) => Failure::Missing,
+            Some(403) => Failure::Forbidden(describe(error)),
+            _ => Failure::Other(describe(error)),
+        },
+        WatchError(status) if status.code == 404 => Failure::Missing,
+        WatchError(status) if status.code == 403 => Failure::Forbidden(status.message.clone()),
+        _ => Failure::Other(error.to_string()),
+    }
+}
+
+/// The API of a resource, in one namespace or in all.
+pub fn dynamic_api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    match namespace.filter(|namespace| !namespace.is_empty()) {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
+}
+
+/// One version of a kind.
+pub fn resource(kind: Kind, version: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(
+        &kube::api::GroupVersionKind::gvk(kind.group(), version, kind.name()),
+        kind.plural(),
+    )
+}
+
+impl Query {
+    /// Every object of a kind.
+    pub fn of(kind: Kind) -> Self {
+        Self::new(kind.versions().iter().map(|version| resource(kind, version)).collect())
+    }
+
+    pub fn new(versions: Vec<ApiResource>) -> Self {
+        Self { versions, namespace: None, labels: None, fields: None }
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(resource) = self.versions.first() {
+            f.write_str(format!("{}.{}", resource.plural, resource.group).trim_end_matches('.'))?;
+        }
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+    }
+}
