@@ -50,7 +50,7 @@ impl Events {
                 ..ObjectMeta::default()
             },
             action: Some("Reconcile".to_owned()),
-            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            event_time: Some(MicroTime(k8s_openapi::jiff::Timestamp::now())),
             note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
             reason: Some(reason.to_owned()),
             regarding: Some(regarding),

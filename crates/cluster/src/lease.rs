@@ -138,7 +138,7 @@ impl Candidate {
     }
 
     fn claim(&self, old: Option<LeaseSpec>) -> LeaseSpec {
-        let now = Some(MicroTime(jiff::Timestamp::now()));
+        let now = Some(MicroTime(k8s_openapi::jiff::Timestamp::now()));
         let taken = |transitions| LeaseSpec {
             acquire_time: now.clone(),
             lease_transitions: Some(transitions),

@@ -1,3 +1,125 @@
-//! Gets a request to the right pod in a fleet of Kubernetes clusters.
+//! The `tombolo` command: flags, wiring and the admin port. Every decision is made in the crates below it.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tombolo_process::LogArgs;
+
+mod check;
+mod demo;
+mod dns_stub;
+mod flags;
+mod run;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXAMPLES: &str = "\
+Examples:
+  tombolo demo                     Try it, with no cluster
+  tombolo check manifests/         See the status that each object would get
+  tombolo run --files manifests/   Serve from files, reloading on change
+  tombolo run                      Serve from the current cluster
+
+Every flag also reads an environment variable: --dns-zone reads TOMBOLO_DNS_ZONE.";
+
+/// Gets a request to the right pod in a fleet of Kubernetes clusters.
+#[derive(Parser)]
+#[command(name = "tombolo", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Logs")]
+    log: LogArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve sample manifests and backends on free loopback ports
+    Demo,
+    /// Serve from a cluster or from files
+    Run(Box<run::Args>),
+    /// Show the status that each object in some manifests would get
+    Check(Box<check::Args>),
+    /// Work with a cluster's own DNS
+    #[command(subcommand)]
+    Dns(DnsCommand),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum DnsCommand {
+    /// Print the CoreDNS block that forwards our zones, or add it to the cluster's Corefile
+    Stub(dns_stub::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.log.init();
+    let failure = if matches!(cli.command, Command::Check(_)) { check::UNREADABLE } else { 1 };
+    // Traffic has threads of its own. This one is for watches, writes and the admin port.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(cli.command.run());
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
+        ExitCode::from(failure)
+    })
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Check(args) => return check::run(*args),
+            Self::Demo => demo::run().await?,
+            Self::Run(args) => run::start(*args).await?.serve().await?,
+            Self::Dns(DnsCommand::Stub(args)) => dns_stub::run(args).await?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "tombolo", &mut script);
+                print(&String::from_utf8_lossy(&script))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Writes to standard output. A reader that has left, such as `head`, is no error.
+fn print(text: &str) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Escapes control characters, so that text from an object cannot drive a terminal or forge a line.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_flag_reads_its_environment_variable() {
+        fn visit(command: &clap::Command) {
+            for argument in command.get_arguments() {
+                let Some(flag) = argument.get_long() else { continue };
+                let expected = format!("TOMBOLO_{}", flag.to_uppercase().replace('-', "_"));
+                assert_eq!(argument.get_env().and_then(|name| name.to_str()), Some(expected.as_str()));
+            }
+            command.get_subcommands().for_each(visit);
+        }
+        Cli::command().debug_assert();
+        visit(&Cli::command());
+    }
+}

@@ -16,7 +16,7 @@ impl Writer {
             return None;
         }
         let (ours, old) = (self.statuses.get(id).map(AsRef::as_ref), live.value());
-        let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let now = k8s_openapi::jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let mut new = status::merge(id.kind, ours, &old, &self.options.controller_names, Some(&now));
         if new == old {
             return None;

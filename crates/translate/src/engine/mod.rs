@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use tombolo_api::status::Status;
-use tombolo_api::{Change, Finding, Object, ObjectRef, Owned, Store, decode};
+use tombolo_api::{Change, Finding, Kind, Object, ObjectRef, Owned, Store, decode};
 use tombolo_model::{Model, Observed};
 
 use crate::Config;
@@ -119,6 +119,11 @@ impl Translator {
 
     pub fn store(&self) -> &Store {
         &self.world.store
+    }
+
+    /// The Pods, GatewayClasses or KongClusterPlugins. Kinds that can have many objects are not indexed this way.
+    pub fn all_of(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.world.groups.members(&Topic::All(kind)).filter_map(|id| self.world.store.get(id))
     }
 
     pub fn model(&self) -> &Model {

@@ -1,0 +1,147 @@
+//! `tombolo check`: the status that each object would get, with no cluster.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tombolo_api::status::{self, Condition};
+use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
+use tombolo_manifest::{Document, Error, Source};
+use tombolo_translate::Translator;
+
+use crate::flags::TranslationFlags;
+
+mod diagnostic;
+
+use diagnostic::Diagnostic;
+
+/// The exit status when something is rejected or unresolved.
+const FAULTY: u8 = 1;
+/// The exit status when the input cannot be read.
+pub const UNREADABLE: u8 = 2;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tombolo check manifests/
+  helm template my-chart | tombolo check - -o json
+
+Exit status: 0 all is well, 1 something is rejected or unresolved, 2 the input cannot be read.")]
+pub struct Args {
+    /// Files, folders, or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// What to print
+    #[arg(long, short, env = "TOMBOLO_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    translation: TranslationFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// Each problem with its file and line
+    Text,
+    /// A List of the objects with their status
+    Json,
+    /// The same List
+    Yaml,
+}
+
+/// An object as its file has it.
+pub struct Manifest {
+    pub path: PathBuf,
+    pub source: Source,
+    pub value: Value,
+}
+
+pub type Manifests = BTreeMap<ObjectRef, Manifest>;
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut translator = Translator::new(args.translation.for_files()?);
+    let (manifests, errors) = load(&args.paths, &mut translator);
+    if !errors.is_empty() {
+        errors.iter().for_each(|error| eprintln!("error: {}", crate::printable(&error.to_string())));
+        return Ok(ExitCode::from(UNREADABLE));
+    }
+    translator.settle();
+
+    let diagnostics = diagnostic::collect(&translator, &manifests);
+    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
+    let text = match args.output {
+        Format::Text => {
+            let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            let report: String = diagnostics.iter().map(|diagnostic| diagnostic.render(&manifests, colour)).collect();
+            let counts = [(manifests.len(), "object"), (errors, "error"), (diagnostics.len() - errors, "warning")];
+            let [objects, errors, warnings] =
+                counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+            format!("{report}{objects} checked: {errors}, {warnings}\n")
+        }
+        Format::Json => format!("{:#}\n", list(&translator, &manifests, &diagnostics)),
+        Format::Yaml => serde_saphyr::to_string(&list(&translator, &manifests, &diagnostics))?,
+    };
+    crate::print(&text)?;
+    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::from(FAULTY) })
+}
+
+/// Puts the objects under `paths` into the translator. An unreadable file does not hide the next one's error.
+pub fn load(paths: &[PathBuf], translator: &mut Translator) -> (Manifests, Vec<Error>) {
+    let mut manifests = Manifests::new();
+    let mut read = |path: &Path, input: &mut dyn std::io::Read| {
+        tombolo_manifest::documents(path, input, |Document { value, source }| {
+            let decoded = decode::from_file(value.clone());
+            if let Some(object) =
+                decoded.map_err(|error| Error::new(path, Some(source.line_of(&error.field)), error))?
+            {
+                manifests.insert(object.id().clone(), Manifest { path: path.to_owned(), source, value });
+                translator.apply(Change::Put(object));
+            }
+            Ok(())
+        })
+    };
+    let mut errors = Vec::new();
+    for root in paths {
+        if root.as_os_str() == "-" {
+            errors.extend(read(Path::new("<stdin>"), &mut std::io::stdin().lock()).err());
+            continue;
+        }
+        match tombolo_manifest::discover(root) {
+            Ok(files) if files.is_empty() => errors.push(Error::new(root, None, "holds no .yaml, .yml or .json file")),
+            Ok(files) => errors.extend(
+                files
+                    .iter()
+                    .filter_map(|path| tombolo_manifest::open(path).and_then(|mut file| read(path, &mut file)).err()),
+            ),
+            Err(error) => errors.push(error),
+        }
+    }
+    (manifests, errors)
+}
+
+/// Secrets are left out, so that the output is safe to share.
+fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnostic]) -> Value {
+    let item = |(id, manifest): (&ObjectRef, &Manifest)| {
+        let mut item = manifest.value.clone();
+        if id.kind.is_namespaced() {
+            item["metadata"]["namespace"] = id.namespace.as_str().into();
+        }
+        if let Some(ours) = translator.statuses().get(id) {
+            item["status"] = status::merge(id.kind, Some(ours), &Value::Null, &[], None);
+        }
+        item
+    };
+    let items: Value = manifests.iter().filter(|(id, _)| id.kind != Kind::Secret).map(item).collect();
+    let findings: Value = diagnostics.iter().map(Diagnostic::to_json).collect();
+    json!({ "apiVersion": "v1", "kind": "List", "items": items, "findings": findings })
+}
+
+/// A condition in one line, with the listener or parent that it is about.
+pub fn describe(scope: Option<&str>, condition: &Condition) -> String {
+    let scope = scope.map(|scope| format!("{scope}: ")).unwrap_or_default();
+    let Condition { kind, status, reason, message } = condition;
+    format!("{scope}{kind}={} ({reason}): {message}", if *status { "True" } else { "False" })
+}

@@ -1,0 +1,193 @@
+//! The flags that affect translation, which every command that translates shares.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::ArgAction;
+use ipnet::IpNet;
+use tombolo_api::discovery::canonical_name;
+use tombolo_api::{Kind, ObjectRef, Str, syntax};
+use tombolo_dns::Resolver;
+use tombolo_translate::{Config, DnsConfig, Exposure};
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Gateway")]
+pub struct TranslationFlags {
+    /// Handle GatewayClasses with this controller name (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_CONTROLLER_NAME",
+        value_name = "NAME",
+        value_delimiter = ',',
+        default_value = "tombolo.dev/gateway"
+    )]
+    pub controller_name: Vec<Str>,
+
+    /// Handle Ingresses of this class (repeatable)
+    #[arg(long, env = "TOMBOLO_INGRESS_CLASS", value_name = "NAME", value_delimiter = ',', default_value = "tombolo")]
+    pub ingress_class: Vec<Str>,
+
+    /// Serve the Gateways of every accepted class, not only those of the active one
+    #[arg(long, env = "TOMBOLO_SERVE_INACTIVE_CLASSES")]
+    pub serve_inactive_classes: bool,
+
+    /// The HTTP port of each Ingress class
+    #[arg(long, env = "TOMBOLO_INGRESS_HTTP_PORT", value_name = "PORT", default_value_t = 80)]
+    pub ingress_http_port: u16,
+
+    /// The HTTPS port of each Ingress class
+    #[arg(long, env = "TOMBOLO_INGRESS_HTTPS_PORT", value_name = "PORT", default_value_t = 443)]
+    pub ingress_https_port: u16,
+
+    /// Where listeners bind when a Gateway has no address of its own [default: 127.0.0.1 with files, else 0.0.0.0]
+    #[arg(long, env = "TOMBOLO_BIND_ADDRESS", value_name = "IP")]
+    pub bind_address: Option<IpAddr>,
+
+    /// The address to report for a wildcard bind address [default: the host's first]
+    #[arg(long, env = "TOMBOLO_ADVERTISE_ADDRESS", value_name = "IP")]
+    pub advertise_address: Option<IpAddr>,
+
+    /// Give each Gateway its own local address from this range
+    #[arg(long, env = "TOMBOLO_ADDRESS_POOL", value_name = "CIDR")]
+    pub address_pool: Option<IpNet>,
+
+    /// Let spec.addresses ask for addresses in this range (repeatable) [always: the pool; with files, loopback]
+    #[arg(long, env = "TOMBOLO_ALLOWED_ADDRESSES", value_name = "CIDR", value_delimiter = ',')]
+    pub allowed_addresses: Vec<IpNet>,
+
+    /// Bind the listeners' own ports, and report the address of this existing Service
+    #[arg(long, env = "TOMBOLO_PUBLISH_SERVICE", value_name = "NS/NAME", value_parser = service, conflicts_with = "address_pool")]
+    pub publish_service: Option<ObjectRef>,
+
+    /// Accept ExternalName Services as backends
+    #[arg(long, env = "TOMBOLO_ALLOW_EXTERNAL_NAMES")]
+    pub allow_external_names: bool,
+
+    /// Accept KongServiceFacades as backends of Ingresses
+    #[arg(long, env = "TOMBOLO_KONG_SERVICE_FACADES", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub kong_service_facades: bool,
+
+    /// On the built-in proxy, serve routes that a global KongClusterPlugin covers, without the plugin
+    #[arg(long, env = "TOMBOLO_KONG_IGNORE_GLOBAL_PLUGINS")]
+    pub kong_ignore_global_plugins: bool,
+
+    #[command(flatten)]
+    pub zones: ZoneFlags,
+
+    /// Publish only the annotated EndpointSlices of this namespace (repeatable) [default: all with files, else $NAMESPACE or xcc-dns]
+    #[arg(long, env = "TOMBOLO_DNS_NAMESPACE", value_name = "NAME", value_delimiter = ',', help_heading = "DNS")]
+    pub dns_namespace: Vec<Str>,
+
+    /// The TTL of records whose slice sets none
+    #[arg(long, env = "TOMBOLO_DNS_TTL", value_name = "SECONDS", default_value_t = 30, help_heading = "DNS")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=604_800))]
+    pub dns_ttl: u32,
+
+    /// Look up CNAME targets outside our zones at this address, or with `system`, as /etc/resolv.conf says
+    #[arg(long, env = "TOMBOLO_DNS_RESOLVER", value_name = "ADDRESS", help_heading = "DNS")]
+    pub dns_resolver: Option<Resolver>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "DNS")]
+pub struct ZoneFlags {
+    /// Answer for this zone (repeatable)
+    #[arg(long, env = "TOMBOLO_DNS_ZONE", value_name = "ZONE", value_delimiter = ',', value_parser = zone)]
+    #[arg(default_values = ["xcc.test", "clusterset.local"])]
+    pub dns_zone: Vec<Str>,
+
+    /// Also publish the hostnames of routes and Ingresses that lie in this zone (repeatable)
+    #[arg(long, env = "TOMBOLO_DNS_ROUTE_ZONE", value_name = "ZONE", value_delimiter = ',', value_parser = zone)]
+    pub dns_route_zone: Vec<Str>,
+}
+
+impl TranslationFlags {
+    /// The settings for objects from files.
+    pub fn for_files(&self) -> anyhow::Result<Config> {
+        self.config(Config::default())
+    }
+
+    /// The settings for objects from a cluster, with Gateways exposed on this host. `namespace` is our own.
+    pub fn for_cluster(&self, namespace: Str) -> anyhow::Result<Config> {
+        let mut defaults = Config {
+            bind_address: Ipv4Addr::UNSPECIFIED.into(),
+            allowed_addresses: Vec::new(),
+            namespace,
+            standalone: false,
+            ..Config::default()
+        };
+        // The DNS server that we replace names its namespace in this variable.
+        let inherited = std::env::var("NAMESPACE").ok().filter(|name| !name.is_empty());
+        defaults.dns.namespaces = vec![inherited.as_deref().unwrap_or("xcc-dns").into()];
+        self.config(defaults)
+    }
+
+    fn config(&self, defaults: Config) -> anyhow::Result<Config> {
+        ensure!(
+            self.ingress_http_port != self.ingress_https_port,
+            "--ingress-http-port and --ingress-https-port must differ"
+        );
+        let bind_address = self.bind_address.unwrap_or(defaults.bind_address);
+        let on_host = || Exposure::Host {
+            advertise: self.advertise_address.unwrap_or_else(host_address),
+            pool: self.address_pool,
+        };
+        let allowed = defaults.allowed_addresses.iter().chain(&self.allowed_addresses).chain(&self.address_pool);
+        let namespaces = if self.dns_namespace.is_empty() { &defaults.dns.namespaces } else { &self.dns_namespace };
+        Ok(Config {
+            controller_names: self.controller_name.clone(),
+            ingress_classes: self.ingress_class.iter().filter(|name| !name.is_empty()).cloned().collect(),
+            serve_inactive_classes: self.serve_inactive_classes,
+            ingress_http_port: self.ingress_http_port,
+            ingress_https_port: self.ingress_https_port,
+            exposure: self.publish_service.clone().map_or_else(on_host, Exposure::Behind),
+            bind_address,
+            allowed_addresses: allowed.copied().collect(),
+            allow_external_names: self.allow_external_names,
+            kong_service_facades: self.kong_service_facades,
+            ignore_global_plugins: self.kong_ignore_global_plugins,
+            dns: DnsConfig {
+                zones: self.zones.dns_zone.clone(),
+                route_zones: self.zones.dns_route_zone.clone(),
+                namespaces: namespaces.clone(),
+                ttl: self.dns_ttl,
+                has_resolver: self.dns_resolver.is_some(),
+            },
+            ..defaults
+        })
+    }
+}
+
+/// The first IPv4 address of this host that others could reach, or else loopback.
+fn host_address() -> IpAddr {
+    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
+    let mut addresses = interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
+    addresses.find(|ip| !ip.is_loopback() && !ip.is_link_local()).unwrap_or(Ipv4Addr::LOCALHOST).into()
+}
+
+fn zone(text: &str) -> Result<Str, &'static str> {
+    let name = canonical_name(text);
+    if name.len() <= 253 && name.split('.').all(syntax::is_label) {
+        Ok(name)
+    } else {
+        Err("expected a DNS name such as xcc.test")
+    }
+}
+
+/// Parses `NAMESPACE/NAME`.
+pub fn namespaced(kind: Kind, text: &str) -> Result<ObjectRef, &'static str> {
+    let parts =
+        text.split_once('/').filter(|(namespace, name)| syntax::is_label(namespace) && syntax::is_subdomain(name));
+    parts.map(|(namespace, name)| ObjectRef::new(kind, namespace, name)).ok_or("expected NAMESPACE/NAME")
+}
+
+pub fn service(text: &str) -> Result<ObjectRef, &'static str> {
+    namespaced(Kind::Service, text)
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    syntax::parse_duration(text).ok_or("expected a duration such as 500ms, 15s or 2m")
+}

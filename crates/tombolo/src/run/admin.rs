@@ -1,0 +1,27 @@
+//! What the admin and probe ports serve beside health and metrics.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use http::StatusCode;
+use tombolo_process::{Request, Response, Server, text_response};
+use tombolo_proxy::Proxy;
+
+use super::{Parts, pods};
+
+/// The probe port may be open to the cluster, so it tells nothing of the configuration but port numbers.
+pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
+    let proxy = parts.proxy.clone();
+    server.with_handler(move |request| ready(listening(&request, proxy.as_ref())))
+}
+
+pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
+    for_probes(server, parts)
+}
+
+fn listening(request: &Request, proxy: Option<&Arc<Proxy>>) -> Response {
+    match proxy.filter(|_| request.uri().path() == pods::PATH) {
+        Some(proxy) => text_response(StatusCode::OK, pods::render(&proxy.binds().borrow())),
+        None => text_response(StatusCode::NOT_FOUND, "not found\n"),
+    }
+}

@@ -1,0 +1,115 @@
+//! Serving from a cluster.
+
+use anyhow::{Result, anyhow, ensure};
+use kube::Client;
+use tokio::sync::{mpsc, oneshot};
+use tombolo_api::Str;
+use tombolo_cluster::lease::{self, Candidate};
+use tombolo_cluster::source::Source;
+use tombolo_cluster::writer::{self, Batch, Writer};
+use tombolo_translate::{Config, Exposure};
+
+use super::args::{ExposureFlag, Role};
+use super::control::{Control, Input, Link};
+use super::{Args, Parts, pods, subscriptions};
+
+pub(super) async fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>) -> Result<()> {
+    let client = args.connection.connect().await?;
+    let config = config(args, &client)?;
+    let is_controller = args.has(Role::Controller);
+
+    let (batches, for_writer) = mpsc::unbounded_channel();
+    let writes = is_controller || (args.has(Role::Dns) && !args.has(Role::Proxy));
+    let source = Source::start(
+        &client,
+        subscriptions::of(args, &config),
+        is_controller.then(|| config.instance()),
+        &parts.inputs,
+    );
+    let control =
+        Control::start(config.clone(), Some(Link { source, writer: writes.then_some(batches) }), parts, inbox)?;
+
+    let (waiter, limit) = (control.clone(), args.cluster.sync_timeout);
+    parts.tasks.spawn(async move {
+        let synced = tokio::time::timeout(limit, waiter.synced()).await;
+        synced.map_err(|_| {
+            anyhow!("the first sync did not finish within {limit:?}; still waiting for {}", waiter.waiting_for())
+        })
+    });
+    let polled = (is_controller && config.exposure == Exposure::Services).then(|| pods::start(control, parts));
+    if writes {
+        start_writer(args, &client, &config, parts, for_writer, polled);
+    }
+    Ok(())
+}
+
+fn config(args: &Args, client: &Client) -> Result<Config> {
+    let from_pod = || std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).map(Str::from);
+    let namespace =
+        args.cluster.namespace.clone().or_else(from_pod).unwrap_or_else(|| client.default_namespace().into());
+    let mut config = args.translation.for_cluster(namespace)?;
+    super::narrow_to_roles(args, &mut config);
+
+    let has_own_address = args.translation.address_pool.is_some() || args.translation.publish_service.is_some();
+    let exposure = args.cluster.exposure;
+    ensure!(
+        !(has_own_address && exposure == ExposureFlag::Services),
+        "--exposure services cannot be combined with --address-pool or --publish-service"
+    );
+    if !args.handles_gateways() {
+        config.exposure = Exposure::Published;
+        // Whether a class is served is its controller's decision, which the addresses in status already reflect.
+        config.serve_inactive_classes = true;
+        config.allowed_addresses = vec![ipnet::Ipv4Net::default().into(), ipnet::Ipv6Net::default().into()];
+    } else if exposure == ExposureFlag::Services
+        || (exposure == ExposureFlag::Auto && args.connection.is_in_pod() && !has_own_address)
+    {
+        config.exposure = Exposure::Services;
+    }
+    Ok(config)
+}
+
+/// A replica campaigns only once it knows what serves, or its first statuses would say that nothing does.
+fn start_writer(
+    args: &Args,
+    client: &Client,
+    config: &Config,
+    parts: &mut Parts,
+    batches: mpsc::UnboundedReceiver<Batch>,
+    polled: Option<oneshot::Receiver<()>>,
+) {
+    let is_controller = args.has(Role::Controller);
+    let lease = lease::Options {
+        namespace: config.namespace.to_string(),
+        name: format!("{}-{}", config.instance(), if is_controller { "controller" } else { "dns" }),
+        duration: args.cluster.lease_duration,
+    };
+    let options = writer::Options {
+        controller_names: config.controller_names.clone(),
+        instance: config.instance(),
+        writes_status: is_controller && args.cluster.write_status,
+        writes_objects: is_controller,
+    };
+    let candidate = Candidate::new(client, lease);
+    let writer = Writer::new(client, options, candidate.leadership(), &mut parts.registry);
+    parts.tasks.spawn(async move {
+        writer.run(batches).await;
+        Ok(())
+    });
+
+    let (readiness, inputs, resign) = (parts.readiness.clone(), parts.inputs.clone(), parts.resign.clone());
+    parts.leases.spawn(async move {
+        let informed = async {
+            readiness.ready().await;
+            if let Some(polled) = polled {
+                polled.await.ok()?;
+            }
+            let (done, flushed) = oneshot::channel();
+            inputs.send(Input::Flush(done)).await.ok()?;
+            flushed.await.ok()
+        };
+        if resign.run_until_cancelled(informed).await.flatten().is_some() {
+            candidate.run(resign).await;
+        }
+    });
+}

@@ -1,0 +1,186 @@
+//! `tombolo run`: wires a source, the translator, the data planes and the writer together.
+//!
+//! ```text
+//! files or cluster ──> control ──> Model ──> proxy, dns
+//!                       ^   └────> writer
+//!                       └── binds, pods' ports
+//! ```
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use prometheus_client::registry::Registry;
+use tokio::sync::{mpsc, watch};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::sync::CancellationToken;
+use tombolo_model::Model;
+use tombolo_process::{Readiness, Server};
+use tombolo_proxy::Proxy;
+use tombolo_translate::Config;
+use tracing::info;
+
+mod admin;
+mod args;
+mod cluster;
+mod control;
+mod files;
+mod pods;
+mod shutdown;
+mod subscriptions;
+
+pub use args::Args;
+use args::Role;
+use control::{Control, Input};
+
+/// A process that has bound its ports and is on its way to being ready.
+pub struct Running {
+    pub admin_address: SocketAddr,
+    pub dns_address: Option<SocketAddr>,
+    pub readiness: Readiness,
+    args: Args,
+    signal: BoxFuture<'static, ()>,
+    parts: Parts,
+}
+
+/// What the pieces of a process share while it is put together.
+struct Parts {
+    readiness: Readiness,
+    registry: Registry,
+    inputs: mpsc::Sender<Input>,
+    models: watch::Sender<Option<Arc<Model>>>,
+    /// An error from any of these ends the process.
+    tasks: JoinSet<Result<()>>,
+    control: Option<Control>,
+    proxy: Option<Arc<Proxy>>,
+    dns: Option<JoinHandle<()>>,
+    stop_dns: CancellationToken,
+    /// The campaigns for Leases.
+    leases: JoinSet<()>,
+    resign: CancellationToken,
+}
+
+/// Binds every port, so that a mistake fails at once, and starts everything.
+pub async fn start(args: Args) -> Result<Running> {
+    let signal = tombolo_process::shutdown_signal().context("cannot listen for signals")?.boxed();
+    raise_file_limit();
+    let admin = Server::bind(args.admin_listen).await.context("cannot open the admin port; see --admin-listen")?;
+    let probe = match args.probe_listen {
+        Some(address) => Some(Server::bind(address).await.context("cannot open the probe port; see --probe-listen")?),
+        None => None,
+    };
+    let (inputs, inbox) = mpsc::channel(1024);
+    let mut parts = Parts {
+        readiness: Readiness::default(),
+        registry: Registry::with_prefix("tombolo"),
+        inputs,
+        models: watch::Sender::new(None),
+        tasks: JoinSet::new(),
+        control: None,
+        proxy: None,
+        dns: None,
+        stop_dns: CancellationToken::new(),
+        leases: JoinSet::new(),
+        resign: CancellationToken::new(),
+    };
+    let dns_address = if args.has(Role::Dns) { Some(parts.start_dns(&args)?) } else { None };
+    if args.has(Role::Proxy) {
+        parts.start_proxy(&args)?;
+    }
+    if args.files.is_empty() {
+        cluster::start(&args, &mut parts, inbox).await?;
+    } else {
+        files::start(&args, &mut parts, inbox)?;
+    }
+
+    let (admin_address, registry) = (admin.local_addr(), Arc::new(std::mem::take(&mut parts.registry)));
+    let servers =
+        [admin::for_operators(admin, &parts)].into_iter().chain(probe.map(|probe| admin::for_probes(probe, &parts)));
+    for server in servers {
+        tokio::spawn(server.serve(parts.readiness.clone(), registry.clone(), CancellationToken::new()));
+    }
+    info!(version = env!("CARGO_PKG_VERSION"), admin = %admin_address, dns = dns_address.map(tracing::field::display), "started");
+    let readiness = parts.readiness.clone();
+    tokio::spawn(async move {
+        readiness.ready().await;
+        info!("ready");
+    });
+    Ok(Running { admin_address, dns_address, readiness: parts.readiness.clone(), args, signal, parts })
+}
+
+impl Running {
+    /// Serves until a signal, and then drains.
+    pub async fn serve(mut self) -> Result<()> {
+        loop {
+            tokio::select! {
+                () = &mut self.signal => break,
+                Some(ended) = self.parts.tasks.join_next() => ended??,
+            }
+        }
+        shutdown::run(&self.args, self.parts).await;
+        Ok(())
+    }
+}
+
+impl Parts {
+    fn start_dns(&mut self, args: &Args) -> Result<SocketAddr> {
+        let default = if args.files.is_empty() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let mut options = tombolo_dns::Options::new(args.dns_listen.unwrap_or((default, 5300).into()));
+        options.workers = args.workers.unwrap_or(options.workers);
+        options.resolver = args.translation.dns_resolver;
+        options.zone_ttl = args.translation.dns_ttl;
+        let server =
+            tombolo_dns::Server::bind(options, &mut self.registry).context("cannot serve DNS; see --dns-listen")?;
+        let (address, mut serving, gate) = (server.local_addr(), server.serving(), self.readiness.gate("dns"));
+        tokio::spawn(async move {
+            if serving.wait_for(|serving| *serving).await.is_ok() {
+                gate.open();
+            }
+        });
+        let (failed, failure) = tokio::sync::oneshot::channel();
+        let running = server.run(self.models.subscribe(), self.stop_dns.clone());
+        self.dns = Some(tokio::spawn(async move { _ = failed.send(running.await) }));
+        self.tasks.spawn(async move { failure.await?.context("the DNS server stopped") });
+        Ok(address)
+    }
+
+    fn start_proxy(&mut self, args: &Args) -> Result<()> {
+        let proxy = Proxy::start(args.proxy.options(args.workers), self.models.subscribe(), &mut self.registry)?;
+        let proxy = self.proxy.insert(Arc::new(proxy)).clone();
+        let (inputs, gate) = (self.inputs.clone(), self.readiness.gate("proxy"));
+        self.tasks.spawn(async move {
+            proxy.ready().await;
+            let mut binds = proxy.binds();
+            loop {
+                let current = binds.borrow_and_update().clone();
+                inputs.send(Input::Binds(current)).await.context("translation stopped")?;
+                gate.open();
+                if binds.changed().await.is_err() {
+                    bail!("the proxy stopped");
+                }
+            }
+        });
+        Ok(())
+    }
+}
+
+/// The usual soft limit, 1,024, is far too few connections.
+fn raise_file_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // macOS reports no hard limit, yet refuses more than this.
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
+            .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, 10_240, hard))
+            .ok();
+    }
+}
+
+/// Leaves out of translation what no role of this process needs.
+fn narrow_to_roles(args: &Args, config: &mut Config) {
+    if !args.has(Role::Dns) {
+        config.dns.zones.clear();
+        config.dns.route_zones.clear();
+    }
+}

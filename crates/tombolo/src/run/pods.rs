@@ -1,0 +1,105 @@
+//! Asks the proxy pods which ports they listen on, so that `Programmed` can tell the truth.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::future::join_all;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout};
+use tombolo_api::{Kind, Object, Str};
+use tombolo_model::{Bind, Binds, Transport};
+use tombolo_translate::Translator;
+
+use super::Parts;
+use super::control::{Control, Input};
+
+/// Where a proxy lists its ports, one a line, such as `TCP 10000`.
+pub(super) const PATH: &str = "/listenz";
+const TICK: Duration = Duration::from_millis(100);
+/// How often to ask a pod that had every port last time.
+const RECHECK: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+
+type Ports = BTreeSet<(Transport, u16)>;
+
+/// The answer to [`PATH`].
+pub(super) fn render(binds: &Binds) -> String {
+    let listening = binds.iter().filter(|(_, bind)| **bind == Bind::Listening);
+    listening.map(|(socket, _)| format!("{} {}\n", socket.transport, socket.address.port())).collect()
+}
+
+/// The receiver is told when every pod has been asked once.
+pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()> {
+    let (done, polled) = oneshot::channel();
+    let (mut done, inputs) = (Some(done), parts.inputs.clone());
+    parts.tasks.spawn(async move {
+        control.synced().await;
+        let (mut reports, mut last_full) = (BTreeMap::<Str, Ports>::new(), Instant::now());
+        loop {
+            let (pods, wanted) = control.read(targets).await?;
+            let asks_all = last_full.elapsed() >= RECHECK;
+            if asks_all {
+                last_full = Instant::now();
+            }
+            let before = reports.clone();
+            reports.retain(|name, _| pods.contains_key(name));
+            let due = pods
+                .iter()
+                .filter(|(name, _)| asks_all || !reports.get(*name).is_some_and(|ports| ports.is_superset(&wanted)));
+            // A pod that does not answer keeps its last report: its readiness says whether it is alive.
+            let answers = join_all(due.map(|(name, address)| async {
+                Some((name.clone(), timeout(TIMEOUT, ask(*address)).await.ok()?.ok()?))
+            }));
+            reports.extend(answers.await.into_iter().flatten());
+            if reports != before || done.is_some() {
+                inputs.send(Input::Pods(reports.clone())).await.context("translation stopped")?;
+            }
+            done.take().map(|done| done.send(()));
+            sleep(TICK).await;
+        }
+    });
+    polled
+}
+
+/// The probe address of each ready pod, and the ports that all should have.
+fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
+    let pods = translator.all_of(Kind::Pod).filter_map(|object| match object {
+        Object::Pod(pod) if pod.ready => {
+            Some((pod.meta.id.name.clone(), SocketAddr::new(*pod.addresses.first()?, pod.probe_port?)))
+        }
+        _ => None,
+    });
+    let sockets = translator
+        .model()
+        .gateways
+        .values()
+        .flat_map(|gateway| &gateway.listeners)
+        .flat_map(|listener| &listener.sockets);
+    (pods.collect(), sockets.map(|socket| (socket.transport, socket.address.port())).collect())
+}
+
+async fn ask(address: SocketAddr) -> Result<Ports> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
+    let request =
+        http::Request::get(PATH).header(http::header::HOST, address.to_string()).body(Empty::<Bytes>::new())?;
+    let exchange = async move {
+        let response = sender.send_request(request).await?;
+        ensure!(response.status().is_success(), "the pod answered {}", response.status());
+        let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
+        Ok(body.map_err(anyhow::Error::from_boxed)?.to_bytes())
+    };
+    let (body, _) = tokio::join!(exchange, connection);
+    let port = |line: &str| {
+        let (transport, port) = line.split_once(' ')?;
+        Some((if transport == "UDP" { Transport::Udp } else { Transport::Tcp }, port.parse().ok()?))
+    };
+    Ok(String::from_utf8_lossy(&body?).lines().filter_map(port).collect())
+}

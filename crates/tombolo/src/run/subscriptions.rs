@@ -1,0 +1,81 @@
+//! What each role reads from a cluster.
+
+use std::collections::BTreeSet;
+
+use tombolo_api::{Kind, Str, keys};
+use tombolo_cluster::source::Subscription;
+use tombolo_cluster::watch::Query;
+use tombolo_translate::{Config, Exposure};
+
+use super::Args;
+use super::args::Role;
+
+pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
+    let mut subscriptions = Vec::new();
+    for &kind in Kind::ALL {
+        let Some(Need { namespaces, is_required }) = need(args, config, kind) else { continue };
+        let mut scopes: Vec<_> =
+            namespaces.iter().filter(|_| kind.is_namespaced()).map(|name| Some(name.to_string())).collect();
+        if scopes.is_empty() {
+            scopes.push(None);
+        }
+        for namespace in scopes {
+            let query = Query {
+                namespace,
+                labels: (kind == Kind::Pod).then(|| args.cluster.proxy_selector.clone()),
+                fields: (kind == Kind::Secret).then(|| format!("type={}", keys::TLS_SECRET)),
+                ..Query::of(kind)
+            };
+            subscriptions.push(Subscription { kind, query, is_required });
+        }
+    }
+    subscriptions
+}
+
+struct Need {
+    /// Empty means all.
+    namespaces: BTreeSet<Str>,
+    is_required: bool,
+}
+
+fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
+    let flags = &args.cluster;
+    let watched = |also: &[Str]| {
+        flags.watch_namespaces.iter().chain(also).filter(|_| !flags.watch_namespaces.is_empty()).cloned().collect()
+    };
+    let optional = |namespaces| Some(Need { namespaces, is_required: false });
+    let required = |namespaces| Some(Need { namespaces, is_required: true });
+
+    if !args.handles_gateways() {
+        use Kind::*;
+        let places_routes = kind.is_route()
+            || matches!(kind, GatewayClass | Gateway | ListenerSet | Ingress | IngressClass | Namespace);
+        return match kind {
+            EndpointSlice => required(config.dns.namespaces.iter().cloned().collect()),
+            _ if places_routes && !config.dns.route_zones.is_empty() => optional(watched(&[])),
+            _ => None,
+        };
+    }
+    let mut also = vec![config.namespace.clone()];
+    let feeds_services = config.exposure == Exposure::Services && args.has(Role::Controller);
+    match kind {
+        Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
+        Kind::Node => optional(BTreeSet::new()).filter(|_| feeds_services),
+        Kind::Secret if !flags.secret_namespaces.is_empty() => {
+            optional(flags.secret_namespaces.iter().cloned().collect())
+        }
+        Kind::ConfigMap => {
+            let has_assignments = matches!(config.exposure, Exposure::Services | Exposure::Host { pool: Some(_), .. });
+            Some(Need { namespaces: watched(&also), is_required: has_assignments })
+        }
+        Kind::Service => {
+            also.extend(args.translation.publish_service.iter().map(|service| service.namespace.clone()));
+            required(watched(&also))
+        }
+        Kind::EndpointSlice => {
+            also.extend(config.dns.namespaces.iter().filter(|_| args.has(Role::Dns)).cloned());
+            required(watched(&also))
+        }
+        _ => optional(watched(&[])),
+    }
+}
