@@ -88,7 +88,7 @@ impl Relay {
             let _permit = self.worker.shared.admit(self.worker.index)?;
             let (slot, affinity) = stream_upstream(rule, flow.peer.ip().to_canonical())?;
             let target = slot.balancer().pick(&slot, &affinity, &[])?;
-            let socket = connect(target.address).map_err(|error| Reason::ConnectFailed.because(&error))?;
+            let socket = connect(target.address).map_err(|error| Reason::NoSocket.because(&error))?;
             site.traffic.share(self.worker.index).connections.add(1);
             if self.worker.shared.options.access_log {
                 let (client, route, endpoint) = (flow.peer.ip(), &rule.route().origin, target.address);

@@ -48,7 +48,7 @@ pub use client::{Connector, Trust};
 pub use route_certificates::RouteCertificates;
 pub use server::{Acceptor, Hello, Session};
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
 /// A certificate that is ready to sign.

@@ -115,7 +115,7 @@ impl Balancer {
 
     /// Learns from a connection that could not be made.
     pub fn observe_unreachable(&self, slot: &Slot, target: &Target, reason: Reason, started: Instant) {
-        let outcome = if reason == Reason::ConnectTimeout { Outcome::Timeout } else { Outcome::TcpFailure };
+        let Some(outcome) = Outcome::of_connect(reason) else { return };
         self.observe(slot, target, outcome, started);
         if !self.is_checked() {
             target.health.avoid(AVOID_FOR);

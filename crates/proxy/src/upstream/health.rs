@@ -8,6 +8,7 @@ use std::time::Duration;
 use tombolo_model::policy::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
 
 use super::target::now;
+use crate::reason::Reason;
 
 /// What a probe or a try found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +18,17 @@ pub enum Outcome {
     HttpFailure,
     TcpFailure,
     Timeout,
+}
+
+impl Outcome {
+    /// What a failed connection says of the endpoint. Our own lack of file descriptors says nothing.
+    pub(super) fn of_connect(reason: Reason) -> Option<Self> {
+        match reason {
+            Reason::NoSocket => None,
+            Reason::ConnectTimeout => Some(Self::Timeout),
+            _ => Some(Self::TcpFailure),
+        }
+    }
 }
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpStream;
+use tokio::net::TcpSocket;
 use tokio::task::spawn_local;
 
 use crate::http::{CONNECTION_WINDOW, RequestBody, STREAM_WINDOW};
@@ -217,7 +217,9 @@ impl Drop for Lease {
 }
 
 pub async fn connect(address: SocketAddr, tls: Option<&Connector>) -> Result<Io, Failure> {
-    let stream = TcpStream::connect(address).await.map_err(|error| Reason::ConnectFailed.because(&error))?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+    let socket = socket.map_err(|error| Reason::NoSocket.because(&error))?;
+    let stream = socket.connect(address).await.map_err(|error| Reason::ConnectFailed.because(&error))?;
     crate::net::tune(&stream);
     match tls {
         Some(tls) => tls.connect(stream, address.ip()).await.map_err(|error| Reason::BackendTls.because(&error)),

@@ -49,8 +49,15 @@ async fn probe_every(slot: &Slot, check: &ActiveCheck, seconds: Option<u32>, hea
         let (balancer, tls) = (&balancer, &connector(check, &balancer, slot));
         let due = futures::stream::iter(balancer.targets().filter(|target| target.health.is_healthy() == healthy));
         due.for_each_concurrent(concurrency, |target| async move {
-            let outcome = timeout(patience, probe(check, balancer, target, tls.as_ref())).await;
-            report(slot, target, outcome.unwrap_or(Outcome::Timeout), &Rules::active(check));
+            let probed = async {
+                match connect(target.address, tls.as_ref()).await {
+                    Ok(io) => Some(probe(io, check, balancer, target).await),
+                    Err(failure) => Outcome::of_connect(failure.reason),
+                }
+            };
+            if let Some(outcome) = timeout(patience, probed).await.unwrap_or(Some(Outcome::Timeout)) {
+                report(slot, target, outcome, &Rules::active(check));
+            }
         })
         .await;
     }
@@ -78,8 +85,7 @@ fn connector(check: &ActiveCheck, balancer: &Balancer, slot: &Slot) -> Option<Co
     Some(Connector::new(&trust, None, Some(alpn)))
 }
 
-async fn probe(check: &ActiveCheck, balancer: &Balancer, target: &Target, tls: Option<&Connector>) -> Outcome {
-    let Ok(io) = connect(target.address, tls).await else { return Outcome::TcpFailure };
+async fn probe(io: Io, check: &ActiveCheck, balancer: &Balancer, target: &Target) -> Outcome {
     let mut request = Request::new(());
     for (name, values) in &check.headers {
         let Ok(name) = HeaderName::try_from(name.as_str()) else { continue };

@@ -1,0 +1,12 @@
+//! The proxy on real sockets, serving Models that are built by hand.
+
+mod balancing;
+mod changes;
+mod filters;
+mod forwarding;
+mod health;
+mod limits;
+mod process;
+mod streams;
+mod support;
+mod tls;

@@ -1,0 +1,96 @@
+//! Certificate authorities, and TLS peers that use them.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tombolo_model::{Authorities, Certificate, PrivateKey};
+
+use super::{connect, soon};
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    /// A certificate for DNS names and URIs.
+    pub fn issue(&self, names: &[&str]) -> Arc<Certificate> {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        for &name in names {
+            let kind = if name.contains("://") { SanType::URI } else { SanType::DnsName };
+            params.subject_alt_names.push(kind(name.try_into().unwrap()));
+        }
+        let chain = vec![params.signed_by(&key, &self.0).unwrap().der()[..].into()];
+        let key = PrivateKey::from_pem(key.serialize_pem().into_bytes().into());
+        Arc::new(Certificate { source: "ns/secret".into(), chain, key })
+    }
+
+    pub fn authorities(&self) -> Authorities {
+        Authorities { sources: Vec::new(), certificates: vec![self.0.der()[..].into()] }
+    }
+
+    /// A client that trusts this authority.
+    pub fn client(&self, identity: Option<&Certificate>, alpn: &[&str]) -> TlsClient {
+        let builder = ClientConfig::builder_with_provider(ring())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(self.roots());
+        let mut config = match identity.map(parts) {
+            Some((chain, key)) => builder.with_client_auth_cert(chain, key).unwrap(),
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = alpn.iter().map(|&name| name.into()).collect();
+        TlsClient(Arc::new(config).into())
+    }
+
+    /// A server for `names`, which demands a certificate from `clients` if that is given.
+    pub fn server(&self, names: &[&str], clients: Option<&Self>) -> TlsAcceptor {
+        let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
+            WebPkiClientVerifier::builder_with_provider(authority.roots(), ring()).build().unwrap()
+        });
+        let (chain, key) = parts(&self.issue(names));
+        let builder = ServerConfig::builder_with_provider(ring()).with_safe_default_protocol_versions().unwrap();
+        Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key).unwrap()).into()
+    }
+
+    fn roots(&self) -> Arc<RootCertStore> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        Arc::new(roots)
+    }
+}
+
+pub struct TlsClient(TlsConnector);
+
+impl TlsClient {
+    pub async fn connect(&self, address: SocketAddr, name: &str) -> std::io::Result<TlsStream<TcpStream>> {
+        soon(self.0.connect(name.to_owned().try_into().unwrap(), connect(address).await)).await
+    }
+
+    pub async fn is_shown(&self, address: SocketAddr, name: &str, certificate: &Certificate) -> bool {
+        let stream = self.connect(address, name).await.unwrap();
+        stream.get_ref().1.peer_certificates().unwrap()[0][..] == certificate.chain[0][..]
+    }
+}
+
+#[expect(deprecated, reason = "the proxy uses ring too")]
+fn ring() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn parts(certificate: &Certificate) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+    let chain = certificate.chain.iter().map(|der| der.to_vec().into()).collect();
+    (chain, PrivateKeyDer::from_pem_slice(certificate.key.expose_pem()).unwrap())
+}
