@@ -2,6 +2,7 @@
 
 mod dns;
 mod harness;
+mod http;
 
 use anyhow::Result;
 
@@ -18,6 +19,10 @@ pub struct Args {
 enum Benchmark {
     /// Queries per CPU-second beside CoreDNS, Knot and NSD, and memory at 100,000 names
     Dns,
+    /// Requests per CPU-second, latency and memory beside nginx, HAProxy and Traefik
+    Http,
+    /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
+    HttpScaling,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -25,6 +30,8 @@ pub fn run(args: Args) -> Result<()> {
     for benchmark in args.benchmark.as_ref().map_or(all, std::slice::from_ref) {
         match benchmark {
             Benchmark::Dns => dns::run(&args.options)?,
+            Benchmark::Http => http::against_peers(&args.options)?,
+            Benchmark::HttpScaling => http::against_itself(&args.options)?,
         }
     }
     Ok(())

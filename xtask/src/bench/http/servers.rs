@@ -1,0 +1,273 @@
+//! The backend and the proxies. Each proxy keeps connections alive, logs no requests, and sets the same headers.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use tombolo_tools::{self as tools, Tool};
+
+use super::load::fetch;
+use crate::bench::harness::{LOAD_CORE, SERVER_CORE, Server, free_address, pinned, scratch_dir};
+
+/// The host and path of the route that takes the load.
+pub const HOST: &str = "app-1234.bench.test";
+pub const PREFIX: &str = "/app-1234";
+pub const SMALL_BYTES: usize = 1 << 10;
+pub const LARGE_BYTES: usize = 1 << 20;
+
+/// A folder with a certificate and two files, and the backend that serves those files.
+pub struct Site {
+    folder: PathBuf,
+    backend: SocketAddr,
+    _server: Server,
+}
+
+pub struct Proxy {
+    pub name: &'static str,
+    pub server: Server,
+    pub folder: PathBuf,
+    pub http: SocketAddr,
+    https: SocketAddr,
+}
+
+#[derive(Clone, Copy)]
+pub enum Routes {
+    One,
+    Paths(u32),
+    Hosts(u32),
+}
+
+impl Proxy {
+    /// The arguments that make h2load ask for a file.
+    pub fn url(&self, scheme: &str, file: &str) -> String {
+        let address = if scheme == "https" { self.https } else { self.http };
+        format!("--connect-to={address} {scheme}://{HOST}{PREFIX}/{file}")
+    }
+}
+
+impl Site {
+    pub fn new() -> Result<Self> {
+        let (folder, backend) = (scratch_dir("http")?, free_address()?);
+        fs::create_dir_all(folder.join("files").join(&PREFIX[1..]))?;
+        for (name, length) in [("small", SMALL_BYTES), ("large", LARGE_BYTES)] {
+            fs::write(folder.join(format!("files{PREFIX}/{name}")), vec![b'x'; length])?;
+        }
+        let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout site.crt.key";
+        openssl(
+            &folder,
+            &format!("req -x509 {new_key} -out site.crt -subj /CN={HOST} -addext subjectAltName=DNS:{HOST}"),
+        )?;
+        let config =
+            format!("sendfile on; tcp_nopush on; open_file_cache max=8; server {{ listen {backend}; root files; }}");
+        let mut server =
+            Server::start(&mut nginx(&folder, "backend", LOAD_CORE, &config)?, &folder.join("backend.log"))?;
+        server.wait_until(|| std::net::TcpStream::connect(backend).is_ok())?;
+        Ok(Self { folder, backend, _server: server })
+    }
+
+    /// More than one worker get both cores, and share one with the load.
+    pub fn tombolo(&self, name: &'static str, binary: &Path, routes: Routes, workers: u32) -> Result<Proxy> {
+        self.start(name, |http, https| {
+            let file = format!("tombolo-{}.yaml", http.port());
+            fs::write(self.folder.join(&file), self.manifests(http.port(), https.port(), routes)?)?;
+            let mut command = if workers == 1 { pinned(SERVER_CORE, binary)? } else { Command::new(binary) };
+            command.args(["run", "--roles", "gateway", "--files", &file, "--workers", &workers.to_string()]);
+            command.args(["--admin-listen", &free_address()?.to_string()]);
+            Ok(command)
+        })
+    }
+
+    pub fn nginx(&self) -> Result<Proxy> {
+        let backend = self.backend;
+        self.start("nginx", |http, https| {
+            let config = format!(
+                r#"upstream app {{ server {backend}; keepalive 128; keepalive_requests 1000000000; }}
+server {{
+  listen {http};
+  listen {https} ssl;
+  http2 on;
+  ssl_certificate site.crt;
+  ssl_certificate_key site.crt.key;
+  location {PREFIX}/ {{
+    proxy_pass http://app;
+    proxy_http_version 1.1;
+    proxy_buffers 16 64k;
+    proxy_max_temp_file_size 0;
+    proxy_set_header Connection "";
+    proxy_set_header Host $host;
+    proxy_set_header X-Forwarded-For $remote_addr;
+    proxy_set_header X-Forwarded-Proto $scheme;
+    proxy_set_header X-Forwarded-Host $host;
+    proxy_set_header X-Forwarded-Port $server_port;
+  }}
+}}"#
+            );
+            nginx(&self.folder, "nginx", SERVER_CORE, &config)
+        })
+    }
+
+    pub fn haproxy(&self) -> Result<Proxy> {
+        let backend = self.backend;
+        self.start("HAProxy", |http, https| {
+            let config = format!(
+                "global
+  nbthread 1
+  maxconn 10500
+  fd-hard-limit 12000
+  no strict-limits
+defaults
+  mode http
+  timeout connect 5s
+  timeout client 75s
+  timeout server 75s
+frontend site
+  bind {http}
+  bind {https} ssl crt site.crt alpn h2,http/1.1
+  option forwardfor
+  http-request set-header X-Forwarded-Proto %[ssl_fc,iif(https,http)]
+  http-request set-header X-Forwarded-Host %[req.hdr(host)]
+  http-request set-header X-Forwarded-Port %[dst_port]
+  use_backend app if {{ path_beg {PREFIX}/ }}
+backend app
+  http-reuse always
+  server app {backend}
+"
+            );
+            fs::write(self.folder.join("haproxy.cfg"), config)?;
+            let mut command = pinned(SERVER_CORE, &tools::path(Tool::Haproxy)?)?;
+            command.args(["-db", "-f", "haproxy.cfg"]);
+            Ok(command)
+        })
+    }
+
+    pub fn traefik(&self) -> Result<Proxy> {
+        let backend = self.backend;
+        self.start("Traefik", |http, https| {
+            let config = format!(
+                r#"http:
+  routers:
+    plain: {{entryPoints: [http], rule: "PathPrefix(`{PREFIX}`)", service: app}}
+    secure: {{entryPoints: [https], rule: "PathPrefix(`{PREFIX}`)", service: app, tls: {{}}}}
+  services:
+    app: {{loadBalancer: {{servers: [{{url: "http://{backend}"}}]}}}}
+tls:
+  stores:
+    default: {{defaultCertificate: {{certFile: site.crt, keyFile: site.crt.key}}}}
+"#
+            );
+            fs::write(self.folder.join("traefik-routes.yaml"), config)?;
+            let mut command = pinned(SERVER_CORE, &tools::path(Tool::Traefik)?)?;
+            command.args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"]);
+            command.args(["--providers.file.filename=traefik-routes.yaml", "--providers.file.watch=false"]);
+            command
+                .args([format!("--entryPoints.http.address={http}"), format!("--entryPoints.https.address={https}")]);
+            Ok(command)
+        })
+    }
+
+    fn start(
+        &self,
+        name: &'static str,
+        launch: impl FnOnce(SocketAddr, SocketAddr) -> Result<Command>,
+    ) -> Result<Proxy> {
+        let (http, https, folder) = (free_address()?, free_address()?, self.folder.clone());
+        let mut server = Server::start(launch(http, https)?.current_dir(&folder), &folder.join(format!("{name}.log")))?;
+        server.wait_until(|| fetch(http).is_ok())?;
+        Ok(Proxy { name, server, folder, http, https })
+    }
+
+    fn manifests(&self, http: u16, https: u16, routes: Routes) -> Result<String> {
+        let encoded = |file| openssl(&self.folder, &format!("base64 -A -in {file}"));
+        let (certificate, key) = (encoded("site.crt")?, encoded("site.crt.key")?);
+        let (ip, port) = (self.backend.ip(), self.backend.port());
+        let mut text = format!(
+            "apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {{name: tombolo}}
+spec: {{controllerName: tombolo.dev/gateway}}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {{name: site}}
+spec:
+  gatewayClassName: tombolo
+  listeners:
+  - {{name: http, protocol: HTTP, port: {http}}}
+  - {{name: https, protocol: HTTPS, port: {https}, tls: {{certificateRefs: [{{name: site}}]}}}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{name: site}}
+type: kubernetes.io/tls
+data:
+  tls.crt: {certificate}
+  tls.key: {key}
+---
+apiVersion: v1
+kind: Service
+metadata: {{name: app}}
+spec: {{ports: [{{name: http, port: 80}}]}}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {{name: app, labels: {{kubernetes.io/service-name: app}}}}
+addressType: IPv4
+ports: [{{name: http, port: {port}}}]
+endpoints: [{{addresses: [{ip}]}}]
+"
+        );
+        let routes: Vec<(String, String)> = match routes {
+            Routes::One => vec![(HOST.into(), PREFIX.into())],
+            Routes::Paths(count) => (0..count).map(|n| (HOST.into(), format!("/app-{n}"))).collect(),
+            Routes::Hosts(count) => (0..count).map(|n| (format!("app-{n}.bench.test"), PREFIX.into())).collect(),
+        };
+        for (index, (host, prefix)) in routes.iter().enumerate() {
+            writeln!(
+                text,
+                "---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {{name: app-{index}}}
+spec:
+  parentRefs: [{{name: site}}]
+  hostnames: [{host}]
+  rules: [{{matches: [{{path: {{value: {prefix}}}}}], backendRefs: [{{name: app, port: 80}}]}}]"
+            )?;
+        }
+        Ok(text)
+    }
+}
+
+/// One process, with no master beside it, whose `http` block ends in `config`.
+fn nginx(folder: &Path, name: &str, core: usize, config: &str) -> Result<Command> {
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;"));
+    let config = format!(
+        "daemon off;
+master_process off;
+# Only root heeds this, and would otherwise need a group called nobody.
+user root;
+pid {name}.pid;
+error_log stderr;
+events {{ worker_connections 12000; }}
+http {{
+access_log off;
+keepalive_requests 1000000000;
+{}
+{config}
+}}
+",
+        temporary.join("\n")
+    );
+    let file = folder.join(format!("{name}.conf"));
+    fs::write(&file, config)?;
+    let mut command = pinned(core, &tools::path(Tool::Nginx)?)?;
+    command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file);
+    Ok(command)
+}
+
+fn openssl(folder: &Path, arguments: &str) -> Result<String> {
+    tools::output(Command::new(tools::path(Tool::Openssl)?).current_dir(folder).args(arguments.split(' ')))
+}
