@@ -10,6 +10,9 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::fmt::format::debug_fn;
 
+/// kube logs every failed try, while we log each run of failures once. Naming these targets turns them back on.
+const QUIET: &str = "kube_client=off,kube_runtime::watcher=off";
+
 /// The log flags, to be flattened into a command line.
 #[derive(Clone, Debug, clap::Args)]
 pub struct LogArgs {
@@ -46,7 +49,7 @@ impl LogArgs {
         // A closed standard error must not make the subscriber panic as it reports the failed write.
         let builder = tracing_subscriber::fmt()
             .log_internal_errors(false)
-            .with_env_filter(EnvFilter::new(&self.log_level))
+            .with_env_filter(EnvFilter::new(format!("{QUIET},{}", self.log_level)))
             .with_writer(writer);
         match self.log_format {
             LogFormat::Json => Box::new(builder.json().flatten_event(true).finish()),
