@@ -1,0 +1,129 @@
+//! Addresses, ports, and the Services that lead to them.
+
+use serde_json::{Value, json};
+use tombolo_api::{Change, Kind, ObjectRef, Owned, decode};
+use tombolo_model::{Bind, Transport};
+use tombolo_translate::{Config, Exposure, Translator};
+
+use crate::{CLASS, apply, assert_reports, config, manifest, translate};
+
+fn gateway(name: &str, more: &str) -> String {
+    manifest(
+        "Gateway",
+        &format!("name: {name}"),
+        &format!("gatewayClassName: tombolo, listeners: [{{name: http, port: 80, protocol: HTTP}}], {more}"),
+    )
+}
+
+fn wanted(translator: &Translator, kind: Kind, name: &str) -> Value {
+    match &translator.owned()[&ObjectRef::new(kind, "default", name)] {
+        Owned::Apply(manifest) => (**manifest).clone(),
+        Owned::Keep => json!("keep"),
+    }
+}
+
+#[test]
+fn a_pool_gives_each_gateway_an_address_that_it_keeps() {
+    let pool = Some("10.9.0.0/30".parse().unwrap());
+    let config = Config { exposure: Exposure::Host { advertise: [127, 0, 0, 1].into(), pool }, ..config() };
+    let mut translator = translate(config, &(CLASS.to_owned() + &gateway("m", "")));
+    apply(&mut translator, &(gateway("a", "") + &gateway("z", "")));
+    assert_reports(&translator, "Gateway default/m\n  addresses: [{\"type\":\"IPAddress\",\"value\":\"10.9.0.1\"}]");
+    assert_reports(&translator, "Gateway default/a\n  addresses: [{\"type\":\"IPAddress\",\"value\":\"10.9.0.2\"}]");
+    assert_reports(&translator, "Programmed=false AddressNotAssigned");
+}
+
+#[test]
+fn programmed_follows_what_the_proxy_reports() {
+    let mut translator = translate(config(), &(CLASS.to_owned() + &gateway("web", "")));
+    let socket = translator.model().gateways.values().next().unwrap().listeners[0].sockets[0];
+    for (bind, expected) in [
+        (None, "Programmed=false Pending"),
+        (Some(Bind::InUse), "Programmed=false PortUnavailable"),
+        (Some(Bind::Listening), "listener http: Accepted, ResolvedRefs, Programmed"),
+    ] {
+        translator.observe(|observed| observed.binds = Some(bind.into_iter().map(|bind| (socket, bind)).collect()));
+        translator.settle();
+        assert_reports(&translator, expected);
+    }
+}
+
+#[test]
+fn a_service_takes_its_settings_from_the_class_and_then_the_gateway() {
+    let manifests = manifest(
+        "GatewayClass",
+        "name: tombolo",
+        "controllerName: tombolo.dev/gateway, parametersRef: {group: '', kind: ConfigMap, name: class, namespace: default}",
+    ) + &gateway(
+        "web",
+        "infrastructure: {annotations: {b: gateway}, labels: {team: shop}, parametersRef: {group: '', kind: ConfigMap, name: own}}",
+    ) + r#"---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: class}, data: {loadBalancerClass: example.com/lb, externalTrafficPolicy: Cluster, serviceAnnotations: "a: class\nb: class"}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {externalTrafficPolicy: Local, loadBalancerSourceRanges: 10.0.0.0/8}}
+"#;
+    let mut translator = translate(Config { exposure: Exposure::Services, ..config() }, &manifests);
+    let service = wanted(&translator, Kind::Service, "tombolo-web");
+    assert_eq!(service["metadata"]["annotations"], json!({ "a": "class", "b": "gateway" }));
+    assert_eq!(service["metadata"]["labels"]["team"], "shop");
+    let expected = json!({
+        "type": "LoadBalancer",
+        "loadBalancerClass": "example.com/lb",
+        "externalTrafficPolicy": "Local",
+        "loadBalancerSourceRanges": ["10.0.0.0/8"],
+        "ports": [{ "name": "tcp-80", "port": 80, "protocol": "TCP", "targetPort": 10000 }],
+    });
+    assert_eq!(service["spec"], expected);
+
+    apply(&mut translator, "{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {servicetype: NodePort}}");
+    assert_reports(
+        &translator,
+        "Accepted=false InvalidParameters: spec.infrastructure.parametersRef: ConfigMap default/own: servicetype is not one of",
+    );
+    assert_eq!(wanted(&translator, Kind::Service, "tombolo-web"), "keep");
+}
+
+#[test]
+fn a_port_serves_once_a_ready_pod_listens_and_endpoints_say_where_pods_are() {
+    let mut translator =
+        translate(Config { exposure: Exposure::Services, ..config() }, &(CLASS.to_owned() + &gateway("web", "")));
+    let pod = json!({
+        "spec": { "nodeName": "n1" },
+        "status": { "podIPs": [{ "ip": "10.1.0.7" }], "conditions": [{ "type": "Ready", "status": "True" }] },
+    });
+    for (kind, metadata, body) in [
+        (Kind::Pod, json!({ "name": "proxy", "namespace": "default", "uid": "u1" }), pod),
+        (Kind::Node, json!({ "name": "n1", "labels": { "topology.kubernetes.io/zone": "z1" } }), json!({})),
+    ] {
+        translator
+            .apply(Change::Put(decode::from_cluster(kind, &serde_json::from_value(metadata).unwrap(), &body).unwrap()));
+    }
+    let mut service = wanted(&translator, Kind::Service, "tombolo-web");
+    service["status"] = json!({ "loadBalancer": { "ingress": [{ "hostname": "lb.example" }] } });
+    translator.observe(|observed| observed.pods = Some([("proxy".into(), [].into())].into()));
+    apply(&mut translator, &service.to_string());
+    assert_reports(&translator, "Programmed=false Pending: Waiting for the proxy pod proxy to listen");
+    let expected = json!([{
+        "addresses": ["10.1.0.7"],
+        "conditions": { "ready": true, "serving": true, "terminating": false },
+        "targetRef": { "kind": "Pod", "namespace": "default", "name": "proxy", "uid": "u1" },
+        "nodeName": "n1",
+        "zone": "z1",
+    }]);
+    assert_eq!(wanted(&translator, Kind::EndpointSlice, "tombolo-web-ipv4")["endpoints"], expected);
+
+    translator.observe(|observed| observed.pods = Some([("proxy".into(), [(Transport::Tcp, 10000)].into())].into()));
+    translator.settle();
+    assert_reports(&translator, "\"value\":\"lb.example\"}]\n  listener http: 0 attached\n  Accepted, Programmed");
+}
+
+#[test]
+fn a_service_of_somebody_else_is_left_alone() {
+    let theirs = "---\n{apiVersion: v1, kind: Service, metadata: {name: tombolo-web}, spec: {ports: [{port: 1}]}}";
+    let translator = translate(
+        Config { exposure: Exposure::Services, ..config() },
+        &(CLASS.to_owned() + &gateway("web", "") + theirs),
+    );
+    assert_reports(&translator, "Service default/tombolo-web exists and is not ours");
+    assert!(translator.owned().keys().all(|id| id.kind == Kind::ConfigMap));
+}
