@@ -30,7 +30,7 @@
 //! | Change and read them | [`Cluster::apply`], [`Cluster::kubectl`], [`Cluster::get`], [`Cluster::client`] |
 //! | Run programs beside them | [`Lab::tombolo`], [`Lab::spawn`], [`Lab::write`], [`ADDRESS_POOL`] |
 //! | Run programs in Pods | the images `echo-basic`, `coredns` and `tombolo`, or [`Lab::add_image`] |
-//! | Send traffic | [`curl`], [`dig`], [`dns_query`] |
+//! | Send traffic | [`curl`], [`dig`], [`dns_query`], [`Load`] |
 //! | Wait | [`eventually`], [`Process::wait_for_log`] |
 //! | Make certificates | [`Authority`] |
 //!
@@ -43,6 +43,7 @@ mod client;
 mod cluster;
 mod isolation;
 mod lab;
+mod load;
 mod netlink;
 mod network;
 mod node;
@@ -54,6 +55,7 @@ pub use client::{Response, curl, dig, dns_query};
 pub use cluster::{Cluster, LoadBalancers, Setup};
 pub use isolation::{is_inside, run, run_program};
 pub use lab::{Lab, tombolo_binary};
+pub use load::Load;
 pub use network::{ADDRESS_POOL, HOST_ADDRESS};
 pub use nix::sys::signal::Signal;
 pub use process::Process;

@@ -2,6 +2,19 @@
 
 #![cfg(target_os = "linux")]
 
+#[path = "../support/mod.rs"]
+mod support;
+
+mod classes;
+mod command_line;
 mod coredns;
+mod dns_role;
 mod dns_server;
+mod exposure;
+mod files;
+mod ingress;
 mod lab;
+mod spine;
+mod upstream_policy;
+mod validation;
+mod watches;
