@@ -1,6 +1,7 @@
 //! Listeners that traffic could not tell apart.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use tombolo_api::Str;
 use tombolo_model::{Protocol, Transport};
@@ -26,23 +27,30 @@ pub(super) fn mark(listeners: &mut [Listener]) {
     for size in sizes {
         let range = start..start + size;
         start += size;
+        // One that has lost to an earlier owner takes none of its siblings with it.
+        reject_clashes(&winners, listeners, range.clone());
         let mut own = Ports::new();
-        range.clone().for_each(|at| claim(&mut own, listeners, at));
-        for at in range.clone() {
-            if let Some(fault) = clash(&winners, listeners, at).or_else(|| clash(&own, listeners, at)) {
-                listeners[at].rejection = Some(fault);
-                listeners[at].is_conflicted = true;
-            }
-        }
-        range.filter(|at| !listeners[*at].is_conflicted).for_each(|at| claim(&mut winners, listeners, at));
+        claim_all(&mut own, listeners, range.clone());
+        reject_clashes(&own, listeners, range.clone());
+        claim_all(&mut winners, listeners, range);
     }
 }
 
-fn claim(ports: &mut Ports, listeners: &[Listener], at: usize) {
-    let listener = &listeners[at];
-    if let (Some(front), Some(protocol)) = (listener.front(), listener.protocol) {
-        let hostnames = ports.entry(front).or_default().entry(family(protocol)).or_default();
-        hostnames.entry(listener.hostname.clone()).or_default().push(at);
+fn reject_clashes(ports: &Ports, listeners: &mut [Listener], range: Range<usize>) {
+    for at in range {
+        if let Some(fault) = clash(ports, listeners, at).filter(|_| !listeners[at].is_conflicted) {
+            listeners[at].rejection = Some(fault);
+            listeners[at].is_conflicted = true;
+        }
+    }
+}
+
+fn claim_all(ports: &mut Ports, listeners: &[Listener], range: Range<usize>) {
+    for (at, listener) in range.map(|at| (at, &listeners[at])).filter(|(_, listener)| !listener.is_conflicted) {
+        if let (Some(front), Some(protocol)) = (listener.front(), listener.protocol) {
+            let hostnames = ports.entry(front).or_default().entry(family(protocol)).or_default();
+            hostnames.entry(listener.hostname.clone()).or_default().push(at);
+        }
     }
 }
 

@@ -26,6 +26,7 @@ spec:
   parentRef: {name: web}
   listeners:
     - {name: same, port: 80, protocol: HTTP, hostname: a.test}
+    - {name: raw, port: 80, protocol: TCP}
     - {name: other, port: 80, protocol: HTTP, hostname: b.apps.test}
 ---
 apiVersion: gateway.networking.k8s.io/v1
