@@ -33,6 +33,8 @@ pub enum Tool {
     KubeApiserver,
     KubeControllerManager,
     Kubectl,
+    /// A stand-in for AWS. The `python` beside it has boto3.
+    Moto,
     Mypy,
     Nginx,
     Nsd,
@@ -77,6 +79,7 @@ impl Tool {
             Self::KubeApiserver => ("kube-apiserver", KUBERNETES),
             Self::KubeControllerManager => ("kube-controller-manager", KUBERNETES),
             Self::Kubectl => ("kubectl", KUBERNETES),
+            Self::Moto => ("moto_server", Source::Pip(&["moto[server]==5.2.1"])),
             Self::Mypy => ("mypy", Source::Pip(&["mypy==1.18.2", RATTLER])),
             Self::Nginx => ("nginx", Source::Conda(&["nginx=1.31.1"])),
             Self::Nsd => ("nsd", Source::System("nsd")),

@@ -1,0 +1,8 @@
+//! `tombolo-aws` against a real API server and moto.
+
+#![cfg(target_os = "linux")]
+
+mod faults;
+mod lifecycle;
+mod rig;
+mod tenancy;
