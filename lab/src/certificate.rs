@@ -1,10 +1,16 @@
 //! Certificates for tests.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
+use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
 /// A certificate authority with a fresh key.
@@ -54,4 +60,17 @@ impl Certificate {
         });
         manifest.to_string()
     }
+
+    /// Returns the settings of a TLS server that presents the certificate.
+    pub fn server_config(&self) -> Result<Arc<ServerConfig>> {
+        let chain = vec![CertificateDer::from_pem_slice(self.pem.as_bytes())?];
+        let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())?;
+        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?))
+    }
+}
+
+#[expect(deprecated, reason = "the lab has no need of post-quantum key exchange")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -52,6 +52,7 @@ pub struct Endpoint {
     pub ready: bool,
     /// Terminating, but still serving.
     pub draining: bool,
+    pub terminating: bool,
 }
 
 impl EndpointSlice {
@@ -77,13 +78,15 @@ impl EndpointSlice {
         for endpoint in slice.endpoints {
             let conditions = endpoint.conditions.unwrap_or_default();
             let ready = conditions.ready != Some(false);
-            let draining = !ready && conditions.terminating == Some(true) && conditions.serving != Some(false);
+            let terminating = conditions.terminating == Some(true);
+            let draining = !ready && terminating && conditions.serving != Some(false);
             let addresses = endpoint.addresses.iter().enumerate();
             endpoints.extend(addresses.map(|(at, text)| Endpoint {
                 address: Address::parse(text),
                 primary: at == 0,
                 ready,
                 draining,
+                terminating,
             }));
         }
         let extra = Extra {

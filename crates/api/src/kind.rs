@@ -43,9 +43,19 @@ kinds! {
     KongServiceFacade: "KongServiceFacade", "kongservicefacades", KONG_INCUBATOR_GROUP, ["v1alpha1"], true;
     KongUpstreamPolicy: "KongUpstreamPolicy", "kongupstreampolicies", KONG_GROUP, ["v1beta1"], true;
     KongClusterPlugin: "KongClusterPlugin", "kongclusterplugins", KONG_GROUP, ["v1"], false;
+    KongPlugin: "KongPlugin", "kongplugins", KONG_GROUP, ["v1"], true;
+    KongConsumer: "KongConsumer", "kongconsumers", KONG_GROUP, ["v1"], true;
+    KongConsumerGroup: "KongConsumerGroup", "kongconsumergroups", KONG_GROUP, ["v1beta1"], true;
+    KongCustomEntity: "KongCustomEntity", "kongcustomentities", KONG_GROUP, ["v1alpha1"], true;
+    KongLicense: "KongLicense", "konglicenses", KONG_GROUP, ["v1alpha1"], false;
+    KongVault: "KongVault", "kongvaults", KONG_GROUP, ["v1alpha1"], false;
+    TcpIngress: "TCPIngress", "tcpingresses", KONG_GROUP, ["v1beta1"], true;
+    UdpIngress: "UDPIngress", "udpingresses", KONG_GROUP, ["v1beta1"], true;
     Service: "Service", "services", "", ["v1"], true;
     EndpointSlice: "EndpointSlice", "endpointslices", "discovery.k8s.io", ["v1", "v1beta1"], true;
     Secret: "Secret", "secrets", "", ["v1"], true;
+    // Secrets of the type Opaque are a kind apart, since only Kong's plugins read them.
+    OpaqueSecret: "Secret", "secrets", "", ["v1"], true;
     ConfigMap: "ConfigMap", "configmaps", "", ["v1"], true;
     Namespace: "Namespace", "namespaces", "", ["v1"], false;
     Pod: "Pod", "pods", "", ["v1"], true;
@@ -54,6 +64,21 @@ kinds! {
 
 impl Kind {
     pub const ROUTES: [Kind; 5] = [Self::HttpRoute, Self::GrpcRoute, Self::TlsRoute, Self::TcpRoute, Self::UdpRoute];
+
+    /// Kong's kinds that we report but do not translate.
+    pub const UNTRANSLATED: [Kind; 7] = [
+        Self::KongConsumer,
+        Self::KongConsumerGroup,
+        Self::KongCustomEntity,
+        Self::KongLicense,
+        Self::KongVault,
+        Self::TcpIngress,
+        Self::UdpIngress,
+    ];
+
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::Secret | Self::OpaqueSecret)
+    }
 
     pub fn find(group: &str, name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.is(group, name))

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::decode::{Reader, annotation, annotations, label};
+use crate::decode::{Reader, annotation, annotations};
 use crate::{Map, Str, keys};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -24,13 +24,6 @@ pub struct ServiceFacade {
 pub struct FacadeBackend {
     pub name: Str,
     pub port: u16,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ClusterPlugin {
-    pub class: Option<Str>,
-    /// Labelled to apply to every route, and not disabled.
-    pub is_global: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -152,16 +145,6 @@ impl ServiceFacade {
             annotations: annotations(metadata, is_annotation),
             ..reader.spec(body, |_, _| {})?
         })
-    }
-}
-
-impl ClusterPlugin {
-    /// Never fails, so that a plugin that guards every route cannot go missing through a mistake in it.
-    pub(crate) fn decode(metadata: &ObjectMeta, body: &Value) -> Self {
-        Self {
-            class: annotation(metadata, keys::INGRESS_CLASS).map(Str::from),
-            is_global: label(metadata, "global") == Some("true") && body["disabled"] != true,
-        }
     }
 }
 

@@ -15,6 +15,7 @@ pub mod ingress;
 pub mod keys;
 mod kind;
 pub mod kong;
+pub mod kong_plugin;
 mod object;
 mod owned;
 mod selector;

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::decode::FieldError;
-use crate::{Kind, Str, core, discovery, gateway, ingress, kong};
+use crate::{Kind, Str, core, discovery, gateway, ingress, kong, kong_plugin};
 
 /// Names an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,7 +82,9 @@ objects! {
     Ingress(ingress::Ingress),
     ServiceFacade(kong::ServiceFacade),
     UpstreamPolicy(kong::UpstreamPolicy),
-    ClusterPlugin(kong::ClusterPlugin),
+    Plugin(kong_plugin::Plugin),
+    Untranslated(kong_plugin::Untranslated),
+    OpaqueSecret(kong_plugin::OpaqueSecret),
     Service(core::Service),
     EndpointSlice(discovery::EndpointSlice),
     Secret(core::Secret),

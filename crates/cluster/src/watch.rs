@@ -223,6 +223,7 @@ impl fmt::Display for Query {
         if let Some(resource) = self.versions.first() {
             f.write_str(format!("{}.{}", resource.plural, resource.group).trim_end_matches('.'))?;
         }
+        self.fields.iter().try_for_each(|fields| write!(f, " with {fields}"))?;
         self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
     }
 }

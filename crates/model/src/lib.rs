@@ -14,6 +14,7 @@ use serde::{Serialize, Serializer};
 pub mod dns;
 mod gateway;
 pub mod hostname;
+pub mod kong;
 pub mod matching;
 mod observed;
 pub mod policy;
@@ -40,6 +41,7 @@ pub struct Model {
     /// The upstreams that some route uses.
     pub upstreams: OrdMap<UpstreamId, Arc<Upstream>>,
     pub dns: dns::Dns,
+    pub kong: Arc<kong::Kong>,
 }
 
 /// The object that a part of the Model came from.
@@ -66,6 +68,9 @@ pub enum OriginKind {
     ServiceImport,
     KongServiceFacade,
     KongUpstreamPolicy,
+    KongPlugin,
+    KongClusterPlugin,
+    Secret,
 }
 
 impl Origin {
@@ -91,6 +96,9 @@ impl OriginKind {
             Self::ServiceImport => "ServiceImport",
             Self::KongServiceFacade => "KongServiceFacade",
             Self::KongUpstreamPolicy => "KongUpstreamPolicy",
+            Self::KongPlugin => "KongPlugin",
+            Self::KongClusterPlugin => "KongClusterPlugin",
+            Self::Secret => "Secret",
         }
     }
 }

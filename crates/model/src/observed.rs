@@ -27,4 +27,6 @@ pub struct Observed {
     pub binds: Option<Binds>,
     /// The ports that each proxy pod, by name, has said it listens on.
     pub pods: Option<BTreeMap<Str, BTreeSet<(Transport, u16)>>>,
+    /// From Kong, where that is the data plane.
+    pub kong: Option<crate::kong::Report>,
 }

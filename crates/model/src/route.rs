@@ -54,6 +54,8 @@ pub struct RouteOptions {
     pub protocol: Option<BackendProtocol>,
     /// These take precedence over the upstream's.
     pub timeouts: IoTimeouts,
+    /// Only where Kong is the data plane.
+    pub plugins: Vec<Arc<crate::kong::Plugin>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -61,6 +61,8 @@ pub struct UpstreamOptions {
     /// How many more tries may follow the first.
     pub retries: Option<u16>,
     pub timeouts: IoTimeouts,
+    /// Only where Kong is the data plane.
+    pub plugins: Vec<Arc<crate::kong::Plugin>>,
 }
 
 impl fmt::Display for UpstreamId {

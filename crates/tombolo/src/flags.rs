@@ -9,7 +9,8 @@ use ipnet::IpNet;
 use tombolo_api::discovery::canonical_name;
 use tombolo_api::{Kind, ObjectRef, Str, syntax};
 use tombolo_dns::Resolver;
-use tombolo_translate::{Config, DnsConfig, Exposure};
+use tombolo_kong::AdminUrl;
+use tombolo_translate::{Config, DnsConfig, Exposure, KongConfig};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -65,13 +66,36 @@ pub struct TranslationFlags {
     #[arg(long, env = "TOMBOLO_ALLOW_EXTERNAL_NAMES")]
     pub allow_external_names: bool,
 
+    /// Send the configuration to the DB-less Kong with this Admin API, in place of the built-in proxy (repeatable)
+    #[arg(long, env = "TOMBOLO_KONG_ADMIN_URL", value_name = "URL", value_delimiter = ',', help_heading = "Kong")]
+    pub kong_admin_url: Vec<AdminUrl>,
+
+    /// Send it to every Kong behind this Service
+    #[arg(long, env = "TOMBOLO_KONG_ADMIN_SERVICE", value_name = "NS/NAME", value_parser = service, help_heading = "Kong")]
+    pub kong_admin_service: Option<ObjectRef>,
+
+    /// The names of that Service's HTTPS admin port (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_PORT_NAME",
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "Kong"
+    )]
+    #[arg(default_values = ["admin-tls", "kong-admin-tls"])]
+    pub kong_admin_port_name: Vec<Str>,
+
+    /// Make the first push even though it wipes consumers, vaults and the like
+    #[arg(long, env = "TOMBOLO_KONG_FORCE_TAKEOVER", help_heading = "Kong")]
+    pub kong_force_takeover: bool,
+
     /// Accept KongServiceFacades as backends of Ingresses
-    #[arg(long, env = "TOMBOLO_KONG_SERVICE_FACADES", value_name = "BOOL", action = ArgAction::Set)]
+    #[arg(help_heading = "Kong", long, env = "TOMBOLO_KONG_SERVICE_FACADES", value_name = "BOOL", action = ArgAction::Set)]
     #[arg(default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub kong_service_facades: bool,
 
     /// On the built-in proxy, serve routes that a global KongClusterPlugin covers, without the plugin
-    #[arg(long, env = "TOMBOLO_KONG_IGNORE_GLOBAL_PLUGINS")]
+    #[arg(long, env = "TOMBOLO_KONG_IGNORE_GLOBAL_PLUGINS", help_heading = "Kong")]
     pub kong_ignore_global_plugins: bool,
 
     #[command(flatten)]
@@ -105,6 +129,10 @@ pub struct ZoneFlags {
 }
 
 impl TranslationFlags {
+    pub fn uses_kong(&self) -> bool {
+        !self.kong_admin_url.is_empty() || self.kong_admin_service.is_some()
+    }
+
     /// The settings for objects from files.
     pub fn for_files(&self) -> anyhow::Result<Config> {
         self.config(Config::default())
@@ -149,6 +177,11 @@ impl TranslationFlags {
             allow_external_names: self.allow_external_names,
             kong_service_facades: self.kong_service_facades,
             ignore_global_plugins: self.kong_ignore_global_plugins,
+            kong: self.uses_kong().then(|| KongConfig {
+                admin_service: self.kong_admin_service.clone(),
+                admin_ports: self.kong_admin_port_name.clone(),
+                force_takeover: self.kong_force_takeover,
+            }),
             dns: DnsConfig {
                 zones: self.zones.dns_zone.clone(),
                 route_zones: self.zones.dns_route_zone.clone(),

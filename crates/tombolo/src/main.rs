@@ -12,6 +12,7 @@ mod check;
 mod demo;
 mod dns_stub;
 mod flags;
+mod render;
 mod run;
 
 #[global_allocator]
@@ -44,11 +45,20 @@ enum Command {
     Run(Box<run::Args>),
     /// Show the status that each object in some manifests would get
     Check(Box<check::Args>),
+    /// Print another data plane's configuration
+    #[command(subcommand)]
+    Render(RenderCommand),
     /// Work with a cluster's own DNS
     #[command(subcommand)]
     Dns(DnsCommand),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum RenderCommand {
+    /// Print Kong's declarative configuration for some manifests, as JSON
+    Kong(Box<render::Args>),
 }
 
 #[derive(Subcommand)]
@@ -60,7 +70,7 @@ enum DnsCommand {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.log.init();
-    let failure = if matches!(cli.command, Command::Check(_)) { check::UNREADABLE } else { 1 };
+    let failure = if matches!(cli.command, Command::Check(_) | Command::Render(_)) { check::UNREADABLE } else { 1 };
     // Traffic has threads of its own. This one is for watches, writes and the admin port.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
@@ -78,6 +88,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Check(args) => return check::run(*args),
+            Self::Render(RenderCommand::Kong(args)) => return render::kong(*args),
             Self::Demo => demo::run().await?,
             Self::Run(args) => run::start(*args).await?.serve().await?,
             Self::Dns(DnsCommand::Stub(args)) => dns_stub::run(args).await?,

@@ -53,6 +53,7 @@ fn resolve(cx: &mut Context<'_>, policy: &Record<BackendTlsPolicy>) -> (Result<B
         name.hostname.clone().map(SubjectAltName::Hostname).or_else(|| name.uri.clone().map(SubjectAltName::Uri))
     });
     let tls = match validation.well_known.as_deref() {
+        _ if cx.config.kong.is_some() => Err(Fault::new("Invalid", "a BackendTLSPolicy is not supported on Kong")),
         None if authorities.is_none() => {
             Err(Fault::new("NoValidCACertificate", "spec.validation: no CA certificate resolves"))
         }

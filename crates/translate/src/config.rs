@@ -20,6 +20,8 @@ pub struct Config {
     pub allow_external_names: bool,
     pub kong_service_facades: bool,
     pub ignore_global_plugins: bool,
+    /// Set where Kong is the data plane.
+    pub kong: Option<KongConfig>,
     /// Our own namespace.
     pub namespace: Str,
     /// There is no API server, so what we would store in one goes straight into the Store.
@@ -43,6 +45,15 @@ pub enum Exposure {
     Services,
     /// Another process exposes it, and its status tells where.
     Published,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KongConfig {
+    /// The Service whose endpoints are Admin APIs, on the ports with these names.
+    pub admin_service: Option<ObjectRef>,
+    pub admin_ports: Vec<Str>,
+    /// Push for the first time even though objects exist that we do not translate.
+    pub force_takeover: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +96,7 @@ impl Default for Config {
             allow_external_names: false,
             kong_service_facades: true,
             ignore_global_plugins: false,
+            kong: None,
             namespace: "default".into(),
             standalone: true,
             dns: DnsConfig {

@@ -24,11 +24,12 @@ mod engine;
 mod exposure;
 mod fault;
 mod gateway;
+mod kong;
 mod references;
 mod route;
 mod upstream;
 mod upstream_policy;
 
-pub use config::{Config, DnsConfig, Exposure};
+pub use config::{Config, DnsConfig, Exposure, KongConfig};
 pub use engine::{Delta, Translator};
 pub use references::{object_ref, origin};

@@ -9,7 +9,7 @@ use tombolo_model::{Origin, OriginKind};
 use crate::engine::{Context, Topic};
 use crate::fault::Fault;
 
-const ORIGINS: [(Kind, OriginKind); 12] = [
+const ORIGINS: &[(Kind, OriginKind)] = &[
     (Kind::Gateway, OriginKind::Gateway),
     (Kind::ListenerSet, OriginKind::ListenerSet),
     (Kind::IngressClass, OriginKind::IngressClass),
@@ -22,6 +22,9 @@ const ORIGINS: [(Kind, OriginKind); 12] = [
     (Kind::Service, OriginKind::Service),
     (Kind::KongServiceFacade, OriginKind::KongServiceFacade),
     (Kind::KongUpstreamPolicy, OriginKind::KongUpstreamPolicy),
+    (Kind::KongPlugin, OriginKind::KongPlugin),
+    (Kind::KongClusterPlugin, OriginKind::KongClusterPlugin),
+    (Kind::Secret, OriginKind::Secret),
 ];
 
 /// The Model's name for an object.

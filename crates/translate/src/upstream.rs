@@ -55,7 +55,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     let wishes = kong::service(cx, &owner, &annotations);
     let tls = backend_tls::for_port(cx, &service.meta.id, port.map(|port| &port.name));
     let (external_name, endpoints) = match (&service.kind, port) {
-        (ServiceType::ExternalName(name), _) => (Some(name.clone()), Vec::new()),
+        (ServiceType::ExternalName(name), _) => (cx.config.allow_external_names.then(|| name.clone()), Vec::new()),
         (_, port) => (None, port.map(|port| endpoints(cx, service, port)).unwrap_or_default()),
     };
     Some(Upstream {
@@ -123,10 +123,12 @@ pub(crate) fn facade_status(cx: &mut Context<'_>, id: &ObjectRef) {
     let Some(facade) = cx.get::<ServiceFacade>(id).filter(|facade| is_our_facade(cx, facade)) else { return };
     let programmed = if cx.count(Topic::RoutesTo(id.clone())) == 0 {
         Condition::new(PROGRAMMED, false, "Pending", "No served Ingress reaches its Service through this facade")
-    } else if let Some(why) = Target::find(cx, id).and_then(|target| kong::plugin_failure(&target.annotations())) {
+    } else if let Some(why) =
+        Target::find(cx, id).and_then(|target| kong::plugin_failure(cx, id, &target.annotations()))
+    {
         Condition::new(PROGRAMMED, false, "Invalid", why)
     } else {
-        Condition::ok(PROGRAMMED, "Serving")
+        crate::kong::rejection(cx, id).unwrap_or_else(|| Condition::ok(PROGRAMMED, "Serving"))
     };
     cx.set_status(&facade.meta, Body::Conditions(vec![programmed]));
 }

@@ -53,7 +53,8 @@ pub(crate) fn settle_disputes(cx: &mut Context<'_>, backends: &mut [Backend]) ->
 
 pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
     let Some(policy) = cx.get::<UpstreamPolicy>(id).filter(|policy| !policy.meta.deleting) else { return };
-    let invalid = convert(policy).err().map(|why| Fault::new("Invalid", format!("{why}; the defaults apply")));
+    let converted = convert(policy);
+    let invalid = converted.as_ref().err().map(|why| Fault::new("Invalid", format!("{why}; the defaults apply")));
     let mut ancestors: Vec<&Meta> = cx.all::<Service>(Topic::Naming(id.clone())).map(|service| &service.meta).collect();
     let facades = cx.all::<ServiceFacade>(Topic::Naming(id.clone()));
     ancestors.extend(facades.filter(|facade| is_our_facade(cx, facade)).map(|facade| &facade.meta));
@@ -69,8 +70,10 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
         });
         let refusal = invalid.as_ref().or(conflict.as_ref());
         let programmed = match refusal {
-            None if is_used(cx, ancestor) => Condition::ok(PROGRAMMED, "The policy is in force"),
-            None => Condition::new(PROGRAMMED, false, "Pending", "No served route uses it"),
+            None => converted.as_ref().ok().and_then(|policy| idle(cx, ancestor, policy)).map_or_else(
+                || Condition::ok(PROGRAMMED, "The policy is in force"),
+                |why| Condition::new(PROGRAMMED, false, "Pending", why),
+            ),
             Some(_) => Condition::new(PROGRAMMED, false, "Pending", "The policy is not accepted"),
         };
         let mut to = ParentRef::to(ancestor);
@@ -91,11 +94,18 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
     }
 }
 
-/// Whether the Model has an upstream with the policy that this Service or facade names.
-fn is_used(cx: &mut Context<'_>, id: &ObjectRef) -> bool {
+/// Why the data plane does not run the policy that this Service or facade names.
+fn idle(cx: &mut Context<'_>, id: &ObjectRef, policy: &Policy) -> Option<&'static str> {
     let facades = cx.all::<ServiceFacade>(Topic::FacadesOf(id.clone()));
     let heirs = facades.filter(|facade| !facade.annotations.contains_key(keys::KONG_UPSTREAM_POLICY));
-    heirs.map(|facade| &facade.meta.id).chain([id]).any(|id| cx.count(Topic::RoutesTo(id.clone())) > 0)
+    let users = heirs.map(|facade| &facade.meta.id).chain([id]);
+    let used: Vec<_> = users.filter(|id| cx.count(Topic::RoutesTo((*id).clone())) > 0).collect();
+    if used.is_empty() {
+        return Some("No served route uses it");
+    }
+    let report = cx.config.kong.as_ref().and_then(|_| cx.observed().kong.as_ref())?;
+    let is_taken = used.iter().any(|id| report.policies.get(&origin(id)).is_some_and(|taken| **taken == *policy));
+    (!is_taken).then_some("Kong has not taken it")
 }
 
 /// Also refuses what the CRD lets through but Kong would not.

@@ -11,21 +11,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::jiff::Timestamp;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::Node;
 
 pub fn acceptor(node: &Node) -> Result<TlsAcceptor> {
-    let certificate = node.lab.authority.issue(&[&node.name])?;
-    let chain = vec![CertificateDer::from_pem_slice(certificate.pem.as_bytes())?];
-    let key = PrivateKeyDer::from_pem_slice(certificate.key_pem.as_bytes())?;
-    #[expect(deprecated, reason = "the lab has no need of post-quantum key exchange")]
-    let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    Ok(Arc::new(builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?)
-        .into())
+    Ok(node.lab.authority.issue(&[&node.name])?.server_config()?.into())
 }
 
 pub async fn serve(node: Arc<Node>, listener: TcpListener, acceptor: TlsAcceptor) {

@@ -1,6 +1,5 @@
 //! tombolo in pods, with a Service for each Gateway.
 
-use anyhow::ensure;
 use tombolo_lab::{Load, Setup};
 
 use crate::support::*;

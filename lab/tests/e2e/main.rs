@@ -13,6 +13,7 @@ mod dns_server;
 mod exposure;
 mod files;
 mod ingress;
+mod kong;
 mod lab;
 mod spine;
 mod upstream_policy;

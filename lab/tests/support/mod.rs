@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tombolo_lab::{Cluster, Lab, Process, Response, curl, eventually};
 
+pub mod kong;
+
 pub const SHOP: &str = include_str!("../../../examples/shop.yaml");
 
 /// tombolo beside the cluster, as an administrator. It returns once the process is ready.
@@ -133,10 +135,14 @@ pub fn install_kong_crds(cluster: &Cluster) -> Result<()> {
     for (group, version, kind, plural) in [
         ("configuration.konghq.com", "v1beta1", "KongUpstreamPolicy", "kongupstreampolicies"),
         ("incubator.ingress-controller.konghq.com", "v1alpha1", "KongServiceFacade", "kongservicefacades"),
+        ("configuration.konghq.com", "v1", "KongPlugin", "kongplugins"),
+        ("configuration.konghq.com", "v1", "KongClusterPlugin", "kongclusterplugins"),
+        ("configuration.konghq.com", "v1", "KongConsumer", "kongconsumers"),
     ] {
+        let scope = if kind == "KongClusterPlugin" { "Cluster" } else { "Namespaced" };
         cluster.apply(&format!(
             "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: {plural}.{group}}}\n\
-             spec: {{group: {group}, scope: Namespaced, names: {{kind: {kind}, plural: {plural}}}, versions: [{{name: {version}, \
+             spec: {{group: {group}, scope: {scope}, names: {{kind: {kind}, plural: {plural}}}, versions: [{{name: {version}, \
              served: true, storage: true, subresources: {{status: {{}}}}, \
              schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}"
         ))?;

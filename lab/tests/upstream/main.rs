@@ -11,6 +11,7 @@ mod support;
 
 mod cross_cluster_connectivity;
 mod ingress_conformance;
+mod kong;
 
 fn path(name: &str) -> PathBuf {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/upstream");

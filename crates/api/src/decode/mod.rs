@@ -7,7 +7,9 @@ use std::num::NonZeroI64;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
-use crate::{Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong, syntax};
+use crate::{
+    Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong, kong_plugin, syntax,
+};
 
 mod fields;
 mod reader;
@@ -52,6 +54,9 @@ pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
     if matches!(kind, Kind::Pod | Kind::Node) {
         return Ok(None);
     }
+
+    let is_opaque = kind == Kind::Secret && fields.get("type").is_none_or(|kind| kind == "Opaque");
+    let kind = if is_opaque { Kind::OpaqueSecret } else { kind };
 
     let mut reader = Reader::strict();
     let metadata =
@@ -113,7 +118,15 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::Ingress => wrap(ingress::Ingress::decode(r, metadata, body), &meta),
         Kind::KongServiceFacade => wrap(kong::ServiceFacade::decode(r, metadata, body), &meta),
         Kind::KongUpstreamPolicy => wrap(kong::UpstreamPolicy::decode(r, body), &meta),
-        Kind::KongClusterPlugin => wrap(Some(kong::ClusterPlugin::decode(metadata, body)), &meta),
+        Kind::KongPlugin | Kind::KongClusterPlugin => wrap(Some(kong_plugin::Plugin::decode(metadata, body)), &meta),
+        Kind::KongConsumer
+        | Kind::KongConsumerGroup
+        | Kind::KongCustomEntity
+        | Kind::KongLicense
+        | Kind::KongVault
+        | Kind::TcpIngress
+        | Kind::UdpIngress => wrap(Some(kong_plugin::Untranslated::decode(metadata, body)), &meta),
+        Kind::OpaqueSecret => wrap(Some(kong_plugin::OpaqueSecret::decode(body)), &meta),
         Kind::Service => wrap(core::Service::decode(r, metadata, body), &meta),
         Kind::EndpointSlice => wrap(discovery::EndpointSlice::decode(r, metadata, body), &meta),
         Kind::Secret => wrap(core::Secret::decode(r, body), &meta),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 use tombolo_api::status::{Condition, condition};
-use tombolo_api::{Kind, ObjectRef, Severity, Store, syntax};
+use tombolo_api::{ObjectRef, Severity, Store, syntax};
 use tombolo_translate::Translator;
 
 use super::{Manifests, describe};
@@ -93,7 +93,9 @@ impl Diagnostic {
             let line = manifest.source.line_of(&self.field);
             writeln!(text, "  --> {}:{line}", printable(&manifest.path.display().to_string())).ok();
             // A line of a Secret, or of a one-line list that holds one, must not be shown.
-            let is_safe = |excerpt: &&str| self.object.kind != Kind::Secret && !excerpt.contains("tls.key");
+            let is_safe = |excerpt: &&str| {
+                !self.object.kind.is_secret() && !excerpt.contains("\"Secret\"") && !excerpt.contains("kind: Secret")
+            };
             if let Some(excerpt) = manifest.source.excerpt(line).filter(is_safe) {
                 writeln!(text, "{line:>5} | {}", printable(&excerpt.chars().take(MAX_EXCERPT).collect::<String>()))
                     .ok();

@@ -8,13 +8,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tombolo_api::status::{self, Condition};
-use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
+use tombolo_api::{Change, ObjectRef, Severity, decode};
 use tombolo_manifest::{Document, Error, Source};
 use tombolo_translate::Translator;
 
 use crate::flags::TranslationFlags;
 
-mod diagnostic;
+pub mod diagnostic;
 
 use diagnostic::Diagnostic;
 
@@ -63,11 +63,7 @@ pub type Manifests = BTreeMap<ObjectRef, Manifest>;
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut translator = Translator::new(args.translation.for_files()?);
-    let (manifests, errors) = load(&args.paths, &mut translator);
-    if !errors.is_empty() {
-        errors.iter().for_each(|error| eprintln!("error: {}", crate::printable(&error.to_string())));
-        return Ok(ExitCode::from(UNREADABLE));
-    }
+    let Some(manifests) = load(&args.paths, &mut translator) else { return Ok(ExitCode::from(UNREADABLE)) };
     translator.settle();
 
     let diagnostics = diagnostic::collect(&translator, &manifests);
@@ -88,8 +84,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::from(FAULTY) })
 }
 
-/// Puts the objects under `paths` into the translator. An unreadable file does not hide the next one's error.
-pub fn load(paths: &[PathBuf], translator: &mut Translator) -> (Manifests, Vec<Error>) {
+/// Puts the objects under `paths` into the translator. If any file is unreadable, prints every such error.
+pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests> {
     let mut manifests = Manifests::new();
     let mut read = |path: &Path, input: &mut dyn std::io::Read| {
         tombolo_manifest::documents(path, input, |Document { value, source }| {
@@ -119,7 +115,8 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> (Manifests, Vec<E
             Err(error) => errors.push(error),
         }
     }
-    (manifests, errors)
+    errors.iter().for_each(|error| eprintln!("error: {}", crate::printable(&error.to_string())));
+    errors.is_empty().then_some(manifests)
 }
 
 /// Secrets are left out, so that the output is safe to share.
@@ -134,7 +131,7 @@ fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnosti
         }
         item
     };
-    let items: Value = manifests.iter().filter(|(id, _)| id.kind != Kind::Secret).map(item).collect();
+    let items: Value = manifests.iter().filter(|(id, _)| !id.kind.is_secret()).map(item).collect();
     let findings: Value = diagnostics.iter().map(Diagnostic::to_json).collect();
     json!({ "apiVersion": "v1", "kind": "List", "items": items, "findings": findings })
 }

@@ -12,7 +12,7 @@ use tombolo_cluster::ClusterArgs;
 
 use crate::flags::{TranslationFlags, duration};
 
-#[derive(Clone, Debug, clap::Parser)]
+#[derive(Clone, clap::Parser)]
 #[command(after_help = "Examples:
   tombolo run --files manifests/
   tombolo run --kubeconfig ~/.kube/config --address-pool 10.245.0.0/24
@@ -53,6 +53,8 @@ pub struct Args {
     #[arg(long, env = "TOMBOLO_DNS_LISTEN", value_name = "ADDRESS", help_heading = "DNS")]
     pub dns_listen: Option<SocketAddr>,
 
+    #[command(flatten)]
+    pub kong: super::kong::Flags,
     #[command(flatten)]
     pub proxy: ProxyFlags,
     #[command(flatten)]
@@ -165,6 +167,9 @@ pub enum ExposureFlag {
 
 impl Args {
     pub fn has(&self, role: Role) -> bool {
+        if role == Role::Proxy && self.translation.uses_kong() {
+            return false;
+        }
         self.roles.contains(&role)
             || (matches!(role, Role::Proxy | Role::Controller) && self.roles.contains(&Role::Gateway))
     }

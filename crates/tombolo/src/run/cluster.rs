@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use kube::Client;
 use tokio::sync::{mpsc, oneshot};
 use tombolo_api::Str;
-use tombolo_cluster::lease::{self, Candidate};
+use tombolo_cluster::lease::{self, Candidate, Leadership};
 use tombolo_cluster::source::Source;
 use tombolo_cluster::writer::{self, Batch, Writer};
 use tombolo_translate::{Config, Exposure};
@@ -38,7 +38,8 @@ pub(super) async fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<
     });
     let polled = (is_controller && config.exposure == Exposure::Services).then(|| pods::start(control, parts));
     if writes {
-        start_writer(args, &client, &config, parts, for_writer, polled);
+        let leadership = start_writer(args, &client, &config, parts, for_writer, polled);
+        super::kong::start(args, parts, Some(leadership))?;
     }
     Ok(())
 }
@@ -50,11 +51,12 @@ fn config(args: &Args, client: &Client) -> Result<Config> {
     let mut config = args.translation.for_cluster(namespace)?;
     super::narrow_to_roles(args, &mut config);
 
-    let has_own_address = args.translation.address_pool.is_some() || args.translation.publish_service.is_some();
+    let has_own_address =
+        config.kong.is_some() || args.translation.address_pool.is_some() || args.translation.publish_service.is_some();
     let exposure = args.cluster.exposure;
     ensure!(
         !(has_own_address && exposure == ExposureFlag::Services),
-        "--exposure services cannot be combined with --address-pool or --publish-service"
+        "--exposure services cannot be combined with --address-pool, --publish-service or Kong"
     );
     if !args.handles_gateways() {
         config.exposure = Exposure::Published;
@@ -77,7 +79,7 @@ fn start_writer(
     parts: &mut Parts,
     batches: mpsc::UnboundedReceiver<Batch>,
     polled: Option<oneshot::Receiver<()>>,
-) {
+) -> Leadership {
     let is_controller = args.has(Role::Controller);
     let lease = lease::Options {
         namespace: config.namespace.to_string(),
@@ -91,7 +93,8 @@ fn start_writer(
         writes_objects: is_controller,
     };
     let candidate = Candidate::new(client, lease);
-    let writer = Writer::new(client, options, candidate.leadership(), &mut parts.registry);
+    let leadership = candidate.leadership();
+    let writer = Writer::new(client, options, leadership.clone(), &mut parts.registry);
     parts.tasks.spawn(async move {
         writer.run(batches).await;
         Ok(())
@@ -112,4 +115,5 @@ fn start_writer(
             candidate.run(resign).await;
         }
     });
+    leadership
 }

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tombolo_api::{Change, Finding, Str};
 use tombolo_cluster::source::{Sighting, Source, Update};
 use tombolo_cluster::writer::Batch;
+use tombolo_model::kong::Report;
 use tombolo_model::{Binds, Model, Transport};
 use tombolo_process::Gate;
 use tombolo_translate::{Config, Delta, Translator};
@@ -30,6 +31,7 @@ pub enum Input {
     Files(Vec<Change>),
     Binds(Binds),
     Pods(BTreeMap<Str, BTreeSet<(Transport, u16)>>),
+    Kong(Report),
     /// Answered once everything sent before it has been translated and handed on.
     Flush(oneshot::Sender<()>),
 }
@@ -77,6 +79,9 @@ impl Control {
         let mut translator = Translator::new(config);
         if parts.proxy.is_some() {
             translator.observe(|observed| observed.binds = Some(Binds::new()));
+        }
+        if translator.config().kong.is_some() {
+            translator.observe(|observed| observed.kong = Some(Report::default()));
         }
         let first = link.as_ref().map_or_else(|| vec!["the files".to_owned()], |link| link.source.waiting_for());
         let (waiting, receiver) = watch::channel(first);
@@ -155,6 +160,7 @@ impl Worker {
             }
             (Input::Binds(binds), _) => return translator.observe(|observed| observed.binds = Some(binds)),
             (Input::Pods(pods), _) => return translator.observe(|observed| observed.pods = Some(pods)),
+            (Input::Kong(report), _) => return translator.observe(|observed| observed.kong = Some(report)),
             (Input::Flush(done), _) => return self.flushes.push(done),
         };
         changes.into_iter().for_each(|change| translator.apply(change));

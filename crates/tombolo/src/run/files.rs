@@ -12,6 +12,7 @@ pub(super) fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>
     let mut config = args.translation.for_files()?;
     super::narrow_to_roles(args, &mut config);
     Control::start(config, None, parts, inbox)?;
+    super::kong::start(args, parts, None)?;
 
     let (watcher, inputs) = (Watcher::new(&args.files), parts.inputs.clone());
     std::thread::Builder::new().name("files".to_owned()).spawn(move || {

@@ -28,6 +28,7 @@ mod args;
 mod cluster;
 mod control;
 mod files;
+mod kong;
 mod pods;
 mod shutdown;
 mod subscriptions;
@@ -66,6 +67,9 @@ struct Parts {
 /// Binds every port, so that a mistake fails at once, and starts everything.
 pub async fn start(args: Args) -> Result<Running> {
     let signal = tombolo_process::shutdown_signal().context("cannot listen for signals")?.boxed();
+    if args.translation.uses_kong() && !args.has(Role::Controller) {
+        bail!("with Kong as the data plane, --roles must include controller or gateway");
+    }
     raise_file_limit();
     let admin = Server::bind(args.admin_listen).await.context("cannot open the admin port; see --admin-listen")?;
     let probe = match args.probe_listen {

@@ -23,7 +23,9 @@ pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
             let query = Query {
                 namespace,
                 labels: (kind == Kind::Pod).then(|| args.cluster.proxy_selector.clone()),
-                fields: (kind == Kind::Secret).then(|| format!("type={}", keys::TLS_SECRET)),
+                fields: kind
+                    .is_secret()
+                    .then(|| format!("type={}", if kind == Kind::Secret { keys::TLS_SECRET } else { "Opaque" })),
                 ..Query::of(kind)
             };
             subscriptions.push(Subscription { kind, query, is_required });
@@ -61,11 +63,17 @@ fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
     match kind {
         Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
         Kind::Node => optional(BTreeSet::new()).filter(|_| feeds_services),
-        Kind::Secret if !flags.secret_namespaces.is_empty() => {
+        _ if config.kong.is_none()
+            && (matches!(kind, Kind::KongPlugin | Kind::OpaqueSecret) || Kind::UNTRANSLATED.contains(&kind)) =>
+        {
+            None
+        }
+        Kind::Secret | Kind::OpaqueSecret if !flags.secret_namespaces.is_empty() => {
             optional(flags.secret_namespaces.iter().cloned().collect())
         }
         Kind::ConfigMap => {
-            let has_assignments = matches!(config.exposure, Exposure::Services | Exposure::Host { pool: Some(_), .. });
+            let has_assignments = config.kong.is_some()
+                || matches!(config.exposure, Exposure::Services | Exposure::Host { pool: Some(_), .. });
             Some(Need { namespaces: watched(&also), is_required: has_assignments })
         }
         Kind::Service => {
@@ -73,6 +81,7 @@ fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
             required(watched(&also))
         }
         Kind::EndpointSlice => {
+            also.extend(args.translation.kong_admin_service.iter().map(|service| service.namespace.clone()));
             also.extend(config.dns.namespaces.iter().filter(|_| args.has(Role::Dns)).cloned());
             required(watched(&also))
         }

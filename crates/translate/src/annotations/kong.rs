@@ -1,14 +1,18 @@
-//! Kong's annotations, and the plugins that the built-in proxy cannot run.
+//! Kong's annotations, and the plugins that they name.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tombolo_api::kong::ClusterPlugin;
+use tombolo_api::kong_plugin::Plugin;
 use tombolo_api::{Kind, Map, ObjectRef, Str, syntax};
-use tombolo_model::{BackendProtocol, FieldMatch, PlainHttp, UpstreamOptions, ValueMatch, compile_regex};
+use tombolo_model::{
+    self as model, BackendProtocol, FieldMatch, PlainHttp, UpstreamOptions, ValueMatch, compile_regex,
+};
 
 use super::{Problem, Wishes, boolean, expected, items, read_all};
 use crate::engine::{Context, Topic};
 use crate::gateway::ingress_class;
+use crate::kong::plugins;
 
 pub(super) const PREFIX: &str = "konghq.com/";
 const PLUGINS: &str = "konghq.com/plugins";
@@ -16,6 +20,7 @@ const PLUGINS: &str = "konghq.com/plugins";
 /// Reads the annotations of a route or an Ingress.
 pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wishes: &mut Wishes) {
     let mut for_plain_http = PlainHttp::Refuse;
+    let plugins = plugins_of(cx, id, annotations);
     let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
         let options = &mut wishes.options;
         match name {
@@ -39,7 +44,7 @@ pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wis
                     options.plain_http = Some(for_plain_http);
                 }
             }
-            "plugins" => plugins(value)?,
+            "plugins" => options.plugins = plugins.clone().map_err(Problem::Guards)?,
             "tags" => {}
             _ => match name.strip_prefix("headers.") {
                 Some(header) => wishes.headers.push(header_match(header, value)?),
@@ -61,6 +66,7 @@ pub(crate) struct ServiceWishes {
 
 pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -> ServiceWishes {
     let mut wishes = ServiceWishes::default();
+    let plugins = plugins_of(cx, id, annotations);
     wishes.failure = read_all(cx, id, annotations, PREFIX, |name, value| {
         let options = &mut wishes.options;
         match name {
@@ -78,7 +84,7 @@ pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -
             "read-timeout" => options.timeouts.read = Some(millis(value)?),
             "write-timeout" => options.timeouts.write = Some(millis(value)?),
             "protocol" => wishes.protocol = protocol(value)?,
-            "plugins" => plugins(value)?,
+            "plugins" => options.plugins = plugins.clone().map_err(Problem::Guards)?,
             "upstream-policy" | "tags" => {}
             // Ignoring these would reach the backend without the check that they ask for.
             "tls-verify" if value != "false" => {
@@ -92,37 +98,38 @@ pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -
 }
 
 /// Why a Service or facade with these annotations cannot be served, if plugins are the reason.
-pub(crate) fn plugin_failure(annotations: &Map) -> Option<String> {
-    let Err(Problem::Guards(why)) = plugins(annotations.get(PLUGINS)?) else { return None };
-    Some(format!("{PLUGINS} {why}, so requests get 500"))
+pub(crate) fn plugin_failure(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -> Option<String> {
+    plugins_of(cx, id, annotations).err().map(|why| format!("{PLUGINS} {why}, so requests get 500"))
 }
 
-/// Fails a route that a global plugin covers: one of `class`, or for a Gateway API route one of any class of ours.
+/// Fails a route that a global plugin covers but cannot guard. `class` is unset for a Gateway API route.
 pub(crate) fn global_plugins(cx: &mut Context<'_>, id: &ObjectRef, class: Option<&ObjectRef>, wishes: &mut Wishes) {
-    if cx.config.ignore_global_plugins {
-        return;
-    }
-    let covering =
-        cx.all::<ClusterPlugin>(Topic::All(Kind::KongClusterPlugin)).filter(|plugin| plugin.is_global).find(|plugin| {
+    let failure = if cx.config.kong.is_some() {
+        plugins::global(cx).1.map(|why| format!("{why}, so requests get 500"))
+    } else {
+        let global = cx.all::<Plugin>(Topic::All(Kind::KongClusterPlugin)).filter(|plugin| plugin.is_global);
+        let is_waived = cx.config.ignore_global_plugins;
+        let mut covering = global.filter(|plugin| {
             ingress_class::of(cx, plugin.class.as_ref())
                 .is_some_and(|theirs| class.is_none_or(|class| *class == theirs))
         });
-    if let Some(plugin) = covering {
-        let why = format!(
-            "{} covers every route and only Kong can run it, so requests get 500; --kong-ignore-global-plugins waives it",
-            plugin.meta.id
-        );
+        covering.next().filter(|_| !is_waived).map(|plugin| {
+            let id = &plugin.meta.id;
+            format!("{id} covers every route and only Kong can run it, so requests get 500; --kong-ignore-global-plugins waives it")
+        })
+    };
+    if let Some(why) = failure {
         cx.error(id, "UnsupportedPlugin", "", &why);
         wishes.failure.get_or_insert(why.into());
     }
 }
 
-fn plugins(value: &str) -> Result<(), Problem> {
-    if items(value).next().is_none() {
-        Ok(())
-    } else {
-        Err(Problem::Guards("names plugins that only Kong can run".to_owned()))
-    }
+fn plugins_of(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+) -> Result<Vec<Arc<model::kong::Plugin>>, String> {
+    plugins::named(cx, id, annotations.get(PLUGINS).map_or("", |list| list))
 }
 
 /// A list that narrows a route. Dropping a bad one would widen the route.

@@ -116,7 +116,7 @@ fn boolean(value: &str) -> Result<bool, Problem> {
     value.to_ascii_lowercase().parse().map_err(|_| expected("true or false"))
 }
 
-fn items(value: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn items(value: &str) -> impl Iterator<Item = &str> {
     value.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
 }
 

@@ -18,10 +18,19 @@ pub(crate) fn ingress(
     mut redirects: bool,
     wishes: &mut Wishes,
 ) {
-    let mut always_redirects = false;
+    let (mut always_redirects, on_kong) = (false, cx.config.kong.is_some());
     let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
         let options = &mut wishes.options;
         match name {
+            // Kong sets these per Service.
+            "backend-protocol" | "proxy-connect-timeout" | "proxy-read-timeout" | "proxy-send-timeout" if on_kong => {
+                return Err(Problem::Ignored(
+                    "is not supported on Kong; annotate the Service with konghq.com/".to_owned(),
+                ));
+            }
+            "rewrite-target" if on_kong && value.contains("$(") => {
+                return Err(Problem::Guards("holds code".to_owned()));
+            }
             "ssl-redirect" => redirects = boolean(value)?,
             "force-ssl-redirect" => always_redirects = boolean(value)?,
             "use-regex" => wishes.paths_are_patterns |= boolean(value)?,

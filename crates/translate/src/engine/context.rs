@@ -54,6 +54,7 @@ pub(super) enum Part {
     Route(Origin, Option<model::Route>),
     Upstream(UpstreamId, Option<model::Upstream>),
     Name(Str, Option<model::dns::Entry>),
+    Kong(Arc<model::kong::Kong>),
 }
 
 macro_rules! derived {
@@ -149,6 +150,13 @@ impl<'w> Context<'w> {
         &self.world.observed
     }
 
+    /// Why Kong left an object out. Unlike [`Self::observed`], it wakes the unit only when this changes.
+    pub fn rejection(&mut self, origin: Origin) -> Option<&'w Str> {
+        let why = self.world.observed.kong.as_ref().and_then(|report| report.rejected.get(&origin));
+        self.read(&Topic::Rejection(origin));
+        why
+    }
+
     fn read(&mut self, topic: &Topic) {
         if topic.unit().as_ref() != Some(self.unit) {
             self.output.reads.push(self.world.hasher.hash_one(topic));
@@ -203,6 +211,10 @@ impl<'w> Context<'w> {
         self.output.part = Some(Part::Upstream(id, upstream));
     }
 
+    pub fn put_kong(&mut self, kong: model::kong::Kong) {
+        self.output.part = Some(Part::Kong(Arc::new(kong)));
+    }
+
     pub fn put_name(&mut self, name: Str, entry: Option<model::dns::Entry>) {
         self.output.part = Some(Part::Name(name, entry));
     }
@@ -225,6 +237,7 @@ impl Part {
             Self::Gateway(origin, gateway) => set(&mut model.gateways, origin, gateway.map(Arc::new)),
             Self::Route(origin, route) => set(&mut model.routes, origin, route.map(Arc::new)),
             Self::Upstream(id, upstream) => set(&mut model.upstreams, id, upstream.map(Arc::new)),
+            Self::Kong(kong) => std::mem::replace(&mut model.kong, kong) != model.kong,
             Self::Name(name, entry) => set(&mut model.dns.names, name, entry),
         }
     }

@@ -95,8 +95,13 @@ impl Translator {
     pub fn observe(&mut self, change: impl FnOnce(&mut Observed)) {
         let before = self.world.observed.clone();
         change(&mut self.world.observed);
-        if self.world.observed != before {
-            self.touch(&Topic::Observed);
+        if self.world.observed == before {
+            return;
+        }
+        self.touch(&Topic::Observed);
+        let reports = [before.kong, self.world.observed.kong.clone()];
+        for (origin, _) in reports.into_iter().flatten().flat_map(|report| report.rejected) {
+            self.touch(&Topic::Rejection(origin));
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a unit can read, and so be woken by.
 
 use tombolo_api::{Kind, Object, ObjectRef, Str, keys};
-use tombolo_model::{ListenerId, UpstreamId};
+use tombolo_model::{ListenerId, Origin, UpstreamId};
 
 use super::Unit;
 use crate::Config;
@@ -12,6 +12,8 @@ pub(crate) enum Topic {
     Object(ObjectRef),
     /// What the data planes have reported.
     Observed,
+    /// Whether Kong has rejected this object.
+    Rejection(Origin),
 
     // Groups that objects belong to by their own content. Any change to a member touches them.
     /// Kept only for kinds that have few objects.
@@ -53,7 +55,8 @@ impl Topic {
             Some(Self::Naming(id.sibling(Kind::KongUpstreamPolicy, name)))
         };
         match object {
-            Object::GatewayClass(_) | Object::ClusterPlugin(_) | Object::Pod(_) => vec![Self::All(id.kind)],
+            Object::GatewayClass(_) | Object::Untranslated(_) | Object::Pod(_) => vec![Self::All(id.kind)],
+            Object::Plugin(_) if id.kind == Kind::KongClusterPlugin => vec![Self::All(id.kind)],
             Object::ReferenceGrant(_) => vec![Self::GrantsIn(id.namespace.clone())],
             Object::ListenerSet(set) => set.parent_ref.resolve(id).map(Self::SetsOf).into_iter().collect(),
             Object::Route(route) if matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute) => {

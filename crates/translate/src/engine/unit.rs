@@ -26,6 +26,7 @@ pub(crate) enum Unit {
     TlsPolicyStatus(ObjectRef),
     UpstreamPolicyStatus(ObjectRef),
     FacadeStatus(ObjectRef),
+    Kong,
     DnsName(Str),
 }
 
@@ -47,6 +48,7 @@ impl Unit {
             Self::TlsPolicyStatus(id) => backend_tls::status(cx, id),
             Self::UpstreamPolicyStatus(id) => upstream_policy::status(cx, id),
             Self::FacadeStatus(id) => upstream::facade_status(cx, id),
+            Self::Kong => crate::kong::translate(cx),
             Self::DnsName(name) => dns::translate(cx, name),
         }
     }
@@ -56,7 +58,7 @@ impl Unit {
         let classes = config.ingress_classes.iter().map(|name| ObjectRef::global(Kind::IngressClass, name));
         classes
             .flat_map(|id| [Self::Gateway, Self::Parent, Self::Exposure].map(|unit| unit(id.clone())))
-            .chain([Self::Bindings])
+            .chain([Self::Bindings, Self::Kong])
     }
 
     /// The units whose subject is this object. They run whenever it changes.
@@ -94,7 +96,7 @@ impl Unit {
             | Self::TlsPolicyStatus(id)
             | Self::UpstreamPolicyStatus(id)
             | Self::FacadeStatus(id) => Some(id),
-            Self::Bindings | Self::Upstream(_) | Self::DnsName(_) => None,
+            Self::Bindings | Self::Kong | Self::Upstream(_) | Self::DnsName(_) => None,
         }
     }
 }

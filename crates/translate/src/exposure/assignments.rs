@@ -23,13 +23,16 @@ const POD_PORTS: RangeInclusive<u128> = 10_000..=29_999;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(super) struct Assignments {
+pub(crate) struct Assignments {
     /// By Gateway and port, such as `Gateway shop/web 443/TCP`.
     ports: BTreeMap<String, u16>,
     /// By Gateway.
     addresses: BTreeMap<String, IpAddr>,
     last_port: Option<u16>,
     last_address: Option<IpAddr>,
+    /// Kong has run a configuration of ours, so a push can no longer wipe what its own controller made.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_taken_over_kong: bool,
 }
 
 impl Assignments {

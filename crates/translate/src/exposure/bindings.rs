@@ -34,7 +34,9 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
     let mut plans: Vec<&Plan> = cx.members(Topic::Gateways).filter_map(|id| cx.plan(id)).collect();
     plans.sort_by_key(|plan| plan.age());
     let bind = cx.config.bind_address;
+    let unbound = || plans.iter().map(|plan| (plan.id.clone(), Binding::default())).collect();
     let bindings: Bindings = match cx.config.exposure {
+        _ if cx.config.kong.is_some() => unbound(),
         Exposure::Services => {
             let assigned = Assignments::reconcile(cx, |next| next.assign_ports(&plans));
             plans.iter().map(|plan| (plan.id.clone(), on_pod_ports(plan, bind, &assigned))).collect()
@@ -44,7 +46,7 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
             on_declared_ports(&plans, |plan| assigned.address(&plan.id))
         }
         Exposure::Host { pool: None, .. } | Exposure::Behind(_) => on_declared_ports(&plans, |_| Some(bind)),
-        Exposure::Published => plans.iter().map(|plan| (plan.id.clone(), Binding::default())).collect(),
+        Exposure::Published => unbound(),
     };
     cx.derive(bindings);
 }

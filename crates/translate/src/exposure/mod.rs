@@ -13,9 +13,9 @@ use crate::fault::Fault;
 use crate::gateway::Plan;
 use crate::references::{missing, origin};
 
-mod assignments;
+pub(crate) mod assignments;
 pub(crate) mod bindings;
-mod service;
+pub(crate) mod service;
 pub(crate) mod settings;
 
 use bindings::{Binding, Place};
@@ -43,6 +43,7 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     let Some((plan, binding)) = binding else { return cx.put_gateway(origin(id), None) };
     let is_served = plan.halt().is_none();
     let exposed = match &cx.config.exposure {
+        _ if is_served && cx.config.kong.is_some() => crate::kong::expose(cx),
         Exposure::Services => service::expose(cx, plan, binding),
         _ if !is_served => Exposed::default(),
         Exposure::Host { advertise, .. } => {

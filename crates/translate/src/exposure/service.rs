@@ -69,7 +69,7 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
 }
 
 /// Where clients reach a Service.
-pub(super) fn addresses(id: &ObjectRef, service: &Service) -> Result<Vec<Address>, Fault> {
+pub(crate) fn addresses(id: &ObjectRef, service: &Service) -> Result<Vec<Address>, Fault> {
     let addresses: Vec<_> = if service.kind == ServiceType::LoadBalancer || !service.external.is_empty() {
         service.external.to_vec()
     } else {

@@ -118,6 +118,9 @@ impl Listener {
         self.client_validation = authorities.map(|authorities| ClientValidation { authorities, insecure_fallback });
         if self.client_validation.is_none() {
             self.rejection = Some(Fault::new("NoValidCACertificate", "spec.tls.frontend: no CA certificate resolves"));
+        } else if cx.config.kong.is_some() {
+            self.rejection =
+                Some(Fault::new("UnsupportedValue", "spec.tls.frontend: Kong cannot check client certificates"));
         }
     }
 

@@ -61,6 +61,7 @@ pub(super) fn service(
 /// Why requests to a backend that resolves still fail, for the route's status to say.
 pub(super) fn guard(cx: &mut Context<'_>, upstream: &UpstreamId) -> Option<Fault> {
     let id = object_ref(&upstream.service);
-    let why = kong::plugin_failure(&Target::find(cx, &id)?.annotations())?;
+    let annotations = Target::find(cx, &id)?.annotations();
+    let why = kong::plugin_failure(cx, &id, &annotations)?;
     Some(Fault::new("UnsupportedValue", format!("{id}: {why}")))
 }

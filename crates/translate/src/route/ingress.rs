@@ -37,6 +37,10 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
     }
 
     let mut rules = rules(cx, ingress, &class, &wishes);
+    if cx.config.kong.is_some() && !cx.config.kong_service_facades {
+        // The flag asks for what Kong's own controller does by default, which is to leave such paths out.
+        rules.retain(|rule| rule.backends.iter().all(|backend| backend.upstream.is_some()));
+    }
     wishes.apply(&mut rules);
     if parent.is_served {
         rules.iter().filter_map(|rule| rule.host.as_ref()).for_each(|host| _ = dns::claim(cx, host));
@@ -58,7 +62,15 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
         if let Some(fault) = resolved.as_ref().err().or(guard.as_ref()) {
             cx.error(id, fault.reason, field, &fault.message);
         }
-        Rule { backends: vec![Backend { weight: 1, upstream: resolved.ok(), filters: Vec::new() }], ..Rule::default() }
+        // Kong keeps its entities, with no targets, while a Service is away.
+        let upstream = resolved.ok().or_else(|| match to {
+            api::Backend::Service { name, port: Port::Number(port) } if cx.config.kong.is_some() => {
+                let service = origin(&id.sibling(Kind::Service, name));
+                Some(UpstreamId { service, port: *port, transport: Transport::Tcp, without_policy: false })
+            }
+            _ => None,
+        });
+        Rule { backends: vec![Backend { weight: 1, upstream, filters: Vec::new() }], ..Rule::default() }
     };
     let mut rules = Vec::new();
     for (index, declared) in ingress.rules.iter().enumerate() {

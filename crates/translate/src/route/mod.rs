@@ -47,7 +47,9 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
 
     let mut wishes = Wishes::default();
     annotations::kong::route(cx, id, &route.annotations, &mut wishes);
-    if attachments.iter().any(|attachment| attachment.parent.controller.starts_with("konghq.com/")) {
+    if cx.config.kong.is_some()
+        || attachments.iter().any(|attachment| attachment.parent.controller.starts_with("konghq.com/"))
+    {
         annotations::kong::global_plugins(cx, id, None, &mut wishes);
     }
     let mut translated = rules::translate(cx, route);
@@ -60,8 +62,12 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     }
     let guarded = wishes.failure.iter().map(|why| Fault::new("UnsupportedValue", why.as_str()));
     let unresolved = Fault::join(translated.unresolved.into_iter().chain(guarded).collect());
-    let relations = attachments.iter().map(|attachment| relation(attachment, unresolved.as_ref(), dropped.as_ref()));
-    cx.set_status(&route.meta, Body::Route(relations.collect()));
+    let mut relations: Vec<_> =
+        attachments.iter().map(|attachment| relation(attachment, unresolved.as_ref(), dropped.as_ref())).collect();
+    if let Some(rejection) = crate::kong::rejection(cx, id) {
+        relations.iter_mut().for_each(|relation| relation.conditions.push(rejection.clone()));
+    }
+    cx.set_status(&route.meta, Body::Route(relations));
 
     let listeners = place(cx, route, &attachments)?;
     translated.disputed.into_iter().for_each(|service| cx.join(Topic::DisputesOver(service)));

@@ -8,6 +8,7 @@ use super::filters::{self, Refusal};
 use super::{backends, matches};
 use crate::engine::Context;
 use crate::fault::Fault;
+use crate::kong::limits;
 use crate::upstream_policy;
 
 #[derive(Default)]
@@ -24,7 +25,8 @@ pub(super) fn translate(cx: &mut Context<'_>, route: &Record<Route>) -> Translat
     let mut out = Translated::default();
     for (index, declared) in route.rules.iter().enumerate() {
         let field = format!("spec.rules[{index}]");
-        match matches::translate(route.meta.id.kind, &declared.matches) {
+        let matches = matches::translate(route.meta.id.kind, &declared.matches);
+        match matches.and_then(|matches| limits::matches(cx, &matches).map(|()| matches)) {
             Ok(matches) => {
                 let mut rule = Rule { index: index as u32, name: declared.name.clone(), matches, ..Rule::default() };
                 // A rule whose matches are known keeps them, so that its requests fail and reach no other rule.
@@ -76,5 +78,5 @@ fn fill(
         rule.request_timeout = parse(&timeouts.request)?;
         rule.backend_timeout = parse(&timeouts.backend_request)?;
     }
-    Ok(())
+    limits::rule(cx, rule).map_err(|why| Refusal::Invalid(format!("{field}: {why}")))
 }

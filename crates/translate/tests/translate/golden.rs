@@ -1,21 +1,39 @@
 //! Each `tests/cases/NAME.yaml` must give `NAME.snap`. To add a case, add a file and run with `INSTA_UPDATE=always`.
 
+use std::path::Path;
+
 use serde_json::Value;
+use tombolo_model::Model;
+use tombolo_translate::Config;
 
 #[test]
 fn manifests_give_the_expected_statuses_and_model() {
     insta::glob!("../cases", "*.yaml", |path| {
-        let translator = crate::translate(crate::config(), &std::fs::read_to_string(path).unwrap());
-        let mut model = serde_json::to_value(translator.model()).unwrap();
-        prune(&mut model);
-        let text = format!("{}\n\n{}", crate::report(&translator), outline(&model, 0));
-        let mut settings = insta::Settings::clone_current();
-        settings.set_snapshot_path("../cases");
-        settings.set_prepend_module_to_snapshot(false);
-        settings.set_omit_expression(true);
-        settings.remove_snapshot_suffix();
-        settings.bind(|| insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), text));
+        check(path, crate::config(), |model| {
+            let mut model = serde_json::to_value(model).unwrap();
+            prune(&mut model);
+            model
+        });
     });
+}
+
+#[test]
+fn on_kong_manifests_give_the_expected_statuses_and_configuration() {
+    insta::glob!("../kong-cases", "*.yaml", |path| {
+        let config = Config { kong: Some(Default::default()), ingress_classes: vec!["kong".into()], ..crate::config() };
+        check(path, config, |model| tombolo_kong::render(model, &Default::default()).config);
+    });
+}
+
+fn check(path: &Path, config: Config, show: impl Fn(&Model) -> Value) {
+    let translator = crate::translate(config, &std::fs::read_to_string(path).unwrap());
+    let text = format!("{}\n\n{}", crate::report(&translator), outline(&show(translator.model()), 0));
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(path.parent().unwrap());
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.remove_snapshot_suffix();
+    settings.bind(|| insta::assert_snapshot!(path.file_stem().unwrap().to_str().unwrap(), text));
 }
 
 /// Leaves out what is unset, so that a new field of the Model changes no case that does not use it.

@@ -12,7 +12,8 @@ use crate::{CLASS, apply, config, key_pair, manifest, objects, secret, translate
 
 /// Every object of every golden case. They use few names, so many are rival versions of one object.
 static POOL: LazyLock<Vec<Object>> = LazyLock::new(|| {
-    let cases = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).unwrap();
+    let folder = |name| std::fs::read_dir(format!("{}/tests/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let cases = folder("cases").chain(folder("kong-cases"));
     let mut paths: Vec<_> =
         cases.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "yaml").collect();
     paths.sort();
@@ -38,10 +39,11 @@ proptest! {
     #[test]
     fn any_sequence_of_changes_ends_where_a_fresh_start_does(
         exposure in exposures(),
+        on_kong in prop::bool::weighted(0.25),
         start in Just((0..POOL.len()).collect::<Vec<_>>()).prop_shuffle(),
         changes in prop::collection::vec((0..POOL.len(), prop::bool::weighted(0.75), prop::bool::weighted(0.6)), 1..50),
     ) {
-        let config = Config { exposure, ..config() };
+        let config = Config { exposure, kong: on_kong.then(Default::default), ..config() };
         let mut translator = Translator::new(config.clone());
         // What the writer would know, from the deltas alone.
         let mut written = BTreeMap::new();

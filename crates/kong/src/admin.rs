@@ -1,0 +1,184 @@
+//! A client for the two calls of Kong's Admin API that we need.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::{Method, Request, Response, StatusCode, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+use crate::SetupError;
+
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+/// Kong itself gives up on loading after a minute.
+const PUSH_TIMEOUT: Duration = Duration::from_secs(70);
+const MAX_ANSWER_BYTES: usize = 64 * 1024 * 1024;
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// How to be let in. It never prints.
+#[derive(Default)]
+pub struct Access {
+    pub token: Option<String>,
+    /// Read for every call, so that a rotated token is picked up.
+    pub token_file: Option<PathBuf>,
+    pub authorities: Option<PathBuf>,
+    pub server_name: Option<String>,
+    pub skip_verify: bool,
+    /// A client certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+/// Where one Admin API is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AdminUrl {
+    is_tls: bool,
+    /// An IPv6 address has its brackets.
+    host: String,
+    port: u16,
+    prefix: String,
+}
+
+pub(crate) struct Client {
+    access: Access,
+    tls: TlsConnector,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    /// The answer's body can quote the configuration, so it is not shown.
+    #[error("it rejected the configuration")]
+    Invalid(Value),
+    #[error("it answered {status}{}", hint(*.status))]
+    Status { status: StatusCode, retry_after: Option<Duration> },
+    #[error("{0}")]
+    Transport(BoxError),
+}
+
+impl Client {
+    pub fn new(access: Access) -> Result<Self, SetupError> {
+        Ok(Self { tls: Arc::new(crate::tls::config(&access)?).into(), access })
+    }
+
+    /// The hash of what an instance runs, or `None` if it runs nothing.
+    pub async fn hash(&self, url: &AdminUrl) -> Result<Option<String>, Error> {
+        let status = self.call(url, Method::GET, "/status", Bytes::new(), STATUS_TIMEOUT).await?;
+        let hash = status["configuration_hash"]
+            .as_str()
+            .ok_or_else(|| Error::Transport("it has a database; run it DB-less".into()))?;
+        Ok(hash.bytes().any(|digit| digit != b'0').then(|| hash.to_owned()))
+    }
+
+    /// Sent as text, because only then does Kong skip the reload of a configuration that it already runs.
+    pub async fn push(&self, url: &AdminUrl, config: &str) -> Result<(), Error> {
+        let body = json!({ "config": config }).to_string().into();
+        self.call(url, Method::POST, "/config?check_hash=1&flatten_errors=1", body, PUSH_TIMEOUT).await.map(drop)
+    }
+
+    async fn call(
+        &self,
+        url: &AdminUrl,
+        method: Method,
+        path: &str,
+        body: Bytes,
+        limit: Duration,
+    ) -> Result<Value, Error> {
+        let sent = timeout(limit, self.send(url, method, path, body)).await;
+        let response = sent.unwrap_or_else(|_| Err("the call timed out".into())).map_err(Error::Transport)?;
+        let (status, answer) = (response.status(), || serde_json::from_slice(response.body()).unwrap_or_default());
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        match status {
+            StatusCode::OK | StatusCode::CREATED | StatusCode::NOT_MODIFIED => Ok(answer()),
+            StatusCode::BAD_REQUEST => Err(Error::Invalid(answer())),
+            _ => Err(Error::Status { status, retry_after: retry_after.map(Duration::from_secs) }),
+        }
+    }
+
+    async fn send(&self, url: &AdminUrl, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>, BoxError> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", url.prefix))
+            .header(HOST, format!("{}:{}", url.host, url.port))
+            .header(CONTENT_TYPE, "application/json");
+        let token = match &self.access.token_file {
+            Some(path) => Some(
+                tokio::fs::read_to_string(path)
+                    .await
+                    .map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+            ),
+            None => self.access.token.clone(),
+        };
+        if let Some(token) = token {
+            request = request.header("Kong-Admin-Token", token.trim());
+        }
+        let (request, host) = (request.body(Full::new(body))?, url.host.trim_matches(['[', ']']));
+        let stream = TcpStream::connect((host, url.port)).await?;
+        if !url.is_tls {
+            return exchange(stream, request).await;
+        }
+        let name = self.access.server_name.as_deref().unwrap_or(host).to_owned().try_into()?;
+        exchange(self.tls.connect(name, stream).await?, request).await
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: Request<Full<Bytes>>,
+) -> Result<Response<Bytes>, BoxError> {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let answer = async move {
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        Ok(Response::from_parts(head, Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes()))
+    };
+    tokio::join!(answer, connection).0
+}
+
+fn hint(status: StatusCode) -> &'static str {
+    match status {
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check --kong-admin-token",
+        StatusCode::PAYLOAD_TOO_LARGE => "; raise Kong's lmdb_map_size",
+        _ => "",
+    }
+}
+
+impl FromStr for AdminUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str = "expected a URL such as https://kong:8444, with no user name";
+        let uri: Uri = text.parse().map_err(|_| EXPECTED)?;
+        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@')).ok_or(EXPECTED)?;
+        let is_tls = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).ok_or(EXPECTED)? == "https";
+        let port = authority.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
+        Ok(Self {
+            is_tls,
+            host: authority.host().to_owned(),
+            port,
+            prefix: uri.path().trim_end_matches('/').to_owned(),
+        })
+    }
+}
+
+impl From<SocketAddr> for AdminUrl {
+    fn from(address: SocketAddr) -> Self {
+        let host = if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() };
+        Self { is_tls: true, host, port: address.port(), prefix: String::new() }
+    }
+}
+
+impl fmt::Display for AdminUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}:{}{}", if self.is_tls { "https" } else { "http" }, self.host, self.port, self.prefix)
+    }
+}

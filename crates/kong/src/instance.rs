@@ -1,0 +1,149 @@
+//! Keeps one Kong on the current configuration.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tombolo_model::kong::Report;
+use tombolo_model::{Model, Origin};
+use tracing::{info, warn};
+
+use crate::admin::{AdminUrl, Error};
+use crate::pusher::Shared;
+use crate::render::Exclusions;
+use crate::{Rendered, blame, render};
+
+/// How often to ask whether Kong has restarted, and to retry what failed.
+const POLL: Duration = Duration::from_secs(1);
+/// How long to leave a configuration alone that Kong will not take in any form.
+const REFUSED_PAUSE: Duration = Duration::from_secs(30);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// Kong does not name every fault at once, so leaving objects out may take several rounds.
+const MAX_ROUNDS: usize = 10;
+
+/// A Model with its whole configuration, which every instance tries first.
+pub(crate) struct Wanted {
+    pub model: Arc<Model>,
+    pub rendered: Rendered,
+    pub text: String,
+}
+
+pub(crate) struct Instance {
+    url: AdminUrl,
+    shared: Arc<Shared>,
+    /// What was last pushed, perhaps with objects left out, and the hash that Kong gave it.
+    pushed: Option<(Arc<Wanted>, Option<String>)>,
+    report: Report,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Call(#[from] Error),
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Instance {
+    pub fn new(url: AdminUrl, shared: Arc<Shared>) -> Self {
+        Self { url, shared, pushed: None, report: Report::default() }
+    }
+
+    pub async fn run(mut self, mut wanted: watch::Receiver<Arc<Wanted>>) {
+        loop {
+            let current = wanted.borrow_and_update().clone();
+            let result = self.converge(current).await;
+            let failure = result.as_ref().err().map(|failure| format!("{}: {failure}", self.url).into());
+            if let Some(failure) = failure.as_ref().filter(|_| failure != self.report.failure) {
+                warn!("cannot configure Kong at {failure}");
+            }
+            self.report.failure = failure;
+            self.shared.publish(&self.url, Some(&self.report));
+            let pause = match result {
+                Err(Failure::Call(Error::Status { retry_after: Some(wait), .. })) => {
+                    sleep(wait.clamp(POLL, MAX_RETRY_AFTER)).await;
+                    continue;
+                }
+                Err(Failure::Refused(_)) => REFUSED_PAUSE,
+                _ => POLL,
+            };
+            if timeout(pause, wanted.changed()).await.is_ok_and(|changed| changed.is_err()) {
+                return;
+            }
+        }
+    }
+
+    async fn converge(&mut self, wanted: Arc<Wanted>) -> Result<(), Failure> {
+        if !(self.shared.may_push)() {
+            // Another replica pushes, so what we knew goes stale.
+            (self.pushed, self.report) = (None, Report::default());
+            return Ok(());
+        }
+        if let Some(why) = &wanted.model.kong.hold {
+            return Err(Failure::Refused(why.to_string()));
+        }
+        let running = self.shared.client.hash(&self.url).await?;
+        match &self.pushed {
+            Some((pushed, hash)) if *hash == running && pushed.text == wanted.text => {
+                // Another policy object can give the same configuration.
+                let is_served =
+                    |service: &Origin| self.report.rejected.is_empty() || self.report.policies.contains_key(service);
+                if !Arc::ptr_eq(pushed, &wanted) {
+                    self.report.policies = wanted
+                        .rendered
+                        .policies
+                        .clone()
+                        .into_iter()
+                        .filter(|(service, _)| is_served(service))
+                        .collect();
+                    self.pushed = Some((wanted, running));
+                }
+                return Ok(());
+            }
+            Some((_, hash)) if *hash == running => {}
+            _ => (self.pushed, self.report.is_loaded, self.report.policies) = (None, false, Default::default()),
+        }
+
+        let (mut fallback, mut excluded): (Option<(Rendered, String)>, _) = (None, Exclusions::new());
+        for _ in 0..MAX_ROUNDS {
+            let (rendered, text) =
+                fallback.as_ref().map_or((&wanted.rendered, &wanted.text), |(rendered, text)| (rendered, text));
+            if !(self.shared.may_push)() {
+                return Ok(());
+            }
+            let result = self.shared.client.push(&self.url, text).await;
+            self.shared.count(&result);
+            let Err(Error::Invalid(answer)) = result else {
+                result?;
+                info!(kong = %self.url, left_out = rendered.left_out.len(), "pushed the configuration");
+                let (rejected, policies) = (rendered.left_out.clone(), rendered.policies.clone());
+                self.report = Report { is_loaded: true, failure: None, rejected, policies };
+                self.pushed = Some((wanted.clone(), self.shared.client.hash(&self.url).await?));
+                return Ok(());
+            };
+            let (blamed, known) = (blame::objects(&answer, rendered), excluded.len());
+            let is_global =
+                |origin: &&_| wanted.model.kong.global_plugins.iter().any(|plugin| plugin.origin == **origin);
+            if let Some(plugin) = blamed.keys().find(is_global) {
+                let why = format!("it rejected the global {plugin}, which no route may go without");
+                self.report.rejected.insert(plugin.clone(), blamed[plugin].clone());
+                return Err(Failure::Refused(why));
+            }
+            excluded.extend(blamed);
+            if excluded.len() == known {
+                break;
+            }
+            let rendered = render(&wanted.model, &excluded);
+            let text = rendered.config.to_string();
+            fallback = Some((rendered, text));
+        }
+        Err(Failure::Refused("it rejected the configuration and named no object to leave out; see its log".to_owned()))
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.shared.publish(&self.url, None);
+    }
+}

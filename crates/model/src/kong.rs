@@ -1,0 +1,62 @@
+//! What only Kong needs of the Model, and what it reports back.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::policy::Policy;
+use crate::{Origin, Str};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Kong {
+    /// The Admin APIs that were discovered.
+    pub instances: Vec<SocketAddr>,
+    /// The plugins that cover every route.
+    pub global_plugins: Vec<Arc<Plugin>>,
+    /// Why nothing may be pushed.
+    pub hold: Option<Str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Plugin {
+    pub origin: Origin,
+    pub name: Str,
+    #[serde(skip)]
+    pub fields: Fields,
+}
+
+/// The other fields of Kong's plugin entity, as a JSON object. They may come from Secrets, and never print.
+#[derive(Clone, PartialEq)]
+pub struct Fields(Str);
+
+/// How the last pushes went.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    /// Whether some instance runs a configuration of ours.
+    pub is_loaded: bool,
+    /// Why no instance took the current configuration.
+    pub failure: Option<Str>,
+    /// The objects that are left out, and why.
+    pub rejected: BTreeMap<Origin, Str>,
+    /// The policy that Kong runs for each Service and facade.
+    pub policies: BTreeMap<Origin, Arc<Policy>>,
+}
+
+impl Fields {
+    pub fn from_json(json: Str) -> Self {
+        Self(json)
+    }
+
+    pub fn expose_json(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Fields(..)")
+    }
+}
