@@ -18,6 +18,9 @@ rules:
   - apiGroups: ["", coordination.k8s.io, discovery.k8s.io, events.k8s.io, gateway.networking.k8s.io, networking.k8s.io]
     resources: ["*"]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceimports]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

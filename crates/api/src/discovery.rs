@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::core::{Address, Protocol};
 use crate::decode::{Reader, annotation, intern, label};
+use crate::multicluster::Imported;
 use crate::{Str, keys};
 
 /// There can be very many of these, so what few of them have lives in `extra`.
@@ -27,6 +28,7 @@ pub struct Extra {
     pub ttl: Option<Str>,
     /// The installation of tombolo that made the slice, if one did.
     pub instance: Option<Str>,
+    pub imported: Option<Imported>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +76,7 @@ impl EndpointSlice {
                 })
             })
             .collect();
+        let imported = Imported::decode(metadata, &slice.endpoints);
         let mut endpoints = Vec::new();
         for endpoint in slice.endpoints {
             let conditions = endpoint.conditions.unwrap_or_default();
@@ -92,6 +95,7 @@ impl EndpointSlice {
         let extra = Extra {
             ttl: annotation(metadata, keys::DNS_TTL).map(intern),
             instance: label(metadata, keys::INSTANCE).map(intern),
+            imported,
         };
         Some(Self {
             address_type,

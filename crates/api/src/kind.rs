@@ -53,6 +53,7 @@ kinds! {
     UdpIngress: "UDPIngress", "udpingresses", KONG_GROUP, ["v1beta1"], true;
     Service: "Service", "services", "", ["v1"], true;
     EndpointSlice: "EndpointSlice", "endpointslices", "discovery.k8s.io", ["v1", "v1beta1"], true;
+    ServiceImport: "ServiceImport", "serviceimports", crate::multicluster::GROUP, ["v1beta1", "v1alpha1"], true;
     Secret: "Secret", "secrets", "", ["v1"], true;
     // Secrets of the type Opaque are a kind apart, since only Kong's plugins read them.
     OpaqueSecret: "Secret", "secrets", "", ["v1"], true;

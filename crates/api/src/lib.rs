@@ -16,6 +16,7 @@ pub mod keys;
 mod kind;
 pub mod kong;
 pub mod kong_plugin;
+pub mod multicluster;
 mod object;
 mod owned;
 mod selector;

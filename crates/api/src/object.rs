@@ -87,6 +87,7 @@ objects! {
     OpaqueSecret(kong_plugin::OpaqueSecret),
     Service(core::Service),
     EndpointSlice(discovery::EndpointSlice),
+    ServiceImport(crate::multicluster::ServiceImport),
     Secret(core::Secret),
     ConfigMap(core::ConfigMap),
     Namespace(core::Namespace),

@@ -82,9 +82,7 @@ impl Source {
             Event::Listed(items) => {
                 self.waiting.remove(&query.to_string());
                 let listed: HashSet<_> = items.iter().map(|item| &item.id).collect();
-                let in_scope = |id: &&ObjectRef| {
-                    id.kind == *kind && query.namespace.as_ref().is_none_or(|only| id.namespace == *only)
-                };
+                let in_scope = |id: &&ObjectRef| id.kind == *kind && query.covers(&id.namespace);
                 let gone = store.iter().map(Object::id).filter(in_scope).filter(|id| !listed.contains(id));
                 changes.extend(gone.cloned().map(Change::Delete));
                 sightings.push(Sighting::Reset(*kind, query.namespace.clone()));

@@ -20,6 +20,7 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const FAILURES_BEFORE_RELIST: u32 = 8;
 /// A starting API server can deny a resource for a moment, so one that we have seen must stay missing this long.
 const MISSES_BEFORE_EMPTY: u32 = 5;
+const NOT_IN_NAMESPACE: &str = "metadata.namespace!=";
 
 /// What to follow.
 #[derive(Clone, Debug)]
@@ -211,6 +212,19 @@ impl Query {
     /// Every object of a kind.
     pub fn of(kind: Kind) -> Self {
         Self::new(kind.versions().iter().map(|version| resource(kind, version)).collect())
+    }
+
+    /// Leaves some namespaces to other queries.
+    pub fn except_in<'a>(self, namespaces: impl IntoIterator<Item = &'a str>) -> Self {
+        let terms = namespaces.into_iter().map(|name| format!("{NOT_IN_NAMESPACE}{name}"));
+        Self { fields: Some(self.fields.into_iter().chain(terms).collect::<Vec<_>>().join(",")), ..self }
+    }
+
+    /// Whether objects of this namespace can be among the results.
+    pub fn covers(&self, namespace: &str) -> bool {
+        let mut terms = self.fields.iter().flat_map(|fields| fields.split(','));
+        self.namespace.as_ref().is_none_or(|only| only == namespace)
+            && !terms.any(|term| term.strip_prefix(NOT_IN_NAMESPACE) == Some(namespace))
     }
 
     pub fn new(versions: Vec<ApiResource>) -> Self {

@@ -22,7 +22,11 @@ const MAX_TTL: u32 = 604_800;
 pub(crate) fn translate(cx: &mut Context<'_>, name: &Str) {
     let mut slices: Vec<&Slice> = cx.all(Topic::DnsName(name.clone())).collect();
     slices.sort_by_key(|slice| slice.meta.age());
-    let entry = if slices.is_empty() { from_routes(cx, name) } else { from_slices(cx, name, &slices) };
+    let entry = if slices.is_empty() {
+        crate::imports::entry(cx, name).or_else(|| from_routes(cx, name))
+    } else {
+        from_slices(cx, name, &slices)
+    };
     cx.put_name(name.clone(), entry);
 }
 

@@ -24,6 +24,7 @@ mod engine;
 mod exposure;
 mod fault;
 mod gateway;
+mod imports;
 mod kong;
 mod references;
 mod route;

@@ -20,6 +20,7 @@ const ORIGINS: &[(Kind, OriginKind)] = &[
     (Kind::UdpRoute, OriginKind::UdpRoute),
     (Kind::Ingress, OriginKind::Ingress),
     (Kind::Service, OriginKind::Service),
+    (Kind::ServiceImport, OriginKind::ServiceImport),
     (Kind::KongServiceFacade, OriginKind::KongServiceFacade),
     (Kind::KongUpstreamPolicy, OriginKind::KongUpstreamPolicy),
     (Kind::KongPlugin, OriginKind::KongPlugin),

@@ -48,6 +48,9 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &UpstreamId) {
 
 fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     let owner = object_ref(&id.service);
+    if owner.kind == Kind::ServiceImport {
+        return crate::imports::upstream(cx, &owner, id);
+    }
     let target = Target::find(cx, &owner)?;
     let (service, annotations) = (target.service, target.annotations());
     let protocol = if id.transport == Transport::Udp { Protocol::Udp } else { Protocol::Tcp };
@@ -56,7 +59,9 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     let tls = backend_tls::for_port(cx, &service.meta.id, port.map(|port| &port.name));
     let (external_name, endpoints) = match (&service.kind, port) {
         (ServiceType::ExternalName(name), _) => (cx.config.allow_external_names.then(|| name.clone()), Vec::new()),
-        (_, port) => (None, port.map(|port| endpoints(cx, service, port)).unwrap_or_default()),
+        (_, port) => {
+            (None, port.map(|port| endpoints(cx, &service.meta.id, service.has_selector, port)).unwrap_or_default())
+        }
     };
     Some(Upstream {
         endpoints,
@@ -70,8 +75,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
 }
 
 /// FQDN slices never count: their author could point the proxy at any host.
-fn endpoints(cx: &mut Context<'_>, service: &Record<Service>, port: &ServicePort) -> Vec<Endpoint> {
-    let id = &service.meta.id;
+pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool, port: &ServicePort) -> Vec<Endpoint> {
     let mut draining: BTreeMap<SocketAddr, bool> = BTreeMap::new();
     let (mut slices, mut fitting) = (0, 0);
     for slice in
@@ -100,7 +104,7 @@ fn endpoints(cx: &mut Context<'_>, service: &Record<Service>, port: &ServicePort
             "spec.ports",
             format_args!("none of its EndpointSlices has a port named {:?}", port.name),
         );
-    } else if cx.config.standalone && slices == 0 && !service.has_selector {
+    } else if cx.config.standalone && slices == 0 && !has_selector {
         let message = format_args!(
             "it has no selector, and no EndpointSlice is labelled kubernetes.io/service-name: {}",
             id.name
@@ -110,7 +114,7 @@ fn endpoints(cx: &mut Context<'_>, service: &Record<Service>, port: &ServicePort
     draining.into_iter().map(|(address, draining)| Endpoint { address, draining }).collect()
 }
 
-fn app_protocol(name: &str) -> Option<BackendProtocol> {
+pub(crate) fn app_protocol(name: &str) -> Option<BackendProtocol> {
     match name {
         "kubernetes.io/h2c" | "grpc" => Some(BackendProtocol::Http2),
         "kubernetes.io/ws" => Some(BackendProtocol::Http1),

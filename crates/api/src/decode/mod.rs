@@ -129,6 +129,7 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::OpaqueSecret => wrap(Some(kong_plugin::OpaqueSecret::decode(body)), &meta),
         Kind::Service => wrap(core::Service::decode(r, metadata, body), &meta),
         Kind::EndpointSlice => wrap(discovery::EndpointSlice::decode(r, metadata, body), &meta),
+        Kind::ServiceImport => wrap(crate::multicluster::ServiceImport::decode(r, body), &meta),
         Kind::Secret => wrap(core::Secret::decode(r, body), &meta),
         Kind::ConfigMap => wrap(core::ConfigMap::decode(r, body), &meta),
         Kind::Namespace => wrap(Some(core::Namespace::decode(metadata)), &meta),

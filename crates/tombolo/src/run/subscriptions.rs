@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tombolo_api::{Kind, Str, keys};
+use tombolo_api::{Kind, Str, keys, multicluster};
 use tombolo_cluster::source::Subscription;
 use tombolo_cluster::watch::Query;
 use tombolo_translate::{Config, Exposure};
@@ -31,7 +31,27 @@ pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
             subscriptions.push(Subscription { kind, query, is_required });
         }
     }
+    if !args.handles_gateways() && serves_imports(config) {
+        subscriptions.extend(imported_slices(args, config));
+    }
     subscriptions
+}
+
+fn serves_imports(config: &Config) -> bool {
+    config.dns.zones.iter().any(|zone| zone == multicluster::ZONE)
+}
+
+/// Imported slices lie in their services' namespaces, which a DNS server need not be allowed to read.
+fn imported_slices(args: &Args, config: &Config) -> Vec<Subscription> {
+    let (kind, read) = (Kind::EndpointSlice, &config.dns.namespaces);
+    let query = Query { labels: Some(multicluster::SERVICE_NAME.to_owned()), ..Query::of(kind) };
+    let queries = match args.cluster.watch_namespaces.as_slice() {
+        [] => vec![query.except_in(read.iter().map(Str::as_str))],
+        watched => (watched.iter().filter(|name| !read.contains(name)))
+            .map(|name| Query { namespace: Some(name.to_string()), ..query.clone() })
+            .collect(),
+    };
+    queries.into_iter().map(|query| Subscription { kind, query, is_required: false }).collect()
 }
 
 struct Need {
@@ -54,6 +74,7 @@ fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
             || matches!(kind, GatewayClass | Gateway | ListenerSet | Ingress | IngressClass | Namespace);
         return match kind {
             EndpointSlice => required(config.dns.namespaces.iter().cloned().collect()),
+            ServiceImport if serves_imports(config) => optional(watched(&[])),
             _ if places_routes && !config.dns.route_zones.is_empty() => optional(watched(&[])),
             _ => None,
         };

@@ -85,6 +85,7 @@ derived! {
     parent(id): Parent => Parent(Parent),
     bindings(): Bindings => Bindings(Bindings),
     exposed(id): Exposure => Exposed(Exposed),
+    import_names(id): Import => Names(crate::imports::Names),
     route_placement(id): Route => Placement(Placement),
 }
 

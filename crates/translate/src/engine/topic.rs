@@ -77,7 +77,9 @@ impl Topic {
             Object::EndpointSlice(slice) => {
                 let counts = config.dns.namespaces.is_empty() || config.dns.namespaces.contains(&id.namespace);
                 let name = slice.dns_name.clone().filter(|_| counts).map(Self::DnsName);
-                slice.service.iter().map(|name| Self::SlicesOf(service(name))).chain(name).collect()
+                let imported = slice.extra.as_ref().and_then(|extra| extra.imported.as_ref());
+                let import = imported.map(|of| Self::SlicesOf(id.sibling(Kind::ServiceImport, &of.service)));
+                slice.service.iter().map(|name| Self::SlicesOf(service(name))).chain(name).chain(import).collect()
             }
             _ => Vec::new(),
         }

@@ -27,6 +27,7 @@ pub(crate) enum Unit {
     UpstreamPolicyStatus(ObjectRef),
     FacadeStatus(ObjectRef),
     Kong,
+    Import(ObjectRef),
     DnsName(Str),
 }
 
@@ -49,6 +50,7 @@ impl Unit {
             Self::UpstreamPolicyStatus(id) => upstream_policy::status(cx, id),
             Self::FacadeStatus(id) => upstream::facade_status(cx, id),
             Self::Kong => crate::kong::translate(cx),
+            Self::Import(id) => crate::imports::translate(cx, id),
             Self::DnsName(name) => dns::translate(cx, name),
         }
     }
@@ -70,6 +72,7 @@ impl Unit {
             Object::Gateway(_) => &[Self::Gateway, Self::Parent, Self::Exposure, Self::GatewayStatus],
             Object::IngressClass(_) => &[Self::Gateway],
             Object::ListenerSet(_) => &[Self::Parent, Self::SetStatus],
+            Object::ServiceImport(_) => &[Self::Import],
             Object::Route(_) => &[Self::Route],
             Object::Ingress(_) => &[Self::Ingress],
             Object::BackendTlsPolicy(_) => &[Self::TlsPolicyStatus],
@@ -90,6 +93,7 @@ impl Unit {
             | Self::Parent(id)
             | Self::Exposure(id)
             | Self::Route(id)
+            | Self::Import(id)
             | Self::Ingress(id)
             | Self::GatewayStatus(id)
             | Self::SetStatus(id)

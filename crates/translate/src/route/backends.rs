@@ -15,6 +15,11 @@ use crate::upstream::Target;
 pub(super) const NOT_FOUND: &str = "BackendNotFound";
 
 pub(super) fn resolve(cx: &mut Context<'_>, route: &ObjectRef, to: &BackendRef) -> Result<UpstreamId, Fault> {
+    let transport = if route.kind == Kind::UdpRoute { Transport::Udp } else { Transport::Tcp };
+    if Kind::ServiceImport.is(&to.group, &to.kind) {
+        let id = permitted(cx, route, Kind::ServiceImport, to.namespace.as_ref(), &to.name)?;
+        return crate::imports::backend(cx, &id, to.port.unwrap_or_default(), transport);
+    }
     if !Kind::Service.is(&to.group, &to.kind) {
         return Err(Fault::new(
             "InvalidKind",
@@ -22,7 +27,6 @@ pub(super) fn resolve(cx: &mut Context<'_>, route: &ObjectRef, to: &BackendRef) 
         ));
     }
     let id = permitted(cx, route, Kind::Service, to.namespace.as_ref(), &to.name)?;
-    let transport = if route.kind == Kind::UdpRoute { Transport::Udp } else { Transport::Tcp };
     service(cx, &id, &Port::Number(to.port.unwrap_or_default()), transport)
 }
 
