@@ -178,6 +178,11 @@ impl Cluster {
 
     /// Starts the API server, killing any that runs, and waits until it is ready.
     pub fn start_api_server(&self) -> Result<()> {
+        self.start_api_server_with("")
+    }
+
+    /// Is [`Self::start_api_server`] with more flags.
+    pub fn start_api_server_with(&self, flags: &str) -> Result<()> {
         self.stop_api_server();
         let (name, port, services) = (self.name(), self.api_address().port(), self.kubernetes_service());
         let mut command = Command::new(tools::path(Tool::KubeApiserver)?);
@@ -187,7 +192,8 @@ impl Cluster {
              --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv --authorization-mode RBAC
              --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub
              --service-account-signing-key-file accounts.key --kubelet-preferred-address-types InternalIP
-             --disable-admission-plugins TaintNodesByCondition --enable-priority-and-fairness=false --profiling=false"
+             --disable-admission-plugins TaintNodesByCondition --enable-priority-and-fairness=false --profiling=false
+             {flags}"
         ))?);
         let process = self.spawn("kube-apiserver", &mut command)?;
         let exit_status = eventually("the API server", || {

@@ -201,7 +201,7 @@ fn host_address() -> IpAddr {
     addresses.find(|ip| !ip.is_loopback() && !ip.is_link_local()).unwrap_or(Ipv4Addr::LOCALHOST).into()
 }
 
-fn zone(text: &str) -> Result<Str, &'static str> {
+pub fn zone(text: &str) -> Result<Str, &'static str> {
     let name = canonical_name(text);
     if name.len() <= 253 && name.split('.').all(syntax::is_label) {
         Ok(name)

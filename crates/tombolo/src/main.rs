@@ -12,6 +12,7 @@ mod check;
 mod demo;
 mod dns_stub;
 mod flags;
+mod fleet;
 mod render;
 mod run;
 
@@ -51,6 +52,11 @@ enum Command {
     /// Work with a cluster's own DNS
     #[command(subcommand)]
     Dns(DnsCommand),
+    /// Work with a fleet of clusters
+    #[command(subcommand)]
+    Fleet(FleetCommand),
+    /// Print the CRDs that tombolo defines
+    Crds(fleet::CrdsArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -65,6 +71,12 @@ enum RenderCommand {
 enum DnsCommand {
     /// Print the CoreDNS block that forwards our zones, or add it to the cluster's Corefile
     Stub(dns_stub::Args),
+}
+
+#[derive(Subcommand)]
+enum FleetCommand {
+    /// Print what a cluster needs to become a member, and its object on the hub
+    Join(Box<fleet::JoinArgs>),
 }
 
 fn main() -> ExitCode {
@@ -92,6 +104,8 @@ impl Command {
             Self::Demo => demo::run().await?,
             Self::Run(args) => run::start(*args).await?.serve().await?,
             Self::Dns(DnsCommand::Stub(args)) => dns_stub::run(args).await?,
+            Self::Fleet(FleetCommand::Join(args)) => fleet::join(*args).await?,
+            Self::Crds(args) => fleet::crds(&args)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "tombolo", &mut script);

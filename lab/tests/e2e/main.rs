@@ -12,6 +12,7 @@ mod dns_role;
 mod dns_server;
 mod exposure;
 mod files;
+mod fleet;
 mod ingress;
 mod kong;
 mod lab;

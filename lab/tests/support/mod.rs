@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod fleet;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 mod support;
 
 mod cross_cluster_connectivity;
+mod fleet;
 mod ingress_conformance;
 mod kong;
 

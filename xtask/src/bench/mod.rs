@@ -1,6 +1,7 @@
 //! Benchmarks, a module each. They report ratios to a peer measured in the same run.
 
 mod dns;
+mod fleet;
 mod harness;
 mod http;
 
@@ -19,6 +20,8 @@ pub struct Args {
 enum Benchmark {
     /// Queries per CPU-second beside CoreDNS, Knot and NSD, and memory at 100,000 names
     Dns,
+    /// Placing 1,000 objects, drift repair and name failover, beside a plain client
+    Fleet,
     /// Requests per CPU-second, latency and memory beside nginx, HAProxy and Traefik
     Http,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
@@ -30,6 +33,7 @@ pub fn run(args: Args) -> Result<()> {
     for benchmark in args.benchmark.as_ref().map_or(all, std::slice::from_ref) {
         match benchmark {
             Benchmark::Dns => dns::run(&args.options)?,
+            Benchmark::Fleet => fleet::run(&args.options)?,
             Benchmark::Http => http::against_peers(&args.options)?,
             Benchmark::HttpScaling => http::against_itself(&args.options)?,
         }

@@ -61,6 +61,8 @@ pub struct Args {
     pub connection: ClusterArgs,
     #[command(flatten)]
     pub cluster: ClusterFlags,
+    #[command(flatten)]
+    pub fleet: super::fleet::FleetFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -73,6 +75,8 @@ pub enum Role {
     Gateway,
     /// Answers DNS queries
     Dns,
+    /// On a hub: places objects on members, and publishes names across them
+    Fleet,
 }
 
 #[derive(Clone, Debug, clap::Args)]

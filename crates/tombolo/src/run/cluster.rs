@@ -44,11 +44,13 @@ pub(super) async fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<
     Ok(())
 }
 
-fn config(args: &Args, client: &Client) -> Result<Config> {
+pub(super) fn own_namespace(args: &Args, client: &Client) -> Str {
     let from_pod = || std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).map(Str::from);
-    let namespace =
-        args.cluster.namespace.clone().or_else(from_pod).unwrap_or_else(|| client.default_namespace().into());
-    let mut config = args.translation.for_cluster(namespace)?;
+    args.cluster.namespace.clone().or_else(from_pod).unwrap_or_else(|| client.default_namespace().into())
+}
+
+fn config(args: &Args, client: &Client) -> Result<Config> {
+    let mut config = args.translation.for_cluster(own_namespace(args, client))?;
     super::narrow_to_roles(args, &mut config);
 
     let has_own_address =

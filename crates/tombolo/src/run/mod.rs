@@ -28,6 +28,7 @@ mod args;
 mod cluster;
 mod control;
 mod files;
+mod fleet;
 mod kong;
 mod pods;
 mod shutdown;
@@ -94,10 +95,13 @@ pub async fn start(args: Args) -> Result<Running> {
     if args.has(Role::Proxy) {
         parts.start_proxy(&args)?;
     }
-    if args.files.is_empty() {
-        cluster::start(&args, &mut parts, inbox).await?;
-    } else {
+    if args.has(Role::Fleet) {
+        fleet::start(&args, &mut parts).await?;
+    }
+    if !args.files.is_empty() {
         files::start(&args, &mut parts, inbox)?;
+    } else if args.handles_gateways() || args.has(Role::Dns) {
+        cluster::start(&args, &mut parts, inbox).await?;
     }
 
     let (admin_address, registry) = (admin.local_addr(), Arc::new(std::mem::take(&mut parts.registry)));

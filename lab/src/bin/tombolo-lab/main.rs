@@ -1,7 +1,9 @@
-//! The programs behind `cargo xtask lab` and `cargo xtask conformance`.
+//! The programs behind `cargo xtask lab`, `cargo xtask conformance` and `cargo xtask bench fleet`.
 
 #[cfg(target_os = "linux")]
 mod conformance;
+#[cfg(target_os = "linux")]
+mod fleet_bench;
 #[cfg(target_os = "linux")]
 mod shell;
 
@@ -15,10 +17,14 @@ fn main() -> anyhow::Result<()> {
         /// Run the Gateway API conformance suite
         #[command(bin_name = "cargo xtask conformance")]
         Conformance(conformance::Args),
+        /// Time the fleet beside a plain client
+        #[command(bin_name = "cargo xtask bench fleet")]
+        FleetBench(fleet_bench::Args),
     }
 
     match clap::Parser::parse() {
         Program::Shell(args) => shell::run(args),
+        Program::FleetBench(args) => fleet_bench::run(args),
         Program::Conformance(args) => conformance::run(args),
     }
 }

@@ -1,0 +1,106 @@
+//! Keeps one link to each member that the hub defines.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use kube::Client;
+use tombolo_cluster::watch::Failure;
+use tracing::{info, warn};
+
+use super::{Engine, Input};
+use crate::Problem;
+use crate::kinds::Feed;
+use crate::member::link::Link;
+use crate::member::{self, Member};
+use crate::object::Key;
+use crate::plan::Unit;
+use crate::world::{Place, Standing, Topic};
+
+impl Engine {
+    pub(super) fn review_all_members(&mut self) {
+        let tables = member::FEEDS.map(|feed| (feed, self.world.tables.get(&(Place::Hub, feed))));
+        if !tables.iter().all(|(_, table)| table.is_some_and(|it| it.lists > 0 || it.failure == Some(Failure::Missing)))
+        {
+            return;
+        }
+        let defined = tables.into_iter().flat_map(|(feed, table)| {
+            table.into_iter().flat_map(|table| table.objects.keys()).map(move |key| member::named_by(feed, key))
+        });
+        let keys: BTreeSet<Key> = defined.collect();
+        if !std::mem::replace(&mut self.world.knows_members, true) {
+            self.world.last_departure = Instant::now();
+            self.dirty.extend(self.units.keys().cloned());
+        }
+        keys.iter().for_each(|key| self.review_member(key));
+    }
+
+    pub(super) fn review_member(&mut self, key: &Key) {
+        let tables = &self.world.tables;
+        let found = Member::find(key, |feed, key| Some(&**tables.get(&(Place::Hub, feed))?.objects.get(key)?));
+        match (found, self.world.members.get_mut(key)) {
+            (None, None) => return,
+            (Some(member), Some(standing)) if standing.member == member => return,
+            (Some(member), Some(standing)) => {
+                self.links[key].update(&member.access);
+                standing.member = member;
+            }
+            (Some(member), None) => {
+                let (serial, inputs, id) = (self.next_serial(), self.inputs.clone(), key.clone());
+                let report = move |state| {
+                    let (inputs, input) = (inputs.clone(), Input::Link { member: id.clone(), link: serial, state });
+                    async move { _ = inputs.send(input).await }
+                };
+                let policy = self.world.options.access.clone();
+                self.links.insert(key.clone(), Link::start(serial, &member.access, policy, report));
+                let outage = Some((Problem::new(member::CONNECTING, "the hub is connecting"), Instant::now()));
+                self.world.members.insert(key.clone(), Standing { member, outage });
+            }
+            (None, Some(_)) => {
+                info!(member = %key, "the member has been removed");
+                let place = Place::Member(key.clone());
+                self.world.members.remove(key);
+                self.world.tables.retain(|(of, _), _| *of != place);
+                self.world.last_departure = Instant::now();
+                self.links.remove(key);
+                self.sessions.remove(&place);
+            }
+        }
+        self.member_changed(key);
+    }
+
+    pub(super) fn linked(&mut self, key: &Key, link: u64, state: Result<Client, Problem>) {
+        let is_current = self.links.get(key).is_some_and(|current| current.serial == link);
+        let Some(standing) = self.world.members.get_mut(key).filter(|_| is_current) else { return };
+        let (place, events, regarding) = (Place::Member(key.clone()), self.events.clone(), standing.member.reference());
+        match state {
+            Ok(client) => {
+                info!(member = %key, "connected");
+                standing.outage = None;
+                self.open(place.clone(), client);
+                // These show what there is to do, so they are watched before any plan asks.
+                for feed in [Feed::DnsSlices, Feed::Exports, Feed::Imports] {
+                    self.follow(&place, feed);
+                }
+                self.tasks
+                    .spawn(async move { events.normal(regarding, "Connected", "The hub reaches this member").await });
+            }
+            Err(problem) => {
+                let before = standing.outage.take();
+                standing.outage =
+                    Some((problem.clone(), before.as_ref().map_or_else(Instant::now, |(_, since)| *since)));
+                self.sessions.remove(&place);
+                if before.is_none_or(|(before, _)| before.reason != problem.reason) {
+                    warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
+                    self.tasks.spawn(async move { events.warning(regarding, problem.reason, &problem.message).await });
+                }
+            }
+        }
+        self.member_changed(key);
+    }
+
+    fn member_changed(&mut self, key: &Key) {
+        self.metrics.member(key, self.world.members.get(key).map(|standing| standing.outage.is_none()));
+        self.touch(&Topic::Members(key.namespace.clone()));
+        self.dirty.insert(Unit::Report(key.clone()));
+    }
+}

@@ -1,0 +1,27 @@
+//! The labels, annotations and finalizers of the fleet.
+
+/// The manager of every field that the fleet writes.
+pub const FIELD_MANAGER: &str = "tombolo-fleet";
+pub const FINALIZER: &str = "tombolo.dev/fleet";
+
+/// The label on all that we write to a member. Its value is the member's namespace on the hub.
+pub const FLEET: &str = "tombolo.dev/fleet";
+/// The annotation that says what a remote object belongs to, as `Kind/namespace/name`.
+pub const OWNER: &str = "tombolo.dev/owner";
+/// The label that makes a kubeconfig Secret a member.
+pub const MEMBER: &str = "tombolo.dev/member";
+
+/// On a hub object: every place where a copy may be. It is written before the copy is.
+pub const PLACED_ON: &str = "tombolo.dev/placed-on";
+/// On a hub object: take over a remote object that has no owner.
+pub const ADOPT: &str = "tombolo.dev/adopt";
+/// On a hub object: leave copies where they are.
+pub const ORPHAN: &str = "tombolo.dev/orphan";
+/// On a hub object: delete even a copy whose loss takes much else with it.
+pub const ALLOW_DELETE: &str = "tombolo.dev/allow-delete";
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+/// The ownership mark of cross-cluster-connectivity, which we write too.
+pub const GATEWAY_DNS_REF: &str = "connectivity.tanzu.vmware.com/gateway-dns-ref";
+pub const DERIVED_SERVICE: &str = "multicluster.kubernetes.io/derived-service";

@@ -1,0 +1,160 @@
+//! The resources that the fleet reads and writes.
+
+use kube::api::{ApiResource, GroupVersionKind};
+use tombolo_api::keys::{GATEWAY_GROUP, SERVICE_NAME};
+use tombolo_api::multicluster;
+use tombolo_cluster::watch::Query;
+
+use crate::keys;
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// Where the API serves a kind.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Resource {
+    pub group: &'static str,
+    /// Best first.
+    pub versions: &'static [&'static str],
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+macro_rules! components {
+    ($($kind:ident: $plural:literal, $group:expr;)*) => {
+        /// A kind that the hub can place on members.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Component { $($kind),* }
+
+        impl Component {
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            pub(crate) fn remote(self) -> Resource {
+                match self { $(Self::$kind => Resource::new($group, &["v1"], stringify!($kind), $plural)),* }
+            }
+        }
+    };
+}
+
+components! {
+    Ingress: "ingresses", "networking.k8s.io";
+    HTTPRoute: "httproutes", GATEWAY_GROUP;
+    Deployment: "deployments", "apps";
+    StatefulSet: "statefulsets", "apps";
+    DaemonSet: "daemonsets", "apps";
+    Service: "services", "";
+    ConfigMap: "configmaps", "";
+    Secret: "secrets", "";
+    ServiceAccount: "serviceaccounts", "";
+    Namespace: "namespaces", "";
+    ClusterRole: "clusterroles", RBAC;
+    ClusterRoleBinding: "clusterrolebindings", RBAC;
+    CustomResourceDefinition: "customresourcedefinitions", "apiextensions.k8s.io";
+}
+
+/// One watch on one cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Feed {
+    // On the hub.
+    Placed(Component),
+    Eks,
+    Clusters,
+    ClusterSecrets,
+    MemberSecrets,
+    Reports,
+    GatewayDns,
+
+    // On a member.
+    /// Only the objects with our label.
+    Copies(Component),
+    /// All slices of the DNS namespace, since those of cross-cluster-connectivity have no label of their own.
+    DnsSlices,
+    Namespaces,
+    Services,
+    ServiceSlices,
+    Gateways,
+    Exports,
+    Imports,
+    ImportedSlices,
+}
+
+impl Component {
+    pub fn name(self) -> &'static str {
+        self.remote().kind
+    }
+
+    pub(crate) fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Namespace | Self::ClusterRole | Self::ClusterRoleBinding | Self::CustomResourceDefinition)
+    }
+
+    /// The finalizer of aws-eks-cluster-controller.
+    pub(crate) fn inherited_finalizer(self) -> String {
+        let stem = if self == Self::CustomResourceDefinition { "crd" } else { self.name() };
+        format!("{}.components.eks.amazon.com", stem.to_lowercase())
+    }
+}
+
+impl std::str::FromStr for Component {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let all = || Self::ALL.iter().copied();
+        all()
+            .find(|kind| kind.name().eq_ignore_ascii_case(text))
+            .ok_or_else(|| format!("expected one of {}", all().map(Self::name).collect::<Vec<_>>().join(", ")))
+    }
+}
+
+impl Feed {
+    pub fn resource(self) -> Resource {
+        const ALPHA: &[&str] = &["v1alpha1"];
+        const MCS: &[&str] = &["v1beta1", "v1alpha1"];
+        match self {
+            Self::Placed(kind) => Resource { group: "components.eks.amazonaws.com", versions: ALPHA, ..kind.remote() },
+            Self::Eks => Resource::new("cluster.eks.amazonaws.com", ALPHA, "EKS", "ekss"),
+            Self::Clusters => Resource::new("cluster.x-k8s.io", &["v1beta2", "v1beta1"], "Cluster", "clusters"),
+            Self::ClusterSecrets | Self::MemberSecrets => Component::Secret.remote(),
+            Self::Reports => Resource::new("tombolo.dev", ALPHA, "FleetMember", "fleetmembers"),
+            Self::GatewayDns => Resource::new("connectivity.tanzu.vmware.com", ALPHA, "GatewayDNS", "gatewaydns"),
+            Self::Copies(kind) => kind.remote(),
+            Self::DnsSlices | Self::ServiceSlices | Self::ImportedSlices => {
+                Resource::new("discovery.k8s.io", &["v1"], "EndpointSlice", "endpointslices")
+            }
+            Self::Namespaces => Component::Namespace.remote(),
+            Self::Services => Component::Service.remote(),
+            Self::Gateways => Resource::new(GATEWAY_GROUP, &["v1"], "Gateway", "gateways"),
+            Self::Exports => Resource::new(multicluster::GROUP, MCS, "ServiceExport", "serviceexports"),
+            Self::Imports => Resource::new(multicluster::GROUP, MCS, "ServiceImport", "serviceimports"),
+        }
+    }
+
+    pub fn query(self, dns_namespace: &str) -> Query {
+        let labels = match self {
+            Self::ClusterSecrets => Some(keys::CLUSTER_NAME.to_owned()),
+            Self::MemberSecrets => Some(keys::MEMBER.to_owned()),
+            Self::Copies(_) | Self::Imports => Some(keys::FLEET.to_owned()),
+            Self::ImportedSlices => Some(format!("{},{}", keys::FLEET, multicluster::SERVICE_NAME)),
+            Self::ServiceSlices => Some(SERVICE_NAME.to_owned()),
+            _ => None,
+        };
+        let namespace = (self == Self::DnsSlices).then(|| dns_namespace.to_owned());
+        Query { labels, namespace, ..Query::new(self.resource().all_versions().collect()) }
+    }
+}
+
+impl Resource {
+    fn new(group: &'static str, versions: &'static [&'static str], kind: &'static str, plural: &'static str) -> Self {
+        Self { group, versions, kind, plural }
+    }
+
+    pub fn best(self) -> ApiResource {
+        self.at(self.versions[0])
+    }
+
+    pub fn all_versions(self) -> impl Iterator<Item = ApiResource> {
+        self.versions.iter().map(move |version| self.at(version))
+    }
+
+    fn at(self, version: &str) -> ApiResource {
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, version, self.kind), self.plural)
+    }
+}

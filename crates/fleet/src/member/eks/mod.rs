@@ -1,0 +1,167 @@
+//! Reaches an existing EKS cluster: assumes its role, describes it and signs its bearer token.
+
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::Value;
+
+mod aws;
+mod sign;
+
+use super::Policy;
+use super::link::Endpoint;
+use crate::Problem;
+use crate::object::{Object, text};
+use sign::{Credentials, Signer};
+
+/// A token dies with the credentials that signed it, so they are renewed this long before they expire.
+const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(5);
+
+/// What an EKS object names.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cluster {
+    namespace: String,
+    role: String,
+    region: String,
+    name: String,
+}
+
+/// `[NAMESPACE=]ARN`, where each `*` in the ARN stands for any text.
+#[derive(Clone, Debug)]
+pub struct RolePattern {
+    namespace: Option<String>,
+    arn: String,
+}
+
+/// The role's credentials and the cluster's description, for as long as they last.
+#[derive(Default)]
+pub(super) struct Session(Option<Assumed>);
+
+struct Assumed {
+    cluster: Cluster,
+    credentials: Credentials,
+    expiry: Timestamp,
+    server: http::Uri,
+    authority: String,
+}
+
+impl Cluster {
+    /// Each field ends up in a host name or a URL, so each is checked.
+    pub fn of(object: &Object) -> Result<Self, Problem> {
+        let field = |path: &str, also: &str| {
+            let value = object.spec().pointer(path).map_or("", text);
+            let is_valid = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c));
+            is_valid.then_some(value).ok_or_else(|| {
+                Problem::new(
+                    "Invalid",
+                    format!("spec{} is missing or has a character that AWS forbids", path.replace('/', ".")),
+                )
+            })
+        };
+        let (account, role, region) =
+            (field("/accountId", "")?, field("/crossAccountRoleName", "+=,.@_-/")?, field("/region", "-")?);
+        Ok(Self {
+            namespace: object.key.namespace.to_string(),
+            role: format!("arn:{}:iam::{account}:role/{role}", aws::partition(region).0),
+            region: region.to_owned(),
+            name: field("/controlPlane/clusterName", "-_")?.to_owned(),
+        })
+    }
+}
+
+impl Session {
+    /// Each call signs a new token, so only the credentials can run out.
+    pub async fn endpoint(&mut self, cluster: &Cluster, policy: &Policy) -> Result<Endpoint, Problem> {
+        if !policy.roles.iter().any(|pattern| pattern.allows(cluster)) {
+            let message = format!("the hub may not assume {} for this namespace; see --fleet-allow-role", cluster.role);
+            return Err(Problem::new("RoleNotAllowed", message));
+        }
+        let now = Timestamp::now();
+        let assumed = match self.0.take().filter(|assumed| assumed.cluster == *cluster && now < assumed.expiry) {
+            Some(assumed) if now + RENEWAL_MARGIN < assumed.expiry => assumed,
+            Some(assumed) => assume(cluster).await.unwrap_or(assumed),
+            None => assume(cluster).await?,
+        };
+        let assumed = self.0.insert(assumed);
+        let pem = BASE64_STANDARD.decode(&assumed.authority).unwrap_or_default();
+        let mut config = kube::Config::new(assumed.server.clone());
+        config.root_cert = Some(CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect());
+        let signer = Signer { credentials: &assumed.credentials, region: &cluster.region, service: "sts", now };
+        let url = signer.presign_caller_identity(&aws::host("sts", &cluster.region), &cluster.name);
+        let token = Some(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url)));
+        Ok(Endpoint { config, identity: format!("{} {}", assumed.server, assumed.authority), token })
+    }
+
+    pub fn forget(&mut self) {
+        self.0 = None;
+    }
+}
+
+async fn assume(cluster: &Cluster) -> Result<Assumed, Problem> {
+    let aws = aws::Aws::new(&cluster.region)?;
+    let (credentials, expiry) = aws.assume_role(&cluster.role).await?;
+    let described: Value = aws.describe_cluster(&credentials, &cluster.name).await?;
+    let server = text(&described["endpoint"]).parse::<http::Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
+    let (Some(server), Some(authority)) = (server, described["certificateAuthority"]["data"].as_str()) else {
+        let message = format!(
+            "EKS cluster {} has no endpoint or authority yet; it is {}",
+            cluster.name,
+            text(&described["status"])
+        );
+        return Err(Problem::new("ClusterNotReady", message));
+    };
+    Ok(Assumed { cluster: cluster.clone(), credentials, expiry, server, authority: authority.to_owned() })
+}
+
+impl RolePattern {
+    fn allows(&self, cluster: &Cluster) -> bool {
+        let mut parts = self.arn.split('*');
+        let rest = parts.next().and_then(|first| cluster.role.strip_prefix(first));
+        let matches = match parts.next_back() {
+            None => rest == Some(""),
+            Some(last) => (rest.and_then(|rest| rest.strip_suffix(last)))
+                .and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
+                .is_some(),
+        };
+        matches && self.namespace.as_ref().is_none_or(|only| *only == cluster.namespace)
+    }
+}
+
+impl FromStr for RolePattern {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('=') {
+            _ if text.starts_with("arn:") => Ok(Self { namespace: None, arn: text.to_owned() }),
+            Some((namespace, arn)) if arn.starts_with("arn:") => {
+                Ok(Self { namespace: Some(namespace.to_owned()), arn: arn.to_owned() })
+            }
+            _ => Err("expected [NAMESPACE=]ARN, such as team=arn:aws:iam::111122223333:role/tombolo-*"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_the_whole_role_and_only_its_namespace() {
+        let role = "arn:aws:iam::1:role/fleet".to_owned();
+        let cluster = Cluster { namespace: "a".into(), role, region: String::new(), name: String::new() };
+        for (pattern, expected) in [
+            ("arn:aws:iam::1:role/fleet", true),
+            ("a=arn:aws:iam::*:role/fl*", true),
+            ("b=arn:aws:iam::*:role/fl*", false),
+            ("arn:aws:iam::1:role/fl", false),
+            ("arn:aws:iam::*:role/flee", false),
+            ("arn:aws:iam::1:role/fleet*fleet", false),
+        ] {
+            assert_eq!(pattern.parse::<RolePattern>().unwrap().allows(&cluster), expected, "{pattern}");
+        }
+    }
+}

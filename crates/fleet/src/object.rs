@@ -1,0 +1,167 @@
+//! An object as the fleet keeps it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, OwnerReference};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use tombolo_api::syntax::digest;
+use tombolo_api::{Map, Str};
+
+use crate::keys;
+use crate::kinds::{Component, Feed};
+
+/// The namespace, which is empty for a kind that has none, and name of an object or a member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Key {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+/// The metadata of an object, and those of its fields that its feed is for. It may hold secrets, so it never prints.
+#[derive(Default)]
+pub(crate) struct Object {
+    pub key: Key,
+    pub uid: String,
+    pub version: String,
+    pub generation: Option<i64>,
+    pub created: Option<Timestamp>,
+    pub is_deleting: bool,
+    pub labels: Map,
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub owners: Vec<OwnerReference>,
+    /// A digest of which fields are ours. Whoever changes or removes one takes it from us, and so changes this.
+    pub our_fields: u64,
+    /// Whether an autoscaler has set its replicas.
+    pub is_autoscaled: bool,
+    pub body: Value,
+}
+
+impl Object {
+    pub fn new(feed: Feed, raw: DynamicObject) -> Self {
+        let (meta, managers) = (raw.metadata.clone(), raw.metadata.managed_fields.unwrap_or_default());
+        let ours = managers.iter().find(|entry| is_ours(entry)).and_then(|entry| entry.fields_v1.as_ref());
+        let mut annotations = meta.annotations.unwrap_or_default();
+        annotations.remove(keys::LAST_APPLIED);
+        let key = Key::new(meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
+        Self {
+            body: trim(feed, &key, raw.data),
+            key,
+            uid: meta.uid.unwrap_or_default(),
+            version: meta.resource_version.unwrap_or_default(),
+            generation: meta.generation,
+            created: meta.creation_timestamp.map(|time| time.0),
+            is_deleting: meta.deletion_timestamp.is_some(),
+            labels: meta.labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),
+            annotations,
+            finalizers: meta.finalizers.unwrap_or_default(),
+            owners: meta.owner_references.unwrap_or_default(),
+            our_fields: ours.map_or(0, |fields| digest_of(&fields.0)),
+            is_autoscaled: managers.iter().any(|entry| {
+                entry.subresource.as_deref() == Some("scale")
+                    && !entry.manager.as_deref().unwrap_or_default().starts_with("kubectl")
+            }),
+        }
+    }
+
+    /// What a remote object belongs to, by our mark or by that of the controller we replace.
+    pub fn owner(&self) -> Option<String> {
+        let inherited = || Some(format!("GatewayDNS/{}", self.annotations.get(keys::GATEWAY_DNS_REF)?));
+        self.annotations.get(keys::OWNER).cloned().or_else(inherited)
+    }
+
+    pub fn is_set(&self, annotation: &str) -> bool {
+        self.annotations.get(annotation).is_some_and(|value| value == "true")
+    }
+
+    /// The resource version as a number, which orders the changes to one resource.
+    pub fn revision(&self) -> u64 {
+        self.version.parse().unwrap_or_default()
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.body["spec"]
+    }
+
+    pub fn status(&self) -> &Value {
+        &self.body["status"]
+    }
+}
+
+pub(crate) fn is_ours(entry: &ManagedFieldsEntry) -> bool {
+    entry.manager.as_deref() == Some(keys::FIELD_MANAGER) && entry.operation.as_deref() == Some("Apply")
+}
+
+fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
+    match feed {
+        // The keys of a cluster's authority carry the same label as its kubeconfig.
+        Feed::ClusterSecrets if !key.name.ends_with("-kubeconfig") => Value::Null,
+        Feed::ClusterSecrets | Feed::MemberSecrets => json!({ "data": pick(&body["data"], &["value"]) }),
+        Feed::Clusters | Feed::Namespaces | Feed::DnsSlices | Feed::ImportedSlices => Value::Null,
+        Feed::Copies(Component::Deployment) => {
+            json!({ "spec": pick(&body["spec"], &["strategy"]), "status": body["status"] })
+        }
+        Feed::Copies(Component::Service) => {
+            json!({ "spec": pick(&body["spec"], &["clusterIPs", "ipFamilies"]), "status": body["status"] })
+        }
+        Feed::Copies(_) | Feed::Gateways | Feed::Imports => pick(&body, &["status"]),
+        Feed::ServiceSlices => {
+            let kept = ["addresses", "conditions", "hostname", "zone"];
+            body["endpoints"] = items(&body["endpoints"]).iter().map(|endpoint| pick(endpoint, &kept)).collect();
+            body
+        }
+        _ => body,
+    }
+}
+
+/// The named fields of a map, where it has them.
+pub(crate) fn pick(value: &Value, fields: &[&str]) -> Value {
+    fields.iter().filter_map(|field| Some((*field, value.get(field)?.clone()))).collect()
+}
+
+/// The items of a list. Anything else has none.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string. Anything else is empty.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn digest_of(value: &Value) -> u64 {
+    digest(value.to_string().as_bytes())
+}
+
+/// Removes null fields, at any depth.
+pub(crate) fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}
+
+impl Key {
+    pub fn new(namespace: impl Into<Str>, name: impl Into<Str>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// Another name in the same namespace.
+    pub fn sibling(&self, name: impl Into<Str>) -> Self {
+        Self::new(&self.namespace, name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+    }
+}

@@ -1,0 +1,236 @@
+//! A plan's only way to read and to ask for writes, which records both.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tombolo_api::Str;
+use tombolo_cluster::Backoff;
+use tombolo_cluster::watch::Failure;
+
+use crate::kinds::Feed;
+use crate::object::{Key, Object, digest_of, without_nulls};
+use crate::world::{Place, Standing, Table, Topic, World};
+use crate::write::{Address, Claim, Removal, Write};
+use crate::{Problem, keys, member};
+
+/// How long a member must stay away to count as removed. A Secret is often deleted only to be made again.
+const REMOVAL_DELAY: Duration = Duration::from_secs(3);
+
+pub(crate) struct Planner<'w> {
+    pub world: &'w World,
+    pub now: Instant,
+    pub time: Timestamp,
+    slots: &'w Slots,
+    plan: Plan,
+}
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub reads: HashSet<Topic>,
+    /// `None` where the object is as it should be.
+    pub writes: HashMap<SlotId, Option<Write>>,
+    pub alarm: Option<Instant>,
+}
+
+pub(crate) type Slots = HashMap<SlotId, Slot>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SlotId {
+    pub address: Address,
+    is_status: bool,
+}
+
+/// How a unit's writes to one object have gone.
+pub(crate) struct Slot {
+    pub is_in_flight: bool,
+    pub outcome: Option<Outcome>,
+    pub problem: Option<Problem>,
+    /// The last write, and when it may be repeated.
+    pub last: Option<(Write, Instant)>,
+    pub backoff: Backoff,
+}
+
+pub(crate) enum Outcome {
+    /// With digests of what was sent and of the fields that it gave us.
+    Applied { manifest: u64, uid: String, fields: u64, repairs: u32, at: Instant },
+    /// The cluster itself has said so, while the feed showed this UID.
+    Gone(Option<String>),
+}
+
+/// Why something is not known or not done yet.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Wait {
+    /// It is on its way, and not worth a word in status.
+    Soon,
+    Stuck(Problem),
+}
+
+impl<'w> Planner<'w> {
+    pub fn new(world: &'w World, slots: &'w Slots, now: Instant, time: Timestamp) -> Self {
+        Self { world, now, time, slots, plan: Plan::default() }
+    }
+
+    pub fn finish(self) -> Plan {
+        self.plan
+    }
+
+    /// The members of a namespace, by name.
+    pub fn members(&mut self, namespace: &Str) -> Vec<(&'w Key, &'w Standing)> {
+        self.plan.reads.insert(Topic::Members(namespace.clone()));
+        self.world.members.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == *namespace).collect()
+    }
+
+    pub fn member(&mut self, key: &Key) -> Option<&'w Standing> {
+        self.plan.reads.insert(Topic::Members(key.namespace.clone()));
+        self.world.members.get(key)
+    }
+
+    /// Whether the members that are absent have been so for long enough to count as removed.
+    pub fn are_removals_final(&mut self) -> bool {
+        self.has_passed(self.world.last_departure + REMOVAL_DELAY)
+    }
+
+    /// If the time has not come, the plan runs again when it does.
+    pub fn has_passed(&mut self, at: Instant) -> bool {
+        if self.now < at {
+            self.plan.alarm = Some(self.plan.alarm.map_or(at, |alarm| alarm.min(at)));
+        }
+        self.now >= at
+    }
+
+    /// The object as it was last seen, even in a cluster that cannot be reached now.
+    pub fn get(&mut self, address: &Address) -> Result<Option<&'w Object>, Wait> {
+        self.plan.reads.insert(Topic::Object(address.place.clone(), address.feed, address.key.clone()));
+        Ok(self.table(&address.place, address.feed)?.objects.get(&address.key).map(|object| &**object))
+    }
+
+    pub fn group(&mut self, place: &Place, feed: Feed, name: &str) -> Result<Vec<&'w Object>, Wait> {
+        self.plan.reads.insert(Topic::Group(place.clone(), feed, name.to_owned()));
+        Ok(self.table(place, feed)?.group(name).collect())
+    }
+
+    pub fn table(&mut self, place: &Place, feed: Feed) -> Result<&'w Table, Wait> {
+        self.plan.reads.insert(Topic::Feed(place.clone(), feed));
+        let (table, reachable) = (self.world.tables.get(&(place.clone(), feed)), self.reach(place));
+        if let Some(table) = table.filter(|table| table.lists > 0) {
+            return Ok(table);
+        }
+        reachable?;
+        let plural = feed.resource().plural;
+        Err(match table.and_then(|table| table.failure.as_ref()) {
+            None => Wait::Soon,
+            Some(Failure::Missing) => {
+                Problem::new(KIND_NOT_SERVED, format!("the cluster does not serve {plural}; install their CRD")).into()
+            }
+            Some(Failure::Forbidden(why)) => Problem::new("Forbidden", why).into(),
+            Some(Failure::Other(why)) => Problem::new("Unreachable", format!("cannot read {plural}: {why}")).into(),
+        })
+    }
+
+    /// Succeeds if the cluster can be written to.
+    pub fn reach(&mut self, place: &Place) -> Result<(), Wait> {
+        let Place::Member(key) = place else { return Ok(()) };
+        match &self.member(key).ok_or_else(|| member::not_found(key))?.outage {
+            None => Ok(()),
+            Some((problem, _)) if problem.reason == member::CONNECTING => Err(Wait::Soon),
+            Some((problem, _)) => Err(problem.clone().into()),
+        }
+    }
+
+    /// Has an object hold what `manifest` says, under our marks, and returns it once it does.
+    pub fn ensure(&mut self, address: &Address, manifest: Value, claim: Claim) -> Result<&'w Object, Wait> {
+        let live = self.get(address)?.filter(|live| live.owner().as_ref() == Some(&claim.owner));
+        self.reach(&address.place)?;
+        let mut manifest = without_nulls(manifest);
+        manifest["metadata"]["annotations"][keys::OWNER] = json!(claim.owner);
+        if let Place::Member(member) = &address.place {
+            manifest["metadata"]["labels"][keys::FLEET] = json!(member.namespace);
+        }
+        let id = SlotId { address: address.clone(), is_status: false };
+        if let (Some(live), Some(Outcome::Applied { manifest: sent, uid, fields, .. })) = (live, self.outcome(&id))
+            && (*sent, uid, *fields) == (digest_of(&manifest), &live.uid, live.our_fields)
+        {
+            self.plan.writes.insert(id, None);
+            return Ok(live);
+        }
+        let version = live.filter(|live| live.our_fields != 0).map(|live| live.version.clone());
+        Err(self.write(id, Write::Apply { manifest, version, claim }))
+    }
+
+    /// Succeeds once the cluster itself has said that it holds no copy of ours. A feed could be behind.
+    pub fn remove(&mut self, address: &Address, claim: Claim, removal: Removal) -> Result<(), Wait> {
+        let seen = self.get(address).ok().flatten().map(|live| live.uid.clone());
+        self.reach(&address.place)?;
+        let id = SlotId { address: address.clone(), is_status: false };
+        if matches!(self.outcome(&id), Some(Outcome::Gone(then)) if seen.is_none() || *then == seen) {
+            self.plan.writes.insert(id, None);
+            return Ok(());
+        }
+        Err(self.write(id, Write::Remove { seen, claim, removal }))
+    }
+
+    /// Removes an object of ours that a feed shows.
+    pub fn discard(&mut self, address: &Address, owner: &str) {
+        self.remove(address, Claim::of(owner), Removal::Delete).ok();
+    }
+
+    /// Merges `patch` into the object, unless that has changed since it was read.
+    pub fn patch(&mut self, address: &Address, object: &Object, mut patch: Value) -> Wait {
+        patch["metadata"]["resourceVersion"] = json!(object.version);
+        self.write(SlotId { address: address.clone(), is_status: false }, Write::Patch(patch))
+    }
+
+    pub fn set_status(&mut self, address: &Address, object: &Object, status: Value) {
+        let status = without_nulls(status);
+        if status != *object.status() && self.reach(&address.place).is_ok() {
+            let patch = json!({ "metadata": { "resourceVersion": object.version }, "status": replacing(object.status(), status) });
+            self.write(SlotId { address: address.clone(), is_status: true }, Write::PatchStatus(patch));
+        }
+    }
+
+    fn outcome(&self, id: &SlotId) -> Option<&'w Outcome> {
+        self.slots.get(id).filter(|slot| !slot.is_in_flight)?.outcome.as_ref()
+    }
+
+    fn write(&mut self, id: SlotId, write: Write) -> Wait {
+        let problem = self.slots.get(&id).and_then(|slot| slot.problem.clone());
+        self.plan.writes.insert(id, Some(write));
+        problem.map_or(Wait::Soon, Wait::Stuck)
+    }
+}
+
+const KIND_NOT_SERVED: &str = "KindNotServed";
+
+/// Takes a kind that the cluster does not serve for one of which it has no objects.
+pub(super) fn unserved_is_empty<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {
+    match read {
+        Err(Wait::Stuck(problem)) if problem.reason == KIND_NOT_SERVED => Ok(T::default()),
+        read => read,
+    }
+}
+
+/// The merge patch that turns `old` into `new`.
+fn replacing(old: &Value, mut new: Value) -> Value {
+    if let (Value::Object(old), Value::Object(new)) = (old, &mut new) {
+        for (key, old) in old {
+            let value = new.entry(key).or_insert(Value::Null);
+            *value = replacing(old, value.take());
+        }
+    }
+    new
+}
+
+impl Default for Slot {
+    fn default() -> Self {
+        let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(20));
+        Self { is_in_flight: false, outcome: None, problem: None, last: None, backoff }
+    }
+}
+
+impl From<Problem> for Wait {
+    fn from(problem: Problem) -> Self {
+        Self::Stuck(problem)
+    }
+}

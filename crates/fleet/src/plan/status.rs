@@ -1,0 +1,92 @@
+//! Conditions.
+
+use serde_json::{Value, json};
+
+use super::planner::{Planner, Wait};
+use crate::Problem;
+use crate::object::{Object, items};
+
+pub(super) const READY: &str = "Ready";
+
+pub(super) struct Condition {
+    pub kind: &'static str,
+    pub holds: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Condition {
+    pub fn new(kind: &'static str, holds: bool, reason: &str, message: &str) -> Self {
+        Self { kind, holds, reason: reason.to_owned(), message: message.to_owned() }
+    }
+
+    /// True with the given reason and message, unless there is a problem.
+    pub fn unless(problem: Option<&Problem>, kind: &'static str, reason: &str, message: &str) -> Self {
+        problem
+            .map_or_else(|| Self::new(kind, true, reason, message), |it| Self::new(kind, false, it.reason, &it.message))
+    }
+}
+
+/// The object's conditions with ours set. Those of others stay, and so does the time of one that has not turned.
+pub(super) fn conditions(
+    cx: &Planner<'_>,
+    object: Option<&Object>,
+    ours: impl IntoIterator<Item = Condition>,
+) -> Value {
+    let mut all = object.map_or(Vec::new(), |object| items(&object.status()["conditions"]).to_vec());
+    for Condition { kind, holds, reason, message } in ours {
+        let mut new = json!({
+            "type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message,
+            "observedGeneration": object.and_then(|object| object.generation),
+            "lastTransitionTime": cx.time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+        });
+        match all.iter_mut().find(|old| old["type"] == kind) {
+            Some(old) => {
+                if old["status"] == new["status"] {
+                    new["lastTransitionTime"] = old["lastTransitionTime"].take();
+                }
+                *old = new;
+            }
+            None => all.push(new),
+        }
+    }
+    all.into()
+}
+
+/// Sums up how things stand on each member. What is stuck is told at once, and anything else when it has settled.
+pub(super) fn verdict<'a>(waits: impl IntoIterator<Item = (&'a str, &'a Wait)>) -> Result<(), Wait> {
+    let (mut stuck, mut is_settled) = (Vec::new(), true);
+    for (member, wait) in waits {
+        match wait {
+            Wait::Soon => is_settled = false,
+            Wait::Stuck(problem) => stuck.push((problem.reason, format!("{member}: {problem}"))),
+        }
+    }
+    match stuck.first() {
+        Some((reason, _)) => {
+            let messages: Vec<_> = stuck.iter().map(|(_, message)| message.as_str()).collect();
+            Err(Problem::new(reason, messages.join("; ")).into())
+        }
+        None if is_settled => Ok(()),
+        None => Err(Wait::Soon),
+    }
+}
+
+/// The condition for a verdict, or `None` while it is too early to say.
+pub(super) fn settled(
+    verdict: &Result<(), Wait>,
+    kind: &'static str,
+    reason: &str,
+    message: &str,
+) -> Option<Condition> {
+    match verdict {
+        Ok(()) => Some(Condition::new(kind, true, reason, message)),
+        Err(Wait::Stuck(problem)) => Some(Condition::unless(Some(problem), kind, reason, message)),
+        Err(Wait::Soon) => None,
+    }
+}
+
+/// Whether the conditions in a status have this one as `value`.
+pub(super) fn has(status: &Value, kind: &str, value: &str) -> bool {
+    items(&status["conditions"]).iter().any(|condition| condition["type"] == kind && condition["status"] == value)
+}

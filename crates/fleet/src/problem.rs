@@ -1,0 +1,35 @@
+//! What stands in the way.
+
+/// A fault in the terms of a condition. Its message never holds a credential.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Problem {
+    /// Messages can come from a member, and end up in status.
+    const MAX_BYTES: usize = 1024;
+
+    pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(Self::MAX_BYTES));
+        Self { reason, message }
+    }
+}
+
+impl From<kube::Error> for Problem {
+    fn from(error: kube::Error) -> Self {
+        let reason = match tombolo_cluster::status_code(&error) {
+            Some(401) => "Unauthorized",
+            Some(403) => "Forbidden",
+            Some(404) => "NotFound",
+            Some(409) => "Stale",
+            Some(400 | 413 | 422) => "Rejected",
+            Some(_) => "Failed",
+            None => "Unreachable",
+        };
+        Self::new(reason, tombolo_cluster::describe(&error))
+    }
+}

@@ -1,0 +1,97 @@
+//! All that has been observed, as plain data.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use tombolo_api::Str;
+use tombolo_api::keys::SERVICE_NAME;
+use tombolo_cluster::watch::Failure;
+
+use crate::kinds::Feed;
+use crate::member::Member;
+use crate::object::{Key, Object};
+use crate::{Options, Problem, plan};
+
+pub(crate) struct World {
+    pub options: Options,
+    pub tables: HashMap<(Place, Feed), Table>,
+    pub members: BTreeMap<Key, Standing>,
+    /// Whether every kind that can define a member has been read. Until then, a member that is not known may exist.
+    pub knows_members: bool,
+    /// When a member last left, or else when the members became known.
+    pub last_departure: Instant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Place {
+    Hub,
+    Member(Key),
+}
+
+/// A member, and how our connection to it stands.
+pub(crate) struct Standing {
+    pub member: Member,
+    /// Why it cannot be reached, and since when it has not been.
+    pub outage: Option<(Problem, Instant)>,
+}
+
+/// What a plan can read, and so be woken by.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Topic {
+    /// Which members a namespace has, and whether they can be reached.
+    Members(Str),
+    /// Whether a feed can be read.
+    Feed(Place, Feed),
+    Object(Place, Feed, Key),
+    Group(Place, Feed, String),
+}
+
+/// The objects of one feed. They outlast a failure to read it.
+#[derive(Default)]
+pub(crate) struct Table {
+    pub objects: HashMap<Key, Arc<Object>>,
+    groups: HashMap<String, BTreeSet<Key>>,
+    /// Counts the lists. With none, nothing is known.
+    pub lists: u64,
+    pub failure: Option<Failure>,
+    /// The latest change that the watch has delivered.
+    pub revision: u64,
+    /// The version in which the cluster serves it.
+    pub resource: Option<kube::api::ApiResource>,
+}
+
+impl Table {
+    pub fn group(&self, name: &str) -> impl Iterator<Item = &Object> + use<'_> {
+        self.groups.get(name).into_iter().flatten().map(|key| &*self.objects[key])
+    }
+
+    /// Sets or removes an object, and returns the one that was there.
+    pub fn set(&mut self, feed: Feed, key: &Key, new: Option<Arc<Object>>) -> Option<Arc<Object>> {
+        let old = self.objects.remove(key);
+        for name in old.iter().flat_map(|old| groups_of(feed, old)) {
+            if self.groups.get_mut(&name).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.groups.remove(&name);
+            }
+        }
+        if let Some(new) = new {
+            for name in groups_of(feed, &new) {
+                self.groups.entry(name).or_default().insert(key.clone());
+            }
+            self.objects.insert(key.clone(), new);
+        }
+        old
+    }
+}
+
+/// The groups by which plans look an object up.
+pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
+    let sibling = |name: &str| object.key.sibling(name).to_string();
+    match feed {
+        Feed::Placed(kind) => plan::hostnames(kind, object).into_iter().map(sibling).collect(),
+        Feed::GatewayDns => vec![object.key.namespace.to_string()],
+        Feed::ServiceSlices => object.labels.get(SERVICE_NAME).map(|name| sibling(name)).into_iter().collect(),
+        Feed::DnsSlices | Feed::ImportedSlices => object.owner().into_iter().collect(),
+        _ => Vec::new(),
+    }
+}

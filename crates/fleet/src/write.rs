@@ -1,0 +1,239 @@
+//! The writes that a plan can ask for, and how each is made.
+
+use std::sync::Arc;
+
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use tombolo_cluster::status_code;
+use tombolo_cluster::watch::dynamic_api;
+
+use crate::kinds::Feed;
+use crate::object::{Key, Object, is_ours};
+use crate::world::Place;
+use crate::{Problem, keys};
+
+/// No object has this version, so an apply that names it can only create.
+const NO_VERSION: &str = "1";
+
+/// An object in a cluster, and the feed that shows it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    pub place: Place,
+    pub feed: Feed,
+    pub key: Key,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Write {
+    /// Server-side apply. `version` is that of our copy, if we know of one.
+    Apply {
+        manifest: Value,
+        version: Option<String>,
+        claim: Claim,
+    },
+    /// A merge patch.
+    Patch(Value),
+    PatchStatus(Value),
+    /// Makes sure that the cluster holds no copy of ours. `seen` is the UID that the feed shows.
+    Remove {
+        seen: Option<String>,
+        claim: Claim,
+        removal: Removal,
+    },
+}
+
+/// Which remote objects count as ours.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Claim {
+    pub owner: String,
+    /// Whether one with no owner does.
+    pub adopts: bool,
+    /// The copy that we last saw, which stays ours if an edit wipes its marks.
+    pub uid: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Removal {
+    Delete,
+    /// Deletes, unless the hub shows that this object, a member's own, is going. Watches of different kinds are not
+    /// in step, so only a fresh read tells a cascade from a user's wish.
+    DeleteUnlessLeaving(Feed, Key),
+    /// Takes our marks off.
+    Release,
+}
+
+pub(crate) enum Done {
+    Wrote(Arc<Object>),
+    Gone,
+}
+
+/// One object of one cluster, ready to be written.
+pub(crate) struct Target {
+    pub client: Client,
+    pub hub: Client,
+    pub resource: ApiResource,
+    pub address: Address,
+}
+
+impl Address {
+    pub fn on_hub(feed: Feed, key: &Key) -> Self {
+        Self { place: Place::Hub, feed, key: key.clone() }
+    }
+
+    pub fn on(member: &Key, feed: Feed, key: &Key) -> Self {
+        Self { place: Place::Member(member.clone()), feed, key: key.clone() }
+    }
+}
+
+impl Claim {
+    /// Only what carries this owner's mark.
+    pub fn of(owner: &str) -> Self {
+        Self { owner: owner.to_owned(), ..Self::default() }
+    }
+
+    fn covers(&self, object: &Object) -> bool {
+        object.owner().map_or(self.adopts || self.uid.as_ref() == Some(&object.uid), |owner| owner == self.owner)
+    }
+}
+
+impl Target {
+    pub async fn perform(&self, write: &Write) -> Result<Done, Problem> {
+        let written = match write {
+            Write::Apply { manifest, version: Some(version), .. } => self.apply(manifest, version).await?,
+            Write::Apply { manifest, version: None, claim } => self.create(manifest, claim).await?,
+            Write::Patch(patch) => self.merge(patch).await?,
+            Write::PatchStatus(patch) => self.api().patch_status(self.name(), &params(), &Patch::Merge(patch)).await?,
+            Write::Remove { claim, removal, .. } => return self.remove(claim, removal).await.map(|()| Done::Gone),
+        };
+        Ok(Done::Wrote(Arc::new(self.read(written))))
+    }
+
+    async fn create(&self, manifest: &Value, claim: &Claim) -> Result<DynamicObject, Problem> {
+        match self.apply(manifest, NO_VERSION).await {
+            Err(error) if status_code(&error) == Some(409) => {}
+            result => return Ok(result?),
+        }
+        let raw = self.api().get(self.name()).await?;
+        let existing = self.read(raw.clone());
+        if !claim.covers(&existing) {
+            let whose = match existing.owner() {
+                Some(owner) => format!("belongs to {owner}"),
+                None => format!("is not ours; remove it, or adopt it with the annotation {}: \"true\"", keys::ADOPT),
+            };
+            return Err(Problem::new("NotOurs", format!("{} {} exists and {whose}", self.resource.kind, existing.key)));
+        }
+        let mut version = existing.version;
+        if let Some(managers) = self.take_over(raw).filter(|_| existing.our_fields == 0) {
+            let patch = json!({ "metadata": { "resourceVersion": version, "managedFields": managers } });
+            version = self.merge(&patch).await?.metadata.resource_version.unwrap_or_default();
+        }
+        Ok(self.apply(manifest, &version).await?)
+    }
+
+    /// Hands us the content that an adopted object's makers wrote. Were it shared, nothing could ever be removed.
+    fn take_over(&self, raw: DynamicObject) -> Option<Vec<Value>> {
+        let (mut taken, mut managers) = (json!({}), Vec::new());
+        for mut entry in raw.metadata.managed_fields?.into_iter().filter(|entry| !is_ours(entry)) {
+            let is_maker = entry.subresource.as_deref().is_none_or(str::is_empty)
+                && entry.manager.as_deref() != Some("kube-controller-manager");
+            if let Some(Value::Object(fields)) = entry.fields_v1.as_mut().filter(|_| is_maker).map(|set| &mut set.0) {
+                let metadata = fields.remove("f:metadata");
+                union(&mut taken, Value::Object(std::mem::take(fields)));
+                fields.extend(metadata.map(|metadata| ("f:metadata".to_owned(), metadata)));
+            }
+            managers.push(json!(entry));
+        }
+        // A hub object that names no number of replicas must not reset it.
+        taken.get_mut("f:spec").and_then(Value::as_object_mut).map(|spec| spec.remove("f:replicas"));
+        managers.push(json!({
+            "manager": keys::FIELD_MANAGER, "operation": "Apply", "apiVersion": self.resource.api_version,
+            "fieldsType": "FieldsV1", "fieldsV1": taken,
+        }));
+        Some(managers)
+    }
+
+    async fn remove(&self, claim: &Claim, removal: &Removal) -> Result<(), Problem> {
+        let Some(existing) = self.get().await?.filter(|existing| claim.covers(existing)) else { return Ok(()) };
+        if *removal == Removal::Release {
+            let (labels, annotations) = (json!({ keys::FLEET: null }), json!({ keys::OWNER: null }));
+            let metadata = json!({ "resourceVersion": existing.version, "labels": labels, "annotations": annotations });
+            return Ok(self.merge(&json!({ "metadata": metadata })).await.map(drop)?);
+        }
+        if let Removal::DeleteUnlessLeaving(feed, key) = removal
+            && self.is_leaving(*feed, key).await?
+        {
+            return Err(Problem::new("MemberLeaving", "the member is being removed, so its copy will stay"));
+        }
+        if !existing.is_deleting {
+            let preconditions = Preconditions { uid: Some(existing.uid.clone()), resource_version: None };
+            self.api().delete(self.name(), &DeleteParams::background().preconditions(preconditions)).await?;
+        }
+        let Some(left) = self.get().await?.filter(|left| left.uid == existing.uid) else { return Ok(()) };
+        let holders = if left.finalizers.is_empty() { "its contents".to_owned() } else { left.finalizers.join(", ") };
+        Err(Problem::new("Terminating", format!("{} {} waits for {holders}", self.resource.kind, left.key)))
+    }
+
+    async fn is_leaving(&self, feed: Feed, key: &Key) -> Result<bool, Problem> {
+        let namespaces = dynamic_api(&self.hub, None, &Feed::Namespaces.resource().best());
+        if namespaces.get(&key.namespace).await?.metadata.deletion_timestamp.is_some() {
+            return Ok(true);
+        }
+        for resource in feed.resource().all_versions() {
+            if let Some(found) =
+                absent_is_none(dynamic_api(&self.hub, Some(&key.namespace), &resource).get(&key.name).await)?
+            {
+                return Ok(crate::member::is_cascading(&Object::new(feed, found)));
+            }
+        }
+        Ok(true)
+    }
+
+    async fn apply(&self, manifest: &Value, version: &str) -> kube::Result<DynamicObject> {
+        let mut manifest = manifest.clone();
+        manifest["apiVersion"] = json!(self.resource.api_version);
+        manifest["kind"] = json!(self.resource.kind);
+        manifest["metadata"]["name"] = json!(self.name());
+        manifest["metadata"]["resourceVersion"] = json!(version);
+        self.api().patch(self.name(), &params().force(), &Patch::Apply(manifest)).await
+    }
+
+    async fn merge(&self, patch: &Value) -> kube::Result<DynamicObject> {
+        self.api().patch(self.name(), &params(), &Patch::Merge(patch)).await
+    }
+
+    async fn get(&self) -> kube::Result<Option<Object>> {
+        Ok(absent_is_none(self.api().get(self.name()).await)?.map(|raw| self.read(raw)))
+    }
+
+    fn read(&self, raw: DynamicObject) -> Object {
+        Object::new(self.address.feed, raw)
+    }
+
+    fn api(&self) -> Api<DynamicObject> {
+        dynamic_api(&self.client, Some(&self.address.key.namespace), &self.resource)
+    }
+
+    fn name(&self) -> &str {
+        &self.address.key.name
+    }
+}
+
+/// Unlike `get_opt`, this also covers a kind that the cluster does not serve.
+pub(crate) fn absent_is_none<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if status_code(&error) == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn params() -> PatchParams {
+    PatchParams::apply(keys::FIELD_MANAGER)
+}
+
+fn union(into: &mut Value, from: Value) {
+    let (Value::Object(into), Value::Object(from)) = (into, from) else { return };
+    for (key, value) in from {
+        union(into.entry(key).or_insert_with(|| json!({})), value);
+    }
+}

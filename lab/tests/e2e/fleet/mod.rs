@@ -1,0 +1,5 @@
+//! A hub and its members.
+
+mod eks;
+mod names;
+mod placement;

@@ -1,0 +1,73 @@
+//! A hub and its members, each with no more permissions than the docs give it.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use tombolo_lab::{Cluster, Lab, Process, eventually, tombolo_binary, tools};
+
+/// What a `tombolo` command prints.
+pub fn printed(args: &str) -> Result<String> {
+    tools::output(Command::new(tombolo_binary()?).args(args.split_whitespace()))
+}
+
+/// Installs our CRDs, a minimal one for Cluster API's Cluster, and the fleet role's permissions.
+pub fn prepare_hub(hub: &Cluster) -> Result<()> {
+    hub.apply(&format!(
+        "{}\n---\n{}---\napiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: clusters.cluster.x-k8s.io}}\n\
+         spec: {{group: cluster.x-k8s.io, scope: Namespaced, names: {{kind: Cluster, plural: clusters}}, versions: [{{name: v1beta1, \
+         served: true, storage: true, schema: {{openAPIV3Schema: {{type: object}}}}}}]}}",
+        printed("crds")?,
+        include_str!("../../../examples/fleet/hub-rbac.yaml"),
+    ))?;
+    hub.kubectl("wait --for condition=Established crd --all").map(drop)
+}
+
+/// Also removes the Lease of an earlier process, to save waiting for it to run out.
+pub fn hub_command(hub: &Cluster, flags: &str) -> Result<Command> {
+    hub.kubectl("delete lease tombolo-fleet -n tombolo-system --ignore-not-found")?;
+    let mut command = Command::new(tombolo_binary()?);
+    command.args("run --roles fleet --admin-listen 127.0.0.1:9800".split(' ').chain(flags.split_whitespace()));
+    command.arg("--kubeconfig").arg(hub.kubeconfig_for("tombolo-system", "tombolo-fleet")?);
+    Ok(command)
+}
+
+pub fn run_hub(lab: &Lab, hub: &Cluster, flags: &str) -> Result<Process> {
+    lab.spawn("hub", &mut hub_command(hub, flags)?)
+}
+
+/// Makes a cluster a member of the namespace `default`. The lab runs no token controller, so this fills the Secret.
+pub fn join(hub: &Cluster, member: &Cluster, name: &str, flags: &str) -> Result<()> {
+    member.apply(&printed(&format!("fleet join {name} {flags}"))?)?;
+    let token = member.kubectl("create token tombolo-fleet -n kube-system")?;
+    let authority = member.kubectl("config view --raw -o jsonpath={..certificate-authority-data}")?;
+    let patch = serde_json::json!({ "stringData": { "token": token.trim() }, "data": { "ca.crt": authority } });
+    member.kubectl(&format!("patch secret tombolo-fleet -n kube-system -p '{patch}'"))?;
+    let (server, kubeconfig) = (member.api_address(), member.kubeconfig().display());
+    hub.apply(&printed(&format!("fleet join {name} --print hub --server https://{server} --kubeconfig {kubeconfig}"))?)
+}
+
+/// A hub object whose copy has the same name. `spec` is the inside of a flow map.
+pub fn placed(kind: &str, name: &str, metadata: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: components.eks.amazonaws.com/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}, {metadata}}}\n\
+         spec: {{name: {name}, namespace: default, {spec}}}\n"
+    )
+}
+
+/// Waits until a JSONPath of what `kubectl get` finds gives `expected`. What is not found gives nothing.
+pub fn shows(cluster: &Cluster, what: &str, path: &str, expected: &str) -> Result<()> {
+    eventually(&format!("{what} to show {expected:?} at {path}"), || {
+        let found = cluster.kubectl(&format!("get {what} --ignore-not-found -o 'jsonpath={{{path}}}'"))?;
+        ensure!(found.trim() == expected, "found {found:?} in {}", cluster.get(what)?);
+        Ok(())
+    })
+}
+
+/// Waits for the reason of the condition `Ready`.
+pub fn reason(cluster: &Cluster, what: &str, expected: &str) -> Result<()> {
+    shows(cluster, what, r#".status.conditions[?(@.type=="Ready")].reason"#, expected)
+}
+
+pub fn is_gone(cluster: &Cluster, what: &str) -> Result<()> {
+    shows(cluster, what, "..metadata.name", "")
+}
