@@ -69,7 +69,7 @@ fn a_wildcard_reaches_further_than_in_knot() {
         let mut dns = Dns { zones: ["z.test".into()].into(), ..Dns::default() };
         for (name, last) in [("*.z.test", 1), ("a.b.z.test", 2)] {
             dns.names
-                .insert(name.into(), Entry { ttl: 30, records: [Record::Address([10, 0, 0, last].into())].into() });
+                .insert(name.into(), Entry { ttl: 30, records: vec![Record::Address([10, 0, 0, last].into())].into() });
         }
         let _knot = serve_both(lab, &dns)?;
         for (name, by_rfc_4592) in [("b.z.test", "NODATA"), ("x.b.z.test", "NXDOMAIN")] {

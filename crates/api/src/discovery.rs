@@ -9,17 +9,28 @@ use crate::decode::{Reader, annotation, intern, label};
 use crate::multicluster::Imported;
 use crate::{Str, keys};
 
-/// There can be very many of these, so what few of them have lives in `extra`.
+/// There can be very many of these, so one that only publishes an address takes a single allocation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointSlice {
     pub address_type: AddressType,
-    pub service: Option<Str>,
     /// The name to publish, in lower case and without a final dot. It may be invalid.
     pub dns_name: Option<Str>,
-    pub ports: Box<[Port]>,
-    /// One entry per address.
-    pub endpoints: Box<[Endpoint]>,
+    backing: Option<Box<Backing>>,
+    endpoints: Endpoints,
     pub extra: Option<Box<Extra>>,
+}
+
+/// What makes a slice part of a Service.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Backing {
+    service: Option<Str>,
+    ports: Box<[Port]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Endpoints {
+    One(Endpoint),
+    Other(Box<[Endpoint]>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -58,6 +69,22 @@ pub struct Endpoint {
 }
 
 impl EndpointSlice {
+    pub fn service(&self) -> Option<&Str> {
+        self.backing.as_ref()?.service.as_ref()
+    }
+
+    pub fn ports(&self) -> &[Port] {
+        self.backing.as_ref().map_or(&[], |backing| &backing.ports)
+    }
+
+    /// One entry per address.
+    pub fn endpoints(&self) -> &[Endpoint] {
+        match &self.endpoints {
+            Endpoints::One(only) => std::slice::from_ref(only),
+            Endpoints::Other(all) => all,
+        }
+    }
+
     pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
         let slice: v1::EndpointSlice = reader.read(body)?;
         reader.one_of(&slice.address_type, &["IPv4", "IPv6", "FQDN"], "addressType");
@@ -97,13 +124,16 @@ impl EndpointSlice {
             instance: label(metadata, keys::INSTANCE).map(intern),
             imported,
         };
+        let backing = Backing { service: label(metadata, keys::SERVICE_NAME).map(Str::from), ports };
         Some(Self {
             address_type,
-            service: label(metadata, keys::SERVICE_NAME).map(Str::from),
             dns_name: annotation(metadata, keys::DNS_HOSTNAME).map(canonical_name),
-            ports,
-            // A copy is allocated at its exact size, which shrinking in place does not promise.
-            endpoints: endpoints.as_slice().into(),
+            backing: (backing != Backing::default()).then(|| Box::new(backing)),
+            endpoints: match endpoints.as_slice() {
+                [only] => Endpoints::One(only.clone()),
+                // A copy is allocated at its exact size, which shrinking in place does not promise.
+                other => Endpoints::Other(other.into()),
+            },
             extra: (extra != Extra::default()).then(|| Box::new(extra)),
         })
     }
@@ -120,5 +150,13 @@ pub(crate) fn upgrade(document: &mut Value) {
     let endpoints = document.get_mut("endpoints").and_then(Value::as_array_mut);
     for endpoint in endpoints.into_iter().flatten().filter_map(Value::as_object_mut) {
         endpoint.remove("topology");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_record_and_its_reference_counts_fit_in_128_bytes() {
+        assert!(size_of::<crate::Record<super::EndpointSlice>>() + 2 * size_of::<usize>() <= 128);
     }
 }

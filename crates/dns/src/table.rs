@@ -333,7 +333,7 @@ pub mod tests {
 
     #[test]
     fn among_100_000_names_each_is_small_and_an_edit_is_one_change() {
-        let entry = |last| Entry { ttl: 30, records: [Record::Address([10, 0, 0, last].into())].into() };
+        let entry = |last| Entry { ttl: 30, records: vec![Record::Address([10, 0, 0, last].into())].into() };
         let mut old = empty_zones();
         old.names
             .extend((0..100_000).map(|index| (tombolo_model::Str::from(format!("service-{index}.apps.z")), entry(1))));

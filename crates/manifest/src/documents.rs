@@ -51,6 +51,9 @@ pub fn documents(
                 "this is binary, or UTF-16 with no byte order mark; save it as UTF-8",
             ));
         }
+        if line.trim_end().contains('\r') {
+            return Err(Error::new(path, Some(number), "lines end in a lone carriage return; save the file with LF or CRLF"));
+        }
         if text.len() + length > MAX_DOCUMENT_BYTES {
             let cause = format!("this document is larger than {} MiB; split it with `---`", MAX_DOCUMENT_BYTES >> 20);
             return Err(Error::new(path, Some(first_line), cause));

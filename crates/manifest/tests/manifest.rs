@@ -71,6 +71,7 @@ fn unreadable_input_is_named_with_its_line_and_cause() {
         (CLEAN.replace("kind: Namespace\n", "").into(), "a.yaml:9: kind: is required"),
         (CLEAN.replace("name: shop", "name: Shop").into(), "a.yaml:12: metadata.name"),
         (CLEAN.replace("spec:", "{{ if .Values.x }}\nspec:").into(), "if this is a template, render it first"),
+        (CLEAN.replace('\n', "\r").into(), "a.yaml:1: lines end in a lone carriage return"),
         (b"a: 1\nb: caf\xe9\n".to_vec(), "a.yaml:2: this is not UTF-8"),
         (utf16(CLEAN, u16::to_le_bytes)[2..].to_vec(), "UTF-16 with no byte order mark"),
         (format!("a0: &a0 x\n{laughs}").into(), "invalid YAML"),

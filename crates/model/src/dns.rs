@@ -1,6 +1,7 @@
 //! Zones and their names. Every name is lower case, with no final dot.
 
 use std::net::IpAddr;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -21,7 +22,17 @@ pub struct Dns {
 pub struct Entry {
     pub ttl: u32,
     /// Sorted and distinct. A CNAME stands alone.
-    pub records: Arc<[Record]>,
+    pub records: Records,
+}
+
+/// A list of records. Most names have one, which takes no allocation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Records(Storage);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Storage {
+    One(Record),
+    Other(Arc<[Record]>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,4 +41,36 @@ pub enum Record {
     Cname(Str),
     Srv { port: u16, target: Str },
     Txt(Str),
+}
+
+impl Deref for Records {
+    type Target = [Record];
+
+    fn deref(&self) -> &[Record] {
+        match &self.0 {
+            Storage::One(record) => std::slice::from_ref(record),
+            Storage::Other(records) => records,
+        }
+    }
+}
+
+impl FromIterator<Record> for Records {
+    fn from_iter<I: IntoIterator<Item = Record>>(records: I) -> Self {
+        Self(match <[Record; 1]>::try_from(Vec::from_iter(records)) {
+            Ok([record]) => Storage::One(record),
+            Err(records) => Storage::Other(records.into()),
+        })
+    }
+}
+
+impl From<Vec<Record>> for Records {
+    fn from(records: Vec<Record>) -> Self {
+        records.into_iter().collect()
+    }
+}
+
+impl Serialize for Records {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
 }

@@ -85,7 +85,7 @@ fn check_name(config: &DnsConfig, name: &str) -> Result<(), (&'static str, Strin
 fn slice_records(cx: &mut Context<'_>, name: &str, slice: &Slice) -> Vec<dns::Record> {
     let (id, config) = (&slice.meta.id, &cx.config.dns);
     let mut records = Vec::new();
-    for endpoint in slice.endpoints.iter().filter(|endpoint| endpoint.ready) {
+    for endpoint in slice.endpoints().iter().filter(|endpoint| endpoint.ready) {
         let record = match (&endpoint.address, slice.address_type) {
             (Address::Ip(ip), AddressType::Ipv4) if ip.is_ipv4() => Ok(dns::Record::Address(*ip)),
             (Address::Ip(ip), AddressType::Ipv6) if ip.is_ipv6() => Ok(dns::Record::Address(*ip)),

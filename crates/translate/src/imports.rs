@@ -78,7 +78,7 @@ impl Names {
     /// No proxy stands before a headless service, so its SRV records give the pods' own ports.
     fn add_endpoints(&mut self, service: &Str, ports: &[ServicePort], slice: &EndpointSlice) {
         let Some(imported) = slice.extra.as_ref().and_then(|extra| extra.imported.as_ref()) else { return };
-        for (endpoint, hostname) in slice.endpoints.iter().zip(&imported.hostnames) {
+        for (endpoint, hostname) in slice.endpoints().iter().zip(&imported.hostnames) {
             let (Address::Ip(ip), true) = (&endpoint.address, endpoint.ready) else { continue };
             self.add(service, Record::Address(*ip));
             let Some(cluster) = imported.cluster.as_ref().filter(|name| syntax::is_label(name)) else { continue };
@@ -89,7 +89,7 @@ impl Names {
             }
             self.add(&target, Record::Address(*ip));
             for port in ports {
-                if let Some(own) = slice.ports.iter().find(|own| own.name == port.name && own.protocol == port.protocol)
+                if let Some(own) = slice.ports().iter().find(|own| own.name == port.name && own.protocol == port.protocol)
                 {
                     self.add_port(service, port, own.port, &target);
                 }

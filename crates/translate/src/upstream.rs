@@ -81,15 +81,15 @@ pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool
     for slice in
         cx.all::<EndpointSlice>(Topic::SlicesOf(id.clone())).filter(|slice| slice.address_type != AddressType::Fqdn)
     {
-        slices += usize::from(!slice.endpoints.is_empty());
+        slices += usize::from(!slice.endpoints().is_empty());
         let Some(target) =
-            slice.ports.iter().find(|target| target.name == port.name && target.protocol == port.protocol)
+            slice.ports().iter().find(|target| target.name == port.name && target.protocol == port.protocol)
         else {
             continue;
         };
         fitting += 1;
         for endpoint in
-            slice.endpoints.iter().filter(|endpoint| endpoint.primary && (endpoint.ready || endpoint.draining))
+            slice.endpoints().iter().filter(|endpoint| endpoint.primary && (endpoint.ready || endpoint.draining))
         {
             if let Address::Ip(ip) = endpoint.address {
                 *draining.entry(SocketAddr::new(ip, target.port)).or_insert(true) &= endpoint.draining;

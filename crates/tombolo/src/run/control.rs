@@ -140,7 +140,9 @@ impl Worker {
             }
             let delta = translator.settle();
             self.metrics.rounds.observe(began.elapsed().as_secs_f64());
+            let units = delta.units_run;
             self.hand_on(delta, &translator);
+            super::release_memory_after(units);
         }
     }
 

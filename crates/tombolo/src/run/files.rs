@@ -17,6 +17,7 @@ pub(super) fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>
     let (watcher, inputs) = (Watcher::new(&args.files), parts.inputs.clone());
     std::thread::Builder::new().name("files".to_owned()).spawn(move || {
         let mut changes = files.reload();
+        super::release_memory_after(changes.len());
         while inputs.blocking_send(Input::Files(changes)).is_ok() {
             changes = loop {
                 watcher.wait();

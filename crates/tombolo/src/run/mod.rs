@@ -185,6 +185,14 @@ fn raise_file_limit() {
     }
 }
 
+/// Hands back the memory that this thread used in passing. The allocator would wait for its next allocation.
+fn release_memory_after(changes: usize) {
+    const LARGE: usize = 1000;
+    if changes >= LARGE {
+        mimalloc::collect(true);
+    }
+}
+
 /// Leaves out of translation what no role of this process needs.
 fn narrow_to_roles(args: &Args, config: &mut Config) {
     if !args.has(Role::Dns) {

@@ -65,7 +65,7 @@ async fn leave_slices(parts: &Parts) {
 fn lists(store: &Store, own: &[IpAddr]) -> bool {
     store.iter().any(|object| {
         let Object::EndpointSlice(slice) = object else { return false };
-        let mut ready = slice.endpoints.iter().filter(|endpoint| endpoint.ready);
+        let mut ready = slice.endpoints().iter().filter(|endpoint| endpoint.ready);
         slice.extra.as_ref().is_some_and(|extra| extra.instance.is_some())
             && ready.any(|endpoint| matches!(endpoint.address, Address::Ip(ip) if own.contains(&ip)))
     })

@@ -1,6 +1,6 @@
 //! What a unit can read, and so be woken by.
 
-use tombolo_api::{Kind, Object, ObjectRef, Str, keys};
+use tombolo_api::{Kind, Object, ObjectRef, Str, keys, syntax};
 use tombolo_model::{ListenerId, Origin, UpstreamId};
 
 use super::Unit;
@@ -79,7 +79,7 @@ impl Topic {
                 let name = slice.dns_name.clone().filter(|_| counts).map(Self::DnsName);
                 let imported = slice.extra.as_ref().and_then(|extra| extra.imported.as_ref());
                 let import = imported.map(|of| Self::SlicesOf(id.sibling(Kind::ServiceImport, &of.service)));
-                slice.service.iter().map(|name| Self::SlicesOf(service(name))).chain(name).chain(import).collect()
+                slice.service().into_iter().map(|name| Self::SlicesOf(service(name))).chain(name).chain(import).collect()
             }
             _ => Vec::new(),
         }
@@ -88,7 +88,7 @@ impl Topic {
     /// The unit that exists for this topic's sake. It need not record that it reads it.
     pub(super) fn unit(&self) -> Option<Unit> {
         match self {
-            Self::DnsName(name) => Some(Unit::DnsName(name.clone())),
+            Self::DnsName(name) => Some(Unit::DnsName(syntax::digest(name.as_bytes()) as u32, name.clone())),
             Self::Using(id) => Some(Unit::Upstream(id.clone())),
             _ => None,
         }

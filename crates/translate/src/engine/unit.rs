@@ -28,7 +28,8 @@ pub(crate) enum Unit {
     FacadeStatus(ObjectRef),
     Kong,
     Import(ObjectRef),
-    DnsName(Str),
+    /// The number is a digest of the name. Names that ran in order would leave the Model's tree half empty.
+    DnsName(u32, Str),
 }
 
 impl Unit {
@@ -51,7 +52,7 @@ impl Unit {
             Self::FacadeStatus(id) => upstream::facade_status(cx, id),
             Self::Kong => crate::kong::translate(cx),
             Self::Import(id) => crate::imports::translate(cx, id),
-            Self::DnsName(name) => dns::translate(cx, name),
+            Self::DnsName(_, name) => dns::translate(cx, name),
         }
     }
 
@@ -100,7 +101,7 @@ impl Unit {
             | Self::TlsPolicyStatus(id)
             | Self::UpstreamPolicyStatus(id)
             | Self::FacadeStatus(id) => Some(id),
-            Self::Bindings | Self::Kong | Self::Upstream(_) | Self::DnsName(_) => None,
+            Self::Bindings | Self::Kong | Self::Upstream(_) | Self::DnsName(..) => None,
         }
     }
 }

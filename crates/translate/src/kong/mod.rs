@@ -64,8 +64,8 @@ fn instances(cx: &mut Context<'_>, config: &KongConfig) -> Vec<SocketAddr> {
     for slice in
         config.admin_service.iter().flat_map(|service| cx.all::<EndpointSlice>(Topic::SlicesOf(service.clone())))
     {
-        let Some(port) = slice.ports.iter().find(|port| config.admin_ports.contains(&port.name)) else { continue };
-        for endpoint in slice.endpoints.iter().filter(|endpoint| endpoint.primary && !endpoint.terminating) {
+        let Some(port) = slice.ports().iter().find(|port| config.admin_ports.contains(&port.name)) else { continue };
+        for endpoint in slice.endpoints().iter().filter(|endpoint| endpoint.primary && !endpoint.terminating) {
             if let Address::Ip(ip) = endpoint.address {
                 instances.insert(SocketAddr::new(ip, port.port));
             }
