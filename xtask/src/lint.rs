@@ -11,7 +11,7 @@ pub fn run() -> Result<()> {
     tools::run(cargo("fmt").args(["--all", "--check"]))?;
     tools::run(cargo("clippy").args(["--workspace", "--all-targets", "--locked", "--", "-D", "warnings"]))?;
     // A test that runs only when named is not among all targets.
-    tools::run(cargo("clippy").args(["--workspace", "--test", "differential", "--", "-D", "warnings"]))?;
+    tools::run(cargo("clippy").args(["--workspace", "--test", "*", "--", "-D", "warnings"]))?;
 
     let unformatted = tools::output(tools::go()?.args(["fmt", "./..."]))?;
     ensure!(unformatted.is_empty(), "go fmt has changed these files:\n{unformatted}");

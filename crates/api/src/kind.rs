@@ -77,6 +77,11 @@ impl Kind {
         Self::UdpIngress,
     ];
 
+    /// Whether it matters only where Kong is the data plane.
+    pub fn is_only_for_kong(self) -> bool {
+        matches!(self, Self::KongPlugin | Self::OpaqueSecret) || Self::UNTRANSLATED.contains(&self)
+    }
+
     pub fn is_secret(self) -> bool {
         matches!(self, Self::Secret | Self::OpaqueSecret)
     }

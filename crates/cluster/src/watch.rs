@@ -209,9 +209,11 @@ pub fn resource(kind: Kind, version: &str) -> ApiResource {
 }
 
 impl Query {
-    /// Every object of a kind.
+    /// Every object of a kind. For Secrets, that is those of one type.
     pub fn of(kind: Kind) -> Self {
-        Self::new(kind.versions().iter().map(|version| resource(kind, version)).collect())
+        let secret_type = if kind == Kind::Secret { tombolo_api::keys::TLS_SECRET } else { "Opaque" };
+        let versions = kind.versions().iter().map(|version| resource(kind, version)).collect();
+        Self { fields: kind.is_secret().then(|| format!("type={secret_type}")), ..Self::new(versions) }
     }
 
     /// Leaves some namespaces to other queries.

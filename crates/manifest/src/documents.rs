@@ -52,7 +52,11 @@ pub fn documents(
             ));
         }
         if line.trim_end().contains('\r') {
-            return Err(Error::new(path, Some(number), "lines end in a lone carriage return; save the file with LF or CRLF"));
+            return Err(Error::new(
+                path,
+                Some(number),
+                "lines end in a lone carriage return; save the file with LF or CRLF",
+            ));
         }
         if text.len() + length > MAX_DOCUMENT_BYTES {
             let cause = format!("this document is larger than {} MiB; split it with `---`", MAX_DOCUMENT_BYTES >> 20);

@@ -194,6 +194,11 @@ impl TranslationFlags {
     }
 }
 
+/// For a process that reads addresses from status, where the controller has already judged them.
+pub fn any_address() -> Vec<IpNet> {
+    vec![ipnet::Ipv4Net::default().into(), ipnet::Ipv6Net::default().into()]
+}
+
 /// The first IPv4 address of this host that others could reach, or else loopback.
 fn host_address() -> IpAddr {
     let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();

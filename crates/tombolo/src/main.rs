@@ -13,6 +13,7 @@ mod demo;
 mod dns_stub;
 mod flags;
 mod fleet;
+mod inspect;
 mod render;
 mod run;
 
@@ -25,6 +26,7 @@ Examples:
   tombolo check manifests/         See the status that each object would get
   tombolo run --files manifests/   Serve from files, reloading on change
   tombolo run                      Serve from the current cluster
+  tombolo explain URL              Find out why a request fails
 
 Every flag also reads an environment variable: --dns-zone reads TOMBOLO_DNS_ZONE.";
 
@@ -46,6 +48,10 @@ enum Command {
     Run(Box<run::Args>),
     /// Show the status that each object in some manifests would get
     Check(Box<check::Args>),
+    /// Show why a request goes where it goes
+    Explain(Box<inspect::explain::Args>),
+    /// Show names, gateways, routes, backends and members, and what is wrong with them
+    Status(Box<inspect::status::Args>),
     /// Print another data plane's configuration
     #[command(subcommand)]
     Render(RenderCommand),
@@ -80,9 +86,16 @@ enum FleetCommand {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let mut cli = Cli::parse();
+    if cli.log.log_level == "info" && !matches!(cli.command, Command::Run(_) | Command::Demo) {
+        cli.log.log_level = "warn".to_owned();
+    }
     cli.log.init();
-    let failure = if matches!(cli.command, Command::Check(_) | Command::Render(_)) { check::UNREADABLE } else { 1 };
+    let failure = if matches!(cli.command, Command::Check(_) | Command::Render(_) | Command::Explain(_)) {
+        check::UNREADABLE
+    } else {
+        1
+    };
     // Traffic has threads of its own. This one is for watches, writes and the admin port.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
@@ -99,7 +112,9 @@ fn main() -> ExitCode {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Check(args) => return check::run(*args),
+            Self::Check(args) => return check::run(*args).await,
+            Self::Explain(args) => return inspect::explain::run(*args).await,
+            Self::Status(args) => inspect::status::run(*args).await?,
             Self::Render(RenderCommand::Kong(args)) => return render::kong(*args),
             Self::Demo => demo::run().await?,
             Self::Run(args) => run::start(*args).await?.serve().await?,

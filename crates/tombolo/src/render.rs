@@ -33,7 +33,7 @@ pub fn kong(args: Args) -> Result<ExitCode> {
     translator.settle();
     diagnostic::collect(&translator, &manifests)
         .iter()
-        .for_each(|problem| eprint!("{}", problem.render(&manifests, false)));
+        .for_each(|problem| eprint!("{}", problem.render(&manifests, |_, text| text.to_owned())));
     crate::print(&format!("{:#}\n", tombolo_kong::render(translator.model(), &Default::default()).config))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -89,7 +89,8 @@ impl Names {
             }
             self.add(&target, Record::Address(*ip));
             for port in ports {
-                if let Some(own) = slice.ports().iter().find(|own| own.name == port.name && own.protocol == port.protocol)
+                if let Some(own) =
+                    slice.ports().iter().find(|own| own.name == port.name && own.protocol == port.protocol)
                 {
                     self.add_port(service, port, own.port, &target);
                 }

@@ -25,6 +25,8 @@ fn the_lines_that_the_demo_prints_work() {
             carts.len() == 1 && carts.iter().all(|body| body.contains("from cart-") && !body.contains("cart-3")),
             "{carts:?}"
         );
+        let explain = guide.lines().find_map(|line| line.split_once("tombolo explain")).context("no explain line")?.1;
+        ensure!(lab.tombolo(&format!("explain {explain}"))?.wait()?.success());
         ensure!(curl(metrics.trim().trim_start_matches("curl "))?.body.contains("tombolo_objects"));
         Ok(())
     });

@@ -10,6 +10,7 @@ mod command_line;
 mod coredns;
 mod dns_role;
 mod dns_server;
+mod explain;
 mod exposure;
 mod files;
 mod fleet;

@@ -34,6 +34,9 @@ pub struct Gateway {
     /// The addresses in its status.
     #[serde(skip)]
     pub published: Vec<Address>,
+    /// The message of a `Programmed=False` in its status.
+    #[serde(skip)]
+    pub published_fault: Option<Str>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -205,7 +208,10 @@ impl Gateway {
     pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
         let addresses = body["status"]["addresses"].as_array().into_iter().flatten();
         let published = addresses.filter_map(|address| address["value"].as_str()).map(Address::parse).collect();
-        Some(Self { published, ..reader.spec(body, Self::validate)? })
+        let mut conditions = body["status"]["conditions"].as_array().into_iter().flatten();
+        let fault = conditions.find(|condition| condition["type"] == "Programmed" && condition["status"] == "False");
+        let published_fault = fault.and_then(|condition| condition["message"].as_str()).map(Str::from);
+        Some(Self { published, published_fault, ..reader.spec(body, Self::validate)? })
     }
 
     fn validate(&self, reader: &mut Reader) {

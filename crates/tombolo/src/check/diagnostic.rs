@@ -8,14 +8,16 @@ use tombolo_api::{ObjectRef, Severity, Store, syntax};
 use tombolo_translate::Translator;
 
 use super::{Manifests, describe};
+use crate::inspect::Health;
 use crate::printable;
 
 /// An excerpt is cut to this many characters, since JSON can hold a whole file on one line.
 const MAX_EXCERPT: usize = 160;
 
+#[derive(PartialEq)]
 pub struct Diagnostic {
     pub severity: Severity,
-    object: ObjectRef,
+    pub object: ObjectRef,
     reason: &'static str,
     field: String,
     message: String,
@@ -85,9 +87,8 @@ fn suggest(message: &str, store: &Store) -> Option<String> {
 }
 
 impl Diagnostic {
-    pub fn render(&self, manifests: &Manifests, colour: bool) -> String {
-        let code = if self.severity == Severity::Error { 31 } else { 33 };
-        let label = if colour { format!("\x1b[1;{code}m{}\x1b[0m", self.label()) } else { self.label().to_owned() };
+    pub fn render(&self, manifests: &Manifests, paint: fn(Health, &str) -> String) -> String {
+        let label = paint(self.severity.into(), self.label());
         let mut text = format!("{label}: {}: {}\n", self.object, printable(&self.message));
         if let Some(manifest) = manifests.get(&self.object) {
             let line = manifest.source.line_of(&self.field);

@@ -1,7 +1,6 @@
 //! `tombolo check`: the status that each object would get, with no cluster.
 
 use std::collections::BTreeMap;
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,7 +12,9 @@ use tombolo_manifest::{Document, Error, Source};
 use tombolo_translate::Translator;
 
 use crate::flags::TranslationFlags;
+use crate::inspect::{Format, Health};
 
+mod cluster;
 pub mod diagnostic;
 
 use diagnostic::Diagnostic;
@@ -27,29 +28,26 @@ pub const UNREADABLE: u8 = 2;
 #[command(after_help = "Examples:
   tombolo check manifests/
   helm template my-chart | tombolo check - -o json
+  tombolo check --against-cluster --ingress-class nginx
 
 Exit status: 0 all is well, 1 something is rejected or unresolved, 2 the input cannot be read.")]
 pub struct Args {
     /// Files, folders, or - for standard input
-    #[arg(value_name = "PATH", required = true)]
+    #[arg(value_name = "PATH", required_unless_present = "against_cluster")]
     paths: Vec<PathBuf>,
 
-    /// What to print
+    /// Lay the files over the live objects, read-only. With no files, list what a takeover would stop or change
+    #[arg(long, env = "TOMBOLO_AGAINST_CLUSTER")]
+    against_cluster: bool,
+
+    /// What to print: each problem with its file and line, or a List of the objects with their status
     #[arg(long, short, env = "TOMBOLO_OUTPUT", value_name = "FORMAT", default_value = "text")]
     output: Format,
 
     #[command(flatten)]
     translation: TranslationFlags,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// Each problem with its file and line
-    Text,
-    /// A List of the objects with their status
-    Json,
-    /// The same List
-    Yaml,
+    #[command(flatten)]
+    cluster: tombolo_cluster::ClusterArgs,
 }
 
 /// An object as its file has it.
@@ -61,26 +59,34 @@ pub struct Manifest {
 
 pub type Manifests = BTreeMap<ObjectRef, Manifest>;
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let mut translator = Translator::new(args.translation.for_files()?);
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let mut translator = if args.against_cluster {
+        cluster::read(&args.cluster, &args.translation, !args.paths.is_empty()).await?
+    } else {
+        Translator::new(args.translation.for_files()?)
+    };
+    // What is wrong in the cluster already is no fault of the files.
+    let known = if args.paths.is_empty() { Vec::new() } else { diagnostic::collect(&translator, &Manifests::new()) };
     let Some(manifests) = load(&args.paths, &mut translator) else { return Ok(ExitCode::from(UNREADABLE)) };
     translator.settle();
 
-    let diagnostics = diagnostic::collect(&translator, &manifests);
+    let mut diagnostics = diagnostic::collect(&translator, &manifests);
+    diagnostics.retain(|diagnostic| manifests.contains_key(&diagnostic.object) || !known.contains(diagnostic));
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
-    let text = match args.output {
-        Format::Text => {
-            let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-            let report: String = diagnostics.iter().map(|diagnostic| diagnostic.render(&manifests, colour)).collect();
-            let counts = [(manifests.len(), "object"), (errors, "error"), (diagnostics.len() - errors, "warning")];
-            let [objects, errors, warnings] =
-                counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
-            format!("{report}{objects} checked: {errors}, {warnings}\n")
+    let is_preflight = args.paths.is_empty();
+    let text = || {
+        let mut report: String =
+            diagnostics.iter().map(|diagnostic| diagnostic.render(&manifests, Health::paint)).collect();
+        if is_preflight {
+            report += &cluster::affected_routes(&translator);
         }
-        Format::Json => format!("{:#}\n", list(&translator, &manifests, &diagnostics)),
-        Format::Yaml => serde_saphyr::to_string(&list(&translator, &manifests, &diagnostics))?,
+        let checked = if is_preflight { translator.statuses().len() } else { manifests.len() };
+        let counts = [(checked, "object"), (errors, "error"), (diagnostics.len() - errors, "warning")];
+        let [objects, errors, warnings] =
+            counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        format!("{report}{objects} checked: {errors}, {warnings}\n")
     };
-    crate::print(&text)?;
+    args.output.print(&list(&translator, &manifests, &diagnostics), text)?;
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::from(FAULTY) })
 }
 
@@ -89,7 +95,7 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
     let mut manifests = Manifests::new();
     let mut read = |path: &Path, input: &mut dyn std::io::Read| {
         tombolo_manifest::documents(path, input, |Document { value, source }| {
-            let decoded = decode::from_file(value.clone());
+            let decoded = decode::from_file(cluster::as_applied(&value, translator));
             if let Some(object) =
                 decoded.map_err(|error| Error::new(path, Some(source.line_of(&error.field)), error))?
             {

@@ -63,10 +63,15 @@ Edit that file while it runs, and stop with Ctrl-C. In another terminal, try:
   # One user always gets one cart, and never cart-3, which fails its health check.
   {curl} -H 'X-User: ada' http://{gateway}/cart
 
-  # Metrics.
+  # Why a request goes where it goes.
+  {program} explain http://shop.xcc.test:{port}/cart --files {file}
+
+  # The status page is at http://{admin}/ and these are the metrics.
   curl -s http://{admin}/metrics
 
 ",
+        program = std::env::args().next().unwrap_or_else(|| "tombolo".to_owned()),
+        port = gateway.port(),
         file = file.display(),
         dns_ip = dns.ip(),
         dns_port = dns.port(),

@@ -7,6 +7,7 @@ use http::StatusCode;
 use tombolo_process::{Request, Response, Server, text_response};
 use tombolo_proxy::Proxy;
 
+use super::page::Page;
 use super::{Parts, pods};
 
 /// The probe port may be open to the cluster, so it tells nothing of the configuration but port numbers.
@@ -16,7 +17,11 @@ pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
 }
 
 pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
-    for_probes(server, parts)
+    let page = Page { control: parts.control.clone(), proxy: parts.proxy.clone(), hub: parts.hub.clone() };
+    server.with_handler(move |request| {
+        let page = page.clone();
+        async move { page.answer(&request).await.unwrap_or_else(|| listening(&request, page.proxy.as_ref())) }
+    })
 }
 
 fn listening(request: &Request, proxy: Option<&Arc<Proxy>>) -> Response {

@@ -64,7 +64,7 @@ fn config(args: &Args, client: &Client) -> Result<Config> {
         config.exposure = Exposure::Published;
         // Whether a class is served is its controller's decision, which the addresses in status already reflect.
         config.serve_inactive_classes = true;
-        config.allowed_addresses = vec![ipnet::Ipv4Net::default().into(), ipnet::Ipv6Net::default().into()];
+        config.allowed_addresses = crate::flags::any_address();
     } else if exposure == ExposureFlag::Services
         || (exposure == ExposureFlag::Auto && args.connection.is_in_pod() && !has_own_address)
     {

@@ -12,15 +12,11 @@ use super::{Args, Parts};
 use crate::flags::{duration, zone};
 
 #[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "Fleet")]
 pub struct FleetFlags {
-    /// Let EKS objects, of one namespace or of all, name this IAM role; `*` matches any text (repeatable)
-    #[arg(long, env = "TOMBOLO_FLEET_ALLOW_ROLE", value_name = "[NS=]ARN", value_delimiter = ',')]
-    fleet_allow_role: Vec<RolePattern>,
-
-    /// Accept members' kubeconfigs that skip TLS or its verification
-    #[arg(long, env = "TOMBOLO_FLEET_ALLOW_INSECURE_KUBECONFIGS")]
-    fleet_allow_insecure_kubeconfigs: bool,
+    #[command(flatten)]
+    members: MemberFlags,
 
     /// The zone of GatewayDNS names
     #[arg(long, env = "TOMBOLO_FLEET_DOMAIN_SUFFIX", value_name = "ZONE", value_parser = zone, default_value = "xcc.test")]
@@ -36,15 +32,32 @@ pub struct FleetFlags {
     fleet_grace: Duration,
 }
 
+/// The flags of every command that connects to members.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Fleet")]
+pub struct MemberFlags {
+    /// Let EKS objects, of one namespace or of all, name this IAM role; `*` matches any text (repeatable)
+    #[arg(long, env = "TOMBOLO_FLEET_ALLOW_ROLE", value_name = "[NS=]ARN", value_delimiter = ',')]
+    fleet_allow_role: Vec<RolePattern>,
+
+    /// Accept members' kubeconfigs that skip TLS or its verification
+    #[arg(long, env = "TOMBOLO_FLEET_ALLOW_INSECURE_KUBECONFIGS")]
+    fleet_allow_insecure_kubeconfigs: bool,
+}
+
+impl MemberFlags {
+    pub fn policy(&self) -> Policy {
+        Policy { roles: self.fleet_allow_role.clone(), allows_insecure: self.fleet_allow_insecure_kubeconfigs }
+    }
+}
+
 pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
     ensure!(args.files.is_empty(), "the fleet role needs a cluster as its hub, and cannot run with --files");
     ensure!(args.cluster.watch_namespaces.is_empty(), "the fleet role reads all namespaces; remove --watch-namespaces");
     let (hub, flags) = (args.connection.connect().await?, &args.fleet);
+    parts.hub = Some(hub.clone());
     let options = Options {
-        access: Policy {
-            roles: flags.fleet_allow_role.clone(),
-            allows_insecure: flags.fleet_allow_insecure_kubeconfigs,
-        },
+        access: flags.members.policy(),
         dns_namespace: args.translation.dns_namespace.first().map_or("xcc-dns", Str::as_str).to_owned(),
         domain_suffix: flags.fleet_domain_suffix.to_string(),
         route_zones: args.translation.zones.dns_route_zone.iter().map(Str::to_string).collect(),

@@ -30,6 +30,7 @@ mod control;
 mod files;
 mod fleet;
 mod kong;
+mod page;
 mod pods;
 mod shutdown;
 mod subscriptions;
@@ -37,6 +38,7 @@ mod subscriptions;
 pub use args::Args;
 use args::Role;
 use control::{Control, Input};
+pub use fleet::MemberFlags;
 
 /// A process that has bound its ports and is on its way to being ready.
 pub struct Running {
@@ -58,6 +60,8 @@ struct Parts {
     tasks: JoinSet<Result<()>>,
     control: Option<Control>,
     proxy: Option<Arc<Proxy>>,
+    /// Set by the fleet role.
+    hub: Option<kube::Client>,
     dns: Option<JoinHandle<()>>,
     stop_dns: CancellationToken,
     /// The campaigns for Leases.
@@ -86,6 +90,7 @@ pub async fn start(args: Args) -> Result<Running> {
         tasks: JoinSet::new(),
         control: None,
         proxy: None,
+        hub: None,
         dns: None,
         stop_dns: CancellationToken::new(),
         leases: JoinSet::new(),

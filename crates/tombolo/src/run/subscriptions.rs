@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tombolo_api::{Kind, Str, keys, multicluster};
+use tombolo_api::{Kind, Str, multicluster};
 use tombolo_cluster::source::Subscription;
 use tombolo_cluster::watch::Query;
 use tombolo_translate::{Config, Exposure};
@@ -23,9 +23,6 @@ pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
             let query = Query {
                 namespace,
                 labels: (kind == Kind::Pod).then(|| args.cluster.proxy_selector.clone()),
-                fields: kind
-                    .is_secret()
-                    .then(|| format!("type={}", if kind == Kind::Secret { keys::TLS_SECRET } else { "Opaque" })),
                 ..Query::of(kind)
             };
             subscriptions.push(Subscription { kind, query, is_required });
@@ -84,11 +81,7 @@ fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
     match kind {
         Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
         Kind::Node => optional(BTreeSet::new()).filter(|_| feeds_services),
-        _ if config.kong.is_none()
-            && (matches!(kind, Kind::KongPlugin | Kind::OpaqueSecret) || Kind::UNTRANSLATED.contains(&kind)) =>
-        {
-            None
-        }
+        _ if config.kong.is_none() && kind.is_only_for_kong() => None,
         Kind::Secret | Kind::OpaqueSecret if !flags.secret_namespaces.is_empty() => {
             optional(flags.secret_namespaces.iter().cloned().collect())
         }

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use tombolo_api::status::Status;
-use tombolo_api::{Change, Finding, Kind, Object, ObjectRef, Owned, Store, decode};
+use tombolo_api::{Change, Finding, Kind, Object, ObjectRef, Owned, Severity, Store, decode};
 use tombolo_model::{Model, Observed};
 
 use crate::Config;
@@ -141,6 +141,17 @@ impl Translator {
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.keys()
+    }
+
+    pub fn findings_on<'a>(&'a self, id: &'a ObjectRef) -> impl Iterator<Item = &'a Finding> {
+        let first = Finding {
+            object: id.clone(),
+            severity: Severity::Error,
+            reason: "",
+            field: String::new(),
+            message: String::new(),
+        };
+        self.findings.range(first..).map(|(finding, _)| finding).take_while(move |finding| finding.object == *id)
     }
 
     pub fn owned(&self) -> &BTreeMap<ObjectRef, Owned> {

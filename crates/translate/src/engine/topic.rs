@@ -79,7 +79,13 @@ impl Topic {
                 let name = slice.dns_name.clone().filter(|_| counts).map(Self::DnsName);
                 let imported = slice.extra.as_ref().and_then(|extra| extra.imported.as_ref());
                 let import = imported.map(|of| Self::SlicesOf(id.sibling(Kind::ServiceImport, &of.service)));
-                slice.service().into_iter().map(|name| Self::SlicesOf(service(name))).chain(name).chain(import).collect()
+                slice
+                    .service()
+                    .into_iter()
+                    .map(|name| Self::SlicesOf(service(name)))
+                    .chain(name)
+                    .chain(import)
+                    .collect()
             }
             _ => Vec::new(),
         }

@@ -60,8 +60,14 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
             on_host(cx, binding, addresses.clone().unwrap_or_default(), addresses.err())
         }
         Exposure::Published => {
-            let addresses = cx.get::<Gateway>(id).map(|gateway| gateway.published.clone());
-            Exposed { addresses: addresses.unwrap_or_default(), ..Exposed::default() }
+            let gateway = cx.get::<Gateway>(id);
+            let fault =
+                gateway.and_then(|gateway| gateway.published_fault.as_deref()).map(|why| Fault::new("Pending", why));
+            Exposed {
+                addresses: gateway.map(|gateway| gateway.published.clone()).unwrap_or_default(),
+                fault,
+                ..Exposed::default()
+            }
         }
     };
     if id.kind == Kind::IngressClass {

@@ -1,0 +1,109 @@
+//! The objects of files or of a cluster, translated, for a command to look at.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use kube::Client;
+use tokio::sync::mpsc;
+use tombolo_api::Kind;
+use tombolo_cluster::ClusterArgs;
+use tombolo_cluster::source::{Source, Subscription, Update};
+use tombolo_cluster::watch::Query;
+use tombolo_manifest::Files;
+use tombolo_translate::{Config, Exposure, Translator};
+
+use crate::flags::TranslationFlags;
+
+const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
+const FILE_POLL: Duration = Duration::from_millis(500);
+
+/// Where to look.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct SourceFlags {
+    /// Read these manifests and not a cluster (repeatable)
+    #[arg(long, env = "TOMBOLO_FILES", value_name = "PATH")]
+    files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub translation: TranslationFlags,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// It only ever reads.
+pub struct Snapshot {
+    pub translator: Translator,
+    feed: Feed,
+}
+
+enum Feed {
+    Files(Files),
+    Cluster { client: Client, source: Source, updates: mpsc::Receiver<Update> },
+}
+
+impl Snapshot {
+    pub async fn open(flags: &SourceFlags) -> Result<Self> {
+        if flags.files.is_empty() {
+            let client = flags.cluster.connect().await?;
+            return Self::of_cluster(Self::cluster_config(&client, &flags.translation)?, client).await;
+        }
+        let mut translator = Translator::new(flags.translation.for_files()?);
+        crate::check::load(&flags.files, &mut translator).context("cannot read the files")?;
+        translator.settle();
+        Ok(Self { translator, feed: Feed::Files(Files::new(flags.files.clone())?) })
+    }
+
+    /// Addresses, and whether Gateways serve, come from the status that the running controller wrote.
+    pub fn cluster_config(client: &Client, flags: &TranslationFlags) -> Result<Config> {
+        let config = flags.for_cluster(client.default_namespace().into())?;
+        Ok(Config { exposure: Exposure::Published, allowed_addresses: crate::flags::any_address(), ..config })
+    }
+
+    pub async fn of_cluster(config: Config, client: Client) -> Result<Self> {
+        let kinds = Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Pod | Kind::Node));
+        let kinds = kinds.filter(|kind| config.kong.is_some() || !kind.is_only_for_kong());
+        let subscriptions =
+            kinds.map(|kind| Subscription { kind, query: Query::of(kind), is_required: kind == Kind::Service });
+        let (sender, updates) = mpsc::channel(1024);
+        let source = Source::start(&client, subscriptions.collect(), None, &sender);
+        let mut snapshot =
+            Self { translator: Translator::new(config), feed: Feed::Cluster { client, source, updates } };
+        let deadline = tokio::time::Instant::now() + SYNC_TIMEOUT;
+        while let Feed::Cluster { source, .. } = &snapshot.feed
+            && let Some(stuck) = source.waiting_for().pop()
+        {
+            tokio::time::timeout_at(deadline, snapshot.receive()).await.map_err(|_| anyhow!("cannot read {stuck}"))?;
+        }
+        snapshot.translator.settle();
+        Ok(snapshot)
+    }
+
+    pub fn client(&self) -> Option<&Client> {
+        if let Feed::Cluster { client, .. } = &self.feed { Some(client) } else { None }
+    }
+
+    /// Waits until something may have changed, and takes it in.
+    pub async fn advance(&mut self) {
+        self.receive().await;
+        self.translator.settle();
+    }
+
+    async fn receive(&mut self) {
+        match &mut self.feed {
+            Feed::Files(files) => {
+                tokio::time::sleep(FILE_POLL).await;
+                files.reload().into_iter().for_each(|change| self.translator.apply(change));
+            }
+            Feed::Cluster { source, updates, .. } => {
+                let mut burst = Vec::new();
+                updates.recv_many(&mut burst, 1024).await;
+                for update in burst {
+                    let changes = source.receive(update, self.translator.store(), &mut Vec::new());
+                    changes.into_iter().for_each(|change| self.translator.apply(change));
+                }
+            }
+        }
+    }
+}
