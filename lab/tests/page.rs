@@ -1,4 +1,4 @@
-//! The status page in real Chromium. With `TOMBOLO_SCREENSHOT=FILE` it also saves the picture for the README.
+//! The status page in real Chromium. With `TOMBOLO_LAB_SCREENSHOT=FILE` it also saves the picture for the README.
 
 #![cfg(target_os = "linux")]
 
@@ -55,7 +55,7 @@ fn the_demo_page_shows_the_failing_backend_and_explains_a_request() {
         ] {
             ensure!(page.contains(text), "no {text:?} in {page}");
         }
-        if let Ok(file) = std::env::var("TOMBOLO_SCREENSHOT") {
+        if let Ok(file) = std::env::var("TOMBOLO_LAB_SCREENSHOT") {
             chromium(lab, &format!("--screenshot={file}"), &url)?;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Tests on other projects' files, which lie in `../shared/upstream` or in `$TOMBOLO_UPSTREAM`.
+//! Tests on other projects' files, which lie in `../shared/upstream` or in `$TOMBOLO_LAB_UPSTREAM`.
 
 #![cfg(target_os = "linux")]
 
@@ -16,7 +16,7 @@ mod kong;
 
 fn path(name: &str) -> PathBuf {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/upstream");
-    std::env::var_os("TOMBOLO_UPSTREAM").map_or_else(default, PathBuf::from).join(name)
+    std::env::var_os("TOMBOLO_LAB_UPSTREAM").map_or_else(default, PathBuf::from).join(name)
 }
 
 fn read(name: &str) -> Result<String> {
