@@ -111,6 +111,18 @@ impl Cluster {
         tools::output(command.arg("--kubeconfig").arg(&self.kubeconfig).args(split(args)?))
     }
 
+    /// Runs `helm` as the administrator, from the repository's root, and returns its standard output.
+    pub fn helm(&self, args: &str) -> Result<String> {
+        let mut command = Command::new(tools::path(Tool::Helm)?);
+        command.current_dir(tools::repository()).env("HOME", lab::path("helm")).env("KUBECONFIG", &self.kubeconfig);
+        tools::output(command.args(split(args)?))
+    }
+
+    /// Installs or upgrades the chart as `tombolo` in `tombolo-system`, waits until it is ready, and returns its notes.
+    pub fn install_chart(&self, flags: &str) -> Result<String> {
+        self.helm(&format!("upgrade --install tombolo charts/tombolo -n tombolo-system --create-namespace --wait {flags}"))
+    }
+
     /// Runs `kubectl apply` on manifests in YAML or JSON.
     pub fn apply(&self, manifests: &str) -> Result<()> {
         let file = lab::write(&format!("apply-{}.yaml", nix::unistd::gettid()), manifests)?;

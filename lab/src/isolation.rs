@@ -102,7 +102,7 @@ fn isolated_copy() -> Result<Command> {
         ["--user", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
     let unshare = tools::path(Tool::Unshare)?;
     tools::output(Command::new(&unshare).args(NAMESPACES).arg("true")).context(NAMESPACES_FORBIDDEN)?;
-    for tool in [Tool::Etcd, Tool::KubeApiserver, Tool::CoreDns, Tool::Curl, Tool::EchoBasic] {
+    for tool in [Tool::Etcd, Tool::KubeApiserver, Tool::CoreDns, Tool::Curl, Tool::EchoBasic, Tool::Helm] {
         tools::path(tool)?;
     }
     tools::gateway_api_crds()?;

@@ -4,6 +4,7 @@
 //! Tasks that need more are programs of the `lab` package, which is built along with everything else.
 
 mod bench;
+mod dist;
 mod lint;
 
 use std::os::unix::process::CommandExt;
@@ -28,6 +29,10 @@ enum Task {
     Conformance(Forwarded),
     /// Measure tombolo beside its peers
     Bench(bench::Args),
+    /// Build an archive of the binaries, the licence and shell completions
+    Dist(dist::Args),
+    /// Rewrite the files that are made from others: plain manifests, the chart's CRDs and the page of flags
+    Generate,
     /// Check formatting, and run the linters of every language
     Lint,
 }
@@ -50,6 +55,11 @@ fn main() -> Result<()> {
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
         Task::Bench(args) => bench::run(args),
+        Task::Dist(args) => dist::run(&args),
+        Task::Generate => {
+            build_programs()?;
+            run(workspace("test").args(["--test", "e2e", "generated::"]).env("UPDATE_GENERATED", "1"))
+        }
         Task::Lint => lint::run(),
     }
 }

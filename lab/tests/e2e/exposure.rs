@@ -17,9 +17,9 @@ fn replacing_every_replica_fails_no_request_and_keeps_the_service_and_the_status
         let before = objects()?;
 
         let load = Load::start(&address, "shop.xcc.test", None)?;
-        cluster.kubectl("-n tombolo-system rollout restart deployment/tombolo")?;
-        roll_out(&cluster, "-n tombolo-system deployment/tombolo")?;
-        becomes(2, || Ok(cluster.kubectl("-n tombolo-system get pods -o name")?.lines().count()))?;
+        cluster.kubectl("-n tombolo-system rollout restart deployments")?;
+        roll_out(&cluster, "-n tombolo-system deployments")?;
+        becomes(3, || Ok(cluster.kubectl("-n tombolo-system get pods -o name")?.lines().count()))?;
         load.finish()?;
         assert_eq!(objects()?, before, "the Service or the Gateway was written");
 

@@ -5,7 +5,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod chart;
 mod classes;
+mod generated;
 mod command_line;
 mod coredns;
 mod dns_role;

@@ -25,14 +25,9 @@ pub fn ready(process: Process) -> Result<Process> {
     Ok(process)
 }
 
-/// Two replicas in pods, with the GatewayClass `tombolo` if the cluster has Gateway API.
+/// The chart's controller and two proxies, with the classes named `tombolo`.
 pub fn in_pods(cluster: &Cluster) -> Result<()> {
-    let has_gateway_api = cluster.kubectl("get gatewayclasses").is_ok();
-    let documents = include_str!("../../../conformance/tombolo.yaml").split("---\n");
-    let wanted: Vec<_> =
-        documents.filter(|document| has_gateway_api || !document.contains("kind: GatewayClass")).collect();
-    cluster.apply(&wanted.join("---\n").replace("gateway-conformance", "tombolo"))?;
-    roll_out(cluster, "-n tombolo-system deployment/tombolo")
+    cluster.install_chart("--set dns.enabled=false,controller.replicas=1").map(drop)
 }
 
 pub fn roll_out(cluster: &Cluster, what: &str) -> Result<()> {

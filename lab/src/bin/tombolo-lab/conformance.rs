@@ -10,7 +10,7 @@ use tombolo_lab::{Cluster, Lab, Setup, eventually, tools};
 
 const PROFILES: &str = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP";
 const CORE_FEATURES: &str = "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute";
-/// This lies within `--allowed-addresses` in `tombolo.yaml`, and within the first cluster's load balancers.
+/// This lies within the first cluster's load balancers.
 const USABLE_ADDRESS: &str = "10.246.0.250";
 const UNUSABLE_ADDRESS: &str = "192.0.2.1";
 
@@ -85,8 +85,8 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
 }
 
 fn deploy_tombolo(cluster: &Cluster) -> Result<()> {
-    cluster.apply(&fs::read_to_string(tools::repository().join("conformance/tombolo.yaml"))?)?;
-    cluster.kubectl("rollout status deployment/tombolo --namespace tombolo-system --timeout 90s")?;
+    let (class, range) = ("gatewayClass.name=gateway-conformance", cluster.load_balancer_range());
+    cluster.install_chart(&format!("--set {class},dns.enabled=false,args={{--allowed-addresses={range}}}"))?;
     // The suite reads the class's features once, as it starts.
     eventually("the GatewayClass to report its features", || {
         ensure!(cluster.get("gatewayclass gateway-conformance")?["status"]["supportedFeatures"].is_array());

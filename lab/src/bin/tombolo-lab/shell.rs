@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<()> {
                 "The lab is up. Pods can run the images echo-basic, coredns and tombolo. Try:
 
   kubectl create deployment web --image echo-basic
-  kubectl apply -f conformance/tombolo.yaml
+  kubectl apply -f deploy/tombolo.yaml
   tombolo run --address-pool {ADDRESS_POOL}
 
 There is no network beyond the lab. Leave the shell to remove it all."

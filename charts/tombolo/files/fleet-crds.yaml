@@ -1,0 +1,1424 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ekss.cluster.eks.amazonaws.com
+spec:
+  group: cluster.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: EKS
+    plural: ekss
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.region
+      name: Region
+      type: string
+    - jsonPath: .spec.controlPlane.clusterName
+      name: Cluster
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              accountId:
+                type: string
+              controlPlane:
+                properties:
+                  clusterName:
+                    type: string
+                required:
+                - clusterName
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              crossAccountRoleName:
+                type: string
+              region:
+                type: string
+            required:
+            - accountId
+            - crossAccountRoleName
+            - region
+            - controlPlane
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gatewaydns.connectivity.tanzu.vmware.com
+spec:
+  group: connectivity.tanzu.vmware.com
+  names:
+    categories:
+    - fleet
+    kind: GatewayDNS
+    plural: gatewaydns
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.service
+      name: Service
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              resolutionType:
+                type: string
+              service:
+                description: The gateway's Service, as NAMESPACE/NAME.
+                pattern: ^[^/]+/[^/]+$
+                type: string
+            type: object
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetmembers.tombolo.dev
+spec:
+  group: tombolo.dev
+  names:
+    categories:
+    - fleet
+    kind: FleetMember
+    plural: fleetmembers
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.source
+      name: Source
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ingresses.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: Ingress
+    plural: ingresses
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: httproutes.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: HTTPRoute
+    plural: httproutes
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: deployments.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: Deployment
+    plural: deployments
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: statefulsets.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: StatefulSet
+    plural: statefulsets
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: daemonsets.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: DaemonSet
+    plural: daemonsets
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: services.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: Service
+    plural: services
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: configmaps.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: ConfigMap
+    plural: configmaps
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              binaryData:
+                additionalProperties:
+                  type: string
+                type: object
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              data:
+                additionalProperties:
+                  type: string
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: secrets.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: Secret
+    plural: secrets
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              data:
+                additionalProperties:
+                  type: string
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+              stringData:
+                additionalProperties:
+                  type: string
+                type: object
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: serviceaccounts.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: ServiceAccount
+    plural: serviceaccounts
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: namespaces.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: Namespace
+    plural: namespaces
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterroles.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: ClusterRole
+    plural: clusterroles
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterrolebindings.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: ClusterRoleBinding
+    plural: clusterrolebindings
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: customresourcedefinitions.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: CustomResourceDefinition
+    plural: customresourcedefinitions
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

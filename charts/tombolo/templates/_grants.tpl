@@ -1,0 +1,141 @@
+{{/*
+What a role may do, as a YAML list of rules and the namespaces that they apply in. The empty name stands for the whole
+cluster. It takes the root and the role. The reads follow crates/tombolo/src/run/subscriptions.rs.
+
+Kinds whose CRDs may be missing are granted all the same: the API server checks permission first.
+*/}}
+{{- define "tombolo.grants" -}}
+{{- $root := index . 0 }}
+{{- $role := index . 1 }}
+{{- $values := $root.Values }}
+{{- $cluster := list "" }}
+{{- $own := list $root.Release.Namespace }}
+{{- $watched := $values.watchNamespaces | default $cluster }}
+{{- $watchedAndOwn := concat $watched $own }}
+{{- $kong := include "tombolo.usesKong" $root }}
+{{- $routes := "httproutes, grpcroutes, tlsroutes, tcproutes, udproutes" }}
+
+{{- if ne $role "proxy" }}
+- in: {{ toJson $own }}
+  rules:
+    - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+{{- end }}
+
+{{- if or (has $role (list "controller" "proxy")) (and (eq $role "dns") $values.dns.routeZones) }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+    - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [list, watch]}
+    - {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+- in: {{ toJson $watched }}
+  rules:
+    - {apiGroups: [gateway.networking.k8s.io], resources: [gateways, listenersets, {{ $routes }}], verbs: [list, watch]}
+    - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+{{- end }}
+
+{{- if has $role (list "controller" "proxy") }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [configuration.konghq.com], resources: [kongclusterplugins], verbs: [list, watch]}
+- in: {{ toJson $watched }}
+  rules:
+    - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants, backendtlspolicies], verbs: [list, watch]}
+    - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies], verbs: [list, watch]}
+    - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades], verbs: [list, watch]}
+    - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
+- in: {{ toJson $watchedAndOwn }}
+  rules:
+    - {apiGroups: [""], resources: [services, configmaps], verbs: [list, watch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+- in: {{ toJson ($values.secretNamespaces | default $watched) }}
+  rules:
+    - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+{{- if and $values.publishService $values.watchNamespaces }}
+- in: [{{ dir $values.publishService | quote }}]
+  rules:
+    - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
+{{- if eq $role "controller" }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses/status], verbs: [patch]}
+# Events about classes lie in the namespace `default`, which may not be watched.
+- in: {{ toJson (ternary $cluster $watchedAndOwn $values.rbac.clusterRoles) }}
+  rules:
+    - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+- in: {{ toJson $watched }}
+  rules:
+    - apiGroups: [gateway.networking.k8s.io]
+      resources: [gateways/status, listenersets/status, backendtlspolicies/status, {{ replace "routes" "routes/status" $routes }}]
+      verbs: [patch]
+    - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+    - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies/status], verbs: [patch]}
+    - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades/status], verbs: [patch]}
+- in: {{ toJson $own }}
+  rules:
+    - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+{{- if $kong }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [configuration.konghq.com], resources: [konglicenses, kongvaults], verbs: [list, watch]}
+- in: {{ toJson $watched }}
+  rules:
+    - apiGroups: [configuration.konghq.com]
+      resources: [kongplugins, kongconsumers, kongconsumergroups, kongcustomentities, tcpingresses, udpingresses]
+      verbs: [list, watch]
+{{- if and $values.kong.adminService $values.watchNamespaces }}
+- in: [{{ dir $values.kong.adminService | quote }}]
+  rules:
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- else if not $values.publishService }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+- in: {{ toJson $own }}
+  rules:
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- in: {{ toJson $watchedAndOwn }}
+  rules:
+    - {apiGroups: [""], resources: [services], verbs: [get, create, patch, delete]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, create, patch, delete]}
+{{- end }}
+{{- end }}
+
+{{- if eq $role "dns" }}
+- in: {{ toJson (ternary $cluster $values.dns.namespaces (empty $values.watchNamespaces)) }}
+  rules:
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- if $values.dns.routeZones }}
+- in: {{ toJson $watched }}
+  rules:
+    - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+{{- if has "clusterset.local" $values.dns.zones }}
+- in: {{ toJson $watched }}
+  rules:
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
+{{- if eq $role "fleet" }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+    - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+    - {apiGroups: [cluster.eks.amazonaws.com], resources: [ekss], verbs: [get, list, watch]}
+    - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
+    # These two are for blockOwnerDeletion.
+    - {apiGroups: [cluster.eks.amazonaws.com], resources: [ekss/finalizers], verbs: [update]}
+    - {apiGroups: [cluster.x-k8s.io], resources: [clusters/finalizers], verbs: [update]}
+    - {apiGroups: [components.eks.amazonaws.com], resources: ["*"], verbs: [list, watch, patch]}
+    - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns], verbs: [list, watch]}
+    - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns/status], verbs: [patch]}
+    - {apiGroups: [tombolo.dev], resources: [fleetmembers], verbs: [get, list, watch, create, patch, delete]}
+    - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- end }}
+{{- end }}

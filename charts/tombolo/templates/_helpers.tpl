@@ -1,0 +1,83 @@
+{{/* The start of every object's name. */}}
+{{- define "tombolo.name" -}}
+{{ ternary .Release.Name (printf "%s-tombolo" .Release.Name) (contains "tombolo" .Release.Name) | trunc 52 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tombolo.selector" -}}
+app.kubernetes.io/name: tombolo
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "tombolo.labels" -}}
+{{ include "tombolo.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Not empty if Kong is the data plane. */}}
+{{- define "tombolo.usesKong" -}}
+{{ if or .Values.kong.adminService .Values.kong.adminUrls }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if the GatewayClass is part of the release. */}}
+{{- define "tombolo.hasGatewayClass" -}}
+{{- $create := toString .Values.gatewayClass.create }}
+{{- $possible := and .Values.rbac.clusterRoles (.Capabilities.APIVersions.Has "gateway.networking.k8s.io/v1/GatewayClass") }}
+{{- if and .Values.controller.enabled (or (eq $create "true") (and (eq $create "auto") $possible)) }}true{{ end }}
+{{- end }}
+
+{{/* The roles that run, as a YAML list. */}}
+{{- define "tombolo.roles" -}}
+{{- if .Values.controller.enabled }}
+- controller
+{{- if not (include "tombolo.usesKong" .) }}
+- proxy
+{{- end }}
+{{- end }}
+{{- if .Values.dns.enabled }}
+- dns
+{{- end }}
+{{- if .Values.fleet.enabled }}
+- fleet
+{{- end }}
+{{- end }}
+
+{{/* A role's flags, as a YAML list. It takes the root and the role. */}}
+{{- define "tombolo.args" -}}
+{{- $root := index . 0 }}
+{{- $role := index . 1 }}
+{{- $values := $root.Values }}
+{{- $flags := dict "probe-listen" "0.0.0.0:9901" }}
+{{- if ne $role "fleet" }}
+{{- $_ := set $flags "controller-name" $values.controllerNames }}
+{{- $_ := set $flags "ingress-class" $values.ingressClass.name }}
+{{- $_ := set $flags "watch-namespaces" $values.watchNamespaces }}
+{{- end }}
+{{- if has $role (list "controller" "proxy") }}
+{{- $_ := set $flags "secret-namespaces" $values.secretNamespaces }}
+{{- $_ := set $flags "publish-service" $values.publishService }}
+{{- else }}
+{{- $_ := set $flags "dns-namespace" $values.dns.namespaces }}
+{{- $_ := set $flags "dns-route-zone" $values.dns.routeZones }}
+{{- end }}
+{{- if has $role (list "proxy" "dns") }}
+{{- $_ := set $flags "shutdown-delay" (printf "%ds" (int $values.shutdown.delaySeconds)) }}
+{{- $_ := set $flags "drain-timeout" (printf "%ds" (int $values.shutdown.drainSeconds)) }}
+{{- end }}
+{{- if eq $role "controller" }}
+{{- $_ := set $flags "proxy-selector" (printf "app.kubernetes.io/name=tombolo,app.kubernetes.io/instance=%s,app.kubernetes.io/component=proxy" $root.Release.Name) }}
+{{- $_ := set $flags "kong-admin-service" $values.kong.adminService }}
+{{- $_ := set $flags "kong-admin-url" $values.kong.adminUrls }}
+{{- $_ := set $flags "kong-admin-token-file" (and $values.kong.tokenSecret "/etc/tombolo/kong/token") }}
+{{- else if eq $role "dns" }}
+{{- $_ := set $flags "dns-zone" $values.dns.zones }}
+{{- else if eq $role "fleet" }}
+{{- $_ := set $flags "fleet-allow-role" $values.fleet.allowRoles }}
+{{- end }}
+{{- $args := list "run" (printf "--roles=%s" $role) }}
+{{- range $flag, $value := $flags }}
+{{- if $value }}
+{{- $args = append $args (printf "--%s=%s" $flag (join "," $value)) }}
+{{- end }}
+{{- end }}
+{{- concat $args $values.args (index $values $role).args | toYaml }}
+{{- end }}

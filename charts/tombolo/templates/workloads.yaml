@@ -1,0 +1,126 @@
+{{- range $role := include "tombolo.roles" . | fromYamlArray }}
+{{- $name := printf "%s-%s" (include "tombolo.name" $) $role }}
+{{- $pods := deepCopy $.Values.pods }}
+{{- range $key, $value := index $.Values $role }}
+{{- $_ := set $pods $key $value }}
+{{- end }}
+{{- $selector := printf "%s\napp.kubernetes.io/component: %s" (include "tombolo.selector" $) $role }}
+{{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "tombolo.labels" $) $role }}
+{{- if and (eq $role "controller") $.Values.kong.tokenSecret }}
+{{- $_ := set $pods "volumes" (append $pods.volumes (dict "name" "kong-token" "secret" (dict "secretName" $.Values.kong.tokenSecret))) }}
+{{- $_ := set $pods "volumeMounts" (append $pods.volumeMounts (dict "name" "kong-token" "mountPath" "/etc/tombolo/kong" "readOnly" true)) }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+  {{- with $pods.serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  replicas: {{ $pods.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (fromYaml $labels) $pods.podLabels | toYaml | nindent 8 }}
+      {{- with $pods.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ $name }}
+      # The variables of a Service named tombolo-* could be taken for flags.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ add $.Values.shutdown.delaySeconds $.Values.shutdown.drainSeconds 5 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+        {{- if and (eq $role "proxy") $.Values.publishService }}
+        # Behind an existing Service, listeners bind their own ports.
+        sysctls:
+          - {name: net.ipv4.ip_unprivileged_port_start, value: "0"}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- range $key, $when := dict "topology.kubernetes.io/zone" $pods.zoneSpread "kubernetes.io/hostname" "ScheduleAnyway" }}
+        - topologyKey: {{ $key }}
+          maxSkew: 1
+          whenUnsatisfiable: {{ $when }}
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- $selector | nindent 14 }}
+        {{- end }}
+      {{- with $.Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $key, $value := pick $pods "nodeSelector" "tolerations" "affinity" "priorityClassName" "volumes" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: tombolo
+          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          args: {{- include "tombolo.args" (list $ $role) | nindent 12 }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- with $pods.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: probe, containerPort: 9901, protocol: TCP}
+            {{- if eq $role "dns" }}
+            - {name: dns, containerPort: 5300, protocol: UDP}
+            - {name: dns-tcp, containerPort: 5300, protocol: TCP}
+            {{- end }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: 9901}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: 9901}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          {{- range $key, $value := pick $pods "resources" "volumeMounts" }}
+          {{- if $value }}
+          {{- dict $key $value | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  maxUnavailable: {{ $pods.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- $selector | nindent 6 }}
+{{- end }}

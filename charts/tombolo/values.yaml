@@ -1,0 +1,113 @@
+image:
+  # No image is published. Build the Dockerfile, and name where you pushed it.
+  repository: tombolo
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The first name labels what tombolo makes, so keep it first when you add another.
+controllerNames: [tombolo.dev/gateway]
+
+gatewayClass:
+  # With auto, it is created if the cluster has Gateway API.
+  create: auto
+  name: tombolo
+  # A ConfigMap of Service settings, in the release's namespace.
+  parameters: ""
+
+ingressClass:
+  # Ingresses that name the class are served either way.
+  create: true
+  name: tombolo
+  default: false
+  # A TLS Secret, as NAMESPACE/NAME.
+  defaultCertificate: ""
+  # A ConfigMap of Service settings, in the release's namespace.
+  parameters: ""
+
+# Read only these namespaces, through Roles. Empty means all. The fleet always reads all.
+watchNamespaces: []
+# Read Secrets only in these namespaces, through Roles. Empty means those that are watched.
+secretNamespaces: []
+# An existing Service, as NAMESPACE/NAME, in place of one for each Gateway. With Kong, its proxy Service.
+publishService: ""
+
+rbac:
+  create: true
+  # With false there are only Roles, so no class can be read: Ingresses are served, and Gateways are not.
+  clusterRoles: true
+
+# More flags for every role. Those that affect translation belong here, so that all roles agree.
+args: []
+
+shutdown:
+  # The longest time to keep accepting while traffic moves away. This outlasts the Lease of a leader that died.
+  delaySeconds: 20
+  # The longest time to wait for requests in flight. The grace period is both, and 5 s.
+  drainSeconds: 15
+
+# What each role's pods get, unless the role sets the same key.
+pods:
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+  # For IRSA, set eks.amazonaws.com/role-arn under fleet.
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  env: []
+  volumes: []
+  volumeMounts: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # Or DoNotSchedule, to insist on an even spread over zones.
+  zoneSpread: ScheduleAnyway
+  # The disruption budget.
+  maxUnavailable: 1
+
+controller:
+  enabled: true
+  args: []
+
+# It runs with the controller, unless Kong is the data plane.
+proxy:
+  args: []
+
+dns:
+  enabled: true
+  args: []
+  zones: [xcc.test, clusterset.local]
+  # Zones in which the hostnames of routes are published. The fleet uses them too.
+  routeZones: []
+  # Whose annotated EndpointSlices are published. The fleet writes into the first, on each member.
+  namespaces: [xcc-dns]
+  # A fixed address, so that CoreDNS's block outlives a reinstall.
+  clusterIP: ""
+
+fleet:
+  enabled: false
+  args: []
+  # Install and upgrade the hub's CRDs. They stay after an uninstall.
+  crds: true
+  # IAM roles that EKS objects may name, each as [NAMESPACE=]ARN.
+  allowRoles: []
+
+# Either of the first two makes Kong the data plane. Kong itself is not installed.
+kong:
+  # As NAMESPACE/NAME.
+  adminService: ""
+  adminUrls: []
+  # A Secret in the release's namespace, whose key `token` is the Admin API's token.
+  tokenSecret: ""
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # Labels for all three.
+  labels: {}
