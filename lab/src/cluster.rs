@@ -120,7 +120,9 @@ impl Cluster {
 
     /// Installs or upgrades the chart as `tombolo` in `tombolo-system`, waits until it is ready, and returns its notes.
     pub fn install_chart(&self, flags: &str) -> Result<String> {
-        self.helm(&format!("upgrade --install tombolo charts/tombolo -n tombolo-system --create-namespace --wait {flags}"))
+        self.helm(&format!(
+            "upgrade --install tombolo charts/tombolo -n tombolo-system --create-namespace --wait {flags}"
+        ))
     }
 
     /// Runs `kubectl apply` on manifests in YAML or JSON.

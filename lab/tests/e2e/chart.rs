@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use tombolo_lab::{Cluster, Load, Setup, dig, eventually};
 
+use crate::support::fleet::{join, placed, reason};
 use crate::support::kong::Kong;
 use crate::support::*;
 
@@ -40,9 +41,13 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
             becomes("", || cluster.kubectl(&format!("get {old} -n tombolo-system --ignore-not-found -o name")))?;
         }
         let evicted = eventually("a leader", || leader(&cluster))?;
-        let eviction = format!(r#"{{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {{"name": "{evicted}"}}}}"#);
-        let (path, body) = (format!("/api/v1/namespaces/tombolo-system/pods/{evicted}/eviction"), lab.write("body", eviction)?);
-        eventually("the budget to allow it", || cluster.kubectl(&format!("create --raw {path} -f {}", body.display())))?;
+        let eviction =
+            format!(r#"{{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {{"name": "{evicted}"}}}}"#);
+        let (path, body) =
+            (format!("/api/v1/namespaces/tombolo-system/pods/{evicted}/eviction"), lab.write("body", eviction)?);
+        eventually("the budget to allow it", || {
+            cluster.kubectl(&format!("create --raw {path} -f {}", body.display()))
+        })?;
         becomes(true, || Ok(leader(&cluster)? != evicted))?;
         cluster.apply(&crate::support::gateway("brief", "tombolo", 81))?;
         condition(&cluster, "gateway brief", "", "Programmed=True")?;
@@ -53,7 +58,8 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         assert_eq!(denied(&cluster)?, 0);
         ensure!(cluster.kubectl(&format!("get nodes {}", as_role("proxy"))).is_err());
         ensure!(denied(&cluster)? > 0, "the API server does not count denials");
-        let granted = cluster.kubectl(&format!("auth can-i --list -n tombolo-system --no-headers {}", as_role("proxy")))?;
+        let granted =
+            cluster.kubectl(&format!("auth can-i --list -n tombolo-system --no-headers {}", as_role("proxy")))?;
         for line in granted.lines().filter(|line| !line.starts_with("selfsubject")) {
             ensure!(line.ends_with("[list watch]") || line.ends_with("[get]"), "the proxy may do {line}");
         }
@@ -61,7 +67,8 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         cluster.helm("uninstall tombolo -n tombolo-system")?;
         cluster.kubectl("delete services,endpointslices -A -l app.kubernetes.io/managed-by=tombolo")?;
         cluster.kubectl("delete namespace tombolo-system --timeout 90s")?;
-        let left = cluster.kubectl("get services,endpointslices,clusterroles,clusterrolebindings,ingressclasses -A -o name")?;
+        let left = cluster
+            .kubectl("get services,endpointslices,clusterroles,clusterrolebindings,ingressclasses -A -o name")?;
         ensure!(!left.contains("tombolo"), "{left}");
         cluster.kubectl("delete gateway/shop httproute/shop ingress/shop --timeout 30s").map(drop)
     });
@@ -83,7 +90,9 @@ fn watched_namespaces_are_read_through_roles_and_missing_crds_are_explained() {
         condition(&cluster, "gateway shop", "", "Programmed=True")?;
         assert_eq!(denied(&cluster)?, 0);
         for role in ["proxy", "controller"] {
-            ensure!(may(&cluster, role, "list secrets -n default")? && !may(&cluster, role, "list secrets -n kube-system")?);
+            ensure!(
+                may(&cluster, role, "list secrets -n default")? && !may(&cluster, role, "list secrets -n kube-system")?
+            );
         }
 
         cluster.install_chart(&format!("{values},rbac.clusterRoles=false,dns.enabled=false,image.tag=next"))?;
@@ -106,8 +115,45 @@ fn kong_takes_the_place_of_the_proxy() {
         )?;
         cluster.apply(&(backend("web", 80) + INGRESS))?;
         becomes(1, || Ok(kong.routes()?.len()))?;
-        assert_eq!(cluster.kubectl("get deployments -n tombolo-system -o jsonpath={.items[*].metadata.name}")?, "tombolo-controller");
+        assert_eq!(
+            cluster.kubectl("get deployments -n tombolo-system -o jsonpath={.items[*].metadata.name}")?,
+            "tombolo-controller"
+        );
         assert_eq!(denied(&cluster)?, 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
+    tombolo_lab::run(|lab| {
+        let hub = lab.cluster(Setup::node())?;
+        for (values, cause) in [("fleet.enabled=true", "Set secretNamespaces"), ("proxy.replica=3", "replica")] {
+            let refusal = hub.install_chart(&format!("--set {values}")).err().context("it was installed")?.to_string();
+            ensure!(refusal.split_once("Error:").is_some_and(|(_, error)| error.contains(cause)), "{refusal}");
+        }
+        hub.kubectl("create namespace edge")?;
+        hub.install_chart("--set pods.replicas=1,dns.enabled=false,fleet.enabled=true,secretNamespaces={edge}")?;
+        for role in ["proxy", "controller"] {
+            ensure!(may(&hub, role, "list secrets -n edge")?);
+            ensure!(!may(&hub, role, "list secrets -n default")? && !may(&hub, role, "get secrets -n default")?);
+        }
+        join(&hub, &hub, "east", "--kinds ConfigMap")?;
+        hub.apply(&placed("ConfigMap", "settings", "", "cluster: east, data: {a: b}"))?;
+        reason(&hub, "configmap.components settings", "Placed")?;
+        assert_eq!(denied(&hub)?, 0);
+
+        let crds = hub.kubectl("get crds -o name")?;
+        hub.helm("uninstall tombolo -n tombolo-system")?;
+        assert_eq!(hub.kubectl("get crds -o name")?, crds);
+        becomes("", || hub.kubectl("get pods -n tombolo-system -l app.kubernetes.io/component=fleet -o name"))?;
+        let objects = lab.write("objects.yaml", hub.kubectl("get fleet -A -o yaml")?)?;
+        hub.kubectl(&format!(
+            r#"patch -f {} --type merge -p '{{"metadata": {{"finalizers": null}}}}'"#,
+            objects.display()
+        ))?;
+        hub.kubectl("delete configmap.components settings --timeout 30s")?;
+        assert_eq!(hub.kubectl("get configmap settings -o jsonpath={.data.a}")?, "b");
         Ok(())
     });
 }

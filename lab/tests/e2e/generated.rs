@@ -59,7 +59,9 @@ fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, Strin
         let row = format!("| `{}` | {} |\n", flag.replace('|', "\\|"), text.replace('|', "\\|"));
         match listed.iter().find(|(earlier, _)| *earlier == row && flag.starts_with('-')) {
             Some((_, owner)) if owner == "tombolo" => {}
-            Some(_) => shared.push(format!("`{}`", flag.split(" <").next().unwrap_or(flag).split('[').next().unwrap_or(flag))),
+            Some(_) => {
+                shared.push(format!("`{}`", flag.split(" <").next().unwrap_or(flag).split('[').next().unwrap_or(flag)))
+            }
             None => {
                 table += &row;
                 listed.push((row, title.clone()));

@@ -1,0 +1,155 @@
+//! The manifests, chart values and command lines of the manual.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use tombolo_lab::{Setup, tombolo_binary, tools};
+
+use crate::support::fleet::printed;
+use crate::support::*;
+
+#[test]
+fn the_api_server_takes_every_manifest_and_helm_all_values() {
+    tombolo_lab::run(|lab| {
+        let cluster = lab.cluster(Setup::gateway_api())?;
+        cluster.apply(&(printed("crds")? + &printed("crds --member")?))?;
+        install_kong_crds(&cluster)?;
+        let mut blocks = blocks("yaml")?;
+        // The tests of tombolo-aws have the CRDs for its examples.
+        for path in files("examples", "yaml")?.into_iter().filter(|path| !path.starts_with("examples/aws")) {
+            blocks.push((path.clone(), read(&path)?));
+        }
+        blocks.push(("deploy".into(), read("deploy/tombolo.yaml".as_ref())?));
+
+        let (manifests, values): (Vec<_>, Vec<_>) =
+            blocks.into_iter().partition(|(_, text)| text.contains("apiVersion:"));
+        ensure!(manifests.len() > 5 && values.len() > 3, "the blocks were not found");
+        let mut namespaces = vec!["default", "kube-system"];
+        for (path, text) in &manifests {
+            for rest in text.split(" namespace: ").skip(1) {
+                let name = rest.split([',', '}', '\n', ' ']).next().unwrap_or_default().trim_matches('"');
+                if !namespaces.contains(&name) {
+                    cluster.kubectl(&format!("create namespace {name}"))?;
+                    namespaces.push(name);
+                }
+            }
+            let file = lab.write("manifest.yaml", text)?;
+            let applied = cluster.kubectl(&format!("apply --dry-run=server -f {}", file.display()));
+            applied.with_context(|| format!("in {}", path.display()))?;
+            // The stand-ins for Kong's CRDs take any field.
+            let (status, report) = check(&[], text.as_bytes())?;
+            ensure!(status < 2 && !report.contains("unknown field"), "in {}: {report}", path.display());
+        }
+        for (path, text) in values {
+            let file = lab.write("values.yaml", text)?;
+            let rendered = cluster.helm(&format!("template charts/tombolo -f {}", file.display()));
+            rendered.with_context(|| format!("in {}", path.display()))?;
+        }
+        for (path, words) in commands("helm")?.into_iter().filter(|(_, words)| words[0] == "install") {
+            let installed = cluster.helm(&format!("{} --dry-run=server", words.join(" ")));
+            installed.with_context(|| format!("in {}", path.display()))?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn every_command_line_parses_and_those_that_need_no_cluster_succeed() {
+    tombolo_lab::run(|_| {
+        let mut lines = commands("tombolo")?;
+        let mut ran = 0;
+        let tombolo = |path: &Path, words: &[String]| {
+            let mut command = Command::new(tombolo_binary()?);
+            tools::output(command.env_clear().current_dir(tools::repository()).args(words))
+                .with_context(|| format!("in {}", path.display()))
+        };
+        for (path, words) in lines.iter().filter(|(_, words)| needs_no_cluster(words)) {
+            tombolo(path, words)?;
+            ran += 1;
+        }
+        for path in pages()? {
+            let prose: String = read(&path)?.split("```").step_by(2).collect();
+            for span in prose.split('`').skip(1).step_by(2) {
+                lines
+                    .extend(calls("tombolo", &span.replace('\n', " "))?.into_iter().map(|words| (path.clone(), words)));
+            }
+        }
+        ensure!(ran > 3 && lines.len() > 20, "the commands were not found");
+        // What comes before `--help` is parsed, and not run.
+        lines
+            .into_iter()
+            .try_for_each(|(path, words)| tombolo(&path, &[words, vec!["--help".to_owned()]].concat()).map(drop))
+    });
+}
+
+fn needs_no_cluster(words: &[String]) -> bool {
+    let has = |start: &str| words.iter().any(|word| word.starts_with(start));
+    match words[0].as_str() {
+        "completions" | "crds" => true,
+        "fleet" => !has("--context"),
+        "check" | "explain" | "render" => has("examples/") && !has("--against-cluster"),
+        _ => false,
+    }
+}
+
+/// The arguments of each call of a program in the manual's shell blocks.
+fn commands(program: &str) -> Result<Vec<(PathBuf, Vec<String>)>> {
+    let mut found = Vec::new();
+    for (path, block) in blocks("sh")? {
+        let mut script = block.replace("\\\n", " ");
+        for (name, value) in block.lines().filter_map(|line| line.split_once('=')) {
+            if name.chars().all(|c| c.is_ascii_alphabetic()) {
+                script = script.replace(&format!("${name}"), value);
+            }
+        }
+        for line in script.lines() {
+            found.extend(calls(program, line)?.into_iter().map(|words| (path.clone(), words)));
+        }
+    }
+    Ok(found)
+}
+
+fn calls(program: &str, line: &str) -> Result<Vec<Vec<String>>> {
+    if !line.contains(&format!("{program} ")) {
+        return Ok(Vec::new());
+    }
+    let words = shlex::split(line).with_context(|| format!("cannot split {line}"))?;
+    let parts = words.split(|word| ["|", "&", "&&", ">", "<"].contains(&word.as_str()));
+    Ok(parts.filter(|part| part.len() > 1 && part[0] == program).map(|part| part[1..].to_vec()).collect())
+}
+
+/// Each fenced block of a language, with its page.
+fn blocks(language: &str) -> Result<Vec<(PathBuf, String)>> {
+    let mut found = Vec::new();
+    for path in pages()? {
+        let page = read(&path)?;
+        let fenced = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+        found.extend(fenced.filter(|(tag, _)| *tag == language).map(|(_, text)| (path.clone(), text.to_owned())));
+    }
+    Ok(found)
+}
+
+fn pages() -> Result<Vec<PathBuf>> {
+    Ok([files("docs", "md")?, vec!["README.md".into()]].concat())
+}
+
+/// The files with an extension, at any depth below a folder of the repository.
+fn files(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(tools::repository().join(&folder))? {
+        let entry = entry?;
+        let path = folder.as_ref().join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            found.extend(files(path, extension)?);
+        } else if path.extension().is_some_and(|found| found == extension) {
+            found.push(path);
+        }
+    }
+    Ok(found)
+}
+
+fn read(path: &Path) -> Result<String> {
+    Ok(fs::read_to_string(tools::repository().join(path))?)
+}
