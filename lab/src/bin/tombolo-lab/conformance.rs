@@ -9,7 +9,9 @@ use anyhow::{Result, ensure};
 use tombolo_lab::{Cluster, Lab, Setup, eventually, tools};
 
 const PROFILES: &str = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP";
-const CORE_FEATURES: &str = "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute";
+/// The last two are extended features, but unless they are declared the suite demands that such listeners be refused.
+const CORE_FEATURES: &str =
+    "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute,TLSRouteModeTerminate,TLSRouteModeMixed";
 /// This lies within the first cluster's load balancers.
 const USABLE_ADDRESS: &str = "10.246.0.250";
 const UNUSABLE_ADDRESS: &str = "192.0.2.1";
