@@ -14,6 +14,7 @@ mod connect;
 mod events;
 pub mod lease;
 pub mod source;
+mod tolerant;
 pub mod watch;
 pub mod writer;
 

@@ -16,8 +16,18 @@ use crate::writer::Live;
 pub struct Subscription {
     pub kind: Kind,
     pub query: Query,
-    /// The first sync waits for it even while it is missing or forbidden.
-    pub is_required: bool,
+    pub need: Need,
+}
+
+/// When the first sync may go on without a kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// When it is missing or forbidden.
+    Optional,
+    /// When it is missing. If it is only forbidden, objects may exist that it would be harmful to overlook.
+    IfServed,
+    /// Never.
+    Required,
 }
 
 /// News from one subscription.
@@ -39,6 +49,8 @@ struct Item {
 pub enum Sighting {
     /// A new list of this kind follows, in one namespace or all, so what was seen before is void.
     Reset(Kind, Option<String>),
+    /// This kind cannot be read there, so an object that we do not know may still exist.
+    Unread(Kind, Option<String>),
     Seen(ObjectRef, Option<Live>),
 }
 
@@ -74,7 +86,7 @@ impl Source {
 
     /// What an update changes in `store`. What it means to the writer is added to `sightings`.
     pub fn receive(&mut self, update: Update, store: &Store, sightings: &mut Vec<Sighting>) -> Vec<Change> {
-        let Subscription { kind, query, is_required } = &*update.subscription;
+        let Subscription { kind, query, need } = &*update.subscription;
         let mut changes = Vec::new();
         let items = match update.event {
             Event::Applied(item) => vec![item],
@@ -89,7 +101,10 @@ impl Source {
                 items
             }
             Event::Failed(failure) => {
-                if !is_required && !matches!(failure, Failure::Other(_)) {
+                if !matches!(failure, Failure::Other(_)) {
+                    sightings.push(Sighting::Unread(*kind, query.namespace.clone()));
+                }
+                if matches!((need, &failure), (Need::Optional, Failure::Forbidden(_)) | (Need::Optional | Need::IfServed, Failure::Missing)) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
                     *last = Some(failure);

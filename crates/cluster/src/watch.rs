@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use tombolo_api::Kind;
 use tracing::{info, warn};
 
+use crate::tolerant::Tolerant;
 use crate::{Backoff, describe, status_code};
 
 /// Whole objects exist only a page at a time.
@@ -114,7 +115,10 @@ where
 
     /// Follows one version until that has to start again from a list.
     async fn stream(&mut self, version: &ApiResource) -> Option<Failure> {
-        let api = dynamic_api(&self.client, self.query.namespace.as_deref(), version);
+        let api: Api<Tolerant> = match self.query.namespace.as_deref().filter(|namespace| !namespace.is_empty()) {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, version),
+            None => Api::all_with(self.client.clone(), version),
+        };
         let config = watcher::Config {
             label_selector: self.query.labels.clone(),
             field_selector: self.query.fields.clone(),
@@ -134,12 +138,12 @@ where
                     continue;
                 }
                 Some(Ok(Raw::InitApply(object))) => {
-                    listing.get_or_insert_default().push((self.convert)(object, version));
+                    listing.get_or_insert_default().push((self.convert)(object.0, version));
                     continue;
                 }
                 Some(Ok(Raw::InitDone)) => Event::Listed(listing.take().unwrap_or_default()),
-                Some(Ok(Raw::Apply(object))) => Event::Applied((self.convert)(object, version)),
-                Some(Ok(Raw::Delete(object))) => Event::Deleted((self.convert)(object, version)),
+                Some(Ok(Raw::Apply(object))) => Event::Applied((self.convert)(object.0, version)),
+                Some(Ok(Raw::Delete(object))) => Event::Deleted((self.convert)(object.0, version)),
                 // The watcher lists again by itself.
                 Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
                 Some(Err(error)) => match classify(&error) {

@@ -106,7 +106,7 @@ pub struct Match {
     pub path: PathMatch,
     /// Any one suffices. Empty matches all.
     pub methods: Vec<Str>,
-    /// Names are lower case and distinct.
+    /// Names are lower case. One can repeat, where an annotation narrows a rule further.
     pub headers: Vec<FieldMatch>,
     /// Names are distinct.
     pub query: Vec<FieldMatch>,

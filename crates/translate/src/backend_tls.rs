@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use tombolo_api::core::Service;
 use tombolo_api::gateway::{BackendTlsPolicy, ParentRef, Reference};
 use tombolo_api::status::condition::{ACCEPTED, RESOLVED_REFS};
 use tombolo_api::status::{Body, MAX_ANCESTORS, Relation};
@@ -22,9 +23,20 @@ pub(crate) fn for_port(
     if let Some(invalid) = cx.all::<Invalid>(Topic::TlsPoliciesOf(service.clone())).next() {
         return Err(format!("{} is invalid", invalid.meta.id).into());
     }
-    let Some(policy) = winner(cx, service, port).or_else(|| winner(cx, service, None)) else { return Ok(None) };
+    let Some(policy) = winner(cx, service, port).or_else(|| winner(cx, service, None)) else {
+        // A policy for a port that does not exist may well be meant for this one.
+        let mut policies = cx.all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(service.clone()));
+        let stray = policies.find(|policy| targets(policy).any(|(to, section)| to == *service && no_such_port(cx, &to, section).is_some()));
+        return stray.map_or(Ok(None), |policy| Err(format!("{} names a port that does not exist", policy.meta.id).into()));
+    };
     let tls = resolve(cx, policy).0.map_err(|fault| format!("{}: {}", policy.meta.id, fault.message))?;
     Ok(Some(Arc::new(tls)))
+}
+
+fn no_such_port(cx: &mut Context<'_>, service: &ObjectRef, section: Option<&Str>) -> Option<Fault> {
+    let (name, found) = (section?, cx.get::<Service>(service)?);
+    let message = || format!("spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500");
+    found.ports.iter().all(|port| port.name != *name).then(|| Fault::new("TargetNotFound", message()))
 }
 
 /// The oldest policy with exactly this target.
@@ -68,21 +80,22 @@ fn resolve(cx: &mut Context<'_>, policy: &Record<BackendTlsPolicy>) -> (Result<B
 /// A policy's ancestors are the Gateways whose routes use its targets.
 pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
     let Some(policy) = cx.get::<BackendTlsPolicy>(id) else { return };
-    let (mut gateways, mut conflict) = (BTreeSet::new(), None);
+    let (mut gateways, mut refusal) = (BTreeSet::new(), None);
     for (service, section) in targets(policy) {
         if let Some(older) = winner(cx, &service, section).filter(|winner| winner.meta.id != *id) {
-            conflict = Some(Fault::new(
+            refusal = Some(Fault::new(
                 "Conflicted",
                 format!("{} is older and has the same target, {service}", older.meta.id),
             ));
         }
+        refusal = refusal.or_else(|| no_such_port(cx, &service, section));
         for route in cx.members(Topic::RoutesTo(service)).filter(|route| route.kind.is_route()) {
             gateways.extend(cx.route_placement(route).into_iter().flat_map(|placement| &placement.gateways));
         }
     }
     let (tls, unresolved) = resolve(cx, policy);
     let conditions = vec![
-        unless(conflict.as_ref().or(tls.as_ref().err()), ACCEPTED, "The policy applies"),
+        unless(refusal.as_ref().or(tls.as_ref().err()), ACCEPTED, "The policy applies"),
         unless(unresolved.as_ref(), RESOLVED_REFS, "Every reference resolves"),
     ];
     let relations: Vec<_> = (gateways.into_iter().take(MAX_ANCESTORS))

@@ -103,7 +103,8 @@ pub(crate) fn admits(
         FromNamespaces::Selector => rule.selector.as_ref().is_some_and(|selector| {
             match cx.get::<core::Namespace>(&ObjectRef::global(Kind::Namespace, namespace)) {
                 Some(found) => selector.matches(&found.labels),
-                None => selector.matches(&core::Namespace::unlabelled(namespace.clone()).labels),
+                // In a cluster its labels are only unknown, and `NotIn` must not take that for having none.
+                None => cx.config.standalone && selector.matches(&core::Namespace::unlabelled(namespace.clone()).labels),
             }
         }),
     }

@@ -36,6 +36,19 @@ fn records_follow_their_slices_and_a_loser_is_told_who_won() {
 }
 
 #[test]
+fn a_route_name_takes_its_address_from_status_without_the_gateways_parameters() {
+    tombolo_lab::run(|lab| {
+        let cluster = lab.cluster(Setup::gateway_api())?;
+        cluster.kubectl("create configmap settings --from-literal serviceType=ClusterIP")?;
+        let parameters = "spec:\n  infrastructure: {parametersRef: {group: '', kind: ConfigMap, name: settings}}\n  gatewayClassName";
+        cluster.apply(&SHOP.replace("spec:\n  gatewayClassName", parameters).replace("shop.xcc.test", "shop.apps.test"))?;
+        let _gateway = on_host(lab, &cluster, "--roles gateway --bind-address 127.0.0.7")?;
+        let _dns = on_host(lab, &cluster, "--roles dns --dns-route-zone apps.test --admin-listen 127.0.0.1:0")?;
+        becomes(["127.0.0.7"], || dig(SERVER, "shop.apps.test", "A"))
+    });
+}
+
+#[test]
 fn coredns_with_the_applied_block_resolves_names_aliases_and_large_answers() {
     tombolo_lab::run(|lab| {
         let cluster = lab.cluster(Setup::api_server())?;

@@ -28,7 +28,16 @@ fn replacing_every_replica_fails_no_request_and_keeps_the_service_and_the_status
         becomes("true true", endpoints)?;
         cluster.kubectl("delete endpointslice tombolo-shop-ipv4")?;
         becomes("true true", endpoints)?;
+        let uid = || cluster.kubectl("get service tombolo-shop -o jsonpath={.metadata.uid}");
+        let first = uid()?;
         cluster.kubectl("delete gatewayclass tombolo")?;
+        becomes("", || cluster.kubectl("get endpointslice tombolo-shop-ipv4 --ignore-not-found"))?;
+        cluster.apply(SHOP)?;
+        becomes("true true", endpoints)?;
+        assert_eq!(uid()?, first, "the Service was recreated");
+
+        cluster.kubectl("delete gatewayclass tombolo")?;
+        cluster.apply(&class("tombolo", "example.com/other"))?;
         becomes("", || cluster.kubectl("get services,endpointslices -l app.kubernetes.io/managed-by=tombolo -o name"))
     });
 }

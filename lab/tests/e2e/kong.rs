@@ -39,6 +39,12 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         let (cluster, kong) = (lab.cluster(Setup::gateway_api())?, Kong::start("127.0.0.1:8001", None)?);
         install_kong_crds(&cluster)?;
         cluster.apply(&(base() + &route("private", "konghq.com/plugins: login") + &consumer("ada")))?;
+        // One that nests too deeply for our parser must hide no other plugin, whether listed or watched.
+        let deep = |name: &str| {
+            let config = "{\"a\":".repeat(200) + "1" + &"}".repeat(200);
+            cluster.apply(&format!("{{apiVersion: configuration.konghq.com/v1, kind: KongPlugin, metadata: {{name: {name}}}, plugin: acl, config: {config}}}"))
+        };
+        deep("listed")?;
         let args = format!("{FLAGS} --kong-admin-url http://127.0.0.1:8001");
         let tombolo = on_host(lab, &cluster, &args)?;
         let policy = |expected| condition(&cluster, "kongupstreampolicy fast", "/ancestors/0", expected);
@@ -55,6 +61,7 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         // A plugin that cannot be read fails its route closed, until its Secret appears.
         ensure!(kong.config()?["services"][1]["routes"][0]["plugins"][0]["name"] == "request-termination");
         condition(&cluster, "httproute private", "/parents/0", "ResolvedRefs=False")?;
+        deep("watched")?;
         cluster.apply(SECRET)?;
         becomes(json!({ "key": "hunter2" }), || Ok(kong.config()?["plugins"][0]["config"].clone()))?;
 
@@ -81,6 +88,8 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         cluster.kubectl("delete kongclusterplugin everywhere")?;
         policy("Programmed=True")?;
         ensure!(!(tombolo.logs() + &cluster.kubectl("get events,httproutes,gateways -A -o yaml")?).contains("hunter2"));
+
+        ensure!(!tombolo.logs().contains("cannot read"));
 
         // The takeover is on record, so the consumer holds nothing back after both have restarted.
         tombolo.signal(Signal::SIGTERM)?;

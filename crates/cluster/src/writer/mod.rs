@@ -39,6 +39,8 @@ pub struct Options {
     pub controller_names: Vec<Str>,
     /// Marks the objects that we make.
     pub instance: Str,
+    /// Our own. What we make for no Gateway lies there.
+    pub namespace: Str,
     pub writes_status: bool,
     pub writes_objects: bool,
 }
@@ -63,8 +65,8 @@ pub struct Writer {
     live: HashMap<ObjectRef, Live>,
     statuses: HashMap<ObjectRef, Arc<Status>>,
     owned: HashMap<ObjectRef, Owned>,
-    /// The kinds that have been listed. Of the others, an object that we do not know may still exist.
-    listed: BTreeSet<Kind>,
+    /// The kinds that cannot be read, each in one namespace or in all.
+    unread: BTreeSet<(Kind, Option<String>)>,
     /// Findings that have no event yet.
     unannounced: std::collections::BTreeMap<Finding, Option<Str>>,
     queue: Queue,
@@ -125,7 +127,7 @@ impl Writer {
             live: HashMap::new(),
             statuses: HashMap::new(),
             owned: HashMap::new(),
-            listed: BTreeSet::new(),
+            unread: BTreeSet::new(),
             unannounced: Default::default(),
             queue: Queue::default(),
             busy: HashMap::new(),
@@ -172,8 +174,9 @@ impl Writer {
                         id.kind != kind || namespace.as_ref().is_some_and(|only| id.namespace != *only)
                     });
                     self.owned.keys().filter(|id| id.kind == kind).for_each(|id| self.queue.push(id.clone()));
-                    self.listed.insert(kind);
+                    self.unread.remove(&(kind, namespace));
                 }
+                Sighting::Unread(kind, namespace) => _ = self.unread.insert((kind, namespace)),
                 Sighting::Seen(id, live) => set(&mut self.live, &mut self.queue, id, live),
             }
         }

@@ -58,9 +58,11 @@ impl Writer {
         // An owner that we cannot read is not an owner that is gone.
         let owners = match metadata["labels"].get(keys::GATEWAY_NAME) {
             Some(_) => [Kind::Gateway, Kind::GatewayClass],
-            None => [Kind::Ingress, Kind::IngressClass],
+            None if id.namespace == self.options.namespace => [Kind::Ingress, Kind::IngressClass],
+            // It belongs to an installation elsewhere that has the same controller name.
+            None => return None,
         };
-        if metadata.get("deletionTimestamp").is_some() || !owners.iter().all(|kind| self.listed.contains(kind)) {
+        if metadata.get("deletionTimestamp").is_some() || self.unread.iter().any(|(kind, _)| owners.contains(kind)) {
             return None;
         }
         let preconditions = Preconditions {

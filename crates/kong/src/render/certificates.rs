@@ -8,7 +8,7 @@ use tombolo_model::{Certificate, Listener, Origin, OriginKind, Route};
 
 use super::{Builder, Exclusions, digest};
 
-/// A name has one certificate in Kong. `routes` come oldest first, and win over listeners, whose first one counts.
+/// A name has one certificate in Kong. A listener's first one wins, and then those of `routes`, which come oldest first.
 pub(super) fn render<'a>(
     out: &mut Builder<'_>,
     listeners: impl Iterator<Item = &'a Listener>,
@@ -24,7 +24,7 @@ pub(super) fn render<'a>(
         .filter_map(|listener| Some((listener.hostname.as_deref().unwrap_or("*"), listener.certificates.first()?)));
     let mut claimed = BTreeSet::new();
     let mut used: BTreeMap<Origin, (&Certificate, Vec<Value>)> = BTreeMap::new();
-    for (name, certificate) in of_routes.chain(of_listeners) {
+    for (name, certificate) in of_listeners.chain(of_routes) {
         let (namespace, secret) = certificate.source.split_once('/').unwrap_or_default();
         let origin = Origin::new(OriginKind::Secret, namespace, secret);
         if !excluded.contains_key(&origin) && claimed.insert(name) {

@@ -1,6 +1,6 @@
 //! The Model as Kong's declarative configuration.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -55,6 +55,7 @@ pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
             kept.push(route);
         }
     }
+    routes::fold_upgrades(&mut out);
     for plugin in &model.kong.global_plugins {
         out.plugin(plugin, None);
     }
@@ -94,6 +95,8 @@ struct Builder<'a> {
     plugins: Vec<Value>,
     policies: BTreeMap<Origin, Arc<Policy>>,
     origins: BTreeMap<[String; 3], Origin>,
+    /// The names of the routes that only redirect plain HTTP to HTTPS.
+    upgrades: BTreeSet<String>,
     /// Kong has one route table, so only the oldest default backend counts.
     has_default_backend: bool,
 }
@@ -107,6 +110,7 @@ impl<'a> Builder<'a> {
             plugins: Vec::new(),
             policies: BTreeMap::new(),
             origins: BTreeMap::new(),
+            upgrades: BTreeSet::new(),
             has_default_backend: false,
         }
     }

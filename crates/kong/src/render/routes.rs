@@ -46,6 +46,10 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
         context.options.plugins.iter().for_each(|plugin| out.plugin(plugin, Some(("route", &name))));
         let tags = out.tags(&route.origin);
         entity["plugins"].as_array_mut().into_iter().flatten().for_each(|plugin| plugin["tags"] = tags.clone());
+        let is_bare_redirect = entity["protocols"] == json!(["https"]) && entity["plugins"] == json!([]);
+        if is_bare_redirect && context.only(Protocol::Http) && route.rules.iter().all(|rule| rule.backends.is_empty()) {
+            out.upgrades.insert(name.clone());
+        }
         (entity["name"], entity["paths"], entity["tags"]) = (name.into(), paths.into(), tags);
         out.services
             .get_mut(&service)
@@ -53,6 +57,32 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
             .into_iter()
             .for_each(|routes| routes.push(tidy(entity.clone())));
     }
+}
+
+/// Kong has no listeners, so a route that only redirects to HTTPS would compete for the HTTPS requests too. Where
+/// HTTPS routes share its hosts, they redirect in its place.
+pub(super) fn fold_upgrades(out: &mut Builder<'_>) {
+    let Builder { services, upgrades, plugins, .. } = out;
+    let is_upgrade = |route: &Value| route["name"].as_str().is_some_and(|name| upgrades.contains(name));
+    let all = services.values_mut().filter_map(|service| service["routes"].as_array_mut()).flatten();
+    let (redirects, mut secure): (Vec<_>, Vec<_>) = all.filter(|route| route["protocols"] == json!(["https"])).partition(|route| is_upgrade(route));
+    let mut folded = Vec::new();
+    for redirect in redirects {
+        for route in secure.iter_mut().filter(|route| share_a_host(redirect, route)) {
+            route["https_redirect_status_code"] = redirect["https_redirect_status_code"].clone();
+            folded.push(redirect["name"].clone());
+        }
+    }
+    folded.dedup();
+    for routes in services.values_mut().filter_map(|service| service["routes"].as_array_mut()) {
+        routes.retain(|route| !folded.contains(&route["name"]));
+    }
+    plugins.retain(|plugin| !folded.contains(&plugin["route"]));
+}
+
+fn share_a_host(a: &Value, b: &Value) -> bool {
+    let (Some(a), Some(b)) = (a["hosts"].as_array(), b["hosts"].as_array()) else { return true };
+    a.iter().filter_map(Value::as_str).any(|a| b.iter().filter_map(Value::as_str).any(|b| hostname::intersect(a, b).is_some()))
 }
 
 struct Context<'a> {
@@ -161,6 +191,8 @@ impl Context<'_> {
             (true, false) => vec!["grpc", "grpcs"],
             (false, _) if refusal.is_some() => vec!["https"],
             (false, true) => vec!["http"],
+            // Over HTTPS as well, a redirect to a host of its own would loop.
+            (false, false) if self.only(Protocol::Http) && rule.filters.iter().any(|it| matches!(it, Filter::Redirect(_))) => vec!["http"],
             (false, false) => Vec::new(),
         };
         (protocols, refusal.unwrap_or(426))

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tombolo_api::status::{self, Condition};
-use tombolo_api::{Change, ObjectRef, Severity, decode};
+use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
 use tombolo_manifest::{Document, Error, Source};
 use tombolo_translate::Translator;
 
@@ -125,10 +125,13 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
     errors.is_empty().then_some(manifests)
 }
 
-/// Secrets are left out, so that the output is safe to share.
+/// Secrets are left out, and Kong's kinds that hold credentials are only named, so that the output is safe to share.
 fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnostic]) -> Value {
     let item = |(id, manifest): (&ObjectRef, &Manifest)| {
         let mut item = manifest.value.clone();
+        if matches!(id.kind, Kind::KongPlugin | Kind::KongClusterPlugin | Kind::KongLicense | Kind::KongVault | Kind::KongCustomEntity) {
+            item = json!({ "apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": { "name": id.name } });
+        }
         if id.kind.is_namespaced() {
             item["metadata"]["namespace"] = id.namespace.as_str().into();
         }

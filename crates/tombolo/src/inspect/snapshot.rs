@@ -8,7 +8,7 @@ use kube::Client;
 use tokio::sync::mpsc;
 use tombolo_api::Kind;
 use tombolo_cluster::ClusterArgs;
-use tombolo_cluster::source::{Source, Subscription, Update};
+use tombolo_cluster::source::{Need, Source, Subscription, Update};
 use tombolo_cluster::watch::Query;
 use tombolo_manifest::Files;
 use tombolo_translate::{Config, Exposure, Translator};
@@ -65,7 +65,7 @@ impl Snapshot {
         let kinds = Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Pod | Kind::Node));
         let kinds = kinds.filter(|kind| config.kong.is_some() || !kind.is_only_for_kong());
         let subscriptions =
-            kinds.map(|kind| Subscription { kind, query: Query::of(kind), is_required: kind == Kind::Service });
+            kinds.map(|kind| Subscription { kind, query: Query::of(kind), need: if kind == Kind::Service { Need::Required } else { Need::Optional } });
         let (sender, updates) = mpsc::channel(1024);
         let source = Source::start(&client, subscriptions.collect(), None, &sender);
         let mut snapshot =

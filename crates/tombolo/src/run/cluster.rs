@@ -91,6 +91,7 @@ fn start_writer(
     let options = writer::Options {
         controller_names: config.controller_names.clone(),
         instance: config.instance(),
+        namespace: config.namespace.clone(),
         writes_status: is_controller && args.cluster.write_status,
         writes_objects: is_controller,
     };

@@ -11,13 +11,13 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, oneshot, watch};
-use tombolo_api::{Change, Finding, Str};
+use tombolo_api::{Change, Finding, Kind, Str};
 use tombolo_cluster::source::{Sighting, Source, Update};
 use tombolo_cluster::writer::Batch;
 use tombolo_model::kong::Report;
 use tombolo_model::{Binds, Model, Transport};
 use tombolo_process::Gate;
-use tombolo_translate::{Config, Delta, Translator};
+use tombolo_translate::{Config, Delta, Exposure, Translator};
 use tracing::{info, warn};
 
 use super::Parts;
@@ -168,7 +168,13 @@ impl Worker {
         changes.into_iter().for_each(|change| translator.apply(change));
     }
 
-    fn hand_on(&mut self, delta: Delta, translator: &Translator) {
+    fn hand_on(&mut self, mut delta: Delta, translator: &Translator) {
+        if translator.config().exposure == Exposure::Published {
+            // A DNS server reads no backends or Secrets, so it would find fault with every route.
+            for findings in [&mut delta.findings, &mut delta.resolved] {
+                findings.retain(|finding| matches!(finding.object.kind, Kind::EndpointSlice | Kind::ServiceImport));
+            }
+        }
         if delta.model_changed || self.models.borrow().is_none() {
             self.models.send_replace(Some(Arc::new(translator.model().clone())));
             self.gate.open();

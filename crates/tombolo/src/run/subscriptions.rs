@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tombolo_api::{Kind, Str, multicluster};
-use tombolo_cluster::source::Subscription;
+use tombolo_cluster::source::{Need, Subscription};
 use tombolo_cluster::watch::Query;
 use tombolo_translate::{Config, Exposure};
 
@@ -13,7 +13,7 @@ use super::args::Role;
 pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
     let mut subscriptions = Vec::new();
     for &kind in Kind::ALL {
-        let Some(Need { namespaces, is_required }) = need(args, config, kind) else { continue };
+        let Some(Scope { namespaces, need }) = scope(args, config, kind) else { continue };
         let mut scopes: Vec<_> =
             namespaces.iter().filter(|_| kind.is_namespaced()).map(|name| Some(name.to_string())).collect();
         if scopes.is_empty() {
@@ -25,7 +25,7 @@ pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
                 labels: (kind == Kind::Pod).then(|| args.cluster.proxy_selector.clone()),
                 ..Query::of(kind)
             };
-            subscriptions.push(Subscription { kind, query, is_required });
+            subscriptions.push(Subscription { kind, query, need });
         }
     }
     if !args.handles_gateways() && serves_imports(config) {
@@ -48,22 +48,22 @@ fn imported_slices(args: &Args, config: &Config) -> Vec<Subscription> {
             .map(|name| Query { namespace: Some(name.to_string()), ..query.clone() })
             .collect(),
     };
-    queries.into_iter().map(|query| Subscription { kind, query, is_required: false }).collect()
+    queries.into_iter().map(|query| Subscription { kind, query, need: Need::Optional }).collect()
 }
 
-struct Need {
+struct Scope {
     /// Empty means all.
     namespaces: BTreeSet<Str>,
-    is_required: bool,
+    need: Need,
 }
 
-fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
+fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
     let flags = &args.cluster;
     let watched = |also: &[Str]| {
         flags.watch_namespaces.iter().chain(also).filter(|_| !flags.watch_namespaces.is_empty()).cloned().collect()
     };
-    let optional = |namespaces| Some(Need { namespaces, is_required: false });
-    let required = |namespaces| Some(Need { namespaces, is_required: true });
+    let optional = |namespaces| Some(Scope { namespaces, need: Need::Optional });
+    let required = |namespaces| Some(Scope { namespaces, need: Need::Required });
 
     if !args.handles_gateways() {
         use Kind::*;
@@ -88,7 +88,7 @@ fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
         Kind::ConfigMap => {
             let has_assignments = config.kong.is_some()
                 || matches!(config.exposure, Exposure::Services | Exposure::Host { pool: Some(_), .. });
-            Some(Need { namespaces: watched(&also), is_required: has_assignments })
+            Some(Scope { namespaces: watched(&also), need: if has_assignments { Need::Required } else { Need::Optional } })
         }
         Kind::Service => {
             also.extend(args.translation.publish_service.iter().map(|service| service.namespace.clone()));
@@ -99,6 +99,14 @@ fn need(args: &Args, config: &Config, kind: Kind) -> Option<Need> {
             also.extend(config.dns.namespaces.iter().filter(|_| args.has(Role::Dns)).cloned());
             required(watched(&also))
         }
+        _ if config.kong.as_ref().is_some_and(|kong| !kong.force_takeover) && is_wiped_if_overlooked(kind) => {
+            Some(Scope { namespaces: watched(&[]), need: Need::IfServed })
+        }
         _ => optional(watched(&[])),
     }
+}
+
+/// A push to Kong replaces everything.
+fn is_wiped_if_overlooked(kind: Kind) -> bool {
+    kind.is_only_for_kong() || matches!(kind, Kind::KongClusterPlugin | Kind::Ingress | Kind::HttpRoute | Kind::GrpcRoute)
 }

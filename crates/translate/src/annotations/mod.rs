@@ -41,11 +41,7 @@ impl Wishes {
             rule.failure = self.failure.clone().or(rule.failure.take());
             let had_matches = !rule.matches.is_empty();
             rule.matches.retain_mut(|matcher| {
-                for header in &self.headers {
-                    if matcher.headers.iter().all(|own| own.name != header.name) {
-                        matcher.headers.push(header.clone());
-                    }
-                }
+                matcher.headers.extend_from_slice(&self.headers);
                 if matcher.methods.is_empty() {
                     matcher.methods.clone_from(&self.methods);
                 }
@@ -53,6 +49,12 @@ impl Wishes {
             });
             !had_matches || !rule.matches.is_empty()
         });
+    }
+
+    /// Whether some clients are meant to be kept out.
+    pub fn restrict_access(&self) -> bool {
+        let options = &self.options;
+        self.failure.is_some() || options.allowed_sources.is_some() || !options.denied_sources.is_empty() || !options.plugins.is_empty()
     }
 
     pub fn into_options(self) -> Option<Box<RouteOptions>> {

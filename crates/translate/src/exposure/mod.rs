@@ -40,7 +40,10 @@ pub(crate) enum Serving {
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     let binding = cx.plan(id).and_then(|plan| Some((plan, cx.bindings()?.get(id)?)));
-    let Some((plan, binding)) = binding else { return cx.put_gateway(origin(id), None) };
+    let Some((plan, binding)) = binding else {
+        service::keep_while_classless(cx, id);
+        return cx.put_gateway(origin(id), None);
+    };
     let is_served = plan.halt().is_none();
     let exposed = match &cx.config.exposure {
         _ if is_served && cx.config.kong.is_some() => crate::kong::expose(cx),

@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tombolo_api::core::{Address, Node, Pod, Service, ServiceType};
+use tombolo_api::gateway::{Gateway, GatewayClass};
 use tombolo_api::{Kind, ObjectRef, Owned, Record, keys, syntax};
 use tombolo_model::Socket;
 
 use super::bindings::{Binding, Place};
 use super::{Exposed, Front, Serving};
+use crate::config::Exposure;
 use crate::engine::{Context, Topic};
 use crate::fault::Fault;
 use crate::gateway::Plan;
@@ -66,6 +68,16 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
         }
     }
     Exposed { addresses: found.unwrap_or_default(), fault, ports: serving }
+}
+
+/// A class that is deleted and made again must not cost its Gateways their addresses.
+pub(super) fn keep_while_classless(cx: &mut Context<'_>, id: &ObjectRef) {
+    if cx.config.exposure == Exposure::Services
+        && let Some(gateway) = cx.get::<Gateway>(id)
+        && cx.get::<GatewayClass>(&ObjectRef::global(Kind::GatewayClass, &gateway.gateway_class_name)).is_none()
+    {
+        cx.own(service_id(cx, id), Owned::Keep);
+    }
 }
 
 /// Where clients reach a Service.

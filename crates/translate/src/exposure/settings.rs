@@ -5,6 +5,7 @@ use tombolo_api::core::ConfigMap;
 use tombolo_api::gateway::{Infrastructure, Reference};
 use tombolo_api::{Kind, Map, ObjectRef, Str};
 
+use crate::config::Exposure;
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::references::missing;
@@ -30,6 +31,10 @@ impl ServiceSettings {
             return Err(Fault::new(INVALID, format!("parameters must be a ConfigMap, not a {:?}", to.kind)));
         }
         let id = ObjectRef::new(Kind::ConfigMap, to.namespace.as_ref().unwrap_or(namespace), &to.name);
+        // A process that only reads addresses from status need not see ConfigMaps.
+        if cx.config.exposure == Exposure::Published && cx.get::<ConfigMap>(&id).is_none() {
+            return Ok(self);
+        }
         let map = cx.get::<ConfigMap>(&id).ok_or_else(|| missing(cx, &id, INVALID))?;
         for (key, value) in map.data.iter().chain(map.other_key.iter().map(|key| (key, key))) {
             self.set(key, value.trim()).map_err(|cause| Fault::new(INVALID, format!("{id}: {key} {cause}")))?;

@@ -14,12 +14,27 @@ pub(crate) fn matches(cx: &Context<'_>, matches: &[Match]) -> Result<(), String>
             return Err(format!("matches[{at}]: Kong cannot match query parameters"));
         }
         if let PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) = &matcher.path
-            && !pattern.trim_start_matches("(?i)").trim_start_matches('^').starts_with('/')
+            && (!pattern.trim_start_matches("(?i)").trim_start_matches('^').starts_with('/') || has_bare_alternatives(pattern))
         {
-            return Err(format!("matches[{at}]: on Kong a path's regular expression must start with '/'"));
+            return Err(format!("matches[{at}]: on Kong a path's regular expression must start with '/', and keep '|' within a group"));
         }
     }
     Ok(())
+}
+
+/// Whether a `|` stands outside every group, where an anchor at either end would bind only one side of it.
+fn has_bare_alternatives(pattern: &str) -> bool {
+    let (mut depth, mut chars) = (0, pattern.chars());
+    while let Some(next) = chars.next() {
+        match next {
+            '\\' => _ = chars.next(),
+            '(' | '[' => depth += 1,
+            ')' | ']' => depth -= 1,
+            '|' if depth == 0 => return true,
+            _ => {}
+        }
+    }
+    false
 }
 
 /// Refuses a rule that Kong could match but not carry out.

@@ -12,6 +12,9 @@ use crate::engine::{Context, Topic};
 use crate::gateway::ingress_class;
 use crate::references::origin;
 
+/// How deeply a configuration may nest.
+const MAX_DEPTH: usize = 32;
+
 /// The plugins that an annotation of `owner` lists. The error completes a sentence about the annotation.
 pub(crate) fn named(cx: &mut Context<'_>, owner: &ObjectRef, list: &str) -> Result<Vec<Arc<Plugin>>, String> {
     let mut plugins: Vec<Arc<Plugin>> = Vec::new();
@@ -27,8 +30,11 @@ pub(crate) fn named(cx: &mut Context<'_>, owner: &ObjectRef, list: &str) -> Resu
             format!("names {name}, which is no KongPlugin here and no KongClusterPlugin of our class")
         })?;
         let plugin = resolve(cx, found).map_err(|why| format!("names {}, where {why}", found.meta.id))?;
-        if !plugins.contains(&plugin) {
-            plugins.push(plugin);
+        match plugins.iter().find(|earlier| earlier.name == plugin.name) {
+            None => plugins.push(plugin),
+            Some(earlier) if *earlier == plugin => {}
+            // Kong would blame one of the two, which other namespaces may use.
+            Some(_) => return Err(format!("names two {} plugins", plugin.name)),
         }
     }
     Ok(plugins)
@@ -59,13 +65,16 @@ fn resolve(cx: &mut Context<'_>, plugin: &Record<api::Plugin>) -> Result<Arc<Plu
         (None, Some(source)) => from_secret(cx, id, source)?,
         (config, None) => config.clone().unwrap_or_default(),
     };
-    for patch in &settings.config_patches {
-        let slot =
-            slot(&mut config, &patch.path).ok_or_else(|| format!("the patch path {} leads nowhere", patch.path))?;
+    for (at, patch) in settings.config_patches.iter().enumerate() {
+        let nowhere = || format!("the path of configPatches[{at}] leads nowhere, or too deep");
+        let slot = slot(&mut config, &patch.path).ok_or_else(nowhere)?;
         *slot = from_secret(cx, id, &patch.value_from)?;
     }
     if !config.is_null() && !config.is_object() {
         return Err("the configuration is not a map".to_owned());
+    }
+    if [&config].into_iter().chain(&settings.ordering).any(|value| depth(value) > MAX_DEPTH) {
+        return Err(format!("the configuration nests more than {MAX_DEPTH} deep"));
     }
     let mut fields = json!({
         "config": config,
@@ -96,6 +105,9 @@ fn from_secret(cx: &mut Context<'_>, plugin: &ObjectRef, source: &ValueSource) -
 
 /// The place that a JSON pointer names, made where it is missing.
 fn slot<'a>(root: &'a mut Value, pointer: &str) -> Option<&'a mut Value> {
+    if pointer.matches('/').count() > MAX_DEPTH {
+        return None;
+    }
     pointer.strip_prefix('/')?.split('/').try_fold(root, |value, token| match value {
         Value::Array(items) => {
             let at = if token == "-" { items.len() } else { token.parse().ok()? };
@@ -105,4 +117,9 @@ fn slot<'a>(root: &'a mut Value, pointer: &str) -> Option<&'a mut Value> {
         Value::Object(_) | Value::Null => Some(&mut value[token.replace("~1", "/").replace("~0", "~")]),
         _ => None,
     })
+}
+
+fn depth(value: &Value) -> usize {
+    let children = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+    children.map(|child| 1 + depth(child)).max().unwrap_or(0)
 }

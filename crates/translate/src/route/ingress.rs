@@ -84,7 +84,13 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
                     matches: vec![Match { path: matcher, ..Match::default() }],
                     ..rule(cx, &path.backend, &format!("{field}.backend"))
                 }),
-                Err(why) => cx.error(id, "UnsupportedValue", format_args!("{field}.path"), why),
+                Err(why) => {
+                    cx.error(id, "UnsupportedValue", format_args!("{field}.path"), &why);
+                    // What the pattern was to guard must not fall through to a wider rule.
+                    let matches = vec![Match { path: PathMatch::StartsWith(literal_start(&path.path)), ..Match::default() }];
+                    let closed = Rule { index, host: host.clone(), matches, failure: Some(why.into()), ..Rule::default() };
+                    rules.extend(wishes.restrict_access().then_some(closed));
+                }
             }
         }
         // A host with no paths sends everything to the default backend.
@@ -107,6 +113,15 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
         });
     }
     rules
+}
+
+/// The text that every path a pattern could mean starts with.
+fn literal_start(pattern: &str) -> tombolo_api::Str {
+    let pattern = pattern.strip_prefix("/~").unwrap_or(pattern);
+    let end = pattern.find(|c: char| !c.is_ascii_alphanumeric() && !"/-_".contains(c)).unwrap_or(pattern.len());
+    // A quantifier makes the character before it optional.
+    let end = if pattern[end..].starts_with(['?', '*', '{']) { end.saturating_sub(1) } else { end };
+    format!("/{}", pattern[..end].trim_start_matches('/')).into()
 }
 
 fn path_match(declared: &api::Path, wishes: &Wishes) -> Result<PathMatch, String> {

@@ -57,3 +57,20 @@ metadata: {name: misspelt}
 spec:
   targetRefs: [{group: "", kind: Service, name: plain}]
   validation: {hostnme: plain.test, wellKnownCACertificates: System}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: named}
+spec: {selector: {app: named}, ports: [{name: https, port: 443}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: b}
+spec: {parentRefs: [{name: web}], rules: [{backendRefs: [{name: named, port: 443}]}]}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: BackendTLSPolicy
+metadata: {name: no-such-port}
+spec:
+  targetRefs: [{group: "", kind: Service, name: named, sectionName: htps}]
+  validation: {hostname: named.test, wellKnownCACertificates: System}

@@ -81,3 +81,18 @@ spec:
       http:
         paths:
           - {path: '/', pathType: Prefix, backend: {service: {name: web, port: {number: 80}}}}
+---
+# Its pattern does not compile, and what it guards must not fall through to another Ingress.
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: look-ahead
+  annotations:
+    nginx.ingress.kubernetes.io/use-regex: "true"
+    nginx.ingress.kubernetes.io/allowlist-source-range: 10.0.0.0/8
+spec:
+  ingressClassName: nginx
+  rules:
+    - http:
+        paths:
+          - {path: '/admin(?!/login)', pathType: ImplementationSpecific, backend: {service: {name: web, port: {number: 80}}}}

@@ -92,3 +92,15 @@ apiVersion: configuration.konghq.com/v1
 kind: KongClusterPlugin
 metadata: {name: metrics, labels: {global: "true"}, annotations: {kubernetes.io/ingress.class: kong}}
 plugin: prometheus
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: twice, annotations: {konghq.com/plugins: "metrics, own-metrics"}}
+spec:
+  parentRefs: [{name: kong}]
+  rules: [{matches: [{path: {value: /twice}}]}, {matches: [{path: {type: RegularExpression, value: "/a|/b"}}]}]
+---
+apiVersion: configuration.konghq.com/v1
+kind: KongPlugin
+metadata: {name: own-metrics}
+plugin: prometheus

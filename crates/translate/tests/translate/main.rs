@@ -10,6 +10,7 @@ mod certificates;
 mod exposure;
 mod golden;
 mod incremental;
+mod kong;
 
 fn objects(manifests: &str) -> Vec<Object> {
     let mut objects = Vec::new();
