@@ -12,29 +12,23 @@ use crate::{Str, keys};
 /// There can be very many of these, so one that only publishes an address takes a single allocation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointSlice {
-    pub address_type: AddressType,
     /// The name to publish, in lower case and without a final dot. It may be invalid.
     pub dns_name: Option<Str>,
-    backing: Option<Box<Backing>>,
     endpoints: Endpoints,
     pub extra: Option<Box<Extra>>,
 }
 
-/// What makes a slice part of a Service.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Backing {
-    service: Option<Str>,
-    ports: Box<[Port]>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 enum Endpoints {
+    /// A lone address, of the slice's own type.
     One(Endpoint),
-    Other(Box<[Endpoint]>),
+    Other(AddressType, Box<[Endpoint]>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extra {
+    service: Option<Str>,
+    ports: Box<[Port]>,
     /// The TTL annotation, as written.
     pub ttl: Option<Str>,
     /// The installation of tombolo that made the slice, if one did.
@@ -69,19 +63,26 @@ pub struct Endpoint {
 }
 
 impl EndpointSlice {
+    pub fn address_type(&self) -> AddressType {
+        match &self.endpoints {
+            Endpoints::One(only) => AddressType::of(&only.address),
+            Endpoints::Other(address_type, _) => *address_type,
+        }
+    }
+
     pub fn service(&self) -> Option<&Str> {
-        self.backing.as_ref()?.service.as_ref()
+        self.extra.as_ref()?.service.as_ref()
     }
 
     pub fn ports(&self) -> &[Port] {
-        self.backing.as_ref().map_or(&[], |backing| &backing.ports)
+        self.extra.as_ref().map_or(&[], |extra| &extra.ports)
     }
 
     /// One entry per address.
     pub fn endpoints(&self) -> &[Endpoint] {
         match &self.endpoints {
             Endpoints::One(only) => std::slice::from_ref(only),
-            Endpoints::Other(all) => all,
+            Endpoints::Other(_, all) => all,
         }
     }
 
@@ -120,22 +121,31 @@ impl EndpointSlice {
             }));
         }
         let extra = Extra {
+            service: label(metadata, keys::SERVICE_NAME).map(Str::from),
+            ports,
             ttl: annotation(metadata, keys::DNS_TTL).map(intern),
             instance: label(metadata, keys::INSTANCE).map(intern),
             imported,
         };
-        let backing = Backing { service: label(metadata, keys::SERVICE_NAME).map(Str::from), ports };
         Some(Self {
-            address_type,
             dns_name: annotation(metadata, keys::DNS_HOSTNAME).map(canonical_name),
-            backing: (backing != Backing::default()).then(|| Box::new(backing)),
             endpoints: match endpoints.as_slice() {
-                [only] => Endpoints::One(only.clone()),
+                [only] if AddressType::of(&only.address) == address_type => Endpoints::One(only.clone()),
                 // A copy is allocated at its exact size, which shrinking in place does not promise.
-                other => Endpoints::Other(other.into()),
+                other => Endpoints::Other(address_type, other.into()),
             },
             extra: (extra != Extra::default()).then(|| Box::new(extra)),
         })
+    }
+}
+
+impl AddressType {
+    fn of(address: &Address) -> Self {
+        match address {
+            Address::Ip(ip) if ip.is_ipv4() => Self::Ipv4,
+            Address::Ip(_) => Self::Ipv6,
+            Address::Name(_) => Self::Fqdn,
+        }
     }
 }
 
@@ -156,7 +166,7 @@ pub(crate) fn upgrade(document: &mut Value) {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_record_and_its_reference_counts_fit_in_128_bytes() {
-        assert!(size_of::<crate::Record<super::EndpointSlice>>() + 2 * size_of::<usize>() <= 128);
+    fn a_record_and_its_reference_counts_fit_in_112_bytes() {
+        assert!(size_of::<crate::Record<super::EndpointSlice>>() + 2 * size_of::<usize>() <= 112);
     }
 }

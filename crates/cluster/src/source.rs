@@ -104,7 +104,10 @@ impl Source {
                 if !matches!(failure, Failure::Other(_)) {
                     sightings.push(Sighting::Unread(*kind, query.namespace.clone()));
                 }
-                if matches!((need, &failure), (Need::Optional, Failure::Forbidden(_)) | (Need::Optional | Need::IfServed, Failure::Missing)) {
+                if matches!(
+                    (need, &failure),
+                    (Need::Optional, Failure::Forbidden(_)) | (Need::Optional | Need::IfServed, Failure::Missing)
+                ) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
                     *last = Some(failure);

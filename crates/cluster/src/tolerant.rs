@@ -23,7 +23,10 @@ impl<'de> Deserialize<'de> for Tolerant {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         let whole = serde_json::from_str(raw.get());
-        whole.or_else(|_| serde_json::from_value(salvage(&raw, "").unwrap_or_default())).map(Self).map_err(D::Error::custom)
+        whole
+            .or_else(|_| serde_json::from_value(salvage(&raw, "").unwrap_or_default()))
+            .map(Self)
+            .map_err(D::Error::custom)
     }
 }
 

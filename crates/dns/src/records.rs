@@ -1,6 +1,6 @@
 //! The records of one name, encoded once and packed into one run of bytes.
 //!
-//! The run is a list of sets. Each has the type, class and TTL that its records share, as on the wire; then the count
+//! The run is a list of sets. Each has the type and TTL that its records share, as on the wire; then the count
 //! and the total size of its records; then each record's length and data, as on the wire.
 
 use hickory_proto::rr::rdata::{CNAME, SRV, TXT};
@@ -12,7 +12,7 @@ use crate::name;
 
 /// More records of one type than this fit in no message.
 const MAX_SET_SIZE: usize = u16::MAX as usize;
-const SET_HEADER_LEN: usize = 14;
+const SET_HEADER_LEN: usize = 12;
 /// RFC 2181 has larger values read as zero.
 const MAX_TTL: u32 = i32::MAX as u32;
 
@@ -37,7 +37,6 @@ pub fn pack(ttl: u32, records: &[RData]) -> Vec<u8> {
         let body = encoded.concat();
         let Ok(size @ 1..) = u32::try_from(body.len()) else { continue };
         packed.extend(u16::from(set[0].record_type()).to_be_bytes());
-        packed.extend(u16::from(DNSClass::IN).to_be_bytes());
         packed.extend(ttl.min(MAX_TTL).to_be_bytes());
         packed.extend((encoded.len() as u16).to_be_bytes());
         packed.extend(size.to_be_bytes());
@@ -76,9 +75,11 @@ impl<'a> Iterator for Records<'a> {
 
     fn next(&mut self) -> Option<RecordSet<'a>> {
         let (header, rest) = self.0.split_first_chunk::<SET_HEADER_LEN>()?;
-        let [fields @ .., count_0, count_1, size_0, size_1, size_2, size_3] = *header;
+        let [type_0, type_1, ttl_0, ttl_1, ttl_2, ttl_3, count_0, count_1, size_0, size_1, size_2, size_3] = *header;
         let (body, rest) = rest.split_at(u32::from_be_bytes([size_0, size_1, size_2, size_3]) as usize);
         self.0 = rest;
+        let [class_0, class_1] = u16::from(DNSClass::IN).to_be_bytes();
+        let fields = [type_0, type_1, class_0, class_1, ttl_0, ttl_1, ttl_2, ttl_3];
         Some(RecordSet { fields, count: u16::from_be_bytes([count_0, count_1]), body })
     }
 }

@@ -35,7 +35,8 @@ pub struct Zone {
 
 /// A name that exists: it has an entry in the Model, or something lies below it.
 pub struct Node {
-    /// The name's length, the name, whether it has an entry, and then its packed records: one allocation in all.
+    /// The name's length, the name, and its entry's packed records: one allocation in all. An entry with no records
+    /// is one byte, which is too short to read as a set.
     bytes: Box<[u8]>,
     /// How many children it has, plus one if it is the apex of a zone.
     holds: u32,
@@ -219,7 +220,8 @@ impl Zone {
 
 impl Node {
     fn new(name: &[u8], records: Option<&[u8]>) -> Self {
-        let bytes = [&[name.len() as u8], name, &[records.is_some().into()], records.unwrap_or_default()].concat();
+        let entry = records.map(|records| if records.is_empty() { &[0] } else { records });
+        let bytes = [&[name.len() as u8], name, entry.unwrap_or_default()].concat();
         Self { bytes: bytes.into(), holds: 0, rotation: Rotation::default() }
     }
 
@@ -230,7 +232,7 @@ impl Node {
     /// Returns the records of the name's entry, or `None` for an empty non-terminal.
     pub fn entry(&self) -> Option<Records<'_>> {
         let rest = &self.bytes[1 + usize::from(self.bytes[0])..];
-        (rest[0] != 0).then(|| Records(&rest[1..]))
+        (!rest.is_empty()).then_some(Records(rest))
     }
 
     pub fn rotation(&self) -> &Rotation {

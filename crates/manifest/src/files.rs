@@ -27,7 +27,8 @@ pub struct Files {
 #[derive(Default)]
 struct File {
     stamp: Option<Stamp>,
-    objects: Store,
+    /// Sorted by their ids.
+    objects: Box<[Object]>,
 }
 
 /// Changes when a file is written or replaced.
@@ -89,7 +90,7 @@ impl Files {
             touched.into_iter().map(|id| (id, None)).collect();
         for (path, file) in &self.files {
             let held: Vec<&Object> = if winners.len() < file.objects.len() {
-                winners.keys().filter_map(|id| file.objects.get(id)).collect()
+                winners.keys().filter_map(|id| file.get(id)).collect()
             } else {
                 file.objects.iter().collect()
             };
@@ -109,6 +110,10 @@ impl Files {
 }
 
 impl File {
+    fn get(&self, id: &ObjectRef) -> Option<&Object> {
+        self.objects.binary_search_by(|object| object.id().cmp(id)).ok().map(|at| &self.objects[at])
+    }
+
     fn refresh(&mut self, path: &Path, touched: &mut Vec<ObjectRef>) {
         let Ok(metadata) = path.metadata() else { return };
         if self.stamp == Some(Stamp::new(path, &metadata)) {
@@ -125,7 +130,7 @@ impl File {
         let mut objects = Store::default();
         let read = crate::open(path).and_then(|input| {
             crate::objects(path, input, |object, source| {
-                let previous = self.objects.get(object.id());
+                let previous = self.get(object.id());
                 let mut keep = previous.filter(|previous| **previous == object);
                 if let Object::Invalid(invalid) = &object {
                     keep = previous.filter(|previous| !matches!(previous, Object::Invalid(_)));
@@ -148,10 +153,13 @@ impl File {
             error!("{problem}; keeping the file's last good objects");
             return;
         }
-        let changed = objects.iter().filter(|object| self.objects.get(object.id()) != Some(object));
+        let changed = objects.iter().filter(|object| self.get(object.id()) != Some(object));
         let gone = self.objects.iter().filter(|object| objects.get(object.id()).is_none());
         touched.extend(changed.chain(gone).map(|object| object.id().clone()));
-        self.objects = objects;
+        let mut sorted = Vec::with_capacity(objects.len());
+        sorted.extend(objects.iter().cloned());
+        self.objects = sorted.into();
+        self.objects.sort_unstable_by(|a, b| a.id().cmp(b.id()));
     }
 }
 

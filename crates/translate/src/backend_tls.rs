@@ -26,8 +26,11 @@ pub(crate) fn for_port(
     let Some(policy) = winner(cx, service, port).or_else(|| winner(cx, service, None)) else {
         // A policy for a port that does not exist may well be meant for this one.
         let mut policies = cx.all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(service.clone()));
-        let stray = policies.find(|policy| targets(policy).any(|(to, section)| to == *service && no_such_port(cx, &to, section).is_some()));
-        return stray.map_or(Ok(None), |policy| Err(format!("{} names a port that does not exist", policy.meta.id).into()));
+        let stray = policies.find(|policy| {
+            targets(policy).any(|(to, section)| to == *service && no_such_port(cx, &to, section).is_some())
+        });
+        return stray
+            .map_or(Ok(None), |policy| Err(format!("{} names a port that does not exist", policy.meta.id).into()));
     };
     let tls = resolve(cx, policy).0.map_err(|fault| format!("{}: {}", policy.meta.id, fault.message))?;
     Ok(Some(Arc::new(tls)))
@@ -35,7 +38,8 @@ pub(crate) fn for_port(
 
 fn no_such_port(cx: &mut Context<'_>, service: &ObjectRef, section: Option<&Str>) -> Option<Fault> {
     let (name, found) = (section?, cx.get::<Service>(service)?);
-    let message = || format!("spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500");
+    let message =
+        || format!("spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500");
     found.ports.iter().all(|port| port.name != *name).then(|| Fault::new("TargetNotFound", message()))
 }
 

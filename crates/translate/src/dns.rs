@@ -53,7 +53,7 @@ fn from_slices(cx: &mut Context<'_>, name: &str, slices: &[&Slice]) -> Option<En
         let own = slice_records(cx, name, slice);
         let Some(first) = own.first() else { continue };
         let winner = *winner.get_or_insert(slice);
-        let is_alias = |slice: &Slice| slice.address_type == AddressType::Fqdn;
+        let is_alias = |slice: &Slice| slice.address_type() == AddressType::Fqdn;
         if (is_alias(winner) || is_alias(slice)) && !records.is_empty() && !records.contains(first) {
             let message =
                 format_args!("a CNAME cannot share the name {name}, and {} is older, so it wins", winner.meta.id);
@@ -86,7 +86,7 @@ fn slice_records(cx: &mut Context<'_>, name: &str, slice: &Slice) -> Vec<dns::Re
     let (id, config) = (&slice.meta.id, &cx.config.dns);
     let mut records = Vec::new();
     for endpoint in slice.endpoints().iter().filter(|endpoint| endpoint.ready) {
-        let record = match (&endpoint.address, slice.address_type) {
+        let record = match (&endpoint.address, slice.address_type()) {
             (Address::Ip(ip), AddressType::Ipv4) if ip.is_ipv4() => Ok(dns::Record::Address(*ip)),
             (Address::Ip(ip), AddressType::Ipv6) if ip.is_ipv6() => Ok(dns::Record::Address(*ip)),
             (Address::Name(target), AddressType::Fqdn) if is_name(&canonical_name(target)) => {

@@ -104,7 +104,9 @@ pub(crate) fn admits(
             match cx.get::<core::Namespace>(&ObjectRef::global(Kind::Namespace, namespace)) {
                 Some(found) => selector.matches(&found.labels),
                 // In a cluster its labels are only unknown, and `NotIn` must not take that for having none.
-                None => cx.config.standalone && selector.matches(&core::Namespace::unlabelled(namespace.clone()).labels),
+                None => {
+                    cx.config.standalone && selector.matches(&core::Namespace::unlabelled(namespace.clone()).labels)
+                }
             }
         }),
     }

@@ -79,7 +79,7 @@ pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool
     let mut draining: BTreeMap<SocketAddr, bool> = BTreeMap::new();
     let (mut slices, mut fitting) = (0, 0);
     for slice in
-        cx.all::<EndpointSlice>(Topic::SlicesOf(id.clone())).filter(|slice| slice.address_type != AddressType::Fqdn)
+        cx.all::<EndpointSlice>(Topic::SlicesOf(id.clone())).filter(|slice| slice.address_type() != AddressType::Fqdn)
     {
         slices += usize::from(!slice.endpoints().is_empty());
         let Some(target) =

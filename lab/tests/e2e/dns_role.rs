@@ -41,7 +41,8 @@ fn a_route_name_takes_its_address_from_status_without_the_gateways_parameters() 
         let cluster = lab.cluster(Setup::gateway_api())?;
         cluster.kubectl("create configmap settings --from-literal serviceType=ClusterIP")?;
         let parameters = "spec:\n  infrastructure: {parametersRef: {group: '', kind: ConfigMap, name: settings}}\n  gatewayClassName";
-        cluster.apply(&SHOP.replace("spec:\n  gatewayClassName", parameters).replace("shop.xcc.test", "shop.apps.test"))?;
+        cluster
+            .apply(&SHOP.replace("spec:\n  gatewayClassName", parameters).replace("shop.xcc.test", "shop.apps.test"))?;
         let _gateway = on_host(lab, &cluster, "--roles gateway --bind-address 127.0.0.7")?;
         let _dns = on_host(lab, &cluster, "--roles dns --dns-route-zone apps.test --admin-listen 127.0.0.1:0")?;
         becomes(["127.0.0.7"], || dig(SERVER, "shop.apps.test", "A"))

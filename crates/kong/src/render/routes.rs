@@ -65,7 +65,8 @@ pub(super) fn fold_upgrades(out: &mut Builder<'_>) {
     let Builder { services, upgrades, plugins, .. } = out;
     let is_upgrade = |route: &Value| route["name"].as_str().is_some_and(|name| upgrades.contains(name));
     let all = services.values_mut().filter_map(|service| service["routes"].as_array_mut()).flatten();
-    let (redirects, mut secure): (Vec<_>, Vec<_>) = all.filter(|route| route["protocols"] == json!(["https"])).partition(|route| is_upgrade(route));
+    let (redirects, mut secure): (Vec<_>, Vec<_>) =
+        all.filter(|route| route["protocols"] == json!(["https"])).partition(|route| is_upgrade(route));
     let mut folded = Vec::new();
     for redirect in redirects {
         for route in secure.iter_mut().filter(|route| share_a_host(redirect, route)) {
@@ -82,7 +83,9 @@ pub(super) fn fold_upgrades(out: &mut Builder<'_>) {
 
 fn share_a_host(a: &Value, b: &Value) -> bool {
     let (Some(a), Some(b)) = (a["hosts"].as_array(), b["hosts"].as_array()) else { return true };
-    a.iter().filter_map(Value::as_str).any(|a| b.iter().filter_map(Value::as_str).any(|b| hostname::intersect(a, b).is_some()))
+    a.iter()
+        .filter_map(Value::as_str)
+        .any(|a| b.iter().filter_map(Value::as_str).any(|b| hostname::intersect(a, b).is_some()))
 }
 
 struct Context<'a> {
@@ -192,7 +195,11 @@ impl Context<'_> {
             (false, _) if refusal.is_some() => vec!["https"],
             (false, true) => vec!["http"],
             // Over HTTPS as well, a redirect to a host of its own would loop.
-            (false, false) if self.only(Protocol::Http) && rule.filters.iter().any(|it| matches!(it, Filter::Redirect(_))) => vec!["http"],
+            (false, false)
+                if self.only(Protocol::Http) && rule.filters.iter().any(|it| matches!(it, Filter::Redirect(_))) =>
+            {
+                vec!["http"]
+            }
             (false, false) => Vec::new(),
         };
         (protocols, refusal.unwrap_or(426))

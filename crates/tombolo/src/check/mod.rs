@@ -129,7 +129,10 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
 fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnostic]) -> Value {
     let item = |(id, manifest): (&ObjectRef, &Manifest)| {
         let mut item = manifest.value.clone();
-        if matches!(id.kind, Kind::KongPlugin | Kind::KongClusterPlugin | Kind::KongLicense | Kind::KongVault | Kind::KongCustomEntity) {
+        if matches!(
+            id.kind,
+            Kind::KongPlugin | Kind::KongClusterPlugin | Kind::KongLicense | Kind::KongVault | Kind::KongCustomEntity
+        ) {
             item = json!({ "apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": { "name": id.name } });
         }
         if id.kind.is_namespaced() {

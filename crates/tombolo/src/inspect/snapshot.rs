@@ -64,8 +64,11 @@ impl Snapshot {
     pub async fn of_cluster(config: Config, client: Client) -> Result<Self> {
         let kinds = Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Pod | Kind::Node));
         let kinds = kinds.filter(|kind| config.kong.is_some() || !kind.is_only_for_kong());
-        let subscriptions =
-            kinds.map(|kind| Subscription { kind, query: Query::of(kind), need: if kind == Kind::Service { Need::Required } else { Need::Optional } });
+        let subscriptions = kinds.map(|kind| Subscription {
+            kind,
+            query: Query::of(kind),
+            need: if kind == Kind::Service { Need::Required } else { Need::Optional },
+        });
         let (sender, updates) = mpsc::channel(1024);
         let source = Source::start(&client, subscriptions.collect(), None, &sender);
         let mut snapshot =

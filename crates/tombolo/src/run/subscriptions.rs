@@ -88,7 +88,10 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
         Kind::ConfigMap => {
             let has_assignments = config.kong.is_some()
                 || matches!(config.exposure, Exposure::Services | Exposure::Host { pool: Some(_), .. });
-            Some(Scope { namespaces: watched(&also), need: if has_assignments { Need::Required } else { Need::Optional } })
+            Some(Scope {
+                namespaces: watched(&also),
+                need: if has_assignments { Need::Required } else { Need::Optional },
+            })
         }
         Kind::Service => {
             also.extend(args.translation.publish_service.iter().map(|service| service.namespace.clone()));
@@ -108,5 +111,6 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
 
 /// A push to Kong replaces everything.
 fn is_wiped_if_overlooked(kind: Kind) -> bool {
-    kind.is_only_for_kong() || matches!(kind, Kind::KongClusterPlugin | Kind::Ingress | Kind::HttpRoute | Kind::GrpcRoute)
+    kind.is_only_for_kong()
+        || matches!(kind, Kind::KongClusterPlugin | Kind::Ingress | Kind::HttpRoute | Kind::GrpcRoute)
 }

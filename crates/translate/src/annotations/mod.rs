@@ -54,7 +54,10 @@ impl Wishes {
     /// Whether some clients are meant to be kept out.
     pub fn restrict_access(&self) -> bool {
         let options = &self.options;
-        self.failure.is_some() || options.allowed_sources.is_some() || !options.denied_sources.is_empty() || !options.plugins.is_empty()
+        self.failure.is_some()
+            || options.allowed_sources.is_some()
+            || !options.denied_sources.is_empty()
+            || !options.plugins.is_empty()
     }
 
     pub fn into_options(self) -> Option<Box<RouteOptions>> {

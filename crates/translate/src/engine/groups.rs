@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 
-use tombolo_api::ObjectRef;
+use tombolo_api::{Object, ObjectRef};
 
 use super::Topic;
 
@@ -16,16 +16,32 @@ pub(super) struct Groups {
 }
 
 enum Members {
-    One(ObjectRef),
+    One(Member),
     #[expect(clippy::box_collection, reason = "keeps the enum as small as its common variant")]
     Many(Box<BTreeSet<ObjectRef>>),
+}
+
+/// Either form is smaller than an [`ObjectRef`].
+pub(super) enum Member {
+    /// It belongs by its content, and so is set again whenever it changes.
+    Object(Object),
+    Joined(Box<ObjectRef>),
+}
+
+impl Member {
+    fn id(&self) -> &ObjectRef {
+        match self {
+            Self::Object(object) => object.id(),
+            Self::Joined(id) => id,
+        }
+    }
 }
 
 impl Groups {
     /// In order of kind, namespace and name.
     pub fn members(&self, topic: &Topic) -> impl Iterator<Item = &ObjectRef> + use<'_> {
         let (one, many) = match self.members.get(&self.key(topic)) {
-            Some(Members::One(id)) => (Some(id), None),
+            Some(Members::One(only)) => (Some(only.id()), None),
             Some(Members::Many(ids)) => (None, Some(&**ids)),
             None => (None, None),
         };
@@ -40,21 +56,22 @@ impl Groups {
         }
     }
 
-    pub fn set(&mut self, topic: Topic, id: &ObjectRef, present: bool) {
+    pub fn set(&mut self, topic: Topic, member: Member, present: bool) {
+        let id = member.id();
         let mut entry = match self.members.entry(self.key(&topic)) {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => {
                 if present {
-                    entry.insert(Members::One(id.clone()));
+                    entry.insert(Members::One(member));
                 }
                 return;
             }
         };
         let is_empty = match (entry.get_mut(), present) {
-            (Members::One(only), _) if only == id => !present,
+            (Members::One(only), _) if only.id() == id => !present,
             (Members::One(_), false) => false,
             (Members::One(only), true) => {
-                let both = BTreeSet::from([only.clone(), id.clone()]);
+                let both = BTreeSet::from([only.id().clone(), id.clone()]);
                 entry.insert(Members::Many(Box::new(both)));
                 false
             }

@@ -17,6 +17,7 @@ mod unit;
 
 pub(crate) use context::Context;
 use context::{Output, Part, World};
+use groups::Member;
 pub(crate) use topic::Topic;
 pub(crate) use unit::Unit;
 
@@ -161,7 +162,7 @@ impl Translator {
     fn index(&mut self, object: &Object, present: bool) {
         for topic in Topic::groups_of(object, &self.world.config) {
             self.touch(&topic);
-            self.world.groups.set(topic, object.id(), present);
+            self.world.groups.set(topic, Member::Object(object.clone()), present);
         }
         self.touch(&Topic::Object(object.id().clone()));
         self.dirty.extend(Unit::about(object));
@@ -203,7 +204,7 @@ impl Translator {
             let left = only_in(&old.joins, &new.joins).map(|topic| (topic, false));
             for (topic, present) in left.chain(only_in(&new.joins, &old.joins).map(|topic| (topic, true))) {
                 self.touch(topic);
-                self.world.groups.set(topic.clone(), subject, present);
+                self.world.groups.set(topic.clone(), Member::Joined(Box::new(subject.clone())), present);
             }
             if old.has_status || new.has_status {
                 let status = output.status.map(Arc::new);

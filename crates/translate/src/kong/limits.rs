@@ -14,9 +14,12 @@ pub(crate) fn matches(cx: &Context<'_>, matches: &[Match]) -> Result<(), String>
             return Err(format!("matches[{at}]: Kong cannot match query parameters"));
         }
         if let PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) = &matcher.path
-            && (!pattern.trim_start_matches("(?i)").trim_start_matches('^').starts_with('/') || has_bare_alternatives(pattern))
+            && (!pattern.trim_start_matches("(?i)").trim_start_matches('^').starts_with('/')
+                || has_bare_alternatives(pattern))
         {
-            return Err(format!("matches[{at}]: on Kong a path's regular expression must start with '/', and keep '|' within a group"));
+            return Err(format!(
+                "matches[{at}]: on Kong a path's regular expression must start with '/', and keep '|' within a group"
+            ));
         }
     }
     Ok(())

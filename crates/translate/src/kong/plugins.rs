@@ -120,6 +120,7 @@ fn slot<'a>(root: &'a mut Value, pointer: &str) -> Option<&'a mut Value> {
 }
 
 fn depth(value: &Value) -> usize {
-    let children = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+    let children =
+        value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
     children.map(|child| 1 + depth(child)).max().unwrap_or(0)
 }

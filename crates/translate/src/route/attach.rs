@@ -110,8 +110,11 @@ pub(super) fn yield_to_other_kind(cx: &mut Context<'_>, route: &Record<Route>, a
     for name in &route.hostnames {
         let mut claimants: Vec<_> = cx.all::<Route>(Topic::Declaring(other, name.clone())).collect();
         // Nearly always there is no such rival, and the many routes of our own kind need not be read.
-        let listeners: Vec<_> = attachments.iter().flat_map(|it| it.sections.iter().flatten()).map(|section| &section.id).collect();
-        claimants.retain(|rival| (rival.meta.age(), other) < (route.meta.age(), own) && listeners.iter().any(|id| is_on(cx, rival, id)));
+        let listeners: Vec<_> =
+            attachments.iter().flat_map(|it| it.sections.iter().flatten()).map(|section| &section.id).collect();
+        claimants.retain(|rival| {
+            (rival.meta.age(), other) < (route.meta.age(), own) && listeners.iter().any(|id| is_on(cx, rival, id))
+        });
         if claimants.is_empty() {
             continue;
         }

@@ -87,8 +87,10 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
                 Err(why) => {
                     cx.error(id, "UnsupportedValue", format_args!("{field}.path"), &why);
                     // What the pattern was to guard must not fall through to a wider rule.
-                    let matches = vec![Match { path: PathMatch::StartsWith(literal_start(&path.path)), ..Match::default() }];
-                    let closed = Rule { index, host: host.clone(), matches, failure: Some(why.into()), ..Rule::default() };
+                    let matches =
+                        vec![Match { path: PathMatch::StartsWith(literal_start(&path.path)), ..Match::default() }];
+                    let closed =
+                        Rule { index, host: host.clone(), matches, failure: Some(why.into()), ..Rule::default() };
                     rules.extend(wishes.restrict_access().then_some(closed));
                 }
             }
