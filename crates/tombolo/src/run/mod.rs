@@ -66,6 +66,7 @@ struct Parts {
     stop_dns: CancellationToken,
     /// The campaigns for Leases.
     leases: JoinSet<()>,
+    /// Cancelled as soon as shutdown begins.
     resign: CancellationToken,
 }
 
