@@ -51,6 +51,7 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         becomes(true, || Ok(leader(&cluster)? != evicted))?;
         cluster.apply(&crate::support::gateway("brief", "tombolo", 81))?;
         condition(&cluster, "gateway brief", "", "Programmed=True")?;
+        cluster.apply(&class("other", "example.com/other"))?;
         cluster.kubectl("patch gateway brief --type merge -p '{\"spec\": {\"gatewayClassName\": \"other\"}}'")?;
         becomes("", || cluster.kubectl("get service tombolo-brief --ignore-not-found -o name"))?;
         println!("{} requests, and none failed", load.finish()?);
