@@ -1,7 +1,7 @@
 //! Leader election on a Lease.
 //!
 //! Clocks are never compared: a follower times how long the Lease has stood unchanged. A leader stops writing two
-//! thirds of the duration after its last renewal began, and a follower takes over at nine tenths, so that a new leader
+//! thirds of the duration after its last renewal began, and a follower takes over at four fifths, so that a new leader
 //! is at work within one duration.
 
 use std::time::Duration;
@@ -129,7 +129,7 @@ impl Candidate {
             .map_or(self.options.duration, |seconds| Duration::from_secs(seconds.unsigned_abs().into()));
         let is_held =
             spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty() && *holder != self.identity);
-        if is_held && since.elapsed() < theirs * 9 / 10 {
+        if is_held && since.elapsed() < theirs * 4 / 5 {
             return Ok(false);
         }
         lease.spec = Some(self.claim(Some(spec)));
