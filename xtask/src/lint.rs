@@ -9,9 +9,15 @@ use crate::cargo;
 
 pub fn run() -> Result<()> {
     tools::run(cargo("fmt").args(["--all", "--check"]))?;
-    tools::run(cargo("clippy").args(["--workspace", "--all-targets", "--locked", "--", "-D", "warnings"]))?;
     // A test that runs only when named is not among all targets.
-    tools::run(cargo("clippy").args(["--workspace", "--test", "*", "--", "-D", "warnings"]))?;
+    for targets in ["--all-targets", "--test=*"] {
+        let mut clippy = cargo("clippy");
+        // Nothing is linked, so libFuzzer need not be compiled.
+        clippy.env("CUSTOM_LIBFUZZER_PATH", target_dir().join("libfuzzer.a"));
+        tools::run(clippy.args(["--workspace", "--all-features", "--locked", targets, "--", "-D", "warnings"]))?;
+    }
+    let mut deny = Command::new(tools::path(Tool::CargoDeny)?);
+    tools::run(deny.current_dir(repository()).args(["--workspace", "--locked", "check", "licenses", "sources"]))?;
 
     let unformatted = tools::output(tools::go()?.args(["fmt", "./..."]))?;
     ensure!(unformatted.is_empty(), "go fmt has changed these files:\n{unformatted}");

@@ -5,6 +5,7 @@
 
 mod bench;
 mod dist;
+mod fuzz;
 mod lint;
 
 use std::os::unix::process::CommandExt;
@@ -29,11 +30,13 @@ enum Task {
     Conformance(Forwarded),
     /// Measure tombolo beside its peers
     Bench(bench::Args),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Args),
     /// Build an archive of the binaries, the licence and shell completions
     Dist(dist::Args),
     /// Rewrite the files that are made from others: plain manifests, the chart's CRDs and the page of flags
     Generate,
-    /// Check formatting, and run the linters of every language
+    /// Check formatting, run the linters of every language, and check the licences of dependencies
     Lint,
 }
 
@@ -55,6 +58,7 @@ fn main() -> Result<()> {
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
         Task::Bench(args) => bench::run(args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Generate => {
             build_programs()?;
@@ -80,10 +84,7 @@ fn cargo(subcommand: &str) -> Command {
 /// Returns a `cargo` command for the one package selection that all tasks use, so that features stay the same.
 fn workspace(subcommand: &str) -> Command {
     let mut command = cargo(subcommand);
-    command.arg("--workspace");
-    if repository().join("crates/aws").exists() {
-        command.args(["--exclude", "tombolo-aws"]);
-    }
+    command.args(["--workspace", "--exclude", "tombolo-aws"]);
     command
 }
 

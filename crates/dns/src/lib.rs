@@ -22,5 +22,8 @@ mod table;
 mod tcp;
 mod udp;
 
+pub use answer::answer;
+pub use reply::Transport;
 pub use resolver::{ParseResolverError, Resolver};
 pub use server::{Options, Server, StartError};
+pub use table::Table;

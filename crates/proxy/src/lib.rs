@@ -26,7 +26,9 @@ mod tls;
 mod upstream;
 mod worker;
 
+pub use net::proxy_protocol;
 pub use options::{Limits, Options};
+pub use tls::Hello;
 pub use upstream::EndpointHealth;
 
 use control::Control;

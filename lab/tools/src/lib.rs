@@ -19,6 +19,8 @@ const KUBERNETES: Source = Source::Conda(&["kubernetes-server=1.34.3", "kubernet
 /// A program that [`path`] can provide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
+    CargoDeny,
+    CargoFuzz,
     CoreDns,
     Curl,
     Dnsperf,
@@ -45,7 +47,6 @@ pub enum Tool {
     Taskset,
     Traefik,
     Unshare,
-    Wrk,
 }
 
 enum Source {
@@ -55,6 +56,8 @@ enum Source {
     SystemOrConda(&'static [&'static str]),
     /// Packages of PyPI.
     Pip(&'static [&'static str]),
+    /// A crate of crates.io, built here.
+    Crate(&'static str),
     /// A Go package, at the version that `conformance/go.mod` requires.
     Go(&'static str),
     /// The system's program, from the named Debian package. `cargo xtask test` may need only essential ones.
@@ -66,6 +69,8 @@ impl Tool {
     fn source(self) -> (&'static str, Source) {
         let util_linux = Source::SystemOrConda(&["util-linux=2.42.2"]);
         match self {
+            Self::CargoDeny => ("cargo-deny", Source::Conda(&["cargo-deny=0.19.0"])),
+            Self::CargoFuzz => ("cargo-fuzz", Source::Crate("cargo-fuzz@0.13.2")),
             Self::CoreDns => ("coredns", Source::Conda(&["coredns=1.8.4"])),
             Self::Curl => ("curl", Source::SystemOrConda(&["curl=8.23.0"])),
             Self::Dnsperf => ("dnsperf", Source::System("dnsperf")),
@@ -90,7 +95,6 @@ impl Tool {
             Self::Taskset => ("taskset", util_linux),
             Self::Traefik => ("traefik", Source::Conda(&["traefik=3.7.1"])),
             Self::Unshare => ("unshare", util_linux),
-            Self::Wrk => ("wrk", Source::System("wrk")),
         }
     }
 
@@ -114,6 +118,9 @@ pub fn path(tool: Tool) -> Result<PathBuf> {
             None => conda(specs),
         },
         Source::Pip(specs) => pip(specs),
+        Source::Crate(spec) => install_once(&spec.replace('@', "-"), |prefix| {
+            run(Command::new("cargo").args(["install", "--locked", "--debug", spec, "--root"]).arg(prefix))
+        }),
         Source::Go(package) => install_once(&format!("{program}-{}", gateway_api_version()?), |prefix| {
             run(go()?.args(["build", "-o"]).arg(prefix.join("bin").join(program)).arg(package))
         }),

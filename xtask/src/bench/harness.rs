@@ -14,16 +14,14 @@ use tombolo_tools::{self as tools, Tool, target_dir};
 pub const SERVER_CORE: usize = 0;
 /// The core of the load generator, and of any backend.
 pub const LOAD_CORE: usize = 1;
-/// The unit of CPU times in `/proc`, which Linux fixes for user space.
-const TICKS_PER_SECOND: f64 = 100.0;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// How long each round of load lasts
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u32).range(1..))]
     pub seconds: u32,
     /// How many rounds to take the median of
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     pub rounds: u32,
     /// Measure this tombolo binary instead of building one with the dist profile
     #[arg(long, value_name = "PATH")]
@@ -96,9 +94,16 @@ impl Server {
         Ok(())
     }
 
-    /// Returns the CPU time that the processes have used so far, in user and kernel mode.
+    /// Returns the CPU time that the processes' live threads have used so far, in user and kernel mode.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        Ok(self.processes()?.iter().map(|process| process.ticks).sum::<u64>() as f64 / TICKS_PER_SECOND)
+        let mut nanoseconds = 0;
+        for process in self.processes()? {
+            for thread in fs::read_dir(format!("/proc/{}/task", process.id))? {
+                let Ok(times) = fs::read_to_string(thread?.path().join("schedstat")) else { continue };
+                nanoseconds += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
+            }
+        }
+        Ok(nanoseconds as f64 / 1e9)
     }
 
     /// Returns the resident memory of the processes, in megabytes.
@@ -139,18 +144,13 @@ impl Drop for Server {
 struct Process {
     id: u32,
     parent: u32,
-    ticks: u64,
 }
 
 impl Process {
     /// Reads a line of `/proc/PID/stat`, whose second field may hold spaces and parentheses.
     fn parse(stat: &str) -> Option<Self> {
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        Some(Self {
-            id: stat.split(' ').next()?.parse().ok()?,
-            parent: fields.get(1)?.parse().ok()?,
-            ticks: fields.get(11..15)?.iter().map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<_>>()?,
-        })
+        let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?;
+        Some(Self { id: stat.split(' ').next()?.parse().ok()?, parent: parent.parse().ok()? })
     }
 }
 
@@ -159,9 +159,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stat_line_gives_the_parent_and_all_cpu_time() {
+    fn a_stat_line_gives_the_parent() {
         let stat = "12 (nsd: a) b) S 7 12 12 0 -1 4194560 90 0 0 0 300 40 2 1 20 0 1 0";
-        assert_eq!(Process::parse(stat), Some(Process { id: 12, parent: 7, ticks: 343 }));
+        assert_eq!(Process::parse(stat), Some(Process { id: 12, parent: 7 }));
     }
 
     #[test]

@@ -1,8 +1,13 @@
 //! HTTP requests per CPU-second beside nginx, HAProxy and Traefik, with latency and memory, and how tombolo scales.
 
-use anyhow::{Context, Result};
+use std::fs;
 
+use anyhow::{Context, Result};
+use tombolo_tools::repository;
+
+use super::chart;
 use super::harness::{Options, median};
+use super::report::{figure, number, publish, ratios, table};
 
 mod load;
 mod servers;
@@ -19,43 +24,53 @@ pub fn against_peers(options: &Options) -> Result<()> {
         Ok([site.tombolo("tombolo", &binary, Routes::One, 1)?, site.nginx()?, site.haproxy()?, site.traefik()?])
     };
     let proxies = start()?;
-    print_header("Requests per CPU-second", &proxies, options);
+    let names = proxies.each_ref().map(|proxy| proxy.name);
+    let header = |title: &str, more: &[&str]| [&[title], &names[..], more].concat().into_iter().map(Into::into);
+
+    let mut rates = vec![header("Requests per CPU-second", &["To the better of the two", "To Traefik"]).collect()];
+    let mut bars = Vec::new();
     for load in [Load::Plain, Load::Tls, Load::Http2, Load::Handshakes, Load::LargeBodies] {
-        print_row(load.name(), &take_turns(&proxies, options, |proxy| load.per_cpu_second(proxy, options.seconds))?);
+        let samples = take_turns(&proxies, options, |proxy| load.per_cpu_second(proxy, options.seconds))?;
+        let medians: Vec<_> = samples.iter().map(|samples| median(samples.iter().copied())).collect();
+        let better = if medians[1] > medians[2] { 1 } else { 2 };
+        let mut cells = row(load.name(), &samples);
+        cells.extend([better, 3].map(|peer| figure(&ratios(&samples[0], &samples[peer]))));
+        rates.push(cells);
+        bars.push((load.name(), medians));
     }
 
-    print_header(&format!("Microseconds at {} requests a second", load::FIXED_RATE), &proxies, options);
+    let mut costs = vec![header("Latency and memory", &[]).collect()];
     let rounds = take_turns(&proxies, options, |proxy| load::latencies(proxy, options.seconds))?;
     for (name, percent) in [("Median", 50), ("99th percentile", 99)] {
         let of_rounds = |rounds: &Vec<Vec<f64>>| rounds.iter().map(|all| all[all.len() * percent / 100]).collect();
-        print_row(name, &rounds.iter().map(of_rounds).collect::<Vec<_>>());
+        let name = format!("{name} at {} requests a second, µs", number(load::FIXED_RATE.into()));
+        costs.push(row(&name, &rounds.iter().map(of_rounds).collect::<Vec<_>>()));
     }
-
-    print_header("Resident MB", &proxies, options);
     let loaded = proxies.iter().map(|proxy| Ok(vec![proxy.server.resident_megabytes()?]));
-    print_row("After the loads above", &loaded.collect::<Result<Vec<_>>>()?);
+    costs.push(row("Resident MB after these loads", &loaded.collect::<Result<Vec<_>>>()?));
     drop(proxies);
     let idle = start()?.map(|proxy| Ok(vec![load::megabytes_when_idle(&proxy, IDLE_CONNECTIONS)?]));
-    print_row(
-        &format!("New, with {IDLE_CONNECTIONS} idle connections"),
-        &idle.into_iter().collect::<Result<Vec<_>>>()?,
-    );
-    Ok(())
+    let name = format!("Resident MB with {} idle connections", number(IDLE_CONNECTIONS as f64));
+    costs.push(row(&name, &idle.into_iter().collect::<Result<Vec<_>>>()?));
+
+    fs::write(repository().join("docs/performance.svg"), chart::bars(&names, &bars))?;
+    publish("http", &format!("{}\n{}\n{}", table(&rates), table(&costs), method(options)))
 }
 
 pub fn against_itself(options: &Options) -> Result<()> {
     let (binary, site) = (options.tombolo()?, Site::new()?);
-    for (name, routes, workers, baseline) in [
-        ("5,000 routes on one host", Routes::Paths(ROUTES), 1, "one route"),
-        ("5,000 routes across hosts", Routes::Hosts(ROUTES), 1, "one route"),
-        ("two workers", Routes::One, 2, "one worker"),
-    ] {
-        let proxies = [site.tombolo(name, &binary, routes, workers)?, site.tombolo(baseline, &binary, Routes::One, 1)?];
-        print_header("Requests per CPU-second", &proxies, options);
-        let samples = take_turns(&proxies, options, |proxy| Load::Plain.per_cpu_second(proxy, options.seconds))?;
-        print_row(Load::Plain.name(), &samples);
+    let proxies = [
+        site.tombolo("One route, one worker", &binary, Routes::One, 1)?,
+        site.tombolo("5,000 routes on one host", &binary, Routes::Paths(ROUTES), 1)?,
+        site.tombolo("5,000 routes across hosts", &binary, Routes::Hosts(ROUTES), 1)?,
+        site.tombolo("Two workers", &binary, Routes::One, 2)?,
+    ];
+    let samples = take_turns(&proxies, options, |proxy| Load::Plain.per_cpu_second(proxy, options.seconds))?;
+    let mut rows = vec![["tombolo with", "Requests per CPU-second", "To the first row"].map(Into::into).into()];
+    for (proxy, ours) in proxies.iter().zip(&samples) {
+        rows.push(row(proxy.name, &[ours.clone(), ratios(ours, &samples[0])]));
     }
-    Ok(())
+    publish("http-scaling", &format!("{}\n{}", table(&rows), method(options)))
 }
 
 /// Each proxy's samples. They take turns, so that a noisy moment does not fall on one of them alone.
@@ -69,23 +84,10 @@ fn take_turns<T>(proxies: &[Proxy], options: &Options, measure: impl Fn(&Proxy) 
     Ok(samples)
 }
 
-fn print_header(title: &str, proxies: &[Proxy], options: &Options) {
-    let names: Vec<_> = proxies.iter().map(|proxy| proxy.name).collect();
-    println!("\nMedian and half the range of {} rounds of {} s\n", options.rounds, options.seconds);
-    println!("| {title} | {} | Ratio to {} |", names.join(" | "), names[1..].join(" | Ratio to "));
-    println!("|{}", " --- |".repeat(2 * names.len()));
+fn row(name: &str, columns: &[Vec<f64>]) -> Vec<String> {
+    [name.to_owned()].into_iter().chain(columns.iter().map(|samples| figure(samples))).collect()
 }
 
-fn print_row(name: &str, samples: &[Vec<f64>]) {
-    let medians: Vec<_> = samples.iter().map(|samples| median(samples.iter().copied())).collect();
-    let figures = samples.iter().zip(&medians).map(|(samples, median)| {
-        let (low, high) = samples.iter().fold((f64::MAX, f64::MIN), |(low, high), &s| (low.min(s), high.max(s)));
-        if samples.len() > 1 {
-            format!("{median:.0} ± {:.0}%", (high - low) / median * 50.0)
-        } else {
-            format!("{median:.0}")
-        }
-    });
-    let ratios = medians[1..].iter().map(|theirs| format!("{:.2}", medians[0] / theirs));
-    println!("| {name} | {} |", figures.chain(ratios).collect::<Vec<_>>().join(" | "));
+fn method(options: &Options) -> String {
+    format!("From {} rounds of {} s.", options.rounds, options.seconds)
 }

@@ -1,9 +1,11 @@
 //! Benchmarks, a module each. They report ratios to a peer measured in the same run.
 
+mod chart;
 mod dns;
 mod fleet;
 mod harness;
 mod http;
+mod report;
 
 use anyhow::Result;
 

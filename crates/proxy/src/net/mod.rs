@@ -9,7 +9,7 @@ mod accept;
 mod activity;
 mod datagram;
 mod io;
-mod proxy_protocol;
+pub mod proxy_protocol;
 mod sockets;
 mod tunnel;
 mod udp;

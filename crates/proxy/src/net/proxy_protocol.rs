@@ -9,14 +9,14 @@ const MAX_TEXT_BYTES: usize = 107;
 const BINARY_SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Header {
+pub struct Header {
     pub length: usize,
     /// Unset where the load balancer speaks for itself, or of an address that is not IP.
     pub source: Option<SocketAddr>,
 }
 
 /// Returns nothing while `bytes` is only the start of a header.
-pub(super) fn parse(bytes: &[u8]) -> Result<Option<Header>, Reason> {
+pub fn parse(bytes: &[u8]) -> Result<Option<Header>, Reason> {
     let starts = |signature: &[u8]| bytes.iter().zip(signature).all(|(a, b)| a == b);
     let (length, source) = if starts(BINARY_SIGNATURE) {
         let Some(&[command, family, high, low]) = bytes.get(12..16) else { return Ok(None) };

@@ -27,7 +27,7 @@ impl Load {
     pub fn name(self) -> &'static str {
         match self {
             Self::Plain => "HTTP/1.1, 1 KB, 64 connections",
-            Self::Tls => "The same over TLS",
+            Self::Tls => "HTTP/1.1 over TLS",
             Self::Http2 => "HTTP/2 over TLS, 8 connections of 8 streams",
             Self::Handshakes => "New TLS connections, 500 a second",
             Self::LargeBodies => "1 MB bodies, 16 connections",

@@ -1,0 +1,130 @@
+//! What must hold for any input to each parser. A function panics if it does not.
+//!
+//! Each has a fuzz target of its name, and a folder in `seeds/` whose files the tests replay. Put an input that the
+//! fuzzer finds there.
+
+use std::io::Cursor;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use futures::FutureExt;
+use hickory_proto::op::{Message, MessageType};
+use tokio::io::{AsyncReadExt, join, sink};
+use tombolo_api::Change;
+use tombolo_dns::corefile::Stub;
+use tombolo_dns::{Table, Transport};
+use tombolo_model::dns::{Dns, Entry, Record};
+use tombolo_model::matching::path::normalize;
+use tombolo_proxy::Hello;
+use tombolo_translate::{Config, Translator};
+
+/// An edit is refused, or it is complete: a second one changes nothing.
+pub fn corefile(input: &[u8]) {
+    let stub = Stub {
+        zones: vec!["xcc.test".into()],
+        route_zones: vec!["apps.test".into()],
+        server: ([10, 96, 0, 53], 53).into(),
+    };
+    if let Ok(edited) = stub.apply(&String::from_utf8_lossy(input)) {
+        assert!(edited.contains("forward . 10.96.0.53"));
+        assert_eq!(stub.apply(&edited), Ok(edited));
+    }
+}
+
+/// A reply is one that hickory can read, has the query's ID, and fits its transport.
+pub fn dns_query(input: &[u8]) {
+    static TABLE: LazyLock<Table> = LazyLock::new(|| {
+        let mut dns = Dns { zones: ["xcc.test".into()].into(), ..Dns::default() };
+        for (name, records) in [
+            ("many", (0..100).map(|last| Record::Address(Ipv4Addr::new(10, 0, 0, last).into())).collect()),
+            ("alias", vec![Record::Cname("many.xcc.test".into())]),
+            ("loop", vec![Record::Cname("loop.xcc.test".into())]),
+            ("*.any", vec![Record::Srv { port: 80, target: "many.xcc.test".into() }, Record::Txt("text".into())]),
+        ] {
+            dns.names.insert(format!("{name}.xcc.test").into(), Entry { ttl: 30, records: records.into() });
+        }
+        let mut table = Table::new(&dns);
+        table.stamp(1, 30);
+        table
+    });
+    for (transport, limit) in [(Transport::Udp, 1232), (Transport::Tcp, 65_535)] {
+        let mut bytes = Vec::new();
+        if tombolo_dns::answer(&TABLE, input, transport, &mut bytes).is_some() {
+            let reply = Message::from_vec(&bytes).expect("the reply is well formed");
+            assert_eq!(reply.metadata.message_type, MessageType::Response);
+            assert_eq!(bytes[..2], input[..2]);
+            assert!(bytes.len() <= limit);
+        }
+    }
+}
+
+/// An error names its cause. Whatever is read can be translated and rendered, for both proxies.
+pub fn manifest(input: &[u8]) {
+    let mut objects = Vec::new();
+    if let Err(error) = tombolo_manifest::objects(Path::new("input"), input, |object, _| objects.push(object)) {
+        assert!(!error.cause.is_empty());
+    }
+    for kong in [None, Some(Default::default())] {
+        let mut config = Config { kong, ..Config::default() };
+        config.dns.route_zones.push("apps.test".into());
+        config.ingress_classes.extend(["nginx".into(), "kong".into()]);
+        config.controller_names.push("konghq.com/kic-gateway-controller".into());
+        let mut translator = Translator::new(config);
+        objects.iter().for_each(|object| translator.apply(Change::Put(object.clone())));
+        translator.settle();
+        Table::new(&translator.model().dns);
+        assert!(tombolo_kong::render(translator.model(), &Default::default()).config.is_object());
+    }
+}
+
+/// A normal path stays as it is, and no backend that decodes it once finds a way up.
+pub fn path(input: &[u8]) {
+    let input = String::from_utf8_lossy(input);
+    let Some(normal) = normalize(&input) else { return };
+    assert_eq!(normalize(&normal).as_ref(), Some(&normal));
+    assert!(normal.starts_with('/') && !normal.contains("//"));
+    let decoded = percent_encoding::percent_decode_str(&normal).decode_utf8_lossy();
+    assert!(decoded.split(['/', '\\']).all(|segment| segment != ".."), "{input:?} became {normal:?}");
+}
+
+/// A header is read the same whatever follows it, and not before its last byte.
+pub fn proxy_protocol(input: &[u8]) {
+    use tombolo_proxy::proxy_protocol::parse;
+    if let Ok(Some(header)) = parse(input) {
+        assert_eq!(parse(&input[..header.length - 1]), Ok(None));
+        assert_eq!(parse(&input[..header.length]), Ok(Some(header)));
+    }
+}
+
+/// A server name is a plain host name, and passing the connection through loses no byte.
+pub fn server_name(input: &[u8]) {
+    let (first, rest) = input.split_at(input.len() / 3);
+    let stream = join(Cursor::new(first.to_vec()).chain(Cursor::new(rest.to_vec())), sink());
+    let hello = Hello::read(Box::new(stream)).now_or_never().expect("all bytes are there");
+    let Ok(Some(hello)) = hello else { return };
+    assert!(hello.server_name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'_')));
+    let mut passed = Vec::new();
+    hello.pass_through().read_to_end(&mut passed).now_or_never();
+    assert_eq!(passed, input);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_seed_passes_its_check() {
+        let replay = |name: &str, check: fn(&[u8])| {
+            let seeds = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name)).unwrap();
+            let count = seeds.map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap())).count();
+            assert!(count > 0, "{name} has no seed");
+        };
+        replay("corefile", corefile);
+        replay("dns_query", dns_query);
+        replay("manifest", manifest);
+        replay("path", path);
+        replay("proxy_protocol", proxy_protocol);
+        replay("server_name", server_name);
+    }
+}
