@@ -25,9 +25,11 @@ pub fn against_peers(options: &Options) -> Result<()> {
     };
     let proxies = start()?;
     let names = proxies.each_ref().map(|proxy| proxy.name);
-    let header = |title: &str, more: &[&str]| [&[title], &names[..], more].concat().into_iter().map(Into::into);
+    let header = |title: &str, more: &[&str]| -> Vec<String> {
+        [&[title], &names[..], more].concat().into_iter().map(Into::into).collect()
+    };
 
-    let mut rates = vec![header("Requests per CPU-second", &["To the better of the two", "To Traefik"]).collect()];
+    let mut rates = vec![header("Requests per CPU-second", &["To the better of the two", "To Traefik"])];
     let mut bars = Vec::new();
     for load in [Load::Plain, Load::Tls, Load::Http2, Load::Handshakes, Load::LargeBodies] {
         let samples = take_turns(&proxies, options, |proxy| load.per_cpu_second(proxy, options.seconds))?;
@@ -39,7 +41,7 @@ pub fn against_peers(options: &Options) -> Result<()> {
         bars.push((load.name(), medians));
     }
 
-    let mut costs = vec![header("Latency and memory", &[]).collect()];
+    let mut costs = vec![header("Latency and memory", &[])];
     let rounds = take_turns(&proxies, options, |proxy| load::latencies(proxy, options.seconds))?;
     for (name, percent) in [("Median", 50), ("99th percentile", 99)] {
         let of_rounds = |rounds: &Vec<Vec<f64>>| rounds.iter().map(|all| all[all.len() * percent / 100]).collect();
