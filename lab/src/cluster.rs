@@ -30,6 +30,8 @@ pub struct Setup {
     pub node: bool,
     /// What the node gives to Services of type LoadBalancer.
     pub load_balancers: LoadBalancers,
+    /// Serves watches straight from etcd, so that [`Lab::compact_etcd`](crate::Lab::compact_etcd) expires them.
+    pub no_watch_cache: bool,
 }
 
 /// What appears in the status of a Service of type LoadBalancer.
@@ -68,6 +70,7 @@ impl Setup {
 pub struct Cluster {
     shared: Arc<Shared>,
     index: u8,
+    has_watch_cache: bool,
     kubeconfig: PathBuf,
     client: kube::Client,
     api_server: Mutex<Option<Process>>,
@@ -88,6 +91,7 @@ impl Cluster {
         let mut cluster = Self {
             shared,
             index,
+            has_watch_cache: !setup.no_watch_cache,
             kubeconfig,
             client,
             api_server: Mutex::default(),
@@ -207,7 +211,8 @@ impl Cluster {
              --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub
              --service-account-signing-key-file accounts.key --kubelet-preferred-address-types InternalIP
              --disable-admission-plugins TaintNodesByCondition --enable-priority-and-fairness=false --profiling=false
-             {flags}"
+             --watch-cache={} {flags}",
+            self.has_watch_cache
         ))?);
         let process = self.spawn("kube-apiserver", &mut command)?;
         let exit_status = eventually("the API server", || {

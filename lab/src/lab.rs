@@ -110,7 +110,21 @@ impl Lab {
         self.shared.logs.clone()
     }
 
-    fn start_etcd(&self) -> Result<()> {
+    /// Kills the etcd of all clusters. Its data stays.
+    pub fn stop_etcd(&self) {
+        self.etcd.lock().unwrap().take();
+    }
+
+    /// Discards etcd's history up to now.
+    pub fn compact_etcd(&self) -> Result<()> {
+        let call =
+            |path: &str, body: &str| crate::curl(&format!("--fail --data '{body}' {ETCD_URL}/v3/{path}"))?.json();
+        let revision = &call("maintenance/status", "{}")?["header"]["revision"];
+        call("kv/compaction", &format!(r#"{{"revision":{revision}}}"#)).map(drop)
+    }
+
+    /// Starts etcd, unless it runs.
+    pub fn start_etcd(&self) -> Result<()> {
         let mut etcd = self.etcd.lock().unwrap();
         if etcd.is_none() {
             let mut command = Command::new(tools::path(Tool::Etcd)?);

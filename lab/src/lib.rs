@@ -41,6 +41,7 @@
 mod certificate;
 mod client;
 mod cluster;
+pub mod fleet;
 mod isolation;
 mod lab;
 mod load;

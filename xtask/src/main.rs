@@ -28,6 +28,8 @@ enum Task {
     Lab(Forwarded),
     /// Run the Gateway API conformance suite
     Conformance(Forwarded),
+    /// Keep load on a fleet while objects churn and faults strike
+    Soak(Forwarded),
     /// Measure tombolo beside its peers
     Bench(bench::Args),
     /// Fuzz the parsers
@@ -57,6 +59,7 @@ fn main() -> Result<()> {
         }
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
+        Task::Soak(soak) => Err(soak_program(&soak.args)?.args(verbatim()).exec().into()),
         Task::Bench(args) => bench::run(args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Dist(args) => dist::run(&args),
@@ -97,5 +100,18 @@ fn lab_program(subcommand: &str) -> Result<Command> {
     build_programs()?;
     let mut command = Command::new(target_dir().join("debug/tombolo-lab"));
     command.arg(subcommand);
+    Ok(command)
+}
+
+/// The full soak runs an optimised `tombolo`, unless the user names one.
+fn soak_program(args: &[String]) -> Result<Command> {
+    const BINARY: &str = "TOMBOLO_LAB_BINARY";
+    build_programs()?;
+    let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
+    let is_full = !args.iter().any(|arg| ["--short", "--help", "-h"].contains(&arg.as_str()));
+    if is_full && std::env::var_os(BINARY).is_none() {
+        run(cargo("build").args(["--release", "--package", "tombolo"]))?;
+        command.env(BINARY, target_dir().join("release/tombolo"));
+    }
     Ok(command)
 }

@@ -43,7 +43,7 @@ impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client, ConnectError> {
         let config =
             if self.is_in_pod() { Config::incluster()? } else { self.read_kubeconfig().await.map_err(refusal)? };
-        Ok(Client::try_from(config)?)
+        Ok(crate::client_builder(&config)?.build())
     }
 
     async fn read_kubeconfig(&self) -> Result<Config, KubeconfigError> {

@@ -4,6 +4,9 @@
 //! thirds of the duration after its last renewal began, and a follower takes over at four fifths, so that a new leader
 //! is at work within one duration.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -42,9 +45,16 @@ pub struct Candidate {
 }
 
 impl Leadership {
-    /// Ask right before each write. It turns false at the renew deadline even if the process was frozen till then.
+    /// It turns false at the renew deadline even if the process was frozen till then.
     pub fn is_leader(&self) -> bool {
         self.0.borrow().is_some_and(|deadline| Instant::now() < deadline)
+    }
+
+    /// Runs `work` only while we lead, and else drops it. All writes go through here: asking once beforehand would
+    /// not cover a second call, or the repeat of one that was throttled.
+    pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = pin!(work);
+        poll_fn(|cx| if self.is_leader() { work.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) }).await
     }
 
     /// Resolves at each renewal, gain or loss, and never once the candidate has stopped.
@@ -172,4 +182,23 @@ impl Candidate {
 /// The name of our pod, or else of the host.
 pub fn replica_name() -> Option<String> {
     ["POD_NAME", "HOSTNAME"].into_iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn guarded_work_does_not_go_on_once_the_deadline_has_passed() {
+        let (deadline, receiver) = watch::channel(Some(Instant::now() + Duration::from_secs(3600)));
+        let (leadership, mut calls) = (Leadership(receiver), 0);
+        assert_eq!(leadership.guard(async { 1 }).await, Some(1));
+        let two_calls = async {
+            calls += 1;
+            deadline.send_replace(Some(Instant::now()));
+            tokio::task::yield_now().await;
+            calls += 1;
+        };
+        assert_eq!((leadership.guard(two_calls).await, calls), (None, 1));
+    }
 }

@@ -15,12 +15,14 @@ mod events;
 pub mod lease;
 pub mod source;
 mod tolerant;
+mod transport;
 pub mod watch;
 pub mod writer;
 
 pub use backoff::Backoff;
 pub use connect::{ClusterArgs, ConnectError};
 pub use events::Events;
+pub use transport::client_builder;
 
 /// The name that our writes carry.
 pub const FIELD_MANAGER: &str = "tombolo";

@@ -6,8 +6,10 @@ mod log;
 mod readiness;
 mod server;
 mod signal;
+mod tasks;
 
 pub use log::{LogArgs, LogFormat};
 pub use readiness::{Gate, Readiness};
 pub use server::{BindError, Request, Response, Server, text_response};
 pub use signal::shutdown_signal;
+pub use tasks::count_tasks;

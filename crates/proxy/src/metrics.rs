@@ -116,9 +116,13 @@ fn encode_totals(encoder: &mut DescriptorEncoder, shared: &Shared) -> fmt::Resul
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
         metric.encode_counter::<NoLabelSet, _, u64>(&counter.get(), None)?;
     }
-    let help = "Client connections and UDP sessions that are open.";
-    let mut metric = encoder.encode_descriptor("proxy_open_connections", help, None, MetricType::Gauge)?;
-    metric.encode_gauge(&(shared.open_connections() as i64))
+    for (name, help, value) in [
+        ("proxy_open_connections", "Client connections and UDP sessions that are open.", shared.open_connections()),
+        ("proxy_tasks", "Tasks of the workers.", shared.tasks()),
+    ] {
+        encoder.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&(value as i64))?;
+    }
+    Ok(())
 }
 
 fn encode_gateways(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt::Result {

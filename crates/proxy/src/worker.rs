@@ -44,6 +44,8 @@ pub struct Shared {
 struct Mailbox {
     jobs: mpsc::UnboundedSender<Job>,
     connections: AtomicUsize,
+    /// As of the last second.
+    tasks: AtomicUsize,
 }
 
 type Task = Box<dyn FnOnce(&Rc<Worker>) + Send>;
@@ -66,7 +68,8 @@ pub struct Permit {
 }
 
 pub fn start(options: Options) -> io::Result<(Arc<Shared>, Threads)> {
-    let mailbox = |(jobs, receiver)| (Mailbox { jobs, connections: AtomicUsize::new(0) }, receiver);
+    let mailbox =
+        |(jobs, receiver)| (Mailbox { jobs, connections: AtomicUsize::new(0), tasks: AtomicUsize::new(0) }, receiver);
     let (mailboxes, receivers): (_, Vec<_>) =
         (0..options.workers.get()).map(|_| mailbox(mpsc::unbounded_channel())).unzip();
     let shared = Arc::new(Shared { options, snapshot: ArcSwap::default(), totals: Totals::default(), mailboxes });
@@ -109,6 +112,8 @@ async fn run(index: usize, shared: Arc<Shared>, mut jobs: mpsc::UnboundedReceive
             },
             _ = seconds.tick() => {
                 worker.pool.tick();
+                let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+                worker.shared.mailboxes[index].tasks.store(tasks, Relaxed);
                 worker.logged.iter().for_each(|lines| lines.set(0));
             }
         }
@@ -146,6 +151,10 @@ impl Shared {
     pub fn run_on(&self, worker: usize, job: impl FnOnce(&Rc<Worker>) + Send + 'static) {
         // A worker that has stopped drops the job, and with it any socket in it.
         let _ = self.mailboxes[worker].jobs.send(Job::Run(Box::new(job)));
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.mailboxes.iter().map(|mailbox| mailbox.tasks.load(Relaxed)).sum()
     }
 
     pub fn open_connections(&self) -> usize {

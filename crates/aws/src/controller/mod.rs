@@ -115,6 +115,7 @@ pub async fn run(args: Args) -> Result<()> {
         args,
     });
     let mut registry = Registry::with_prefix("tombolo_aws");
+    tombolo_process::count_tasks(&mut registry);
     registry.register("passes", "Passes over an AWSCluster, by outcome", context.passes.clone());
     registry.register("changes", "Mutating calls to AWS, by the reason of their event", context.changes.clone());
 
@@ -132,12 +133,6 @@ pub async fn run(args: Args) -> Result<()> {
         election.await?;
     }
     Ok(())
-}
-
-impl Context {
-    fn is_leader(&self) -> bool {
-        self.leadership.as_ref().is_none_or(Leadership::is_leader)
-    }
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {

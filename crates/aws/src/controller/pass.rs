@@ -53,7 +53,7 @@ enum Stop {
     /// The named condition is False.
     Unmet(&'static str, Problem),
     Kubernetes(kube::Error),
-    /// We lost the Lease or the cluster, or it was paused.
+    /// The cluster is no longer ours, or was paused.
     Interrupted,
 }
 
@@ -226,7 +226,7 @@ impl Pass<'_> {
                 self.object["metadata"]["annotations"][ADDED_TAGS] = json!(json!(world.added_tags).to_string());
                 self.save().await?;
             }
-            if !self.context.is_leader() || self.trigger.has_changed().is_err() || self.trigger.borrow().is_paused() {
+            if self.trigger.has_changed().is_err() || self.trigger.borrow().is_paused() {
                 return Err(Stop::Interrupted);
             }
             if let Change::Create(New::NatGateway { replaces: Some(note), .. }, _) = &*change {
@@ -336,7 +336,7 @@ impl Pass<'_> {
 
     async fn save_status(&mut self) -> kube::Result<()> {
         self.object["status"]["ready"] = json!(self.object["status"]["ready"] == true);
-        if self.object["status"] != self.stored["status"] && self.context.is_leader() {
+        if self.object["status"] != self.stored["status"] {
             self.api.replace_status(self.name, &params(), &self.body()?).await?;
         }
         Ok(())

@@ -138,7 +138,11 @@ async fn tend(context: Arc<Context>, key: Key, mut trigger: watch::Receiver<Trig
         let outcome = {
             let _worker = context.workers.acquire().await;
             trigger.mark_unchanged();
-            Box::pin(pass::run(&context, &key, &trigger, &mut memory)).await
+            let pass = Box::pin(pass::run(&context, &key, &trigger, &mut memory));
+            match &context.leadership {
+                Some(leadership) => leadership.guard(pass).await.unwrap_or(Outcome::Again),
+                None => pass.await,
+            }
         };
         if std::mem::take(&mut memory.has_progressed) {
             backoff.reset();

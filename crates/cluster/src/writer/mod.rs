@@ -3,7 +3,7 @@
 //! Every replica tracks both sides, so a new leader starts at once. Each write carries the resource version that it
 //! was decided on, which makes a late write from a former leader fail.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,7 +68,7 @@ pub struct Writer {
     /// The kinds that cannot be read, each in one namespace or in all.
     unread: BTreeSet<(Kind, Option<String>)>,
     /// Findings that have no event yet.
-    unannounced: std::collections::BTreeMap<Finding, Option<Str>>,
+    unannounced: BTreeMap<Finding, Option<Str>>,
     queue: Queue,
     /// The objects being written, each with whether it was marked again meanwhile.
     busy: HashMap<ObjectRef, bool>,
@@ -94,6 +94,8 @@ enum Error {
     NotOurs,
     #[error("it changed meanwhile")]
     Changed,
+    #[error("the Lease was lost")]
+    Deposed,
     #[error("the call timed out")]
     Timeout,
 }
@@ -128,7 +130,7 @@ impl Writer {
             statuses: HashMap::new(),
             owned: HashMap::new(),
             unread: BTreeSet::new(),
-            unannounced: Default::default(),
+            unannounced: BTreeMap::new(),
             queue: Queue::default(),
             busy: HashMap::new(),
             failing: HashMap::new(),
@@ -156,6 +158,7 @@ impl Writer {
             let is_leader = self.leadership.is_leader();
             if !is_leader {
                 self.queue = Queue::default();
+                self.failing.clear();
             } else if !was_leader {
                 self.owned.keys().chain(self.live.keys()).for_each(|id| self.queue.push(id.clone()));
             }
@@ -209,8 +212,10 @@ impl Writer {
         };
         let based_on = live.map(|live| live.resource_version.clone());
         self.busy.insert(id.clone(), false);
+        let leadership = self.leadership.clone();
         self.writes.push(Box::pin(async move {
-            let result = tokio::time::timeout(WRITE_TIMEOUT, write).await.unwrap_or(Err(Error::Timeout));
+            let guarded = async { leadership.guard(write).await.unwrap_or(Err(Error::Deposed)) };
+            let result = tokio::time::timeout(WRITE_TIMEOUT, guarded).await.unwrap_or(Err(Error::Timeout));
             Some(Outcome { id, based_on, result })
         }));
         true
@@ -238,7 +243,7 @@ impl Writer {
     /// Schedules another try, and returns the label for the metric.
     fn retry(&mut self, id: ObjectRef, error: &Error) -> &'static str {
         let code = if let Error::Api(error) = error { status_code(error) } else { None };
-        let is_race = matches!(error, Error::Changed) || matches!(code, Some(404 | 409));
+        let is_race = matches!(error, Error::Changed | Error::Deposed) || matches!(code, Some(404 | 409));
         let backoff = self
             .failing
             .entry(id.clone())
@@ -258,13 +263,11 @@ impl Writer {
     }
 
     fn announce(&mut self, regarding: ObjectReference, reason: &'static str, note: String) {
-        let events = self.events.clone();
-        if self.leadership.is_leader() {
-            self.writes.push(Box::pin(async move {
-                events.warning(regarding, reason, &note).await;
-                None
-            }));
-        }
+        let (events, leadership) = (self.events.clone(), self.leadership.clone());
+        self.writes.push(Box::pin(async move {
+            leadership.guard(events.warning(regarding, reason, &note)).await;
+            None
+        }));
     }
 }
 

@@ -38,15 +38,11 @@ impl Writer {
             }
             manifest["metadata"]["resourceVersion"] = (*live.resource_version).into();
         }
-        let (name, instance, is_new, leadership) =
-            (id.name.clone(), self.options.instance.clone(), live.is_none(), self.leadership.clone());
+        let (name, instance, is_new) = (id.name.clone(), self.options.instance.clone(), live.is_none());
         Some(Box::pin(async move {
             if is_new && let Some(found) = api.get_metadata_opt(&name).await? {
                 let is_ours = found.labels().get(keys::INSTANCE).is_some_and(|mark| *mark == *instance);
                 return Err(if is_ours { Error::Changed } else { Error::NotOurs });
-            }
-            if !leadership.is_leader() {
-                return Err(Error::Changed);
             }
             let written = api.patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(manifest)).await?;
             Ok(written.metadata.resource_version)

@@ -72,6 +72,7 @@ impl Engine {
         let is_current = self.links.get(key).is_some_and(|current| current.serial == link);
         let Some(standing) = self.world.members.get_mut(key).filter(|_| is_current) else { return };
         let (place, events, regarding) = (Place::Member(key.clone()), self.events.clone(), standing.member.reference());
+        let leadership = self.leadership.clone();
         match state {
             Ok(client) => {
                 info!(member = %key, "connected");
@@ -81,8 +82,9 @@ impl Engine {
                 for feed in [Feed::DnsSlices, Feed::Exports, Feed::Imports] {
                     self.follow(&place, feed);
                 }
-                self.tasks
-                    .spawn(async move { events.normal(regarding, "Connected", "The hub reaches this member").await });
+                self.tasks.spawn(async move {
+                    leadership.guard(events.normal(regarding, "Connected", "The hub reaches this member")).await;
+                });
             }
             Err(problem) => {
                 let before = standing.outage.take();
@@ -91,7 +93,9 @@ impl Engine {
                 self.sessions.remove(&place);
                 if before.is_none_or(|(before, _)| before.reason != problem.reason) {
                     warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
-                    self.tasks.spawn(async move { events.warning(regarding, problem.reason, &problem.message).await });
+                    self.tasks.spawn(async move {
+                        leadership.guard(events.warning(regarding, problem.reason, &problem.message)).await;
+                    });
                 }
             }
         }

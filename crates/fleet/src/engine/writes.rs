@@ -64,15 +64,19 @@ impl Engine {
         let (client, hub, versions) =
             (session.client.clone(), self.hub.clone(), address.feed.resource().all_versions());
         self.tasks.spawn(async move {
-            let mut result = Err(Problem::new("Stale", "the connection or the Lease was lost"));
+            let interrupted = || Err(Problem::new("Stale", "the connection or the Lease was lost"));
+            let mut result = interrupted();
             // An empty list does not tell which version the cluster serves.
             let resources = resource.map_or_else(|| versions.collect(), |known| vec![known]);
             if let Ok(_permit) = lane.acquire().await {
-                for resource in resources.into_iter().take_while(|_| leadership.is_leader()) {
+                for resource in resources {
                     let target =
                         Target { client: client.clone(), hub: hub.clone(), resource, address: address.clone() };
-                    let timed = tokio::time::timeout(TIMEOUT, target.perform(&write)).await;
-                    result = timed.unwrap_or_else(|_| Err(Problem::new("Unreachable", "the call timed out")));
+                    let timed = tokio::time::timeout(TIMEOUT, leadership.guard(target.perform(&write))).await;
+                    result = match timed {
+                        Ok(guarded) => guarded.unwrap_or_else(interrupted),
+                        Err(_) => Err(Problem::new("Unreachable", "the call timed out")),
+                    };
                     if !result.as_ref().is_err_and(|problem| problem.reason == "NotFound") {
                         break;
                     }
@@ -96,6 +100,13 @@ impl Engine {
         }
         let Some(slot) = self.units.get_mut(&unit).and_then(|state| state.slots.get_mut(&id)) else { return };
         slot.is_in_flight = false;
+        match (&write, &result) {
+            (Write::Remove { claim, removal, .. }, Ok(_)) => {
+                slot.removed = Some((claim.clone(), removal.clone(), Instant::now()));
+            }
+            (Write::Apply { .. }, _) => slot.removed = None,
+            _ => {}
+        }
         let before = slot.outcome.take();
         match (result, &write) {
             // The write was overtaken by events, which the next plan will see.

@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use http::HeaderValue;
-use kube::client::{Body, ClientBuilder};
+use kube::client::Body;
 use kube::{Client, Config};
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use tombolo_cluster::Backoff;
+use tombolo_cluster::{Backoff, client_builder};
 use tower::util::MapRequestLayer;
 
 use super::{Access, Policy, eks, kubeconfig};
@@ -17,8 +17,6 @@ use crate::Problem;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than a watch lasts, so it ends only those whose connection has died unnoticed.
-const READ_TIMEOUT: Duration = Duration::from_secs(310);
 
 /// Dropping it ends the task.
 pub(crate) struct Link {
@@ -109,7 +107,7 @@ impl Dialer {
 
         let kept = self.current.take().filter(|current| current.identity == identity);
         let is_new = kept.is_none();
-        let current = self.current.insert(kept.map_or_else(|| Connection::new(config, identity), Ok)?);
+        let current = self.current.insert(kept.map_or_else(|| Connection::new(&config, identity), Ok)?);
         *current.authorization.lock().unwrap_or_else(PoisonError::into_inner) = header;
         Ok((current.client.clone(), is_new))
     }
@@ -129,8 +127,7 @@ impl Dialer {
 }
 
 impl Connection {
-    fn new(mut config: Config, identity: String) -> Result<Self, Problem> {
-        (config.connect_timeout, config.read_timeout) = (Some(PROBE_TIMEOUT), Some(READ_TIMEOUT));
+    fn new(config: &Config, identity: String) -> Result<Self, Problem> {
         let authorization = Arc::new(Mutex::new(None::<HeaderValue>));
         let shared = authorization.clone();
         let authorize = MapRequestLayer::new(move |mut request: http::Request<Body>| {
@@ -139,7 +136,7 @@ impl Connection {
             }
             request
         });
-        let client = ClientBuilder::try_from(config).map_err(|_| unusable())?.with_layer(&authorize).build();
+        let client = client_builder(config).map_err(|_| unusable())?.with_layer(&authorize).build();
         Ok(Self { identity, client, authorization })
     }
 }

@@ -38,7 +38,10 @@ struct Placement<'w> {
 
 pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str) -> bool {
     let address = Address::on_hub(Feed::Placed(kind), key);
-    let Ok(Some(object)) = cx.get(&address) else { return false };
+    let Ok(Some(object)) = cx.get(&address) else {
+        cx.remove_stragglers(&[]);
+        return false;
+    };
     let placement =
         Placement { kind, object, owner, is_inherited: object.finalizers.contains(&kind.inherited_finalizer()) };
     let named = match targets(cx, kind, object) {
@@ -81,6 +84,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
             states.push((target, Err(wait)));
         }
     }
+    cx.remove_stragglers(&Vec::from_iter(wanted.iter().map(|target| target.address(kind, object))));
     // One write at a time: the second would only find its version stale.
     match placement.metadata(cx, &noted, &kept, is_placed) {
         Some(metadata) => _ = cx.patch(&address, object, json!({ "metadata": metadata })),

@@ -17,6 +17,8 @@ use crate::{Problem, keys, member};
 
 /// How long a member must stay away to count as removed. A Secret is often deleted only to be made again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(3);
+/// How long a write may still take effect after its sender has given up. An API server allows a call 60 s.
+const STRAGGLER_DELAY: Duration = Duration::from_secs(90);
 
 pub(crate) struct Planner<'w> {
     pub world: &'w World,
@@ -47,6 +49,8 @@ pub(crate) struct Slot {
     pub is_in_flight: bool,
     pub outcome: Option<Outcome>,
     pub problem: Option<Problem>,
+    /// How and when the object was removed, unless it has been wanted since.
+    pub removed: Option<(Claim, Removal, Instant)>,
     /// The last write, and when it may be repeated.
     pub last: Option<(Write, Instant)>,
     pub backoff: Backoff,
@@ -171,6 +175,25 @@ impl<'w> Planner<'w> {
         Err(self.write(id, Write::Remove { seen, claim, removal }))
     }
 
+    /// Removes again what has come back after its removal: a former leader's create, or one of ours that timed out,
+    /// can arrive late. Call it last.
+    pub fn remove_stragglers(&mut self, wanted: &[Address]) {
+        for (id, slot) in self.slots {
+            let Some((claim, removal, at)) = &slot.removed else { continue };
+            if wanted.contains(&id.address)
+                || self.plan.writes.contains_key(id)
+                || self.has_passed(*at + STRAGGLER_DELAY)
+            {
+                continue;
+            }
+            self.plan.writes.insert(id.clone(), None);
+            if self.get(&id.address).is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&claim.owner)))
+            {
+                self.remove(&id.address, claim.clone(), removal.clone()).ok();
+            }
+        }
+    }
+
     /// Removes an object of ours that a feed shows.
     pub fn discard(&mut self, address: &Address, owner: &str) {
         self.remove(address, Claim::of(owner), Removal::Delete).ok();
@@ -225,7 +248,7 @@ fn replacing(old: &Value, mut new: Value) -> Value {
 impl Default for Slot {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(20));
-        Self { is_in_flight: false, outcome: None, problem: None, last: None, backoff }
+        Self { is_in_flight: false, outcome: None, problem: None, removed: None, last: None, backoff }
     }
 }
 

@@ -42,6 +42,7 @@ pub struct Control {
     translator: Arc<Mutex<Translator>>,
     /// What the first sync still waits for.
     waiting: watch::Receiver<Vec<String>>,
+    rounds: watch::Sender<()>,
 }
 
 /// Where objects come from and statuses go, for a cluster.
@@ -85,7 +86,8 @@ impl Control {
         }
         let first = link.as_ref().map_or_else(|| vec!["the files".to_owned()], |link| link.source.waiting_for());
         let (waiting, receiver) = watch::channel(first);
-        let control = Self { translator: Arc::new(Mutex::new(translator)), waiting: receiver };
+        let control =
+            Self { translator: Arc::new(Mutex::new(translator)), waiting: receiver, rounds: watch::Sender::new(()) };
         let worker = Worker {
             link,
             models: parts.models.clone(),
@@ -112,6 +114,11 @@ impl Control {
     pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Translator) -> T + Send + 'static) -> Result<T> {
         let control = self.clone();
         Ok(tokio::task::spawn_blocking(move || read(&control.lock())).await?)
+    }
+
+    /// Changes with each round of translation.
+    pub fn rounds(&self) -> watch::Receiver<()> {
+        self.rounds.subscribe()
     }
 
     pub async fn synced(&self) {
@@ -142,6 +149,7 @@ impl Worker {
             self.metrics.rounds.observe(began.elapsed().as_secs_f64());
             let units = delta.units_run;
             self.hand_on(delta, &translator);
+            control.rounds.send_replace(());
             super::release_memory_after(units);
         }
     }

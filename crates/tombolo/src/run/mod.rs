@@ -97,6 +97,7 @@ pub async fn start(args: Args) -> Result<Running> {
         leases: JoinSet::new(),
         resign: CancellationToken::new(),
     };
+    tombolo_process::count_tasks(&mut parts.registry);
     let dns_address = if args.has(Role::Dns) { Some(parts.start_dns(&args)?) } else { None };
     if args.has(Role::Proxy) {
         parts.start_proxy(&args)?;

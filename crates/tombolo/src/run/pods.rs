@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tombolo_api::{Kind, Object, Str};
 use tombolo_model::{Bind, Binds, Transport};
 use tombolo_translate::Translator;
@@ -21,6 +21,7 @@ use super::control::{Control, Input};
 
 /// Where a proxy lists its ports, one a line, such as `TCP 10000`.
 pub(super) const PATH: &str = "/listenz";
+/// The shortest time between two looks, and how often to ask a pod that lacks a port.
 const TICK: Duration = Duration::from_millis(100);
 /// How often to ask a pod that had every port last time.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -42,7 +43,9 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
     parts.tasks.spawn(async move {
         control.synced().await;
         let (mut reports, mut last_full) = (BTreeMap::<Str, Ports>::new(), Instant::now());
+        let mut rounds = control.rounds();
         loop {
+            rounds.mark_unchanged();
             let (pods, wanted) = control.read(targets).await?;
             let asks_all = last_full.elapsed() >= RECHECK;
             if asks_all {
@@ -50,9 +53,9 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
             }
             let before = reports.clone();
             reports.retain(|name, _| pods.contains_key(name));
-            let due = pods
-                .iter()
-                .filter(|(name, _)| asks_all || !reports.get(*name).is_some_and(|ports| ports.is_superset(&wanted)));
+            let lags = |name: &Str| !reports.get(name).is_some_and(|ports| ports.is_superset(&wanted));
+            let any_lagged = pods.keys().any(lags);
+            let due = pods.iter().filter(|(name, _)| asks_all || lags(name));
             // A pod that does not answer keeps its last report: its readiness says whether it is alive.
             let answers = join_all(due.map(|(name, address)| async {
                 Some((name.clone(), timeout(TIMEOUT, ask(*address)).await.ok()?.ok()?))
@@ -63,6 +66,9 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
             }
             done.take().map(|done| done.send(()));
             sleep(TICK).await;
+            if !any_lagged {
+                timeout_at(last_full + RECHECK, rounds.changed()).await.ok();
+            }
         }
     });
     polled

@@ -16,7 +16,6 @@ const PROPAGATION: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(args: &Args, mut parts: Parts) {
-    info!("shutting down");
     let was_ready = parts.readiness.pending().is_empty();
     parts.readiness.shut_down();
     parts.resign.cancel();

@@ -1,0 +1,66 @@
+//! The memory, tasks and descriptors of the replicas that are never killed.
+
+use std::collections::BTreeMap;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::replica::Replica;
+use super::world::World;
+
+/// How long a measurement takes. Load and churn go on, but no fault strikes, so that idle connections expire.
+pub const CALM: Duration = Duration::from_secs(60);
+const SAMPLES: u32 = 20;
+const ALLOWED_GROWTH: f64 = 0.10;
+
+pub struct Usage {
+    at: Duration,
+    /// By replica and resource.
+    medians: BTreeMap<(String, &'static str), u64>,
+}
+
+impl Usage {
+    /// The replicas are made leaders first, since a follower does less.
+    pub fn measure(world: &World<'_>, began: Instant) -> Result<Self> {
+        let (sites, calm_from): (Vec<_>, _) = (world.sites().collect(), Instant::now());
+        world.hand_leases_to(&sites, 1)?;
+        sleep((CALM - Duration::from_secs(1) * SAMPLES).saturating_sub(calm_from.elapsed()));
+        let mut samples = BTreeMap::<_, Vec<u64>>::new();
+        for _ in 0..SAMPLES {
+            world.hand_leases_to(&sites, 1)?;
+            for replica in sites.iter().map(|site| &site.replicas[1]) {
+                for (resource, amount) in sample(replica)? {
+                    samples.entry((replica.name.clone(), resource)).or_default().push(amount);
+                }
+            }
+            sleep(Duration::from_secs(1));
+        }
+        let median = |(key, mut amounts): (_, Vec<u64>)| (key, *amounts.select_nth_unstable(SAMPLES as usize / 2).1);
+        Ok(Self { at: began.elapsed(), medians: samples.into_iter().map(median).collect() })
+    }
+
+    pub fn compare(&self, later: &Self) -> Result<()> {
+        println!("{:28} {:>8.0?} {:>8.0?}", "", self.at, later.at);
+        let mut grown = Vec::new();
+        for (key @ (replica, resource), &early) in &self.medians {
+            let late = later.medians[key];
+            let growth = late as f64 / early as f64 - 1.0;
+            println!("{replica:8} {resource:19} {early:8} {late:8} {:+6.1}%", growth * 100.0);
+            if growth > ALLOWED_GROWTH {
+                grown.push(format!("{resource} of {replica}"));
+            }
+        }
+        ensure!(grown.is_empty(), "grown by more than {}%: {}", ALLOWED_GROWTH * 100.0, grown.join(", "));
+        Ok(())
+    }
+}
+
+fn sample(replica: &Replica) -> Result<[(&'static str, u64); 3]> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", replica.id()?))?;
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    let descriptors = replica.descriptors()? as u64;
+    let tasks = replica.metric("tombolo_tasks")? + replica.metric("tombolo_proxy_tasks")?;
+    ensure!(tasks > 0, "{} reports no tasks", replica.name);
+    Ok([("resident KiB", resident.context("no VmRSS")?.parse()?), ("tasks", tasks), ("descriptors", descriptors)])
+}
