@@ -8,6 +8,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use bytes::BytesMut;
 use futures::FutureExt;
 use hickory_proto::op::{Message, MessageType};
 use tokio::io::{AsyncReadExt, join, sink};
@@ -17,6 +18,7 @@ use tombolo_dns::{Table, Transport};
 use tombolo_model::dns::{Dns, Entry, Record};
 use tombolo_model::matching::path::normalize;
 use tombolo_proxy::Hello;
+use tombolo_proxy::response::{HeadReader, Step};
 use tombolo_translate::{Config, Translator};
 
 /// An edit is refused, or it is complete: a second one changes nothing.
@@ -97,6 +99,39 @@ pub fn proxy_protocol(input: &[u8]) {
     }
 }
 
+/// A backend's response is read the same, and ends at the same byte, however the network cuts it up.
+pub fn response(input: &[u8]) {
+    let read = |piece_length: usize| {
+        let (mut pieces, mut unread) = (input.chunks(piece_length), BytesMut::new());
+        let mut reader = HeadReader::new(&http::Method::GET);
+        let mut head = loop {
+            unread.extend_from_slice(pieces.next()?);
+            if let Some(head) = reader.read(&mut unread).ok()? {
+                break head;
+            }
+        };
+        let (mut body, mut trailers) = (Vec::new(), None);
+        loop {
+            match head.framing.next(&mut unread).ok()? {
+                Step::Frame(frame) => match frame.into_data() {
+                    Ok(data) => body.extend(data),
+                    Err(frame) => trailers = frame.into_trailers().ok(),
+                },
+                Step::More => match pieces.next() {
+                    Some(piece) => unread.extend_from_slice(piece),
+                    None => head.framing.close().ok()?,
+                },
+                Step::End => break,
+            }
+        }
+        let (parts, left) = (head.response.into_parts().0, unread.len() + pieces.flatten().count());
+        Some((parts.status, parts.headers, head.keep_alive, body, trailers, left))
+    };
+    let whole = read(input.len().max(1));
+    assert_eq!(read(1), whole);
+    assert_eq!(read(7), whole);
+}
+
 /// A server name is a plain host name, and passing the connection through loses no byte.
 pub fn server_name(input: &[u8]) {
     let (first, rest) = input.split_at(input.len() / 3);
@@ -125,6 +160,7 @@ mod tests {
         replay("manifest", manifest);
         replay("path", path);
         replay("proxy_protocol", proxy_protocol);
+        replay("response", response);
         replay("server_name", server_name);
     }
 }

@@ -29,7 +29,7 @@ mod worker;
 pub use net::proxy_protocol;
 pub use options::{Limits, Options};
 pub use tls::Hello;
-pub use upstream::EndpointHealth;
+pub use upstream::{EndpointHealth, response};
 
 use control::Control;
 use worker::Shared;

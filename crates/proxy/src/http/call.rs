@@ -1,23 +1,22 @@
 //! Sending a request to an upstream, and trying again where that is safe.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{CONTENT_LENGTH, HOST, SET_COOKIE, TRANSFER_ENCODING, UPGRADE};
-use http::uri::{Authority, Scheme};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
-use hyper::body::Incoming;
+use http::header::{HOST, SET_COOKIE, UPGRADE};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
 use tombolo_model::{BackendProtocol, IoTimeouts};
 
 use super::headers;
 use super::record::Record;
-use super::request_body::{Progress, RequestBody, Upload};
+use super::request_body::{Progress, Upload};
 use super::response_body::{Content, Download};
 use crate::reason::{Failure, Reason};
 use crate::tls::Identity;
-use crate::upstream::{Affinity, Balancer, Destination, InFlight, Lease, Outcome, SendError, Slot, Tried};
+use crate::upstream::{Affinity, Balancer, Destination, InFlight, Lease, Outcome, Outgoing, SendError, Slot, Tried};
 use crate::worker::Worker;
 
 /// How often one request may meet a pooled connection that the backend had given up. These cost it no retry.
@@ -93,11 +92,9 @@ impl Call {
         }
         let Some(protocol) = protocol else { return Ok(response.map(Content::Backend)) };
         headers::set_upgrade(response.headers_mut(), protocol);
-        let backend = hyper::upgrade::on(&mut response);
-        Ok(response.map(|download| {
-            record.client.upgrade.set(Some((backend, download.target)));
-            Content::Local(None)
-        }))
+        let (head, Download { body, target, .. }) = response.into_parts();
+        record.client.upgrade.set(Some((body.into_io().ok_or(Reason::BadResponse)?, target)));
+        Ok(Response::from_parts(head, Content::Local(None)))
     }
 
     pub async fn run(&self, worker: &Worker, trail: &mut Trail) -> Result<Response<Download>, Failure> {
@@ -117,7 +114,7 @@ impl Call {
                     self.upload.iter().for_each(Upload::commit);
                     self.slot.responses.count(response.status().as_u16());
                     let (deadline, read) = (attempt.deadline, attempt.io.read);
-                    return Ok(response.map(|body| Download::new(body, lease, target, deadline, read)));
+                    return Ok(response.map(|()| Download::new(lease, target, deadline, read)));
                 }
                 Err(Setback::Stale(failure)) if stale < MAX_STALE => {
                     stale += 1;
@@ -155,7 +152,7 @@ impl<'a> Attempt<'a> {
         Self { call, balancer, target, started, deadline, io }
     }
 
-    async fn run(&self, worker: &Worker, may_reuse: bool) -> Result<(Response<Incoming>, Lease), Setback> {
+    async fn run(&self, worker: &Worker, may_reuse: bool) -> Result<(Response<()>, Lease), Setback> {
         let Self { call, balancer, .. } = self;
         let default = if call.grpc_route { BackendProtocol::Http2 } else { BackendProtocol::Http1 };
         let protocol = call.protocol.or(balancer.upstream.protocol).unwrap_or(default);
@@ -180,38 +177,18 @@ impl<'a> Attempt<'a> {
         };
 
         let sent = {
-            let mut sending = pin!(lease.send(self.request(&destination).map_err(|r| Setback::Final(r.into()))?));
+            let own_host = call.headers.get(HOST).filter(|host| !(http2 && host.is_empty()));
+            let host = own_host.map_or_else(|| Cow::Owned(self.default_host()), Cow::Borrowed);
+            let (Call { method, uri, headers, .. }, body) = (call, call.upload.as_ref().map(Upload::replay));
+            let mut sending = pin!(lease.send(Outgoing { method, uri, host: &host, headers, body }));
             match (self.deadline, self.io.read.or(self.io.write)) {
                 (None, None) => sending.await,
                 _ => Box::pin(self.in_time(&mut sending)).await?,
             }
         };
-        let response = sent.map_err(|error| self.broken(&error, lease.reused))?;
+        let response = sent.map_err(|error| self.broken(error, lease.reused))?;
         self.observe(Outcome::Status(response.status().as_u16()));
         Ok((response, lease))
-    }
-
-    fn request(&self, destination: &Destination) -> Result<Request<RequestBody>, Reason> {
-        let call = self.call;
-        let (mut uri, mut headers) = (call.uri.clone(), call.headers.clone());
-        if destination.http2 {
-            let host = headers.remove(HOST).filter(|host| !host.is_empty());
-            let host = host.unwrap_or_else(|| self.default_host());
-            let mut parts = uri.into_parts();
-            parts.scheme = Some(if destination.trust.is_some() { Scheme::HTTPS } else { Scheme::HTTP });
-            parts.authority = Some(Authority::try_from(host.as_bytes()).map_err(|_| Reason::BadHost)?);
-            uri = Uri::from_parts(parts).map_err(|_| Reason::BadPath)?;
-        } else {
-            headers.entry(HOST).or_insert_with(|| self.default_host());
-            // Left to itself, hyper would send a GET without its body.
-            if call.upload.is_some() && !headers.contains_key(CONTENT_LENGTH) {
-                headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-            }
-        }
-        let mut request = Request::new(call.upload.as_ref().map(Upload::replay).unwrap_or_default());
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (call.method.clone(), uri, headers);
-        *request.version_mut() = if destination.http2 { Version::HTTP_2 } else { Version::HTTP_11 };
-        Ok(request)
     }
 
     fn default_host(&self) -> HeaderValue {
@@ -250,16 +227,17 @@ impl<'a> Attempt<'a> {
         self.overdue().map_or(Setback::Elsewhere(failure), |reason| Setback::Final(reason.into()))
     }
 
-    fn broken(&self, SendError { error, untouched }: &SendError, reused: bool) -> Setback {
+    fn broken(&self, SendError { failure, untouched }: SendError, reused: bool) -> Setback {
         if let Some(reason) = self.call.upload.as_ref().and_then(Upload::failure) {
             return Setback::Final(reason.into());
         }
-        if error.is_parse() {
+        if failure.reason == Reason::BadResponse {
             self.observe(Outcome::HttpFailure);
-            return Setback::Final(Reason::BadResponse.because(error));
         }
-        let failure = Reason::BackendReset.because(error);
-        if (*untouched && self.call.is_replayable()) || (reused && self.may_repeat()) {
+        if failure.reason != Reason::BackendReset {
+            return Setback::Final(failure);
+        }
+        if (untouched && self.call.is_replayable()) || (reused && self.may_repeat()) {
             return Setback::Stale(failure);
         }
         self.observe(Outcome::TcpFailure);

@@ -1,23 +1,24 @@
 //! A client's HTTP connection, from its first byte to its close.
 
 use std::cell::Cell;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use http::HeaderValue;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::handler::handle;
 use super::{CONNECTION_WINDOW, STREAM_WINDOW, headers};
-use crate::net::{Activity, Binding, Io, State, Watchdog, Watched, splice};
+use crate::net::{Activity, Binding, Corked, Io, State, Watchdog, Watched, splice};
 use crate::reason::{Failure, Reason};
 use crate::tls::Session;
 use crate::upstream::InFlight;
@@ -42,7 +43,7 @@ pub(super) struct Client {
     /// Request bodies that have not been read to their end.
     pub unfinished_bodies: Cell<u32>,
     /// The backend's side of an upgrade that it has agreed to.
-    pub upgrade: Cell<Option<(OnUpgrade, InFlight)>>,
+    pub upgrade: Cell<Option<(Io, InFlight)>>,
 }
 
 /// Between requests, an HTTP/1 connection gives up hyper's state and buffers and waits here, in a few hundred bytes.
@@ -132,8 +133,7 @@ async fn serve_http1(client: &Rc<Client>, io: Watched) -> Result<Option<Watched>
 
     let Some(ended) = ended else { return Ok(Some(io)) };
     if let (Ok(()), Some((backend, _in_flight))) = (&ended, client.upgrade.take()) {
-        let backend = backend.await.map_err(|error| Reason::BackendReset.because(&error))?;
-        return splice(io, TokioIo::new(backend), limits).await.map(|_| None);
+        return Box::pin(splice(io, backend, limits)).await.map(|_| None);
     }
     let refusal = ended.err().filter(hyper::Error::is_parse).map(|error| {
         if error.is_parse_too_large() { Reason::HeadTooLarge } else { Reason::BadRequest }.because(&error)
@@ -150,21 +150,25 @@ async fn serve_http1(client: &Rc<Client>, io: Watched) -> Result<Option<Watched>
 }
 
 async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), Failure> {
-    let limits = client.worker.limits();
+    let (limits, io) = (client.worker.limits(), Corked::new(io));
     let mut connection = http2::Builder::new(LocalExecutor)
         .max_concurrent_streams(limits.max_streams)
         .max_pending_accept_reset_streams(limits.max_resets)
         .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .serve_connection(TokioIo::new(io), service_fn(|request| handle(client, request)));
+        .serve_connection(TokioIo::new(io.clone()), service_fn(|request| handle(client, request)));
     let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(LONG_LOOK)));
     let mut closing = pin!(client.binding.closing());
     let mut leaving = false;
     loop {
+        let ended = poll_fn(|cx| {
+            let ended = Pin::new(&mut connection).poll(cx).is_ready();
+            if matches!(io.poll_send(cx), Poll::Ready(Err(_))) || ended { Poll::Ready(()) } else { Poll::Pending }
+        });
         let leave = tokio::select! {
             biased;
-            _ = &mut connection => return Ok(()),
+            () = ended => return Ok(()),
             () = &mut closing, if !leaving => true,
             () = &mut look => {
                 look.as_mut().reset(Instant::now() + LONG_LOOK);

@@ -200,7 +200,8 @@ fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8], last: Optio
     }
 }
 
-fn tokens(headers: &HeaderMap, name: HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
+/// The items of a list that may be spread over several fields.
+pub fn tokens(headers: &HeaderMap, name: HeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
     headers
         .get_all(name)
         .into_iter()
@@ -208,6 +209,6 @@ fn tokens(headers: &HeaderMap, name: HeaderName) -> impl DoubleEndedIterator<Ite
         .map(<[u8]>::trim_ascii)
 }
 
-fn has_token(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
+pub fn has_token(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
 }

@@ -71,9 +71,9 @@ impl Mirror {
         worker.mirrors.calls.update(|calls| calls + 1);
         tokio::task::spawn_local(async move {
             let exchange = async {
-                let mut body = call.run(&worker, &mut Trail::default()).await.ok()?.into_body();
+                let mut download = call.run(&worker, &mut Trail::default()).await.ok()?.into_body();
                 // Reading the response to its end keeps the connection fit for reuse.
-                while let Some(frame) = body.incoming.frame().await {
+                while let Some(frame) = download.body.frame().await {
                     frame.ok()?;
                 }
                 Some(())

@@ -17,6 +17,7 @@ mod rewrite;
 
 pub use connection::serve;
 pub use filters::Filters;
+pub use headers::{has_token, is_hop_by_hop, tokens};
 pub use mirror::MirrorBudget;
 pub use request_body::RequestBody;
 
@@ -24,4 +25,4 @@ pub use request_body::RequestBody;
 pub const STREAM_WINDOW: u32 = 512 * 1024;
 pub const CONNECTION_WINDOW: u32 = 4 * 1024 * 1024;
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 use tokio::time::{Sleep, sleep_until};
 
 use super::BoxError;
@@ -27,9 +26,8 @@ pub(super) enum Content {
 
 /// A backend's body, which holds its connection and counts against its endpoint until it is dropped.
 pub(super) struct Download {
-    pub incoming: Incoming,
+    pub body: Lease,
     pub target: InFlight,
-    _lease: Lease,
     timer: Option<Box<Timer>>,
 }
 
@@ -41,9 +39,9 @@ struct Timer {
 }
 
 impl Download {
-    pub fn new(incoming: Incoming, lease: Lease, target: InFlight, deadline: Deadline, read: Option<Duration>) -> Self {
+    pub fn new(body: Lease, target: InFlight, deadline: Deadline, read: Option<Duration>) -> Self {
         let timer = (deadline.is_some() || read.is_some()).then(|| Box::new(Timer { deadline, read, running: None }));
-        Self { incoming, target, _lease: lease, timer }
+        Self { body, target, timer }
     }
 }
 
@@ -58,6 +56,10 @@ impl Timer {
     }
 }
 
+fn failure_of(error: &BoxError) -> Failure {
+    error.downcast_ref().cloned().unwrap_or_else(|| Reason::BackendReset.because(&**error))
+}
+
 impl Body for ResponseBody {
     type Data = Bytes;
     type Error = BoxError;
@@ -66,7 +68,7 @@ impl Body for ResponseBody {
         let Self { content, record } = self.get_mut();
         let frame = match content {
             Content::Local(bytes) => bytes.take().map(Frame::data),
-            Content::Backend(Download { incoming, timer, .. }) => match (Pin::new(incoming).poll_frame(cx), timer) {
+            Content::Backend(Download { body, timer, .. }) => match (Pin::new(body).poll_frame(cx), timer) {
                 (Poll::Pending, None) => return Poll::Pending,
                 (Poll::Pending, Some(timer)) => {
                     let failure = Failure::from(ready!(timer.poll_expired(cx)));
@@ -76,7 +78,7 @@ impl Body for ResponseBody {
                 (Poll::Ready(frame), timer) => {
                     timer.iter_mut().for_each(|timer| timer.running = None);
                     // The error itself goes on, so that an HTTP/2 client gets the backend's reset code.
-                    frame.transpose().inspect_err(|error| record.fail(&Reason::BackendReset.because(error)))?
+                    frame.transpose().inspect_err(|error| record.fail(&failure_of(error)))?
                 }
             },
         };
@@ -87,14 +89,14 @@ impl Body for ResponseBody {
     fn is_end_stream(&self) -> bool {
         match &self.content {
             Content::Local(bytes) => bytes.is_none(),
-            Content::Backend(download) => download.incoming.is_end_stream(),
+            Content::Backend(download) => download.body.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.content {
             Content::Local(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64)),
-            Content::Backend(download) => download.incoming.size_hint(),
+            Content::Backend(download) => download.body.size_hint(),
         }
     }
 }

@@ -7,6 +7,7 @@ use tokio::net::TcpStream;
 
 mod accept;
 mod activity;
+mod cork;
 mod datagram;
 mod io;
 pub mod proxy_protocol;
@@ -15,6 +16,7 @@ mod tunnel;
 mod udp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};
+pub use cork::Corked;
 pub use io::{Io, rewind};
 pub use sockets::{Binding, Sockets};
 pub use tunnel::splice;

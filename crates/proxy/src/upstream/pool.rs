@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::error::Error;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::Pin;
@@ -10,13 +9,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Request, Response};
-use hyper::body::Incoming;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http2;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpSocket;
 use tokio::task::spawn_local;
 
+use super::http1;
+use super::lease::{Lease, Link};
 use crate::http::{CONNECTION_WINDOW, RequestBody, STREAM_WINDOW};
 use crate::net::Io;
 use crate::reason::{Failure, Reason};
@@ -54,36 +53,18 @@ pub struct Connections {
     http2: bool,
     tls: Option<Connector>,
     /// Each with the seconds it has been idle. The most recently used comes last.
-    idle: RefCell<Vec<(http1::SendRequest<RequestBody>, u32)>>,
+    idle: RefCell<Vec<(Box<http1::Connection>, u32)>>,
     shared: RefCell<Vec<Rc<Multiplexed>>>,
     /// Held while an HTTP/2 connection is being made, so that a burst of requests makes one.
     connecting: tokio::sync::Mutex<()>,
 }
 
 /// An HTTP/2 connection. Each reference beyond the pool's is an open stream.
-struct Multiplexed {
-    sender: RefCell<http2::SendRequest<RequestBody>>,
+pub(super) struct Multiplexed {
+    pub sender: RefCell<http2::SendRequest<RequestBody>>,
     idle_seconds: Cell<u32>,
     /// Follows the limit that the backend announces.
     max_streams: Rc<Cell<usize>>,
-}
-
-/// The use of a connection for one request. Dropping it gives the connection back.
-pub struct Lease {
-    home: Rc<Connections>,
-    sender: Option<Sender>,
-    pub reused: bool,
-}
-
-enum Sender {
-    Http1(http1::SendRequest<RequestBody>),
-    Http2(Rc<Multiplexed>),
-}
-
-pub struct SendError {
-    pub error: hyper::Error,
-    /// The request was never sent, or the backend has said that it did not act on it.
-    pub untouched: bool,
 }
 
 impl Pool {
@@ -105,9 +86,9 @@ impl Pool {
     pub fn tick(&self) {
         self.0.borrow_mut().retain(|_, connections| {
             let (mut idle, mut shared) = (connections.idle.borrow_mut(), connections.shared.borrow_mut());
-            idle.retain_mut(|(sender, seconds)| {
+            idle.retain_mut(|(connection, seconds)| {
                 *seconds += 1;
-                *seconds < IDLE_SECONDS && !sender.is_closed()
+                *seconds < IDLE_SECONDS && connection.is_quiet()
             });
             shared.retain(|connection| {
                 let seconds = if Rc::strong_count(connection) > 1 { 0 } else { connection.idle_seconds.get() + 1 };
@@ -122,20 +103,19 @@ impl Pool {
 impl Connections {
     /// An open connection that can take a request now.
     pub fn reuse(self: &Rc<Self>) -> Option<Lease> {
-        let sender = if self.http2 {
+        let link = if self.http2 {
             let shared = self.shared.borrow();
             let connection = shared.iter().find(|connection| {
                 connection.sender.borrow().is_ready() && Rc::strong_count(connection) <= connection.max_streams.get()
             })?;
             connection.idle_seconds.set(0);
-            Sender::Http2(connection.clone())
+            Link::Http2(connection.clone(), None)
         } else {
             let mut idle = self.idle.borrow_mut();
-            while idle.pop_if(|(sender, _)| sender.is_closed()).is_some() {}
-            let ready = idle.iter().rposition(|(sender, _)| sender.is_ready())?;
-            Sender::Http1(idle.remove(ready).0)
+            while idle.pop_if(|(connection, _)| !connection.is_quiet()).is_some() {}
+            Link::Http1(idle.pop()?.0)
         };
-        Some(Lease { home: self.clone(), sender: Some(sender), reused: true })
+        Some(Lease::new(self, link, true))
     }
 
     pub async fn open(self: &Rc<Self>, patience: Duration) -> Result<Lease, Failure> {
@@ -144,10 +124,8 @@ impl Connections {
     }
 
     async fn open_http1(self: &Rc<Self>) -> Result<Lease, Failure> {
-        let io = TokioIo::new(connect(self.address, self.tls.as_ref()).await?);
-        let (sender, connection) = http1::handshake(io).await.map_err(|error| Reason::ConnectFailed.because(&error))?;
-        spawn_local(connection.with_upgrades());
-        Ok(Lease { home: self.clone(), sender: Some(Sender::Http1(sender)), reused: false })
+        let io = connect(self.address, self.tls.as_ref()).await?;
+        Ok(Lease::new(self, Link::Http1(http1::Connection::new(io)), false))
     }
 
     async fn open_http2(self: &Rc<Self>) -> Result<Lease, Failure> {
@@ -176,43 +154,24 @@ impl Connections {
             Pin::new(&mut driver).poll(cx)
         }));
         self.shared.borrow_mut().push(connection.clone());
-        Ok(Lease { home: self.clone(), sender: Some(Sender::Http2(connection)), reused: false })
+        Ok(Lease::new(self, Link::Http2(connection, None), false))
     }
-}
 
-impl Lease {
-    pub async fn send(&mut self, request: Request<RequestBody>) -> Result<Response<Incoming>, SendError> {
-        let sent = match self.sender.as_mut().expect("a lease has its sender until it is dropped") {
-            Sender::Http1(sender) => sender.try_send_request(request).await,
-            Sender::Http2(connection) => {
-                let response = connection.sender.borrow_mut().try_send_request(request);
-                response.await
-            }
-        };
-        sent.map_err(|mut error| {
-            let (unsent, error) = (error.take_message().is_some(), error.into_error());
-            let cause = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>());
-            let going_away = cause.is_some_and(h2::Error::is_go_away);
-            if let (true, Some(Sender::Http2(connection))) = (going_away, &self.sender) {
-                self.home.shared.borrow_mut().retain(|other| !Rc::ptr_eq(other, connection));
-            }
-            let refused = cause.filter(|cause| cause.is_remote()).and_then(h2::Error::reason).is_some_and(|reason| {
-                reason == h2::Reason::REFUSED_STREAM || (going_away && reason == h2::Reason::NO_ERROR)
-            });
-            SendError { error, untouched: unsent || refused }
-        })
+    pub(super) fn is_tls(&self) -> bool {
+        self.tls.is_some()
     }
-}
 
-impl Drop for Lease {
-    fn drop(&mut self) {
-        // A connection whose exchange was cut short never becomes ready again, and the next tick removes it.
-        if let Some(Sender::Http1(sender)) = self.sender.take() {
-            let mut idle = self.home.idle.borrow_mut();
-            if !sender.is_closed() && idle.len() < MAX_IDLE_PER_ENDPOINT {
-                idle.push((sender, 0));
-            }
+    /// Takes back a connection that is fit for another request.
+    pub(super) fn keep(&self, connection: Box<http1::Connection>) {
+        let mut idle = self.idle.borrow_mut();
+        if idle.len() < MAX_IDLE_PER_ENDPOINT {
+            idle.push((connection, 0));
         }
+    }
+
+    /// Gives no more requests to a connection.
+    pub(super) fn forget(&self, connection: &Rc<Multiplexed>) {
+        self.shared.borrow_mut().retain(|other| !Rc::ptr_eq(other, connection));
     }
 }
 

@@ -67,3 +67,40 @@ async fn the_limit_on_streams_is_announced() {
     tokio::spawn(connection);
     eventually(async || sender.current_max_send_streams() == 7).await;
 }
+
+#[tokio::test]
+async fn a_client_that_resets_streams_in_a_flood_is_sent_away() {
+    let rig = limited(Limits::default()).await;
+    let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8, kind, flags][..], &stream.to_be_bytes(), payload].concat()
+    };
+    let mut flood = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(4, 0, 0, &[])].concat();
+    for stream in (1..2000).step_by(2) {
+        // HEADERS for `GET http://a/`, and RST_STREAM.
+        flood.extend([frame(1, 5, stream, b"\x82\x86\x84\x01\x01a"), frame(3, 0, stream, &[0, 0, 0, 8])].concat());
+    }
+    let answer = exchange(rig.address, flood).await;
+    assert!(answer.contains("too_many_resets"), "{answer:?}");
+    assert_eq!(rig.get("/").await.status, 404);
+}
+
+#[tokio::test]
+async fn a_backend_that_accepts_or_reads_nothing_costs_only_its_timeout() {
+    // The kernel drops what arrives at a full backlog.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let full_up = socket.listen(0).unwrap();
+    let _queued = connect(full_up.local_addr().unwrap()).await;
+    let deaf = tcp_server(async |_stream| std::future::pending().await).await;
+
+    for (address, timeouts, reason) in [
+        (full_up.local_addr().unwrap(), IoTimeouts { connect: Some(BRIEF), ..Default::default() }, "connect_timeout"),
+        (deaf, IoTimeouts { write: Some(BRIEF), ..Default::default() }, "backend_timeout"),
+    ] {
+        let options = Some(Box::new(UpstreamOptions { timeouts, ..Default::default() }));
+        let rig = Rig::serving(rule("/", "app"), Upstream { options, ..upstream([address]) }).await;
+        let mut client = Client::http2(connect(rig.address).await).await;
+        let response = client.open(post("/", full(vec![0; 64 << 20]))).await.unwrap();
+        assert_eq!((response.status().as_u16(), rig.errors(reason)), (504, 1));
+    }
+}

@@ -4,6 +4,7 @@ mod balancing;
 mod changes;
 mod filters;
 mod forwarding;
+mod framing;
 mod health;
 mod limits;
 mod process;

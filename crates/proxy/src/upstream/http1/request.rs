@@ -1,0 +1,162 @@
+//! Writing a request. Its framing headers are made here, from what is really sent.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io::IoSlice;
+use std::pin::Pin;
+use std::rc::Rc;
+
+use futures::FutureExt;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName};
+use http_body_util::BodyExt;
+use tokio::io::AsyncWrite;
+
+use super::response::content_length;
+use crate::http::{RequestBody, is_hop_by_hop, tokens};
+use crate::net::Io;
+use crate::reason::{Failure, Reason};
+use crate::upstream::Outgoing;
+
+/// Why a request was not sent to its end.
+pub(super) enum Unsent {
+    /// The backend takes no more. It may have answered all the same.
+    Refused,
+    /// The body broke off, so the exchange must too.
+    Broken(Failure),
+}
+
+impl Unsent {
+    /// Returns whether the whole request was sent, or fails if no response is worth waiting for.
+    pub fn judge(sent: Result<(), Self>) -> Result<bool, Failure> {
+        match sent {
+            Ok(()) => Ok(true),
+            Err(Self::Refused) => Ok(false),
+            Err(Self::Broken(failure)) => Err(failure),
+        }
+    }
+}
+
+enum Encoding {
+    Length(u64),
+    /// With the trailers that the request announced.
+    Chunked(Vec<HeaderName>),
+}
+
+pub(super) fn send(io: Rc<RefCell<Io>>, request: Outgoing) -> impl Future<Output = Result<(), Unsent>> + use<> {
+    let Outgoing { method, uri, host, headers, body } = request;
+    let mut head = Vec::with_capacity(1024);
+    let target = uri.path_and_query().map_or("/", |target| target.as_str());
+    for part in [method.as_str(), " ", target, " HTTP/1.1\r\n"] {
+        head.extend_from_slice(part.as_bytes());
+    }
+    field(&mut head, &HOST, host.as_bytes());
+    let mut has_length = false;
+    for (name, value) in headers {
+        match *name {
+            CONTENT_LENGTH => has_length = true,
+            HOST | TRANSFER_ENCODING => {}
+            _ => field(&mut head, name, value.as_bytes()),
+        }
+    }
+    let body = body.map(|body| match content_length(headers) {
+        Some(length) => (body, Encoding::Length(length)),
+        None => (body, Encoding::Chunked(announced_trailers(headers))),
+    });
+    match &body {
+        Some((_, Encoding::Length(length))) => field(&mut head, &CONTENT_LENGTH, length.to_string().as_bytes()),
+        Some((_, Encoding::Chunked(_))) => field(&mut head, &TRANSFER_ENCODING, b"chunked"),
+        None if has_length => field(&mut head, &CONTENT_LENGTH, b"0"),
+        None => {}
+    }
+    head.extend_from_slice(b"\r\n");
+    async move {
+        match body {
+            Some((body, encoding)) => Box::pin(send_body(&io, head, body, encoding)).await,
+            None => write(&io, &mut [IoSlice::new(&head)]).await,
+        }
+    }
+}
+
+/// `pending` starts as the head, which leaves with the first frame if that is at hand.
+async fn send_body(
+    io: &RefCell<Io>,
+    mut pending: Vec<u8>,
+    mut body: RequestBody,
+    mut encoding: Encoding,
+) -> Result<(), Unsent> {
+    let misfit = || Unsent::Broken(Reason::BadRequest.with("the body does not have the length that was announced"));
+    let mut trailers = HeaderMap::new();
+    loop {
+        let frame = match body.frame().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                write(io, &mut [IoSlice::new(&std::mem::take(&mut pending))]).await?;
+                body.frame().await
+            }
+        };
+        let Some(frame) = frame.transpose().map_err(Unsent::Broken)? else { break };
+        let data = match frame.into_data() {
+            Ok(data) if data.is_empty() => continue,
+            Ok(data) => data,
+            Err(frame) => {
+                trailers = frame.into_trailers().unwrap_or_default();
+                break;
+            }
+        };
+        let end: &[u8] = match &mut encoding {
+            Encoding::Length(left) => {
+                *left = left.checked_sub(data.len() as u64).ok_or_else(misfit)?;
+                b""
+            }
+            Encoding::Chunked(_) => {
+                pending.extend_from_slice(format!("{:x}\r\n", data.len()).as_bytes());
+                b"\r\n"
+            }
+        };
+        write(io, &mut [&pending[..], &data, end].map(IoSlice::new)).await?;
+        pending.clear();
+    }
+    match encoding {
+        Encoding::Length(0) => {}
+        Encoding::Length(_) => return Err(misfit()),
+        Encoding::Chunked(announced) => {
+            pending.extend_from_slice(b"0\r\n");
+            for (name, value) in trailers.iter().filter(|(name, _)| announced.contains(name)) {
+                field(&mut pending, name, value.as_bytes());
+            }
+            pending.extend_from_slice(b"\r\n");
+        }
+    }
+    write(io, &mut [IoSlice::new(&pending)]).await
+}
+
+/// The first few fields that `Trailer` names, but for those that a backend could mistake for part of the head.
+fn announced_trailers(headers: &HeaderMap) -> Vec<HeaderName> {
+    let in_head = |name: &HeaderName| {
+        is_hop_by_hop(name) || [AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER].contains(name)
+    };
+    let names = tokens(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok());
+    names.filter(|name| !in_head(name)).take(100).collect()
+}
+
+fn field(bytes: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
+    bytes.extend_from_slice(name.as_str().as_bytes());
+    bytes.extend_from_slice(b": ");
+    bytes.extend_from_slice(value);
+    bytes.extend_from_slice(b"\r\n");
+}
+
+/// Writes and flushes, borrowing the stream only while it is polled.
+async fn write(io: &RefCell<Io>, mut parts: &mut [IoSlice<'_>]) -> Result<(), Unsent> {
+    IoSlice::advance_slices(&mut parts, 0);
+    while !parts.is_empty() {
+        let written = poll_fn(|cx| match &*parts {
+            [only] => Pin::new(&mut *io.borrow_mut()).poll_write(cx, only),
+            all => Pin::new(&mut *io.borrow_mut()).poll_write_vectored(cx, all),
+        });
+        let Ok(length @ 1..) = written.await else { return Err(Unsent::Refused) };
+        IoSlice::advance_slices(&mut parts, length);
+    }
+    poll_fn(|cx| Pin::new(&mut *io.borrow_mut()).poll_flush(cx)).await.map_err(|_| Unsent::Refused)
+}

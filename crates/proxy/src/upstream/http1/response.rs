@@ -1,0 +1,231 @@
+//! Reading a response from the bytes that have come so far, by RFC 9112. No I/O.
+
+use std::mem::MaybeUninit;
+
+use bytes::{Buf, Bytes, BytesMut};
+use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
+use http_body::Frame;
+use httparse::{ParserConfig, Status};
+use hyper::ext::ReasonPhrase;
+
+use crate::http::{has_token, tokens};
+use crate::reason::{Failure, Reason};
+
+const MAX_HEAD_BYTES: usize = 512 * 1024;
+const MAX_FIELDS: usize = 100;
+/// For the line before a chunk, and for the trailers.
+const MAX_FRAMING_BYTES: usize = 16 * 1024;
+
+/// Finds the final response to one request, passing over interim ones.
+pub struct HeadReader {
+    wants_body: bool,
+    /// How many bytes are known to hold no complete head.
+    searched: usize,
+}
+
+pub struct Head {
+    pub response: Response<()>,
+    pub framing: Framing,
+    pub keep_alive: bool,
+}
+
+/// Where in a body the next byte stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// This many bytes are left, at least one.
+    Length(u64),
+    UntilClose,
+    ChunkSize,
+    /// This many bytes are left, and then a line break.
+    Chunk(u64),
+    Trailers,
+    Done,
+}
+
+pub enum Step {
+    Frame(Frame<Bytes>),
+    /// More bytes are needed.
+    More,
+    End,
+}
+
+impl HeadReader {
+    pub fn new(method: &Method) -> Self {
+        Self { wants_body: method != Method::HEAD, searched: 0 }
+    }
+
+    /// Takes the head from `unread` once it is complete.
+    pub fn read(&mut self, unread: &mut BytesMut) -> Result<Option<Head>, Failure> {
+        loop {
+            // A head that trickles in is not parsed anew for each byte.
+            let ends = |bytes: &[u8]| matches!(bytes, [_, b'\n', b'\n'] | [b'\n', b'\r', b'\n']);
+            let may_be_whole = self.searched == 0 || unread[self.searched.saturating_sub(2)..].windows(3).any(ends);
+            let Some((response, is_current)) = may_be_whole.then(|| parse_head(unread)).transpose()?.flatten() else {
+                self.searched = unread.len();
+                return incomplete(unread, MAX_HEAD_BYTES, None);
+            };
+            self.searched = 0;
+            if !response.status().is_informational() || response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                return self.frame(response, is_current).map(Some);
+            }
+        }
+    }
+
+    fn frame(&self, mut response: Response<()>, is_current: bool) -> Result<Head, Failure> {
+        let (status, headers) = (response.status().as_u16(), response.headers_mut());
+        let mut keep_alive = status != 101
+            && !has_token(headers, CONNECTION, "close")
+            && (is_current || has_token(headers, CONNECTION, "keep-alive"));
+        let is_chunked =
+            tokens(headers, TRANSFER_ENCODING).next_back().map(|last| last.eq_ignore_ascii_case(b"chunked"));
+        let framing = if !self.wants_body || matches!(status, 101 | 204 | 304) {
+            Framing::Done
+        } else if let Some(is_chunked) = is_chunked {
+            if !is_current {
+                return Err(malformed("an HTTP/1.0 response has a Transfer-Encoding"));
+            }
+            // The encoding wins, but a backend that sends both may have meant the other.
+            keep_alive &= headers.remove(CONTENT_LENGTH).is_none();
+            if is_chunked { Framing::ChunkSize } else { Framing::UntilClose }
+        } else {
+            match content_length(headers) {
+                Some(0) => Framing::Done,
+                Some(length) => Framing::Length(length),
+                None if headers.contains_key(CONTENT_LENGTH) => return Err(malformed("Content-Length is invalid")),
+                None => Framing::UntilClose,
+            }
+        };
+        Ok(Head { response, framing, keep_alive: keep_alive && framing != Framing::UntilClose })
+    }
+}
+
+/// The response, and whether it is HTTP/1.1.
+fn parse_head(unread: &mut BytesMut) -> Result<Option<(Response<()>, bool)>, Failure> {
+    let (mut parsed, mut fields) = (httparse::Response::new(&mut []), [const { MaybeUninit::uninit() }; MAX_FIELDS]);
+    let length = match ParserConfig::default().parse_response_with_uninit_headers(&mut parsed, unread, &mut fields) {
+        Ok(Status::Complete(length)) => length,
+        Ok(Status::Partial) => return Ok(None),
+        Err(error) => return Err(Reason::BadResponse.because(&error)),
+    };
+    let mut response = Response::new(());
+    let status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(|_| malformed("no such status"))?;
+    (*response.status_mut(), *response.headers_mut()) = (status, header_map(&unread[..length], parsed.headers)?);
+    let own_phrase = parsed.reason.filter(|phrase| Some(*phrase) != status.canonical_reason());
+    if let Some(phrase) = own_phrase.and_then(|phrase| ReasonPhrase::try_from(phrase.as_bytes()).ok()) {
+        response.extensions_mut().insert(phrase);
+    }
+    let is_current = parsed.version == Some(1);
+    unread.advance(length);
+    Ok(Some((response, is_current)))
+}
+
+/// The values share one copy of `block`, which holds them all. One that HPACK keeps thus keeps no read buffer.
+fn header_map(block: &[u8], fields: &[httparse::Header]) -> Result<HeaderMap, Failure> {
+    let (copy, mut headers) = (Bytes::copy_from_slice(block), HeaderMap::with_capacity(fields.len() + 1));
+    for field in fields {
+        let value = match field.value.first().and_then(|first| block.element_offset(first)) {
+            Some(start) => copy.slice(start..start + field.value.len()),
+            None => Bytes::new(),
+        };
+        match (HeaderName::from_bytes(field.name.as_bytes()), HeaderValue::from_maybe_shared(value)) {
+            (Ok(name), Ok(value)) => headers.append(name, value),
+            _ => return Err(malformed("a header is invalid")),
+        };
+    }
+    Ok(headers)
+}
+
+/// The length on which all `Content-Length` values agree.
+pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
+    let parse = |digits: &[u8]| {
+        let length: i64 =
+            str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_digit))?.parse().ok()?;
+        length.try_into().ok()
+    };
+    let mut lengths = tokens(headers, CONTENT_LENGTH).map(parse);
+    let first = lengths.next()?;
+    first.filter(|_| lengths.all(|other| other == first))
+}
+
+impl Framing {
+    /// Takes the next piece of the body from `unread`.
+    pub fn next(&mut self, unread: &mut BytesMut) -> Result<Step, Failure> {
+        let data = |unread: &mut BytesMut, left: u64| unread.split_to(left.min(unread.len() as u64) as usize).freeze();
+        loop {
+            match *self {
+                Self::Done => return Ok(Step::End),
+                _ if unread.is_empty() => return Ok(Step::More),
+                Self::UntilClose => return Ok(Step::Frame(Frame::data(unread.split().freeze()))),
+                Self::Length(left) => {
+                    let data = data(unread, left);
+                    *self = if data.len() as u64 == left { Self::Done } else { Self::Length(left - data.len() as u64) };
+                    return Ok(Step::Frame(Frame::data(data)));
+                }
+                Self::ChunkSize => match httparse::parse_chunk_size(unread) {
+                    Ok(Status::Complete((length, size))) if unread[0].is_ascii_hexdigit() => {
+                        unread.advance(length);
+                        *self = if size == 0 { Self::Trailers } else { Self::Chunk(size) };
+                    }
+                    Ok(Status::Partial) => return incomplete(unread, MAX_FRAMING_BYTES, Step::More),
+                    _ => return Err(malformed("a chunk's size is invalid")),
+                },
+                Self::Chunk(0) => match unread[..] {
+                    [b'\r'] => return Ok(Step::More),
+                    [b'\r', b'\n', ..] => {
+                        unread.advance(2);
+                        *self = Self::ChunkSize;
+                    }
+                    _ => return Err(malformed("a chunk is longer than its size")),
+                },
+                Self::Chunk(left) => {
+                    let data = data(unread, left);
+                    *self = Self::Chunk(left - data.len() as u64);
+                    return Ok(Step::Frame(Frame::data(data)));
+                }
+                Self::Trailers => return self.trailers(unread),
+            }
+        }
+    }
+
+    fn trailers(&mut self, unread: &mut BytesMut) -> Result<Step, Failure> {
+        let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];
+        let (length, step) = match httparse::parse_headers(unread, &mut fields) {
+            Ok(Status::Complete((length, []))) => (length, Step::End),
+            Ok(Status::Complete((length, fields))) => {
+                (length, Step::Frame(Frame::trailers(header_map(&unread[..length], fields)?)))
+            }
+            Ok(Status::Partial) => return incomplete(unread, MAX_FRAMING_BYTES, Step::More),
+            Err(error) => return Err(Reason::BadResponse.because(&error)),
+        };
+        unread.advance(length);
+        *self = Self::Done;
+        Ok(step)
+    }
+
+    /// Notes that the backend has closed the connection, which ends one kind of body and cuts all others short.
+    pub fn close(&mut self) -> Result<(), Failure> {
+        if *self != Self::UntilClose {
+            return Err(Reason::BackendReset.with("the connection closed before the end of the body"));
+        }
+        *self = Self::Done;
+        Ok(())
+    }
+
+    pub fn remaining(self) -> Option<u64> {
+        match self {
+            Self::Length(left) => Some(left),
+            Self::Done => Some(0),
+            _ => None,
+        }
+    }
+}
+
+/// Returns `more`, unless too much has been read already.
+fn incomplete<T>(unread: &[u8], limit: usize, more: T) -> Result<T, Failure> {
+    if unread.len() > limit { Err(malformed("a head, a chunk's line or the trailers are too large")) } else { Ok(more) }
+}
+
+fn malformed(why: &str) -> Failure {
+    Reason::BadResponse.with(why)
+}
