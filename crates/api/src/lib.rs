@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod aws;
 pub mod core;
 pub mod decode;
 pub mod discovery;

@@ -13,6 +13,8 @@ pub const ROLE_TAG: &str = "sigs.k8s.io/cluster-api-provider-aws/role";
 pub const CLOUD_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 /// The port on which machines serve the Kubernetes API.
 pub const API_PORT: i32 = 6443;
+/// EventBridge allows no more characters.
+pub const MAX_RULE_NAME: usize = 64;
 const CAPA_PREFIX: &str = "sigs.k8s.io/cluster-api-provider-aws/";
 
 /// An AWSCluster together with what its Cluster and the flags add to it.
@@ -166,9 +168,12 @@ impl std::str::FromStr for Gates {
     }
 }
 
-/// Returns the tags that a user may choose: none of AWS's, and none that claims ownership.
+/// Tells whether a user may choose a tag: none of AWS's, and none that claims ownership.
+pub fn is_plain(key: &str) -> bool {
+    !["aws:", "tombolo.dev/", CAPA_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+}
+
 pub fn plain_tags(tags: &Tags) -> Tags {
-    let is_plain = |key: &str| !["aws:", "tombolo.dev/", CAPA_PREFIX].iter().any(|prefix| key.starts_with(prefix));
     tags.iter().filter(|(key, _)| is_plain(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 

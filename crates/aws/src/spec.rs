@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::{IpNet, Ipv4Net};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tombolo_api::aws::Partition;
 
 use crate::world::Tags;
 
@@ -258,7 +259,7 @@ impl Spec {
         let is_label =
             !self.region.is_empty() && self.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         require(is_label, "region", "name a region, such as eu-west-1")?;
-        let partition = partition(&self.region);
+        let partition = Partition::of(&self.region).name;
         let matches = self.partition.is_empty() || self.partition == partition;
         require(matches, "partition", &format!("{} is in the partition {partition}", self.region))?;
         for (key, value) in &self.additional_tags {
@@ -366,20 +367,6 @@ impl IdentityKind {
             Self::Role => "AWSClusterRoleIdentity",
         }
     }
-}
-
-/// Returns the partition that a region is in.
-pub fn partition(region: &str) -> &'static str {
-    const PREFIXES: [(&str, &str); 7] = [
-        ("cn-", "aws-cn"),
-        ("us-gov-", "aws-us-gov"),
-        ("us-iso-", "aws-iso"),
-        ("us-isob-", "aws-iso-b"),
-        ("eu-isoe-", "aws-iso-e"),
-        ("us-isof-", "aws-iso-f"),
-        ("eusc-", "aws-eusc"),
-    ];
-    PREFIXES.iter().find(|(prefix, _)| region.starts_with(prefix)).map_or("aws", |(_, partition)| partition)
 }
 
 fn require(holds: bool, field: &str, problem: &str) -> Result<(), Refusal> {

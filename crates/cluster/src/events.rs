@@ -13,8 +13,9 @@ use tracing::warn;
 
 use crate::describe;
 
-/// The API server refuses a longer note.
+/// The API server refuses longer ones.
 const MAX_NOTE_BYTES: usize = 1024;
+const MAX_INSTANCE_BYTES: usize = 128;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Publishes events. They are a courtesy, so one that fails is dropped, and a run of failures is logged once.
@@ -51,11 +52,11 @@ impl Events {
             },
             action: Some("Reconcile".to_owned()),
             event_time: Some(MicroTime(k8s_openapi::jiff::Timestamp::now())),
-            note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
+            note: Some(cut(note, MAX_NOTE_BYTES)),
             reason: Some(reason.to_owned()),
             regarding: Some(regarding),
             reporting_controller: Some(self.controller.to_owned()),
-            reporting_instance: Some(crate::lease::replica_name().unwrap_or_else(|| "tombolo".to_owned())),
+            reporting_instance: Some(cut(&crate::lease::replica_name(), MAX_INSTANCE_BYTES)),
             type_: Some(kind.to_owned()),
             ..Event::default()
         };
@@ -68,4 +69,8 @@ impl Events {
             warn!("cannot publish events: {error}");
         }
     }
+}
+
+fn cut(text: &str, bytes: usize) -> String {
+    text[..text.floor_char_boundary(bytes)].to_owned()
 }

@@ -70,7 +70,7 @@ impl Candidate {
         Self {
             api: Api::namespaced(client.clone(), &options.namespace),
             options,
-            identity: format!("{}_{:08x}", replica_name().as_deref().unwrap_or("tombolo"), rand::random::<u32>()),
+            identity: format!("{}_{:08x}", replica_name(), rand::random::<u32>()),
             deadline: watch::Sender::new(None),
             seen: None,
         }
@@ -180,8 +180,9 @@ impl Candidate {
 }
 
 /// The name of our pod, or else of the host.
-pub fn replica_name() -> Option<String> {
-    ["POD_NAME", "HOSTNAME"].into_iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+pub(crate) fn replica_name() -> String {
+    let mut names = ["POD_NAME", "HOSTNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
+    names.find(|name| !name.is_empty()).unwrap_or_else(|| "tombolo".to_owned())
 }
 
 #[cfg(test)]

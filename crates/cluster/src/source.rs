@@ -88,18 +88,23 @@ impl Source {
     pub fn receive(&mut self, update: Update, store: &Store, sightings: &mut Vec<Sighting>) -> Vec<Change> {
         let Subscription { kind, query, need } = &*update.subscription;
         let mut changes = Vec::new();
+        let is_withdrawn = matches!(update.event, Event::Withdrawn);
+        let mut replace_all = |items: Vec<Item>| {
+            let listed: HashSet<_> = items.iter().map(|item| &item.id).collect();
+            let in_scope = |id: &&ObjectRef| id.kind == *kind && query.covers(&id.namespace);
+            let gone = store.iter().map(Object::id).filter(in_scope).filter(|id| !listed.contains(id));
+            changes.extend(gone.cloned().map(Change::Delete));
+            sightings.push(Sighting::Reset(*kind, query.namespace.clone()));
+            items
+        };
         let items = match update.event {
             Event::Applied(item) => vec![item],
             Event::Deleted(Item { id, .. }) => vec![Item { id, object: None, live: None }],
             Event::Listed(items) => {
                 self.waiting.remove(&query.to_string());
-                let listed: HashSet<_> = items.iter().map(|item| &item.id).collect();
-                let in_scope = |id: &&ObjectRef| id.kind == *kind && query.covers(&id.namespace);
-                let gone = store.iter().map(Object::id).filter(in_scope).filter(|id| !listed.contains(id));
-                changes.extend(gone.cloned().map(Change::Delete));
-                sightings.push(Sighting::Reset(*kind, query.namespace.clone()));
-                items
+                replace_all(items)
             }
+            Event::Withdrawn => replace_all(Vec::new()),
             Event::Failed(failure) => {
                 if !matches!(failure, Failure::Other(_)) {
                     sightings.push(Sighting::Unread(*kind, query.namespace.clone()));
@@ -115,6 +120,9 @@ impl Source {
                 Vec::new()
             }
         };
+        if is_withdrawn {
+            sightings.push(Sighting::Unread(*kind, query.namespace.clone()));
+        }
         for Item { id, object, live } in items {
             if Live::is_kept_for(id.kind) {
                 sightings.push(Sighting::Seen(id.clone(), live));

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kube::api::{ApiResource, DynamicObject};
+use kube::core::DynamicResourceScope;
 use kube::runtime::watcher::{self, Event as Raw};
-use kube::{Api, Client};
+use kube::{Api, Client, Resource};
 use tokio::time::{sleep, timeout};
 use tombolo_api::Kind;
 use tracing::{info, warn};
@@ -39,6 +40,8 @@ pub struct Query {
 pub enum Event<T> {
     /// Every object there is. It replaces all that came before.
     Listed(Vec<T>),
+    /// The resource is no longer served. That leaves no objects, though they may return with it.
+    Withdrawn,
     Applied(T),
     Deleted(T),
     /// The resource cannot be read. What came before still stands.
@@ -107,7 +110,7 @@ where
             }
             misses = if failure == Failure::Missing && self.failure == Some(Failure::Missing) { misses + 1 } else { 0 };
             if misses == MISSES_BEFORE_EMPTY && std::mem::take(&mut self.has_listed) {
-                (self.send)(Event::Listed(Vec::new())).await.then_some(())?;
+                (self.send)(Event::Withdrawn).await.then_some(())?;
             }
             self.fail(failure).await?;
         }
@@ -115,10 +118,7 @@ where
 
     /// Follows one version until that has to start again from a list.
     async fn stream(&mut self, version: &ApiResource) -> Option<Failure> {
-        let api: Api<Tolerant> = match self.query.namespace.as_deref().filter(|namespace| !namespace.is_empty()) {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, version),
-            None => Api::all_with(self.client.clone(), version),
-        };
+        let api: Api<Tolerant> = api(&self.client, self.query.namespace.as_deref(), version);
         let config = watcher::Config {
             label_selector: self.query.labels.clone(),
             field_selector: self.query.fields.clone(),
@@ -198,6 +198,13 @@ fn classify(error: &watcher::Error) -> Failure {
 
 /// The API of a resource, in one namespace or in all.
 pub fn dynamic_api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    api(client, namespace, resource)
+}
+
+fn api<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
     match namespace.filter(|namespace| !namespace.is_empty()) {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
         None => Api::all_with(client.clone(), resource),

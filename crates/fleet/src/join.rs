@@ -39,8 +39,16 @@ impl Candidate {
     pub fn member_objects(&self) -> Vec<Value> {
         let rule = |feed: Feed, verbs: &[&str]| json!({ "apiGroups": [feed.resource().group], "resources": [feed.resource().plural], "verbs": verbs });
         let mut rules = Vec::from(
-            [Feed::Namespaces, Feed::Services, Feed::ServiceSlices, Feed::Gateways, Feed::Exports, Feed::Imports]
-                .map(|it| rule(it, &READ)),
+            [
+                Feed::Namespaces,
+                Feed::Services,
+                Feed::ServiceSlices,
+                Feed::Gateways,
+                Feed::ListenerSets,
+                Feed::Exports,
+                Feed::Imports,
+            ]
+            .map(|it| rule(it, &READ)),
         );
         for kind in &self.kinds {
             let also: &[&str] = if *kind == Component::ClusterRole { &["escalate"] } else { &[] };

@@ -72,6 +72,7 @@ pub(crate) enum Feed {
     Services,
     ServiceSlices,
     Gateways,
+    ListenerSets,
     Exports,
     Imports,
     ImportedSlices,
@@ -122,6 +123,7 @@ impl Feed {
             Self::Namespaces => Component::Namespace.remote(),
             Self::Services => Component::Service.remote(),
             Self::Gateways => Resource::new(GATEWAY_GROUP, &["v1"], "Gateway", "gateways"),
+            Self::ListenerSets => Resource::new(GATEWAY_GROUP, &["v1"], "ListenerSet", "listenersets"),
             Self::Exports => Resource::new(multicluster::GROUP, MCS, "ServiceExport", "serviceexports"),
             Self::Imports => Resource::new(multicluster::GROUP, MCS, "ServiceImport", "serviceimports"),
         }

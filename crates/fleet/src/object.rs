@@ -107,6 +107,7 @@ fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
         Feed::Copies(Component::Service) => {
             json!({ "spec": pick(&body["spec"], &["clusterIPs", "ipFamilies"]), "status": body["status"] })
         }
+        Feed::ListenerSets => json!({ "spec": pick(&body["spec"], &["parentRef"]), "status": body["status"] }),
         Feed::Copies(_) | Feed::Gateways | Feed::Imports => pick(&body, &["status"]),
         Feed::ServiceSlices => {
             let kept = ["addresses", "conditions", "hostname", "zone"];
@@ -125,6 +126,14 @@ pub(crate) fn pick(value: &Value, fields: &[&str]) -> Value {
 /// The items of a list. Anything else has none.
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The fields of a map. Anything else has none.
+///
+/// Setting a field of what is no map panics, and a CRD that we did not write may admit anything. So whatever is read
+/// from an object passes through here before it is added to.
+pub(crate) fn fields(value: &Value) -> serde_json::Map<String, Value> {
+    value.as_object().cloned().unwrap_or_default()
 }
 
 /// A string. Anything else is empty.

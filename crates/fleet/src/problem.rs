@@ -11,11 +11,17 @@ pub struct Problem {
 impl Problem {
     /// Messages can come from a member, and end up in status.
     const MAX_BYTES: usize = 1024;
+    /// The reason of a write that was overtaken by events.
+    pub(crate) const STALE: &str = "Stale";
 
     pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(Self::MAX_BYTES));
         Self { reason, message }
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.reason == Self::STALE
     }
 }
 
@@ -25,7 +31,7 @@ impl From<kube::Error> for Problem {
             Some(401) => "Unauthorized",
             Some(403) => "Forbidden",
             Some(404) => "NotFound",
-            Some(409) => "Stale",
+            Some(409) => Self::STALE,
             Some(400 | 413 | 422) => "Rejected",
             Some(_) => "Failed",
             None => "Unreachable",

@@ -25,3 +25,4 @@ mod spine;
 mod upstream_policy;
 mod validation;
 mod watches;
+mod writer;

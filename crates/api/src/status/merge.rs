@@ -7,6 +7,7 @@ use crate::core::Address;
 use crate::{Kind, Str};
 
 const MAX_PARENTS: usize = 32;
+const MAX_CONDITIONS: usize = 8;
 const MAX_MESSAGE_BYTES: usize = 4096;
 
 /// The whole status that an object should have, given the `live` one. It equals `live` if nothing has changed.
@@ -87,7 +88,9 @@ impl Merger<'_> {
             value
         });
         let foreign = live.iter().filter(|live| !condition::ALL.iter().any(|kind| live["type"] == *kind));
-        keep_order(stamped.chain(foreign.cloned()).collect(), live)
+        // One too many would have the whole status refused. Ours come with the weightiest first.
+        let room = MAX_CONDITIONS.saturating_sub(foreign.clone().count());
+        keep_order(stamped.take(room).chain(foreign.cloned()).collect(), live)
     }
 
     fn listeners(&self, ours: &[ListenerStatus], status: &Value) -> Value {
@@ -175,6 +178,16 @@ mod tests {
         both["parents"].as_array_mut().unwrap().reverse();
         assert_eq!(merged(Some(&route_status(1, true)), &both, "t2"), both);
         assert_eq!(merged(None, &both, "t2"), live);
+    }
+
+    #[test]
+    fn our_last_conditions_give_way_when_others_fill_the_list() {
+        let theirs: Value = (0..7).map(|n| json!({ "type": format!("example.com/C{n}"), "status": "True" })).collect();
+        let conditions = vec![Condition::ok(condition::ACCEPTED, ""), Condition::ok(condition::ACTIVE, "")];
+        let ours = Status { generation: 1, body: Body::Class { conditions, features: &[] } };
+        let status = merge(Kind::GatewayClass, Some(&ours), &json!({ "conditions": theirs }), &[], Some("t1"));
+        let (first, rest) = items(&status["conditions"]).split_first().unwrap();
+        assert_eq!((&first["type"], rest), (&json!("Accepted"), items(&theirs)));
     }
 
     #[test]

@@ -3,10 +3,10 @@
 //! Lists are narrowed by VPC and never by ownership, so that a resource that has lost such a tag is still seen.
 
 use aws_sdk_ec2::types::{self as ec2, Filter, VpcAttributeName};
+use tombolo_api::aws::Partition;
 
 use super::{Cloud, Result, all, text};
 use crate::cluster::{Cluster, MARK, ROLE_TAG};
-use crate::spec::partition;
 use crate::world::*;
 
 /// The largest page that every list allows.
@@ -99,7 +99,11 @@ impl Cloud {
         if exists || cluster.is_deleting || !bastion.enabled || !bastion.ami.is_empty() {
             return Ok(());
         }
-        let canonical = if partition(&cluster.spec.region) == "aws-us-gov" { "513442679011" } else { "099720109477" };
+        let canonical = match Partition::of(&cluster.spec.region).name {
+            "aws-us-gov" => "513442679011",
+            "aws-cn" => "837727238323",
+            _ => "099720109477",
+        };
         let filters = [
             filter("owner-id", canonical),
             filter("architecture", "x86_64"),

@@ -7,7 +7,7 @@ use aws_sdk_sqs::types::QueueAttributeName;
 
 use super::{Cloud, Error, Result, found, send, text};
 use crate::change::{Change, Edit, New, Reply};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, MAX_RULE_NAME};
 use crate::world::{EventRule, Kind, Queue, Tags, World};
 
 impl Cloud {
@@ -19,6 +19,10 @@ impl Cloud {
             world.queues.insert(url.clone(), self.read_queue(&url).await?);
         }
         let name = cluster.rule_name();
+        // No such rule can exist, and the refusal to look it up would hold up the cluster's deletion for ever.
+        if name.len() > MAX_RULE_NAME {
+            return Ok(());
+        }
         let Some(answer) = found(self.events.describe_rule().name(&name).send().await)? else { return Ok(()) };
         let arn = text(answer.arn());
         let tags = self.events.list_tags_for_resource().resource_arn(&arn).send().await?.tags;

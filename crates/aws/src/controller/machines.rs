@@ -2,10 +2,9 @@
 
 use kube::api::{DynamicObject, ListParams};
 use kube::{Client, ResourceExt};
-use serde_json::Value;
 use tombolo_cluster::status_code;
 
-use super::resources;
+use super::resources::{self, items};
 use crate::cluster::Cluster;
 use crate::spec::Role;
 
@@ -42,8 +41,4 @@ pub fn first_unfit(cluster: &Cluster, machines: &[DynamicObject]) -> Option<Stri
             cluster.group_name(missing)
         ))
     })
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

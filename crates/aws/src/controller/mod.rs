@@ -3,6 +3,7 @@
 //! The watches only say when to look. Each pass reads its objects afresh.
 
 mod conditions;
+mod draft;
 mod identity;
 mod machines;
 mod pass;
@@ -23,7 +24,7 @@ use tombolo_cluster::lease::{self, Candidate, Leadership};
 use tombolo_cluster::{ClusterArgs, Events};
 use tombolo_process::{Readiness, Server, shutdown_signal};
 
-pub use self::pass::added_tags;
+pub use self::draft::added_tags;
 pub use self::resources::owner_name;
 use crate::AwsArgs;
 use crate::cloud::Connector;

@@ -1,19 +1,15 @@
 //! One pass over one AWSCluster: observe, then plan and apply each step, then write the status.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::ObjectReference;
-use kube::Api;
-use kube::api::{DynamicObject, PostParams};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::watch;
 use tombolo_cluster::watch::dynamic_api;
-use tombolo_cluster::{FIELD_MANAGER, describe, status_code};
+use tombolo_cluster::{describe, status_code};
 use tracing::info;
 
 use super::conditions::{self, Problem};
+use super::draft::{self, Draft};
 use super::tasks::{Key, Trigger};
 use super::{Context, identity, machines, resources};
 use crate::change::{Change, Edit, New, list};
@@ -21,11 +17,8 @@ use crate::cloud::{Chain, Cloud};
 use crate::cluster::Cluster;
 use crate::plan::{MAX_CHANGES_PER_STEP, Planner, Step, Todo};
 use crate::spec::{Refusal, Spec};
-use crate::world::{ById, World};
+use crate::world::World;
 
-const FINALIZER: &str = "awscluster.infrastructure.cluster.x-k8s.io";
-/// The annotation that holds [`World::added_tags`].
-const ADDED_TAGS: &str = "tombolo.dev/subnet-tags";
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How a pass ended, which decides when the next begins.
@@ -60,11 +53,7 @@ enum Stop {
 struct Pass<'a> {
     context: &'a Context,
     trigger: &'a watch::Receiver<Trigger>,
-    api: Api<DynamicObject>,
-    name: &'a str,
-    /// The AWSCluster as the API server has it, and as we want it.
-    stored: Value,
-    object: Value,
+    draft: Draft<'a>,
     /// The ids of what this pass has made, and how many changes it has made.
     created: Vec<String>,
     changes: usize,
@@ -99,17 +88,16 @@ async fn attempt(
     }
     let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
     // Deletion needs only the Cluster's name, so it goes on when the Cluster went first.
-    let has_work = if is_deleting { finalizers(&object).contains(&json!(FINALIZER)) } else { owner.is_some() };
+    let has_work = if is_deleting { draft::has_finalizer(&object) } else { owner.is_some() };
     if !has_work {
         return Ok(Outcome::Settled);
     }
     let owner = owner.unwrap_or_default();
     let is_paused = resources::is_paused(&object) || resources::is_paused(&owner);
-    let mut pass =
-        Pass { context, trigger, api, name, stored: object.clone(), object, created: Vec::new(), changes: 0 };
-    conditions::set_paused(&mut pass.object, is_paused);
+    let mut pass = Pass { context, trigger, draft: Draft::new(api, name, object), created: Vec::new(), changes: 0 };
+    conditions::set_paused(&mut pass.draft.object, is_paused);
     if is_paused {
-        pass.save_status().await?;
+        pass.draft.save_status().await?;
         return Ok(Outcome::Settled);
     }
     let result = pass.reconcile(&owner_name, &owner, memory).await;
@@ -125,7 +113,7 @@ async fn attempt(
         Err(Stop::Kubernetes(error)) => return Err(error),
         Err(Stop::Interrupted) => return Ok(Outcome::Again),
     };
-    pass.save_status().await?;
+    pass.draft.save_status().await?;
     Ok(outcome)
 }
 
@@ -133,8 +121,8 @@ impl Pass<'_> {
     async fn reconcile(&mut self, name: &str, owner: &Value, memory: &mut Memory) -> Result<(), Stop> {
         let refuse =
             |refusal: Refusal| Stop::Unmet("SpecSupported", Problem::error("SpecRefused", refusal.to_string()));
-        let mut cluster = Cluster::new(&self.object, name, owner, self.context.gates).map_err(refuse)?;
-        conditions::set(&mut self.object, "SpecSupported", None);
+        let mut cluster = Cluster::new(&self.draft.object, name, owner, self.context.gates).map_err(refuse)?;
+        conditions::set(&mut self.draft.object, "SpecSupported", None);
         let machines = machines::list(&self.context.client, &cluster).await?;
         if cluster.is_deleting && !machines.is_empty() {
             let names = list(machines.iter().filter_map(|machine| machine.metadata.name.as_ref()));
@@ -146,40 +134,35 @@ impl Pass<'_> {
         cluster.unfit_machine = machines::first_unfit(&cluster, &machines);
         let cloud = self.connect(&cluster, memory).await?;
 
-        let mut all = finalizers(&self.object);
-        if !all.contains(&json!(FINALIZER)) {
-            all.push(json!(FINALIZER));
-            self.object["metadata"]["finalizers"] = json!(all);
-            self.save().await?;
-        }
+        self.draft.set_finalizer(true).await?;
         let observed = Box::pin(cloud.observe(&cluster)).await;
         let mut world =
             observed.map_err(|error| failure(&cluster, Step::Vpc, format!("cannot read the network: {error}")))?;
-        world.added_tags = added_tags(&self.object);
+        world.added_tags = draft::added_tags(&self.draft.object);
 
         for step in Step::all(&cluster) {
             self.finish(step, &cluster, &cloud, &mut world).await?;
             let condition = step.condition().0;
             if cluster.is_deleting {
                 let deleted = Problem::info("Deleted", "");
-                conditions::set(&mut self.object, condition, Some(&deleted).filter(|_| step != Step::Ownership));
+                conditions::set(&mut self.draft.object, condition, Some(&deleted).filter(|_| step != Step::Ownership));
                 continue;
             }
             let planner = Planner { cluster: &cluster, world: &world };
-            planner.report(step, &mut self.object);
+            planner.report(step, &mut self.draft.object);
             if step == Step::LoadBalancer {
                 self.resolve(planner).await?;
             }
-            conditions::set(&mut self.object, condition, None);
+            conditions::set(&mut self.draft.object, condition, None);
             // Nothing is built on a VPC or a subnet whose id is not stored.
-            self.save().await?;
-            cluster.generation = self.object["metadata"]["generation"].as_i64();
-            cluster.spec = Spec::parse(&self.object["spec"]).map_err(refuse)?;
+            self.draft.save().await?;
+            cluster.generation = self.draft.object["metadata"]["generation"].as_i64();
+            cluster.spec = Spec::parse(&self.draft.object["spec"]).map_err(refuse)?;
         }
         if !cluster.is_deleting {
-            Planner { cluster: &cluster, world: &world }.report_ready(&mut self.object);
-            self.save().await?;
-            conditions::set(&mut self.object, "Ready", None);
+            Planner { cluster: &cluster, world: &world }.report_ready(&mut self.draft.object);
+            self.draft.save().await?;
+            conditions::set(&mut self.draft.object, "Ready", None);
         }
         Ok(())
     }
@@ -196,7 +179,7 @@ impl Pass<'_> {
                 };
                 Stop::Unmet(condition, Problem::error(reason, error.to_string()))
             })?;
-        conditions::set(&mut self.object, ALLOWED, None);
+        conditions::set(&mut self.draft.object, ALLOWED, None);
         let key = (cluster.spec.region.clone(), chain);
         let cloud = match memory.cloud.take() {
             Some((known, cloud)) if known == key => cloud,
@@ -205,7 +188,7 @@ impl Pass<'_> {
             })?,
         };
         memory.cloud = Some((key, cloud.clone()));
-        conditions::set(&mut self.object, RETRIEVED, None);
+        conditions::set(&mut self.draft.object, RETRIEVED, None);
         Ok(cloud)
     }
 
@@ -223,14 +206,13 @@ impl Pass<'_> {
             };
             if let Change::Edit(_, id, Edit::Share(tags)) = &*change {
                 world.added_tags.entry(id.clone()).or_default().extend(tags.keys().cloned());
-                self.object["metadata"]["annotations"][ADDED_TAGS] = json!(json!(world.added_tags).to_string());
-                self.save().await?;
+                self.draft.note_added_tags(&world.added_tags).await?;
             }
             if self.trigger.has_changed().is_err() || self.trigger.borrow().is_paused() {
                 return Err(Stop::Interrupted);
             }
             if let Change::Create(New::NatGateway { replaces: Some(note), .. }, _) = &*change {
-                self.context.events.warning(self.reference(), "FailedNATGateway", note).await;
+                self.context.events.warning(self.draft.reference(), "FailedNATGateway", note).await;
             }
             let error = match Box::pin(cloud.apply(&change)).await {
                 Ok(reply) => {
@@ -253,7 +235,7 @@ impl Pass<'_> {
                     wait("WaitForAWS", message)
                 }
                 _ => {
-                    self.context.events.warning(self.reference(), &self.count("Failed", &change), &message).await;
+                    self.context.events.warning(self.draft.reference(), &self.count("Failed", &change), &message).await;
                     failure(cluster, step, message)
                 }
             });
@@ -269,7 +251,7 @@ impl Pass<'_> {
         }
         self.changes += 1;
         info!("{note}");
-        self.context.events.normal(self.reference(), &self.count("Successful", change), &note).await;
+        self.context.events.normal(self.draft.reference(), &self.count("Successful", change), &note).await;
     }
 
     /// Counts a call, and returns the reason of its event.
@@ -294,8 +276,8 @@ impl Pass<'_> {
     }
 
     async fn report(&mut self, condition: &str, problem: Problem) -> Outcome {
-        let is_news = conditions::set(&mut self.object, condition, Some(&problem));
-        conditions::set(&mut self.object, "Ready", Some(&problem));
+        let is_news = conditions::set(&mut self.draft.object, condition, Some(&problem));
+        conditions::set(&mut self.draft.object, "Ready", Some(&problem));
         if !problem.is_error {
             if is_news {
                 info!("{}", problem.message);
@@ -303,7 +285,7 @@ impl Pass<'_> {
             return Outcome::Again;
         }
         if is_news {
-            self.context.events.warning(self.reference(), problem.reason, &problem.message).await;
+            self.context.events.warning(self.draft.reference(), problem.reason, &problem.message).await;
         }
         Outcome::Failed(problem.message)
     }
@@ -312,73 +294,19 @@ impl Pass<'_> {
     async fn release(&mut self, memory: &mut Memory) -> kube::Result<Outcome> {
         if memory.empty_since.get_or_insert_with(Instant::now).elapsed() < self.context.args.poll_interval {
             let outcome = self.report("Ready", Problem::info("Deleting", "checking that nothing is left")).await;
-            self.save_status().await?;
+            self.draft.save_status().await?;
             return Ok(outcome);
         }
-        let others: Vec<_> = finalizers(&self.object).into_iter().filter(|name| name != FINALIZER).collect();
-        self.object["metadata"]["finalizers"] = json!(others);
-        self.save().await?;
+        self.draft.set_finalizer(false).await?;
         info!("deleted");
         *memory = Memory::default();
         Ok(Outcome::Settled)
     }
-
-    /// Stores the metadata and the spec, if they have changed.
-    async fn save(&mut self) -> kube::Result<()> {
-        if ["metadata", "spec"].iter().any(|part| self.object[part] != self.stored[part]) {
-            self.stored = json!(self.api.replace(self.name, &params(), &self.body()?).await?);
-            for part in ["metadata", "spec"] {
-                self.object[part] = self.stored[part].clone();
-            }
-        }
-        Ok(())
-    }
-
-    async fn save_status(&mut self) -> kube::Result<()> {
-        self.object["status"]["ready"] = json!(self.object["status"]["ready"] == true);
-        if self.object["status"] != self.stored["status"] {
-            self.api.replace_status(self.name, &params(), &self.body()?).await?;
-        }
-        Ok(())
-    }
-
-    fn body(&self) -> kube::Result<DynamicObject> {
-        DynamicObject::deserialize(&self.object).map_err(kube::Error::SerdeError)
-    }
-
-    fn reference(&self) -> ObjectReference {
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let metadata = &self.object["metadata"];
-        ObjectReference {
-            api_version: text(&self.object["apiVersion"]),
-            kind: text(&self.object["kind"]),
-            namespace: text(&metadata["namespace"]),
-            name: text(&metadata["name"]),
-            uid: text(&metadata["uid"]),
-            ..ObjectReference::default()
-        }
-    }
-}
-
-/// Reads which tags we have put on the user's subnets.
-pub fn added_tags(object: &Value) -> ById<BTreeSet<String>> {
-    object["metadata"]["annotations"][ADDED_TAGS]
-        .as_str()
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_default()
-}
-
-fn finalizers(object: &Value) -> Vec<Value> {
-    object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default()
 }
 
 fn failure(cluster: &Cluster, step: Step, message: String) -> Stop {
     let (condition, reason) = step.condition();
     Stop::Unmet(condition, Problem::error(if cluster.is_deleting { "DeletingFailed" } else { reason }, message))
-}
-
-fn params() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() }
 }
 
 impl From<kube::Error> for Stop {

@@ -53,3 +53,8 @@ pub fn is_ours(object: &Value, take_unannotated: bool) -> bool {
 pub fn is_paused(object: &Value) -> bool {
     object["spec"]["paused"] == true || object["metadata"]["annotations"]["cluster.x-k8s.io/paused"].is_string()
 }
+
+/// The items of a list. Anything else has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

@@ -116,11 +116,11 @@ impl<'a> Planner<'a> {
 
     /// Takes our tags off a subnet of the user's. While another cluster uses it, only the tag with our name goes.
     fn unshare(self, id: &str) -> Plan {
-        let (Some(tags), Some(added)) = (self.world.tags.get(id), self.world.added_tags.get(id)) else { return Ok(()) };
+        let Some(tags) = self.world.tags.get(id) else { return Ok(()) };
         let own = self.cluster.cloud_tag();
         let is_shared = tags.keys().any(|key| key.starts_with(CLOUD_TAG_PREFIX) && *key != own);
         let keys: BTreeSet<_> =
-            added.iter().filter(|key| tags.contains_key(*key) && (!is_shared || **key == own)).cloned().collect();
+            tags.keys().filter(|key| self.has_added(id, key) && (!is_shared || **key == own)).cloned().collect();
         ensure(keys.is_empty(), Kind::Subnet, id, Edit::Untag(keys))
     }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Plan, Planner, ensure, fail};
 use crate::change::{Change, Edit, New};
-use crate::cluster::MARK;
+use crate::cluster::{MARK, MAX_RULE_NAME};
 use crate::world::{Kind, Tags};
 
 const WAIT_TIME: (&str, &str) = ("ReceiveMessageWaitTimeSeconds", "20");
@@ -22,6 +22,11 @@ impl Planner<'_> {
             });
         }
         let (queue_name, rule_name) = (cluster.queue_name(), cluster.rule_name());
+        if rule_name.len() > MAX_RULE_NAME {
+            return fail(format!(
+                "the rule {rule_name} would have more than {MAX_RULE_NAME} characters; give the Cluster a shorter name"
+            ));
+        }
         let mut attributes = Tags::from([(WAIT_TIME.0.to_owned(), WAIT_TIME.1.to_owned())]);
         let (queue_tags, rule_tags) = (cluster.tags(&queue_name, "common"), cluster.tags(&rule_name, "common"));
         let Some((url, queue)) = world.queues.first_key_value() else {

@@ -5,7 +5,7 @@
 
 use super::{Plan, Planner, ensure, fail};
 use crate::change::Edit;
-use crate::cluster::{Cluster, MARK};
+use crate::cluster::{CLOUD_TAG_PREFIX, Cluster, MARK, is_plain};
 use crate::world::{ById, Kind, Tags, World};
 
 /// Returns the id of the cluster's VPC: the one in the spec, or else the first that we made for it.
@@ -42,6 +42,16 @@ impl<'a> Planner<'a> {
     /// Returns the ids of [`Planner::owned`].
     pub(super) fn owned_ids<T>(self, resources: &'a ById<T>) -> impl Iterator<Item = &'a String> {
         self.owned(resources).map(|(id, _)| id)
+    }
+
+    /// Tells whether we put a tag on a subnet of the user's. The record is an annotation, which anyone who may edit
+    /// the AWSCluster can write, so it is not believed about a tag that shows ownership or that a cluster made itself.
+    pub(super) fn has_added(self, id: &str, key: &str) -> bool {
+        let is_recorded = self.world.added_tags.get(id).is_some_and(|keys| keys.contains(key));
+        let is_plain = is_plain(key) && !key.starts_with(CLOUD_TAG_PREFIX);
+        let is_another_clusters = self.world.tag(id, MARK).is_some() && !self.is_ours(id);
+        let is_our_own = key == self.cluster.cloud_tag() && self.world.tag(id, key) == Some("shared");
+        is_recorded && (is_our_own || (is_plain && !is_another_clusters))
     }
 
     /// Returns a sign that another cluster of this name lives in the VPC.

@@ -153,8 +153,7 @@ impl Planner<'_> {
         let mut tags = plain_tags(&subnet.tags);
         tags.extend(plain_tags(&self.cluster.spec.additional_tags));
         tags.extend(self.service_tags(subnet, "shared"));
-        let is_added = |key| self.world.added_tags.get(id).is_some_and(|keys| keys.contains::<String>(&key));
-        tags.retain(|key, value| self.world.tag(id, key).is_none_or(|found| found != value && is_added(key.clone())));
+        tags.retain(|key, value| self.world.tag(id, key).is_none_or(|found| found != value && self.has_added(id, key)));
         ensure(tags.is_empty() || !self.cluster.gates.tag_user_subnets, Kind::Subnet, id, Edit::Share(tags))
     }
 }

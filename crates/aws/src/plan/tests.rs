@@ -123,6 +123,40 @@ proptest! {
 }
 
 #[test]
+fn a_forged_record_of_added_tags_changes_no_tag_of_another_cluster() {
+    let mut world = empty_region();
+    preview(&cluster("a", &json!({"region": "r"})), &mut world);
+    let before = world.tags.clone();
+    let subnets: Value = world.subnets.keys().map(|id| json!({"id": id})).collect();
+    let spec = json!({
+        "region": "r",
+        "network": {"vpc": {"id": world.vpcs.keys().next()}, "subnets": subnets},
+        "additionalTags": {"Name": "taken", "kubernetes.io/cluster/c": "taken"},
+    });
+    let rival = || Cluster { name: "rival".to_owned(), ..cluster("b", &spec) };
+    for is_deleting in [false, true] {
+        let forged = world.subnets.keys().map(|id| (id.clone(), world.tags[id].keys().cloned().collect()));
+        world.added_tags = forged.collect();
+        let plan = preview(&Cluster { is_deleting, ..rival() }, &mut world);
+        assert!(plan.changes.iter().any(|(change, _)| change.kind() == Kind::Subnet), "{plan:?}");
+        for (id, key, value) in
+            before.iter().flat_map(|(id, tags)| tags.iter().map(move |(key, value)| (id, key, value)))
+        {
+            assert_eq!(world.tag(id, key), Some(value.as_str()), "{key} of {id}");
+        }
+    }
+}
+
+#[test]
+fn a_name_too_long_for_the_rule_is_refused_before_the_queue_is_made() {
+    for (length, fits) in [(55, true), (56, false)] {
+        let mut world = empty_region();
+        let plan = preview(&Cluster { name: "c".repeat(length), ..cluster("a", &json!({"region": "r"})) }, &mut world);
+        assert_eq!((plan.stop.is_none(), world.queues.len()), (fits, usize::from(fits)), "{:?}", plan.stop);
+    }
+}
+
+#[test]
 fn the_default_subnets_are_capas() {
     let mut world = empty_region();
     preview(&cluster("a", &json!({"region": "r"})), &mut world);

@@ -177,7 +177,10 @@ impl Writer {
                         id.kind != kind || namespace.as_ref().is_some_and(|only| id.namespace != *only)
                     });
                     self.owned.keys().filter(|id| id.kind == kind).for_each(|id| self.queue.push(id.clone()));
-                    self.unread.remove(&(kind, namespace));
+                    if self.unread.remove(&(kind, namespace)) {
+                        // Their deletion may have waited for this.
+                        self.live.keys().filter(|id| !id.kind.has_status()).for_each(|id| self.queue.push(id.clone()));
+                    }
                 }
                 Sighting::Unread(kind, namespace) => _ = self.unread.insert((kind, namespace)),
                 Sighting::Seen(id, live) => set(&mut self.live, &mut self.queue, id, live),

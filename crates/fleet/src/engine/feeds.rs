@@ -85,15 +85,11 @@ impl Engine {
             }
             Event::Listed(listed) => {
                 has_turned = true;
-                table.lists += 1;
-                table.revision = listed.iter().map(|(object, _)| object.revision()).max().unwrap_or_default();
-                table.resource = listed.first().map(|(_, resource)| resource.clone());
-                let keys: HashSet<_> = listed.iter().map(|(object, _)| &object.key).collect();
-                let gone: Vec<_> = table.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
-                gone.iter().for_each(|key| self.set(place, feed, key, None));
-                for (object, _) in listed {
-                    self.set(place, feed, &object.key.clone(), Some(Arc::new(object)));
-                }
+                self.replace_all(place, feed, listed);
+            }
+            Event::Withdrawn => {
+                has_turned = true;
+                self.replace_all(place, feed, Vec::new());
             }
         }
         if has_turned {
@@ -101,6 +97,19 @@ impl Engine {
             if member::FEEDS.contains(&feed) {
                 self.review_all_members();
             }
+        }
+    }
+
+    fn replace_all(&mut self, place: &Place, feed: Feed, listed: Vec<(Object, ApiResource)>) {
+        let table = self.table(place, feed);
+        table.lists += 1;
+        table.revision = listed.iter().map(|(object, _)| object.revision()).max().unwrap_or_default();
+        table.resource = listed.first().map(|(_, resource)| resource.clone());
+        let keys: HashSet<_> = listed.iter().map(|(object, _)| &object.key).collect();
+        let gone: Vec<_> = table.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
+        gone.iter().for_each(|key| self.set(place, feed, key, None));
+        for (object, _) in listed {
+            self.set(place, feed, &object.key.clone(), Some(Arc::new(object)));
         }
     }
 

@@ -9,7 +9,7 @@ use tombolo_api::{Str, multicluster, syntax};
 use super::planner::{Planner, Wait, unserved_is_empty};
 use super::status::{self, Condition, READY};
 use crate::kinds::{Component, Feed};
-use crate::object::{Key, Object, items, pick, text};
+use crate::object::{Key, Object, fields, items, pick, text};
 use crate::world::Place;
 use crate::write::{Address, Claim};
 use crate::{Problem, keys};
@@ -21,6 +21,9 @@ const SHARED: [(&str, &str); 4] = [
     ("internalTrafficPolicy", "InternalTrafficPolicyConflict"),
     ("trafficDistribution", "TrafficDistributionConflict"),
 ];
+/// Likewise, the fields of an export.
+const EXPORTED: [(&str, &str); 2] =
+    [("exportedLabels", "LabelsConflict"), ("exportedAnnotations", "AnnotationsConflict")];
 
 /// A valid export.
 struct Export<'w> {
@@ -151,10 +154,8 @@ impl Merged<'_> {
         }
         let mut spec = pick(oldest.service.spec(), &SHARED.map(|(field, _)| field));
         spec["ports"] = self.ports().into();
-        let mut manifest = json!({
-            "metadata": { "labels": oldest.object.spec()["exportedLabels"], "annotations": oldest.object.spec()["exportedAnnotations"] },
-            "spec": spec,
-        });
+        let [labels, annotations] = EXPORTED.map(|(field, _)| fields(&oldest.object.spec()[field]));
+        let mut manifest = json!({ "metadata": { "labels": labels, "annotations": annotations }, "spec": spec });
         manifest["spec"]["type"] = json!(if oldest.is_headless() { "Headless" } else { "ClusterSetIP" });
         manifest["spec"]["ipFamilies"] = oldest.service.spec()["ipFamilies"].clone();
         let service = cx.get(&derived)?.filter(|_| !oldest.is_headless());
@@ -269,9 +270,8 @@ impl Merged<'_> {
         for (field, reason) in SHARED.into_iter().chain([("ipFamilies", "IPFamilyConflict")]) {
             checks.push((reason, differ(&|it| it.service.spec()[field].clone())));
         }
-        for (field, reason) in [("exportedLabels", "LabelsConflict"), ("exportedAnnotations", "AnnotationsConflict")] {
-            checks
-                .push((reason, differ(&|it| it.object.spec()[field].as_object().cloned().unwrap_or_default().into())));
+        for (field, reason) in EXPORTED {
+            checks.push((reason, differ(&|it| fields(&it.object.spec()[field]).into())));
         }
         let reasons: Vec<_> = checks.into_iter().filter(|(_, differs)| *differs).map(|(reason, _)| reason).collect();
         match self.exports.first().filter(|_| !reasons.is_empty()) {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::keys;
 use crate::kinds::Component;
-use crate::object::{Object, items, pick, text, without_nulls};
+use crate::object::{Object, fields, items, pick, text, without_nulls};
 
 /// Holds only what the user wrote, so that every other field stays with whoever sets it.
 pub(super) fn of(kind: Component, object: &Object) -> Value {
@@ -18,7 +18,10 @@ pub(super) fn of(kind: Component, object: &Object) -> Value {
             // A key that is dropped from `stringData` would stay in `data` for ever.
             let mut secret = pick(&spec, &["data", "type", "immutable"]);
             for (key, value) in take_map(&mut spec, "stringData") {
-                secret["data"][key] = json!(BASE64_STANDARD.encode(text(&value)));
+                // Data of the wrong type is left for the member to refuse.
+                if secret["data"].is_object() || secret["data"].is_null() {
+                    secret["data"][key] = json!(BASE64_STANDARD.encode(text(&value)));
+                }
             }
             secret
         }
@@ -51,7 +54,7 @@ pub(super) fn of(kind: Component, object: &Object) -> Value {
 
 /// The hub object's spec, without the fields that say where it goes, in today's form.
 pub(super) fn payload(kind: Component, object: &Object) -> Value {
-    let mut spec = without_nulls(object.spec().as_object().cloned().unwrap_or_default().into());
+    let mut spec = without_nulls(fields(object.spec()).into());
     for field in ["cluster", "clusterSelector", "name", "namespace"] {
         take(&mut spec, field);
     }

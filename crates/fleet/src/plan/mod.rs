@@ -10,14 +10,18 @@ mod placement;
 mod planner;
 mod report;
 mod slices;
+mod slot;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use crate::Options;
 use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object};
 use crate::world::Place;
 pub(crate) use names::hostnames;
-pub(crate) use planner::{Outcome, Planner, Slot, SlotId, Slots};
+pub(crate) use planner::Planner;
+pub(crate) use slot::{SlotId, Slots};
 
 /// What is planned as one. Of those that are due, the earlier variants run first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

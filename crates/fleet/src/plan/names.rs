@@ -101,7 +101,7 @@ fn inspect(
     let copy = unserved_is_empty(cx.get(address))?.filter(|copy| !copy.is_deleting && copy.owner() == Some(owner));
     let Some(copy) = copy else { return Ok(Default::default()) };
     let (spec, place) = (manifest::payload(kind, route), &address.place);
-    let key_of = |to: &Value| Key::new(to["namespace"].as_str().unwrap_or(&copy.key.namespace), text(&to["name"]));
+    let key_of = |to: &Value| referent(copy, to);
     let rules = items(&spec["rules"]).iter();
     let (gateways, backends): (_, Vec<&Value>) = if kind == Component::Ingress {
         let backends = rules
@@ -113,15 +113,7 @@ fn inspect(
         let mut gateways = Endpoints::new();
         for parent in items(&copy.status()["parents"]).iter().filter(|parent| status::has(parent, "Accepted", "True")) {
             let to = &parent["parentRef"];
-            let gateway =
-                cx.get(&Address::on(member, Feed::Gateways, &key_of(to)))?.filter(|_| to["kind"] == "Gateway");
-            let programmed = gateway.map(Object::status).filter(|status| status::has(status, "Programmed", "True"));
-            gateways.extend(
-                programmed
-                    .into_iter()
-                    .flat_map(|it| items(&it["addresses"]))
-                    .map(|it| Endpoint::parse(text(&it["value"]))),
-            );
+            gateways.extend(addresses(cx, member, text(&to["kind"]), &key_of(to))?);
         }
         (
             gateways,
@@ -146,6 +138,30 @@ fn inspect(
             found.iter().flat_map(|slice| items(&slice.body["endpoints"])).any(|it| it["conditions"]["ready"] != false);
     }
     Ok((gateways, has_endpoints))
+}
+
+/// Where a route's parent is programmed.
+fn addresses(cx: &mut Planner<'_>, member: &Key, kind: &str, key: &Key) -> Result<Endpoints, Wait> {
+    let is_programmed = |object: &&Object| status::has(object.status(), "Programmed", "True");
+    let gateway = match kind {
+        "Gateway" => Some(key.clone()),
+        "ListenerSet" => match cx.get(&Address::on(member, Feed::ListenerSets, key)) {
+            Ok(set) => set.filter(is_programmed).map(|set| referent(set, &set.spec()["parentRef"])),
+            // A member need not let us read them.
+            Err(Wait::Stuck(problem)) if problem.reason == "Forbidden" => None,
+            Err(wait) => unserved_is_empty(Err(wait))?,
+        },
+        _ => None,
+    };
+    let Some(key) = gateway else { return Ok(Endpoints::new()) };
+    let gateway = cx.get(&Address::on(member, Feed::Gateways, &key))?.filter(is_programmed);
+    let listed = gateway.into_iter().flat_map(|gateway| items(&gateway.status()["addresses"]));
+    Ok(listed.map(|address| Endpoint::parse(text(&address["value"]))).collect())
+}
+
+/// What a reference in an object names.
+fn referent(from: &Object, to: &Value) -> Key {
+    Key::new(to["namespace"].as_str().unwrap_or(&from.key.namespace), text(&to["name"]))
 }
 
 /// The hostnames that a hub object declares.

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tombolo_api::Str;
-use tombolo_cluster::Backoff;
 use tombolo_cluster::watch::Failure;
 
+use super::slot::{Outcome, SlotId, Slots};
 use crate::kinds::Feed;
 use crate::object::{Key, Object, digest_of, without_nulls};
 use crate::world::{Place, Standing, Table, Topic, World};
@@ -34,33 +34,6 @@ pub(crate) struct Plan {
     /// `None` where the object is as it should be.
     pub writes: HashMap<SlotId, Option<Write>>,
     pub alarm: Option<Instant>,
-}
-
-pub(crate) type Slots = HashMap<SlotId, Slot>;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct SlotId {
-    pub address: Address,
-    is_status: bool,
-}
-
-/// How a unit's writes to one object have gone.
-pub(crate) struct Slot {
-    pub is_in_flight: bool,
-    pub outcome: Option<Outcome>,
-    pub problem: Option<Problem>,
-    /// How and when the object was removed, unless it has been wanted since.
-    pub removed: Option<(Claim, Removal, Instant)>,
-    /// The last write, and when it may be repeated.
-    pub last: Option<(Write, Instant)>,
-    pub backoff: Backoff,
-}
-
-pub(crate) enum Outcome {
-    /// With digests of what was sent and of the fields that it gave us.
-    Applied { manifest: u64, uid: String, fields: u64, repairs: u32, at: Instant },
-    /// The cluster itself has said so, while the feed showed this UID.
-    Gone(Option<String>),
 }
 
 /// Why something is not known or not done yet.
@@ -243,13 +216,6 @@ fn replacing(old: &Value, mut new: Value) -> Value {
         }
     }
     new
-}
-
-impl Default for Slot {
-    fn default() -> Self {
-        let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(20));
-        Self { is_in_flight: false, outcome: None, problem: None, removed: None, last: None, backoff }
-    }
 }
 
 impl From<Problem> for Wait {

@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
+use super::manifest;
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
 use crate::Problem;
 use crate::kinds::Feed;
-use crate::object::{Key, without_nulls};
+use crate::object::Key;
 use crate::world::Place;
 use crate::write::{Address, Claim};
 
@@ -39,13 +40,10 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     if ours[0].is_some() {
         // The status is part of the object, so a generation in it would change with every write.
         let mut conditions = status::conditions(cx, report, ours.into_iter().flatten());
-        conditions
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .for_each(|condition| condition["observedGeneration"] = json!(null));
-        let status =
-            without_nulls(json!({ "source": standing.member.source.0.resource().kind, "conditions": conditions }));
+        for condition in conditions.as_array_mut().into_iter().flatten() {
+            manifest::take(condition, "observedGeneration");
+        }
+        let status = json!({ "source": standing.member.source.0.resource().kind, "conditions": conditions });
         cx.ensure(
             &address,
             json!({ "metadata": { "labels": standing.member.labels }, "status": status }),

@@ -8,6 +8,7 @@ import importlib
 import json
 import re
 import sys
+from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -19,6 +20,9 @@ auth, awsrequest, credentials, moto = map(
 
 REGION = "eu-west-1"
 KEYS: dict[str, tuple[str, str | None]] = {"HUB": ("hub-secret", None)}
+ACCEPTED: set[str] = set()
+# Credentials fall due for renewal five minutes before they expire.
+LIFETIME = timedelta(minutes=5, seconds=5)
 
 
 def is_signed(method: str, url: str, headers: dict[str, str], body: bytes, fields: dict[str, str]) -> bool:
@@ -35,12 +39,16 @@ def is_token_for(cluster: str, token: str) -> bool:
     match = re.fullmatch(r"k8s-aws-v1\.([\w-]+)", token)
     url = base64.urlsafe_b64decode(match[1] + "==").decode() if match else ""
     fields = {name.removeprefix("X-Amz-"): value for name, value in parse_qsl(urlsplit(url).query)}
-    return (
+    is_valid = (
         url.startswith(f"https://sts.{REGION}.amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15&")
         and fields["SignedHeaders"] == "host;x-k8s-aws-id"
         and "Security-Token" in fields
         and is_signed("GET", re.sub("&X-Amz-Signature=.*", "", url), {"x-k8s-aws-id": cluster}, b"", fields)
     )
+    if is_valid:
+        ACCEPTED.add(fields["Security-Token"] + fields["Credential"].split("/")[0])
+        print(f"tokens of {len(ACCEPTED)} sessions were accepted", flush=True)
+    return is_valid
 
 
 def ask_moto(method: str, path: str, service: str, body: bytes) -> tuple[int, str]:
@@ -74,6 +82,7 @@ class Handler(BaseHTTPRequestHandler):
         issued = dict(re.findall(r"<(\w+)>([^<]+)</", text))
         if "AccessKeyId" in issued:
             KEYS[issued["AccessKeyId"]] = (issued["SecretAccessKey"], issued["SessionToken"])
+            text = text.replace(issued["Expiration"], (datetime.now(UTC) + LIFETIME).isoformat())
         elif status == 200:
             real = {"endpoint": sys.argv[1], "certificateAuthority": {"data": sys.argv[2]}}
             text = json.dumps({"cluster": json.loads(text)["cluster"] | real})

@@ -7,7 +7,7 @@ use tombolo_lab::{Setup, Tool, tools};
 use crate::support::fleet::{hub_command, placed, prepare_hub, printed, reason, shows};
 
 #[test]
-fn an_eks_member_accepts_our_token() {
+fn an_eks_member_accepts_our_token_and_credentials_are_renewed() {
     let moto = tools::path(Tool::Moto).unwrap();
     tombolo_lab::run(|lab| {
         let [hub, member] = lab.clusters([Setup::api_server(); 2])?;
@@ -34,6 +34,7 @@ fn an_eks_member_accepts_our_token() {
                 join("greedy", "admin", "hub")?,
                 join("absent", "fleet", "hub")?,
                 join("other", "fleet", "hub")?,
+                join("east", "fleet", "hub --namespace kube-public")?,
             ]
             .join("\n"),
         )?;
@@ -57,9 +58,12 @@ fn an_eks_member_accepts_our_token() {
             hub.apply(&placed("ConfigMap", name, "", "cluster: east, data: {from: hub}"))?;
             shows(&member, &format!("configmap {name}"), ".data.from", "hub")?;
             reason(&hub, "fleetmember greedy", "RoleNotAllowed")?;
+            reason(&hub, "fleetmember east -n kube-public", "RoleNotAllowed")?;
             reason(&hub, "fleetmember absent", "DescribeClusterFailed")?;
             // It has the same server, which must refuse a token that was signed for another cluster's name.
             reason(&hub, "fleetmember other", "Unauthorized")?;
+            // The first hub gets here only by renewing its session ahead of time, as nothing refuses the old one.
+            aws.wait_for_log("tokens of 2 sessions")?;
         }
         Ok(())
     });

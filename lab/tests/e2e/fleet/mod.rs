@@ -3,3 +3,4 @@
 mod eks;
 mod names;
 mod placement;
+mod tenants;

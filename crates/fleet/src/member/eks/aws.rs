@@ -12,6 +12,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
+use tombolo_api::aws::Partition;
 
 use super::sign::{Credentials, Signer, encode};
 use crate::Problem;
@@ -26,17 +27,8 @@ pub(super) struct Aws<'a> {
     http: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
 }
 
-/// The name of a region's partition, and its domain.
-pub(crate) fn partition(region: &str) -> (&'static str, &'static str) {
-    match region {
-        _ if region.starts_with("cn-") => ("aws-cn", "amazonaws.com.cn"),
-        _ if region.starts_with("us-gov-") => ("aws-us-gov", "amazonaws.com"),
-        _ => ("aws", "amazonaws.com"),
-    }
-}
-
 pub(super) fn host(service: &str, region: &str) -> String {
-    format!("{service}.{region}.{}", partition(region).1)
+    format!("{service}.{region}.{}", Partition::of(region).domain)
 }
 
 impl<'a> Aws<'a> {

@@ -8,6 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
+use tombolo_api::aws::Partition;
 
 mod aws;
 mod sign;
@@ -66,7 +67,7 @@ impl Cluster {
             (field("/accountId", "")?, field("/crossAccountRoleName", "+=,.@_-/")?, field("/region", "-")?);
         Ok(Self {
             namespace: object.key.namespace.to_string(),
-            role: format!("arn:{}:iam::{account}:role/{role}", aws::partition(region).0),
+            role: format!("arn:{}:iam::{account}:role/{role}", Partition::of(region).name),
             region: region.to_owned(),
             name: field("/controlPlane/clusterName", "-_")?.to_owned(),
         })
@@ -148,6 +149,21 @@ impl FromStr for RolePattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_role_and_the_hosts_lie_in_the_regions_partition() {
+        for (region, role, host) in [
+            ("eu-west-1", "arn:aws:iam::1:role/r", "sts.eu-west-1.amazonaws.com"),
+            ("cn-north-1", "arn:aws-cn:iam::1:role/r", "sts.cn-north-1.amazonaws.com.cn"),
+            ("eusc-de-east-1", "arn:aws-eusc:iam::1:role/r", "sts.eusc-de-east-1.amazonaws.eu"),
+        ] {
+            let spec = serde_json::json!({
+                "accountId": "1", "crossAccountRoleName": "r", "region": region, "controlPlane": { "clusterName": "c" },
+            });
+            let cluster = Cluster::of(&Object { body: serde_json::json!({ "spec": spec }), ..Object::default() });
+            assert_eq!((cluster.unwrap().role, aws::host("sts", region)), (role.to_owned(), host.to_owned()));
+        }
+    }
 
     #[test]
     fn a_pattern_covers_the_whole_role_and_only_its_namespace() {

@@ -1,0 +1,175 @@
+//! Stands in for the engine and the API servers, so that whole plans can be run thousands of times.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::kinds::{Component, Feed};
+use crate::member::{self, Member};
+use crate::object::{Key, Object, digest_of, items};
+use crate::plan::{Planner, Slots, Unit};
+use crate::world::{Place, Standing, Topic, World};
+use crate::write::{Address, Done, Write};
+use crate::{Options, Problem, keys};
+
+pub type Stored = BTreeMap<(Place, Feed, Key), Value>;
+
+/// A plan takes several rounds, since each step waits for the answer to the one before.
+const MAX_ROUNDS: usize = 16;
+
+pub struct Clusters {
+    pub stored: Stored,
+    world: World,
+    slots: HashMap<Unit, Slots>,
+    uids: u64,
+    pub now: Instant,
+}
+
+impl Clusters {
+    pub fn new() -> Self {
+        let options = Options {
+            access: member::Policy::default(),
+            dns_namespace: "xcc-dns".to_owned(),
+            domain_suffix: "xcc.test".to_owned(),
+            route_zones: vec!["fleet.test".to_owned()],
+            name_ttl: 5,
+            grace: Duration::from_secs(30),
+        };
+        let start = Instant::now();
+        let (tables, members) = Default::default();
+        let world = World { options, tables, members, knows_members: true, last_departure: start };
+        Self { stored: Stored::new(), world, slots: HashMap::new(), uids: 0, now: start + Duration::from_secs(60) }
+    }
+
+    pub fn join(&mut self, key: &Key) {
+        let secret = Object { key: key.clone(), ..Object::default() };
+        let member = Member::find(key, |feed, _| (feed == Feed::MemberSecrets).then_some(&secret)).unwrap();
+        self.world.members.insert(key.clone(), Standing { member, outage: None });
+    }
+
+    /// Merges fields into an object, making it if need be. `None` if an API server could not read the result.
+    pub fn merge(&mut self, address: &Address, patch: &Value) -> Option<Arc<Object>> {
+        let Address { key, feed, .. } = address;
+        self.uids += 1;
+        let new = json!({ "metadata": { "namespace": key.namespace, "name": key.name, "uid": self.uids.to_string() } });
+        let mut raw = self.stored.get(&id(address)).cloned().unwrap_or(new);
+        merge(&mut raw, patch);
+        let object = Arc::new(Object::new(*feed, serde_json::from_value(raw.clone()).ok()?));
+        self.stored.insert(id(address), raw);
+        self.show(address, Some(object.clone()));
+        if object.is_deleting && object.finalizers.is_empty() {
+            self.erase(address);
+        }
+        Some(object)
+    }
+
+    pub fn delete(&mut self, address: &Address) {
+        self.merge(address, &json!({ "metadata": { "deletionTimestamp": "2026-01-01T00:00:00Z" } }));
+    }
+
+    /// As when another replica becomes the leader.
+    pub fn forget_writes(&mut self) {
+        self.slots.clear();
+    }
+
+    /// Runs rounds until no write succeeds, and returns how many writes the plans still ask for.
+    pub fn settle(&mut self) -> usize {
+        for _ in 0..MAX_ROUNDS {
+            if let (0, refused) = self.round() {
+                return refused;
+            }
+        }
+        panic!("the plans still write after {MAX_ROUNDS} rounds");
+    }
+
+    /// Plans every unit once and makes its writes. Returns how many succeeded and how many were refused.
+    pub fn round(&mut self) -> (usize, usize) {
+        let mut units: BTreeSet<_> = self.world.members.keys().cloned().map(Unit::Report).collect();
+        for ((place, feed), table) in &self.world.tables {
+            units.extend(table.objects.values().flat_map(|it| Unit::about(place, *feed, it, &self.world.options)));
+        }
+        units.extend(self.slots.keys().cloned());
+        let (mut made, mut refused) = (0, 0);
+        for unit in units {
+            let mut slots = self.slots.remove(&unit).unwrap_or_default();
+            let mut planner = Planner::new(&self.world, &slots, self.now, Timestamp::UNIX_EPOCH);
+            unit.plan(&mut planner);
+            let plan = planner.finish();
+            for topic in plan.reads {
+                if let Topic::Feed(place, feed) = topic {
+                    made += usize::from(self.list(place, feed));
+                }
+            }
+            slots.retain(|id, _| plan.writes.contains_key(id));
+            for (id, write) in plan.writes {
+                let Some(write) = write else { continue };
+                let result = self.perform(&id.address, &write).ok_or_else(|| Problem::new("Rejected", "it is invalid"));
+                *(if result.is_ok() { &mut made } else { &mut refused }) += 1;
+                slots.entry(id).or_default().finish(write, result, self.now);
+            }
+            self.slots.insert(unit, slots);
+        }
+        (made, refused)
+    }
+
+    fn perform(&mut self, address: &Address, write: &Write) -> Option<Done> {
+        let patch = match write {
+            Write::Patch(patch) | Write::PatchStatus(patch) => patch.clone(),
+            Write::Apply { manifest, .. } => {
+                let mut patch = manifest.clone();
+                let fields = json!({ "f:digest": digest_of(manifest) });
+                patch["metadata"]["managedFields"] =
+                    json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields }]);
+                if address.feed == Feed::Copies(Component::HTTPRoute) {
+                    let accepted = json!([{ "type": "Accepted", "status": "True" }]);
+                    let parents = items(&manifest["spec"]["parentRefs"]).iter();
+                    let parents: Value = parents.map(|to| json!({ "parentRef": to, "conditions": accepted })).collect();
+                    patch["status"] = json!({ "parents": parents });
+                }
+                patch
+            }
+            Write::Remove { .. } => {
+                self.erase(address);
+                return Some(Done::Gone);
+            }
+        };
+        self.merge(address, &patch).map(Done::Wrote)
+    }
+
+    fn erase(&mut self, address: &Address) {
+        self.stored.remove(&id(address));
+        self.show(address, None);
+    }
+
+    fn show(&mut self, Address { place, feed, key }: &Address, object: Option<Arc<Object>>) {
+        self.list(place.clone(), *feed);
+        self.world.tables.entry((place.clone(), *feed)).or_default().set(*feed, key, object);
+    }
+
+    /// Returns whether it is the feed's first list.
+    fn list(&mut self, place: Place, feed: Feed) -> bool {
+        let table = self.world.tables.entry((place, feed)).or_default();
+        table.resource.get_or_insert_with(|| feed.resource().best());
+        std::mem::replace(&mut table.lists, 1) == 0
+    }
+}
+
+pub fn id(address: &Address) -> (Place, Feed, Key) {
+    (address.place.clone(), address.feed, address.key.clone())
+}
+
+/// RFC 7386, but that resource versions are not kept.
+fn merge(value: &mut Value, patch: &Value) {
+    let Value::Object(changes) = patch else { return *value = patch.clone() };
+    let mut fields = value.as_object().cloned().unwrap_or_default();
+    for (name, change) in changes.iter().filter(|(name, _)| *name != "resourceVersion") {
+        match change {
+            Value::Null => _ = fields.remove(name),
+            _ => merge(fields.entry(name).or_insert(Value::Null), change),
+        }
+    }
+    *value = fields.into();
+}
