@@ -25,7 +25,9 @@ use crate::upstream::InFlight;
 use crate::worker::{LocalExecutor, Worker};
 
 /// How often a connection's limits are looked at: soon while it may be about to go idle, else seldom.
-const SHORT_LOOK: Duration = Duration::from_millis(50);
+/// A new connection is looked at sooner still, so that a burst of them does not hold buffers all at once.
+const FIRST_LOOK: Duration = Duration::from_millis(4);
+const SHORT_LOOK: Duration = Duration::from_millis(100);
 const LONG_LOOK: Duration = Duration::from_secs(1);
 /// How long a connection that we are closing may still deliver what the client had already sent.
 const GRACE: Duration = Duration::from_secs(1);
@@ -74,8 +76,9 @@ pub async fn serve(
     if client.tls.as_ref().map_or(io.unread().starts_with(HTTP2_PREFACE), |tls| tls.http2) {
         return Box::pin(serve_http2(&client, io)).await;
     }
+    let born = Instant::now();
     loop {
-        let Some(idle) = Box::pin(serve_http1(&client, io)).await? else { return Ok(()) };
+        let Some(idle) = Box::pin(serve_http1(&client, io, born)).await? else { return Ok(()) };
         io = idle;
         if io.unread().is_empty() && !wait_for_bytes(&client, &mut io).await {
             return Ok(());
@@ -102,19 +105,20 @@ async fn wait_for_bytes(client: &Client, io: &mut Watched) -> bool {
 }
 
 /// Returns the stream if it has gone idle, and nothing if it has ended.
-async fn serve_http1(client: &Rc<Client>, io: Watched) -> Result<Option<Watched>, Failure> {
+async fn serve_http1(client: &Rc<Client>, io: Watched, born: Instant) -> Result<Option<Watched>, Failure> {
     let limits = client.worker.limits();
     client.activity.keep_heads(true);
     let service = service_fn(|request| handle(client, request));
     let mut connection =
         http1::Builder::new().max_header_size(limits.max_header_bytes).serve_connection(TokioIo::new(io), service);
-    let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(SHORT_LOOK)));
+    let soon = || born.elapsed().clamp(FIRST_LOOK, SHORT_LOOK);
+    let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(soon())));
     let ended = loop {
         tokio::select! {
             biased;
             ended = &mut connection => break Some(ended),
             () = &mut look => match watchdog.look(&client.activity, limits) {
-                State::Busy => look.as_mut().reset(Instant::now() + watchdog.quiet().clamp(SHORT_LOOK, LONG_LOOK)),
+                State::Busy => look.as_mut().reset(Instant::now() + watchdog.quiet().clamp(soon(), LONG_LOOK)),
                 State::Idle(_) if client.unfinished_bodies.get() == 0 => break None,
                 // Only hyper knows where such a body ends and the next request starts.
                 State::Idle(idle) if idle < limits.idle_timeout && !client.binding.is_closing() => {

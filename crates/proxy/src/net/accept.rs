@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use tombolo_model::Protocol;
 
 use super::tunnel::Tunnel;
-use super::{Binding, Io, proxy_protocol, rewind};
+use super::{Binding, Io, Tcp, proxy_protocol, rewind};
 use crate::http;
 use crate::reason::{Failure, Reason};
 use crate::tls::{Hello, Session};
@@ -94,8 +94,7 @@ async fn open(
     stream: TcpStream,
     peer: &mut SocketAddr,
 ) -> Result<Purpose, Failure> {
-    super::tune(&stream);
-    let mut io: Io = Box::new(stream);
+    let mut io: Io = Box::new(Tcp::new(stream));
 
     let options = &worker.shared.options;
     if options.proxy_protocol && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) {

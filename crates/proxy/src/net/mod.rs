@@ -1,10 +1,5 @@
 //! Sockets and client connections, below HTTP.
 
-use std::time::Duration;
-
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
-
 mod accept;
 mod activity;
 mod cork;
@@ -12,6 +7,7 @@ mod datagram;
 mod io;
 pub mod proxy_protocol;
 mod sockets;
+mod tcp;
 mod tunnel;
 mod udp;
 
@@ -19,10 +15,5 @@ pub use activity::{Activity, Busy, State, Watchdog, Watched};
 pub use cork::Corked;
 pub use io::{Io, rewind};
 pub use sockets::{Binding, Sockets};
+pub use tcp::Tcp;
 pub use tunnel::splice;
-
-/// Sends small writes at once, and finds peers that vanish. A socket works without either.
-pub fn tune(stream: &TcpStream) {
-    let _ = stream.set_nodelay(true);
-    let _ = SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(300)));
-}

@@ -10,12 +10,11 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tombolo_model::{BackendTls, SubjectAltName};
 
 use super::{Identity, PROVIDER, fingerprint, roots};
-use crate::net::Io;
+use crate::net::{Io, Tcp};
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -114,7 +113,7 @@ impl Connector {
         Self { connector: Arc::new(config).into(), server_name: trust.server_name.clone() }
     }
 
-    pub async fn connect(&self, stream: TcpStream, peer: IpAddr) -> io::Result<Io> {
+    pub async fn connect(&self, stream: Tcp, peer: IpAddr) -> io::Result<Io> {
         let name = self.server_name.clone().unwrap_or_else(|| peer.into());
         Ok(Box::new(self.connector.connect(name, stream).await?))
     }

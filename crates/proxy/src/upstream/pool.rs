@@ -17,7 +17,7 @@ use tokio::task::spawn_local;
 use super::http1;
 use super::lease::{Lease, Link};
 use crate::http::{CONNECTION_WINDOW, RequestBody, STREAM_WINDOW};
-use crate::net::Io;
+use crate::net::{Io, Tcp};
 use crate::reason::{Failure, Reason};
 use crate::tls::{Connector, Identity, Trust};
 use crate::worker::LocalExecutor;
@@ -179,7 +179,7 @@ pub async fn connect(address: SocketAddr, tls: Option<&Connector>) -> Result<Io,
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
     let socket = socket.map_err(|error| Reason::NoSocket.because(&error))?;
     let stream = socket.connect(address).await.map_err(|error| Reason::ConnectFailed.because(&error))?;
-    crate::net::tune(&stream);
+    let stream = Tcp::new(stream);
     match tls {
         Some(tls) => tls.connect(stream, address.ip()).await.map_err(|error| Reason::BackendTls.because(&error)),
         None => Ok(Box::new(stream)),

@@ -151,10 +151,7 @@ fn field(bytes: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
 async fn write(io: &RefCell<Io>, mut parts: &mut [IoSlice<'_>]) -> Result<(), Unsent> {
     IoSlice::advance_slices(&mut parts, 0);
     while !parts.is_empty() {
-        let written = poll_fn(|cx| match &*parts {
-            [only] => Pin::new(&mut *io.borrow_mut()).poll_write(cx, only),
-            all => Pin::new(&mut *io.borrow_mut()).poll_write_vectored(cx, all),
-        });
+        let written = poll_fn(|cx| Pin::new(&mut *io.borrow_mut()).poll_write_vectored(cx, parts));
         let Ok(length @ 1..) = written.await else { return Err(Unsent::Refused) };
         IoSlice::advance_slices(&mut parts, length);
     }
