@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod conformance;
 #[cfg(target_os = "linux")]
+mod control_bench;
+#[cfg(target_os = "linux")]
 mod fleet_bench;
 #[cfg(target_os = "linux")]
 mod shell;
@@ -17,6 +19,8 @@ fn main() -> anyhow::Result<()> {
         /// Run the Gateway API conformance suite
         #[command(bin_name = "cargo xtask conformance")]
         Conformance(conformance::Args),
+        /// Measure the control plane, and print each sample
+        ControlBench(control_bench::Args),
         /// Time the fleet beside a plain client
         #[command(bin_name = "cargo xtask bench fleet")]
         FleetBench(fleet_bench::Args),
@@ -25,6 +29,7 @@ fn main() -> anyhow::Result<()> {
     match clap::Parser::parse() {
         Program::Shell(args) => shell::run(args),
         Program::FleetBench(args) => fleet_bench::run(args),
+        Program::ControlBench(args) => control_bench::run(args),
         Program::Conformance(args) => conformance::run(args),
     }
 }
