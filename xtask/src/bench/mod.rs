@@ -1,6 +1,7 @@
 //! Benchmarks, a module each. They report ratios to a peer measured in the same run.
 
 mod chart;
+mod control;
 mod dns;
 mod fleet;
 mod harness;
@@ -20,20 +21,32 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Benchmark {
+    /// The time until a new route serves, beside a bare watch and Traefik, with 5,000 in place
+    Changes,
     /// Queries per CPU-second beside CoreDNS, Knot and NSD, and memory at 100,000 names
     Dns,
+    /// CPU per endpoint change with 10,000 slices against 100
+    Endpoints,
+    /// Time and memory to serve 50,000 routes from files against 5,000
+    Files,
     /// Placing 1,000 objects, drift repair and name failover, beside a plain client
     Fleet,
     /// Requests per CPU-second, latency and memory beside nginx, HAProxy and Traefik
     Http,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
     HttpScaling,
+    /// CPU and memory until 5,000 routes serve and have status, beside Traefik, which gets ten minutes
+    Start,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let all = <Benchmark as clap::ValueEnum>::value_variants();
     for benchmark in args.benchmark.as_ref().map_or(all, std::slice::from_ref) {
         match benchmark {
+            Benchmark::Changes => control::changes(&args.options)?,
+            Benchmark::Endpoints => control::endpoints(&args.options)?,
+            Benchmark::Files => control::files(&args.options)?,
+            Benchmark::Start => control::start(&args.options)?,
             Benchmark::Dns => dns::run(&args.options)?,
             Benchmark::Fleet => fleet::run(&args.options)?,
             Benchmark::Http => http::against_peers(&args.options)?,

@@ -1,5 +1,6 @@
 //! Calls to the API server. They parse nothing, so that the client's own time is small even in a debug build.
 
+use std::process::Command;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Instant;
 
@@ -9,7 +10,7 @@ use http::header::CONTENT_TYPE;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
-use tombolo_lab::{Cluster, Lab, curl, eventually};
+use tombolo_lab::{Cluster, Lab, curl, eventually, tools};
 
 use super::objects;
 use super::traffic::PATIENCE;
@@ -46,6 +47,20 @@ impl<'a> Api<'a> {
         Ok(api)
     }
 
+    /// Lets everything else run before the API server and etcd, which in real life have machines of their own.
+    pub fn give_way(&self) -> Result<()> {
+        let chrt = tools::on_system("chrt").context("chrt is not installed; it is part of util-linux")?;
+        for process in std::fs::read_dir("/proc")?.flatten() {
+            let name = std::fs::read_to_string(process.path().join("comm")).unwrap_or_default();
+            if ["kube-apiserver", "etcd"].contains(&name.trim()) {
+                tools::output(
+                    Command::new(&chrt).args(["--idle", "--all-tasks", "--pid", "0"]).arg(process.file_name()),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn create_routes(&self, routes: impl IntoIterator<Item = String>) -> Result<()> {
         self.create(&self.routes(), routes.into_iter())
     }
@@ -57,7 +72,8 @@ impl<'a> Api<'a> {
 
     /// Starts at the present.
     pub fn watch_routes(&self) -> Result<Watch> {
-        let list: Value = serde_json::from_str(&self.cluster.kubectl(&format!("get --raw {}?limit=1", self.routes()))?)?;
+        let list: Value =
+            serde_json::from_str(&self.cluster.kubectl(&format!("get --raw {}?limit=1", self.routes()))?)?;
         let version = list["metadata"]["resourceVersion"].as_str().context("a list has no version")?;
         let request = http::Request::get(format!("{}?watch=1&resourceVersion={version}", self.routes()));
         let client = self.cluster.client();
@@ -91,7 +107,9 @@ impl<'a> Api<'a> {
         }
         // The API server's cache has caught up once it has a later write.
         self.create_routes([objects::route(self.namespace, "marker", 0..1)])?;
-        eventually("the cache", || self.cluster.kubectl(&format!("get --raw {}/marker?resourceVersion=0", self.routes())))?;
+        eventually("the cache", || {
+            self.cluster.kubectl(&format!("get --raw {}/marker?resourceVersion=0", self.routes()))
+        })?;
         self.cluster.kubectl(&format!("delete httproute marker --namespace {}", self.namespace)).map(drop)
     }
 

@@ -28,6 +28,7 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
     let cluster = &lab.cluster(Setup::gateway_api())?;
     cluster.apply(&objects::class(objects::TOMBOLO))?;
     let mut sides = [Side::new(lab, cluster, "few", 8080, 100)?, Side::new(lab, cluster, "many", 8081, 10_000)?];
+    sides[0].api.give_way()?;
     for _ in 0..rounds {
         sides.iter_mut().try_for_each(Side::measure)?;
     }

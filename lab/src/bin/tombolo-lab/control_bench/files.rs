@@ -18,14 +18,16 @@ const CHECKED: usize = 1_000;
 pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
     let base = [objects::class(objects::TOMBOLO), objects::gateway(NAMESPACE, PORT)].join("---\n");
     let write = |folder: &str, routes: usize, backends: usize| {
-        let all = |count, manifest: &dyn Fn(usize) -> String| (0..count).map(manifest).collect::<Vec<_>>().join("---\n");
+        let all =
+            |count, manifest: &dyn Fn(usize) -> String| (0..count).map(manifest).collect::<Vec<_>>().join("---\n");
         let route = |n| objects::route(NAMESPACE, &objects::name(n), n..n + 1);
         lab.write(&format!("{folder}/gateway.yaml"), &base)?;
         lab.write(&format!("{folder}/routes.yaml"), all(routes, &route))?;
         lab.write(&format!("{folder}/services.yaml"), all(backends, &|n| objects::service(NAMESPACE, n)))?;
         lab.write(&format!("{folder}/slices.yaml"), all(backends, &|n| objects::slice(NAMESPACE, n, false)))
     };
-    let sizes = [("one", 1, 1), ("backends", 1, ROUTES), ("small", ROUTES, ROUTES), ("large", 10 * ROUTES, 10 * ROUTES)];
+    let sizes =
+        [("one", 1, 1), ("backends", 1, ROUTES), ("small", ROUTES, ROUTES), ("large", 10 * ROUTES, 10 * ROUTES)];
     sizes.iter().try_for_each(|(folder, routes, backends)| write(folder, *routes, *backends).map(drop))?;
     for _ in 0..rounds {
         sizes.iter().try_for_each(|(folder, routes, _)| start(lab, folder, *routes))?;

@@ -57,6 +57,7 @@ pub fn changes(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
     let cluster = lab.cluster(Setup::gateway_api())?;
     let bench = Bench::new(lab, &cluster)?;
     let (ours, theirs) = (bench.status_by(TOMBOLO)?, with_peer.then(|| bench.status_by(TRAEFIK)).transpose()?);
+    bench.api.give_way()?;
     for _ in 0..rounds {
         bench.count_additions(&bench.serve_additions(TOMBOLO, &ours)?)?;
         bench.watch_additions()?;
@@ -91,10 +92,10 @@ impl<'a> Bench<'a> {
         });
         record(contender.name, "status-s", started.elapsed().as_secs_f64());
         record(contender.name, "statuses", hosts.len() as f64);
+        record(contender.name, "cpu-s", if is_complete { gateway.settle() } else { gateway.cpu_seconds() }?);
         if is_complete {
             self.reach_all()?;
         }
-        record(contender.name, "cpu-s", gateway.cpu_seconds()?);
         gateway.record_memory(contender.name)
     }
 

@@ -11,7 +11,7 @@ use super::objects;
 pub const BACKEND_PORT: u16 = 3000;
 /// The most that a gateway gets for anything.
 pub const PATIENCE: Duration = Duration::from_secs(600);
-const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+const SHORTEST_PAUSE: Duration = Duration::from_micros(200);
 
 /// Answers with the address that was called. It keeps no connection, so that none counts as a gateway's memory.
 pub fn start_backend() -> Result<()> {
