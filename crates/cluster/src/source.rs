@@ -72,8 +72,8 @@ impl Source {
     ) -> Self {
         let waiting = subscriptions.iter().map(|subscription| (subscription.query.to_string(), None)).collect();
         for subscription in subscriptions.into_iter().map(Arc::new) {
-            let (kind, query, instance, updates) =
-                (subscription.kind, subscription.query.clone(), instance.clone(), updates.clone());
+            let query = Query { with_managed_fields: false, ..subscription.query.clone() };
+            let (kind, instance, updates) = (subscription.kind, instance.clone(), updates.clone());
             let convert = move |object, version: &ApiResource| Item::new(kind, object, version, instance.as_deref());
             let send = move |event| {
                 let (updates, update) = (updates.clone(), Update { subscription: subscription.clone(), event });
@@ -143,8 +143,7 @@ impl Source {
 }
 
 impl Item {
-    fn new(kind: Kind, mut raw: DynamicObject, version: &ApiResource, instance: Option<&str>) -> Self {
-        raw.metadata.managed_fields = None;
+    fn new(kind: Kind, raw: DynamicObject, version: &ApiResource, instance: Option<&str>) -> Self {
         let object = decode::from_cluster(kind, &raw.metadata, &raw.data);
         let id = object.as_ref().map_or_else(|| decode::object_ref(kind, &raw.metadata), |object| object.id().clone());
         Self { id, object, live: instance.and_then(|instance| Live::new(kind, raw, version, instance)) }

@@ -33,6 +33,8 @@ pub struct Query {
     pub namespace: Option<String>,
     pub labels: Option<String>,
     pub fields: Option<String>,
+    /// Leaving them out halves the cost of reading an object.
+    pub with_managed_fields: bool,
 }
 
 /// What [`follow`] reports. `T` is what its caller makes of an object.
@@ -138,12 +140,12 @@ where
                     continue;
                 }
                 Some(Ok(Raw::InitApply(object))) => {
-                    listing.get_or_insert_default().push((self.convert)(object.0, version));
+                    listing.get_or_insert_default().push(self.convert(object, version));
                     continue;
                 }
                 Some(Ok(Raw::InitDone)) => Event::Listed(listing.take().unwrap_or_default()),
-                Some(Ok(Raw::Apply(object))) => Event::Applied((self.convert)(object.0, version)),
-                Some(Ok(Raw::Delete(object))) => Event::Deleted((self.convert)(object.0, version)),
+                Some(Ok(Raw::Apply(object))) => Event::Applied(self.convert(object, version)),
+                Some(Ok(Raw::Delete(object))) => Event::Deleted(self.convert(object, version)),
                 // The watcher lists again by itself.
                 Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
                 Some(Err(error)) => match classify(&error) {
@@ -166,6 +168,10 @@ where
             self.has_listed = true;
             (self.send)(event).await.then_some(())?;
         }
+    }
+
+    fn convert(&self, object: Tolerant, version: &ApiResource) -> T {
+        (self.convert)(object.into_object(self.query.with_managed_fields), version)
     }
 
     async fn fail(&mut self, failure: Failure) -> Option<()> {
@@ -241,7 +247,7 @@ impl Query {
     }
 
     pub fn new(versions: Vec<ApiResource>) -> Self {
-        Self { versions, namespace: None, labels: None, fields: None }
+        Self { versions, namespace: None, labels: None, fields: None, with_managed_fields: true }
     }
 }
 

@@ -121,6 +121,7 @@ fn place(cx: &mut Context<'_>, route: &Record<Route>, attachments: &[Attachment<
         return None;
     }
     placement.gateways.dedup();
+    placement.gateways.shrink_to_fit();
     cx.derive(placement);
     listeners.sort();
     listeners.dedup();
