@@ -57,6 +57,11 @@ macro_rules! objects {
 
         impl Object {
             pub fn meta(&self) -> &Meta { match self { $(Self::$variant(record) => &record.meta),* } }
+
+            /// Copies the record first if it is shared.
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self { $(Self::$variant(record) => &mut Arc::make_mut(record).meta),* }
+            }
         }
 
         $(impl Spec for $spec {

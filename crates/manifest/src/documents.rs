@@ -7,15 +7,20 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_saphyr::budget::BudgetBreach;
 
 use crate::{Error, Source};
 
 /// The size of the largest document. A `List` is one document.
-pub const MAX_DOCUMENT_BYTES: usize = 128 * 1024 * 1024;
-/// The deepest nesting of a YAML document. JSON may nest 128 deep.
-pub const MAX_DEPTH: usize = 64;
+const MAX_DOCUMENT_BYTES: usize = 128 * 1024 * 1024;
+/// The deepest nesting of a YAML document.
+const MAX_DEPTH: usize = 64;
+/// The JSON parser's own limit.
+const MAX_JSON_DEPTH: usize = 127;
 /// How many nodes the aliases of one document may expand to.
 const MAX_ALIAS_NODES: usize = 100_000;
+/// How much text they may add to it.
+const MAX_ALIAS_BYTES: usize = 8 * 1024 * 1024;
 
 /// One Kubernetes object, not yet decoded.
 #[derive(Debug)]
@@ -106,25 +111,51 @@ fn parse(
             let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
             line += text[counted..start].matches('\n').count();
             counted = start;
-            let value = serde_json::from_str(raw.get()).map_err(|error| Error::new(path, Some(line), error))?;
+            let value = serde_json::from_str(raw.get()).map_err(|error| {
+                let cause = if is_too_deep(&error) { too_deep(MAX_JSON_DEPTH) } else { error.to_string() };
+                Error::new(path, Some(line), cause)
+            })?;
             emit(value, raw.get(), line)?;
         }
         return Ok(());
     }
-    match serde_saphyr::from_str_with_options(text, yaml_options()) {
+    match serde_saphyr::from_str_with_options(text, yaml_options(text.len())) {
         Ok(value) => emit(value, text, first_line),
         Err(error) => {
             let line = error.location().map_or(1, |location| location.line() as usize);
-            let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            // The parser's own position counts from the start of the document, not of the file.
-            let cause = cause.split(" at line ").next().unwrap_or_default();
             let hint = if text.contains("{{") { "; if this is a template, render it first" } else { "" };
-            Err(Error::new(path, at(line), format!("invalid YAML: {cause}{hint}")))
+            Err(Error::new(path, at(line), format!("invalid YAML: {}{hint}", describe(&error))))
         }
     }
 }
 
-pub(crate) fn yaml_options() -> serde_saphyr::Options {
+fn describe(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error::{AliasReplayLimitExceeded, Budget};
+    match error.original_error() {
+        Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(MAX_DEPTH),
+        other if is_too_deep(other) => too_deep(MAX_DEPTH),
+        Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } | AliasReplayLimitExceeded { .. } => format!(
+            "its aliases expand to more than {MAX_ALIAS_NODES} nodes or {} MiB; use fewer, or split it with `---`",
+            MAX_ALIAS_BYTES >> 20
+        ),
+        _ => {
+            let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            // The parser's own position counts from the start of the document, not of the file.
+            cause.split(" at line ").next().unwrap_or_default().to_owned()
+        }
+    }
+}
+
+/// Both parsers tell this only in words.
+fn is_too_deep(error: &impl ToString) -> bool {
+    error.to_string().contains("recursion limit exceeded")
+}
+
+fn too_deep(limit: usize) -> String {
+    format!("this document nests more than {limit} levels deep")
+}
+
+fn yaml_options(length: usize) -> serde_saphyr::Options {
     // An excerpt could quote a Secret. Octal numbers and booleans read as they do for kubectl.
     let mut options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true, emit_comments: false };
     options.alias_limits.max_total_replayed_events = MAX_ALIAS_NODES;
@@ -132,7 +163,11 @@ pub(crate) fn yaml_options() -> serde_saphyr::Options {
         budget.max_depth = MAX_DEPTH;
         budget.max_events = MAX_DOCUMENT_BYTES;
         budget.max_nodes = MAX_DOCUMENT_BYTES;
-        budget.max_total_scalar_bytes = MAX_DOCUMENT_BYTES;
+        // An escape of two bytes can stand for three.
+        budget.max_total_scalar_bytes = length * 3 / 2 + MAX_ALIAS_BYTES;
+        // What aliases expand to is bounded, so their number need not be.
+        budget.enforce_alias_anchor_ratio = false;
+        (budget.max_aliases, budget.max_merge_keys) = (MAX_DOCUMENT_BYTES, MAX_DOCUMENT_BYTES);
     }
     options
 }

@@ -1,7 +1,6 @@
 //! The objects of a set of files, kept up to date.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -36,9 +35,15 @@ struct File {
 struct Stamp {
     length: u64,
     modified: Option<SystemTime>,
-    target: Option<PathBuf>,
-    identity: (u64, i64, i64),
+    identity: Identity,
 }
+
+/// The device, the inode and when that last changed.
+#[cfg(unix)]
+type Identity = (u64, u64, i64, i64);
+/// Where the path's links lead.
+#[cfg(not(unix))]
+type Identity = Option<PathBuf>;
 
 impl Files {
     /// Fails if a path does not exist. Reads nothing before the first [`Self::reload`].
@@ -115,17 +120,12 @@ impl File {
     }
 
     fn refresh(&mut self, path: &Path, touched: &mut Vec<ObjectRef>) {
-        let Ok(metadata) = path.metadata() else { return };
-        if self.stamp == Some(Stamp::new(path, &metadata)) {
-            return;
-        }
-        if let Some(age) =
-            metadata.modified().ok().and_then(|time| time.elapsed().ok()).filter(|age| *age < STAMP_GRAIN)
-        {
+        let Some(stamp) = Stamp::of(path).filter(|stamp| self.stamp.as_ref() != Some(stamp)) else { return };
+        if let Some(age) = stamp.modified.and_then(|time| time.elapsed().ok()).filter(|age| *age < STAMP_GRAIN) {
             // This also lets a writer that has just truncated the file finish.
             std::thread::sleep(STAMP_GRAIN - age);
         }
-        self.stamp = path.metadata().ok().map(|metadata| Stamp::new(path, &metadata));
+        self.stamp = Stamp::of(path);
 
         let mut objects = Store::default();
         let read = crate::open(path).and_then(|input| {
@@ -164,14 +164,15 @@ impl File {
 }
 
 impl Stamp {
-    fn new(path: &Path, metadata: &Metadata) -> Self {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
         #[cfg(unix)]
         let identity = {
             use std::os::unix::fs::MetadataExt;
-            (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+            (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
         };
         #[cfg(not(unix))]
-        let identity = (0, 0, 0);
-        Self { length: metadata.len(), modified: metadata.modified().ok(), target: path.canonicalize().ok(), identity }
+        let identity = path.canonicalize().ok();
+        Some(Self { length: metadata.len(), modified: metadata.modified().ok(), identity })
     }
 }

@@ -21,7 +21,7 @@ mod locate;
 mod watch;
 
 pub use discover::discover;
-pub use documents::{Document, MAX_DEPTH, MAX_DOCUMENT_BYTES, documents};
+pub use documents::{Document, documents};
 pub use files::Files;
 pub use locate::Source;
 pub use watch::Watcher;

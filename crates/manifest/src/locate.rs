@@ -5,6 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
+/// A field with a longer path is found at its parent. Long keys above many fields would otherwise cost their product.
+const MAX_PATH_BYTES: usize = 400;
+/// A longer line is no help to a reader: JSON can hold a whole file on one.
+const MAX_EXCERPT_BYTES: usize = 4096;
+
 /// Where an object stands in its file.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -19,11 +24,14 @@ struct Text {
     first_line: usize,
     /// The line of each field, counted from the start of the document.
     fields: OnceLock<HashMap<String, usize>>,
+    /// Where each line starts.
+    lines: OnceLock<Vec<usize>>,
 }
 
 impl Source {
     pub(crate) fn new(text: Arc<str>, first_line: usize) -> Self {
-        Self { document: Arc::new(Text { text, first_line, fields: OnceLock::new() }), prefix: String::new() }
+        let document = Text { text, first_line, fields: OnceLock::new(), lines: OnceLock::new() };
+        Self { document: Arc::new(document), prefix: String::new() }
     }
 
     pub(crate) fn within(&self, field: &str) -> Self {
@@ -44,9 +52,14 @@ impl Source {
         }
     }
 
-    /// The text of a line that [`Self::line_of`] gave.
+    /// The text of a line that [`Self::line_of`] gave, unless it is very long.
     pub fn excerpt(&self, line: usize) -> Option<&str> {
-        self.document.text.lines().nth(line.checked_sub(self.document.first_line)?)
+        let Text { text, first_line, lines, .. } = &*self.document;
+        let starts =
+            lines.get_or_init(|| [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect());
+        let at = line.checked_sub(*first_line)?;
+        let excerpt = &text[*starts.get(at)?..starts.get(at + 1).copied().unwrap_or(text.len())];
+        (excerpt.len() <= MAX_EXCERPT_BYTES).then(|| excerpt.trim_end_matches(['\r', '\n']))
     }
 }
 
@@ -75,7 +88,7 @@ fn index(text: &str) -> HashMap<String, usize> {
             }
             _ => continue,
         };
-        let path = match stack.last_mut() {
+        let mut path = match stack.last_mut() {
             None => String::new(),
             Some((parent, Open::Sequence(count))) => {
                 *count += 1;
@@ -83,7 +96,11 @@ fn index(text: &str) -> HashMap<String, usize> {
             }
             Some((parent, Open::Map(key))) => key.take().unwrap_or_else(|| key.insert(join(parent, scalar)).clone()),
         };
-        lines.entry(path.clone()).or_insert(span.start.line());
+        if path.len() <= MAX_PATH_BYTES {
+            lines.entry(path.clone()).or_insert(span.start.line());
+        } else {
+            path.truncate(path.ceil_char_boundary(MAX_PATH_BYTES));
+        }
         stack.extend(opens.map(|open| (path, open)));
     }
     lines

@@ -17,6 +17,7 @@ pub mod hostname;
 pub mod kong;
 pub mod matching;
 mod observed;
+mod pattern;
 pub mod policy;
 mod route;
 mod tls;
@@ -24,6 +25,7 @@ mod upstream;
 
 pub use gateway::*;
 pub use observed::*;
+pub use pattern::compile_regex;
 pub use route::*;
 pub use tls::*;
 pub use upstream::*;

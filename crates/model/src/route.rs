@@ -100,7 +100,7 @@ pub struct Rule {
     pub failure: Option<Str>,
 }
 
-/// Conditions that must all hold. Regular expressions are known to compile with [`compile_regex`].
+/// Conditions that must all hold. Regular expressions are known to compile with [`compile_regex`](crate::compile_regex).
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Match {
     pub path: PathMatch,
@@ -212,15 +212,4 @@ impl Default for PathMatch {
     fn default() -> Self {
         Self::Prefix(arcstr::literal!("/"))
     }
-}
-
-/// The most memory that one compiled regular expression may take, in bytes.
-pub const MAX_REGEX_BYTES: usize = 256 * 1024;
-
-/// Compiles a user's pattern, anchored at the start and, if `whole`, at the end.
-pub fn compile_regex(pattern: &str, whole: bool) -> Result<regex::Regex, regex::Error> {
-    let build = |pattern: &str| regex::RegexBuilder::new(pattern).size_limit(MAX_REGEX_BYTES).build();
-    // Alone first, so that an unbalanced bracket cannot pair up with the anchoring group.
-    build(pattern)?;
-    build(&format!("^(?:{pattern}){}", if whole { "$" } else { "" }))
 }

@@ -1,11 +1,13 @@
 //! `tombolo check --against-cluster`: files over the live objects, and the preflight for a takeover.
 
+use std::collections::HashSet;
+use std::num::NonZeroI64;
+
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use serde_json::Value;
-use tombolo_api::decode;
+use tombolo_api::Object;
 use tombolo_cluster::ClusterArgs;
-use tombolo_translate::{Config, Translator};
+use tombolo_translate::{Config, Exposure, Translator};
 
 use crate::flags::TranslationFlags;
 use crate::inspect::Health;
@@ -20,31 +22,23 @@ pub(super) async fn read(cluster: &ClusterArgs, flags: &TranslationFlags, has_fi
     Ok(Snapshot::of_cluster(config, client).await?.translator)
 }
 
-/// Gives a document the age that it would have in the cluster, since age settles conflicts: that of its live twin, or
-/// else that of a new object.
-pub(super) fn as_applied(document: &Value, translator: &Translator) -> Value {
-    let mut document = document.clone();
-    let is_live = translator.config().exposure == tombolo_translate::Exposure::Published;
-    if is_live && let Ok(Some(object)) = decode::from_file(document.clone()) {
-        let created = translator
-            .store()
-            .get(object.id())
-            .and_then(|live| Timestamp::from_second(live.meta().created?.get()).ok());
-        document["metadata"]["creationTimestamp"] = created.unwrap_or_else(Timestamp::now).to_string().into();
+/// Over a cluster, gives an object the age that it would have there, since age settles conflicts: that of its live
+/// twin, or else that of a new object.
+pub(super) fn age_as_applied(object: &mut Object, translator: &Translator) {
+    if translator.config().exposure == Exposure::Published {
+        let live = translator.store().get(object.id()).and_then(|live| live.meta().created);
+        object.meta_mut().created = live.or(NonZeroI64::new(Timestamp::now().as_second()));
     }
-    document
 }
 
 /// The routes and Ingresses that tombolo would not serve as they are written.
 pub(super) fn affected_routes(translator: &Translator) -> String {
     let overview = Overview::new(translator, &|_| Vec::new(), &[]);
-    let has_problem = |id: &String| {
-        let backend = overview.backends.iter().find(|row| row.id == *id);
-        backend.is_some_and(|row| row.problems.iter().any(|problem| problem != "no endpoint is ready"))
-    };
+    let faulty = overview.backends.iter().filter(|row| row.problems.iter().any(|it| it != "no endpoint is ready"));
+    let faulty: HashSet<_> = faulty.map(|row| &row.id).collect();
     let lines = overview.routes.iter().filter_map(|row| match row.health {
         Health::Broken => Some(format!("would stop:   {}\n", printable(&row.id))),
-        Health::Ok if !row.next.iter().any(has_problem) => None,
+        Health::Ok if !row.next.iter().any(|id| faulty.contains(id)) => None,
         _ => Some(format!("would change: {}\n", printable(&row.id))),
     });
     lines.collect()

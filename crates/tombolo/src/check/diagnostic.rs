@@ -11,16 +11,18 @@ use super::{Manifests, describe};
 use crate::inspect::Health;
 use crate::printable;
 
-/// An excerpt is cut to this many characters, since JSON can hold a whole file on one line.
+/// An excerpt is cut to this many characters.
 const MAX_EXCERPT: usize = 160;
+/// Each suggestion looks at every object, so only the first missing ones get one.
+const MAX_SUGGESTIONS: usize = 50;
+const MISSING: &str = " does not exist";
 
-#[derive(PartialEq)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub object: ObjectRef,
     reason: &'static str,
     field: String,
-    message: String,
+    pub message: String,
     suggestion: Option<String>,
 }
 
@@ -28,8 +30,7 @@ pub struct Diagnostic {
 pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic> {
     let mut all = Vec::new();
     let mut add = |severity, object: &ObjectRef, reason, field: String, message: String| {
-        let suggestion = suggest(&message, translator.store());
-        all.push(Diagnostic { severity, object: object.clone(), reason, field, message, suggestion });
+        all.push(Diagnostic { severity, object: object.clone(), reason, field, message, suggestion: None });
     };
     for finding in translator.findings() {
         add(finding.severity, &finding.object, finding.reason, finding.field.clone(), finding.text());
@@ -55,6 +56,9 @@ pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic
     all.sort_by_cached_key(|it| {
         manifests.get(&it.object).map(|manifest| (&manifest.path, manifest.source.line_of(&it.field)))
     });
+    for diagnostic in all.iter_mut().filter(|it| it.message.contains(MISSING)).take(MAX_SUGGESTIONS) {
+        diagnostic.suggestion = suggest(&diagnostic.message, translator.store());
+    }
     all
 }
 
@@ -74,7 +78,7 @@ fn field_of(object: &Value, scope: Option<&str>, condition: &Condition) -> Strin
 
 /// Where a message says that an object does not exist, the object that was most likely meant.
 fn suggest(message: &str, store: &Store) -> Option<String> {
-    let mut words = message.split_once(" does not exist")?.0.rsplit(' ');
+    let mut words = message.split_once(MISSING)?.0.rsplit(' ');
     let (full_name, kind) = (words.next()?, words.next()?);
     let (namespace, name) = full_name.split_once('/').unwrap_or(("", full_name));
     let peers = || store.iter().map(|object| object.id()).filter(|id| id.kind.name() == kind);

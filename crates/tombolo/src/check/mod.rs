@@ -1,6 +1,6 @@
 //! `tombolo check`: the status that each object would get, with no cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -71,7 +71,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     translator.settle();
 
     let mut diagnostics = diagnostic::collect(&translator, &manifests);
-    diagnostics.retain(|diagnostic| manifests.contains_key(&diagnostic.object) || !known.contains(diagnostic));
+    let known: HashSet<_> = known.iter().map(|it| (&it.object, &it.message)).collect();
+    diagnostics.retain(|it| manifests.contains_key(&it.object) || !known.contains(&(&it.object, &it.message)));
     let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
     let is_preflight = args.paths.is_empty();
     let text = || {
@@ -86,7 +87,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
         format!("{report}{objects} checked: {errors}, {warnings}\n")
     };
-    args.output.print(&list(&translator, &manifests, &diagnostics), text)?;
+    let list = (args.output != Format::Text).then(|| list(&translator, &manifests, &diagnostics));
+    args.output.print(&list, text)?;
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::from(FAULTY) })
 }
 
@@ -95,10 +97,11 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
     let mut manifests = Manifests::new();
     let mut read = |path: &Path, input: &mut dyn std::io::Read| {
         tombolo_manifest::documents(path, input, |Document { value, source }| {
-            let decoded = decode::from_file(cluster::as_applied(&value, translator));
-            if let Some(object) =
+            let decoded = decode::from_file(value.clone());
+            if let Some(mut object) =
                 decoded.map_err(|error| Error::new(path, Some(source.line_of(&error.field)), error))?
             {
+                cluster::age_as_applied(&mut object, translator);
                 manifests.insert(object.id().clone(), Manifest { path: path.to_owned(), source, value });
                 translator.apply(Change::Put(object));
             }
@@ -145,7 +148,7 @@ fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnosti
     };
     let items: Value = manifests.iter().filter(|(id, _)| !id.kind.is_secret()).map(item).collect();
     let findings: Value = diagnostics.iter().map(Diagnostic::to_json).collect();
-    json!({ "apiVersion": "v1", "kind": "List", "items": items, "findings": findings })
+    Value::from_iter([("apiVersion", "v1".into()), ("kind", "List".into()), ("items", items), ("findings", findings)])
 }
 
 /// A condition in one line, with the listener or parent that it is about.

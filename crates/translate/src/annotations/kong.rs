@@ -16,6 +16,9 @@ use crate::kong::plugins;
 
 pub(super) const PREFIX: &str = "konghq.com/";
 const PLUGINS: &str = "konghq.com/plugins";
+/// Every path of an Ingress gets a copy of its header matches and lists.
+const MAX_HEADERS: usize = 16;
+const MAX_ITEMS: usize = 256;
 
 /// Reads the annotations of a route or an Ingress.
 pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wishes: &mut Wishes) {
@@ -47,6 +50,9 @@ pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wis
             "plugins" => options.plugins = plugins.clone().map_err(Problem::Guards)?,
             "tags" => {}
             _ => match name.strip_prefix("headers.") {
+                Some(_) if wishes.headers.len() == MAX_HEADERS => {
+                    return Err(Problem::Guards(format!("is past the limit of {MAX_HEADERS} headers")));
+                }
                 Some(header) => wishes.headers.push(header_match(header, value)?),
                 None => return Err(Problem::unsupported(name, value)),
             },
@@ -135,7 +141,9 @@ fn plugins_of(
 /// A list that narrows a route. Dropping a bad one would widen the route.
 fn list(value: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<Str>, Problem> {
     let all: Vec<Str> = items(value).map(Str::from).collect();
-    if !all.is_empty() && all.iter().all(|item| is_valid(item)) {
+    if all.len() > MAX_ITEMS {
+        Err(Problem::Guards(format!("lists more than {MAX_ITEMS} items")))
+    } else if !all.is_empty() && all.iter().all(|item| is_valid(item)) {
         Ok(all)
     } else {
         Err(Problem::Guards(format!("must list {what}")))
@@ -145,8 +153,10 @@ fn list(value: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<
 fn header_match(name: &str, value: &str) -> Result<FieldMatch, Problem> {
     let value = match value.strip_prefix("~*") {
         Some(pattern) => {
-            compile_regex(pattern, false).map_err(|_| Problem::Guards("holds a bad regular expression".to_owned()))?;
-            ValueMatch::Regex(format!("(?i).*(?:{pattern}).*").into())
+            let anywhere = format!("(?i).*(?:{pattern}).*");
+            let compiled = compile_regex(pattern, false).and_then(|_| compile_regex(&anywhere, true));
+            compiled.map_err(|_| Problem::Guards("holds a bad regular expression".to_owned()))?;
+            ValueMatch::Regex(anywhere.into())
         }
         None => ValueMatch::AnyOf(list(value, syntax::is_header_value, "header values")?),
     };

@@ -46,7 +46,12 @@ pub(crate) fn ingress(
             "backend-protocol" => options.protocol = Some(protocol(value)?),
             "whitelist-source-range" | "allowlist-source-range" if value.is_empty() => {}
             "whitelist-source-range" | "allowlist-source-range" => {
-                options.allowed_sources.get_or_insert(ranges(value).map_err(Problem::Guards)?);
+                let allowed = ranges(value).map_err(Problem::Guards)?;
+                // Kong would take an empty list for no restriction.
+                if allowed.is_empty() {
+                    return Err(Problem::Guards("lists no range".to_owned()));
+                }
+                options.allowed_sources.get_or_insert(allowed);
             }
             "denylist-source-range" => options.denied_sources = ranges(value).map_err(Problem::Guards)?,
             "proxy-body-size" => options.max_body_bytes = Some(size(value)?).filter(|bytes| *bytes > 0),

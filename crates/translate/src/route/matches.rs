@@ -4,6 +4,9 @@ use tombolo_api::gateway::{self as api, GrpcMethod, Method};
 use tombolo_api::{Kind, Str};
 use tombolo_model::{FieldMatch, Match, PathMatch, ValueMatch, compile_regex};
 
+/// A message shows this much of a pattern, so that its cause is never cut off.
+const MAX_QUOTED_BYTES: usize = 200;
+
 /// The error starts with the field at fault, relative to the rule.
 pub(super) fn translate(kind: Kind, declared: &[api::Match]) -> Result<Vec<Match>, String> {
     if !matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
@@ -77,7 +80,9 @@ pub(super) fn regex(pattern: &str) -> Result<Str, String> {
         // The last line names the fault; those before it draw the pattern.
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("the regular expression {pattern:?} does not compile: {cause}")
+        let start = &pattern[..pattern.floor_char_boundary(MAX_QUOTED_BYTES)];
+        let more = if start.len() < pattern.len() { "..." } else { "" };
+        format!("the regular expression {start:?}{more} does not compile: {cause}")
     })
 }
 
