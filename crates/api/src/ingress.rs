@@ -1,5 +1,7 @@
 //! Ingresses and their classes.
 
+use std::net::IpAddr;
+
 use k8s_openapi::api::networking::v1;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -116,7 +118,13 @@ impl Rule {
     fn decode(reader: &mut Reader, rule: v1::IngressRule, at: usize) -> Self {
         let host = rule.host.filter(|host| !host.is_empty());
         if let Some(host) = &host {
-            reader.hostname(host, format_args!("spec.rules[{at}].host"));
+            let field = format!("spec.rules[{at}].host");
+            reader.hostname(host, &field);
+            reader.require(
+                !reader.is_strict() || host.parse::<IpAddr>().is_err(),
+                &field,
+                "must be a name, not an address",
+            );
         }
         let paths = (rule.http.into_iter().flat_map(|http| http.paths).enumerate())
             .filter_map(|(index, path)| {

@@ -60,6 +60,39 @@ const CASES: &[(&str, &str)] = &[
     ("TCPRoute", "rules: []"),
     ("ReferenceGrant", "from: [], to: []"),
     ("BackendTLSPolicy", "targetRefs: [{group: '', kind: Service, name: a}], validation: {hostname: a.test}"),
+    (
+        "BackendTLSPolicy",
+        "targetRefs: [{group: '', kind: Service, name: a}, {group: '', kind: Service, name: a, sectionName: b}],
+         validation: {hostname: a.test, wellKnownCACertificates: System}",
+    ),
+    (
+        "GatewayClass",
+        "controllerName: a.test/b, description: one character more than the sixty-four that a class may have here",
+    ),
+    ("Gateway", "@port: 81, protocol: HTTP}], addresses: [{value: 127.0.0.3}, {value: 127.0.0.3}]"),
+    ("Gateway", "@port: 81, protocol: HTTPS, tls: {certificateRefs: [{name: a, namespace: A}]}}]"),
+    (
+        "Gateway",
+        "@port: 81, protocol: HTTP}], infrastructure: {labels: {a: a, b: a, c: a, d: a, e: a, f: a, g: a, h: a, i: a}}",
+    ),
+    ("HTTPRoute", "rules: [{name: Upper}]"),
+    ("HTTPRoute", "rules: [{backendRefs: [{name: '', port: 80}]}]"),
+    ("HTTPRoute", "rules: [{backendRefs: [{name: a, namespace: a.b, port: 80}]}]"),
+    ("HTTPRoute", "rules: [{filters: [{type: RequestHeaderModifier, requestHeaderModifier: {remove: [a, a]}}]}]"),
+    (
+        "HTTPRoute",
+        "rules: [{filters: [{type: RequestHeaderModifier, requestHeaderModifier: {set: [{name: a, value: ''}]}}]}]",
+    ),
+    (
+        "HTTPRoute",
+        "rules: [{filters: [{type: RequestHeaderModifier, requestHeaderModifier: {add: [{name: a, value: b}, {name: a, value: c}]}}]}]",
+    ),
+    ("HTTPRoute", "rules: [{filters: [{type: CORS, cors: {allowOrigins: [a.test]}}]}]"),
+    ("HTTPRoute", "rules: [{filters: [{type: CORS, cors: {allowMethods: [get]}}]}]"),
+    ("HTTPRoute", "rules: [{filters: [{type: CORS, cors: {maxAge: 0}}]}]"),
+    ("GRPCRoute", "rules: [{matches: [{method: {service: a.B, method: a.b}}]}]"),
+    ("TCPRoute", "rules: [{}]"),
+    ("ReferenceGrant", "from: [{group: '', kind: A, namespace: '*'}], to: [{group: '', kind: Service}]"),
 ];
 
 #[test]

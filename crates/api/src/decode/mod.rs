@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::num::NonZeroI64;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::{
@@ -79,7 +80,7 @@ pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
 }
 
 fn read_metadata(reader: &mut Reader, document: &Value) -> Result<ObjectMeta, FieldError> {
-    #[derive(serde::Deserialize)]
+    #[derive(Deserialize)]
     struct Document {
         metadata: ObjectMeta,
     }
@@ -188,6 +189,11 @@ pub(crate) fn intern(text: &str) -> Str {
             shared
         })
     })
+}
+
+/// Is [`intern`] for a field's `deserialize_with`.
+pub(crate) fn interned<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Str, D::Error> {
+    String::deserialize(deserializer).map(|text| intern(&text))
 }
 
 pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

@@ -60,9 +60,9 @@ impl Reader {
     /// Reads the whole body. Its `status` may hold anything.
     pub fn read<T: DeserializeOwned>(&mut self, body: &Value) -> Option<T> {
         let mut on_unknown = |path: Path<'_>| {
-            let Path::Map { key, .. } = &path else { return };
+            let (Path::Map { key, .. }, true) = (&path, self.strict) else { return };
             let field = Field(&path).to_string();
-            if self.strict && field.split('.').next() != Some("status") {
+            if field.split('.').next() != Some("status") {
                 match super::fields::suggest(key) {
                     Some(known) => self.fail(field, format!("unknown field; did you mean {known}?")),
                     None => self.fail(field, "unknown field; remove it, or check its indentation"),
@@ -106,6 +106,35 @@ impl Reader {
     pub fn count(&mut self, count: usize, allowed: RangeInclusive<usize>, field: impl Display) {
         let message = format_args!("must have {} to {} items, not {count}", allowed.start(), allowed.end());
         self.require(allowed.contains(&count), field, message);
+    }
+
+    pub fn length(&mut self, text: &str, allowed: RangeInclusive<usize>, field: impl Display) {
+        let length = text.chars().count();
+        let message = format_args!("must have {} to {} characters, not {length}", allowed.start(), allowed.end());
+        self.require(allowed.contains(&length), field, message);
+    }
+
+    /// Checks the name, and any namespace, of a reference.
+    pub fn reference(&mut self, name: &str, namespace: Option<&str>, field: impl Display) {
+        self.length(name, 1..=253, format_args!("{field}.name"));
+        let is_label = namespace.is_none_or(syntax::is_label);
+        self.require(is_label, format_args!("{field}.namespace"), "must be a lower-case DNS label");
+    }
+
+    /// Checks the name of a listener, rule or port.
+    pub fn section(&mut self, name: Option<&str>, field: impl Display) {
+        self.require(name.is_none_or(syntax::is_subdomain), field, "must be lower-case letters, digits, '-' and '.'");
+    }
+
+    pub fn header_name(&mut self, name: &str, field: impl Display) {
+        self.require(syntax::is_token(name) && name.len() <= 256, field, format_args!("{name:?} is not a valid name"));
+    }
+
+    /// Requires that references to one object each name another section of it.
+    pub fn distinct_sections<T: Eq + Hash>(&mut self, references: &[(T, Option<&str>)], field: &str) {
+        let wholes: HashSet<_> = references.iter().filter(|(_, section)| section.is_none()).map(|(to, _)| to).collect();
+        let keys = references.iter().map(|(to, section)| (to, section.filter(|_| !wholes.contains(to))));
+        self.distinct(keys, field, "object, with no sectionName to tell them apart,");
     }
 
     pub fn range(&mut self, value: impl Into<i64>, allowed: RangeInclusive<i64>, field: impl Display) {

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use super::route::METHODS;
 use super::{BackendRef, LocalReference};
 use crate::decode::Reader;
 use crate::{Kind, Str, syntax};
@@ -134,14 +135,9 @@ impl Filter {
             let message = format_args!("must be set if, and only if, the type is {kind}");
             reader.require(present == (self.kind == kind), format_args!("{field}.{name}"), message);
         }
-        for modifier in self.request_header_modifier.iter().chain(&self.response_header_modifier) {
-            for header in modifier.set.iter().chain(&modifier.add) {
-                reader.require(
-                    syntax::is_token(&header.name),
-                    field,
-                    format_args!("{:?} is not a header name", header.name),
-                );
-            }
+        let modifiers = [("request", &self.request_header_modifier), ("response", &self.response_header_modifier)];
+        for (side, modifier) in modifiers {
+            modifier.iter().for_each(|modifier| modifier.validate(&format!("{field}.{side}HeaderModifier"), reader));
         }
         if let Some(mirror) = &self.request_mirror {
             let field = format!("{field}.requestMirror");
@@ -184,12 +180,50 @@ impl Filter {
                 field,
                 "path needs the type ReplaceFullPath with replaceFullPath, or ReplacePrefixMatch with replacePrefixMatch",
             );
-        }
-        if let Some(cors) = &self.cors {
-            for list in [&cors.allow_origins, &cors.allow_methods, &cors.allow_headers] {
-                let alone = list.len() == 1 || !list.iter().any(|item| item == "*");
-                reader.require(alone, format_args!("{field}.cors"), "\"*\" must be the only item of its list");
+            for text in path.replace_full_path.iter().chain(&path.replace_prefix_match) {
+                reader.length(text, 0..=1024, field);
             }
         }
+        if let Some(cors) = &self.cors {
+            cors.validate(&format!("{field}.cors"), reader);
+        }
+    }
+}
+
+impl HeaderModifier {
+    fn validate(&self, field: &str, reader: &mut Reader) {
+        for (name, headers) in [("set", &self.set), ("add", &self.add)] {
+            reader.count(headers.len(), 0..=16, format_args!("{field}.{name}"));
+            reader.distinct(headers.iter().map(|header| &header.name), format_args!("{field}.{name}"), "name");
+            for (at, header) in headers.iter().enumerate() {
+                reader.header_name(&header.name, format_args!("{field}.{name}[{at}].name"));
+                reader.length(&header.value, 1..=4096, format_args!("{field}.{name}[{at}].value"));
+            }
+        }
+        reader.count(self.remove.len(), 0..=16, format_args!("{field}.remove"));
+        reader.distinct(&self.remove, format_args!("{field}.remove"), "name");
+    }
+}
+
+impl Cors {
+    fn validate(&self, field: &str, reader: &mut Reader) {
+        let is_origin = |text: &str| text.starts_with("http://") || text.starts_with("https://");
+        let lists: [(_, _, fn(&str) -> bool); 4] = [
+            ("allowOrigins", &self.allow_origins, is_origin),
+            ("allowMethods", &self.allow_methods, |text| METHODS.contains(&text)),
+            ("allowHeaders", &self.allow_headers, syntax::is_token),
+            ("exposeHeaders", &self.expose_headers, syntax::is_token),
+        ];
+        for (name, list, is_valid) in lists {
+            let field = format!("{field}.{name}");
+            reader.count(list.len(), 0..=64, &field);
+            reader.distinct(list, &field, "value");
+            let alone = name == "exposeHeaders" || list.len() == 1 || !list.iter().any(|item| item == "*");
+            reader.require(alone, &field, "\"*\" must be the only item of its list");
+            for item in list.iter().filter(|item| *item != "*") {
+                reader.require(is_valid(item), &field, format_args!("{item:?} is not valid here"));
+            }
+        }
+        reader.require(self.max_age != Some(0), format_args!("{field}.maxAge"), "must be at least 1");
     }
 }

@@ -200,6 +200,7 @@ impl GatewayClass {
             let parts = class.controller_name.split_once('/');
             let valid = parts.is_some_and(|(domain, path)| syntax::is_subdomain(domain) && !path.is_empty());
             reader.require(valid, "spec.controllerName", "must be a domain and a path, such as tombolo.dev/gateway");
+            reader.length(class.description.as_deref().unwrap_or_default(), 0..=64, "spec.description");
         })
     }
 }
@@ -216,7 +217,12 @@ impl Gateway {
 
     fn validate(&self, reader: &mut Reader) {
         validate_listeners(&self.listeners, reader);
+        reader.length(&self.gateway_class_name, 1..=253, "spec.gatewayClassName");
+        reader.count(self.infrastructure.labels.len(), 0..=8, "spec.infrastructure.labels");
+        reader.count(self.infrastructure.annotations.len(), 0..=16, "spec.infrastructure.annotations");
         reader.count(self.addresses.len(), 0..=16, "spec.addresses");
+        let values = self.addresses.iter().enumerate().map(|(at, it)| (&it.value, it.value.is_empty().then_some(at)));
+        reader.distinct(values, "spec.addresses", "value");
         for (at, address) in self.addresses.iter().enumerate().filter(|(_, address)| address.is_ip()) {
             let valid = address.value.is_empty() || address.value.parse::<IpAddr>().is_ok();
             reader.require(valid, format_args!("spec.addresses[{at}].value"), "must be an IP address");
@@ -235,6 +241,7 @@ impl ListenerSet {
         reader.spec(body, |set: &Self, reader| {
             let whole = set.parent_ref.section_name.is_none() && set.parent_ref.port.is_none();
             reader.require(whole, "spec.parentRef", "takes no sectionName or port");
+            set.parent_ref.validate("spec.parentRef", reader);
             validate_listeners(&set.listeners, reader);
         })
     }
@@ -283,11 +290,8 @@ fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
     for (at, listener) in listeners.iter().enumerate() {
         let field = |name: &str| format!("spec.listeners[{at}].{name}");
         let protocol = listener.protocol.as_str();
-        reader.require(
-            syntax::is_subdomain(&listener.name),
-            field("name"),
-            "must be lower-case letters, digits, '-' and '.'",
-        );
+        reader.section(Some(&listener.name), field("name"));
+        reader.count(listener.allowed_routes.kinds.len(), 0..=8, field("allowedRoutes.kinds"));
         reader.range(listener.port, 1..=65535, field("port"));
         if let Some(hostname) = &listener.hostname {
             reader.hostname(hostname, field("hostname"));
@@ -308,6 +312,10 @@ fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
             field("tls"),
             "must not be set for HTTP, TCP or UDP",
         );
+        reader.count(tls.certificate_refs.len(), 0..=64, field("tls.certificateRefs"));
+        for (at, to) in tls.certificate_refs.iter().enumerate() {
+            reader.reference(&to.name, to.namespace.as_deref(), field(&format!("tls.certificateRefs[{at}]")));
+        }
         let terminates = tls.mode == TlsMode::Terminate;
         reader.require(terminates || protocol != "HTTPS", field("tls.mode"), "must be Terminate for HTTPS");
         let has_source = !tls.certificate_refs.is_empty() || !tls.options.is_empty();

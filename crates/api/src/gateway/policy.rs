@@ -70,6 +70,10 @@ impl ReferenceGrant {
         reader.spec(body, |grant: &Self, reader| {
             reader.count(grant.from.len(), 1..=16, "spec.from");
             reader.count(grant.to.len(), 1..=16, "spec.to");
+            for (at, from) in grant.from.iter().enumerate() {
+                let field = format_args!("spec.from[{at}].namespace");
+                reader.require(syntax::is_label(&from.namespace), field, "must name one namespace");
+            }
         })
     }
 
@@ -87,6 +91,11 @@ impl BackendTlsPolicy {
         reader.spec(body, |policy: &Self, reader| {
             let validation = &policy.validation;
             reader.count(policy.target_refs.len(), 1..=16, "spec.targetRefs");
+            let targets =
+                policy.target_refs.iter().map(|to| ((&to.group, &to.kind, &to.name), to.section_name.as_deref()));
+            reader.distinct_sections(&targets.collect::<Vec<_>>(), "spec.targetRefs");
+            reader.count(validation.ca_certificate_refs.len(), 0..=8, "spec.validation.caCertificateRefs");
+            reader.count(validation.subject_alt_names.len(), 0..=5, "spec.validation.subjectAltNames");
             reader.require(
                 syntax::is_subdomain(&validation.hostname),
                 "spec.validation.hostname",

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Filter;
-use crate::decode::{Reader, annotations};
+use crate::decode::{Reader, annotations, interned};
 use crate::{Kind, Map, ObjectRef, Str, kong, syntax};
 
-const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+pub(super) const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -24,12 +24,13 @@ pub struct Route {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ParentRef {
-    #[serde(default = "super::gateway_group")]
+    #[serde(default = "super::gateway_group", deserialize_with = "interned")]
     pub group: Str,
-    #[serde(default = "gateway_kind")]
+    #[serde(default = "gateway_kind", deserialize_with = "interned")]
     pub kind: Str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Str>,
+    #[serde(deserialize_with = "interned")]
     pub name: Str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub section_name: Option<Str>,
@@ -96,7 +97,7 @@ pub struct FieldMatch {
 pub struct BackendRef {
     #[serde(default)]
     pub group: Str,
-    #[serde(default = "service_kind")]
+    #[serde(default = "service_kind", deserialize_with = "interned")]
     pub kind: Str,
     pub name: Str,
     pub namespace: Option<Str>,
@@ -135,6 +136,9 @@ impl Route {
     fn validate(&self, kind: Kind, reader: &mut Reader) {
         reader.count(self.parent_refs.len(), 0..=32, "spec.parentRefs");
         reader.distinct(&self.parent_refs, "spec.parentRefs", "parent and section");
+        for (at, parent) in self.parent_refs.iter().enumerate() {
+            parent.validate(&format!("spec.parentRefs[{at}]"), reader);
+        }
         let most_hostnames = match kind {
             Kind::HttpRoute | Kind::GrpcRoute => 16,
             Kind::TlsRoute => 1024,
@@ -175,6 +179,12 @@ impl ParentRef {
         }
     }
 
+    pub(super) fn validate(&self, field: &str, reader: &mut Reader) {
+        reader.reference(&self.name, self.namespace.as_deref(), field);
+        reader.section(self.section_name.as_deref(), format_args!("{field}.sectionName"));
+        reader.range(self.port.unwrap_or(1), 1..=65535, format_args!("{field}.port"));
+    }
+
     /// The Gateway or ListenerSet that this means when `from` holds it.
     pub fn resolve(&self, from: &ObjectRef) -> Option<ObjectRef> {
         let kind = [Kind::Gateway, Kind::ListenerSet].into_iter().find(|kind| kind.is(&self.group, &self.kind))?;
@@ -189,12 +199,14 @@ impl Rule {
     }
 
     fn validate(&self, kind: Kind, field: &str, reader: &mut Reader) {
+        reader.section(self.name.as_deref(), format_args!("{field}.name"));
         reader.count(self.matches.len(), 0..=64, format_args!("{field}.matches"));
         for (at, matcher) in self.matches.iter().enumerate() {
             matcher.validate(kind, &format!("{field}.matches[{at}]"), reader);
         }
         Filter::validate_all(&self.filters, kind, &format!("{field}.filters"), reader);
-        reader.count(self.backend_refs.len(), 0..=16, format_args!("{field}.backendRefs"));
+        let least = usize::from(!matches!(kind, Kind::HttpRoute | Kind::GrpcRoute));
+        reader.count(self.backend_refs.len(), least..=16, format_args!("{field}.backendRefs"));
         for (at, backend) in self.backend_refs.iter().enumerate() {
             let field = format!("{field}.backendRefs[{at}]");
             backend.validate(&field, reader);
@@ -234,7 +246,7 @@ impl Match {
             let kind = path.kind.as_deref().unwrap_or("PathPrefix");
             reader.one_of(kind, &["Exact", "PathPrefix", "RegularExpression"], format_args!("{field}.path.type"));
             let (value, field) = (&path.value, format!("{field}.path.value"));
-            reader.require(value.len() <= 1024, &field, "must be at most 1024 bytes long");
+            reader.length(value, 0..=1024, &field);
             if kind != "RegularExpression" {
                 let odd = ["//", "%2f", "%2F"].iter().any(|part| value.contains(part))
                     || value.split('/').any(|segment| matches!(segment, "." | ".."));
@@ -255,23 +267,25 @@ impl Match {
                 reader.one_of(kind, &["Exact", "RegularExpression"], format_args!("{field}.method.type"));
                 let named = method.service.is_some() || method.method.is_some();
                 reader.require(named, format_args!("{field}.method"), "needs a service, a method or both");
+                for (name, value, dots) in [("service", &method.service, "."), ("method", &method.method, "")] {
+                    let (Some(value), field) = (value, format!("{field}.method.{name}")) else { continue };
+                    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || dots.contains(c);
+                    reader.length(value, 0..=1024, &field);
+                    reader.require(kind != "Exact" || value.chars().all(is_name), &field, "is not a name of gRPC's");
+                }
             }
             Some(_) => {
                 reader.fail(format_args!("{field}.method"), "is a string in an HTTPRoute, and a map in a GRPCRoute")
             }
         }
-        for (list, name) in [(&self.headers, "headers"), (&self.query_params, "queryParams")] {
+        for (list, name, longest) in [(&self.headers, "headers", 4096), (&self.query_params, "queryParams", 1024)] {
             reader.count(list.len(), 0..=16, format_args!("{field}.{name}"));
             reader.distinct(list.iter().map(|item| &item.name), format_args!("{field}.{name}"), "name");
             for (at, item) in list.iter().enumerate() {
                 let kind = item.kind.as_deref().unwrap_or("Exact");
                 reader.one_of(kind, &["Exact", "RegularExpression"], format_args!("{field}.{name}[{at}].type"));
-                reader.require(
-                    syntax::is_token(&item.name),
-                    format_args!("{field}.{name}[{at}].name"),
-                    "is not a valid name",
-                );
-                reader.require(!item.value.is_empty(), format_args!("{field}.{name}[{at}].value"), "must not be empty");
+                reader.header_name(&item.name, format_args!("{field}.{name}[{at}].name"));
+                reader.length(&item.value, 1..=longest, format_args!("{field}.{name}[{at}].value"));
             }
         }
     }
@@ -279,6 +293,7 @@ impl Match {
 
 impl BackendRef {
     pub(super) fn validate(&self, field: &str, reader: &mut Reader) {
+        reader.reference(&self.name, self.namespace.as_deref(), field);
         match self.port {
             Some(port) => reader.range(port, 1..=65535, format_args!("{field}.port")),
             None => reader.require(
