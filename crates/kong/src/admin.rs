@@ -139,6 +139,10 @@ async fn exchange(
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let answer = async move {
         let (head, body) = sender.send_request(request).await?.into_parts();
+        // Kong echoes all that it has loaded, with every default filled in.
+        if head.status == StatusCode::CREATED {
+            return Ok(Response::from_parts(head, Bytes::new()));
+        }
         Ok(Response::from_parts(head, Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes()))
     };
     tokio::join!(answer, connection).0

@@ -22,11 +22,19 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// Kong does not name every fault at once, so leaving objects out may take several rounds.
 const MAX_ROUNDS: usize = 10;
 
-/// A Model with its whole configuration, which every instance tries first.
+/// A Model with its configuration. Every instance tries the whole one first.
 pub(crate) struct Wanted {
-    pub model: Arc<Model>,
-    pub rendered: Rendered,
-    pub text: String,
+    model: Arc<Model>,
+    /// Its `config` is emptied, as `text` holds the same in a tenth of the memory.
+    rendered: Rendered,
+    text: String,
+}
+
+impl Wanted {
+    pub fn new(model: Arc<Model>, excluded: &Exclusions) -> Self {
+        let mut rendered = render(&model, excluded);
+        Self { text: rendered.config.take().to_string(), model, rendered }
+    }
 }
 
 pub(crate) struct Instance {
@@ -86,7 +94,7 @@ impl Instance {
         let running = self.shared.client.hash(&self.url).await?;
         match &self.pushed {
             Some((pushed, hash)) if *hash == running && pushed.text == wanted.text => {
-                // Another policy object can give the same configuration.
+                // Another policy object, or another route that is left out, can give the same configuration.
                 let is_served =
                     |service: &Origin| self.report.rejected.is_empty() || self.report.policies.contains_key(service);
                 if !Arc::ptr_eq(pushed, &wanted) {
@@ -97,6 +105,8 @@ impl Instance {
                         .into_iter()
                         .filter(|(service, _)| is_served(service))
                         .collect();
+                    self.report.rejected.retain(|origin, _| !pushed.rendered.left_out.contains_key(origin));
+                    self.report.rejected.extend(wanted.rendered.left_out.clone());
                     self.pushed = Some((wanted, running));
                 }
                 return Ok(());
@@ -105,10 +115,9 @@ impl Instance {
             _ => (self.pushed, self.report.is_loaded, self.report.policies) = (None, false, Default::default()),
         }
 
-        let (mut fallback, mut excluded): (Option<(Rendered, String)>, _) = (None, Exclusions::new());
+        let (mut attempt, mut excluded) = (wanted.clone(), Exclusions::new());
         for _ in 0..MAX_ROUNDS {
-            let (rendered, text) =
-                fallback.as_ref().map_or((&wanted.rendered, &wanted.text), |(rendered, text)| (rendered, text));
+            let Wanted { rendered, text, .. } = &*attempt;
             if !(self.shared.may_push)() {
                 return Ok(());
             }
@@ -134,9 +143,10 @@ impl Instance {
             if excluded.len() == known {
                 break;
             }
-            let rendered = render(&wanted.model, &excluded);
-            let text = rendered.config.to_string();
-            fallback = Some((rendered, text));
+            // Rendering takes long enough to hold up the watches and the Lease, which share this thread.
+            let (model, left_out) = (wanted.model.clone(), excluded.clone());
+            let rendering = tokio::task::spawn_blocking(move || Wanted::new(model, &left_out));
+            attempt = Arc::new(rendering.await.map_err(|error| Failure::Refused(error.to_string()))?);
         }
         Err(Failure::Refused("it rejected the configuration and named no object to leave out; see its log".to_owned()))
     }

@@ -14,7 +14,7 @@ use tombolo_model::kong::Report;
 
 use crate::admin::{Client, Error};
 use crate::instance::{Instance, Wanted};
-use crate::{Access, AdminUrl, SetupError, render};
+use crate::{Access, AdminUrl, SetupError};
 
 /// Keeps every Kong on the current Model. A slow or dead one delays no other.
 pub struct Pusher {
@@ -69,10 +69,7 @@ impl Pusher {
             let Some(model) = models.borrow_and_update().clone() else { continue };
             let urls: BTreeSet<_> =
                 self.fixed.iter().cloned().chain(model.kong.instances.iter().copied().map(AdminUrl::from)).collect();
-            let rendering = tokio::task::spawn_blocking(move || {
-                let rendered = render(&model, &BTreeMap::new());
-                Arc::new(Wanted { text: rendered.config.to_string(), model, rendered })
-            });
+            let rendering = tokio::task::spawn_blocking(move || Arc::new(Wanted::new(model, &BTreeMap::new())));
             let Ok(wanted) = rendering.await else { return };
             let sender = sender.get_or_insert_with(|| watch::Sender::new(wanted.clone()));
             sender.send_replace(wanted);

@@ -34,6 +34,10 @@ pub fn kong(args: Args) -> Result<ExitCode> {
     diagnostic::collect(&translator, &manifests)
         .iter()
         .for_each(|problem| eprint!("{}", problem.render(&manifests, |_, text| text.to_owned())));
-    crate::print(&format!("{:#}\n", tombolo_kong::render(translator.model(), &Default::default()).config))?;
+    let rendered = tombolo_kong::render(translator.model(), &Default::default());
+    for (route, why) in &rendered.left_out {
+        eprintln!("error: {route} is left out: {}", crate::printable(why));
+    }
+    crate::print(&format!("{:#}\n", rendered.config))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -13,6 +13,7 @@ mod certificates;
 mod filters;
 mod routes;
 mod services;
+mod upgrades;
 
 /// Objects to leave out, each with why.
 pub type Exclusions = BTreeMap<Origin, Str>;
@@ -20,7 +21,7 @@ pub type Exclusions = BTreeMap<Origin, Str>;
 pub struct Rendered {
     /// It holds private keys and plugins' secrets.
     pub config: Value,
-    /// The exclusions that were asked for, and the routes that went with them.
+    /// The exclusions that were asked for, the routes that went with them, and those that Kong is sure to refuse.
     pub left_out: Exclusions,
     /// The policy in the configuration for each Service and facade.
     pub policies: BTreeMap<Origin, Arc<Policy>>,
@@ -51,11 +52,13 @@ pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
                 .entry(route.origin.clone())
                 .or_insert_with(|| format!("it depends on {origin}, which Kong rejected").into());
         } else if !attached.is_empty() {
-            routes::add(&mut out, route, &attached.iter().map(|(_, listener)| *listener).collect::<Vec<_>>());
-            kept.push(route);
+            match routes::add(&mut out, route, &attached.iter().map(|(_, listener)| *listener).collect::<Vec<_>>()) {
+                Ok(()) => kept.push(route),
+                Err(why) => _ = left_out.insert(route.origin.clone(), why),
+            }
         }
     }
-    routes::fold_upgrades(&mut out);
+    upgrades::fold(&mut out);
     for plugin in &model.kong.global_plugins {
         out.plugin(plugin, None);
     }
@@ -67,14 +70,13 @@ pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
         // Kong takes an empty configuration for none at all, and would never turn ready.
         upstreams.push(json!({ "name": "kong" }));
     }
-    let services: Vec<_> = services.into_values().collect();
-    let config = json!({
-        "_format_version": "3.0",
-        "services": services,
-        "upstreams": upstreams,
-        "plugins": plugins,
-        "certificates": certificates,
-    });
+    let config = Value::from_iter([
+        ("_format_version", Value::from("3.0")),
+        ("services", services.into_values().collect()),
+        ("upstreams", upstreams.into()),
+        ("plugins", plugins.into()),
+        ("certificates", certificates.into()),
+    ]);
     Rendered { config: tidy(config), left_out, policies, origins }
 }
 
@@ -95,6 +97,7 @@ struct Builder<'a> {
     plugins: Vec<Value>,
     policies: BTreeMap<Origin, Arc<Policy>>,
     origins: BTreeMap<[String; 3], Origin>,
+    route_names: BTreeSet<String>,
     /// The names of the routes that only redirect plain HTTP to HTTPS.
     upgrades: BTreeSet<String>,
     /// Kong has one route table, so only the oldest default backend counts.
@@ -110,6 +113,7 @@ impl<'a> Builder<'a> {
             plugins: Vec::new(),
             policies: BTreeMap::new(),
             origins: BTreeMap::new(),
+            route_names: BTreeSet::new(),
             upgrades: BTreeSet::new(),
             has_default_backend: false,
         }

@@ -1,20 +1,28 @@
 //! Kong's routes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value, json};
+use tombolo_model::kong::Plugin;
 use tombolo_model::{
-    Filter, Listener, Match, OriginKind, PathEdit, PathMatch, PlainHttp, Protocol, Route, RouteOptions, Rule,
+    Filter, Listener, Match, OriginKind, PathEdit, PathMatch, PlainHttp, Protocol, Route, RouteOptions, Rule, Str,
     ValueMatch, hostname,
 };
 
+use super::upgrades::is_https_only;
 use super::{Builder, filters, services, termination, tidy};
 
-pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener]) {
+/// The error says why the route has to be left out.
+pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener]) -> Result<(), Str> {
     let default = RouteOptions::default();
     let context = Context { route, listeners, options: route.options.as_deref().unwrap_or(&default) };
+    if let Some(plugin) = context.doubled_plugin() {
+        let Plugin { origin, name, .. } = plugin;
+        return Err(format!("a rule needs a {name} plugin beside {origin}, and Kong takes only one").into());
+    }
     // Each entity with its service and its name. Matches that differ only in their path share one.
     let mut entities: Vec<(String, String, Value, Vec<String>)> = Vec::new();
+    let mut positions = HashMap::new();
     for rule in &route.rules {
         if rule.is_default && std::mem::replace(&mut out.has_default_backend, true) {
             continue;
@@ -23,10 +31,9 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
         let any = [Match::default()];
         for (at, matcher) in (if rule.matches.is_empty() { &any[..] } else { &rule.matches }).iter().enumerate() {
             let (entity, paths) = context.entity(rule, matcher);
-            match entities
-                .iter_mut()
-                .find(|(other, _, same, _)| *other == service && *same == entity && !rule.is_default)
-            {
+            let key = (service.clone(), entity.to_string(), rule.is_default);
+            let position = *positions.entry(key).or_insert(entities.len());
+            match entities.get_mut(position) {
                 Some((.., shared)) => shared.extend(paths),
                 None => entities.push((service.clone(), context.name(rule, at), entity, paths)),
             }
@@ -36,9 +43,9 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
             break;
         }
     }
-    let mut names = BTreeSet::new();
     for (service, mut name, mut entity, mut paths) in entities {
-        while !names.insert(name.clone()) {
+        // Dots in objects' names let those of two namespaces give one name.
+        while !out.route_names.insert(name.clone()) {
             name.push('_');
         }
         let mut seen = BTreeSet::new();
@@ -46,46 +53,16 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
         context.options.plugins.iter().for_each(|plugin| out.plugin(plugin, Some(("route", &name))));
         let tags = out.tags(&route.origin);
         entity["plugins"].as_array_mut().into_iter().flatten().for_each(|plugin| plugin["tags"] = tags.clone());
-        let is_bare_redirect = entity["protocols"] == json!(["https"]) && entity["plugins"] == json!([]);
+        let is_bare_redirect = is_https_only(&entity) && entity["plugins"] == json!([]);
         if is_bare_redirect && context.only(Protocol::Http) && route.rules.iter().all(|rule| rule.backends.is_empty()) {
             out.upgrades.insert(name.clone());
         }
         (entity["name"], entity["paths"], entity["tags"]) = (name.into(), paths.into(), tags);
-        out.services
-            .get_mut(&service)
-            .and_then(|service| service["routes"].as_array_mut())
-            .into_iter()
-            .for_each(|routes| routes.push(tidy(entity.clone())));
-    }
-}
-
-/// Kong has no listeners, so a route that only redirects to HTTPS would compete for the HTTPS requests too. Where
-/// HTTPS routes share its hosts, they redirect in its place.
-pub(super) fn fold_upgrades(out: &mut Builder<'_>) {
-    let Builder { services, upgrades, plugins, .. } = out;
-    let is_upgrade = |route: &Value| route["name"].as_str().is_some_and(|name| upgrades.contains(name));
-    let all = services.values_mut().filter_map(|service| service["routes"].as_array_mut()).flatten();
-    let (redirects, mut secure): (Vec<_>, Vec<_>) =
-        all.filter(|route| route["protocols"] == json!(["https"])).partition(|route| is_upgrade(route));
-    let mut folded = Vec::new();
-    for redirect in redirects {
-        for route in secure.iter_mut().filter(|route| share_a_host(redirect, route)) {
-            route["https_redirect_status_code"] = redirect["https_redirect_status_code"].clone();
-            folded.push(redirect["name"].clone());
+        if let Some(routes) = out.services.get_mut(&service).and_then(|service| service["routes"].as_array_mut()) {
+            routes.push(tidy(entity));
         }
     }
-    folded.dedup();
-    for routes in services.values_mut().filter_map(|service| service["routes"].as_array_mut()) {
-        routes.retain(|route| !folded.contains(&route["name"]));
-    }
-    plugins.retain(|plugin| !folded.contains(&plugin["route"]));
-}
-
-fn share_a_host(a: &Value, b: &Value) -> bool {
-    let (Some(a), Some(b)) = (a["hosts"].as_array(), b["hosts"].as_array()) else { return true };
-    a.iter()
-        .filter_map(Value::as_str)
-        .any(|a| b.iter().filter_map(Value::as_str).any(|b| hostname::intersect(a, b).is_some()))
+    Ok(())
 }
 
 struct Context<'a> {
@@ -131,10 +108,6 @@ impl Context<'_> {
         let (protocols, redirect) = self.protocols(rule);
         let headers: BTreeMap<_, _> =
             matcher.headers.iter().map(|header| (&header.name, values(&header.value))).collect();
-        let plugins = match &rule.failure {
-            Some(_) => vec![termination("this route cannot be served; see its status")],
-            None => filters::plugins(rule, matcher, options, if self.only(Protocol::Https) { "https" } else { "http" }),
-        };
         let mut entity = json!({
             "hosts": self.hosts(rule),
             "headers": headers,
@@ -142,7 +115,7 @@ impl Context<'_> {
             "protocols": protocols,
             "https_redirect_status_code": redirect,
             "path_handling": "v0",
-            "plugins": plugins,
+            "plugins": self.plugins(rule, matcher),
         });
         if !is_grpc {
             entity["methods"] = json!(matcher.methods);
@@ -154,6 +127,23 @@ impl Context<'_> {
                 (0.into(), true.into(), true.into());
         }
         (entity, paths(rule, &matcher.path, is_grpc))
+    }
+
+    /// Those that stand for the rule's filters and the route's options.
+    fn plugins(&self, rule: &Rule, matcher: &Match) -> Vec<Value> {
+        let scheme = if self.only(Protocol::Https) { "https" } else { "http" };
+        match &rule.failure {
+            Some(_) => vec![termination("this route cannot be served; see its status")],
+            None => filters::plugins(rule, matcher, self.options, scheme),
+        }
+    }
+
+    /// A named plugin of the same type as one of ours. Kong would blame it, though other namespaces may use it too.
+    fn doubled_plugin(&self) -> Option<&Plugin> {
+        let named = &self.options.plugins;
+        let rules = self.route.rules.iter().filter(|_| !named.is_empty());
+        let mut ours = rules.filter_map(|rule| Some(self.plugins(rule, rule.matches.first()?))).flatten();
+        ours.find_map(|ours| named.iter().find(|plugin| ours["name"] == *plugin.name)).map(AsRef::as_ref)
     }
 
     fn only(&self, protocol: Protocol) -> bool {

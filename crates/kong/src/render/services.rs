@@ -39,6 +39,13 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, rule: &Rule, listeners: 
     let failure = (!is_stream && (has_failed || resolved.is_empty())).then(|| termination(message));
     let redirects = rule.filters.iter().any(|filter| matches!(filter, tombolo_model::Filter::Redirect(_)));
     let protocol = protocol(kind, first.and_then(|upstream| upstream.protocol), listeners);
+    let failure = failure.filter(|_| !redirects);
+    // Kong takes one plugin of a name, and might blame a second on an object that other namespaces use too.
+    for plugin in
+        options.plugins.iter().filter(|plugin| failure.as_ref().is_none_or(|ours| ours["name"] != *plugin.name))
+    {
+        out.plugin(plugin, Some(("service", &name)));
+    }
     let millis = |own: Option<Duration>| match rule.backend_timeout.or(own).unwrap_or(DEFAULT_TIMEOUT).as_millis() {
         0 => MAX_TIMEOUT_MILLIS,
         millis => millis.min(MAX_TIMEOUT_MILLIS),
@@ -54,18 +61,17 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, rule: &Rule, listeners: 
         "connect_timeout": millis(options.timeouts.connect),
         "read_timeout": millis(options.timeouts.read),
         "write_timeout": millis(options.timeouts.write),
-        "plugins": Vec::from_iter(failure.filter(|_| !redirects)),
+        "plugins": Vec::from_iter(failure),
         "tags": tags,
     }));
     service["routes"] = json!([]);
-    options.plugins.iter().for_each(|plugin| out.plugin(plugin, Some(("service", &name))));
 
     let policy = first.and_then(|upstream| upstream.policy.as_ref());
     let mut upstream = policy.map_or_else(|| json!({ "algorithm": "round-robin" }), |policy| settings(policy));
-    (upstream["name"], upstream["host_header"], upstream["tags"]) = (host.into(), json!(options.host_header), tags);
     if !has_failed && (!is_stream || rule.failure.is_none()) {
-        upstream["targets"] = targets(out, &rule.backends, kind != OriginKind::Ingress);
+        upstream["targets"] = targets(out, &rule.backends, kind != OriginKind::Ingress, &tags);
     }
+    (upstream["name"], upstream["host_header"], upstream["tags"]) = (host.into(), json!(options.host_header), tags);
     out.policies
         .extend(policy.into_iter().flat_map(|policy| resolved.iter().map(|id| (id.service.clone(), policy.clone()))));
     out.upstreams.push(tidy(upstream));
@@ -116,7 +122,9 @@ fn protocol(kind: OriginKind, declared: Option<BackendProtocol>, listeners: &[&L
 }
 
 /// Divides each backend's weight among its endpoints, rounding down but to at least 1.
-fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool) -> Value {
+///
+/// Kong reports a bad target apart from its upstream, so each needs the `tags` too.
+fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool, tags: &Value) -> Value {
     let mut weights: BTreeMap<String, u64> = BTreeMap::new();
     for backend in backends {
         let Some((id, upstream)) = backend.upstream.as_ref().and_then(|id| out.model.upstreams.get_key_value(id))
@@ -132,7 +140,7 @@ fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool) -> Value 
     }
     let scale = weights.values().max().map_or(1, |most| most.div_ceil(MAX_WEIGHT).max(1));
     let target = |(address, weight): (String, u64)| {
-        tidy(json!({ "target": address, "weight": is_weighted.then(|| weight.div_ceil(scale)) }))
+        tidy(json!({ "target": address, "weight": is_weighted.then(|| weight.div_ceil(scale)), "tags": tags }))
     };
     weights.into_iter().map(target).collect()
 }

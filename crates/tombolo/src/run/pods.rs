@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::future::join_all;
 use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tombolo_api::{Kind, Object, Str};
@@ -92,20 +92,14 @@ fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
 }
 
 async fn ask(address: SocketAddr) -> Result<Ports> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
-    let request =
-        http::Request::get(PATH).header(http::header::HOST, address.to_string()).body(Empty::<Bytes>::new())?;
-    let exchange = async move {
-        let response = sender.send_request(request).await?;
-        ensure!(response.status().is_success(), "the pod answered {}", response.status());
-        let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
-        Ok(body.map_err(anyhow::Error::from_boxed)?.to_bytes())
-    };
-    let (body, _) = tokio::join!(exchange, connection);
+    let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http::<Empty<Bytes>>();
+    let response = client.get(format!("http://{address}{PATH}").parse()?).await?;
+    ensure!(response.status().is_success(), "the pod answered {}", response.status());
+    let body =
+        Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
     let port = |line: &str| {
         let (transport, port) = line.split_once(' ')?;
         Some((if transport == "UDP" { Transport::Udp } else { Transport::Tcp }, port.parse().ok()?))
     };
-    Ok(String::from_utf8_lossy(&body?).lines().filter_map(port).collect())
+    Ok(String::from_utf8_lossy(&body.to_bytes()).lines().filter_map(port).collect())
 }
