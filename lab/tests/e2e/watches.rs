@@ -83,3 +83,32 @@ fn crds_that_serve_only_an_older_version_work_and_lists_are_paged() {
         })
     });
 }
+
+#[test]
+fn with_kong_the_first_sync_waits_for_a_forbidden_kind_that_a_push_would_wipe_but_not_for_a_missing_one() {
+    tombolo_lab::run(|lab| {
+        let cluster = lab.cluster(Setup::api_server())?;
+        let kong = kong::Kong::start("127.0.0.1:8001", None)?;
+        cluster.kubectl("create serviceaccount weak")?;
+        let grant = |name: &str, rights: &str| {
+            cluster.kubectl(&format!("create clusterrole {name} {rights}"))?;
+            cluster.kubectl(&format!(
+                "create clusterrolebinding {name} --clusterrole {name} --serviceaccount default:weak"
+            ))
+        };
+        grant("core", "--verb '*' --resource services,endpointslices,configmaps,secrets,leases")?;
+        grant("crds", "--verb list,watch --resource '*.configuration.konghq.com,*.gateway.networking.k8s.io'")?;
+        let kubeconfig = cluster.kubeconfig_for("default", "weak")?;
+        let flags = "run --kong-admin-url http://127.0.0.1:8001 --kubeconfig";
+        let tombolo = lab.tombolo(&format!("{flags} {}", kubeconfig.display()))?;
+
+        tombolo_lab::eventually("Ingresses alone to be awaited", || {
+            let body = curl("http://127.0.0.1:9900/readyz")?.body;
+            ensure!(body.contains("waiting for ingresses.networking.k8s.io (") && !body.contains("), "), "{body}");
+            Ok(())
+        })?;
+        ensure!(kong.state().answers.is_empty());
+        grant("ingresses", "--verb list,watch --resource ingresses")?;
+        tombolo.wait_for_log("pushed the configuration").map(drop)
+    });
+}

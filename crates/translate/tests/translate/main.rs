@@ -11,6 +11,7 @@ mod exposure;
 mod golden;
 mod incremental;
 mod kong;
+mod properties;
 
 fn objects(manifests: &str) -> Vec<Object> {
     let mut objects = Vec::new();
