@@ -16,6 +16,7 @@ mod explain_agrees;
 mod exposure;
 mod files;
 mod fleet;
+mod floods;
 mod generated;
 mod ingress;
 mod kong;
