@@ -32,6 +32,14 @@ pub fn status_code(error: &kube::Error) -> Option<u16> {
     if let kube::Error::Api(status) = error { Some(status.code) } else { None }
 }
 
+/// Turns 404 into `None`. Unlike `get_opt`, this also covers a kind that the cluster does not serve.
+pub fn absent_is_none<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if status_code(&error) == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
 /// A failed call in one line: the server's own message, or else the innermost cause.
 pub fn describe(error: &kube::Error) -> String {
     match error {

@@ -33,7 +33,8 @@ pub(crate) struct Object {
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
     pub owners: Vec<OwnerReference>,
-    /// A digest of which fields are ours. Whoever changes or removes one takes it from us, and so changes this.
+    /// A digest of which fields are ours and what they hold, or zero if none is. Another leader writes under the same
+    /// manager, so the set of fields alone would not show its changes.
     pub our_fields: u64,
     /// Whether an autoscaler has set its replicas.
     pub is_autoscaled: bool,
@@ -41,9 +42,11 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    pub fn new(feed: Feed, raw: DynamicObject) -> Self {
-        let (meta, managers) = (raw.metadata.clone(), raw.metadata.managed_fields.unwrap_or_default());
+    pub fn new(feed: Feed, mut raw: DynamicObject) -> Self {
+        let managers = raw.metadata.managed_fields.take().unwrap_or_default();
         let ours = managers.iter().find(|entry| is_ours(entry)).and_then(|entry| entry.fields_v1.as_ref());
+        let our_fields = ours.map_or(0, |set| digest_of(&json!([set.0, values_in(&set.0, &json!(raw))])));
+        let meta = raw.metadata;
         let mut annotations = meta.annotations.unwrap_or_default();
         annotations.remove(keys::LAST_APPLIED);
         let key = Key::new(meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
@@ -59,7 +62,7 @@ impl Object {
             annotations,
             finalizers: meta.finalizers.unwrap_or_default(),
             owners: meta.owner_references.unwrap_or_default(),
-            our_fields: ours.map_or(0, |fields| digest_of(&fields.0)),
+            our_fields,
             is_autoscaled: managers.iter().any(|entry| {
                 entry.subresource.as_deref() == Some("scale")
                     && !entry.manager.as_deref().unwrap_or_default().starts_with("kubectl")
@@ -93,6 +96,14 @@ impl Object {
 
 pub(crate) fn is_ours(entry: &ManagedFieldsEntry) -> bool {
     entry.manager.as_deref() == Some(keys::FIELD_MANAGER) && entry.operation.as_deref() == Some("Apply")
+}
+
+/// The part of a value that a set of managed fields covers. A list counts whole.
+fn values_in(set: &Value, value: &Value) -> Value {
+    let named = set.as_object().into_iter().flatten().filter_map(|(key, set)| Some((key.strip_prefix("f:")?, set)));
+    let part: serde_json::Map<_, _> =
+        named.map(|(name, set)| (name.to_owned(), values_in(set, &value[name]))).collect();
+    if part.is_empty() { value.clone() } else { part.into() }
 }
 
 fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
@@ -172,5 +183,25 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_fields_change_with_their_values_and_not_with_those_of_others() {
+        let digest = |ours: &str, theirs: &str| {
+            let set = json!({ "f:data": { "f:ours": {} } });
+            let managers = json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": set }]);
+            let raw = json!({
+                "metadata": { "resourceVersion": theirs, "managedFields": managers },
+                "data": { "ours": ours, "theirs": theirs },
+            });
+            Object::new(Feed::Copies(Component::ConfigMap), serde_json::from_value(raw).unwrap()).our_fields
+        };
+        assert_eq!(digest("a", "1"), digest("a", "2"));
+        assert_ne!(digest("a", "1"), digest("b", "1"));
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::{Api, Client};
 use serde_json::{Value, json};
-use tombolo_cluster::status_code;
 use tombolo_cluster::watch::dynamic_api;
+use tombolo_cluster::{absent_is_none, status_code};
 
 use crate::kinds::Feed;
 use crate::object::{Key, Object, is_ours};
@@ -216,14 +216,6 @@ impl Target {
 
     fn name(&self) -> &str {
         &self.address.key.name
-    }
-}
-
-/// Unlike `get_opt`, this also covers a kind that the cluster does not serve.
-pub(crate) fn absent_is_none<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
-    match result {
-        Err(error) if status_code(&error) == Some(404) => Ok(None),
-        result => result.map(Some),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use kube::api::{DynamicObject, ListParams};
 use kube::{Client, ResourceExt};
-use tombolo_cluster::status_code;
+use tombolo_cluster::absent_is_none;
 
 use super::resources::{self, items};
 use crate::cluster::Cluster;
@@ -11,10 +11,8 @@ use crate::spec::Role;
 /// Lists the machines. There are none where CAPA's CRD for them is not installed.
 pub async fn list(client: &Client, cluster: &Cluster) -> kube::Result<Vec<DynamicObject>> {
     let params = ListParams::default().labels(&format!("cluster.x-k8s.io/cluster-name={}", cluster.name));
-    match resources::api(client, Some(&cluster.namespace), "AWSMachine").list(&params).await {
-        Err(error) if status_code(&error) == Some(404) => Ok(Vec::new()),
-        result => result.map(|list| list.items),
-    }
+    let listed = resources::api(client, Some(&cluster.namespace), "AWSMachine").list(&params).await;
+    Ok(absent_is_none(listed)?.into_iter().flatten().collect())
 }
 
 /// Describes the first machine that does not name the security groups it needs.

@@ -3,6 +3,7 @@
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client};
 use serde_json::Value;
+use tombolo_cluster::absent_is_none;
 use tombolo_cluster::watch::dynamic_api;
 
 use crate::crds::{GROUP, VERSION, plural};
@@ -27,11 +28,7 @@ pub fn api(client: &Client, namespace: Option<&str>, kind: &str) -> Api<DynamicO
 
 /// Reads an object, which is `None` also where its kind is not served.
 pub async fn get(api: &Api<DynamicObject>, name: &str) -> kube::Result<Option<Value>> {
-    match api.get(name).await {
-        Ok(object) => Ok(Some(serde_json::json!(object))),
-        Err(error) if tombolo_cluster::status_code(&error) == Some(404) => Ok(None),
-        Err(error) => Err(error),
-    }
+    Ok(absent_is_none(api.get(name).await)?.map(|object| serde_json::json!(object)))
 }
 
 /// Returns the name of the Cluster among an object's owners.

@@ -38,6 +38,19 @@ fn a_namespace_cannot_use_an_identity_that_does_not_allow_it() {
 }
 
 #[test]
+fn malformed_clusters_hold_up_no_other() {
+    run(|rig| {
+        let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+        rig.create("deep", json!({"network": {"junk": deep}}))?;
+        rig.create("odd", json!({"network": {"vpc": {"cidrBlock": "10.0.0.0/99"}}}))?;
+        let _controller = rig.start("--leader-elect=false --wait-for-dns=false --concurrency 1")?;
+        rig.wait_for("odd", "SpecSupported", "network.vpc.cidrBlock")?;
+        rig.create("a", one_zone())?;
+        rig.ready("a").map(drop)
+    });
+}
+
+#[test]
 fn an_unannotated_cluster_is_taken_only_when_asked() {
     run(|rig| {
         rig.create("a", one_zone())?;

@@ -48,7 +48,6 @@ fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
         local.push(("certificate-authority", cluster.certificate_authority.is_some()));
         insecure.extend([
             ("insecure-skip-tls-verify", cluster.insecure_skip_tls_verify == Some(true)),
-            ("proxy-url", cluster.proxy_url.is_some()),
             ("a server that is not https", cluster.server.as_ref().is_some_and(|url| !url.starts_with("https://"))),
         ]);
     }
@@ -57,6 +56,8 @@ fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
         None => Ok(()),
     };
     refuse(local, "give the credentials inline, as a token or as certificate data")?;
+    let mut clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    refuse(vec![("proxy-url", clusters.any(|cluster| cluster.proxy_url.is_some()))], "proxies are not supported")?;
     if policy.allows_insecure { Ok(()) } else { refuse(insecure, "that needs --fleet-allow-insecure-kubeconfigs") }
 }
 

@@ -7,6 +7,7 @@ use kube::Client;
 use kube::api::ListParams;
 use serde::Deserialize;
 use tombolo_api::Map;
+use tombolo_cluster::absent_is_none;
 use tombolo_cluster::watch::dynamic_api;
 
 pub(crate) mod eks;
@@ -15,7 +16,6 @@ pub(crate) mod link;
 
 use crate::kinds::Feed;
 use crate::object::{Key, Object, text};
-use crate::write::absent_is_none;
 use crate::{Problem, keys};
 pub use eks::RolePattern;
 
@@ -30,7 +30,7 @@ const SECRET_SUFFIX: &str = "-kubeconfig";
 pub struct Policy {
     /// The IAM roles that an EKS object may name.
     pub roles: Vec<RolePattern>,
-    /// Whether a kubeconfig may skip TLS or its verification, or name a proxy.
+    /// Whether a kubeconfig may skip TLS or its verification.
     pub allows_insecure: bool,
 }
 

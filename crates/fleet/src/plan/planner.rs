@@ -19,6 +19,7 @@ use crate::{Problem, keys, member};
 const REMOVAL_DELAY: Duration = Duration::from_secs(3);
 /// How long a write may still take effect after its sender has given up. An API server allows a call 60 s.
 const STRAGGLER_DELAY: Duration = Duration::from_secs(90);
+const KIND_NOT_SERVED: &str = "KindNotServed";
 
 pub(crate) struct Planner<'w> {
     pub world: &'w World,
@@ -196,8 +197,6 @@ impl<'w> Planner<'w> {
         problem.map_or(Wait::Soon, Wait::Stuck)
     }
 }
-
-const KIND_NOT_SERVED: &str = "KindNotServed";
 
 /// Takes a kind that the cluster does not serve for one of which it has no objects.
 pub(super) fn unserved_is_empty<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {

@@ -7,6 +7,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::json;
@@ -24,7 +25,7 @@ use super::world::{Site, World};
 const OUTAGE: Duration = RENEW_DEADLINE.saturating_mul(2);
 const BRIEF: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Fault {
     KillLeaders,
     FreezeLeaders,
@@ -47,24 +48,9 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const QUICK: &[Self] = &[
-        Self::KillLeaders,
-        Self::FreezeLeaders,
-        Self::RestartApiServer,
-        Self::RestartEtcd,
-        Self::Compaction,
-        Self::TooManyRequests,
-        Self::ServerErrors,
-        Self::CutLink,
-        Self::BlackHole,
-        Self::MemberTokenExpires,
-        Self::CrdsRemoved,
-        Self::BackendRefuses,
-        Self::BackendsReset,
-        Self::BackendsStall,
-        Self::BackendsTrickle,
-        Self::NoDescriptors,
-    ];
+    pub fn quick() -> Vec<Self> {
+        Self::value_variants().iter().copied().filter(|fault| !matches!(fault, Self::OwnTokenExpires)).collect()
+    }
 
     /// Strikes, undoes the fault, and returns the proof.
     pub fn strike(self, world: &World<'_>, churn: &Churn, random: &mut StdRng) -> Result<String> {
@@ -143,16 +129,22 @@ fn kill_leaders(world: &World<'_>, sites: &[&Site]) -> Result<String> {
 /// Freezes two leaders with writes in flight, which arrive only after their successors have undone the cause.
 fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<String> {
     const LATE: &str = "late";
+    const REVERTED: &str = "reverted";
+    let place = |name, edit| {
+        world.hub.api.apply(objects::PLACED_MAP, name, objects::placed(name, Some(member.name), objects::map(edit)))
+    };
     let sites = [&world.hub, member];
     let count = |seen| world.ledger.count(seen);
     let before = [Seen::Held, Seen::HeldAndRefused, Seen::HeldAndMade].map(count);
     let paused = churn.pause();
+    eventually("an object to edit", || place(REVERTED, 0))?;
     super::settle::catch_up(world)?;
     let leaders = [world.leader(sites[0])?, world.leader(sites[1])?];
     member.relay.set(Mode::Hold(leaders.map(|leader| leader.name.clone()).into()));
-    world.hub.api.apply(objects::PLACED_MAP, LATE, objects::placed(LATE, Some(member.name), objects::map(0)))?;
+    place(LATE, 0)?;
+    place(REVERTED, 1)?;
     member.api.apply(objects::ROUTE, LATE, objects::route(LATE, 0))?;
-    rise("held writes", before[0] + 1, || Ok(count(Seen::Held)))?;
+    rise("held writes", before[0] + 2, || Ok(count(Seen::Held)))?;
     // Once they only wait, whatever they send after the thaw was started after it.
     sleep(Duration::from_secs(1));
     for leader in leaders {
@@ -160,6 +152,7 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
         leader.signal(Signal::SIGSTOP)?;
     }
     drop(paused);
+    place(REVERTED, 0)?;
     world.hub.api.delete(objects::PLACED_MAP, LATE)?;
     member.api.delete(objects::ROUTE, LATE)?;
     sleep(OUTAGE);

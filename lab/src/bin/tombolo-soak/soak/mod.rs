@@ -83,14 +83,15 @@ fn soak(lab: &Lab, args: &Args) -> Result<()> {
         began: Instant::now(),
         faults: 0,
     };
+    let quick = Fault::quick();
     let usage = if args.short {
-        soak.shuffled(if args.only.is_empty() { Fault::QUICK } else { &args.only })
+        soak.shuffled(if args.only.is_empty() { &quick } else { &args.only })
             .try_for_each(|fault| soak.strike(fault))?;
         None
     } else {
         let length = Duration::from_secs(60) * args.minutes;
         // Every path has then run once, so that what it allocates for good is in both measurements.
-        soak.shuffled(Fault::QUICK).try_for_each(|fault| soak.strike(fault))?;
+        soak.shuffled(&quick).try_for_each(|fault| soak.strike(fault))?;
         Some((soak.measure_at(length / 4)?, soak.measure_at(length)?))
     };
 

@@ -13,7 +13,7 @@ use super::churn::NAMES;
 use super::client::{Client, resolve};
 use super::objects::{self, Kind, edit_of, hostname, text};
 use super::replica::Replica;
-use super::world::{GATEWAY_ADDRESSES, Site, WEST_NAME, World};
+use super::world::{GATEWAY_ADDRESSES, MEMBERS, Site, WEST_NAME, World};
 
 /// Longer than the longest wait between two tries of a write, and than a token file is kept.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -113,7 +113,7 @@ fn check_controller(member: &Site) -> Result<()> {
 
 fn check_replicas(member: &Site, placed: &Objects) -> Result<()> {
     let (routes, slices) = (member.api.list(objects::ROUTE)?, member.api.list(objects::DNS_SLICE)?);
-    let own = super::world::MEMBERS.iter().position(|name| *name == member.name).context("it is no member")?;
+    let own = MEMBERS.iter().position(|name| *name == member.name).context("it is no member")?;
     let mut wanted = BTreeMap::new();
     for name in route_names() {
         let answer = routes.get(&name).map_or("404".to_owned(), |route| format!("200 {}", edit_of(route)));
