@@ -151,7 +151,7 @@ async fn exchange(
 fn hint(status: StatusCode) -> &'static str {
     match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check --kong-admin-token",
-        StatusCode::PAYLOAD_TOO_LARGE => "; raise Kong's lmdb_map_size",
+        StatusCode::PAYLOAD_TOO_LARGE => "; raise Kong's nginx_admin_client_max_body_size, or else its lmdb_map_size",
         _ => "",
     }
 }
@@ -184,5 +184,38 @@ impl From<SocketAddr> for AdminUrl {
 impl fmt::Display for AdminUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{}:{}{}", if self.is_tls { "https" } else { "http" }, self.host, self.port, self.prefix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Pushes to a server that sends this much of a response, and no more.
+    async fn push(response: &str) -> Result<(), Error> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let client = Client::new(Access::default()).unwrap();
+        let server = async {
+            let mut stream = BufReader::new(listener.accept().await.unwrap().0);
+            stream.fill_buf().await.unwrap();
+            stream.write_all(response.as_bytes()).await.unwrap();
+            stream
+        };
+        tokio::join!(client.push(&url, "{}"), server).0
+    }
+
+    #[tokio::test]
+    async fn a_push_is_taken_however_large_its_echo() {
+        push("HTTP/1.1 201 Created\r\ncontent-length: 1000000000\r\n\r\n{").await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_push_that_is_too_large_names_both_of_kongs_limits() {
+        let error = push("HTTP/1.1 413 \r\ncontent-length: 0\r\n\r\n").await.unwrap_err().to_string();
+        assert!(error.contains("nginx_admin_client_max_body_size") && error.contains("lmdb_map_size"), "{error}");
     }
 }
