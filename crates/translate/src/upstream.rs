@@ -111,7 +111,9 @@ pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool
         );
         cx.warn(id, "NoEndpoints", "", message);
     }
-    draining.into_iter().map(|(address, draining)| Endpoint { address, draining }).collect()
+    let mut endpoints = Vec::with_capacity(draining.len());
+    endpoints.extend(draining.into_iter().map(|(address, draining)| Endpoint { address, draining }));
+    endpoints
 }
 
 pub(crate) fn app_protocol(name: &str) -> Option<BackendProtocol> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use prometheus_client::metrics::counter::Counter;
@@ -24,6 +24,8 @@ use super::Parts;
 
 /// The most inputs that share one round, so that a steady stream of them cannot hold back its result.
 const MAX_BURST: usize = 4096;
+/// About how long the writer and the data planes take over the result of a large round.
+const HAND_OVER: Duration = Duration::from_millis(250);
 
 pub enum Input {
     Cluster(Update),
@@ -52,6 +54,7 @@ pub struct Link {
 }
 
 struct Worker {
+    main: tokio::runtime::Handle,
     link: Option<Link>,
     models: watch::Sender<Option<Arc<Model>>>,
     waiting: watch::Sender<Vec<String>>,
@@ -89,6 +92,7 @@ impl Control {
         let control =
             Self { translator: Arc::new(Mutex::new(translator)), waiting: receiver, rounds: watch::Sender::new(()) };
         let worker = Worker {
+            main: tokio::runtime::Handle::current(),
             link,
             models: parts.models.clone(),
             waiting,
@@ -151,6 +155,13 @@ impl Worker {
             self.hand_on(delta, &translator);
             control.rounds.send_replace(());
             super::release_memory_after(units);
+            if units >= super::MANY_CHANGES {
+                // The lists were allocated on the main thread, where the writer has yet to take its batch apart.
+                self.main.spawn(async move {
+                    tokio::time::sleep(HAND_OVER).await;
+                    super::release_memory_after(units);
+                });
+            }
         }
     }
 

@@ -40,6 +40,9 @@ use args::Role;
 use control::{Control, Input};
 pub use fleet::MemberFlags;
 
+/// So many leave enough unused memory behind that it is worth handing back.
+const MANY_CHANGES: usize = 1000;
+
 /// A process that has bound its ports and is on its way to being ready.
 pub struct Running {
     pub admin_address: SocketAddr,
@@ -194,8 +197,7 @@ fn raise_file_limit() {
 
 /// Hands back the memory that this thread used in passing. The allocator would wait for its next allocation.
 fn release_memory_after(changes: usize) {
-    const LARGE: usize = 1000;
-    if changes >= LARGE {
+    if changes >= MANY_CHANGES {
         mimalloc::collect(true);
     }
 }

@@ -207,7 +207,10 @@ impl Translator {
                 self.world.groups.set(topic.clone(), Member::Joined(Box::new(subject.clone())), present);
             }
             if old.has_status || new.has_status {
-                let status = output.status.map(Arc::new);
+                // Most routes of a Gateway have equal statuses, and those that run in a row share one.
+                let last = delta.statuses.last().and_then(|(_, last)| last.as_ref());
+                let status =
+                    output.status.map(|new| last.filter(|last| ***last == new).cloned().unwrap_or_else(|| new.into()));
                 if replace(&mut self.statuses, subject, status.clone()) {
                     delta.statuses.push((subject.clone(), status));
                 }
