@@ -25,6 +25,7 @@ mod limits;
 mod manual;
 mod monitoring;
 mod spine;
+mod tenants;
 mod upstream_policy;
 mod validation;
 mod watches;

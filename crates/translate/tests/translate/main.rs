@@ -12,6 +12,7 @@ mod golden;
 mod incremental;
 mod kong;
 mod properties;
+mod tenants;
 
 fn objects(manifests: &str) -> Vec<Object> {
     let mut objects = Vec::new();
