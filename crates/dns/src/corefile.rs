@@ -61,7 +61,7 @@ impl Stub {
             return Err(Error::ZoneTaken(taken.clone()));
         }
 
-        let newline = if corefile.contains("\r\n") { "\r\n" } else { "\n" };
+        let newline = if corefile.contains('\r') { "\r\n" } else { "\n" };
         let block = self.render(existing.upstreams.as_deref().unwrap_or(DEFAULT_UPSTREAM))?.replace('\n', newline);
         match marked.first() {
             // Editors and YAML may drop a final newline, which is no reason to write.

@@ -39,6 +39,8 @@ pub struct Connection {
     io: Rc<RefCell<Io>>,
     unread: BytesMut,
     next_read: usize,
+    /// Whether `unread` may be larger than an idle connection should hold.
+    has_grown: bool,
     /// Of the response body that is being read.
     framing: Framing,
     /// Unset from the start of a request until its response allows another.
@@ -53,6 +55,7 @@ impl Connection {
             io: Rc::new(RefCell::new(io)),
             unread: BytesMut::new(),
             next_read: MIN_READ,
+            has_grown: false,
             framing: Framing::Done,
             keep_alive: false,
             upload: None,
@@ -118,8 +121,10 @@ impl Connection {
             });
             return false;
         }
-        // An idle connection holds no buffer.
-        (self.unread, self.next_read) = (BytesMut::new(), MIN_READ);
+        self.next_read = MIN_READ;
+        if std::mem::take(&mut self.has_grown) {
+            self.unread = BytesMut::new();
+        }
         in_step
     }
 
@@ -147,6 +152,7 @@ impl Connection {
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         self.unread.reserve(self.next_read);
+        self.has_grown |= self.unread.capacity() > MIN_READ;
         let length = ready!(pin!(self.io.borrow_mut().read_buf(&mut self.unread)).poll(cx))?;
         self.next_read = if length >= self.next_read { MAX_READ } else { (2 * length).clamp(MIN_READ, MAX_READ) };
         Poll::Ready(Ok(length))

@@ -110,20 +110,29 @@ fn parse_head(unread: &mut BytesMut) -> Result<Option<(Response<()>, bool)>, Fai
     };
     let mut response = Response::new(());
     let status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(|_| malformed("no such status"))?;
-    (*response.status_mut(), *response.headers_mut()) = (status, header_map(&unread[..length], parsed.headers)?);
+    let is_current = parsed.version == Some(1);
+    // Many servers state the default, which would be stored only to be removed.
+    let matters = |field: &&httparse::Header| {
+        !(is_current && field.value == b"keep-alive" && field.name.eq_ignore_ascii_case("connection"))
+    };
+    *response.status_mut() = status;
+    *response.headers_mut() = header_map(&unread[..length], parsed.headers, matters)?;
     let own_phrase = parsed.reason.filter(|phrase| Some(*phrase) != status.canonical_reason());
     if let Some(phrase) = own_phrase.and_then(|phrase| ReasonPhrase::try_from(phrase.as_bytes()).ok()) {
         response.extensions_mut().insert(phrase);
     }
-    let is_current = parsed.version == Some(1);
     unread.advance(length);
     Ok(Some((response, is_current)))
 }
 
 /// The values share one copy of `block`, which holds them all. One that HPACK keeps thus keeps no read buffer.
-fn header_map(block: &[u8], fields: &[httparse::Header]) -> Result<HeaderMap, Failure> {
-    let (copy, mut headers) = (Bytes::copy_from_slice(block), HeaderMap::with_capacity(fields.len() + 1));
-    for field in fields {
+fn header_map(
+    block: &[u8],
+    fields: &[httparse::Header],
+    keep: impl Fn(&&httparse::Header) -> bool,
+) -> Result<HeaderMap, Failure> {
+    let (copy, mut headers) = (Bytes::copy_from_slice(block), HeaderMap::with_capacity(fields.len()));
+    for field in fields.iter().filter(keep) {
         let value = match field.value.first().and_then(|first| block.element_offset(first)) {
             Some(start) => copy.slice(start..start + field.value.len()),
             None => Bytes::new(),
@@ -193,7 +202,7 @@ impl Framing {
         let (length, step) = match httparse::parse_headers(unread, &mut fields) {
             Ok(Status::Complete((length, []))) => (length, Step::End),
             Ok(Status::Complete((length, fields))) => {
-                (length, Step::Frame(Frame::trailers(header_map(&unread[..length], fields)?)))
+                (length, Step::Frame(Frame::trailers(header_map(&unread[..length], fields, |_| true)?)))
             }
             Ok(Status::Partial) => return incomplete(unread, MAX_FRAMING_BYTES, Step::More),
             Err(error) => return Err(Reason::BadResponse.because(&error)),
