@@ -207,8 +207,9 @@ impl HeaderModifier {
 
 impl Cors {
     fn validate(&self, field: &str, reader: &mut Reader) {
+        type IsValid = fn(&str) -> bool;
         let is_origin = |text: &str| text.starts_with("http://") || text.starts_with("https://");
-        let lists: [(_, _, fn(&str) -> bool); 4] = [
+        let lists: [(_, _, IsValid); 4] = [
             ("allowOrigins", &self.allow_origins, is_origin),
             ("allowMethods", &self.allow_methods, |text| METHODS.contains(&text)),
             ("allowHeaders", &self.allow_headers, syntax::is_token),
