@@ -165,10 +165,16 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
     wait_until("the held writes to end", || {
         count(Seen::Held) == count(Seen::HeldAndRefused) + count(Seen::HeldAndMade)
     })?;
+    // Only the leader that deleted a copy knows to delete it again, and on a starved machine it could lose its Lease.
+    world.hub.relay.set(Mode::DenyLease(leaders[0].name.clone()));
     for leader in leaders {
         leader.signal(Signal::SIGCONT)?;
         leader.wait_until_ready()?;
     }
+    wait_until("the late copy to go", || {
+        member.api.list(objects::CONFIG_MAP).is_ok_and(|maps| !maps.contains_key(LATE))
+    })?;
+    world.hub.relay.set(Mode::Pass);
     let (refused, made) = (count(Seen::HeldAndRefused) - before[1], count(Seen::HeldAndMade) - before[2]);
     Ok(format!(
         "{} and {} were replaced; late writes: {refused} refused, {made} made",

@@ -12,7 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 pub const LEASE_DURATION: Duration = Duration::from_secs(6);
 /// Counted from the `renewTime` that the leader wrote. All share one clock.
 pub const RENEW_DEADLINE: Duration = Duration::from_secs(LEASE_DURATION.as_secs() * 2 / 3);
-/// How long a write may take from its start to the relay, with a TLS handshake on a loaded machine.
+/// How long a write may take from its start to the relay's socket, on a loaded machine.
 const TRANSIT: Duration = Duration::from_millis(1500);
 
 /// What shows that a fault was felt.

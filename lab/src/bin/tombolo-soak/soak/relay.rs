@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -16,6 +18,8 @@ use hyper_util::rt::TokioIo;
 use k8s_openapi::ByteString;
 use k8s_openapi::jiff::Timestamp;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use nix::errno::Errno;
+use nix::libc;
 use serde_json::{Value, json};
 use socket2::{SockFilter, SockRef, Socket};
 use tokio::net::{TcpListener, TcpStream};
@@ -158,7 +162,7 @@ impl Relay {
         peer: SocketAddr,
         sender: Arc<OnceCell<String>>,
     ) -> Result<Response> {
-        let (arrived, (head, body)) = (Timestamp::now(), request.into_parts());
+        let (arrived, (head, body)) = (self.last_arrival(peer)?, request.into_parts());
         let request = Request::from_parts(head, body.collect().await?.to_bytes());
         let is_lease = request.uri().path().contains("/leases");
         let writer = match *request.method() {
@@ -190,6 +194,23 @@ impl Relay {
             }
             _ => self.forward(request, writer.filter(|_| is_lease)).await,
         }
+    }
+
+    /// When the kernel last got data from a peer. Our own clock would add the time for which the relay was busy.
+    #[expect(unsafe_code, reason = "neither nix nor socket2 reads TCP_INFO")]
+    fn last_arrival(&self, peer: SocketAddr) -> Result<Timestamp> {
+        let connections = self.connections.lock().unwrap();
+        let socket = connections.get(&peer).context("the sender has gone")?.1.as_raw_fd();
+        let (now, mut length) = (Timestamp::now(), size_of::<libc::tcp_info>() as libc::socklen_t);
+        // SAFETY: all zeroes are a valid `tcp_info`, the kernel writes at most `length` bytes of it, and the lock keeps
+        // the socket open.
+        let info = unsafe {
+            let mut info: libc::tcp_info = std::mem::zeroed();
+            let pointer = (&raw mut info).cast();
+            Errno::result(libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, pointer, &mut length))?;
+            info
+        };
+        Ok(now - Duration::from_millis(info.tcpi_last_data_recv.into()))
     }
 
     async fn identify(&self, peer: SocketAddr) -> Result<String> {

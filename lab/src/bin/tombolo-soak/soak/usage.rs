@@ -13,6 +13,8 @@ use super::world::World;
 pub const CALM: Duration = Duration::from_secs(60);
 const SAMPLES: u32 = 20;
 const ALLOWED_GROWTH: f64 = 0.10;
+/// The part of resident memory that is not the program itself. It is shown, but not judged.
+const ANONYMOUS: &str = "anonymous KiB";
 
 pub struct Usage {
     at: Duration,
@@ -47,7 +49,7 @@ impl Usage {
             let late = later.medians[key];
             let growth = late as f64 / early as f64 - 1.0;
             println!("{replica:8} {resource:19} {early:8} {late:8} {:+6.1}%", growth * 100.0);
-            if growth > ALLOWED_GROWTH {
+            if growth > ALLOWED_GROWTH && *resource != ANONYMOUS {
                 grown.push(format!("{resource} of {replica}"));
             }
         }
@@ -56,11 +58,19 @@ impl Usage {
     }
 }
 
-fn sample(replica: &Replica) -> Result<[(&'static str, u64); 3]> {
+fn sample(replica: &Replica) -> Result<[(&'static str, u64); 4]> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", replica.id()?))?;
-    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    let kibibytes = |field: &str| {
+        let amount = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
+        anyhow::Ok(amount.with_context(|| format!("no {field}"))?.parse()?)
+    };
     let descriptors = replica.descriptors()? as u64;
     let tasks = replica.metric("tombolo_tasks")? + replica.metric("tombolo_proxy_tasks")?;
     ensure!(tasks > 0, "{} reports no tasks", replica.name);
-    Ok([("resident KiB", resident.context("no VmRSS")?.parse()?), ("tasks", tasks), ("descriptors", descriptors)])
+    Ok([
+        ("resident KiB", kibibytes("VmRSS:")?),
+        (ANONYMOUS, kibibytes("RssAnon:")?),
+        ("tasks", tasks),
+        ("descriptors", descriptors),
+    ])
 }
