@@ -12,12 +12,13 @@ pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, Error> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(Error::Syntax(format!("it is longer than {MAX_PATTERN_BYTES} bytes")));
     }
-    let pattern = with_ascii_classes(pattern);
     // Parsed alone first, so that an unbalanced bracket cannot pair up with the anchoring group.
-    if let Err(error @ Error::Syntax(_)) = RegexBuilder::new(&pattern).size_limit(0).build() {
+    if let Err(error @ Error::Syntax(_)) = RegexBuilder::new(pattern).size_limit(0).build() {
         return Err(error);
     }
-    RegexBuilder::new(&format!("^(?:{pattern}){}", if whole { "$" } else { "" })).size_limit(MAX_COMPILED_BYTES).build()
+    let anchored = format!("^(?:{pattern}){}", if whole { "$" } else { "" });
+    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
+    build(&anchored).or_else(|_| build(&with_ascii_classes(&anchored)))
 }
 
 /// Gives `\w`, `\d` and `\s` the meaning that they have in RE2 and PCRE. Over all of Unicode, `\w{8}` is too large.
@@ -52,6 +53,12 @@ mod tests {
             let regex = compile_regex(pattern, true).unwrap();
             assert!(regex.is_match(path) && !regex.is_match(&format!("{path} ")), "{pattern}");
         }
+    }
+
+    #[test]
+    fn classes_cover_unicode_where_that_fits() {
+        assert!(compile_regex(r"\w+", true).unwrap().is_match("café"));
+        assert!(!compile_regex(r"\w{1,64}", true).unwrap().is_match("café"));
     }
 
     #[test]
