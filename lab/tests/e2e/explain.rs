@@ -107,7 +107,7 @@ ok   endpoints 1 of 1 can take it
 fn from_a_hub_explain_traces_each_member_and_names_one_that_is_unreachable() {
     tombolo_lab::run(|lab| {
         let [hub, east, west] = lab.clusters([Setup::api_server(), Setup::gateway_api(), Setup::api_server()])?;
-        fleet::prepare_hub(&hub)?;
+        tombolo_lab::fleet::prepare_hub(&hub)?;
         for (name, member) in [("east", &east), ("west", &west)] {
             hub.kubectl(&format!(
                 "create secret generic {name}-kubeconfig --from-file value={}",

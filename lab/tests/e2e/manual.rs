@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use tombolo_lab::fleet::printed;
 use tombolo_lab::{Setup, tombolo_binary, tools};
 
-use crate::support::fleet::printed;
 use crate::support::*;
 
 #[test]

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
+use tombolo_lab::fleet::prepare_hub;
 use tombolo_lab::{Setup, curl, eventually};
 
-use crate::support::fleet::{join, placed, prepare_hub};
+use crate::support::fleet::{join, placed};
 use crate::support::kong::Kong;
 use crate::support::*;
 

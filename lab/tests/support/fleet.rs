@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-pub use tombolo_lab::fleet::{prepare_hub, printed};
+use tombolo_lab::fleet::printed;
 use tombolo_lab::{Cluster, Lab, Process, eventually, tombolo_binary};
 
 /// Also removes the Lease of an earlier process, to save waiting for it to run out.

@@ -2,9 +2,10 @@
 
 use anyhow::ensure;
 use tombolo_lab::Setup;
+use tombolo_lab::fleet::prepare_hub;
 
 use crate::read;
-use crate::support::fleet::{join, prepare_hub, reason, run_hub, shows};
+use crate::support::fleet::{join, reason, run_hub, shows};
 
 const SAMPLES: [(&str, &str); 12] = [
     ("clusterrole", "foobar-clusterrole"),

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use tombolo_lab::fleet::{prepare_hub, printed};
 use tombolo_lab::{Setup, Tool, tools};
 
-use crate::support::fleet::{hub_command, placed, prepare_hub, printed, reason, shows};
+use crate::support::fleet::{hub_command, placed, reason, shows};
 
 #[test]
 fn an_eks_member_accepts_our_token_and_credentials_are_renewed() {

@@ -1,9 +1,10 @@
 //! Names across members: the hostname of a placed route, GatewayDNS and Multi-Cluster Services.
 
 use anyhow::{Context, Result, ensure};
+use tombolo_lab::fleet::{prepare_hub, printed};
 use tombolo_lab::{Cluster, LoadBalancers, Setup, dig, dns_query};
 
-use crate::support::fleet::{is_gone, join, prepare_hub, printed, reason, run_hub, shows};
+use crate::support::fleet::{is_gone, join, reason, run_hub, shows};
 use crate::support::{answers, becomes, condition, gateway_api, in_pods, on_host, pod};
 
 const NAME: &str = "shop.fleet.test";

@@ -7,9 +7,10 @@ use anyhow::{Result, ensure};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tombolo_fleet::member;
+use tombolo_lab::fleet::prepare_hub;
 use tombolo_lab::{Cluster, Lab, Setup, curl};
 
-use crate::support::fleet::{is_gone, join, placed, prepare_hub, reason, run_hub, shows};
+use crate::support::fleet::{is_gone, join, placed, reason, run_hub, shows};
 
 #[test]
 fn copies_follow_their_hub_objects() {

@@ -1,9 +1,10 @@
 //! Two namespaces of one hub, each with a member of its own.
 
 use anyhow::{Result, ensure};
+use tombolo_lab::fleet::{prepare_hub, printed};
 use tombolo_lab::{Cluster, Setup};
 
-use crate::support::fleet::{is_gone, join, placed, prepare_hub, printed, reason, run_hub, shows};
+use crate::support::fleet::{is_gone, join, placed, reason, run_hub, shows};
 
 const RIVAL: &str = "namespace: rival";
 const NAMES: &str = "endpointslices -n xcc-dns";
