@@ -23,6 +23,11 @@ impl Problem {
     pub(crate) fn is_stale(&self) -> bool {
         self.reason == Self::STALE
     }
+
+    /// Whether the write that it ended may take effect all the same.
+    pub(crate) fn leaves_doubt(&self) -> bool {
+        matches!(self.reason, "Failed" | "Unreachable")
+    }
 }
 
 impl From<kube::Error> for Problem {

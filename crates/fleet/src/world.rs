@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use k8s_openapi::jiff::Timestamp;
 use tombolo_api::Str;
 use tombolo_api::keys::SERVICE_NAME;
 use tombolo_cluster::watch::Failure;
@@ -11,6 +12,7 @@ use tombolo_cluster::watch::Failure;
 use crate::kinds::Feed;
 use crate::member::Member;
 use crate::object::{Key, Object};
+use crate::plan::{STRAGGLER_DELAY, Tombstone};
 use crate::{Options, Problem, plan};
 
 pub(crate) struct World {
@@ -21,6 +23,8 @@ pub(crate) struct World {
     pub knows_members: bool,
     /// When a member last left, or else when the members became known.
     pub last_departure: Instant,
+    /// By member, the tombstones that plans are asking for.
+    pub asked_tombstones: HashMap<Key, BTreeSet<Tombstone>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,6 +38,8 @@ pub(crate) struct Standing {
     pub member: Member,
     /// Why it cannot be reached, and since when it has not been.
     pub outage: Option<(Problem, Instant)>,
+    /// Until when a write whose end we have not seen may still create a copy.
+    pub in_doubt_until: Timestamp,
 }
 
 /// What a plan can read, and so be woken by.
@@ -59,6 +65,36 @@ pub(crate) struct Table {
     pub revision: u64,
     /// The version in which the cluster serves it.
     pub resource: Option<kube::api::ApiResource>,
+}
+
+impl World {
+    pub fn new(options: Options, now: Instant) -> Self {
+        let (tables, members, asked_tombstones) = Default::default();
+        Self { options, tables, members, knows_members: false, last_departure: now, asked_tombstones }
+    }
+
+    /// Replaces the tombstones that a unit asked for with those that it asks for now.
+    pub fn exchange_tombstones(&mut self, old: &[(Key, Tombstone)], new: &[(Key, Tombstone)]) {
+        for (member, tombstone) in old {
+            if self.asked_tombstones.get_mut(member).is_some_and(|asked| asked.remove(tombstone) && asked.is_empty()) {
+                self.asked_tombstones.remove(member);
+            }
+        }
+        for (member, tombstone) in new {
+            self.asked_tombstones.entry(member.clone()).or_default().insert(tombstone.clone());
+        }
+    }
+}
+
+impl Standing {
+    /// It starts in doubt, since another leader may just have written to it.
+    pub fn new(member: Member, outage: Option<(Problem, Instant)>, time: Timestamp) -> Self {
+        Self { member, outage, in_doubt_until: time + STRAGGLER_DELAY }
+    }
+
+    pub fn doubt(&mut self, time: Timestamp) {
+        self.in_doubt_until = time + STRAGGLER_DELAY;
+    }
 }
 
 impl Table {

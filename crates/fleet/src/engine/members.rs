@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use tombolo_cluster::watch::Failure;
 use tracing::{info, warn};
@@ -53,7 +54,7 @@ impl Engine {
                 let policy = self.world.options.access.clone();
                 self.links.insert(key.clone(), Link::start(serial, &member.access, policy, report));
                 let outage = Some((Problem::new(member::CONNECTING, "the hub is connecting"), Instant::now()));
-                self.world.members.insert(key.clone(), Standing { member, outage });
+                self.world.members.insert(key.clone(), Standing::new(member, outage, Timestamp::now()));
             }
             (None, Some(_)) => {
                 info!(member = %key, "the member has been removed");

@@ -20,7 +20,7 @@ use crate::Options;
 use crate::kinds::{Component, Feed};
 use crate::member::{self, link};
 use crate::object::{Key, Object};
-use crate::plan::{Planner, Slots, Unit};
+use crate::plan::{Planner, Slots, Tombstone, Unit};
 use crate::world::{Place, Topic, World};
 use metrics::Metrics;
 
@@ -61,6 +61,7 @@ struct Engine {
 struct UnitState {
     reads: HashSet<Topic>,
     slots: Slots,
+    tombstones: Vec<(Key, Tombstone)>,
     alarm: Option<Instant>,
 }
 
@@ -89,13 +90,7 @@ impl Fleet {
 
     fn engine(&self, leadership: Leadership, inputs: mpsc::Sender<Input>) -> Engine {
         Engine {
-            world: World {
-                options: self.options.clone(),
-                tables: HashMap::new(),
-                members: Default::default(),
-                knows_members: false,
-                last_departure: Instant::now(),
-            },
+            world: World::new(self.options.clone(), Instant::now()),
             hub: self.hub.clone(),
             leadership,
             metrics: self.metrics.clone(),
@@ -145,6 +140,10 @@ impl Engine {
                     let Some(unit) = self.dirty.pop_first() else { break };
                     self.plan(unit);
                 }
+            } else {
+                // Our writes have been cut short, and another replica may be making its own.
+                let time = Timestamp::now();
+                self.world.members.values_mut().for_each(|standing| standing.doubt(time));
             }
             while self.tasks.try_join_next().is_some() {}
         }
@@ -161,6 +160,10 @@ impl Engine {
             if let Topic::Feed(place, feed) = topic {
                 self.follow(place, *feed);
             }
+        }
+        if plan.tombstones != state.tombstones {
+            self.world.exchange_tombstones(&state.tombstones, &plan.tombstones);
+            self.dirty.extend(plan.tombstones.iter().map(|(member, _)| Unit::Report(member.clone())));
         }
         let retry = self.start_writes(&unit, &mut state.slots, plan.writes);
         let is_over = !has_subject && state.slots.is_empty();
@@ -181,7 +184,8 @@ impl Engine {
         if !is_over {
             let alarm = retry.into_iter().chain(plan.alarm).min();
             self.alarms.extend(alarm.map(|at| (at, unit.clone())));
-            self.units.insert(unit, UnitState { reads: plan.reads, slots: state.slots, alarm });
+            self.units
+                .insert(unit, UnitState { reads: plan.reads, slots: state.slots, tombstones: plan.tombstones, alarm });
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::jiff::Timestamp;
 use tracing::warn;
 
 use super::{Engine, Input};
@@ -88,6 +89,12 @@ impl Engine {
             && table.objects.get(&object.key).is_none_or(|known| known.revision() < object.revision())
         {
             self.set(&address.place, address.feed, &address.key, Some(object.clone()));
+        }
+        if let (Write::Apply { .. }, Place::Member(member)) = (&write, &address.place)
+            && result.as_ref().is_err_and(Problem::leaves_doubt)
+            && let Some(standing) = self.world.members.get_mut(member)
+        {
+            standing.doubt(Timestamp::now());
         }
         let Some(slot) = self.units.get_mut(&unit).and_then(|state| state.slots.get_mut(&id)) else { return };
         if let Some(problem) = result.as_ref().err().filter(|it| !it.is_stale() && slot.problem.as_ref() != Some(it)) {

@@ -14,6 +14,7 @@ mod slot;
 mod status;
 #[cfg(test)]
 mod tests;
+mod tombstones;
 
 use crate::Options;
 use crate::kinds::{Component, Feed};
@@ -22,6 +23,7 @@ use crate::world::Place;
 pub(crate) use names::hostnames;
 pub(crate) use planner::Planner;
 pub(crate) use slot::{SlotId, Slots};
+pub(crate) use tombstones::{STRAGGLER_DELAY, Tombstone};
 
 /// What is planned as one. Of those that are due, the earlier variants run first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +33,7 @@ pub(crate) enum Unit {
     GatewayDns(Key),
     /// A namespace of the hub, and a Service that its members export.
     Import(Str, Key),
-    /// A member's conditions.
+    /// A member's conditions and tombstones.
     Report(Key),
     Placement(Component, Key),
 }

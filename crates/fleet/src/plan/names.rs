@@ -43,7 +43,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
             let Some(standing) = cx.member(&member) else { continue };
             let is_lost =
                 standing.outage.as_ref().is_some_and(|(_, since)| cx.has_passed(*since + cx.world.options.grace));
-            match inspect(cx, *kind, route, &member, &target.address(*kind, route)) {
+            match inspect(cx, *kind, route, &member, &target.address(*kind, &route.key)) {
                 Ok((gateways, has_endpoints)) => {
                     let offer = offers.entry(member).or_default();
                     offer.working += usize::from(has_endpoints && !is_lost && !gateways.is_empty());

@@ -13,6 +13,7 @@ use tombolo_api::{Selector, Str, syntax};
 use super::manifest;
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
+use super::tombstones::{self, Tombstone};
 use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
 use crate::object::{Key, Object, items, text};
@@ -38,10 +39,7 @@ struct Placement<'w> {
 
 pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str) -> bool {
     let address = Address::on_hub(Feed::Placed(kind), key);
-    let Ok(Some(object)) = cx.get(&address) else {
-        cx.remove_stragglers(&[]);
-        return false;
-    };
+    let Ok(Some(object)) = cx.get(&address) else { return false };
     let placement =
         Placement { kind, object, owner, is_inherited: object.finalizers.contains(&kind.inherited_finalizer()) };
     let named = match targets(cx, kind, object) {
@@ -84,7 +82,6 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
             states.push((target, Err(wait)));
         }
     }
-    cx.remove_stragglers(&Vec::from_iter(wanted.iter().map(|target| target.address(kind, object))));
     // One write at a time: the second would only find its version stale.
     match placement.metadata(cx, &noted, &kept, is_placed) {
         Some(metadata) => _ = cx.patch(&address, object, json!({ "metadata": metadata })),
@@ -127,12 +124,12 @@ fn noted(object: &Object) -> BTreeSet<Target> {
 }
 
 impl Target {
-    pub fn address(&self, kind: Component, object: &Object) -> Address {
-        Address::on(&object.key.sibling(&self.cluster), Feed::Copies(kind), &Key::new(&self.namespace, &self.name))
+    pub fn address(&self, kind: Component, source: &Key) -> Address {
+        Address::on(&source.sibling(&self.cluster), Feed::Copies(kind), &Key::new(&self.namespace, &self.name))
     }
 
     /// Both names go into a URL. Those of RBAC objects may hold more than a DNS name does.
-    fn is_valid(&self, kind: Component) -> bool {
+    pub fn is_valid(&self, kind: Component) -> bool {
         let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:@".contains(c));
         let is_scoped =
             if kind.is_namespaced() { syntax::is_label(&self.namespace) } else { self.namespace.is_empty() };
@@ -142,7 +139,8 @@ impl Target {
 
 impl Placement<'_> {
     fn place<'w>(&self, cx: &mut Planner<'w>, target: &Target) -> Result<&'w Object, Wait> {
-        let (address, mut manifest) = (target.address(self.kind, self.object), manifest::of(self.kind, self.object));
+        let (address, mut manifest) =
+            (target.address(self.kind, &self.object.key), manifest::of(self.kind, self.object));
         if let Some(live) = cx.get(&address)?.filter(|live| live.owner().as_deref() == Some(self.owner)) {
             if live.is_autoscaled {
                 manifest.get_mut("spec").map(|spec| manifest::take(spec, "replicas"));
@@ -164,11 +162,12 @@ impl Placement<'_> {
 
     /// Succeeds when there is nothing more to do about a target.
     fn withdraw(&self, cx: &mut Planner<'_>, target: &Target) -> Result<(), Wait> {
-        let address = target.address(self.kind, self.object);
+        let address = target.address(self.kind, &self.object.key);
         if !target.is_valid(self.kind) {
             return Ok(());
         }
-        let Some(standing) = cx.member(&self.object.key.sibling(&target.cluster)) else {
+        let key = self.object.key.sibling(&target.cluster);
+        let Some(standing) = cx.member(&key) else {
             return if self.object.is_set(keys::ORPHAN) || cx.are_removals_final() { Ok(()) } else { Err(Wait::Soon) };
         };
         let member = &standing.member;
@@ -195,7 +194,9 @@ impl Placement<'_> {
                 .into()
             }
             Wait::Soon => Wait::Soon,
-        })
+        })?;
+        let source = self.object.key.name.clone();
+        tombstones::record(cx, &key, Tombstone { kind: self.kind, source, target: target.clone() })
     }
 
     fn claim(&self, target: &Target, adopts: bool) -> Claim {
@@ -255,7 +256,7 @@ impl Placement<'_> {
         let (mut status, mut members) = (json!({}), Vec::new());
         for (target, state) in states {
             let mut entry = json!(target);
-            let seen = cx.get(&target.address(self.kind, self.object)).ok().flatten();
+            let seen = cx.get(&target.address(self.kind, &self.object.key)).ok().flatten();
             let copy = seen.filter(|copy| copy.owner().as_deref() == Some(self.owner));
             entry["uid"] = json!(copy.map(|copy| copy.uid.clone()).or_else(|| self.claim(target, false).uid));
             entry["status"] = json!(copy.map(Object::status));

@@ -9,6 +9,7 @@ use tombolo_api::Str;
 use tombolo_cluster::watch::Failure;
 
 use super::slot::{Outcome, SlotId, Slots};
+use super::tombstones::{STRAGGLER_DELAY, Tombstone};
 use crate::kinds::Feed;
 use crate::object::{Key, Object, digest_of, without_nulls};
 use crate::world::{Place, Standing, Table, Topic, World};
@@ -17,8 +18,6 @@ use crate::{Problem, keys, member};
 
 /// How long a member must stay away to count as removed. A Secret is often deleted only to be made again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(3);
-/// How long a write may still take effect after its sender has given up. An API server allows a call 60 s.
-const STRAGGLER_DELAY: Duration = Duration::from_secs(90);
 const KIND_NOT_SERVED: &str = "KindNotServed";
 
 pub(crate) struct Planner<'w> {
@@ -34,6 +33,8 @@ pub(crate) struct Plan {
     pub reads: HashSet<Topic>,
     /// `None` where the object is as it should be.
     pub writes: HashMap<SlotId, Option<Write>>,
+    /// What members' FleetMembers should hold, for `World::exchange_tombstones`.
+    pub tombstones: Vec<(Key, Tombstone)>,
     pub alarm: Option<Instant>,
 }
 
@@ -76,6 +77,17 @@ impl<'w> Planner<'w> {
             self.plan.alarm = Some(self.plan.alarm.map_or(at, |alarm| alarm.min(at)));
         }
         self.now >= at
+    }
+
+    /// The same for a time that is stored, and so may be any.
+    pub fn has_come(&mut self, time: Timestamp) -> bool {
+        let left = Duration::try_from(time.duration_since(self.time)).unwrap_or_default();
+        self.has_passed(self.now + left.min(STRAGGLER_DELAY))
+    }
+
+    /// Leaves the write to the member's report, which makes one for all that have asked.
+    pub fn ask_for(&mut self, member: &Key, tombstone: Tombstone) {
+        self.plan.tombstones.push((member.clone(), tombstone));
     }
 
     /// The object as it was last seen, even in a cluster that cannot be reached now.
@@ -147,25 +159,6 @@ impl<'w> Planner<'w> {
             return Ok(());
         }
         Err(self.write(id, Write::Remove { seen, claim, removal }))
-    }
-
-    /// Removes again what has come back after its removal: a former leader's create, or one of ours that timed out,
-    /// can arrive late. Call it last.
-    pub fn remove_stragglers(&mut self, wanted: &[Address]) {
-        for (id, slot) in self.slots {
-            let Some((claim, removal, at)) = &slot.removed else { continue };
-            if wanted.contains(&id.address)
-                || self.plan.writes.contains_key(id)
-                || self.has_passed(*at + STRAGGLER_DELAY)
-            {
-                continue;
-            }
-            self.plan.writes.insert(id.clone(), None);
-            if self.get(&id.address).is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&claim.owner)))
-            {
-                self.remove(&id.address, claim.clone(), removal.clone()).ok();
-            }
-        }
     }
 
     /// Removes an object of ours that a feed shows.

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::manifest;
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
+use super::tombstones;
 use crate::Problem;
 use crate::kinds::Feed;
 use crate::object::Key;
@@ -43,7 +44,9 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         for condition in conditions.as_array_mut().into_iter().flatten() {
             manifest::take(condition, "observedGeneration");
         }
-        let status = json!({ "source": standing.member.source.0.resource().kind, "conditions": conditions });
+        let (source, tombstones) =
+            (standing.member.source.0.resource().kind, tombstones::tend(cx, key, report, standing.in_doubt_until));
+        let status = json!({ "source": source, "conditions": conditions, "tombstones": tombstones });
         cx.ensure(
             &address,
             json!({ "metadata": { "labels": standing.member.labels }, "status": status }),

@@ -7,7 +7,7 @@ use tombolo_cluster::Backoff;
 
 use crate::Problem;
 use crate::object::{Object, digest_of};
-use crate::write::{Address, Claim, Done, Removal, Write};
+use crate::write::{Address, Done, Write};
 
 /// So many repairs of one object, each soon after the last, are a fight with another controller.
 const FIGHT_REPAIRS: u32 = 5;
@@ -27,8 +27,6 @@ pub(crate) struct Slot {
     pub is_in_flight: bool,
     pub outcome: Option<Outcome>,
     pub problem: Option<Problem>,
-    /// How and when the object was removed, unless it has been wanted since.
-    pub removed: Option<(Claim, Removal, Instant)>,
     /// The last write, and when it may be repeated.
     last: Option<(Write, Instant)>,
     backoff: Backoff,
@@ -62,9 +60,6 @@ impl Slot {
     /// Notes how a write has ended.
     pub fn finish(&mut self, write: Write, result: Result<Done, Problem>, now: Instant) {
         self.is_in_flight = false;
-        if matches!(write, Write::Apply { .. }) {
-            self.removed = None;
-        }
         let before = self.outcome.take();
         match result {
             // The write was overtaken by events, which the next plan will see.
@@ -76,10 +71,7 @@ impl Slot {
                     (Done::Wrote(object), Write::Apply { manifest, .. }) => {
                         Some(applied(before, digest_of(manifest), &object, now))
                     }
-                    (Done::Gone, Write::Remove { seen, claim, removal }) => {
-                        self.removed = Some((claim.clone(), removal.clone(), now));
-                        Some(Outcome::Gone(seen.clone()))
-                    }
+                    (Done::Gone, Write::Remove { seen, .. }) => Some(Outcome::Gone(seen.clone())),
                     _ => None,
                 };
             }
@@ -101,6 +93,6 @@ fn applied(before: Option<Outcome>, manifest: u64, object: &Object, now: Instant
 impl Default for Slot {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(20));
-        Self { is_in_flight: false, outcome: None, problem: None, removed: None, last: None, backoff }
+        Self { is_in_flight: false, outcome: None, problem: None, last: None, backoff }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
 use crate::object::{Key, Object, digest_of, items};
-use crate::plan::{Planner, Slots, Unit};
+use crate::plan::{Planner, Slots, Tombstone, Unit};
 use crate::world::{Place, Standing, Topic, World};
 use crate::write::{Address, Done, Write};
 use crate::{Options, Problem, keys};
@@ -24,8 +24,10 @@ pub struct Clusters {
     pub stored: Stored,
     world: World,
     slots: HashMap<Unit, Slots>,
+    tombstones: HashMap<Unit, Vec<(Key, Tombstone)>>,
     uids: u64,
-    pub now: Instant,
+    now: Instant,
+    time: Timestamp,
 }
 
 impl Clusters {
@@ -38,16 +40,23 @@ impl Clusters {
             name_ttl: 5,
             grace: Duration::from_secs(30),
         };
-        let start = Instant::now();
-        let (tables, members) = Default::default();
-        let world = World { options, tables, members, knows_members: true, last_departure: start };
-        Self { stored: Stored::new(), world, slots: HashMap::new(), uids: 0, now: start + Duration::from_secs(60) }
+        let (now, time) = (Instant::now(), Timestamp::UNIX_EPOCH);
+        let world = World { knows_members: true, ..World::new(options, now) };
+        let (stored, slots, tombstones) = Default::default();
+        let mut clusters = Self { stored, world, slots, tombstones, uids: 0, now, time };
+        clusters.wait(60);
+        clusters
+    }
+
+    pub fn wait(&mut self, seconds: u64) {
+        self.now += Duration::from_secs(seconds);
+        self.time += Duration::from_secs(seconds);
     }
 
     pub fn join(&mut self, key: &Key) {
         let secret = Object { key: key.clone(), ..Object::default() };
         let member = Member::find(key, |feed, _| (feed == Feed::MemberSecrets).then_some(&secret)).unwrap();
-        self.world.members.insert(key.clone(), Standing { member, outage: None });
+        self.world.members.insert(key.clone(), Standing::new(member, None, self.time));
     }
 
     /// Merges fields into an object, making it if need be. `None` if an API server could not read the result.
@@ -73,6 +82,9 @@ impl Clusters {
     /// As when another replica becomes the leader.
     pub fn forget_writes(&mut self) {
         self.slots.clear();
+        self.tombstones.clear();
+        self.world.asked_tombstones.clear();
+        self.world.members.values_mut().for_each(|standing| standing.doubt(self.time));
     }
 
     /// Runs rounds until no write succeeds, and returns how many writes the plans still ask for.
@@ -95,9 +107,12 @@ impl Clusters {
         let (mut made, mut refused) = (0, 0);
         for unit in units {
             let mut slots = self.slots.remove(&unit).unwrap_or_default();
-            let mut planner = Planner::new(&self.world, &slots, self.now, Timestamp::UNIX_EPOCH);
+            let mut planner = Planner::new(&self.world, &slots, self.now, self.time);
             unit.plan(&mut planner);
             let plan = planner.finish();
+            let asked = self.tombstones.insert(unit.clone(), plan.tombstones.clone()).unwrap_or_default();
+            self.world.exchange_tombstones(&asked, &plan.tombstones);
+            made += usize::from(asked != plan.tombstones);
             for topic in plan.reads {
                 if let Topic::Feed(place, feed) = topic {
                     made += usize::from(self.list(place, feed));
@@ -123,6 +138,10 @@ impl Clusters {
                 let fields = json!({ "f:digest": digest_of(manifest) });
                 patch["metadata"]["managedFields"] =
                     json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields }]);
+                // An apply removes what it no longer names.
+                if address.feed == Feed::Reports {
+                    patch["status"]["tombstones"] = manifest["status"]["tombstones"].clone();
+                }
                 if address.feed == Feed::Copies(Component::HTTPRoute) {
                     let accepted = json!([{ "type": "Accepted", "status": "True" }]);
                     let parents = items(&manifest["spec"]["parentRefs"]).iter();

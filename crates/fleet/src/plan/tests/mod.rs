@@ -1,7 +1,6 @@
 //! Properties of all plans together.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -9,6 +8,7 @@ use serde_json::{Value, json};
 use tombolo_api::keys::{DNS_HOSTNAME, SERVICE_NAME};
 
 mod clusters;
+mod tombstones;
 
 use crate::keys;
 use crate::kinds::{Component, Feed};
@@ -162,24 +162,6 @@ fn a_route_on_a_listener_set_leads_to_its_gateway() {
     clusters.merge(&address, &route);
     clusters.settle();
     assert_eq!(resolve(&clusters, Key::new("team", "east"), "shop.fleet.test"), ["192.0.2.2"]);
-}
-
-#[test]
-fn a_copy_that_arrives_soon_after_its_removal_is_removed_again() {
-    let (mut clusters, (address, route)) = (team(), route("team", Some("west"), "Gateway", "shop"));
-    let copy = Address::on(&Key::new("team", "west"), Feed::Copies(Component::HTTPRoute), &Key::new("default", "web"));
-    clusters.merge(&address, &route);
-    clusters.settle();
-    let mut late = clusters.stored[&id(&copy)].clone();
-    clusters.delete(&address);
-    for (seconds, stays) in [(60, false), (3600, true)] {
-        clusters.settle();
-        clusters.now += Duration::from_secs(seconds);
-        late["metadata"]["uid"] = json!(format!("late-{seconds}"));
-        clusters.merge(&copy, &late);
-        clusters.settle();
-        assert_eq!(clusters.stored.contains_key(&id(&copy)), stays, "after {seconds} s");
-    }
 }
 
 /// The rival has the same names for everything, hostnames too. Then each field of its objects is spoilt in turn, on

@@ -161,20 +161,16 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
         world.hub.api.list(objects::PLACED_MAP).is_ok_and(|maps| !maps.contains_key(LATE))
     })?;
 
-    member.relay.set(Mode::Pass);
-    wait_until("the held writes to end", || {
-        count(Seen::Held) == count(Seen::HeldAndRefused) + count(Seen::HeldAndMade)
-    })?;
-    // Only the leader that deleted a copy knows to delete it again, and on a starved machine it could lose its Lease.
-    world.hub.relay.set(Mode::DenyLease(leaders[0].name.clone()));
     for leader in leaders {
         leader.signal(Signal::SIGCONT)?;
         leader.wait_until_ready()?;
     }
-    wait_until("the late copy to go", || {
-        member.api.list(objects::CONFIG_MAP).is_ok_and(|maps| !maps.contains_key(LATE))
+    // So that whoever sees the late copy is not who finished its deletion.
+    world.hand_leases_to(&[&world.hub], usize::from(leaders[0].name == world.hub.replicas[1].name))?;
+    member.relay.set(Mode::Pass);
+    wait_until("the held writes to end", || {
+        count(Seen::Held) == count(Seen::HeldAndRefused) + count(Seen::HeldAndMade)
     })?;
-    world.hub.relay.set(Mode::Pass);
     let (refused, made) = (count(Seen::HeldAndRefused) - before[1], count(Seen::HeldAndMade) - before[2]);
     Ok(format!(
         "{} and {} were replaced; late writes: {refused} refused, {made} made",
