@@ -13,7 +13,9 @@ use super::world::World;
 pub const CALM: Duration = Duration::from_secs(60);
 const SAMPLES: u32 = 20;
 const ALLOWED_GROWTH: f64 = 0.10;
-/// The part of resident memory that is not the program itself. It is shown, but not judged.
+const RESIDENT: &str = "resident KiB";
+/// The part of resident memory that is not the program itself. The kernel can drop the program's pages and so hide a
+/// leak, so this part may not grow by more than the whole may.
 const ANONYMOUS: &str = "anonymous KiB";
 
 pub struct Usage {
@@ -49,7 +51,8 @@ impl Usage {
             let late = later.medians[key];
             let growth = late as f64 / early as f64 - 1.0;
             println!("{replica:8} {resource:19} {early:8} {late:8} {:+6.1}%", growth * 100.0);
-            if growth > ALLOWED_GROWTH && *resource != ANONYMOUS {
+            let whole = if *resource == ANONYMOUS { self.medians[&(replica.clone(), RESIDENT)] } else { early };
+            if late.saturating_sub(early) as f64 > whole as f64 * ALLOWED_GROWTH {
                 grown.push(format!("{resource} of {replica}"));
             }
         }
@@ -68,7 +71,7 @@ fn sample(replica: &Replica) -> Result<[(&'static str, u64); 4]> {
     let tasks = replica.metric("tombolo_tasks")? + replica.metric("tombolo_proxy_tasks")?;
     ensure!(tasks > 0, "{} reports no tasks", replica.name);
     Ok([
-        ("resident KiB", kibibytes("VmRSS:")?),
+        (RESIDENT, kibibytes("VmRSS:")?),
         (ANONYMOUS, kibibytes("RssAnon:")?),
         ("tasks", tasks),
         ("descriptors", descriptors),
