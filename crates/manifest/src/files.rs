@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use tombolo_api::{Change, Object, ObjectRef, Store};
+use tombolo_api::{Change, Object, ObjectRef};
 use tracing::{error, warn};
 
 use crate::{Error, discover};
@@ -90,8 +90,10 @@ impl Files {
     }
 
     /// Finds the winning copy of each touched object, from whichever side is smaller.
+    ///
+    /// The changes are sorted. Translation keeps sorted tables, and filling large ones at random misses the cache.
     fn resolve(&self, touched: Vec<ObjectRef>) -> Vec<Change> {
-        let mut winners: HashMap<ObjectRef, Option<(&Path, &Object)>> =
+        let mut winners: BTreeMap<ObjectRef, Option<(&Path, &Object)>> =
             touched.into_iter().map(|id| (id, None)).collect();
         for (path, file) in &self.files {
             let held: Vec<&Object> = if winners.len() < file.objects.len() {
@@ -127,7 +129,7 @@ impl File {
         }
         self.stamp = Stamp::of(path);
 
-        let mut objects = Store::default();
+        let mut objects = BTreeMap::new();
         let read = crate::open(path).and_then(|input| {
             crate::objects(path, input, |object, source| {
                 let previous = self.get(object.id());
@@ -144,7 +146,7 @@ impl File {
                         );
                     }
                 }
-                if let Some(twin) = objects.put(keep.cloned().unwrap_or(object)) {
+                if let Some(twin) = objects.insert(object.id().clone(), keep.cloned().unwrap_or(object)) {
                     warn!("{}:{}: {} is declared again; using this one", path.display(), source.line_of(""), twin.id());
                 }
             })
@@ -153,13 +155,10 @@ impl File {
             error!("{problem}; keeping the file's last good objects");
             return;
         }
-        let changed = objects.iter().filter(|object| self.get(object.id()) != Some(object));
-        let gone = self.objects.iter().filter(|object| objects.get(object.id()).is_none());
+        let changed = objects.values().filter(|object| self.get(object.id()) != Some(object));
+        let gone = self.objects.iter().filter(|object| !objects.contains_key(object.id()));
         touched.extend(changed.chain(gone).map(|object| object.id().clone()));
-        let mut sorted = Vec::with_capacity(objects.len());
-        sorted.extend(objects.iter().cloned());
-        self.objects = sorted.into();
-        self.objects.sort_unstable_by(|a, b| a.id().cmp(b.id()));
+        self.objects = objects.into_values().collect();
     }
 }
 

@@ -74,6 +74,15 @@ pub fn files(options: &Options) -> Result<()> {
     publish("files", &[sizes, table(&costs), rest].join("\n"))
 }
 
+pub fn members(options: &Options) -> Result<()> {
+    let samples = Samples::take("members", options)?;
+    let mut rows = vec![["On the hub, each", "KB", "CPU µs"].map(str::to_owned).to_vec()];
+    for (name, part) in [("Member with its four watches; CPU per idle second", "member"), ("Copy of 1 KB", "copy")] {
+        rows.push(vec![name.to_owned(), figure(samples.of(part, "kb")?), figure(samples.of(part, "cpu-us")?)]);
+    }
+    publish("members", &format!("{}\nIn all the hub holds {} MB.", table(&rows), figure(samples.of("hub", "mb")?)))
+}
+
 /// One for each round, by contender and measure.
 struct Samples(BTreeMap<(String, String), Vec<f64>>);
 

@@ -35,6 +35,8 @@ enum Benchmark {
     Http,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
     HttpScaling,
+    /// The hub's memory and CPU for each of 100 members, and for each copy on one
+    Members,
     /// CPU and memory until 5,000 routes serve and have status, beside Traefik, which gets ten minutes
     Start,
 }
@@ -46,6 +48,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::Changes => control::changes(&args.options)?,
             Benchmark::Endpoints => control::endpoints(&args.options)?,
             Benchmark::Files => control::files(&args.options)?,
+            Benchmark::Members => control::members(&args.options)?,
             Benchmark::Start => control::start(&args.options)?,
             Benchmark::Dns => dns::run(&args.options)?,
             Benchmark::Fleet => fleet::run(&args.options)?,

@@ -6,6 +6,7 @@ mod api;
 mod endpoints;
 mod files;
 mod gateway;
+mod members;
 mod objects;
 mod routes;
 mod traffic;
@@ -35,6 +36,8 @@ enum Subject {
     Endpoints,
     /// Starting with 5,000 routes in files, and with 50,000
     Files,
+    /// Keeping objects on 100 members
+    Members,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -51,6 +54,7 @@ pub fn run(args: Args) -> Result<()> {
             Subject::Changes => routes::changes(lab, args.rounds, with_peer),
             Subject::Endpoints => endpoints::run(lab, args.rounds),
             Subject::Files => files::run(lab, args.rounds),
+            Subject::Members => members::run(lab, args.rounds),
         }
     })
 }

@@ -1,0 +1,86 @@
+//! A hub gets 100 members, and then objects for all of them.
+//!
+//! The members are one API server, which the hub cannot know: it connects to, watches and remembers each apart.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use tombolo_lab::fleet::prepare_hub;
+use tombolo_lab::{Cluster, Lab, Setup, eventually_within};
+
+use super::gateway::Gateway;
+use super::record;
+use super::traffic::PATIENCE;
+
+const MEMBERS: usize = 100;
+const OBJECTS: usize = 50;
+const DATA_BYTES: usize = 1_000;
+/// Two probes of each member.
+const IDLE: Duration = Duration::from_secs(6);
+const PLACED: &str = "configmaps.components.eks.amazonaws.com";
+
+pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
+    let [hub, member] = lab.clusters([Setup::api_server(); 2])?;
+    prepare_hub(&hub)?;
+    let kubeconfig = std::fs::read_to_string(member.kubeconfig())?;
+    (0..rounds).try_for_each(|_| measure(lab, &hub, &kubeconfig))
+}
+
+fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
+    let fleet = Gateway::tombolo(lab, &format!("--roles fleet --kubeconfig {}", hub.kubeconfig().display()))?;
+    // With one of each in place, the code that they need is resident already.
+    join(hub, kubeconfig, 1)?;
+    place(hub, 1)?;
+    fleet.settle()?;
+    let [empty, _] = fleet.megabytes()?;
+
+    join(hub, kubeconfig, MEMBERS)?;
+    place(hub, 1)?;
+    let (before, [joined, _]) = (fleet.settle()?, fleet.megabytes()?);
+    std::thread::sleep(IDLE);
+    let idle = fleet.cpu_seconds()?;
+    record("member", "kb", (joined - empty) * 1e3 / (MEMBERS - 1) as f64);
+    record("member", "cpu-us", (idle - before) * 1e6 / IDLE.as_secs_f64() / MEMBERS as f64);
+
+    place(hub, 1 + OBJECTS)?;
+    let (busy, [placed, _], copies) = (fleet.settle()?, fleet.megabytes()?, (MEMBERS * OBJECTS) as f64);
+    record("copy", "kb", (placed - joined) * 1e3 / copies);
+    record("copy", "cpu-us", (busy - idle) * 1e6 / copies);
+    record("hub", "mb", placed);
+
+    hub.kubectl(&format!("delete {PLACED} --all"))?;
+    drop(fleet);
+    hub.kubectl("delete secrets,fleetmembers,leases --all --wait=false").map(drop)
+}
+
+fn join(hub: &Cluster, kubeconfig: &str, count: usize) -> Result<()> {
+    let secret = |n| {
+        let metadata = json!({ "name": format!("member-{n}"), "labels": { "tombolo.dev/member": "true" } });
+        json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "value": kubeconfig } })
+    };
+    apply_and_wait(hub, (0..count).map(secret), "fleetmembers", count)
+}
+
+fn place(hub: &Cluster, count: usize) -> Result<()> {
+    let object = |n| {
+        let (name, data) = (format!("settings-{n}"), json!({ "key": "x".repeat(DATA_BYTES) }));
+        json!({
+            "apiVersion": "components.eks.amazonaws.com/v1alpha1", "kind": "ConfigMap", "metadata": { "name": name },
+            "spec": { "clusterSelector": {}, "namespace": "default", "name": name, "data": data },
+        })
+    };
+    apply_and_wait(hub, (0..count).map(object), PLACED, count)
+}
+
+/// Waits until `count` objects of `resource` are ready.
+fn apply_and_wait(hub: &Cluster, items: impl Iterator<Item = Value>, resource: &str, count: usize) -> Result<()> {
+    hub.apply(&json!({ "apiVersion": "v1", "kind": "List", "items": items.collect::<Value>() }).to_string())?;
+    eventually_within(PATIENCE, resource, || {
+        let states = hub.kubectl(&format!(
+            r#"get {resource} -o 'jsonpath={{.items[*].status.conditions[?(@.type=="Ready")].status}}'"#
+        ))?;
+        ensure!(states.matches("True").count() == count, "Ready is {states}");
+        Ok(())
+    })
+}
