@@ -3,7 +3,7 @@
 //! A target is recorded on the hub before it is written to, and forgotten only when its cluster has said that the
 //! copy is gone. So a process may die between any two writes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
@@ -35,13 +35,17 @@ struct Placement<'w> {
     owner: &'w str,
     /// Whether it still has the finalizer of aws-eks-cluster-controller, whose copy carries no mark.
     is_inherited: bool,
+    /// What each copy should hold.
+    manifest: Value,
+    reported: BTreeMap<Target, &'w str>,
 }
 
 pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str) -> bool {
     let address = Address::on_hub(Feed::Placed(kind), key);
     let Ok(Some(object)) = cx.get(&address) else { return false };
-    let placement =
-        Placement { kind, object, owner, is_inherited: object.finalizers.contains(&kind.inherited_finalizer()) };
+    let is_inherited = object.finalizers.contains(&kind.inherited_finalizer());
+    let (manifest, reported) = (manifest::of(kind, object), reported(object));
+    let placement = Placement { kind, object, owner, is_inherited, manifest, reported };
     let named = match targets(cx, kind, object) {
         Ok(named) => named,
         Err(problem) if !object.is_deleting => {
@@ -52,7 +56,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
         Err(_) => BTreeSet::new(),
     };
     let noted = noted(object);
-    let mut recorded: BTreeSet<_> = placement.reported().map(|(target, _)| target).chain(noted.clone()).collect();
+    let mut recorded: BTreeSet<_> = placement.reported.keys().chain(&noted).cloned().collect();
     let wanted = if object.is_deleting {
         recorded.extend(named.into_iter().filter(|_| placement.is_inherited));
         BTreeSet::new()
@@ -123,6 +127,12 @@ fn noted(object: &Object) -> BTreeSet<Target> {
     object.annotations.get(keys::PLACED_ON).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
 }
 
+/// The copies that status knows of, with their UIDs. Unlike the annotation, it survives `kubectl replace`.
+fn reported(object: &Object) -> BTreeMap<Target, &str> {
+    let entries = items(&object.status()["members"]).iter();
+    entries.filter_map(|entry| Some((Target::deserialize(entry).ok()?, entry["uid"].as_str()?))).collect()
+}
+
 impl Target {
     pub fn address(&self, kind: Component, source: &Key) -> Address {
         Address::on(&source.sibling(&self.cluster), Feed::Copies(kind), &Key::new(&self.namespace, &self.name))
@@ -139,8 +149,7 @@ impl Target {
 
 impl Placement<'_> {
     fn place<'w>(&self, cx: &mut Planner<'w>, target: &Target) -> Result<&'w Object, Wait> {
-        let (address, mut manifest) =
-            (target.address(self.kind, &self.object.key), manifest::of(self.kind, self.object));
+        let (address, mut manifest) = (target.address(self.kind, &self.object.key), self.manifest.clone());
         if let Some(live) = cx.get(&address)?.filter(|live| live.owner().as_deref() == Some(self.owner)) {
             if live.is_autoscaled {
                 manifest.get_mut("spec").map(|spec| manifest::take(spec, "replicas"));
@@ -200,14 +209,8 @@ impl Placement<'_> {
     }
 
     fn claim(&self, target: &Target, adopts: bool) -> Claim {
-        let uid = self.reported().find(|(of, _)| of == target).and_then(|(_, entry)| entry["uid"].as_str());
-        Claim { owner: self.owner.to_owned(), adopts: adopts || self.is_inherited, uid: uid.map(str::to_owned) }
-    }
-
-    /// The copies that status knows of. Unlike the annotation, it survives `kubectl replace`.
-    fn reported(&self) -> impl Iterator<Item = (Target, &Value)> {
-        let entries = items(&self.object.status()["members"]).iter().filter(|entry| entry["uid"].is_string());
-        entries.filter_map(|entry| Some((Target::deserialize(entry).ok()?, entry)))
+        let uid = self.reported.get(target).map(|uid| (*uid).to_owned());
+        Claim { owner: self.owner.to_owned(), adopts: adopts || self.is_inherited, uid }
     }
 
     /// The hub object's finalizers, owners and record of targets, if any has to change.

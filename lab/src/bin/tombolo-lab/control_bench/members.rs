@@ -14,10 +14,11 @@ use super::record;
 use super::traffic::PATIENCE;
 
 const MEMBERS: usize = 100;
+/// In each of two batches.
 const OBJECTS: usize = 50;
 const DATA_BYTES: usize = 1_000;
-/// Two probes of each member.
-const IDLE: Duration = Duration::from_secs(6);
+/// The time between two probes of a member.
+const PAUSE: Duration = Duration::from_secs(3);
 const PLACED: &str = "configmaps.components.eks.amazonaws.com";
 
 pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
@@ -29,25 +30,30 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
 
 fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
     let fleet = Gateway::tombolo(lab, &format!("--roles fleet --kubeconfig {}", hub.kubeconfig().display()))?;
+    // The probes never stop, so the process cannot be seen to settle.
+    let after_a_pause = || {
+        std::thread::sleep(PAUSE);
+        anyhow::Ok((fleet.cpu_seconds()?, fleet.megabytes()?[0]))
+    };
     // With one of each in place, the code that they need is resident already.
     join(hub, kubeconfig, 1)?;
     place(hub, 1)?;
-    fleet.settle()?;
-    let [empty, _] = fleet.megabytes()?;
+    let (_, empty) = after_a_pause()?;
 
     join(hub, kubeconfig, MEMBERS)?;
     place(hub, 1)?;
-    let (before, [joined, _]) = (fleet.settle()?, fleet.megabytes()?);
-    std::thread::sleep(IDLE);
-    let idle = fleet.cpu_seconds()?;
+    let ((before, joined), (after, _)) = (after_a_pause()?, after_a_pause()?);
     record("member", "kb", (joined - empty) * 1e3 / (MEMBERS - 1) as f64);
-    record("member", "cpu-us", (idle - before) * 1e6 / IDLE.as_secs_f64() / MEMBERS as f64);
+    record("member", "cpu-us", (after - before) * 1e6 / PAUSE.as_secs_f64() / MEMBERS as f64);
 
-    place(hub, 1 + OBJECTS)?;
-    let (busy, [placed, _], copies) = (fleet.settle()?, fleet.megabytes()?, (MEMBERS * OBJECTS) as f64);
-    record("copy", "kb", (placed - joined) * 1e3 / copies);
-    record("copy", "cpu-us", (busy - idle) * 1e6 / copies);
-    record("hub", "mb", placed);
+    // The first batch pays for the connections that writes use, so only the second is counted.
+    place(hub, OBJECTS)?;
+    let (before, first) = after_a_pause()?;
+    place(hub, 2 * OBJECTS)?;
+    let ((after, second), copies) = (after_a_pause()?, (MEMBERS * OBJECTS) as f64);
+    record("copy", "kb", (second - first) * 1e3 / copies);
+    record("copy", "cpu-us", (after - before) * 1e6 / copies);
+    record("hub", "mb", second);
 
     hub.kubectl(&format!("delete {PLACED} --all"))?;
     drop(fleet);
