@@ -19,9 +19,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection is probed after this much silence, and given up once the probes have gone unanswered as long again.
 const SILENCE: Duration = Duration::from_secs(10);
 const PROBES: u32 = 5;
-/// How long the connections that a burst of writes opened are kept. It outlasts the pause between two renewals of a
-/// Lease or two probes of a member. Any longer, and occasional bursts keep their connections open for good.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// How long the connections that a burst of writes opened are kept.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub type Transport = BoxService<Request<Body>, Response<Incoming>, BoxError>;
 
