@@ -25,6 +25,9 @@ use crate::write::{Address, Claim, Removal};
 pub(crate) const STRAGGLER_DELAY: Duration = Duration::from_secs(90);
 /// Keeps a FleetMember well within the size of an object. Further removals wait for room.
 const MAX_TOMBSTONES: usize = 1000;
+/// Tombstones expire together, and each then costs a call. Making them in turns spares the member a burst of new
+/// connections. Each turn reads the whole list, so a long one gets wider turns and not more of them.
+const MAX_TURNS: usize = 64;
 
 /// A copy that has been removed.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +37,9 @@ pub(crate) struct Tombstone {
     pub(super) source: Str,
     pub(super) target: Target,
 }
+
+/// Each with the time at which it expires.
+type Tombstones = BTreeMap<Tombstone, Timestamp>;
 
 /// Succeeds once the target of a removed copy may be forgotten.
 pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -> Result<(), Wait> {
@@ -63,7 +69,7 @@ pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -
 /// Acts on a member's tombstones, and returns those that its FleetMember should hold.
 pub(super) fn tend(cx: &mut Planner<'_>, member: &Key, report: Option<&Object>, in_doubt_until: Timestamp) -> Value {
     let stored = entries(report).iter().filter_map(|entry| read(member, entry)).take(MAX_TOMBSTONES);
-    let mut kept: BTreeMap<_, _> = stored.filter(|(it, until)| !is_spent(cx, member, it, *until)).collect();
+    let mut kept = unspent(cx, member, stored.collect());
     for tombstone in cx.world.asked_tombstones.get(member).into_iter().flatten() {
         if kept.len() == MAX_TOMBSTONES {
             break;
@@ -78,22 +84,34 @@ pub(super) fn tend(cx: &mut Planner<'_>, member: &Key, report: Option<&Object>, 
     Some(entries.collect::<Vec<_>>()).filter(|entries| !entries.is_empty()).into()
 }
 
-/// Removes the copy if it is back. The tombstone is spent once the copy is wanted again, or is gone for good.
-fn is_spent(cx: &mut Planner<'_>, member: &Key, tombstone: &Tombstone, until: Timestamp) -> bool {
-    let Tombstone { kind, source, target } = tombstone;
-    let source = member.sibling(source);
-    let Ok(object) = unserved_is_empty(cx.get(&Address::on_hub(Feed::Placed(*kind), &source))) else { return false };
-    if object.is_some_and(|it| !it.is_deleting && targets(cx, *kind, it).is_ok_and(|all| all.contains(target))) {
-        return true;
+/// Removes the copies that are back. A tombstone is spent once its copy is wanted again, or is gone for good.
+fn unspent(cx: &mut Planner<'_>, member: &Key, mut stored: Tombstones) -> Tombstones {
+    let (turn, mut calls, mut gone) = (stored.len().div_ceil(MAX_TURNS), 0, Vec::new());
+    stored.retain(|tombstone @ Tombstone { kind, source, target }, until| {
+        let source = member.sibling(source);
+        let Ok(object) = unserved_is_empty(cx.get(&Address::on_hub(Feed::Placed(*kind), &source))) else { return true };
+        if object.is_some_and(|it| !it.is_deleting && targets(cx, *kind, it).is_ok_and(|all| all.contains(target))) {
+            return false;
+        }
+        let (address, owner) = (target.address(*kind, &source), Unit::Placement(*kind, source).owner());
+        let is_back = cx.get(&address).is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
+        let has_expired = cx.has_come(*until);
+        if is_back || (has_expired && calls < turn) {
+            match cx.remove(&address, Claim::of(&owner), Removal::Delete) {
+                Ok(()) if has_expired => gone.push(tombstone.clone()),
+                Err(Wait::Soon) => calls += 1,
+                Ok(()) | Err(Wait::Stuck(_)) => {}
+            }
+        }
+        true
+    });
+    // One write of the FleetMember drops them all.
+    if calls == 0 {
+        for tombstone in &gone {
+            stored.remove(tombstone);
+        }
     }
-    let (address, owner) = (target.address(*kind, &source), Unit::Placement(*kind, source).owner());
-    let is_back = cx.get(&address).is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
-    let has_expired = cx.has_come(until);
-    if !is_back && !has_expired {
-        return false;
-    }
-    let removed = cx.remove(&address, Claim::of(&owner), Removal::Delete);
-    has_expired && removed.is_ok()
+    stored
 }
 
 fn entries(report: Option<&Object>) -> &[Value] {

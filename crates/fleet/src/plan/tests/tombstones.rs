@@ -83,8 +83,20 @@ fn removals_past_the_limit_wait_until_the_doubt_has_passed() {
     clusters.settle();
     assert_eq!((made(&clusters).len(), tombstones(&clusters), left(&clusters)), (0, 1000, 3));
     clusters.wait(90);
-    clusters.settle();
+    (0..64).for_each(|_| _ = clusters.round());
     assert_eq!((tombstones(&clusters), left(&clusters)), (0, 0));
+}
+
+#[test]
+fn expired_tombstones_are_checked_in_turn_and_dropped_in_one_write() {
+    let mut clusters = team();
+    let addresses = ["a", "b", "c", "d"].map(|name| place(&mut clusters, name));
+    clusters.settle();
+    addresses.iter().for_each(|address| clusters.delete(address));
+    clusters.settle();
+    clusters.wait(90);
+    let rounds = [(); 6].map(|()| (clusters.round().0, tombstones(&clusters)));
+    assert_eq!(rounds, [(1, 4), (1, 4), (1, 4), (1, 4), (1, 0), (0, 0)]);
 }
 
 #[test]
