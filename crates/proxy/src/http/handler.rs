@@ -68,6 +68,10 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
     record.authority = authority.clone();
     let host = authority.as_ref().map_or(Some(""), headers::host).ok_or(Reason::BadHost)?;
     let uri = std::mem::take(&mut head.uri);
+    // It asks about the server as a whole (RFC 9110, 9.3.7), so no route can take it.
+    if head.method == Method::OPTIONS && uri.path() == "*" {
+        return Ok(Action::Answer(StatusCode::OK, HeaderMap::new()));
+    }
     let path = path::normalize(uri.path()).ok_or(Reason::BadPath)?;
     let site = site.ok_or(Reason::NoListener)?;
     let listener = listener(client, site, host)?;

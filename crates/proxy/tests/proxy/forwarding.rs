@@ -178,6 +178,17 @@ async fn ambiguous_requests_are_refused() {
 }
 
 #[tokio::test]
+async fn a_target_that_is_no_path_reaches_no_backend() {
+    let server = Server::echo().await;
+    let rig = Rig::serving(rule("/", "app"), upstream([server.address])).await;
+    for (line, status) in [("OPTIONS *", 200), ("GET *", 400), ("CONNECT a:80", 405)] {
+        let answer = exchange(rig.address, format!("{line} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")).await;
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{line}: {answer}");
+    }
+    assert_eq!(server.connections(), 0);
+}
+
+#[tokio::test]
 async fn pipelined_requests_and_a_get_with_a_body_keep_their_framing() {
     let rig = Rig::serving(rule("/", "app"), upstream([Server::echo().await.address])).await;
     let first = "GET /1 HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n";
