@@ -25,7 +25,7 @@ mod upstream;
 
 pub use gateway::*;
 pub use observed::*;
-pub use pattern::compile_regex;
+pub use pattern::{Groups, PatternBudget, PatternError, compile_regex};
 pub use route::*;
 pub use tls::*;
 pub use upstream::*;

@@ -1,24 +1,107 @@
 //! Users' regular expressions, and their limits.
+//!
+//! They run on the engine inside the `regex` crate, which unlike that crate tells how much memory each takes.
 
-use regex::{Error, Regex, RegexBuilder};
+use std::collections::HashSet;
+
+use regex_automata::meta::Regex;
+use regex_automata::util::captures::Captures;
+use regex_automata::util::syntax;
+
+use crate::Str;
 
 /// The longest that Gateway API allows anywhere. Parsing alone can take thousands of times a pattern's length.
 const MAX_PATTERN_BYTES: usize = 4096;
-/// The most memory that one compiled regular expression may take.
-const MAX_COMPILED_BYTES: usize = 256 * 1024;
+/// The most memory that one automaton may take. A compiled expression has up to three.
+const MAX_AUTOMATON_BYTES: usize = 256 * 1024;
+/// The most memory that the compiled expressions of one object may take together.
+const MAX_OBJECT_MIB: usize = 64;
+
+/// Why a pattern is not compiled.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PatternError {
+    #[error("{0}")]
+    Syntax(String),
+    #[error("it is longer than {MAX_PATTERN_BYTES} bytes")]
+    TooLong,
+    #[error("it exceeds the size limit of {MAX_AUTOMATON_BYTES} bytes")]
+    TooLarge,
+    #[error("those before it already take {MAX_OBJECT_MIB} MiB; move it to another object")]
+    OverBudget,
+}
+
+/// Keeps one object from taking the memory and time that all share.
+#[derive(Default)]
+pub struct PatternBudget {
+    admitted: HashSet<Str>,
+    spent: usize,
+}
+
+/// What the groups of an expression matched.
+pub struct Groups<'t> {
+    text: &'t str,
+    captures: Captures,
+}
+
+impl PatternBudget {
+    /// Returns the pattern if it compiles. One that is repeated counts once, since a router compiles it once.
+    pub fn admit(&mut self, pattern: &str) -> Result<Str, PatternError> {
+        if let Some(admitted) = self.admitted.get(pattern) {
+            return Ok(admitted.clone());
+        }
+        if self.spent >= MAX_OBJECT_MIB << 20 {
+            return Err(PatternError::OverBudget);
+        }
+        let compiled = compile_regex(pattern, true);
+        self.spent += match &compiled {
+            Ok(regex) => regex.memory_usage(),
+            // Finding that out took as long as building it.
+            Err(PatternError::TooLarge) => MAX_AUTOMATON_BYTES,
+            Err(_) => 0,
+        };
+        let pattern = compiled.map(|_| Str::from(pattern))?;
+        self.admitted.insert(pattern.clone());
+        Ok(pattern)
+    }
+}
+
+impl<'t> Groups<'t> {
+    pub(crate) fn find(regex: &Regex, text: &'t str) -> Option<Self> {
+        let mut captures = regex.create_captures();
+        regex.captures(text, &mut captures);
+        captures.is_match().then_some(Self { text, captures })
+    }
+
+    pub fn numbered(&self, number: usize) -> Option<&'t str> {
+        Some(&self.text[self.captures.get_group(number)?])
+    }
+
+    pub fn named(&self, name: &str) -> Option<&'t str> {
+        Some(&self.text[self.captures.get_group_by_name(name)?])
+    }
+}
 
 /// Compiles a user's pattern, anchored at the start and, if `whole`, at the end.
-pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, Error> {
+pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, PatternError> {
     if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(Error::Syntax(format!("it is longer than {MAX_PATTERN_BYTES} bytes")));
+        return Err(PatternError::TooLong);
     }
     // Parsed alone first, so that an unbalanced bracket cannot pair up with the anchoring group.
-    if let Err(error @ Error::Syntax(_)) = RegexBuilder::new(pattern).size_limit(0).build() {
-        return Err(error);
-    }
+    syntax::parse(pattern).map_err(|error| syntax_error(&error))?;
     let anchored = format!("^(?:{pattern}){}", if whole { "$" } else { "" });
-    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_BYTES).build();
     build(&anchored).or_else(|_| build(&with_ascii_classes(&anchored)))
+}
+
+fn build(pattern: &str) -> Result<Regex, PatternError> {
+    let limit = Some(MAX_AUTOMATON_BYTES);
+    let built =
+        Regex::builder().configure(Regex::config().nfa_size_limit(limit).onepass_size_limit(limit)).build(pattern);
+    built.map_err(|error| error.syntax_error().map_or(PatternError::TooLarge, syntax_error))
+}
+
+/// The last line names the fault; those before it draw the pattern.
+fn syntax_error(error: &impl ToString) -> PatternError {
+    PatternError::Syntax(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned())
 }
 
 /// Gives `\w`, `\d` and `\s` the meaning that they have in RE2 and PCRE. Over all of Unicode, `\w{8}` is too large.
@@ -59,6 +142,16 @@ mod tests {
     fn classes_cover_unicode_where_that_fits() {
         assert!(compile_regex(r"\w+", true).unwrap().is_match("café"));
         assert!(!compile_regex(r"\w{1,64}", true).unwrap().is_match("café"));
+    }
+
+    #[test]
+    fn a_budget_holds_hundreds_of_heavy_patterns_and_counts_each_once() {
+        let (mut budget, heavy) = (PatternBudget::default(), |n| format!(r"(?i)/{n}/([\w-]+)/(\w+)/(.*)"));
+        assert!((0..2000).all(|_| budget.admit(&heavy(0)).is_ok()));
+        let admitted = (0..2000).take_while(|n| budget.admit(&heavy(*n)).is_ok()).count();
+        assert!((500..1000).contains(&admitted), "{admitted}");
+        assert_eq!(budget.admit("/a"), Err(PatternError::OverBudget));
+        assert!(budget.admit(&heavy(0)).is_ok());
     }
 
     #[test]

@@ -61,8 +61,11 @@ fn past_each_limit_comes_a_clear_refusal() {
 
         let pattern = |pattern: String| ingress("", [format!("/~/{pattern}")].into_iter());
         refuses(&pattern(r"\pL".repeat(300_000)), 1, "does not compile: it is longer than 4096 bytes")?;
-        refuses(&pattern("((a{1000}){1000}){1000}".to_owned()), 1, "exceeds size limit of 262144 bytes")?;
+        refuses(&pattern("((a{1000}){1000}){1000}".to_owned()), 1, "exceeds the size limit of 262144 bytes")?;
         refuses(&pattern("(".repeat(2000) + &")".repeat(2000)), 1, "maximum number of nested parentheses")?;
+        for pattern in ["a{5000}", "a{1000}{1000}"] {
+            refuses(&ingress("", (0..8000).map(|n| format!("/~/{n}{pattern}"))), 1, "already take 64 MiB")?;
+        }
 
         let methods = format!(r#""konghq.com/methods": "{}""#, "A,".repeat(100_000));
         refuses(&ingress(&methods, (0..2000).map(|_| "/".to_owned())), 1, "lists more than 256 items")
@@ -93,6 +96,11 @@ fn below_the_limits_cost_follows_size() {
         let base = class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 80);
         let list = (0..3000).map(item).collect::<Vec<_>>().join(",\n");
         expect(lab, "check", &format!("{base}---\n[{list}]"), 1, "3000 errors")?;
+
+        // Every path is matched with each of these headers.
+        let headers: Vec<_> = (0..16).map(|n| format!(r#""konghq.com/headers.h{n}": "~*{n}a{{2000}}""#)).collect();
+        let guarded = ingress(&headers.join(","), (0..2000).map(|_| "/~/a{5000}".to_owned()));
+        expect(lab, "explain http://h0.test/ --files", &guarded, 1, "Ingress default/a")?;
 
         expect(lab, "render kong", &ingress("", (0..8000).map(|_| "/".to_owned())), 0, "default.a.a.h7999.test.80")
     });

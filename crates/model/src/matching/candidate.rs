@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
-use regex::{Captures, Regex};
+use regex_automata::meta::Regex;
 
 use super::{Entry, Request, path};
-use crate::{Match, PathMatch, Route, Rule, Str, ValueMatch, compile_regex};
+use crate::{Groups, Match, PathMatch, Route, Rule, Str, ValueMatch, compile_regex};
 
 /// One match of one rule, under one of its hostnames.
 pub struct Candidate<T = ()> {
@@ -18,8 +19,13 @@ pub struct Candidate<T = ()> {
     /// The path to compare with, normalised as requests are.
     literal: Str,
     /// The compiled expressions of the path, the headers and the query, in that order, if there are any.
-    patterns: Option<Arc<[Option<Regex>]>>,
+    patterns: Option<Patterns>,
 }
+
+type Patterns = Arc<[Option<Arc<Regex>>]>;
+/// A route's expressions, by pattern and by whether it must match the whole text. An annotation repeats its own in
+/// every match.
+type Compiled<'r> = HashMap<(&'r str, bool), Option<Arc<Regex>>>;
 
 /// Where in its route a candidate comes from.
 #[derive(Clone)]
@@ -61,12 +67,12 @@ pub enum Mismatch {
 
 impl<T> Candidate<T> {
     pub(super) fn all(entry: &Arc<Entry<T>>) -> impl Iterator<Item = Self> {
-        let mut last: Option<Self> = None;
+        let (mut last, mut compiled) = (None::<Self>, Compiled::new());
         places(&entry.route).map(move |place| {
             let conditions = place.conditions(&entry.route);
             let (literal, patterns) = match last.take() {
                 Some(last) if std::ptr::eq(last.conditions(), conditions) => (last.literal, last.patterns),
-                _ => (path::literal(&conditions.path), compile(conditions)),
+                _ => (path::literal(&conditions.path), compile(conditions, &mut compiled)),
             };
             last.insert(Self { entry: entry.clone(), place, literal, patterns }).clone()
         })
@@ -113,8 +119,8 @@ impl<T> Candidate<T> {
     }
 
     /// The groups of the path's regular expression, if it is one.
-    pub fn captures<'p>(&self, path: &'p str) -> Option<Captures<'p>> {
-        self.pattern(0)?.captures(path)
+    pub fn captures<'p>(&self, path: &'p str) -> Option<Groups<'p>> {
+        Groups::find(self.pattern(0)?, path)
     }
 
     pub(super) fn check(&self, request: &Request) -> Result<(), Mismatch> {
@@ -192,7 +198,7 @@ impl<T> Candidate<T> {
     }
 
     fn pattern(&self, index: usize) -> Option<&Regex> {
-        self.patterns.as_ref()?[index].as_ref()
+        self.patterns.as_ref()?[index].as_deref()
     }
 
     fn accepts(&self, index: usize, wanted: &ValueMatch, value: &str) -> bool {
@@ -236,14 +242,17 @@ pub(super) fn places(route: &Route) -> impl Iterator<Item = Place> {
     })
 }
 
-fn compile(conditions: &Match) -> Option<Arc<[Option<Regex>]>> {
+fn compile<'r>(conditions: &'r Match, compiled: &mut Compiled<'r>) -> Option<Patterns> {
+    let mut once = |pattern: &'r Str, whole| {
+        compiled.entry((pattern, whole)).or_insert_with(|| compile_regex(pattern, whole).ok().map(Arc::new)).clone()
+    };
     let path = match &conditions.path {
-        PathMatch::Regex(pattern) => compile_regex(pattern, true).ok(),
-        PathMatch::RegexPrefix(pattern) => compile_regex(pattern, false).ok(),
+        PathMatch::Regex(pattern) => once(pattern, true),
+        PathMatch::RegexPrefix(pattern) => once(pattern, false),
         _ => None,
     };
     let fields = conditions.headers.iter().chain(&conditions.query).map(|field| match &field.value {
-        ValueMatch::Regex(pattern) => compile_regex(pattern, true).ok(),
+        ValueMatch::Regex(pattern) => once(pattern, true),
         _ => None,
     });
     let patterns: Arc<[_]> = std::iter::once(path).chain(fields).collect();

@@ -87,8 +87,8 @@ impl Target<'_> {
         for piece in pieces {
             match piece.as_bytes().first() {
                 Some(digit @ b'1'..=b'9') => {
-                    let group = groups.as_ref().and_then(|groups| groups.get(usize::from(digit - b'0')));
-                    expanded.extend([&quote(group.map_or("", |group| group.as_str())), &piece[1..]]);
+                    let group = groups.as_ref().and_then(|groups| groups.numbered(usize::from(digit - b'0')));
+                    expanded.extend([&quote(group.unwrap_or_default()), &piece[1..]]);
                 }
                 _ => expanded.extend(["$", piece]),
             }

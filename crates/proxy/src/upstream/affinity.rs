@@ -66,7 +66,7 @@ impl Affinity {
             }
             (HashOn::UriCapture(name), Some((request, candidate))) => {
                 let groups = candidate.captures(request.path)?;
-                present(groups.name(name).or_else(|| groups.get(name.parse().ok()?))?.as_str().as_bytes())
+                present(groups.named(name).or_else(|| groups.numbered(name.parse().ok()?))?.as_bytes())
             }
             (HashOn::Cookie(wanted), Some((request, _))) => {
                 cookie(request.headers, &wanted.name).and_then(present).or_else(|| {

@@ -4,7 +4,9 @@ use tombolo_api::ingress::{self as api, Ingress, IngressClass, PathType, Port};
 use tombolo_api::kong::ServiceFacade;
 use tombolo_api::status::Body;
 use tombolo_api::{Kind, ObjectRef, Record};
-use tombolo_model::{self as model, Backend, HostCertificate, Match, PathMatch, Rule, Transport, UpstreamId};
+use tombolo_model::{
+    self as model, Backend, HostCertificate, Match, PathMatch, PatternBudget, Rule, Transport, UpstreamId,
+};
 
 use super::{backends, matches};
 use crate::annotations::{self, Wishes};
@@ -72,12 +74,12 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
         });
         Rule { backends: vec![Backend { weight: 1, upstream, filters: Vec::new() }], ..Rule::default() }
     };
-    let mut rules = Vec::new();
+    let (mut rules, mut budget) = (Vec::new(), PatternBudget::default());
     for (index, declared) in ingress.rules.iter().enumerate() {
         let (index, host) = (index as u32, &declared.host);
         for (at, path) in declared.paths.iter().enumerate() {
             let field = format!("spec.rules[{index}].http.paths[{at}]");
-            match path_match(path, wishes) {
+            match path_match(path, wishes, &mut budget) {
                 Ok(matcher) => rules.push(Rule {
                     index,
                     host: host.clone(),
@@ -126,16 +128,16 @@ fn literal_start(pattern: &str) -> tombolo_api::Str {
     format!("/{}", pattern[..end].trim_start_matches('/')).into()
 }
 
-fn path_match(declared: &api::Path, wishes: &Wishes) -> Result<PathMatch, String> {
+fn path_match(declared: &api::Path, wishes: &Wishes, budget: &mut PatternBudget) -> Result<PathMatch, String> {
     let path = &declared.path;
     let kong_pattern = path.strip_prefix(wishes.regex_marker.as_deref().unwrap_or("/~"));
     Ok(match (declared.kind, kong_pattern) {
         (PathType::Exact, _) => PathMatch::Exact(path.clone()),
         _ if wishes.paths_are_patterns && path != "/" => {
-            PathMatch::RegexPrefix(matches::regex(&format!("(?i){path}"))?)
+            PathMatch::RegexPrefix(matches::regex(&format!("(?i){path}"), budget)?)
         }
         (PathType::Prefix, _) => PathMatch::Prefix(path.clone()),
-        (PathType::ImplementationSpecific, Some(pattern)) => PathMatch::RegexPrefix(matches::regex(pattern)?),
+        (PathType::ImplementationSpecific, Some(pattern)) => PathMatch::RegexPrefix(matches::regex(pattern, budget)?),
         (PathType::ImplementationSpecific, None) => PathMatch::StartsWith(path.clone()),
     })
 }

@@ -2,13 +2,13 @@
 
 use tombolo_api::gateway::{self as api, GrpcMethod, Method};
 use tombolo_api::{Kind, Str};
-use tombolo_model::{FieldMatch, Match, PathMatch, ValueMatch, compile_regex};
+use tombolo_model::{FieldMatch, Match, PathMatch, PatternBudget, ValueMatch};
 
 /// A message shows this much of a pattern, so that its cause is never cut off.
 const MAX_QUOTED_BYTES: usize = 200;
 
 /// The error starts with the field at fault, relative to the rule.
-pub(super) fn translate(kind: Kind, declared: &[api::Match]) -> Result<Vec<Match>, String> {
+pub(super) fn translate(kind: Kind, declared: &[api::Match], budget: &mut PatternBudget) -> Result<Vec<Match>, String> {
     if !matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
         return Ok(Vec::new());
     }
@@ -17,31 +17,31 @@ pub(super) fn translate(kind: Kind, declared: &[api::Match]) -> Result<Vec<Match
     }
     let mut matches = Vec::with_capacity(declared.len());
     for (at, declared) in declared.iter().enumerate() {
-        matches.push(one(declared).map_err(|why| format!("matches[{at}]: {why}"))?);
+        matches.push(one(declared, budget).map_err(|why| format!("matches[{at}]: {why}"))?);
     }
     Ok(matches)
 }
 
-fn one(declared: &api::Match) -> Result<Match, String> {
+fn one(declared: &api::Match, budget: &mut PatternBudget) -> Result<Match, String> {
     let path = match (&declared.method, &declared.path) {
-        (Some(Method::Grpc(method)), _) => grpc_path(method)?,
+        (Some(Method::Grpc(method)), _) => grpc_path(method, budget)?,
         (_, None) => PathMatch::default(),
         (_, Some(path)) => match path.kind.as_deref().unwrap_or("PathPrefix") {
             "PathPrefix" => PathMatch::Prefix(path.value.clone()),
             "Exact" => PathMatch::Exact(path.value.clone()),
-            "RegularExpression" => PathMatch::Regex(regex(&path.value)?),
+            "RegularExpression" => PathMatch::Regex(regex(&path.value, budget)?),
             other => return Err(unknown(other)),
         },
     };
     Ok(Match {
         path,
         methods: if let Some(Method::Http(method)) = &declared.method { vec![method.clone()] } else { Vec::new() },
-        headers: fields(&declared.headers, |name| name.to_ascii_lowercase().into())?,
-        query: fields(&declared.query_params, Str::clone)?,
+        headers: fields(&declared.headers, budget, |name| name.to_ascii_lowercase().into())?,
+        query: fields(&declared.query_params, budget, Str::clone)?,
     })
 }
 
-fn grpc_path(declared: &GrpcMethod) -> Result<PathMatch, String> {
+fn grpc_path(declared: &GrpcMethod, budget: &mut PatternBudget) -> Result<PathMatch, String> {
     const ANY: &str = "[^/]+";
     Ok(match (declared.kind.as_deref().unwrap_or("Exact"), declared.service.as_deref(), declared.method.as_deref()) {
         (_, None, None) => PathMatch::default(),
@@ -51,20 +51,25 @@ fn grpc_path(declared: &GrpcMethod) -> Result<PathMatch, String> {
         ("RegularExpression", service, method) => {
             let [service, method] =
                 [service, method].map(|part| part.unwrap_or(ANY).trim_start_matches('^').trim_end_matches('$'));
-            PathMatch::Regex(regex(&format!("/(?:{})/(?:{})", regex(service)?, regex(method)?))?)
+            let path = format!("/(?:{})/(?:{})", regex(service, budget)?, regex(method, budget)?);
+            PathMatch::Regex(regex(&path, budget)?)
         }
         (other, ..) => return Err(unknown(other)),
     })
 }
 
 /// Of several matches on one name, only the first counts.
-fn fields(declared: &[api::FieldMatch], canonical: impl Fn(&Str) -> Str) -> Result<Vec<FieldMatch>, String> {
+fn fields(
+    declared: &[api::FieldMatch],
+    budget: &mut PatternBudget,
+    canonical: impl Fn(&Str) -> Str,
+) -> Result<Vec<FieldMatch>, String> {
     let mut fields: Vec<FieldMatch> = Vec::with_capacity(declared.len());
     for field in declared {
         let name = canonical(&field.name);
         let value = match field.kind.as_deref().unwrap_or("Exact") {
             "Exact" => ValueMatch::Exact(field.value.clone()),
-            "RegularExpression" => ValueMatch::Regex(regex(&field.value)?),
+            "RegularExpression" => ValueMatch::Regex(regex(&field.value, budget)?),
             other => return Err(unknown(other)),
         };
         if fields.iter().all(|earlier| earlier.name != name) {
@@ -75,11 +80,8 @@ fn fields(declared: &[api::FieldMatch], canonical: impl Fn(&Str) -> Str) -> Resu
 }
 
 /// Returns the pattern if it compiles.
-pub(super) fn regex(pattern: &str) -> Result<Str, String> {
-    compile_regex(pattern, true).map(|_| pattern.into()).map_err(|error| {
-        // The last line names the fault; those before it draw the pattern.
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+pub(super) fn regex(pattern: &str, budget: &mut PatternBudget) -> Result<Str, String> {
+    budget.admit(pattern).map_err(|cause| {
         let start = &pattern[..pattern.floor_char_boundary(MAX_QUOTED_BYTES)];
         let more = if start.len() < pattern.len() { "..." } else { "" };
         format!("the regular expression {start:?}{more} does not compile: {cause}")

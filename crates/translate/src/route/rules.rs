@@ -2,7 +2,7 @@
 
 use tombolo_api::gateway::{self as api, Route};
 use tombolo_api::{Kind, ObjectRef, Record, Str, syntax};
-use tombolo_model::{Backend, Rule};
+use tombolo_model::{Backend, PatternBudget, Rule};
 
 use super::filters::{self, Refusal};
 use super::{backends, matches};
@@ -22,10 +22,10 @@ pub(super) struct Translated {
 }
 
 pub(super) fn translate(cx: &mut Context<'_>, route: &Record<Route>) -> Translated {
-    let mut out = Translated::default();
+    let (mut out, mut budget) = (Translated::default(), PatternBudget::default());
     for (index, declared) in route.rules.iter().enumerate() {
         let field = format!("spec.rules[{index}]");
-        let matches = matches::translate(route.meta.id.kind, &declared.matches);
+        let matches = matches::translate(route.meta.id.kind, &declared.matches, &mut budget);
         match matches.and_then(|matches| limits::matches(cx, &matches).map(|()| matches)) {
             Ok(matches) => {
                 let mut rule = Rule { index: index as u32, name: declared.name.clone(), matches, ..Rule::default() };
