@@ -2,7 +2,7 @@
 //!
 //! They run on the engine inside the `regex` crate, which unlike that crate tells how much memory each takes.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use regex_automata::meta::Regex;
 use regex_automata::util::captures::Captures;
@@ -18,7 +18,7 @@ const MAX_AUTOMATON_BYTES: usize = 256 * 1024;
 const MAX_OBJECT_MIB: usize = 64;
 
 /// Why a pattern is not compiled.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PatternError {
     #[error("{0}")]
     Syntax(String),
@@ -33,7 +33,7 @@ pub enum PatternError {
 /// Keeps one object from taking the memory and time that all share.
 #[derive(Default)]
 pub struct PatternBudget {
-    admitted: HashSet<Str>,
+    verdicts: HashMap<Str, Result<Str, PatternError>>,
     spent: usize,
 }
 
@@ -46,8 +46,8 @@ pub struct Groups<'t> {
 impl PatternBudget {
     /// Returns the pattern if it compiles. One that is repeated counts once, since a router compiles it once.
     pub fn admit(&mut self, pattern: &str) -> Result<Str, PatternError> {
-        if let Some(admitted) = self.admitted.get(pattern) {
-            return Ok(admitted.clone());
+        if let Some(verdict) = self.verdicts.get(pattern) {
+            return verdict.clone();
         }
         if self.spent >= MAX_OBJECT_MIB << 20 {
             return Err(PatternError::OverBudget);
@@ -59,9 +59,8 @@ impl PatternBudget {
             Err(PatternError::TooLarge) => MAX_AUTOMATON_BYTES,
             Err(_) => 0,
         };
-        let pattern = compiled.map(|_| Str::from(pattern))?;
-        self.admitted.insert(pattern.clone());
-        Ok(pattern)
+        let pattern = Str::from(pattern);
+        self.verdicts.entry(pattern.clone()).or_insert(compiled.map(|_| pattern)).clone()
     }
 }
 
@@ -148,6 +147,7 @@ mod tests {
     fn a_budget_holds_hundreds_of_heavy_patterns_and_counts_each_once() {
         let (mut budget, heavy) = (PatternBudget::default(), |n| format!(r"(?i)/{n}/([\w-]+)/(\w+)/(.*)"));
         assert!((0..2000).all(|_| budget.admit(&heavy(0)).is_ok()));
+        assert!((0..2000).all(|_| budget.admit("a{1000}{1000}") == Err(PatternError::TooLarge)));
         let admitted = (0..2000).take_while(|n| budget.admit(&heavy(*n)).is_ok()).count();
         assert!((500..1000).contains(&admitted), "{admitted}");
         assert_eq!(budget.admit("/a"), Err(PatternError::OverBudget));
