@@ -43,6 +43,9 @@ pub fn absent_is_none<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
 /// A failed call in one line: the server's own message, or else the innermost cause.
 pub fn describe(error: &kube::Error) -> String {
     match error {
+        kube::Error::Api(status) if status.message.trim().is_empty() => {
+            format!("status {} with no message", status.code)
+        }
         kube::Error::Api(status) => status.message.trim().to_owned(),
         _ => {
             let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());

@@ -12,6 +12,7 @@ use tombolo_api::{Map, Str};
 
 use crate::keys;
 use crate::kinds::{Component, Feed};
+use crate::member::allowance::Charge;
 
 /// The namespace, which is empty for a kind that has none, and name of an object or a member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +40,8 @@ pub(crate) struct Object {
     /// Whether an autoscaler has set its replicas.
     pub is_autoscaled: bool,
     pub body: Value,
+    /// What it takes of its member's allowance.
+    pub charge: Option<Charge>,
 }
 
 impl Object {
@@ -63,6 +66,7 @@ impl Object {
             finalizers: meta.finalizers.unwrap_or_default(),
             owners: meta.owner_references.unwrap_or_default(),
             our_fields,
+            charge: None,
             is_autoscaled: managers.iter().any(|entry| {
                 entry.subresource.as_deref() == Some("scale")
                     && !entry.manager.as_deref().unwrap_or_default().starts_with("kubectl")

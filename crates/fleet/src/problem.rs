@@ -13,6 +13,8 @@ impl Problem {
     const MAX_BYTES: usize = 1024;
     /// The reason of a write that was overtaken by events.
     pub(crate) const STALE: &str = "Stale";
+    /// The reason of a member that has exceeded its allowance of memory.
+    pub(crate) const TOO_LARGE: &str = "TooLarge";
 
     pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
         let mut message = message.into();

@@ -73,6 +73,11 @@ impl World {
         Self { options, tables, members, knows_members: false, last_departure: now, asked_tombstones }
     }
 
+    /// Makes a cluster's objects unknown.
+    pub fn forget(&mut self, place: &Place) {
+        self.tables.retain(|(of, _), _| of != place);
+    }
+
     /// Replaces the tombstones that a unit asked for with those that it asks for now.
     pub fn exchange_tombstones(&mut self, old: &[(Key, Tombstone)], new: &[(Key, Tombstone)]) {
         for (member, tombstone) in old {

@@ -9,6 +9,7 @@ use tombolo_cluster::watch::dynamic_api;
 use tombolo_cluster::{absent_is_none, status_code};
 
 use crate::kinds::Feed;
+use crate::member::allowance::Allowance;
 use crate::object::{Key, Object, is_ours};
 use crate::world::Place;
 use crate::{Problem, keys};
@@ -71,6 +72,7 @@ pub(crate) enum Done {
 /// One object of one cluster, ready to be written.
 pub(crate) struct Target {
     pub client: Client,
+    pub allowance: Allowance,
     pub hub: Client,
     pub resource: ApiResource,
     pub address: Address,
@@ -207,7 +209,7 @@ impl Target {
     }
 
     fn read(&self, raw: DynamicObject) -> Object {
-        Object::new(self.address.feed, raw)
+        self.allowance.hold(Object::new(self.address.feed, raw))
     }
 
     fn api(&self) -> Api<DynamicObject> {

@@ -8,10 +8,12 @@ use kube::api::ApiResource;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tombolo_cluster::watch::{self, Event};
+use tracing::{Instrument, Span, warn_span};
 
 use super::{Engine, Input};
 use crate::kinds::Feed;
 use crate::member;
+use crate::member::allowance::Allowance;
 use crate::object::{Key, Object};
 use crate::plan::Unit;
 use crate::world::{Place, Table, Topic, groups_of};
@@ -23,6 +25,7 @@ const WRITES_AT_ONCE: usize = 16;
 pub(super) struct Session {
     serial: u64,
     pub client: Client,
+    pub allowance: Allowance,
     followed: HashSet<Feed>,
     watches: JoinSet<()>,
     /// DNS has a lane of its own, so that a failover never queues behind a rollout.
@@ -42,10 +45,10 @@ impl Drop for Session {
 }
 
 impl Engine {
-    pub(super) fn open(&mut self, place: Place, client: Client) {
+    pub(super) fn open(&mut self, place: Place, client: Client, allowance: Allowance) {
         let lanes = [(); 2].map(|()| Arc::new(Semaphore::new(WRITES_AT_ONCE)));
         let (serial, followed, watches) = (self.next_serial(), HashSet::new(), JoinSet::new());
-        self.sessions.insert(place, Session { serial, client, followed, watches, lanes });
+        self.sessions.insert(place, Session { serial, client, allowance, followed, watches, lanes });
     }
 
     /// Starts a watch, unless it runs or its cluster cannot be reached.
@@ -54,15 +57,20 @@ impl Engine {
         if !session.followed.insert(feed) {
             return;
         }
+        let span = match place {
+            Place::Hub => Span::none(),
+            Place::Member(member) => warn_span!("watch", %member),
+        };
         let (place, serial, inputs) = (place.clone(), session.serial, self.inputs.clone());
         let send = move |event| {
             let (inputs, input) =
                 (inputs.clone(), Input::Watched { place: place.clone(), feed, session: serial, event });
             async move { inputs.send(input).await.is_ok() }
         };
-        let convert = move |raw, resource: &ApiResource| (Object::new(feed, raw), resource.clone());
+        let allowance = session.allowance.clone();
+        let convert = move |raw, resource: &ApiResource| (allowance.hold(Object::new(feed, raw)), resource.clone());
         let query = feed.query(&self.world.options.dns_namespace);
-        session.watches.spawn(watch::follow(session.client.clone(), query, convert, send));
+        session.watches.spawn(watch::follow(session.client.clone(), query, convert, send).instrument(span));
     }
 
     pub(super) fn watched(&mut self, place: &Place, feed: Feed, session: u64, event: Event<(Object, ApiResource)>) {

@@ -60,7 +60,7 @@ impl Engine {
                 info!(member = %key, "the member has been removed");
                 let place = Place::Member(key.clone());
                 self.world.members.remove(key);
-                self.world.tables.retain(|(of, _), _| *of != place);
+                self.world.forget(&place);
                 self.world.last_departure = Instant::now();
                 self.links.remove(key);
                 self.sessions.remove(&place);
@@ -78,7 +78,7 @@ impl Engine {
             Ok(client) => {
                 info!(member = %key, "connected");
                 standing.outage = None;
-                self.open(place.clone(), client);
+                self.open(place.clone(), client, self.links[key].allowance.clone());
                 // These show what there is to do, so they are watched before any plan asks.
                 for feed in [Feed::DnsSlices, Feed::Exports, Feed::Imports] {
                     self.follow(&place, feed);
@@ -92,6 +92,10 @@ impl Engine {
                 standing.outage =
                     Some((problem.clone(), before.as_ref().map_or_else(Instant::now, |(_, since)| *since)));
                 self.sessions.remove(&place);
+                if problem.reason == Problem::TOO_LARGE {
+                    // What was read would leave no room to read the member again.
+                    self.world.forget(&place);
+                }
                 if before.is_none_or(|(before, _)| before.reason != problem.reason) {
                     warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
                     self.tasks.spawn(async move {

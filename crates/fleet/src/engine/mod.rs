@@ -18,6 +18,7 @@ mod writes;
 
 use crate::Options;
 use crate::kinds::{Component, Feed};
+use crate::member::allowance::Allowance;
 use crate::member::{self, link};
 use crate::object::{Key, Object};
 use crate::plan::{Planner, Slots, Tombstone, Unit};
@@ -110,7 +111,7 @@ impl Fleet {
 
 impl Engine {
     async fn run(mut self, mut inbox: mpsc::Receiver<Input>) {
-        self.open(Place::Hub, self.hub.clone());
+        self.open(Place::Hub, self.hub.clone(), Allowance::unlimited());
         let placed = Component::ALL.iter().copied().map(Feed::Placed);
         for feed in member::FEEDS.into_iter().chain([Feed::Reports, Feed::GatewayDns]).chain(placed) {
             self.follow(&Place::Hub, feed);

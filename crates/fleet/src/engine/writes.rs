@@ -53,8 +53,8 @@ impl Engine {
         let (lists, resource) = (table.lists, table.resource.clone());
         let Some(session) = self.sessions.get(&address.place) else { return false };
         let (lane, leadership, inputs) = (session.lane(address.feed), self.leadership.clone(), self.inputs.clone());
-        let (client, hub, versions) =
-            (session.client.clone(), self.hub.clone(), address.feed.resource().all_versions());
+        let (client, allowance) = (session.client.clone(), session.allowance.clone());
+        let (hub, versions) = (self.hub.clone(), address.feed.resource().all_versions());
         self.tasks.spawn(async move {
             let interrupted = || Err(Problem::new(Problem::STALE, "the connection or the Lease was lost"));
             let mut result = interrupted();
@@ -62,8 +62,13 @@ impl Engine {
             let resources = resource.map_or_else(|| versions.collect(), |known| vec![known]);
             if let Ok(_permit) = lane.acquire().await {
                 for resource in resources {
-                    let target =
-                        Target { client: client.clone(), hub: hub.clone(), resource, address: address.clone() };
+                    let target = Target {
+                        client: client.clone(),
+                        allowance: allowance.clone(),
+                        hub: hub.clone(),
+                        resource,
+                        address: address.clone(),
+                    };
                     let timed = tokio::time::timeout(TIMEOUT, leadership.guard(target.perform(&write))).await;
                     result = match timed {
                         Ok(guarded) => guarded.unwrap_or_else(interrupted),

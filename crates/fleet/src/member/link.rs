@@ -10,17 +10,22 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tombolo_cluster::{Backoff, client_builder};
+use tower::layer::layer_fn;
 use tower::util::MapRequestLayer;
 
+use super::allowance::Allowance;
 use super::{Access, Policy, eks, kubeconfig};
 use crate::Problem;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a member that sent too much is left alone, since each try reads up to the limit.
+const TOO_LARGE_PAUSE: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the task.
 pub(crate) struct Link {
     pub serial: u64,
+    pub allowance: Allowance,
     access: watch::Sender<Access>,
     _task: AbortOnDropHandle<()>,
 }
@@ -36,6 +41,7 @@ pub(super) struct Endpoint {
 /// Turns [`Access`] into a client, reusing what it can.
 pub(super) struct Dialer {
     policy: Policy,
+    allowance: Allowance,
     eks: eks::Session,
     current: Option<Connection>,
 }
@@ -55,8 +61,10 @@ impl Link {
         report: impl Fn(Result<Client, Problem>) -> Sent + Send + 'static,
     ) -> Self {
         let (access, mut latest) = watch::channel(access.clone());
+        let mut dialer = Dialer::new(policy);
+        let allowance = dialer.allowance.clone();
         let task = tokio::spawn(async move {
-            let (mut dialer, mut last) = (Dialer::new(policy), None);
+            let mut last = None;
             let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(15));
             loop {
                 let access = latest.borrow_and_update().clone();
@@ -66,9 +74,12 @@ impl Link {
                     result = dialer.reach(&access).await;
                 }
                 let state = Some(result.as_ref().err().cloned());
+                let is_too_large = result.as_ref().is_err_and(|problem| problem.reason == Problem::TOO_LARGE);
                 let pause = if result.is_ok() {
                     backoff.reset();
                     PROBE_INTERVAL
+                } else if is_too_large {
+                    TOO_LARGE_PAUSE
                 } else {
                     backoff.next_delay()
                 };
@@ -79,9 +90,12 @@ impl Link {
                 if let Ok(Err(_)) = timeout(pause, latest.changed()).await {
                     return;
                 }
+                if is_too_large {
+                    dialer.allowance.reopen();
+                }
             }
         });
-        Self { serial, access, _task: AbortOnDropHandle::new(task) }
+        Self { serial, allowance, access, _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn update(&self, access: &Access) {
@@ -91,7 +105,7 @@ impl Link {
 
 impl Dialer {
     pub fn new(policy: Policy) -> Self {
-        Self { policy, eks: eks::Session::default(), current: None }
+        Self { allowance: Allowance::new(policy.max_member_mib), policy, eks: eks::Session::default(), current: None }
     }
 
     /// Returns a client, and whether it is a new one.
@@ -107,7 +121,8 @@ impl Dialer {
 
         let kept = self.current.take().filter(|current| current.identity == identity);
         let is_new = kept.is_none();
-        let current = self.current.insert(kept.map_or_else(|| Connection::new(&config, identity), Ok)?);
+        let current =
+            self.current.insert(kept.map_or_else(|| Connection::new(&config, identity, &self.allowance), Ok)?);
         *current.authorization.lock().unwrap_or_else(PoisonError::into_inner) = header;
         Ok((current.client.clone(), is_new))
     }
@@ -119,6 +134,7 @@ impl Dialer {
             Ok(answer) => answer.map_err(Problem::from),
             Err(_) => Err(Problem::new("Unreachable", format!("no answer within {PROBE_TIMEOUT:?}"))),
         };
+        let answer = self.allowance.check().and(answer);
         if answer.is_err() {
             self.current = None;
         }
@@ -127,7 +143,7 @@ impl Dialer {
 }
 
 impl Connection {
-    fn new(config: &Config, identity: String) -> Result<Self, Problem> {
+    fn new(config: &Config, identity: String, allowance: &Allowance) -> Result<Self, Problem> {
         let authorization = Arc::new(Mutex::new(None::<HeaderValue>));
         let shared = authorization.clone();
         let authorize = MapRequestLayer::new(move |mut request: http::Request<Body>| {
@@ -136,7 +152,8 @@ impl Connection {
             }
             request
         });
-        let client = client_builder(config).map_err(|_| unusable())?.with_layer(&authorize).build();
+        let meter = layer_fn(|transport| allowance.guard(transport));
+        let client = client_builder(config).map_err(|_| unusable())?.with_layer(&authorize).with_layer(&meter).build();
         Ok(Self { identity, client, authorization })
     }
 }

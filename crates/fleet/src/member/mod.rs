@@ -10,6 +10,7 @@ use tombolo_api::Map;
 use tombolo_cluster::absent_is_none;
 use tombolo_cluster::watch::dynamic_api;
 
+pub(crate) mod allowance;
 pub(crate) mod eks;
 mod kubeconfig;
 pub(crate) mod link;
@@ -26,12 +27,20 @@ pub(crate) const CONNECTING: &str = "Connecting";
 const SECRET_SUFFIX: &str = "-kubeconfig";
 
 /// What the authors of members' objects may make the hub do.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Policy {
     /// The IAM roles that an EKS object may name.
     pub roles: Vec<RolePattern>,
     /// Whether a kubeconfig may skip TLS or its verification.
     pub allows_insecure: bool,
+    /// How much memory what one member sends may take.
+    pub max_member_mib: usize,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { roles: Vec::new(), allows_insecure: false, max_member_mib: 1024 }
+    }
 }
 
 /// A member as the hub last reported it.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
 use tombolo_api::Str;
 use tombolo_cluster::lease::{self, Candidate};
 use tombolo_fleet::member::{Policy, RolePattern};
@@ -43,11 +44,21 @@ pub struct MemberFlags {
     /// Accept members' kubeconfigs that skip TLS or its verification
     #[arg(long, env = "TOMBOLO_FLEET_ALLOW_INSECURE_KUBECONFIGS")]
     fleet_allow_insecure_kubeconfigs: bool,
+
+    /// How much memory what one member sends may take; past it, that member is not ready
+    #[arg(long, env = "TOMBOLO_FLEET_MAX_MEMBER_MIB", value_name = "MIB")]
+    #[arg(default_value_t = Policy::default().max_member_mib)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    fleet_max_member_mib: usize,
 }
 
 impl MemberFlags {
     pub fn policy(&self) -> Policy {
-        Policy { roles: self.fleet_allow_role.clone(), allows_insecure: self.fleet_allow_insecure_kubeconfigs }
+        Policy {
+            roles: self.fleet_allow_role.clone(),
+            allows_insecure: self.fleet_allow_insecure_kubeconfigs,
+            max_member_mib: self.fleet_max_member_mib,
+        }
     }
 }
 

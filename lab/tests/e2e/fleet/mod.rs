@@ -1,6 +1,7 @@
 //! A hub and its members.
 
 mod eks;
+mod memory;
 mod names;
 mod placement;
 mod tenants;
