@@ -97,6 +97,10 @@ impl Standing {
         Self { member, outage, in_doubt_until: time + STRAGGLER_DELAY }
     }
 
+    pub fn is_too_large(&self) -> bool {
+        self.outage.as_ref().is_some_and(|(problem, _)| problem.reason == Problem::TOO_LARGE)
+    }
+
     pub fn doubt(&mut self, time: Timestamp) {
         self.in_doubt_until = time + STRAGGLER_DELAY;
     }

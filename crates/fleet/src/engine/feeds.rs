@@ -26,7 +26,7 @@ pub(super) struct Session {
     serial: u64,
     pub client: Client,
     pub allowance: Allowance,
-    followed: HashSet<Feed>,
+    pub followed: HashSet<Feed>,
     watches: JoinSet<()>,
     /// DNS has a lane of its own, so that a failover never queues behind a rollout.
     lanes: [Arc<Semaphore>; 2],
@@ -104,6 +104,9 @@ impl Engine {
             self.touch(&Topic::Feed(place.clone(), feed));
             if member::FEEDS.contains(&feed) {
                 self.review_all_members();
+            }
+            if let Place::Member(member) = place {
+                self.review_size(member);
             }
         }
     }

@@ -63,6 +63,7 @@ impl Engine {
                 self.world.forget(&place);
                 self.world.last_departure = Instant::now();
                 self.links.remove(key);
+                self.overflows.remove(key);
                 self.sessions.remove(&place);
             }
         }
@@ -72,39 +73,69 @@ impl Engine {
     pub(super) fn linked(&mut self, key: &Key, link: u64, state: Result<Client, Problem>) {
         let is_current = self.links.get(key).is_some_and(|current| current.serial == link);
         let Some(standing) = self.world.members.get_mut(key).filter(|_| is_current) else { return };
-        let (place, events, regarding) = (Place::Member(key.clone()), self.events.clone(), standing.member.reference());
-        let leadership = self.leadership.clone();
+        let place = Place::Member(key.clone());
         match state {
             Ok(client) => {
-                info!(member = %key, "connected");
-                standing.outage = None;
+                let was_too_large = standing.is_too_large();
                 self.open(place.clone(), client, self.links[key].allowance.clone());
                 // These show what there is to do, so they are watched before any plan asks.
-                for feed in [Feed::DnsSlices, Feed::Exports, Feed::Imports] {
+                let first = [Feed::DnsSlices, Feed::Exports, Feed::Imports];
+                for feed in first.into_iter().chain(self.overflows.remove(key).unwrap_or_default()) {
                     self.follow(&place, feed);
                 }
-                self.tasks.spawn(async move {
-                    leadership.guard(events.normal(regarding, "Connected", "The hub reaches this member")).await;
-                });
+                if !was_too_large {
+                    self.end_outage(key);
+                }
             }
             Err(problem) => {
                 let before = standing.outage.take();
                 standing.outage =
                     Some((problem.clone(), before.as_ref().map_or_else(Instant::now, |(_, since)| *since)));
-                self.sessions.remove(&place);
+                let (session, regarding) = (self.sessions.remove(&place), standing.member.reference());
                 if problem.reason == Problem::TOO_LARGE {
                     // What was read would leave no room to read the member again.
                     self.world.forget(&place);
+                    self.overflows.entry(key.clone()).or_default().extend(session.iter().flat_map(|it| &it.followed));
                 }
                 if before.is_none_or(|(before, _)| before.reason != problem.reason) {
                     warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
+                    let (events, leadership) = (self.events.clone(), self.leadership.clone());
                     self.tasks.spawn(async move {
                         leadership.guard(events.warning(regarding, problem.reason, &problem.message)).await;
                     });
+                } else if problem.reason == Problem::TOO_LARGE {
+                    info!(member = %key, "the member is still too large");
                 }
             }
         }
         self.member_changed(key);
+    }
+
+    /// A member that was too large counts as reached only once all that it was sending has been read again.
+    pub(super) fn review_size(&mut self, key: &Key) {
+        let place = Place::Member(key.clone());
+        let Some(session) = self.sessions.get(&place) else { return };
+        let is_answered = |feed: &Feed| {
+            self.world.tables.get(&(place.clone(), *feed)).is_some_and(|it| it.lists > 0 || it.failure.is_some())
+        };
+        if self.world.members.get(key).is_some_and(Standing::is_too_large)
+            && session.followed.iter().all(is_answered)
+            && session.allowance.check().is_ok()
+        {
+            self.end_outage(key);
+            self.member_changed(key);
+        }
+    }
+
+    fn end_outage(&mut self, key: &Key) {
+        let Some(standing) = self.world.members.get_mut(key) else { return };
+        info!(member = %key, "connected");
+        standing.outage = None;
+        let (events, leadership, regarding) =
+            (self.events.clone(), self.leadership.clone(), standing.member.reference());
+        self.tasks.spawn(async move {
+            leadership.guard(events.normal(regarding, "Connected", "The hub reaches this member")).await;
+        });
     }
 
     fn member_changed(&mut self, key: &Key) {

@@ -49,6 +49,8 @@ struct Engine {
     /// The clusters that can be reached.
     sessions: HashMap<Place, feeds::Session>,
     links: HashMap<Key, link::Link>,
+    /// What was being read from each member that turned out too large.
+    overflows: HashMap<Key, HashSet<Feed>>,
     /// The last number given to a session or a link, by which inputs from an ended one are told apart.
     serial: u64,
     units: HashMap<Unit, UnitState>,
@@ -99,6 +101,7 @@ impl Fleet {
             inputs,
             sessions: HashMap::new(),
             links: HashMap::new(),
+            overflows: HashMap::new(),
             serial: 0,
             units: HashMap::new(),
             readers: HashMap::new(),

@@ -17,7 +17,7 @@ fn a_member_past_the_limit_keeps_its_copies_and_recovers() {
         let [hub, east] = lab.clusters([Setup::api_server(); 2])?;
         prepare_hub(&hub)?;
         join(&hub, &east, "east", "--kinds ConfigMap")?;
-        let _process = run_hub(lab, &hub, "--fleet-max-member-mib 2")?;
+        let process = run_hub(lab, &hub, "--fleet-max-member-mib 2")?;
         hub.apply(&["kept", "removed"].map(|name| placed("ConfigMap", name, "", "cluster: east")).concat())?;
         reason(&hub, "configmap.components kept", "Placed")?;
         reason(&hub, "configmap.components removed", "Placed")?;
@@ -34,6 +34,11 @@ fn a_member_past_the_limit_keeps_its_copies_and_recovers() {
         reason(&hub, "configmap.components kept", "TooLarge")?;
         hub.kubectl("delete configmap.components removed --wait=false")?;
         shows(&hub, "configmap.components removed", ".status.status", "Deleting")?;
+
+        // A try that fails does not interrupt the outage, by which failover is timed.
+        hub.kubectl("label secrets -l tombolo.dev/member early=true")?;
+        process.wait_for_log("the member is still too large")?;
+        ensure!(process.logs().matches(" connected").count() == 1);
 
         east.kubectl("annotate namespaces -l large text- kubectl.kubernetes.io/last-applied-configuration-")?;
         hub.kubectl("label secrets -l tombolo.dev/member retry=now")?;
