@@ -2,7 +2,6 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{TcpStream, UdpSocket};
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -25,8 +24,8 @@ fn capped(lab: &Lab) -> Result<Process> {
         redirect("a", "web", 301),
         dns_slice("a", "a.xcc.test", "IPv4", &["10.245.0.1".into()]),
     ];
-    let mut shell = Command::new("sh");
-    shell.args(["-c", r#"ulimit -d 400000 && ulimit -t 40 && exec "$@""#, "sh"]).arg(tombolo_lab::tombolo_binary()?);
+    let mut shell = under_caps();
+    shell.arg(tombolo_lab::tombolo_binary()?);
     shell.args(["run", "--workers", "2", "--max-connections", &MAX_CONNECTIONS.to_string(), "--files"]);
     ready(lab.spawn("tombolo", shell.arg(lab.write("all.yaml", manifests.concat())?))?)
 }

@@ -25,6 +25,13 @@ pub fn ready(process: Process) -> Result<Process> {
     Ok(process)
 }
 
+/// Runs the program that its arguments name, with 400 MB of data and 40 CPU-seconds.
+pub fn under_caps() -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"ulimit -d 400000 && ulimit -t 40 && exec "$@""#, "sh"]);
+    shell
+}
+
 /// The chart's controller and two proxies, with the classes named `tombolo`.
 pub fn in_pods(cluster: &Cluster) -> Result<()> {
     cluster.install_chart("--set dns.enabled=false,controller.replicas=1").map(drop)

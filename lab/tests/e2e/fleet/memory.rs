@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -10,6 +9,7 @@ use tombolo_lab::fleet::prepare_hub;
 use tombolo_lab::{Cluster, Setup};
 
 use crate::support::fleet::{hub_command, is_gone, join, placed, reason, run_hub, shows};
+use crate::support::under_caps;
 
 #[test]
 fn a_member_past_the_limit_keeps_its_copies_and_recovers() {
@@ -62,9 +62,7 @@ fn endless_answers_stop_only_their_own_member() {
             add_stand_in(&hub, flood)?;
         }
         let command = hub_command(&hub, "--fleet-allow-insecure-kubeconfigs --fleet-max-member-mib 16")?;
-        let mut shell = Command::new("sh");
-        shell.args(["-c", r#"ulimit -d 400000 && ulimit -t 40 && exec "$@""#, "sh"]);
-        let process = lab.spawn("hub", shell.arg(command.get_program()).args(command.get_args()))?;
+        let process = lab.spawn("hub", under_caps().arg(command.get_program()).args(command.get_args()))?;
 
         for flood in floods {
             reason(&hub, &format!("fleetmember {flood}"), "TooLarge")?;
