@@ -1,7 +1,7 @@
 //! What must hold for any input to each parser. A function panics if it does not.
 //!
-//! Each has a fuzz target of its name, and a folder in `seeds/` whose files the tests replay. Put an input that the
-//! fuzzer finds there.
+//! Each has a fuzz target of its name, and a folder in `seeds/` whose files the tests replay. Put
+//! an input that the fuzzer finds there.
 
 use std::io::Cursor;
 use std::net::Ipv4Addr;
@@ -37,14 +37,37 @@ pub fn corefile(input: &[u8]) {
 /// A reply is one that hickory can read, has the query's ID, and fits its transport.
 pub fn dns_query(input: &[u8]) {
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
-        let mut dns = Dns { zones: ["xcc.test".into()].into(), ..Dns::default() };
+        let mut dns = Dns {
+            zones: ["xcc.test".into()].into(),
+            ..Dns::default()
+        };
         for (name, records) in [
-            ("many", (0..100).map(|last| Record::Address(Ipv4Addr::new(10, 0, 0, last).into())).collect()),
+            (
+                "many",
+                (0..100)
+                    .map(|last| Record::Address(Ipv4Addr::new(10, 0, 0, last).into()))
+                    .collect(),
+            ),
             ("alias", vec![Record::Cname("many.xcc.test".into())]),
             ("loop", vec![Record::Cname("loop.xcc.test".into())]),
-            ("*.any", vec![Record::Srv { port: 80, target: "many.xcc.test".into() }, Record::Txt("text".into())]),
+            (
+                "*.any",
+                vec![
+                    Record::Srv {
+                        port: 80,
+                        target: "many.xcc.test".into(),
+                    },
+                    Record::Txt("text".into()),
+                ],
+            ),
         ] {
-            dns.names.insert(format!("{name}.xcc.test").into(), Entry { ttl: 30, records: records.into() });
+            dns.names.insert(
+                format!("{name}.xcc.test").into(),
+                Entry {
+                    ttl: 30,
+                    records: records.into(),
+                },
+            );
         }
         let mut table = Table::new(&dns);
         table.stamp(1, 30);
@@ -64,30 +87,50 @@ pub fn dns_query(input: &[u8]) {
 /// An error names its cause. Whatever is read can be translated and rendered, for both proxies.
 pub fn manifest(input: &[u8]) {
     let mut objects = Vec::new();
-    if let Err(error) = tombolo_manifest::objects(Path::new("input"), input, |object, _| objects.push(object)) {
+    if let Err(error) =
+        tombolo_manifest::objects(Path::new("input"), input, |object, _| objects.push(object))
+    {
         assert!(!error.cause.is_empty());
     }
     for kong in [None, Some(Default::default())] {
-        let mut config = Config { kong, ..Config::default() };
+        let mut config = Config {
+            kong,
+            ..Config::default()
+        };
         config.dns.route_zones.push("apps.test".into());
-        config.ingress_classes.extend(["nginx".into(), "kong".into()]);
-        config.controller_names.push("konghq.com/kic-gateway-controller".into());
+        config
+            .ingress_classes
+            .extend(["nginx".into(), "kong".into()]);
+        config
+            .controller_names
+            .push("konghq.com/kic-gateway-controller".into());
         let mut translator = Translator::new(config);
-        objects.iter().for_each(|object| translator.apply(Change::Put(object.clone())));
+        objects
+            .iter()
+            .for_each(|object| translator.apply(Change::Put(object.clone())));
         translator.settle();
         Table::new(&translator.model().dns);
-        assert!(tombolo_kong::render(translator.model(), &Default::default()).config.is_object());
+        assert!(
+            tombolo_kong::render(translator.model(), &Default::default())
+                .config
+                .is_object()
+        );
     }
 }
 
 /// A normal path stays as it is, and no backend that decodes it once finds a way up.
 pub fn path(input: &[u8]) {
     let input = String::from_utf8_lossy(input);
-    let Some(normal) = normalize(&input) else { return };
+    let Some(normal) = normalize(&input) else {
+        return;
+    };
     assert_eq!(normalize(&normal).as_ref(), Some(&normal));
     assert!(normal.starts_with('/') && !normal.contains("//"));
     let decoded = percent_encoding::percent_decode_str(&normal).decode_utf8_lossy();
-    assert!(decoded.split(['/', '\\']).all(|segment| segment != ".."), "{input:?} became {normal:?}");
+    assert!(
+        decoded.split(['/', '\\']).all(|segment| segment != ".."),
+        "{input:?} became {normal:?}"
+    );
 }
 
 /// A header is read the same whatever follows it, and not before its last byte.
@@ -99,7 +142,8 @@ pub fn proxy_protocol(input: &[u8]) {
     }
 }
 
-/// A backend's response is read the same, and ends at the same byte, however the network cuts it up.
+/// A backend's response is read the same, and ends at the same byte, however the network cuts it
+/// up.
 pub fn response(input: &[u8]) {
     let read = |piece_length: usize| {
         let (mut pieces, mut unread) = (input.chunks(piece_length), BytesMut::new());
@@ -124,8 +168,18 @@ pub fn response(input: &[u8]) {
                 Step::End => break,
             }
         }
-        let (parts, left) = (head.response.into_parts().0, unread.len() + pieces.flatten().count());
-        Some((parts.status, parts.headers, head.keep_alive, body, trailers, left))
+        let (parts, left) = (
+            head.response.into_parts().0,
+            unread.len() + pieces.flatten().count(),
+        );
+        Some((
+            parts.status,
+            parts.headers,
+            head.keep_alive,
+            body,
+            trailers,
+            left,
+        ))
     };
     let whole = read(input.len().max(1));
     assert_eq!(read(1), whole);
@@ -135,10 +189,20 @@ pub fn response(input: &[u8]) {
 /// A server name is a plain host name, and passing the connection through loses no byte.
 pub fn server_name(input: &[u8]) {
     let (first, rest) = input.split_at(input.len() / 3);
-    let stream = join(Cursor::new(first.to_vec()).chain(Cursor::new(rest.to_vec())), sink());
-    let hello = Hello::read(Box::new(stream)).now_or_never().expect("all bytes are there");
+    let stream = join(
+        Cursor::new(first.to_vec()).chain(Cursor::new(rest.to_vec())),
+        sink(),
+    );
+    let hello = Hello::read(Box::new(stream))
+        .now_or_never()
+        .expect("all bytes are there");
     let Ok(Some(hello)) = hello else { return };
-    assert!(hello.server_name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'_')));
+    assert!(
+        hello
+            .server_name
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.' | b'_'))
+    );
     let mut passed = Vec::new();
     hello.pass_through().read_to_end(&mut passed).now_or_never();
     assert_eq!(passed, input);
@@ -151,8 +215,15 @@ mod tests {
     #[test]
     fn every_seed_passes_its_check() {
         let replay = |name: &str, check: fn(&[u8])| {
-            let seeds = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name)).unwrap();
-            let count = seeds.map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap())).count();
+            let seeds = std::fs::read_dir(
+                Path::new(env!("CARGO_MANIFEST_DIR"))
+                    .join("seeds")
+                    .join(name),
+            )
+            .unwrap();
+            let count = seeds
+                .map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap()))
+                .count();
             assert!(count > 0, "{name} has no seed");
         };
         replay("corefile", corefile);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
@@ -29,8 +29,14 @@ impl Authority {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+        params.key_usages = vec![
+            KeyUsagePurpose::KeyCertSign,
+            KeyUsagePurpose::DigitalSignature,
+        ];
+        Ok(Self(CertifiedIssuer::self_signed(
+            params,
+            KeyPair::generate()?,
+        )?))
     }
 
     /// Returns the authority's own certificate, for clients to trust.
@@ -40,11 +46,21 @@ impl Authority {
 
     /// Issues a certificate for DNS names and IP addresses, good for servers and clients.
     pub fn issue(&self, names: &[&str]) -> Result<Certificate> {
-        let mut params = CertificateParams::new(Vec::from_iter(names.iter().map(|name| name.to_string())))?;
-        params.distinguished_name.push(DnType::CommonName, names.first().copied().unwrap_or("nameless"));
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        let mut params =
+            CertificateParams::new(Vec::from_iter(names.iter().map(|name| name.to_string())))?;
+        params.distinguished_name.push(
+            DnType::CommonName,
+            names.first().copied().unwrap_or("nameless"),
+        );
+        params.extended_key_usages = vec![
+            ExtendedKeyUsagePurpose::ServerAuth,
+            ExtendedKeyUsagePurpose::ClientAuth,
+        ];
         let key = KeyPair::generate()?;
-        Ok(Certificate { pem: params.signed_by(&key, &self.0)?.pem(), key_pem: key.serialize_pem() })
+        Ok(Certificate {
+            pem: params.signed_by(&key, &self.0)?.pem(),
+            key_pem: key.serialize_pem(),
+        })
     }
 }
 
@@ -65,12 +81,18 @@ impl Certificate {
     pub fn server_config(&self) -> Result<Arc<ServerConfig>> {
         let chain = vec![CertificateDer::from_pem_slice(self.pem.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())?;
-        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-        Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?))
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?;
+        Ok(Arc::new(
+            builder.with_no_client_auth().with_single_cert(chain, key)?,
+        ))
     }
 }
 
-#[expect(deprecated, reason = "the lab has no need of post-quantum key exchange")]
+#[expect(
+    deprecated,
+    reason = "the lab has no need of post-quantum key exchange"
+)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -26,21 +26,25 @@ const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disrupti
 pub struct Setup {
     /// Installs the standard channel's CRDs.
     pub gateway_api: bool,
-    /// Runs the controller manager and the stand-in node, so that Pods run and Services carry traffic.
+    /// Runs the controller manager and the stand-in node, so that Pods run and Services carry
+    /// traffic.
     pub node: bool,
     /// What the node gives to Services of type LoadBalancer.
     pub load_balancers: LoadBalancers,
-    /// Serves watches straight from etcd, so that [`Lab::compact_etcd`](crate::Lab::compact_etcd) expires them.
+    /// Serves watches straight from etcd, so that [`Lab::compact_etcd`](crate::Lab::compact_etcd)
+    /// expires them.
     pub no_watch_cache: bool,
 }
 
 /// What appears in the status of a Service of type LoadBalancer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LoadBalancers {
-    /// An address of [`Cluster::load_balancer_range`]: `spec.loadBalancerIP` if set, and none if that is unusable.
+    /// An address of [`Cluster::load_balancer_range`]: `spec.loadBalancerIP` if set, and none if
+    /// that is unusable.
     #[default]
     Addresses,
-    /// Only a hostname, as on AWS: `lb-10-246-0-1.elb.test` serves on 10.246.0.1, though nothing resolves it.
+    /// Only a hostname, as on AWS: `lb-10-246-0-1.elb.test` serves on 10.246.0.1, though nothing
+    /// resolves it.
     Hostnames,
 }
 
@@ -52,21 +56,31 @@ impl Setup {
 
     /// The API server with the Gateway API's CRDs.
     pub fn gateway_api() -> Self {
-        Self { gateway_api: true, ..Self::default() }
+        Self {
+            gateway_api: true,
+            ..Self::default()
+        }
     }
 
     /// A cluster that runs Pods, without the Gateway API.
     pub fn node() -> Self {
-        Self { node: true, ..Self::default() }
+        Self {
+            node: true,
+            ..Self::default()
+        }
     }
 
     /// A cluster that runs Pods, with the Gateway API.
     pub fn full() -> Self {
-        Self { gateway_api: true, ..Self::node() }
+        Self {
+            gateway_api: true,
+            ..Self::node()
+        }
     }
 }
 
-/// A running cluster, with RBAC and ServiceAccount tokens. Dropping it stops its control plane and its Pods.
+/// A running cluster, with RBAC and ServiceAccount tokens. Dropping it stops its control plane and
+/// its Pods.
 pub struct Cluster {
     shared: Arc<Shared>,
     index: u8,
@@ -84,9 +98,13 @@ impl Cluster {
         let runtime = shared.runtime;
         let _entered = runtime.enter();
         let name = format!("cluster-{index}");
-        let kubeconfig = lab::write(&format!("{name}/kubeconfig"), kubeconfig(&shared, index, "default", ADMIN_TOKEN))?;
+        let kubeconfig = lab::write(
+            &format!("{name}/kubeconfig"),
+            kubeconfig(&shared, index, "default", ADMIN_TOKEN),
+        )?;
         let options = KubeConfigOptions::default();
-        let config = kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &options);
+        let config =
+            kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(&kubeconfig)?, &options);
         let client = runtime.block_on(config)?.try_into()?;
         let mut cluster = Self {
             shared,
@@ -112,17 +130,27 @@ impl Cluster {
     /// Runs `kubectl` as the administrator, and returns its standard output.
     pub fn kubectl(&self, args: &str) -> Result<String> {
         let mut command = Command::new(tools::path(Tool::Kubectl)?);
-        tools::output(command.arg("--kubeconfig").arg(&self.kubeconfig).args(split(args)?))
+        tools::output(
+            command
+                .arg("--kubeconfig")
+                .arg(&self.kubeconfig)
+                .args(split(args)?),
+        )
     }
 
-    /// Runs `helm` as the administrator, from the repository's root, and returns its standard output.
+    /// Runs `helm` as the administrator, from the repository's root, and returns its standard
+    /// output.
     pub fn helm(&self, args: &str) -> Result<String> {
         let mut command = Command::new(tools::path(Tool::Helm)?);
-        command.current_dir(tools::repository()).env("HOME", lab::path("helm")).env("KUBECONFIG", &self.kubeconfig);
+        command
+            .current_dir(tools::repository())
+            .env("HOME", lab::path("helm"))
+            .env("KUBECONFIG", &self.kubeconfig);
         tools::output(command.args(split(args)?))
     }
 
-    /// Installs or upgrades the chart as `tombolo` in `tombolo-system`, waits until it is ready, and returns its notes.
+    /// Installs or upgrades the chart as `tombolo` in `tombolo-system`, waits until it is ready,
+    /// and returns its notes.
     pub fn install_chart(&self, flags: &str) -> Result<String> {
         self.helm(&format!(
             "upgrade --install tombolo charts/tombolo -n tombolo-system --create-namespace --wait {flags}"
@@ -132,12 +160,15 @@ impl Cluster {
     /// Runs `kubectl apply` on manifests in YAML or JSON.
     pub fn apply(&self, manifests: &str) -> Result<()> {
         let file = lab::write(&format!("apply-{}.yaml", nix::unistd::gettid()), manifests)?;
-        self.kubectl(&format!("apply --filename {}", file.display())).map(drop)
+        self.kubectl(&format!("apply --filename {}", file.display()))
+            .map(drop)
     }
 
     /// Runs `kubectl get`, as in `get("gateway web -n shop")`, and returns the object or the list.
     pub fn get(&self, args: &str) -> Result<Value> {
-        Ok(serde_json::from_str(&self.kubectl(&format!("get --output json {args}"))?)?)
+        Ok(serde_json::from_str(
+            &self.kubectl(&format!("get --output json {args}"))?,
+        )?)
     }
 
     /// Returns the administrator's client. Use it within [`Lab::block_on`](crate::Lab::block_on).
@@ -152,7 +183,9 @@ impl Cluster {
 
     /// Returns a kubeconfig for a ServiceAccount, which must exist.
     pub fn kubeconfig_for(&self, namespace: &str, service_account: &str) -> Result<PathBuf> {
-        let token = self.kubectl(&format!("create token {service_account} --namespace {namespace} --duration 24h"))?;
+        let token = self.kubectl(&format!(
+            "create token {service_account} --namespace {namespace} --duration 24h"
+        ))?;
         let text = kubeconfig(&self.shared, self.index, namespace, token.trim());
         self.write(&format!("{namespace}.{service_account}.kubeconfig"), &text)
     }
@@ -162,29 +195,49 @@ impl Cluster {
         api_address(self.index)
     }
 
-    /// Returns the range of this cluster's load balancers. Unasked, the node gives out the lowest addresses.
+    /// Returns the range of this cluster's load balancers. Unasked, the node gives out the lowest
+    /// addresses.
     pub fn load_balancer_range(&self) -> String {
         format!("{}/24", node::load_balancer_address(self.index, 0))
     }
 
     /// Waits until a Service has a load balancer, and returns its address or hostname.
     pub fn load_balancer(&self, namespace: &str, service: &str) -> Result<String> {
-        eventually(&format!("a load balancer for {namespace}/{service}"), || {
-            let service = self.get(&format!("service {service} --namespace {namespace}"))?;
-            let ingress = &service["status"]["loadBalancer"]["ingress"][0];
-            Ok(ingress["ip"].as_str().or(ingress["hostname"].as_str()).context("it has none")?.to_owned())
-        })
+        eventually(
+            &format!("a load balancer for {namespace}/{service}"),
+            || {
+                let service = self.get(&format!("service {service} --namespace {namespace}"))?;
+                let ingress = &service["status"]["loadBalancer"]["ingress"][0];
+                Ok(ingress["ip"]
+                    .as_str()
+                    .or(ingress["hostname"].as_str())
+                    .context("it has none")?
+                    .to_owned())
+            },
+        )
     }
 
     /// Installs the standard channel's CRDs, and waits until they are served.
     pub fn install_gateway_api(&self) -> Result<()> {
         let folder = tools::gateway_api_crds()?.join("standard");
-        self.kubectl(&format!("create --validate=false --filename '{}'", folder.display()))?;
+        self.kubectl(&format!(
+            "create --validate=false --filename '{}'",
+            folder.display()
+        ))?;
         let count = std::fs::read_dir(folder)?.count();
         eventually("the Gateway API to be served", || {
-            let listing =
-                self.shared.runtime.block_on(self.client.list_api_group_resources("gateway.networking.k8s.io/v1"))?;
-            ensure!(listing.resources.iter().filter(|resource| !resource.name.contains('/')).count() == count);
+            let listing = self.shared.runtime.block_on(
+                self.client
+                    .list_api_group_resources("gateway.networking.k8s.io/v1"),
+            )?;
+            ensure!(
+                listing
+                    .resources
+                    .iter()
+                    .filter(|resource| !resource.name.contains('/'))
+                    .count()
+                    == count
+            );
             Ok(())
         })
     }
@@ -202,7 +255,11 @@ impl Cluster {
     /// Is [`Self::start_api_server`] with more flags.
     pub fn start_api_server_with(&self, flags: &str) -> Result<()> {
         self.stop_api_server();
-        let (name, port, services) = (self.name(), self.api_address().port(), self.kubernetes_service());
+        let (name, port, services) = (
+            self.name(),
+            self.api_address().port(),
+            self.kubernetes_service(),
+        );
         let mut command = Command::new(tools::path(Tool::KubeApiserver)?);
         command.current_dir(lab::path(&name)).args(split(&format!(
             "--etcd-servers {ETCD_URL} --etcd-prefix /{name} --service-cluster-ip-range {services}/16
@@ -248,19 +305,31 @@ impl Cluster {
             container_logs: Mutex::default(),
         };
         self.node = self.shared.runtime.block_on(node.start())?;
-        eventually("the controller manager", || self.get_raw("/api/v1/namespaces/default/serviceaccounts/default"))
+        eventually("the controller manager", || {
+            self.get_raw("/api/v1/namespaces/default/serviceaccounts/default")
+        })
     }
 
     fn write_credentials(&self) -> Result<()> {
-        let (host, service) = (HOST_ADDRESS.to_string(), self.kubernetes_service().to_string());
-        let serving = self.shared.authority.issue(&["kubernetes.default.svc", &host, &service])?;
+        let (host, service) = (
+            HOST_ADDRESS.to_string(),
+            self.kubernetes_service().to_string(),
+        );
+        let serving = self
+            .shared
+            .authority
+            .issue(&["kubernetes.default.svc", &host, &service])?;
         let accounts = rcgen::KeyPair::generate()?;
         self.write("ca.crt", &self.shared.authority.pem())?;
         self.write("tls.crt", &serving.pem)?;
         self.write("tls.key", &serving.key_pem)?;
         self.write("accounts.key", &accounts.serialize_pem())?;
         self.write("accounts.pub", &accounts.public_key_pem())?;
-        self.write("tokens.csv", &format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).map(drop)
+        self.write(
+            "tokens.csv",
+            &format!("{ADMIN_TOKEN},admin,admin,system:masters\n"),
+        )
+        .map(drop)
     }
 
     fn name(&self) -> String {
@@ -279,11 +348,19 @@ impl Cluster {
     fn spawn(&self, program: &str, command: &mut Command) -> Result<Process> {
         // Collecting garbage less often makes these programs start much sooner.
         command.env("GOGC", "400");
-        Process::spawn(command, self.shared.logs.create_minor(&format!("{}/{program}", self.name())))
+        Process::spawn(
+            command,
+            self.shared
+                .logs
+                .create_minor(&format!("{}/{program}", self.name())),
+        )
     }
 
     fn get_raw(&self, path: &str) -> Result<()> {
-        self.shared.runtime.block_on(self.client.request_text(http::Request::get(path).body(Vec::new())?))?;
+        self.shared.runtime.block_on(
+            self.client
+                .request_text(http::Request::get(path).body(Vec::new())?),
+        )?;
         Ok(())
     }
 }

@@ -20,5 +20,6 @@ pub fn prepare_hub(hub: &Cluster) -> Result<()> {
         printed("crds")?,
         include_str!("../../examples/fleet/hub-rbac.yaml"),
     ))?;
-    hub.kubectl("wait --for condition=Established crd --all").map(drop)
+    hub.kubectl("wait --for condition=Established crd --all")
+        .map(drop)
 }

@@ -1,7 +1,7 @@
 //! Starts the current program again in namespaces of its own, and builds the lab there.
 //!
-//! The copy is the first process of a PID namespace, so the kernel kills all the others when it ends. It is killed
-//! in turn when its parent dies.
+//! The copy is the first process of a PID namespace, so the kernel kills all the others when it
+//! ends. It is killed in turn when its parent dies.
 
 use std::env;
 use std::io::{self, BufRead, BufReader};
@@ -18,19 +18,21 @@ use crate::Lab;
 
 /// Set in the copy.
 const INSIDE: &str = "TOMBOLO_LAB_INSIDE";
-/// How the copy of a test says that it passed. Zero would not do, as it also means that no test matched.
+/// How the copy of a test says that it passed. Zero would not do, as it also means that no test
+/// matched.
 const PASSED: i32 = 42;
 const TEST_TIMEOUT: Duration = Duration::from_secs(600);
 
-const NAMESPACES_FORBIDDEN: &str = "the lab needs user namespaces, and this system forbids them. To allow them:
+const NAMESPACES_FORBIDDEN: &str =
+    "the lab needs user namespaces, and this system forbids them. To allow them:
   Ubuntu:         sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
   other systems:  sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
   in a container: start it with --privileged";
 
 /// Runs the body of a `#[test]` function in a lab of its own, and panics if it fails.
 ///
-/// Call it once, on the test's own thread. Whatever the function does before the call is done twice: first outside
-/// the lab, where tools can be installed, and then inside.
+/// Call it once, on the test's own thread. Whatever the function does before the call is done
+/// twice: first outside the lab, where tools can be installed, and then inside.
 pub fn run(test: impl FnOnce(&Lab) -> Result<()>) {
     if !is_inside() {
         return relaunch_test().unwrap_or_else(|error| panic!("{error:#}"));
@@ -48,15 +50,22 @@ pub fn run(test: impl FnOnce(&Lab) -> Result<()>) {
     exit(if passed { PASSED } else { 1 })
 }
 
-/// Runs the rest of a program in a lab, as [`run`] does for a test. It returns only if the lab cannot be entered.
+/// Runs the rest of a program in a lab, as [`run`] does for a test. It returns only if the lab
+/// cannot be entered.
 pub fn run_program(main: impl FnOnce(&Lab) -> Result<()>) -> Result<()> {
     if is_inside() {
         exit(if within_lab(main) { 0 } else { 1 });
     }
-    // The program inside ignores Ctrl-C, as the first process of a namespace does, and `unshare` waits for it. So
-    // this process stays, to be interrupted and take the others with it.
+    // The program inside ignores Ctrl-C, as the first process of a namespace does, and `unshare`
+    // waits for it. So this process stays, to be interrupted and take the others with it.
     let mut command = isolated_copy()?;
-    exit(command.args(env::args_os().skip(1)).status()?.code().unwrap_or(1))
+    exit(
+        command
+            .args(env::args_os().skip(1))
+            .status()?
+            .code()
+            .unwrap_or(1),
+    )
 }
 
 /// Tells whether this process is the copy that runs in a lab.
@@ -66,7 +75,8 @@ pub fn is_inside() -> bool {
 
 fn within_lab(body: impl FnOnce(&Lab) -> Result<()>) -> bool {
     let result = Lab::new().and_then(|lab| {
-        let result = catch_unwind(AssertUnwindSafe(|| body(&lab))).unwrap_or_else(|_| Err(anyhow!("panicked")));
+        let result = catch_unwind(AssertUnwindSafe(|| body(&lab)))
+            .unwrap_or_else(|_| Err(anyhow!("panicked")));
         if result.is_err() {
             lab.logs().print_tails();
         }
@@ -74,12 +84,16 @@ fn within_lab(body: impl FnOnce(&Lab) -> Result<()>) -> bool {
         std::mem::forget(lab);
         result
     });
-    result.inspect_err(|error| eprintln!("Error: {error:#}")).is_ok()
+    result
+        .inspect_err(|error| eprintln!("Error: {error:#}"))
+        .is_ok()
 }
 
 fn relaunch_test() -> Result<()> {
     let current = thread::current();
-    let name = current.name().context("call tombolo_lab::run on the test's own thread")?;
+    let name = current
+        .name()
+        .context("call tombolo_lab::run on the test's own thread")?;
     let (reader, writer) = io::pipe()?;
     let mut child = isolated_copy()?
         .args([name, "--exact", "--nocapture", "--quiet"])
@@ -92,23 +106,47 @@ fn relaunch_test() -> Result<()> {
     for line in BufReader::new(reader).split(b'\n') {
         println!("{}", String::from_utf8_lossy(&line?));
     }
-    ensure!(child.wait()?.code() == Some(PASSED), "the test failed in its lab; see the output above");
+    ensure!(
+        child.wait()?.code() == Some(PASSED),
+        "the test failed in its lab; see the output above"
+    );
     Ok(())
 }
 
-/// Installs what any lab may need, and returns the command that starts this program in new namespaces.
+/// Installs what any lab may need, and returns the command that starts this program in new
+/// namespaces.
 fn isolated_copy() -> Result<Command> {
-    const NAMESPACES: [&str; 8] =
-        ["--user", "--map-root-user", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
+    const NAMESPACES: [&str; 8] = [
+        "--user",
+        "--map-root-user",
+        "--net",
+        "--mount",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ];
     let unshare = tools::path(Tool::Unshare)?;
-    tools::output(Command::new(&unshare).args(NAMESPACES).arg("true")).context(NAMESPACES_FORBIDDEN)?;
-    for tool in [Tool::Etcd, Tool::KubeApiserver, Tool::CoreDns, Tool::Curl, Tool::EchoBasic, Tool::Helm] {
+    tools::output(Command::new(&unshare).args(NAMESPACES).arg("true"))
+        .context(NAMESPACES_FORBIDDEN)?;
+    for tool in [
+        Tool::Etcd,
+        Tool::KubeApiserver,
+        Tool::CoreDns,
+        Tool::Curl,
+        Tool::EchoBasic,
+        Tool::Helm,
+    ] {
         tools::path(tool)?;
     }
     tools::gateway_api_crds()?;
 
     let mut command = Command::new(tools::path(Tool::Setpriv)?);
-    command.args(["--pdeathsig", "KILL"]).arg(unshare).args(NAMESPACES).arg(env::current_exe()?);
+    command
+        .args(["--pdeathsig", "KILL"])
+        .arg(unshare)
+        .args(NAMESPACES)
+        .arg(env::current_exe()?);
     for (name, _) in env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
         let is_our_flag = upper.starts_with("TOMBOLO_") && !upper.starts_with("TOMBOLO_LAB_");
@@ -117,6 +155,9 @@ fn isolated_copy() -> Result<Command> {
         }
     }
     // No program may pick up the user's own cluster or write to the user's cache.
-    command.env("KUBECONFIG", "/run/lab/no-kubeconfig").env("KUBECACHEDIR", "/run/lab/kube-cache").env(INSIDE, "1");
+    command
+        .env("KUBECONFIG", "/run/lab/no-kubeconfig")
+        .env("KUBECACHEDIR", "/run/lab/kube-cache")
+        .env(INSIDE, "1");
     Ok(command)
 }

@@ -20,7 +20,8 @@ use crate::{Authority, Cluster, Process, Setup};
 const DIR: &str = "/run/lab";
 pub(crate) const ETCD_URL: &str = "http://127.0.0.1:2379";
 
-/// A private network and file system on which to start clusters and programs. [`run`](crate::run) provides one.
+/// A private network and file system on which to start clusters and programs. [`run`](crate::run)
+/// provides one.
 pub struct Lab {
     pub(crate) shared: Arc<Shared>,
     etcd: Mutex<Option<Process>>,
@@ -40,11 +41,22 @@ impl Lab {
     /// Prepares the namespaces that this process has just entered.
     pub(crate) fn new() -> Result<Self> {
         ensure!(std::process::id() == 1, "not inside the lab's namespaces");
-        mount(Some("tmpfs"), "/run", Some("tmpfs"), MsFlags::empty(), None::<&str>).context("cannot mount /run")?;
+        mount(
+            Some("tmpfs"),
+            "/run",
+            Some("tmpfs"),
+            MsFlags::empty(),
+            None::<&str>,
+        )
+        .context("cannot mount /run")?;
         fs::create_dir(DIR)?;
         // The process exits with the lab, so the runtime stays, and stays entered, for good.
-        let runtime: &Runtime =
-            Box::leak(Box::new(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?));
+        let runtime: &Runtime = Box::leak(Box::new(
+            tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_all()
+                .build()?,
+        ));
         std::mem::forget(runtime.enter());
         let shared = Shared {
             runtime,
@@ -53,27 +65,45 @@ impl Lab {
             logs: Logs::default(),
             images: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), etcd: Mutex::default(), clusters: AtomicU8::new(0) })
+        Ok(Self {
+            shared: Arc::new(shared),
+            etcd: Mutex::default(),
+            clusters: AtomicU8::new(0),
+        })
     }
 
-    /// Starts a cluster and waits until it is ready. Keep the value: dropping it stops the control plane.
+    /// Starts a cluster and waits until it is ready. Keep the value: dropping it stops the control
+    /// plane.
     pub fn cluster(&self, setup: Setup) -> Result<Cluster> {
         self.start_etcd()?;
-        Cluster::start(self.shared.clone(), self.clusters.fetch_add(1, Ordering::Relaxed), setup)
+        Cluster::start(
+            self.shared.clone(),
+            self.clusters.fetch_add(1, Ordering::Relaxed),
+            setup,
+        )
     }
 
     /// Starts several clusters side by side, which is quicker than one after another.
     pub fn clusters<const N: usize>(&self, setups: [Setup; N]) -> Result<[Cluster; N]> {
         let started = std::thread::scope(|scope| {
             let threads = setups.map(|setup| scope.spawn(move || self.cluster(setup)));
-            threads.into_iter().map(|thread| thread.join().expect("a cluster starts")).collect::<Result<Vec<_>>>()
+            threads
+                .into_iter()
+                .map(|thread| thread.join().expect("a cluster starts"))
+                .collect::<Result<Vec<_>>>()
         })?;
-        Ok(started.try_into().ok().expect("there is a cluster for each setup"))
+        Ok(started
+            .try_into()
+            .ok()
+            .expect("there is a cluster for each setup"))
     }
 
     /// Starts the built `tombolo` binary. Keep the value: dropping it kills the process.
     pub fn tombolo(&self, args: &str) -> Result<Process> {
-        self.spawn("tombolo", Command::new(tombolo_binary()?).args(split(args)?))
+        self.spawn(
+            "tombolo",
+            Command::new(tombolo_binary()?).args(split(args)?),
+        )
     }
 
     /// Starts any program, with its output in a log of the given name.
@@ -81,9 +111,14 @@ impl Lab {
         Process::spawn(command, self.shared.logs.create(name))
     }
 
-    /// Makes Pods run `program` for an image, which is matched without its registry, folders and tag.
+    /// Makes Pods run `program` for an image, which is matched without its registry, folders and
+    /// tag.
     pub fn add_image(&self, name: &str, program: &Path) {
-        self.shared.images.lock().unwrap().insert(name.to_owned(), program.to_owned());
+        self.shared
+            .images
+            .lock()
+            .unwrap()
+            .insert(name.to_owned(), program.to_owned());
     }
 
     /// Returns a folder that goes when the lab does.
@@ -117,8 +152,9 @@ impl Lab {
 
     /// Discards etcd's history up to now.
     pub fn compact_etcd(&self) -> Result<()> {
-        let call =
-            |path: &str, body: &str| crate::curl(&format!("--fail --data '{body}' {ETCD_URL}/v3/{path}"))?.json();
+        let call = |path: &str, body: &str| {
+            crate::curl(&format!("--fail --data '{body}' {ETCD_URL}/v3/{path}"))?.json()
+        };
         let revision = &call("maintenance/status", "{}")?["header"]["revision"];
         call("kv/compaction", &format!(r#"{{"revision":{revision}}}"#)).map(drop)
     }
@@ -132,7 +168,10 @@ impl Lab {
                 "--data-dir {DIR}/etcd --listen-client-urls {ETCD_URL} --advertise-client-urls {ETCD_URL}
                  --heartbeat-interval 10 --election-timeout 100 --logger zap --log-level error"
             ))?);
-            *etcd = Some(Process::spawn(&mut command, self.shared.logs.create_minor("etcd"))?);
+            *etcd = Some(Process::spawn(
+                &mut command,
+                self.shared.logs.create_minor("etcd"),
+            )?);
             crate::eventually("etcd", || crate::curl(&format!("--fail {ETCD_URL}/health")))?;
         }
         Ok(())
@@ -142,7 +181,11 @@ impl Lab {
 impl Shared {
     /// Returns the program that stands in for an image.
     pub fn program_for(&self, image: &str) -> Result<PathBuf> {
-        let name = image.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or(image);
+        let name = image
+            .rsplit('/')
+            .next()
+            .and_then(|last| last.split([':', '@']).next())
+            .unwrap_or(image);
         if let Some(program) = self.images.lock().unwrap().get(name) {
             return Ok(program.clone());
         }
@@ -150,7 +193,9 @@ impl Shared {
             "coredns" => tools::path(Tool::CoreDns),
             "echo-basic" => tools::path(Tool::EchoBasic),
             "tombolo" => tombolo_binary(),
-            _ => anyhow::bail!("the lab has no program for the image {image}; use coredns, echo-basic or tombolo"),
+            _ => anyhow::bail!(
+                "the lab has no program for the image {image}; use coredns, echo-basic or tombolo"
+            ),
         }
     }
 }
@@ -161,8 +206,14 @@ pub fn tombolo_binary() -> Result<PathBuf> {
         return Ok(tools::repository().join(path));
     }
     let program = env::current_exe()?;
-    let mut candidates = program.ancestors().skip(1).take(2).map(|folder| folder.join("tombolo"));
-    candidates.find(|path| path.is_file()).context("the tombolo binary is not built; run `cargo xtask test`")
+    let mut candidates = program
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|folder| folder.join("tombolo"));
+    candidates
+        .find(|path| path.is_file())
+        .context("the tombolo binary is not built; run `cargo xtask test`")
 }
 
 /// Returns a path in the lab's folder.

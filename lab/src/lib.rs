@@ -17,12 +17,13 @@
 //! });
 //! ```
 //!
-//! [`run`] starts the test again in user, network, mount and PID namespaces of its own. Every port is therefore
-//! free, the internet is out of reach, and the kernel removes all processes and files when the test ends, however
-//! it ends. When a test fails, the end of each program's log is printed.
+//! [`run`] starts the test again in user, network, mount and PID namespaces of its own. Every port
+//! is therefore free, the internet is out of reach, and the kernel removes all processes and files
+//! when the test ends, however it ends. When a test fails, the end of each program's log is
+//! printed.
 //!
-//! The API blocks, and strings of arguments are split as a shell would split them. For async code there is
-//! [`Lab::block_on`], and `tokio::spawn` works anywhere in the test.
+//! The API blocks, and strings of arguments are split as a shell would split them. For async code
+//! there is [`Lab::block_on`], and `tokio::spawn` works anywhere in the test.
 //!
 //! | To | Use |
 //! | --- | --- |

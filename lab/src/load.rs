@@ -16,7 +16,8 @@ use crate::{Authority, eventually};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(5);
-/// How many requests each client sends before it connects anew. The last never does, unless told to.
+/// How many requests each client sends before it connects anew. The last never does, unless told
+/// to.
 const CLIENTS: [usize; 3] = [1, 50, usize::MAX];
 
 /// Clients that send `GET /` until [`Load::finish`], and never retry.
@@ -47,7 +48,10 @@ impl Load {
             let shared = shared.clone();
             std::thread::spawn(move || shared.run(requests))
         };
-        let load = Self { clients: CLIENTS.map(spawn).into(), shared };
+        let load = Self {
+            clients: CLIENTS.map(spawn).into(),
+            shared,
+        };
         load.wait_for_more()?;
         Ok(load)
     }
@@ -56,7 +60,9 @@ impl Load {
     pub fn finish(self) -> Result<usize> {
         self.wait_for_more()?;
         self.shared.stop.store(true, Ordering::Relaxed);
-        self.clients.into_iter().try_for_each(|client| client.join().map_err(|_| anyhow!("a client panicked"))?)?;
+        self.clients
+            .into_iter()
+            .try_for_each(|client| client.join().map_err(|_| anyhow!("a client panicked"))?)?;
         Ok(self.shared.answered.load(Ordering::Relaxed))
     }
 
@@ -75,12 +81,14 @@ impl Load {
 impl Shared {
     fn run(&self, requests: usize) -> Result<()> {
         while !self.stop.load(Ordering::Relaxed) {
-            let stream = TcpStream::connect_timeout(&self.address, TIMEOUT).context("cannot connect")?;
+            let stream =
+                TcpStream::connect_timeout(&self.address, TIMEOUT).context("cannot connect")?;
             stream.set_read_timeout(Some(TIMEOUT))?;
             stream.set_nodelay(true)?;
             match &self.tls {
                 Some(config) => {
-                    let connection = ClientConnection::new(config.clone(), self.host.clone().try_into()?)?;
+                    let connection =
+                        ClientConnection::new(config.clone(), self.host.clone().try_into()?)?;
                     self.converse(StreamOwned::new(connection, stream), requests)?;
                 }
                 None => self.converse(stream, requests)?,
@@ -105,17 +113,28 @@ impl Shared {
 
     /// Returns whether the server asked to close the connection.
     fn exchange(&self, stream: &mut BufReader<impl Read + Write>) -> Result<bool> {
-        stream.get_mut().write_all(format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", self.host).as_bytes())?;
+        stream
+            .get_mut()
+            .write_all(format!("GET / HTTP/1.1\r\nHost: {}\r\n\r\n", self.host).as_bytes())?;
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            ensure!(stream.read_line(&mut head)? > 0, "the connection was closed");
+            ensure!(
+                stream.read_line(&mut head)? > 0,
+                "the connection was closed"
+            );
         }
         let head = head.to_lowercase();
-        let length =
-            head.lines().find_map(|line| line.strip_prefix("content-length: ")).context("no content-length")?;
+        let length = head
+            .lines()
+            .find_map(|line| line.strip_prefix("content-length: "))
+            .context("no content-length")?;
         let mut body = vec![0; length.parse()?];
         stream.read_exact(&mut body)?;
-        ensure!(head.starts_with("http/1.1 200"), "{head}{}", String::from_utf8_lossy(&body));
+        ensure!(
+            head.starts_with("http/1.1 200"),
+            "{head}{}",
+            String::from_utf8_lossy(&body)
+        );
         Ok(head.contains("connection: close"))
     }
 }
@@ -123,7 +142,9 @@ impl Shared {
 fn trusting(authority: &Authority) -> Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority.pem().as_bytes())?)?;
-    let builder =
-        ClientConfig::builder_with_provider(crate::certificate::provider()).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
+    let builder = ClientConfig::builder_with_provider(crate::certificate::provider())
+        .with_safe_default_protocol_versions()?;
+    Ok(Arc::new(
+        builder.with_root_certificates(roots).with_no_client_auth(),
+    ))
 }

@@ -1,4 +1,5 @@
-//! The lab's network: one bridge that joins the test, the Service forwarder and every cluster's Pods.
+//! The lab's network: one bridge that joins the test, the Service forwarder and every cluster's
+//! Pods.
 //!
 //! Namespaces belong to threads, so all work in another namespace is done on a thread made for it.
 
@@ -15,11 +16,13 @@ use crate::netlink;
 
 /// The address at which Pods reach the test and the programs that it starts.
 pub const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
-/// Addresses that the test and its programs can bind, that Pods can reach, and that EndpointSlices may hold.
+/// Addresses that the test and its programs can bind, that Pods can reach, and that EndpointSlices
+/// may hold.
 pub const ADDRESS_POOL: &str = "10.245.0.0/16";
 
 const FORWARDER_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
-/// Cluster IPs and load balancers. They live in the forwarder's namespace, so they take no port from the test.
+/// Cluster IPs and load balancers. They live in the forwarder's namespace, so they take no port
+/// from the test.
 const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/12", "10.246.0.0/16"];
 const BRIDGE: &str = "lab0";
 
@@ -44,11 +47,19 @@ impl Network {
         route_services()?;
 
         let runtime = Namespace::new(FORWARDER_ADDRESS)?.enter(|| {
-            SERVICE_RANGES.into_iter().try_for_each(netlink::add_local_range)?;
+            SERVICE_RANGES
+                .into_iter()
+                .try_for_each(netlink::add_local_range)?;
             // The worker inherits the namespace.
-            Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
+            Ok(tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(1)
+                .enable_all()
+                .build()?)
         })?;
-        Ok(Self { forwarder: Box::leak(Box::new(runtime)).handle().clone(), next_host: AtomicU16::new(0x100) })
+        Ok(Self {
+            forwarder: Box::leak(Box::new(runtime)).handle().clone(),
+            next_host: AtomicU16::new(0x100),
+        })
     }
 
     /// Creates the namespace of a Pod. No address is used twice.
@@ -67,7 +78,12 @@ impl Namespace {
             unshare(CloneFlags::CLONE_NEWNET)?;
             Ok(File::open("/proc/thread-self/ns/net")?)
         })?;
-        netlink::add_veth(&format!("veth{:x}", address.to_bits()), BRIDGE, "eth0", &file)?;
+        netlink::add_veth(
+            &format!("veth{:x}", address.to_bits()),
+            BRIDGE,
+            "eth0",
+            &file,
+        )?;
         let namespace = Self { address, file };
         namespace.enter(|| {
             netlink::set_up("lo")?;
@@ -88,9 +104,12 @@ impl Namespace {
 }
 
 fn route_services() -> Result<()> {
-    SERVICE_RANGES.into_iter().try_for_each(|range| netlink::add_route(range, FORWARDER_ADDRESS))
+    SERVICE_RANGES
+        .into_iter()
+        .try_for_each(|range| netlink::add_route(range, FORWARDER_ADDRESS))
 }
 
 fn on_new_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread::scope(|scope| scope.spawn(work).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -25,7 +25,12 @@ pub struct Process {
 impl Process {
     pub(crate) fn spawn(command: &mut Command, log: Log) -> Result<Self> {
         let (reader, writer) = io::pipe()?;
-        let child = command.process_group(0).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).spawn();
+        let child = command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn();
         // The command would otherwise hold the pipe open.
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
@@ -35,7 +40,11 @@ impl Process {
                 sink.push(String::from_utf8_lossy(&line).into_owned());
             }
         });
-        Ok(Self { child: Mutex::new(child), reader, log })
+        Ok(Self {
+            child: Mutex::new(child),
+            reader,
+            log,
+        })
     }
 
     /// Returns the process ID, as the lab's `/proc` has it.
@@ -48,11 +57,16 @@ impl Process {
         self.log.text(Timestamp::MIN, usize::MAX)
     }
 
-    /// Waits for a line that contains `text`, and returns it. It fails at once if the program has ended without one.
+    /// Waits for a line that contains `text`, and returns it. It fails at once if the program has
+    /// ended without one.
     pub fn wait_for_log(&self, text: &str) -> Result<String> {
         let line = eventually(&format!("{text:?} in the log of {}", self.log.name), || {
             let ended = self.reader.is_finished();
-            let line = self.logs().lines().find(|line| line.contains(text)).map(str::to_owned);
+            let line = self
+                .logs()
+                .lines()
+                .find(|line| line.contains(text))
+                .map(str::to_owned);
             ensure!(ended || line.is_some(), "no such line");
             Ok(line)
         })?;
@@ -62,19 +76,29 @@ impl Process {
     /// Sends a signal. It fails if the program has ended.
     pub fn signal(&self, signal: Signal) -> Result<()> {
         let mut child = self.child.lock().unwrap();
-        ensure!(child.try_wait()?.is_none(), "{} has already ended", self.log.name);
+        ensure!(
+            child.try_wait()?.is_none(),
+            "{} has already ended",
+            self.log.name
+        );
         Ok(kill(Pid::from_raw(child.id().try_into()?), signal)?)
     }
 
     /// Returns how the program ended, or `None` while it runs.
     pub fn exit_status(&self) -> Option<ExitStatus> {
-        self.child.lock().unwrap().try_wait().expect("the process is our child")
+        self.child
+            .lock()
+            .unwrap()
+            .try_wait()
+            .expect("the process is our child")
     }
 
     /// Waits until the program has ended and its log is complete.
     pub fn wait(&self) -> Result<ExitStatus> {
         eventually(&format!("{} to end", self.log.name), || {
-            self.exit_status().filter(|_| self.reader.is_finished()).context("it is still running")
+            self.exit_status()
+                .filter(|_| self.reader.is_finished())
+                .context("it is still running")
         })
     }
 }
@@ -106,7 +130,9 @@ impl Log {
     pub fn text(&self, since: Timestamp, count: usize) -> String {
         let lines = self.lines.lock().unwrap();
         let tail = lines[lines.len().saturating_sub(count)..].iter();
-        tail.filter(|(time, _)| *time >= since).flat_map(|(_, line)| [line, "\n"]).collect()
+        tail.filter(|(time, _)| *time >= since)
+            .flat_map(|(_, line)| [line, "\n"])
+            .collect()
     }
 }
 
@@ -125,7 +151,11 @@ impl Logs {
     }
 
     fn add(&self, name: &str, shown: usize) -> Log {
-        let log = Log { name: name.into(), shown, lines: Arc::default() };
+        let log = Log {
+            name: name.into(),
+            shown,
+            lines: Arc::default(),
+        };
         self.0.lock().unwrap().push(log.clone());
         log
     }

@@ -21,10 +21,15 @@ fn no_request_fails_while_routes_certificates_and_pods_change() {
     tombolo_lab::run(|lab| {
         let (cluster, authority) = (lab.cluster(Setup::full())?, Authority::new("test")?);
         in_pods(&cluster)?;
-        let rotate = || cluster.apply(&authority.issue(&["shop.xcc.test"])?.secret("default", "shop"));
+        let rotate = || {
+            cluster.apply(
+                &authority
+                    .issue(&["shop.xcc.test"])?
+                    .secret("default", "shop"),
+            )
+        };
         rotate()?;
-        let https =
-            "port: 8080\n    - {name: https, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: shop}]}}";
+        let https = "port: 8080\n    - {name: https, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: shop}]}}";
         cluster.apply(&(SHOP.replace("port: 8080", https) + &backend("other", 80)))?;
         cluster.kubectl("scale deployment web --replicas 2")?;
         for name in ["web", "other"] {
@@ -37,16 +42,23 @@ fn no_request_fails_while_routes_certificates_and_pods_change() {
 
         let plain = Load::start(&format!("{address}:8080"), "shop.xcc.test", None)?;
         let secure = Load::start(&format!("{address}:443"), "shop.xcc.test", Some(&authority))?;
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("gateway.networking.k8s.io", "v1", "HTTPRoute"));
-        let routes = kube::Api::<DynamicObject>::namespaced_with(cluster.client(), "default", &resource);
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
+            "gateway.networking.k8s.io",
+            "v1",
+            "HTTPRoute",
+        ));
+        let routes =
+            kube::Api::<DynamicObject>::namespaced_with(cluster.client(), "default", &resource);
         for edit in 1..=ROUTE_EDITS {
             if edit % (ROUTE_EDITS / RESTARTS) == 1 {
                 cluster.kubectl(&format!("set env deployment/web RESTART={edit}"))?;
             }
             let filter = json!({ "type": "ResponseHeaderModifier", "responseHeaderModifier": { "set": [{ "name": "x-edit", "value": edit.to_string() }] } });
-            let backend = json!({ "name": if edit % 4 == 1 { "other" } else { "web" }, "port": 80 });
-            let patch =
-                Patch::Merge(json!({ "spec": { "rules": [{ "filters": [filter], "backendRefs": [backend] }] } }));
+            let backend =
+                json!({ "name": if edit % 4 == 1 { "other" } else { "web" }, "port": 80 });
+            let patch = Patch::Merge(
+                json!({ "spec": { "rules": [{ "filters": [filter], "backendRefs": [backend] }] } }),
+            );
             lab.block_on(routes.patch("shop", &PatchParams::default(), &patch))?;
             if edit % (ROUTE_EDITS / ROTATIONS) == 0 {
                 rotate()?;
@@ -55,8 +67,15 @@ fn no_request_fails_while_routes_certificates_and_pods_change() {
                 roll_out(&cluster, "deployment/web")?;
             }
         }
-        becomes(true, || Ok(curl(&request)?.header("x-edit") == Some(&ROUTE_EDITS.to_string())))?;
-        becomes(2, || Ok(cluster.kubectl("get pods -l app=web -o name")?.lines().count()))?;
+        becomes(true, || {
+            Ok(curl(&request)?.header("x-edit") == Some(&ROUTE_EDITS.to_string()))
+        })?;
+        becomes(2, || {
+            Ok(cluster
+                .kubectl("get pods -l app=web -o name")?
+                .lines()
+                .count())
+        })?;
         let (plain, secure) = (plain.finish()?, secure.finish()?);
         println!("{plain} requests over HTTP and {secure} over HTTPS, none failed");
         ensure!(plain > ROUTE_EDITS && secure > ROUTE_EDITS);

@@ -1,4 +1,5 @@
-//! The status page in real Chromium. With `TOMBOLO_LAB_SCREENSHOT=FILE` it also saves the picture for the README.
+//! The status page in real Chromium. With `TOMBOLO_LAB_SCREENSHOT=FILE` it also saves the picture
+//! for the README.
 
 #![cfg(target_os = "linux")]
 
@@ -23,10 +24,24 @@ fn chromium(lab: &Lab, action: &str, url: &str) -> Result<String> {
         "--no-first-run",
         "--hide-scrollbars",
     ]);
-    command.args(["--disable-background-networking", "--disable-component-update", "--disable-sync"]);
-    command.args(["--window-size=1200,640", "--virtual-time-budget=1500", action, url]);
+    command.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]);
+    command.args([
+        "--window-size=1200,640",
+        "--virtual-time-budget=1500",
+        action,
+        url,
+    ]);
     tools::output(
-        command.arg(format!("--user-data-dir={}", lab.dir().join("profile").display())).env("HOME", lab.dir()),
+        command
+            .arg(format!(
+                "--user-data-dir={}",
+                lab.dir().join("profile").display()
+            ))
+            .env("HOME", lab.dir()),
     )
 }
 
@@ -66,7 +81,11 @@ fn the_demo_page_shows_the_failing_backend_and_explains_a_request() {
 fn at_5000_routes_the_worst_come_first_search_finds_any_and_markup_stays_text() {
     tombolo_lab::run(|lab| {
         let route = |n| {
-            gateway_api("HTTPRoute", &format!("r{n}"), &format!("parentRefs: [{{name: web}}], hostnames: [r{n}.test]"))
+            gateway_api(
+                "HTTPRoute",
+                &format!("r{n}"),
+                &format!("parentRefs: [{{name: web}}], hostnames: [r{n}.test]"),
+            )
         };
         let hostile = gateway_api(
             "HTTPRoute",
@@ -77,19 +96,39 @@ fn at_5000_routes_the_worst_come_first_search_finds_any_and_markup_stays_text() 
             + &gateway("web", "tombolo", 8080)
             + &hostile
             + &(1..5000).map(route).collect::<String>();
-        let _tombolo = ready(lab.tombolo(&format!("run --files {}", lab.write("many.yaml", manifests)?.display()))?)?;
+        let _tombolo = ready(lab.tombolo(&format!(
+            "run --files {}",
+            lab.write("many.yaml", manifests)?.display()
+        ))?)?;
 
         let page = chromium(lab, "--dump-dom", "http://127.0.0.1:9900/")?;
-        ensure!(page.contains("routes (5000)") && page.contains("4940 more; search to find them"), "{page}");
-        ensure!(page.contains("default/&lt;img src=x&gt; does not exist") && !page.contains("<img"), "{page}");
-        let found = chromium(lab, "--dump-dom", "http://127.0.0.1:9900/?q=r4321.test")?;
-        ensure!(found.contains("routes (1 of 5000)") && found.contains("<strong class=\"\">r4321</strong>"), "{found}");
-        let focused = chromium(lab, "--dump-dom", "http://127.0.0.1:9900/?focus=HTTPRoute+default/r7")?;
         ensure!(
-            focused.contains("routes (1 of 5000)") && focused.contains("<strong class=\"\">web</strong>"),
+            page.contains("routes (5000)") && page.contains("4940 more; search to find them"),
+            "{page}"
+        );
+        ensure!(
+            page.contains("default/&lt;img src=x&gt; does not exist") && !page.contains("<img"),
+            "{page}"
+        );
+        let found = chromium(lab, "--dump-dom", "http://127.0.0.1:9900/?q=r4321.test")?;
+        ensure!(
+            found.contains("routes (1 of 5000)")
+                && found.contains("<strong class=\"\">r4321</strong>"),
+            "{found}"
+        );
+        let focused = chromium(
+            lab,
+            "--dump-dom",
+            "http://127.0.0.1:9900/?focus=HTTPRoute+default/r7",
+        )?;
+        ensure!(
+            focused.contains("routes (1 of 5000)")
+                && focused.contains("<strong class=\"\">web</strong>"),
             "{focused}"
         );
-        ensure!(curl("-H 'Host: rebound.example' http://127.0.0.1:9900/api/overview")?.status == 403);
+        ensure!(
+            curl("-H 'Host: rebound.example' http://127.0.0.1:9900/api/overview")?.status == 403
+        );
         Ok(())
     });
 }

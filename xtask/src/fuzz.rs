@@ -17,19 +17,37 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let all = tools::output(cargo_fuzz()?.arg("list"))?;
-    let targets = if args.targets.is_empty() { all.lines().map(Into::into).collect() } else { args.targets.clone() };
+    let targets = if args.targets.is_empty() {
+        all.lines().map(Into::into).collect()
+    } else {
+        args.targets.clone()
+    };
     for target in targets {
         // What the fuzzer finds worth keeping goes into the first folder. The others are only read.
         let corpus = target_dir().join("fuzz-corpus").join(&target);
         fs::create_dir_all(&corpus)?;
         let mut command = cargo_fuzz()?;
         // With no sanitizer, stable Rust will do. The parsers have no unsafe code.
-        command.args(["run", "--sanitizer=none", "--features=libfuzzer", "--codegen-units=16", &target]);
+        command.args([
+            "run",
+            "--sanitizer=none",
+            "--features=libfuzzer",
+            "--codegen-units=16",
+            &target,
+        ]);
         command.arg(corpus).arg(format!("fuzz/seeds/{target}"));
         if target == "manifest" {
-            command.args(["crates/translate/tests/cases", "crates/translate/tests/kong-cases"]);
+            command.args([
+                "crates/translate/tests/cases",
+                "crates/translate/tests/kong-cases",
+            ]);
         }
-        command.args(["--", "-timeout=10", "-rss_limit_mb=1024", "-print_final_stats=1"]);
+        command.args([
+            "--",
+            "-timeout=10",
+            "-rss_limit_mb=1024",
+            "-print_final_stats=1",
+        ]);
         tools::run(command.arg(format!("-max_total_time={}", args.seconds)))?;
     }
     Ok(())

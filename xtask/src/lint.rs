@@ -14,23 +14,58 @@ pub fn run() -> Result<()> {
         let mut clippy = cargo("clippy");
         // Nothing is linked, so libFuzzer need not be compiled.
         clippy.env("CUSTOM_LIBFUZZER_PATH", target_dir().join("libfuzzer.a"));
-        tools::run(clippy.args(["--workspace", "--all-features", "--locked", targets, "--", "-D", "warnings"]))?;
+        tools::run(clippy.args([
+            "--workspace",
+            "--all-features",
+            "--locked",
+            targets,
+            "--",
+            "-D",
+            "warnings",
+        ]))?;
     }
     let mut deny = Command::new(tools::path(Tool::CargoDeny)?);
-    tools::run(deny.current_dir(repository()).args(["--workspace", "--locked", "check", "licenses", "sources"]))?;
+    tools::run(deny.current_dir(repository()).args([
+        "--workspace",
+        "--locked",
+        "check",
+        "licenses",
+        "sources",
+    ]))?;
 
     let unformatted = tools::output(tools::go()?.args(["fmt", "./..."]))?;
-    ensure!(unformatted.is_empty(), "go fmt has changed these files:\n{unformatted}");
+    ensure!(
+        unformatted.is_empty(),
+        "go fmt has changed these files:\n{unformatted}"
+    );
     tools::run(tools::go()?.args(["vet", "./..."]))?;
 
     check(Tool::Shellcheck, &[], &["*.sh", ".ci/run"])?;
     check(Tool::Ruff, &["check", "--no-cache"], &["*.py"])?;
-    check(Tool::Mypy, &["--strict", "--cache-dir", &target_dir().join("mypy").to_string_lossy()], &["*.py"])
+    check(
+        Tool::Mypy,
+        &[
+            "--strict",
+            "--cache-dir",
+            &target_dir().join("mypy").to_string_lossy(),
+        ],
+        &["*.py"],
+    )
 }
 
 /// Runs a linter on the files that match the patterns and that git does not ignore.
 fn check(tool: Tool, args: &[&str], patterns: &[&str]) -> Result<()> {
     let list = ["ls-files", "--cached", "--others", "--exclude-standard"];
-    let files = tools::output(Command::new("git").current_dir(repository()).args(list).args(patterns))?;
-    tools::run(Command::new(tools::path(tool)?).current_dir(repository()).args(args).args(files.lines()))
+    let files = tools::output(
+        Command::new("git")
+            .current_dir(repository())
+            .args(list)
+            .args(patterns),
+    )?;
+    tools::run(
+        Command::new(tools::path(tool)?)
+            .current_dir(repository())
+            .args(args)
+            .args(files.lines()),
+    )
 }

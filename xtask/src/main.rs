@@ -1,7 +1,8 @@
 //! Project tasks: `cargo xtask --help`.
 //!
-//! This crate is built on its own, with its own set of features, so each of its dependencies is compiled twice.
-//! Tasks that need more are programs of the `lab` package, which is built along with everything else.
+//! This crate is built on its own, with its own set of features, so each of its dependencies is
+//! compiled twice. Tasks that need more are programs of the `lab` package, which is built along
+//! with everything else.
 
 mod bench;
 mod dist;
@@ -36,7 +37,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Build an archive of the binaries, the licence and shell completions
     Dist(dist::Args),
-    /// Rewrite the files that are made from others: plain manifests, the chart's CRDs and the page of flags
+    /// Rewrite the files that are made from others: plain manifests, the chart's CRDs and the page
+    /// of flags
     Generate,
     /// Check formatting, run the linters of every language, and check the licences of dependencies
     Lint,
@@ -65,7 +67,9 @@ fn main() -> Result<()> {
         Task::Dist(args) => dist::run(&args),
         Task::Generate => {
             build_programs()?;
-            run(workspace("test").args(["--test", "e2e", "generated::"]).env("UPDATE_GENERATED", "1"))
+            run(workspace("test")
+                .args(["--test", "e2e", "generated::"])
+                .env("UPDATE_GENERATED", "1"))
         }
         Task::Lint => lint::run(),
     }
@@ -74,9 +78,12 @@ fn main() -> Result<()> {
 /// Returns a `cargo` command that works in the repository.
 fn cargo(subcommand: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // `cargo run` describes this package to us. Build scripts that watch those variables would run again.
+    // `cargo run` describes this package to us. Build scripts that watch those variables would run
+    // again.
     for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        if name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             command.env_remove(name);
         }
     }
@@ -84,7 +91,8 @@ fn cargo(subcommand: &str) -> Command {
     command
 }
 
-/// Returns a `cargo` command for the one package selection that all tasks use, so that features stay the same.
+/// Returns a `cargo` command for the one package selection that all tasks use, so that features
+/// stay the same.
 fn workspace(subcommand: &str) -> Command {
     let mut command = cargo(subcommand);
     command.args(["--workspace", "--exclude", "tombolo-aws"]);
@@ -108,7 +116,9 @@ fn soak_program(args: &[String]) -> Result<Command> {
     const BINARY: &str = "TOMBOLO_LAB_BINARY";
     build_programs()?;
     let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
-    let is_full = !args.iter().any(|arg| ["--short", "--help", "-h"].contains(&arg.as_str()));
+    let is_full = !args
+        .iter()
+        .any(|arg| ["--short", "--help", "-h"].contains(&arg.as_str()));
     if is_full && std::env::var_os(BINARY).is_none() {
         run(cargo("build").args(["--release", "--package", "tombolo"]))?;
         command.env(BINARY, target_dir().join("release/tombolo"));

@@ -20,7 +20,9 @@ impl Partition {
             ("eu-isoe-", "aws-iso-e", "cloud.adc-e.uk"),
             ("us-isof-", "aws-iso-f", "csp.hci.ic.gov"),
         ];
-        let found = BY_PREFIX.into_iter().find(|(prefix, ..)| region.starts_with(prefix));
+        let found = BY_PREFIX
+            .into_iter()
+            .find(|(prefix, ..)| region.starts_with(prefix));
         let (_, name, domain) = found.unwrap_or(("", "aws", "amazonaws.com"));
         Self { name, domain }
     }

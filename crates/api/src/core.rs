@@ -101,12 +101,24 @@ impl Service {
             "NodePort" => ServiceType::NodePort,
             "LoadBalancer" => ServiceType::LoadBalancer,
             "ExternalName" => {
-                let name = spec.external_name.as_deref().unwrap_or_default().trim_end_matches('.');
-                reader.require(!name.is_empty(), "spec.externalName", "is required for the type ExternalName");
+                let name = spec
+                    .external_name
+                    .as_deref()
+                    .unwrap_or_default()
+                    .trim_end_matches('.');
+                reader.require(
+                    !name.is_empty(),
+                    "spec.externalName",
+                    "is required for the type ExternalName",
+                );
                 ServiceType::ExternalName(name.into())
             }
             other => {
-                reader.one_of(other, &["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"], "spec.type");
+                reader.one_of(
+                    other,
+                    &["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"],
+                    "spec.type",
+                );
                 ServiceType::ClusterIp
             }
         };
@@ -133,17 +145,35 @@ impl Service {
             })
             .collect();
         reader.distinct(ports.iter().map(|port| &port.name), "spec.ports", "name");
-        let needs_no_port = matches!(kind, ServiceType::ExternalName(_)) || spec.cluster_ip.as_deref() == Some("None");
-        reader.require(needs_no_port || !ports.is_empty(), "spec.ports", "is required");
+        let needs_no_port = matches!(kind, ServiceType::ExternalName(_))
+            || spec.cluster_ip.as_deref() == Some("None");
+        reader.require(
+            needs_no_port || !ports.is_empty(),
+            "spec.ports",
+            "is required",
+        );
 
-        let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
-        let external = ingress.into_iter().filter_map(|entry| entry.ip.or(entry.hostname));
-        let cluster_ips = spec.cluster_ips.unwrap_or_else(|| spec.cluster_ip.into_iter().collect());
+        let ingress = service
+            .status
+            .and_then(|status| status.load_balancer?.ingress)
+            .unwrap_or_default();
+        let external = ingress
+            .into_iter()
+            .filter_map(|entry| entry.ip.or(entry.hostname));
+        let cluster_ips = spec
+            .cluster_ips
+            .unwrap_or_else(|| spec.cluster_ip.into_iter().collect());
         Some(Self {
             kind,
             ports,
-            cluster_ips: cluster_ips.iter().filter_map(|ip| ip.parse().ok()).collect(),
-            external: external.chain(spec.external_ips.unwrap_or_default()).map(|text| Address::parse(&text)).collect(),
+            cluster_ips: cluster_ips
+                .iter()
+                .filter_map(|ip| ip.parse().ok())
+                .collect(),
+            external: external
+                .chain(spec.external_ips.unwrap_or_default())
+                .map(|text| Address::parse(&text))
+                .collect(),
             has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
             annotations: annotations(metadata, kong::is_annotation),
             instance: label(metadata, keys::INSTANCE).map(intern),
@@ -152,7 +182,11 @@ impl Service {
 }
 
 impl Protocol {
-    pub(crate) fn decode(reader: &mut Reader, text: Option<&str>, field: impl fmt::Display) -> Self {
+    pub(crate) fn decode(
+        reader: &mut Reader,
+        text: Option<&str>,
+        field: impl fmt::Display,
+    ) -> Self {
         match text.unwrap_or("TCP") {
             "UDP" => Self::Udp,
             "SCTP" => Self::Sctp,
@@ -166,7 +200,8 @@ impl Protocol {
 
 impl Address {
     pub fn parse(text: &str) -> Self {
-        text.parse().map_or_else(|_| Self::Name(text.into()), Self::Ip)
+        text.parse()
+            .map_or_else(|_| Self::Name(text.into()), Self::Ip)
     }
 }
 
@@ -199,10 +234,16 @@ impl Secret {
                 return Some(text.as_bytes().into());
             }
             let Some(encoded) = body["data"][key].as_str() else {
-                reader.require(!required, "data", format_args!("a TLS Secret needs the key {key}"));
+                reader.require(
+                    !required,
+                    "data",
+                    format_args!("a TLS Secret needs the key {key}"),
+                );
                 return None;
             };
-            let decoded = base64::engine::general_purpose::STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok();
+            let decoded = base64::engine::general_purpose::STANDARD
+                .decode(encoded.replace(['\r', '\n'], ""))
+                .ok();
             let message = format_args!("{key} is not base64; encode it, or move it to stringData");
             reader.require(decoded.is_some(), "data", message);
             decoded.map(Arc::from)
@@ -227,13 +268,19 @@ impl ConfigMap {
     /// The ports and addresses given to Gateways.
     pub const ASSIGNMENTS: &str = "assignments.json";
     /// The settings of a Gateway's Service.
-    pub const PARAMETERS: [&str; 5] =
-        ["serviceType", "loadBalancerClass", "externalTrafficPolicy", "loadBalancerSourceRanges", "serviceAnnotations"];
+    pub const PARAMETERS: [&str; 5] = [
+        "serviceType",
+        "loadBalancerClass",
+        "externalTrafficPolicy",
+        "loadBalancerSourceRanges",
+        "serviceAnnotations",
+    ];
 
     pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
         let mut map = Self::default();
         for (key, value) in reader.read::<v1::ConfigMap>(body)?.data.unwrap_or_default() {
-            if [Self::AUTHORITY, Self::ASSIGNMENTS].contains(&key.as_str()) || Self::PARAMETERS.contains(&key.as_str())
+            if [Self::AUTHORITY, Self::ASSIGNMENTS].contains(&key.as_str())
+                || Self::PARAMETERS.contains(&key.as_str())
             {
                 map.data.insert(intern(&key), value.into());
             } else {
@@ -248,14 +295,19 @@ impl Namespace {
     pub(crate) fn decode(metadata: &ObjectMeta) -> Self {
         let mut namespace = Self::unlabelled(metadata.name.as_deref().unwrap_or_default().into());
         for (key, value) in metadata.labels.iter().flatten() {
-            namespace.labels.entry(intern(key)).or_insert_with(|| value.into());
+            namespace
+                .labels
+                .entry(intern(key))
+                .or_insert_with(|| value.into());
         }
         namespace
     }
 
     /// A namespace with only the label that the API server gives to all.
     pub fn unlabelled(name: Str) -> Self {
-        Self { labels: Map::from([(arcstr::literal!(keys::NAMESPACE_NAME), name)]) }
+        Self {
+            labels: Map::from([(arcstr::literal!(keys::NAMESPACE_NAME), name)]),
+        }
     }
 }
 
@@ -268,8 +320,13 @@ impl Pod {
         let finished = status["phase"] == "Succeeded" || status["phase"] == "Failed";
         let probe_port = items(&spec["containers"]).find_map(|container| {
             let port = &container["readinessProbe"]["httpGet"]["port"];
-            let named = || items(&container["ports"]).find(|named| port.is_string() && named["name"] == *port);
-            port.as_u64().or_else(|| named()?["containerPort"].as_u64())?.try_into().ok()
+            let named = || {
+                items(&container["ports"]).find(|named| port.is_string() && named["name"] == *port)
+            };
+            port.as_u64()
+                .or_else(|| named()?["containerPort"].as_u64())?
+                .try_into()
+                .ok()
         });
         Self {
             addresses: items(&status["podIPs"])
@@ -277,7 +334,8 @@ impl Pod {
                 .filter_map(|ip| ip["ip"].as_str()?.parse().ok())
                 .collect(),
             node: spec["nodeName"].as_str().map(Str::from),
-            ready: items(&status["conditions"]).any(|c| c["type"] == "Ready" && c["status"] == "True"),
+            ready: items(&status["conditions"])
+                .any(|c| c["type"] == "Ready" && c["status"] == "True"),
             probe_port,
         }
     }
@@ -285,6 +343,8 @@ impl Pod {
 
 impl Node {
     pub(crate) fn decode(metadata: &ObjectMeta) -> Self {
-        Self { zone: label(metadata, keys::ZONE).map(intern) }
+        Self {
+            zone: label(metadata, keys::ZONE).map(intern),
+        }
     }
 }

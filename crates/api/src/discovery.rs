@@ -9,7 +9,8 @@ use crate::decode::{Reader, annotation, intern, label};
 use crate::multicluster::Imported;
 use crate::{Str, keys};
 
-/// There can be very many of these, so one that only publishes an address takes a single allocation.
+/// There can be very many of these, so one that only publishes an address takes a single
+/// allocation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointSlice {
     /// The name to publish, in lower case and without a final dot. It may be invalid.
@@ -88,7 +89,11 @@ impl EndpointSlice {
 
     pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
         let slice: v1::EndpointSlice = reader.read(body)?;
-        reader.one_of(&slice.address_type, &["IPv4", "IPv6", "FQDN"], "addressType");
+        reader.one_of(
+            &slice.address_type,
+            &["IPv4", "IPv6", "FQDN"],
+            "addressType",
+        );
         let address_type = match slice.address_type.as_str() {
             "IPv6" => AddressType::Ipv6,
             "FQDN" => AddressType::Fqdn,
@@ -100,7 +105,11 @@ impl EndpointSlice {
                 Some(Port {
                     name: intern(port.name.as_deref().unwrap_or_default()),
                     port: port.port?.try_into().ok()?,
-                    protocol: Protocol::decode(reader, port.protocol.as_deref(), format_args!("ports[{at}].protocol")),
+                    protocol: Protocol::decode(
+                        reader,
+                        port.protocol.as_deref(),
+                        format_args!("ports[{at}].protocol"),
+                    ),
                 })
             })
             .collect();
@@ -130,7 +139,9 @@ impl EndpointSlice {
         Some(Self {
             dns_name: annotation(metadata, keys::DNS_HOSTNAME).map(canonical_name),
             endpoints: match endpoints.as_slice() {
-                [only] if AddressType::of(&only.address) == address_type => Endpoints::One(only.clone()),
+                [only] if AddressType::of(&only.address) == address_type => {
+                    Endpoints::One(only.clone())
+                }
                 // A copy is allocated at its exact size, which shrinking in place does not promise.
                 other => Endpoints::Other(address_type, other.into()),
             },
@@ -152,13 +163,20 @@ impl AddressType {
 /// A DNS name in lower case, without a final dot.
 pub fn canonical_name(name: &str) -> Str {
     let name = name.trim();
-    name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase().into()
+    name.strip_suffix('.')
+        .unwrap_or(name)
+        .to_ascii_lowercase()
+        .into()
 }
 
 /// Turns a `v1beta1` slice, which old manifests still hold, into a `v1` one.
 pub(crate) fn upgrade(document: &mut Value) {
     let endpoints = document.get_mut("endpoints").and_then(Value::as_array_mut);
-    for endpoint in endpoints.into_iter().flatten().filter_map(Value::as_object_mut) {
+    for endpoint in endpoints
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_object_mut)
+    {
         endpoint.remove("topology");
     }
 }

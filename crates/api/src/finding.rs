@@ -2,7 +2,8 @@
 
 use crate::ObjectRef;
 
-/// Something to tell the author of an object: a log line and a Warning event when it appears, and a line of `check`.
+/// Something to tell the author of an object: a log line and a Warning event when it appears, and a
+/// line of `check`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     pub object: ObjectRef,
@@ -26,6 +27,10 @@ pub enum Severity {
 impl Finding {
     /// The message, led by the field where there is one.
     pub fn text(&self) -> String {
-        if self.field.is_empty() { self.message.clone() } else { format!("{}: {}", self.field, self.message) }
+        if self.field.is_empty() {
+            self.message.clone()
+        } else {
+            format!("{}: {}", self.field, self.message)
+        }
     }
 }

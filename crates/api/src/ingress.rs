@@ -71,7 +71,10 @@ pub struct Tls {
 
 impl IngressClass {
     pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
-        let spec = reader.read::<v1::IngressClass>(body)?.spec.unwrap_or_default();
+        let spec = reader
+            .read::<v1::IngressClass>(body)?
+            .spec
+            .unwrap_or_default();
         Some(Self {
             controller: spec.controller.unwrap_or_default().into(),
             is_default: annotation(metadata, keys::DEFAULT_INGRESS_CLASS) == Some("true"),
@@ -90,20 +93,38 @@ impl Ingress {
     pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
         let ingress: v1::Ingress = reader.read(body)?;
         let spec = ingress.spec.unwrap_or_default();
-        let published = ingress.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        let published = ingress
+            .status
+            .and_then(|status| status.load_balancer?.ingress)
+            .unwrap_or_default();
         let rules = spec.rules.unwrap_or_default();
-        reader.require(!rules.is_empty() || spec.default_backend.is_some(), "spec", "needs rules or a defaultBackend");
+        reader.require(
+            !rules.is_empty() || spec.default_backend.is_some(),
+            "spec",
+            "needs rules or a defaultBackend",
+        );
         let tls = (spec.tls.into_iter().flatten())
             .map(|tls| Tls {
                 hosts: tls.hosts.iter().flatten().map(Str::from).collect(),
-                secret: tls.secret_name.filter(|name| !name.is_empty()).map(Str::from),
+                secret: tls
+                    .secret_name
+                    .filter(|name| !name.is_empty())
+                    .map(Str::from),
             })
             .collect();
         Some(Self {
-            class: annotation(metadata, keys::INGRESS_CLASS).or(spec.ingress_class_name.as_deref()).map(intern),
+            class: annotation(metadata, keys::INGRESS_CLASS)
+                .or(spec.ingress_class_name.as_deref())
+                .map(intern),
             annotations: annotations(metadata, |key| !key.starts_with("kubectl.kubernetes.io/")),
-            default_backend: spec.default_backend.and_then(|to| Backend::decode(reader, to, "spec.defaultBackend")),
-            rules: rules.into_iter().enumerate().map(|(at, rule)| Rule::decode(reader, rule, at)).collect(),
+            default_backend: spec
+                .default_backend
+                .and_then(|to| Backend::decode(reader, to, "spec.defaultBackend")),
+            rules: rules
+                .into_iter()
+                .enumerate()
+                .map(|(at, rule)| Rule::decode(reader, rule, at))
+                .collect(),
             tls,
             published: published
                 .iter()
@@ -126,27 +147,47 @@ impl Rule {
                 "must be a name, not an address",
             );
         }
-        let paths = (rule.http.into_iter().flat_map(|http| http.paths).enumerate())
-            .filter_map(|(index, path)| {
-                let field = format!("spec.rules[{at}].http.paths[{index}]");
-                reader.one_of(
-                    &path.path_type,
-                    &["Exact", "Prefix", "ImplementationSpecific"],
-                    format_args!("{field}.pathType"),
-                );
-                let kind = match path.path_type.as_str() {
-                    "Exact" => PathType::Exact,
-                    "Prefix" => PathType::Prefix,
-                    _ => PathType::ImplementationSpecific,
-                };
-                let text = path.path.unwrap_or_default();
-                let absolute = text.starts_with('/') || (text.is_empty() && kind == PathType::ImplementationSpecific);
-                reader.require(absolute, format_args!("{field}.path"), "must start with '/'");
-                let backend = Backend::decode(reader, path.backend, &format!("{field}.backend"))?;
-                Some(Path { path: if text.is_empty() { arcstr::literal!("/") } else { text.into() }, kind, backend })
+        let paths = (rule
+            .http
+            .into_iter()
+            .flat_map(|http| http.paths)
+            .enumerate())
+        .filter_map(|(index, path)| {
+            let field = format!("spec.rules[{at}].http.paths[{index}]");
+            reader.one_of(
+                &path.path_type,
+                &["Exact", "Prefix", "ImplementationSpecific"],
+                format_args!("{field}.pathType"),
+            );
+            let kind = match path.path_type.as_str() {
+                "Exact" => PathType::Exact,
+                "Prefix" => PathType::Prefix,
+                _ => PathType::ImplementationSpecific,
+            };
+            let text = path.path.unwrap_or_default();
+            let absolute = text.starts_with('/')
+                || (text.is_empty() && kind == PathType::ImplementationSpecific);
+            reader.require(
+                absolute,
+                format_args!("{field}.path"),
+                "must start with '/'",
+            );
+            let backend = Backend::decode(reader, path.backend, &format!("{field}.backend"))?;
+            Some(Path {
+                path: if text.is_empty() {
+                    arcstr::literal!("/")
+                } else {
+                    text.into()
+                },
+                kind,
+                backend,
             })
-            .collect();
-        Self { host: host.map(Str::from), paths }
+        })
+        .collect();
+        Self {
+            host: host.map(Str::from),
+            paths,
+        }
     }
 }
 
@@ -155,7 +196,10 @@ impl Backend {
         match (backend.service, backend.resource) {
             (Some(service), None) => {
                 let port = service.port.unwrap_or_default();
-                let port = match (port.number.and_then(|number| u16::try_from(number).ok()), port.name) {
+                let port = match (
+                    port.number.and_then(|number| u16::try_from(number).ok()),
+                    port.name,
+                ) {
                     (Some(number @ 1..), None) => Port::Number(number),
                     (None | Some(0), Some(name)) => Port::Name(name.into()),
                     _ => {
@@ -166,7 +210,10 @@ impl Backend {
                         return None;
                     }
                 };
-                Some(Self::Service { name: service.name.into(), port })
+                Some(Self::Service {
+                    name: service.name.into(),
+                    port,
+                })
             }
             (None, Some(to)) => Some(Self::Resource(Reference {
                 group: to.api_group.unwrap_or_default().into(),

@@ -21,7 +21,8 @@ pub const INSTANCE: &str = "tombolo.dev/instance";
 pub const APPLIED_DIGEST: &str = "tombolo.dev/applied-digest";
 /// On an EndpointSlice: the TTL of its records, in seconds.
 pub const DNS_TTL: &str = "tombolo.dev/dns-ttl";
-/// On an IngressClass: the Secret, as `namespace/name`, to serve where no Ingress has a certificate.
+/// On an IngressClass: the Secret, as `namespace/name`, to serve where no Ingress has a
+/// certificate.
 pub const DEFAULT_CERTIFICATE: &str = "tombolo.dev/default-certificate";
 
 /// The type of the only Secrets that the gateway reads.

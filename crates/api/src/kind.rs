@@ -64,7 +64,13 @@ kinds! {
 }
 
 impl Kind {
-    pub const ROUTES: [Kind; 5] = [Self::HttpRoute, Self::GrpcRoute, Self::TlsRoute, Self::TcpRoute, Self::UdpRoute];
+    pub const ROUTES: [Kind; 5] = [
+        Self::HttpRoute,
+        Self::GrpcRoute,
+        Self::TlsRoute,
+        Self::TcpRoute,
+        Self::UdpRoute,
+    ];
 
     /// Kong's kinds that we report but do not translate.
     pub const UNTRANSLATED: [Kind; 7] = [
@@ -90,7 +96,8 @@ impl Kind {
         Self::ALL.iter().copied().find(|kind| kind.is(group, name))
     }
 
-    /// Whether a reference with this group and kind means this kind. `core` is another word for the empty group.
+    /// Whether a reference with this group and kind means this kind. `core` is another word for the
+    /// empty group.
     pub fn is(self, group: &str, name: &str) -> bool {
         self.name() == name && self.group() == if group == "core" { "" } else { group }
     }

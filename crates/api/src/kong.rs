@@ -161,11 +161,26 @@ impl UpstreamPolicy {
         if let Some(slots) = self.slots {
             reader.range(slots, 10..=65536, "spec.slots");
         }
-        for (hash, field) in [(&self.hash_on, "spec.hashOn"), (&self.hash_on_fallback, "spec.hashOnFallback")] {
+        for (hash, field) in [
+            (&self.hash_on, "spec.hashOn"),
+            (&self.hash_on_fallback, "spec.hashOnFallback"),
+        ] {
             let Some(hash) = hash else { continue };
-            let named = [&hash.header, &hash.cookie, &hash.query_arg, &hash.uri_capture].into_iter().flatten().count();
+            let named = [
+                &hash.header,
+                &hash.cookie,
+                &hash.query_arg,
+                &hash.uri_capture,
+            ]
+            .into_iter()
+            .flatten()
+            .count();
             let message = "takes only one of input, header, cookie, queryArg and uriCapture";
-            reader.require(named + usize::from(hash.input.is_some()) <= 1, field, message);
+            reader.require(
+                named + usize::from(hash.input.is_some()) <= 1,
+                field,
+                message,
+            );
         }
         if let Some(hash) = &self.hash_on {
             reader.require(
@@ -180,7 +195,11 @@ impl UpstreamPolicy {
                 "must be consistent-hashing or sticky-sessions where hashOn is set",
             );
             let after_cookie = hash.cookie.is_some() && self.hash_on_fallback.is_some();
-            reader.require(!after_cookie, "spec.hashOnFallback", "must not be set where hashOn has a cookie");
+            reader.require(
+                !after_cookie,
+                "spec.hashOnFallback",
+                "must not be set where hashOn has a cookie",
+            );
         }
         if self.hash_on_fallback.is_some() {
             let message = "must be consistent-hashing where hashOnFallback is set";
@@ -192,8 +211,15 @@ impl UpstreamPolicy {
                 "spec.algorithm",
                 "must be sticky-sessions where stickySessions is set",
             );
-            let no_hash = self.hash_on.as_ref().is_some_and(|hash| hash.input == Some(HashInput::None));
-            reader.require(no_hash, "spec.hashOn", "must have `input: none` where stickySessions is set");
+            let no_hash = self
+                .hash_on
+                .as_ref()
+                .is_some_and(|hash| hash.input == Some(HashInput::None));
+            reader.require(
+                no_hash,
+                "spec.hashOn",
+                "must have `input: none` where stickySessions is set",
+            );
         }
         if let Some(checks) = &self.healthchecks {
             checks.validate(reader);
@@ -207,22 +233,48 @@ struct Empty {}
 impl HealthChecks {
     fn validate(&self, reader: &mut Reader) {
         let mut statuses = |healthy: &Healthy, unhealthy: &Unhealthy, check: &str| {
-            for (list, state) in [(&healthy.http_statuses, "healthy"), (&unhealthy.http_statuses, "unhealthy")] {
+            for (list, state) in [
+                (&healthy.http_statuses, "healthy"),
+                (&unhealthy.http_statuses, "unhealthy"),
+            ] {
                 for status in list.iter().flatten() {
-                    reader.range(*status, 100..=599, format_args!("spec.healthchecks.{check}.{state}.httpStatuses"));
+                    reader.range(
+                        *status,
+                        100..=599,
+                        format_args!("spec.healthchecks.{check}.{state}.httpStatuses"),
+                    );
                 }
             }
         };
-        self.active.iter().for_each(|check| statuses(&check.healthy, &check.unhealthy, "active"));
-        self.passive.iter().for_each(|check| statuses(&check.healthy, &check.unhealthy, "passive"));
+        self.active
+            .iter()
+            .for_each(|check| statuses(&check.healthy, &check.unhealthy, "active"));
+        self.passive
+            .iter()
+            .for_each(|check| statuses(&check.healthy, &check.unhealthy, "passive"));
         if let Some(active) = &self.active {
-            reader.require(active.concurrency != Some(0), "spec.healthchecks.active.concurrency", "must be at least 1");
-            let absolute = active.http_path.as_ref().is_none_or(|path| path.starts_with('/'));
-            reader.require(absolute, "spec.healthchecks.active.httpPath", "must start with '/'");
+            reader.require(
+                active.concurrency != Some(0),
+                "spec.healthchecks.active.concurrency",
+                "must be at least 1",
+            );
+            let absolute = active
+                .http_path
+                .as_ref()
+                .is_none_or(|path| path.starts_with('/'));
+            reader.require(
+                absolute,
+                "spec.healthchecks.active.httpPath",
+                "must start with '/'",
+            );
         }
         if let Some(passive) = &self.passive {
             let timed = passive.healthy.interval.is_some() || passive.unhealthy.interval.is_some();
-            reader.require(!timed, "spec.healthchecks.passive", "takes no interval; only active checks have one");
+            reader.require(
+                !timed,
+                "spec.healthchecks.passive",
+                "takes no interval; only active checks have one",
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Kong's plugins, the Secrets that configure them, and the kinds of Kong's that we do not translate.
+//! Kong's plugins, the Secrets that configure them, and the kinds of Kong's that we do not
+//! translate.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -89,20 +90,32 @@ impl Plugin {
 impl OpaqueSecret {
     pub(crate) fn decode(body: &Value) -> Self {
         let entries = |field: &str| {
-            body[field].as_object().into_iter().flatten().filter_map(|(key, value)| Some((key, value.as_str()?)))
+            body[field]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(key, value)| Some((key, value.as_str()?)))
         };
         let encoded = entries("data").filter_map(|(key, value)| {
-            let bytes = base64::engine::general_purpose::STANDARD.decode(value).ok()?;
+            let bytes = base64::engine::general_purpose::STANDARD
+                .decode(value)
+                .ok()?;
             Some((key.into(), String::from_utf8(bytes).ok()?.into()))
         });
-        Self(encoded.chain(entries("stringData").map(|(key, value)| (key.into(), value.into()))).collect())
+        Self(
+            encoded
+                .chain(entries("stringData").map(|(key, value)| (key.into(), value.into())))
+                .collect(),
+        )
     }
 }
 
 impl Untranslated {
     pub(crate) fn decode(metadata: &ObjectMeta, body: &Value) -> Self {
         Self {
-            class: annotation(metadata, keys::INGRESS_CLASS).or(body["spec"]["controllerName"].as_str()).map(Str::from),
+            class: annotation(metadata, keys::INGRESS_CLASS)
+                .or(body["spec"]["controllerName"].as_str())
+                .map(Str::from),
         }
     }
 }

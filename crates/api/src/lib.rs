@@ -1,8 +1,8 @@
 //! Kubernetes objects as tombolo reads them, and the statuses it writes.
 //!
-//! An object is [decoded](decode) once, into a compact record of the fields we read, and kept in the [`Store`].
-//! Files meet no API server, so decoding them also applies the server's defaults and validation. This crate does no
-//! I/O and reads no clock.
+//! An object is [decoded](decode) once, into a compact record of the fields we read, and kept in
+//! the [`Store`]. Files meet no API server, so decoding them also applies the server's defaults and
+//! validation. This crate does no I/O and reads no clock.
 
 #![forbid(unsafe_code)]
 

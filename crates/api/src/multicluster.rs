@@ -72,13 +72,25 @@ impl ServiceImport {
             reader.one_of(&spec.r#type, &["ClusterSetIP", "Headless"], "spec.type");
             reader.count(spec.ips.len(), 0..=2, "spec.ips");
         })?;
-        let ports = spec.ports.into_iter().enumerate().map(|(at, port)| ServicePort {
-            protocol: Protocol::decode(reader, port.protocol.as_deref(), format_args!("spec.ports[{at}].protocol")),
-            name: port.name,
-            port: port.port,
-            app_protocol: port.app_protocol,
-        });
-        Some(Self { is_headless: spec.r#type == "Headless", ips: spec.ips.into(), ports: ports.collect() })
+        let ports = spec
+            .ports
+            .into_iter()
+            .enumerate()
+            .map(|(at, port)| ServicePort {
+                protocol: Protocol::decode(
+                    reader,
+                    port.protocol.as_deref(),
+                    format_args!("spec.ports[{at}].protocol"),
+                ),
+                name: port.name,
+                port: port.port,
+                app_protocol: port.app_protocol,
+            });
+        Some(Self {
+            is_headless: spec.r#type == "Headless",
+            ips: spec.ips.into(),
+            ports: ports.collect(),
+        })
     }
 }
 
@@ -86,8 +98,15 @@ impl Imported {
     pub(crate) fn decode(metadata: &ObjectMeta, endpoints: &[v1::Endpoint]) -> Option<Self> {
         let service = label(metadata, SERVICE_NAME)?.into();
         let hostnames = endpoints.iter().flat_map(|endpoint| {
-            std::iter::repeat_n(endpoint.hostname.as_deref().map(Str::from), endpoint.addresses.len())
+            std::iter::repeat_n(
+                endpoint.hostname.as_deref().map(Str::from),
+                endpoint.addresses.len(),
+            )
         });
-        Some(Self { service, cluster: label(metadata, SOURCE_CLUSTER).map(intern), hostnames: hostnames.collect() })
+        Some(Self {
+            service,
+            cluster: label(metadata, SOURCE_CLUSTER).map(intern),
+            hostnames: hostnames.collect(),
+        })
     }
 }

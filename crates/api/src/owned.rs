@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-/// What should become of an object of ours. One that bears our mark and is not wanted at all is deleted.
+/// What should become of an object of ours. One that bears our mark and is not wanted at all is
+/// deleted.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Owned {
     /// It should have these fields.

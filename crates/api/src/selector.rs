@@ -23,7 +23,9 @@ struct Requirement {
 impl Selector {
     /// An unknown operator selects nothing.
     pub fn matches(&self, labels: &Map) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| {
                 let value = labels.get(&requirement.key);
                 let listed = value.is_some_and(|value| requirement.values.contains(value));

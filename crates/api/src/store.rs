@@ -23,7 +23,8 @@ pub enum Change {
 
 impl Store {
     pub fn get(&self, id: &ObjectRef) -> Option<&Object> {
-        self.objects.find(self.hasher.hash_one(id), |object| object.id() == id)
+        self.objects
+            .find(self.hasher.hash_one(id), |object| object.id() == id)
     }
 
     pub fn len(&self) -> usize {
@@ -42,7 +43,10 @@ impl Store {
     /// Returns the object that was replaced.
     pub fn put(&mut self, object: Object) -> Option<Object> {
         let hash = |object: &Object| self.hasher.hash_one(object.id());
-        match self.objects.entry(hash(&object), |other| other.id() == object.id(), hash) {
+        match self
+            .objects
+            .entry(hash(&object), |other| other.id() == object.id(), hash)
+        {
             Entry::Occupied(mut entry) => Some(std::mem::replace(entry.get_mut(), object)),
             Entry::Vacant(entry) => {
                 entry.insert(object);
@@ -52,7 +56,10 @@ impl Store {
     }
 
     pub fn remove(&mut self, id: &ObjectRef) -> Option<Object> {
-        let entry = self.objects.find_entry(self.hasher.hash_one(id), |object| object.id() == id).ok()?;
+        let entry = self
+            .objects
+            .find_entry(self.hasher.hash_one(id), |object| object.id() == id)
+            .ok()?;
         Some(entry.remove().0)
     }
 }

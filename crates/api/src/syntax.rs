@@ -11,7 +11,9 @@ fn is_unbounded_label(text: &str) -> bool {
     !text.is_empty()
         && !text.starts_with('-')
         && !text.ends_with('-')
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && text
+            .bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// An RFC 1123 subdomain in lower case, as most object names are.
@@ -26,19 +28,25 @@ pub fn is_hostname(text: &str) -> bool {
 
 /// An HTTP token, such as a header name or a method.
 pub fn is_token(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+    !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
 }
 
 /// Text that can stand in an HTTP header.
 pub fn is_header_value(text: &str) -> bool {
-    text.bytes().all(|byte| byte == b'\t' || !byte.is_ascii_control())
+    text.bytes()
+        .all(|byte| byte == b'\t' || !byte.is_ascii_control())
 }
 
 /// Text made of what RFC 3986 allows in a path.
 pub fn is_path_text(text: &str) -> bool {
     let bytes = text.as_bytes();
     bytes.iter().enumerate().all(|(at, byte)| match byte {
-        b'%' => bytes.get(at + 1..at + 3).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)),
+        b'%' => bytes
+            .get(at + 1..at + 3)
+            .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)),
         _ => byte.is_ascii_alphanumeric() || b"-/._~!$&'()*+,;=:@".contains(byte),
     })
 }
@@ -67,25 +75,46 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     candidates
         .into_iter()
         .filter(|candidate| *candidate != word && candidate.len().abs_diff(word.len()) <= most)
-        .map(|candidate| (strsim::osa_distance(&lower, &candidate.to_lowercase()), candidate))
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&lower, &candidate.to_lowercase()),
+                candidate,
+            )
+        })
         .filter(|(distance, _)| *distance <= most)
         .min()
         .map(|(_, candidate)| candidate)
 }
 
-/// A digest that is the same in every release and on every machine (64-bit FNV-1a). It resists no attacker.
+/// A digest that is the same in every release and on every machine (64-bit FNV-1a). It resists no
+/// attacker.
 pub fn digest(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
-/// Turns text into a label of at most `limit` bytes. Text that has to change gets a digest, which keeps it distinct.
+/// Turns text into a label of at most `limit` bytes. Text that has to change gets a digest, which
+/// keeps it distinct.
 pub fn to_label(text: &str, limit: usize) -> String {
     if text.len() <= limit && is_label(text) {
         return text.to_owned();
     }
-    let plain = text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+    let plain = text.chars().map(|c| {
+        if c.is_ascii_alphanumeric() {
+            c.to_ascii_lowercase()
+        } else {
+            '-'
+        }
+    });
     let stem: String = plain.take(limit - 9).collect();
-    format!("{}-{:08x}", stem.trim_matches('-'), digest(text.as_bytes()) as u32).trim_start_matches('-').to_owned()
+    format!(
+        "{}-{:08x}",
+        stem.trim_matches('-'),
+        digest(text.as_bytes()) as u32
+    )
+    .trim_start_matches('-')
+    .to_owned()
 }
 
 #[cfg(test)]
@@ -94,7 +123,10 @@ mod tests {
 
     #[test]
     fn durations_follow_the_gateway_api_grammar() {
-        assert_eq!(parse_duration("1h30m5s250ms"), Some(Duration::from_millis(5_405_250)));
+        assert_eq!(
+            parse_duration("1h30m5s250ms"),
+            Some(Duration::from_millis(5_405_250))
+        );
         assert_eq!(parse_duration("0s"), Some(Duration::ZERO));
         for bad in ["", "5", "1.5s", "-1s", "100000s", "1d", "1s1s1s1s1s"] {
             assert_eq!(parse_duration(bad), None, "{bad}");
@@ -111,7 +143,10 @@ mod tests {
 
     #[test]
     fn only_a_near_miss_is_suggested() {
-        assert_eq!(nearest("hostname", ["rules", "hostnames"]), Some("hostnames"));
+        assert_eq!(
+            nearest("hostname", ["rules", "hostnames"]),
+            Some("hostnames")
+        );
         assert_eq!(nearest("colour", ["rules", "hostnames"]), None);
     }
 }

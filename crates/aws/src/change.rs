@@ -1,7 +1,7 @@
 //! One change to AWS, and its effect on a [`World`].
 //!
-//! The controller records each effect instead of reading it back, because AWS's reads lag behind its writes. `plan`
-//! records effects without making the changes.
+//! The controller records each effect instead of reading it back, because AWS's reads lag behind
+//! its writes. `plan` records effects without making the changes.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -74,7 +74,8 @@ pub enum New {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Edit {
     Tag(Tags),
-    /// Tags a subnet of the user's. The keys must be stored first, so that deletion can take them off again.
+    /// Tags a subnet of the user's. The keys must be stored first, so that deletion can take them
+    /// off again.
     Share(Tags),
     Untag(BTreeSet<String>),
     EnableDnsSupport,
@@ -160,7 +161,12 @@ impl Change {
         use Edit::*;
         matches!(
             self,
-            Self::Delete(..) | Self::Edit(_, _, Untag(_) | Detach(_) | Disassociate(_) | RemoveTargets { .. })
+            Self::Delete(..)
+                | Self::Edit(
+                    _,
+                    _,
+                    Untag(_) | Detach(_) | Disassociate(_) | RemoveTargets { .. }
+                )
         )
     }
 }
@@ -180,27 +186,102 @@ impl World {
 
     fn create(&mut self, new: New, Reply { id, address, state }: Reply) {
         match new {
-            New::Vpc(cidr) => _ = self.vpcs.insert(id, Vpc { cidr, state, dns_support: true, dns_hostnames: false }),
+            New::Vpc(cidr) => {
+                _ = self.vpcs.insert(
+                    id,
+                    Vpc {
+                        cidr,
+                        state,
+                        dns_support: true,
+                        dns_hostnames: false,
+                    },
+                )
+            }
             New::Subnet { cidr, zone, .. } => {
-                _ = self.subnets.insert(id, Subnet { cidr, zone, maps_public_addresses: false })
+                _ = self.subnets.insert(
+                    id,
+                    Subnet {
+                        cidr,
+                        zone,
+                        maps_public_addresses: false,
+                    },
+                )
             }
             New::InternetGateway => _ = self.internet_gateways.insert(id, None),
-            New::Address => _ = self.addresses.insert(id, Address { ip: address, is_associated: false }),
-            New::NatGateway { subnet, address, .. } => {
-                _ = self.nat_gateways.insert(id, NatGateway { subnet, address, state })
+            New::Address => {
+                _ = self.addresses.insert(
+                    id,
+                    Address {
+                        ip: address,
+                        is_associated: false,
+                    },
+                )
+            }
+            New::NatGateway {
+                subnet, address, ..
+            } => {
+                _ = self.nat_gateways.insert(
+                    id,
+                    NatGateway {
+                        subnet,
+                        address,
+                        state,
+                    },
+                )
             }
             New::RouteTable { .. } => _ = self.route_tables.entry(id).or_default(),
-            New::Group { name, .. } => _ = self.groups.insert(id, Group { name, rules: Rules::new() }),
-            New::Bastion { instance, .. } => _ = self.bastions.insert(id, Instance { state, ..instance }),
+            New::Group { name, .. } => {
+                _ = self.groups.insert(
+                    id,
+                    Group {
+                        name,
+                        rules: Rules::new(),
+                    },
+                )
+            }
+            New::Bastion { instance, .. } => {
+                _ = self.bastions.insert(id, Instance { state, ..instance })
+            }
             New::LoadBalancer(new) => {
-                _ = self.load_balancers.insert(id, LoadBalancer { dns_name: address, state, ..new })
+                _ = self.load_balancers.insert(
+                    id,
+                    LoadBalancer {
+                        dns_name: address,
+                        state,
+                        ..new
+                    },
+                )
             }
             New::TargetGroup { group, .. } => _ = self.target_groups.insert(id, group),
-            New::Listener { load_balancer, port, target } => {
-                self.load_balancers.entry(load_balancer).or_default().listeners.insert(port, Listener { id, target });
+            New::Listener {
+                load_balancer,
+                port,
+                target,
+            } => {
+                self.load_balancers
+                    .entry(load_balancer)
+                    .or_default()
+                    .listeners
+                    .insert(port, Listener { id, target });
             }
-            New::Queue { attributes, .. } => _ = self.queues.insert(id, Queue { arn: address, attributes }),
-            New::Rule { name, .. } => _ = self.rules.insert(id, EventRule { name, targets: ById::new() }),
+            New::Queue { attributes, .. } => {
+                _ = self.queues.insert(
+                    id,
+                    Queue {
+                        arn: address,
+                        attributes,
+                    },
+                )
+            }
+            New::Rule { name, .. } => {
+                _ = self.rules.insert(
+                    id,
+                    EventRule {
+                        name,
+                        targets: ById::new(),
+                    },
+                )
+            }
         }
     }
 
@@ -209,7 +290,10 @@ impl World {
         match edit {
             Edit::Tag(tags) => self.tags.entry(id.to_owned()).or_default().extend(tags),
             Edit::Share(tags) => {
-                self.added_tags.entry(id.to_owned()).or_default().extend(tags.keys().cloned());
+                self.added_tags
+                    .entry(id.to_owned())
+                    .or_default()
+                    .extend(tags.keys().cloned());
                 self.tags.entry(id.to_owned()).or_default().extend(tags);
             }
             Edit::Untag(keys) => self.tags.get_mut(id)?.retain(|key, _| !keys.contains(key)),
@@ -218,22 +302,41 @@ impl World {
             Edit::MapPublicAddresses => self.subnets.get_mut(id)?.maps_public_addresses = true,
             Edit::Attach(vpc) => *self.internet_gateways.get_mut(id)? = Some(vpc),
             Edit::Detach(_) => *self.internet_gateways.get_mut(id)? = None,
-            Edit::Associate(subnet) => _ = self.route_tables.get_mut(id)?.subnets.insert(subnet, reply.id),
-            Edit::Disassociate(link) => self.route_tables.get_mut(id)?.subnets.retain(|_, other| *other != link),
+            Edit::Associate(subnet) => {
+                _ = self
+                    .route_tables
+                    .get_mut(id)?
+                    .subnets
+                    .insert(subnet, reply.id)
+            }
+            Edit::Disassociate(link) => self
+                .route_tables
+                .get_mut(id)?
+                .subnets
+                .retain(|_, other| *other != link),
             Edit::AddRoute(target) | Edit::ReplaceRoute(target) => {
                 let table = self.route_tables.get_mut(id)?;
                 table.reaches_internet_gateway = target.starts_with("igw-");
                 table.default_route = Some(target);
             }
             Edit::Authorize(rules) => self.groups.get_mut(id)?.rules.extend(rules),
-            Edit::Revoke(rules) => self.groups.get_mut(id)?.rules.retain(|rule, _| !rules.contains_key(rule)),
+            Edit::Revoke(rules) => self
+                .groups
+                .get_mut(id)?
+                .rules
+                .retain(|rule, _| !rules.contains_key(rule)),
             Edit::SetGroups(groups) => balancer?.groups = groups,
             Edit::SetSubnets(subnets) => balancer?.subnets = subnets,
             Edit::AttachSubnets(subnets) => balancer?.subnets.extend(subnets),
-            Edit::DetachSubnets(subnets) => balancer?.subnets.retain(|subnet| !subnets.contains(subnet)),
+            Edit::DetachSubnets(subnets) => {
+                balancer?.subnets.retain(|subnet| !subnets.contains(subnet))
+            }
             Edit::AddListener(port) => _ = balancer?.listeners.insert(port, Listener::classic()),
             Edit::RemoveListener(port) => _ = balancer?.listeners.remove(&port),
-            Edit::SetBalancing { is_cross_zone, idle_timeout } => {
+            Edit::SetBalancing {
+                is_cross_zone,
+                idle_timeout,
+            } => {
                 let balancer = balancer?;
                 (balancer.is_cross_zone, balancer.idle_timeout) = (is_cross_zone, idle_timeout);
             }
@@ -243,16 +346,26 @@ impl World {
             },
             Edit::SetAttributes(attributes) => match self.queues.get_mut(id) {
                 Some(queue) => queue.attributes.extend(attributes),
-                None => self.target_groups.get_mut(id)?.attributes.extend(attributes),
+                None => self
+                    .target_groups
+                    .get_mut(id)?
+                    .attributes
+                    .extend(attributes),
             },
-            Edit::PutTarget { id: target, arn, .. } => _ = self.rules.get_mut(id)?.targets.insert(target, arn),
+            Edit::PutTarget {
+                id: target, arn, ..
+            } => _ = self.rules.get_mut(id)?.targets.insert(target, arn),
             Edit::RemoveTargets { .. } => self.rules.get_mut(id)?.targets.clear(),
         }
         Some(())
     }
 
     fn delete(&mut self, kind: Kind, id: &str, state: State) -> Option<()> {
-        let state = if state == State::Deleting { state } else { State::Gone };
+        let state = if state == State::Deleting {
+            state
+        } else {
+            State::Gone
+        };
         match kind {
             Kind::Vpc => _ = self.vpcs.remove(id),
             Kind::Subnet => _ = self.subnets.remove(id),
@@ -279,7 +392,10 @@ impl World {
 impl Listener {
     /// Returns the listener of a classic load balancer that leads to the Kubernetes API.
     pub fn classic() -> Self {
-        Self { id: String::new(), target: crate::cluster::API_PORT.to_string() }
+        Self {
+            id: String::new(),
+            target: crate::cluster::API_PORT.to_string(),
+        }
     }
 }
 
@@ -290,12 +406,18 @@ impl fmt::Display for Change {
             Self::Delete(_, id) => write!(f, "delete {noun} {id}"),
             Self::Edit(_, id, edit) => write!(f, "change {noun} {id}: {edit}"),
             Self::Create(new, tags) => {
-                write!(f, "create {noun} {}", tags.get("Name").map_or("", String::as_str))?;
+                write!(
+                    f,
+                    "create {noun} {}",
+                    tags.get("Name").map_or("", String::as_str)
+                )?;
                 match new {
                     New::Vpc(cidr) => write!(f, ", {cidr}"),
                     New::Subnet { cidr, zone, .. } => write!(f, ", {cidr} in {zone}"),
                     New::NatGateway { subnet, .. } => write!(f, " in {subnet}"),
-                    New::Bastion { instance, .. } => write!(f, ", {} from {}", instance.size, instance.image),
+                    New::Bastion { instance, .. } => {
+                        write!(f, ", {} from {}", instance.size, instance.image)
+                    }
                     New::LoadBalancer(balancer) => write!(f, " in {}", list(&balancer.subnets)),
                     New::Listener { port, .. } => write!(f, " on port {port}"),
                     _ => Ok(()),
@@ -309,7 +431,11 @@ impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Tag(tags) | Self::Share(tags) => {
-                write!(f, "tag {}", list(tags.iter().map(|(key, value)| format!("{key}={value}"))))
+                write!(
+                    f,
+                    "tag {}",
+                    list(tags.iter().map(|(key, value)| format!("{key}={value}")))
+                )
             }
             Self::Untag(keys) => write!(f, "remove the tags {}", list(keys)),
             Self::EnableDnsSupport => write!(f, "enable DNS support"),
@@ -319,7 +445,9 @@ impl fmt::Display for Edit {
             Self::Detach(vpc) => write!(f, "detach from {vpc}"),
             Self::Associate(subnet) => write!(f, "associate with {subnet}"),
             Self::Disassociate(link) => write!(f, "remove the association {link}"),
-            Self::AddRoute(target) | Self::ReplaceRoute(target) => write!(f, "route 0.0.0.0/0 to {target}"),
+            Self::AddRoute(target) | Self::ReplaceRoute(target) => {
+                write!(f, "route 0.0.0.0/0 to {target}")
+            }
             Self::Authorize(rules) => write!(f, "allow {}", list(rules.keys())),
             Self::Revoke(rules) => write!(f, "revoke {}", list(rules.keys())),
             Self::SetGroups(groups) => write!(f, "use the security groups {}", list(groups)),
@@ -329,9 +457,16 @@ impl fmt::Display for Edit {
             Self::AddListener(port) => write!(f, "listen on port {port}"),
             Self::RemoveListener(port) => write!(f, "stop listening on port {port}"),
             Self::SetBalancing { is_cross_zone, .. } => {
-                write!(f, "set attributes, with cross-zone balancing {is_cross_zone}")
+                write!(
+                    f,
+                    "set attributes, with cross-zone balancing {is_cross_zone}"
+                )
             }
-            Self::SetHealthCheck(check) => write!(f, "check health by {} every {} s", check.protocol, check.interval),
+            Self::SetHealthCheck(check) => write!(
+                f,
+                "check health by {} every {} s",
+                check.protocol, check.interval
+            ),
             Self::SetAttributes(attributes) => write!(f, "set {}", list(attributes.keys())),
             Self::PutTarget { id, .. } => write!(f, "send to {id}"),
             Self::RemoveTargets { ids, .. } => write!(f, "stop sending to {}", list(ids)),
@@ -352,5 +487,9 @@ impl fmt::Display for Rule {
 
 /// Joins items with commas.
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

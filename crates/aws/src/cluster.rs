@@ -47,15 +47,27 @@ pub struct Gates {
 
 impl Cluster {
     /// Reads an AWSCluster, and its Cluster if that is known.
-    pub fn new(object: &Value, name: &str, owner: &Value, mut gates: Gates) -> Result<Self, Refusal> {
+    pub fn new(
+        object: &Value,
+        name: &str,
+        owner: &Value,
+        mut gates: Gates,
+    ) -> Result<Self, Refusal> {
         let metadata = &object["metadata"];
-        if let Some(collect) = metadata["annotations"]["aws.cluster.x-k8s.io/external-resource-gc"].as_str() {
+        if let Some(collect) =
+            metadata["annotations"]["aws.cluster.x-k8s.io/external-resource-gc"].as_str()
+        {
             gates.collect_leftovers &= !matches!(&*collect.to_lowercase(), "false" | "f" | "0");
         }
-        let port = owner["spec"]["clusterNetwork"]["apiServerPort"].as_i64().and_then(|port| port.try_into().ok());
+        let port = owner["spec"]["clusterNetwork"]["apiServerPort"]
+            .as_i64()
+            .and_then(|port| port.try_into().ok());
         Ok(Self {
             name: name.to_owned(),
-            namespace: metadata["namespace"].as_str().unwrap_or("default").to_owned(),
+            namespace: metadata["namespace"]
+                .as_str()
+                .unwrap_or("default")
+                .to_owned(),
             uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
             generation: metadata["generation"].as_i64(),
             port: port.unwrap_or(API_PORT),
@@ -86,7 +98,10 @@ impl Cluster {
     pub fn tags(&self, name: &str, role: &str) -> Tags {
         let mut tags = Tags::from([("Name".to_owned(), name.to_owned())]);
         tags.extend(plain_tags(&self.spec.additional_tags));
-        tags.extend([(self.owner_tag(), "owned".to_owned()), (ROLE_TAG.to_owned(), role.to_owned())]);
+        tags.extend([
+            (self.owner_tag(), "owned".to_owned()),
+            (ROLE_TAG.to_owned(), role.to_owned()),
+        ]);
         tags.insert(MARK.to_owned(), self.mark());
         tags
     }
@@ -97,7 +112,16 @@ impl Cluster {
     }
 
     pub fn group_name(&self, role: Role) -> String {
-        format!("{}{}-{}", if self.name.starts_with("sg-") { "@" } else { "" }, self.name, role.name())
+        format!(
+            "{}{}-{}",
+            if self.name.starts_with("sg-") {
+                "@"
+            } else {
+                ""
+            },
+            self.name,
+            role.name()
+        )
     }
 
     pub fn queue_name(&self) -> String {
@@ -115,25 +139,43 @@ impl Cluster {
             return balancer.name.clone();
         }
         let is_classic = balancer.kind == LoadBalancerKind::Classic;
-        let base = if is_classic { self.name.clone() } else { format!("{}-{}", self.namespace, self.name) };
+        let base = if is_classic {
+            self.name.clone()
+        } else {
+            format!("{}-{}", self.namespace, self.name)
+        };
         let name = format!("{}-apiserver", base.replace('.', "-"));
-        if name.len() <= 32 { name } else { format!("{}-k8s", digest(&base, 28)) }
+        if name.len() <= 32 {
+            name
+        } else {
+            format!("{}-k8s", digest(&base, 28))
+        }
     }
 
     /// Returns the security groups that the status names.
     pub fn recorded_groups(&self) -> BTreeMap<&str, &str> {
-        let groups = self.status["networkStatus"]["securityGroups"].as_object().into_iter().flatten();
-        groups.filter_map(|(role, group)| Some((role.as_str(), group["id"].as_str()?))).collect()
+        let groups = self.status["networkStatus"]["securityGroups"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        groups
+            .filter_map(|(role, group)| Some((role.as_str(), group["id"].as_str()?)))
+            .collect()
     }
 
     /// Returns a field of the load balancer that the status names.
     pub fn recorded_load_balancer(&self, field: &str) -> Option<&str> {
-        self.status["networkStatus"]["apiServerElb"][field].as_str().filter(|value| !value.is_empty())
+        self.status["networkStatus"]["apiServerElb"][field]
+            .as_str()
+            .filter(|value| !value.is_empty())
     }
 
     /// Returns a client token that is the same for the same request of the same cluster.
     pub fn token(&self, request: impl serde::Serialize) -> String {
-        digest(&serde_json::json!([self.uid, self.mark(), request]).to_string(), 48)
+        digest(
+            &serde_json::json!([self.uid, self.mark(), request]).to_string(),
+            48,
+        )
     }
 }
 
@@ -153,7 +195,11 @@ impl std::str::FromStr for Gates {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut gates = Self::default();
-        for setting in text.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
+        for setting in text
+            .split(',')
+            .map(str::trim)
+            .filter(|setting| !setting.is_empty())
+        {
             let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
             let gate = match name {
                 "EventBridgeInstanceState" => &mut gates.instance_events,
@@ -162,7 +208,9 @@ impl std::str::FromStr for Gates {
                 "AutoControllerIdentityCreator" => &mut gates.create_controller_identity,
                 _ => return Err(format!("there is no gate {name:?}; --help lists them")),
             };
-            *gate = value.parse().map_err(|_| format!("write {name}=true or {name}=false"))?;
+            *gate = value
+                .parse()
+                .map_err(|_| format!("write {name}=true or {name}=false"))?;
         }
         Ok(gates)
     }
@@ -170,17 +218,27 @@ impl std::str::FromStr for Gates {
 
 /// Tells whether a user may choose a tag: none of AWS's, and none that claims ownership.
 pub fn is_plain(key: &str) -> bool {
-    !["aws:", "tombolo.dev/", CAPA_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+    !["aws:", "tombolo.dev/", CAPA_PREFIX]
+        .iter()
+        .any(|prefix| key.starts_with(prefix))
 }
 
 pub fn plain_tags(tags: &Tags) -> Tags {
-    tags.iter().filter(|(key, _)| is_plain(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
+    tags.iter()
+        .filter(|(key, _)| is_plain(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }
 
 /// Hashes text to `length` digits and letters, as CAPA does for long names.
 pub fn digest(text: &str, length: usize) -> String {
-    let hash = blake2b_simd::Params::new().hash_length(length).hash(text.as_bytes());
-    hash.as_bytes().iter().filter_map(|byte| char::from_digit(u32::from(byte % 36), 36)).collect()
+    let hash = blake2b_simd::Params::new()
+        .hash_length(length)
+        .hash(text.as_bytes());
+    hash.as_bytes()
+        .iter()
+        .filter_map(|byte| char::from_digit(u32::from(byte % 36), 36))
+        .collect()
 }
 
 #[cfg(test)]
@@ -194,7 +252,11 @@ mod tests {
         for (name, kind, expected) in [
             ("a.b", "classic", "a-b-apiserver"),
             ("a.b", "nlb", "default-a-b-apiserver"),
-            ("anotherverylongtoolongname", "classic", "t8gnrbbifaaf5d0k4xmwui3xwvip-k8s"),
+            (
+                "anotherverylongtoolongname",
+                "classic",
+                "t8gnrbbifaaf5d0k4xmwui3xwvip-k8s",
+            ),
         ] {
             let object = json!({"spec": {"region": "r", "controlPlaneLoadBalancer": {"loadBalancerType": kind}}});
             let cluster = Cluster::new(&object, name, &Value::Null, Gates::default()).unwrap();

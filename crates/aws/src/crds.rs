@@ -1,6 +1,7 @@
 //! `tombolo-aws crds`: the CRDs for a cluster without CAPA.
 //!
-//! A spec keeps unknown fields, so that the controller can refuse them by name. Defaults are the controller's too.
+//! A spec keeps unknown fields, so that the controller can refuse them by name. Defaults are the
+//! controller's too.
 
 use serde_json::{Map, Value, json};
 
@@ -11,11 +12,16 @@ pub fn all() -> Vec<Value> {
     let column = |name, path, kind| json!({"name": name, "jsonPath": path, "type": kind});
     let mut cluster = crd("AWSCluster", "Namespaced", "awsc", cluster_spec());
     let version = &mut cluster["spec"]["versions"][0];
-    version["schema"]["openAPIV3Schema"]["properties"]["status"] = object(&[("ready", typed("boolean"))]);
+    version["schema"]["openAPIV3Schema"]["properties"]["status"] =
+        object(&[("ready", typed("boolean"))]);
     version["subresources"] = json!({"status": {}});
     version["additionalPrinterColumns"] = json!([
         column("Ready", ".status.ready", "boolean"),
-        column("Reason", ".status.conditions[?(@.type==\"Ready\")].reason", "string"),
+        column(
+            "Reason",
+            ".status.conditions[?(@.type==\"Ready\")].reason",
+            "string"
+        ),
         column("VPC", ".spec.network.vpc.id", "string"),
         column("Endpoint", ".spec.controlPlaneEndpoint.host", "string"),
         column("Age", ".metadata.creationTimestamp", "date"),
@@ -23,10 +29,11 @@ pub fn all() -> Vec<Value> {
 
     // A misspelt field here must be an error, because an empty `allowedNamespaces` allows all.
     let requirement = json!({"type": "object", "properties": {"key": text(), "operator": text(), "values": texts()}});
-    let selector =
-        json!({"type": "object", "properties": {"matchLabels": map(), "matchExpressions": array(requirement)}});
-    let allowed =
-        ("allowedNamespaces", json!({"type": "object", "properties": {"list": texts(), "selector": selector}}));
+    let selector = json!({"type": "object", "properties": {"matchLabels": map(), "matchExpressions": array(requirement)}});
+    let allowed = (
+        "allowedNamespaces",
+        json!({"type": "object", "properties": {"list": texts(), "selector": selector}}),
+    );
     let role = object(&[
         allowed.clone(),
         ("roleARN", text()),
@@ -39,15 +46,30 @@ pub fn all() -> Vec<Value> {
     ]);
     vec![
         cluster,
-        crd("AWSClusterTemplate", "Namespaced", "awsct", object(&[("template", object(&[("spec", object(&[]))]))])),
-        crd("AWSClusterControllerIdentity", "Cluster", "awsci", object(std::slice::from_ref(&allowed))),
+        crd(
+            "AWSClusterTemplate",
+            "Namespaced",
+            "awsct",
+            object(&[("template", object(&[("spec", object(&[]))]))]),
+        ),
+        crd(
+            "AWSClusterControllerIdentity",
+            "Cluster",
+            "awsci",
+            object(std::slice::from_ref(&allowed)),
+        ),
         crd(
             "AWSClusterStaticIdentity",
             "Cluster",
             "awssi",
             required(object(&[allowed, ("secretRef", text())]), &["secretRef"]),
         ),
-        crd("AWSClusterRoleIdentity", "Cluster", "awsri", required(role, &["roleARN"])),
+        crd(
+            "AWSClusterRoleIdentity",
+            "Cluster",
+            "awsri",
+            required(role, &["roleARN"]),
+        ),
     ]
 }
 
@@ -86,7 +108,12 @@ fn cluster_spec() -> Value {
             ("natGatewaysIPsSource", flag()),
         ]))
     };
-    let figures = ["intervalSeconds", "timeoutSeconds", "thresholdCount", "unhealthyThresholdCount"];
+    let figures = [
+        "intervalSeconds",
+        "timeoutSeconds",
+        "thresholdCount",
+        "unhealthyThresholdCount",
+    ];
     let health_check = || object(&figures.map(|name| (name, number())));
     let vpc = object(&[
         ("id", fixed()),
@@ -129,7 +156,13 @@ fn cluster_spec() -> Value {
         ("healthCheckProtocol", text()),
         ("healthCheck", health_check()),
         ("ingressRules", rules()),
-        ("additionalListeners", array(object(&[("port", number()), ("healthCheck", health_check())]))),
+        (
+            "additionalListeners",
+            array(object(&[
+                ("port", number()),
+                ("healthCheck", health_check()),
+            ])),
+        ),
         ("preserveClientIP", flag()),
     ]);
     let bastion = object(&[
@@ -145,7 +178,10 @@ fn cluster_spec() -> Value {
         ("sshKeyName", text()),
         ("additionalTags", map()),
         ("identityRef", identity_ref()),
-        ("controlPlaneEndpoint", object(&[("host", fixed()), ("port", number())])),
+        (
+            "controlPlaneEndpoint",
+            object(&[("host", fixed()), ("port", number())]),
+        ),
         ("network", network),
         ("bastion", bastion),
         ("controlPlaneLoadBalancer", load_balancer),
@@ -153,12 +189,22 @@ fn cluster_spec() -> Value {
 }
 
 fn identity_ref() -> Value {
-    let kind = one_of(&["AWSClusterControllerIdentity", "AWSClusterStaticIdentity", "AWSClusterRoleIdentity"]);
-    required(object(&[("kind", kind), ("name", text())]), &["kind", "name"])
+    let kind = one_of(&[
+        "AWSClusterControllerIdentity",
+        "AWSClusterStaticIdentity",
+        "AWSClusterRoleIdentity",
+    ]);
+    required(
+        object(&[("kind", kind), ("name", text())]),
+        &["kind", "name"],
+    )
 }
 
 fn object(properties: &[(&str, Value)]) -> Value {
-    let properties: Map<_, _> = properties.iter().map(|(name, schema)| ((*name).to_owned(), schema.clone())).collect();
+    let properties: Map<_, _> = properties
+        .iter()
+        .map(|(name, schema)| ((*name).to_owned(), schema.clone()))
+        .collect();
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
 }
 

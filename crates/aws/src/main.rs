@@ -6,7 +6,8 @@
 //! AWS ──> cloud ──> world ──────────┘         └────────> spec and status
 //! ```
 //!
-//! `controller` drives this for a Kubernetes cluster, and `preview` for a file, with the same planner.
+//! `controller` drives this for a Kubernetes cluster, and `preview` for a file, with the same
+//! planner.
 
 #![forbid(unsafe_code)]
 
@@ -75,7 +76,10 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.log.init();
     run(cli.command).unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::SUCCESS;
         }
         eprintln!("error: {error:#}");
@@ -86,7 +90,11 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     // The SDK's futures are large, above all in a build that is not optimised.
     let runtime = || {
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_stack_size(8 << 20).enable_all().build()
+        tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .thread_stack_size(8 << 20)
+            .enable_all()
+            .build()
     };
     match command {
         Command::Run(args) => runtime()?.block_on(controller::run(args))?,

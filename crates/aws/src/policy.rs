@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 const EC2_READ: &str = "DescribeAddresses DescribeAvailabilityZones DescribeImages DescribeInstances \
     DescribeInternetGateways DescribeNatGateways DescribeNetworkInterfaces DescribeRouteTables DescribeSecurityGroups \
     DescribeSubnets DescribeVpcAttribute DescribeVpcs";
-/// Elastic Load Balancing reads the account's attributes with the caller's rights when it makes a load balancer.
+/// Elastic Load Balancing reads the account's attributes with the caller's rights when it makes a
+/// load balancer.
 const EC2_WRITE: &str = "AllocateAddress AssociateRouteTable AttachInternetGateway AuthorizeSecurityGroupIngress \
     CreateInternetGateway CreateNatGateway CreateRoute CreateRouteTable CreateSecurityGroup CreateSubnet CreateTags \
     CreateVpc DeleteInternetGateway DeleteNatGateway DeleteRouteTable DeleteSecurityGroup DeleteSubnet DeleteTags \
@@ -33,7 +34,12 @@ pub struct Args {
     instance_events: bool,
 
     /// Also allow assuming this role, for an AWSClusterRoleIdentity. Repeatable
-    #[arg(long, env = "TOMBOLO_ASSUME_ROLE", value_name = "ARN", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "TOMBOLO_ASSUME_ROLE",
+        value_name = "ARN",
+        value_delimiter = ','
+    )]
     assume_role: Vec<String>,
 
     /// The partition in the policy's ARNs
@@ -44,11 +50,15 @@ pub struct Args {
 pub fn document(args: &Args) -> Value {
     let partition = &args.partition;
     let allow = |service: &str, read: &str, write: &str, resource: &str| {
-        let names = read.split(' ').chain(write.split(' ').filter(|_| !args.read_only));
+        let names = read
+            .split(' ')
+            .chain(write.split(' ').filter(|_| !args.read_only));
         json!({"Effect": "Allow", "Action": names.map(|name| format!("{service}:{name}")).collect::<Vec<_>>(), "Resource": resource})
     };
-    let mut statements =
-        vec![allow("ec2", EC2_READ, EC2_WRITE, "*"), allow("elasticloadbalancing", ELB_READ, ELB_WRITE, "*")];
+    let mut statements = vec![
+        allow("ec2", EC2_READ, EC2_WRITE, "*"),
+        allow("elasticloadbalancing", ELB_READ, ELB_WRITE, "*"),
+    ];
     if args.instance_events {
         statements.push(allow(
             "events",
@@ -56,7 +66,12 @@ pub fn document(args: &Args) -> Value {
             EVENTS_WRITE,
             &format!("arn:{partition}:events:*:*:rule/*-ec2-rule"),
         ));
-        statements.push(allow("sqs", SQS_READ, SQS_WRITE, &format!("arn:{partition}:sqs:*:*:*-queue")));
+        statements.push(allow(
+            "sqs",
+            SQS_READ,
+            SQS_WRITE,
+            &format!("arn:{partition}:sqs:*:*:*-queue"),
+        ));
     }
     if !args.read_only {
         // An account's first load balancer creates this role.
@@ -68,7 +83,9 @@ pub fn document(args: &Args) -> Value {
         }));
     }
     if !args.assume_role.is_empty() {
-        statements.push(json!({"Effect": "Allow", "Action": ["sts:AssumeRole"], "Resource": args.assume_role}));
+        statements.push(
+            json!({"Effect": "Allow", "Action": ["sts:AssumeRole"], "Resource": args.assume_role}),
+        );
     }
     json!({"Version": "2012-10-17", "Statement": statements})
 }

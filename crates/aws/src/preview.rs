@@ -43,7 +43,12 @@ struct Input {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let inputs = read(&args.file, args.aws.feature_gates.unwrap_or_default())?;
     let (connector, mut code) = (args.aws.connector(), ExitCode::SUCCESS);
-    for Input { object, mut cluster, is_converted } in inputs {
+    for Input {
+        object,
+        mut cluster,
+        is_converted,
+    } in inputs
+    {
         if args.convert || is_converted {
             writeln!(io::stdout(), "---\n{}", serde_saphyr::to_string(&object)?)?;
         }
@@ -51,10 +56,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             continue;
         }
         cluster.is_deleting |= args.delete;
-        let cloud =
-            connector.connect(&cluster.spec.region, &Chain::default()).await.map_err(|message| anyhow!(message))?;
-        let mut world =
-            cloud.observe(&cluster).await.map_err(|error| anyhow!("cannot read {}: {error}", cluster.spec.region))?;
+        let cloud = connector
+            .connect(&cluster.spec.region, &Chain::default())
+            .await
+            .map_err(|message| anyhow!(message))?;
+        let mut world = cloud
+            .observe(&cluster)
+            .await
+            .map_err(|error| anyhow!("cannot read {}: {error}", cluster.spec.region))?;
         world.added_tags = controller::added_tags(&object);
         let preview = preview(&cluster, &mut world);
         if matches!(preview.stop, Some(Todo::Fail(_))) {
@@ -78,9 +87,16 @@ fn print(out: &mut impl Write, cluster: &Cluster, preview: &Preview) -> io::Resu
         writeln!(out, "  {}", line.replace(char::is_control, " "))?;
     }
     if let Some(Todo::Fail(message) | Todo::Wait(_, message)) = &preview.stop {
-        writeln!(out, "  ! stops here: {}", message.replace(char::is_control, " "))?;
+        writeln!(
+            out,
+            "  ! stops here: {}",
+            message.replace(char::is_control, " ")
+        )?;
     }
-    writeln!(out, "{created} to create, {changed} to change, {deleted} to delete")
+    writeln!(
+        out,
+        "{created} to create, {changed} to change, {deleted} to delete"
+    )
 }
 
 fn read(path: &Path, gates: Gates) -> Result<Vec<Input>> {
@@ -101,36 +117,70 @@ fn read(path: &Path, gates: Gates) -> Result<Vec<Input>> {
     if documents.is_empty() {
         bail!("{} holds no AWSCluster", path.display());
     }
-    let inputs = documents.into_iter().map(|Document { value: mut object, source }| {
-        let error = |field: &str, cause: String| Error::new(path, Some(source.line_of(field)), cause);
-        let is_converted = convert(&mut object).map_err(|cause| error("apiVersion", cause))?;
-        let name = object["metadata"]["name"]
-            .as_str()
-            .ok_or_else(|| error("metadata", "metadata.name must be text".to_owned()))?;
-        let namespace = |object: &Value| object["metadata"]["namespace"].as_str().unwrap_or("default").to_owned();
-        let owns = |owner: &&Value| {
-            owner["spec"]["infrastructureRef"]["name"] == name && namespace(owner) == namespace(&object)
-        };
-        let owner = owners.iter().find(owns).unwrap_or(&Value::Null);
-        let name = controller::owner_name(&object).or(owner["metadata"]["name"].as_str()).unwrap_or(name);
-        let cluster = Cluster::new(&object, name, owner, gates).map_err(|refusal| {
-            let field =
-                if is_converted { refusal.field.replacen("network", "networkSpec", 1) } else { refusal.field.clone() };
-            error(&format!("spec.{field}"), format!("AWSCluster {name}: {refusal}"))
-        })?;
-        Ok(Input { object, cluster, is_converted })
-    });
+    let inputs = documents.into_iter().map(
+        |Document {
+             value: mut object,
+             source,
+         }| {
+            let error =
+                |field: &str, cause: String| Error::new(path, Some(source.line_of(field)), cause);
+            let is_converted = convert(&mut object).map_err(|cause| error("apiVersion", cause))?;
+            let name = object["metadata"]["name"]
+                .as_str()
+                .ok_or_else(|| error("metadata", "metadata.name must be text".to_owned()))?;
+            let namespace = |object: &Value| {
+                object["metadata"]["namespace"]
+                    .as_str()
+                    .unwrap_or("default")
+                    .to_owned()
+            };
+            let owns = |owner: &&Value| {
+                owner["spec"]["infrastructureRef"]["name"] == name
+                    && namespace(owner) == namespace(&object)
+            };
+            let owner = owners.iter().find(owns).unwrap_or(&Value::Null);
+            let name = controller::owner_name(&object)
+                .or(owner["metadata"]["name"].as_str())
+                .unwrap_or(name);
+            let cluster = Cluster::new(&object, name, owner, gates).map_err(|refusal| {
+                let field = if is_converted {
+                    refusal.field.replacen("network", "networkSpec", 1)
+                } else {
+                    refusal.field.clone()
+                };
+                error(
+                    &format!("spec.{field}"),
+                    format!("AWSCluster {name}: {refusal}"),
+                )
+            })?;
+            Ok(Input {
+                object,
+                cluster,
+                is_converted,
+            })
+        },
+    );
     inputs.collect()
 }
 
 /// Rewrites a `v1alpha3` AWSCluster as `v1beta2`, and returns whether it was one.
 fn convert(object: &mut Value) -> Result<bool, String> {
-    match object["apiVersion"].as_str().and_then(|version| version.split_once('/')) {
+    match object["apiVersion"]
+        .as_str()
+        .and_then(|version| version.split_once('/'))
+    {
         Some((GROUP, VERSION)) => return Ok(false),
         Some((GROUP, "v1alpha3")) => object["apiVersion"] = json!(format!("{GROUP}/{VERSION}")),
-        _ => return Err(format!("the apiVersion of an AWSCluster must be {GROUP}/{VERSION} or {GROUP}/v1alpha3")),
+        _ => {
+            return Err(format!(
+                "the apiVersion of an AWSCluster must be {GROUP}/{VERSION} or {GROUP}/v1alpha3"
+            ));
+        }
     }
-    for (part, old, new) in [("spec", "networkSpec", "network"), ("status", "network", "networkStatus")] {
+    for (part, old, new) in [
+        ("spec", "networkSpec", "network"),
+        ("status", "network", "networkStatus"),
+    ] {
         if let Some(fields) = object.get_mut(part).and_then(Value::as_object_mut)
             && let Some(value) = fields.remove(old)
             && fields.insert(new.to_owned(), value).is_some()
@@ -138,20 +188,41 @@ fn convert(object: &mut Value) -> Result<bool, String> {
             return Err(format!("{part} has both {old} and {new}; remove one"));
         }
     }
-    if let Some(scheme) =
-        object.pointer_mut("/spec/controlPlaneLoadBalancer/scheme").filter(|scheme| **scheme == "Internet-facing")
+    if let Some(scheme) = object
+        .pointer_mut("/spec/controlPlaneLoadBalancer/scheme")
+        .filter(|scheme| **scheme == "Internet-facing")
     {
         *scheme = json!("internet-facing");
     }
-    let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-    let subnets = object.pointer_mut("/spec/network/subnets").and_then(Value::as_array_mut).into_iter().flatten();
+    let name = object["metadata"]["name"]
+        .as_str()
+        .unwrap_or_default()
+        .to_owned();
+    let subnets = object
+        .pointer_mut("/spec/network/subnets")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten();
     let mut ids = Vec::new();
-    for subnet in subnets.filter(|subnet| subnet.is_object() && subnet["id"].as_str().is_none_or(str::is_empty)) {
+    for subnet in subnets
+        .filter(|subnet| subnet.is_object() && subnet["id"].as_str().is_none_or(str::is_empty))
+    {
         // The id becomes the Name tag, so it is the name that the subnet would have had.
-        let exposure = if subnet["isPublic"] == true { "public" } else { "private" };
-        let id = format!("{name}-subnet-{exposure}-{}", subnet["availabilityZone"].as_str().unwrap_or("any"));
+        let exposure = if subnet["isPublic"] == true {
+            "public"
+        } else {
+            "private"
+        };
+        let id = format!(
+            "{name}-subnet-{exposure}-{}",
+            subnet["availabilityZone"].as_str().unwrap_or("any")
+        );
         let earlier = ids.iter().filter(|other| **other == id).count();
-        subnet["id"] = json!(if earlier == 0 { id.clone() } else { format!("{id}-{}", earlier + 1) });
+        subnet["id"] = json!(if earlier == 0 {
+            id.clone()
+        } else {
+            format!("{id}-{}", earlier + 1)
+        });
         ids.push(id);
     }
     Ok(true)

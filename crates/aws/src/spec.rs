@@ -1,4 +1,5 @@
-//! The spec of an AWSCluster: the fields that are implemented, CAPA's defaults, and what is refused.
+//! The spec of an AWSCluster: the fields that are implemented, CAPA's defaults, and what is
+//! refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -219,26 +220,47 @@ pub struct Refusal {
     problem: String,
 }
 
-/// Fields that are implemented for one value only, which is what CAPA writes when the user says nothing.
-const ONLY_VALUES: [(&str, &str); 3] =
-    [("zoneType", "availability-zone"), ("targetGroupIPType", "ipv4"), ("protocol", "TCP")];
+/// Fields that are implemented for one value only, which is what CAPA writes when the user says
+/// nothing.
+const ONLY_VALUES: [(&str, &str); 3] = [
+    ("zoneType", "availability-zone"),
+    ("targetGroupIPType", "ipv4"),
+    ("protocol", "TCP"),
+];
 
 impl Spec {
     /// Decodes and checks a `v1beta2` spec.
     pub fn parse(spec: &Value) -> Result<Self, Refusal> {
-        let mut value = if spec.is_null() { Value::Object(Default::default()) } else { spec.clone() };
+        let mut value = if spec.is_null() {
+            Value::Object(Default::default())
+        } else {
+            spec.clone()
+        };
         drop_unset(&mut value);
         let mut unknown = Vec::new();
         let mut note = |path: serde_ignored::Path| unknown.push(segments(&path));
-        let mut spec: Self = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&value, &mut note))
-            .map_err(|error| Refusal { field: error.path().to_string(), problem: error.inner().to_string() })?;
+        let mut spec: Self =
+            serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&value, &mut note))
+                .map_err(|error| Refusal {
+                field: error.path().to_string(),
+                problem: error.inner().to_string(),
+            })?;
         for path in unknown {
-            let given = value.pointer(&format!("/{}", path.join("/"))).unwrap_or(&Value::Null);
-            let is_default =
-                ONLY_VALUES.iter().any(|(key, only)| path.last().is_some_and(|last| last == key) && given == only);
-            let is_off = given == false || given == "" || given.as_array().is_some_and(Vec::is_empty);
-            let index =
-                |part: &String| if part.parse::<usize>().is_ok() { format!("[{part}]") } else { format!(".{part}") };
+            let given = value
+                .pointer(&format!("/{}", path.join("/")))
+                .unwrap_or(&Value::Null);
+            let is_default = ONLY_VALUES
+                .iter()
+                .any(|(key, only)| path.last().is_some_and(|last| last == key) && given == only);
+            let is_off =
+                given == false || given == "" || given.as_array().is_some_and(Vec::is_empty);
+            let index = |part: &String| {
+                if part.parse::<usize>().is_ok() {
+                    format!("[{part}]")
+                } else {
+                    format!(".{part}")
+                }
+            };
             let field: String = path.iter().map(index).collect();
             require(
                 is_default || is_off,
@@ -256,46 +278,100 @@ impl Spec {
     }
 
     fn check(&self) -> Result<(), Refusal> {
-        let is_label =
-            !self.region.is_empty() && self.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let is_label = !self.region.is_empty()
+            && self
+                .region
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         require(is_label, "region", "name a region, such as eu-west-1")?;
         let partition = Partition::of(&self.region).name;
         let matches = self.partition.is_empty() || self.partition == partition;
-        require(matches, "partition", &format!("{} is in the partition {partition}", self.region))?;
+        require(
+            matches,
+            "partition",
+            &format!("{} is in the partition {partition}", self.region),
+        )?;
         for (key, value) in &self.additional_tags {
             let field = format!("additionalTags.{key}");
-            require(!key.starts_with("aws:") && !key.starts_with("tombolo.dev/"), &field, "this prefix is reserved")?;
+            require(
+                !key.starts_with("aws:") && !key.starts_with("tombolo.dev/"),
+                &field,
+                "this prefix is reserved",
+            )?;
             let fits = (1..=128).contains(&key.chars().count()) && value.chars().count() <= 256;
-            require(fits, &field, "a key has 1 to 128 characters, and a value at most 256")?;
+            require(
+                fits,
+                &field,
+                "a key has 1 to 128 characters, and a value at most 256",
+            )?;
         }
-        let is_clear = !self.bastion.disable_ingress_rules || self.bastion.allowed_cidr_blocks.is_empty();
-        require(is_clear, "bastion.allowedCIDRBlocks", "remove it, or else disableIngressRules")
+        let is_clear =
+            !self.bastion.disable_ingress_rules || self.bastion.allowed_cidr_blocks.is_empty();
+        require(
+            is_clear,
+            "bastion.allowedCIDRBlocks",
+            "remove it, or else disableIngressRules",
+        )
     }
 
     fn check_network(&self) -> Result<(), Refusal> {
         let Network { vpc, subnets, .. } = &self.network;
-        let has_size = |cidr: Option<Ipv4Net>| cidr.is_none_or(|cidr| (16..=28).contains(&cidr.prefix_len()));
-        require(has_size(vpc.cidr_block), "network.vpc.cidrBlock", "AWS allows /16 to /28")?;
+        let has_size =
+            |cidr: Option<Ipv4Net>| cidr.is_none_or(|cidr| (16..=28).contains(&cidr.prefix_len()));
+        require(
+            has_size(vpc.cidr_block),
+            "network.vpc.cidrBlock",
+            "AWS allows /16 to /28",
+        )?;
         require(
             vpc.availability_zone_usage_limit != Some(0),
             "network.vpc.availabilityZoneUsageLimit",
             "use 1 or more",
         )?;
-        require(subnets.len() <= 200, "network.subnets", "a VPC holds at most 200")?;
+        require(
+            subnets.len() <= 200,
+            "network.subnets",
+            "a VPC holds at most 200",
+        )?;
         for (at, subnet) in subnets.iter().enumerate() {
             let field = |name| format!("network.subnets[{at}].{name}");
             let is_new = subnets[..at].iter().all(|other| other.id != subnet.id);
-            require(!subnet.id.is_empty() && is_new, &field("id"), "give each subnet its own name, or its id in AWS")?;
-            require(has_size(subnet.cidr_block), &field("cidrBlock"), "AWS allows /16 to /28")?;
-            let mut pairs = subnets[..at].iter().filter_map(|other| other.cidr_block.zip(subnet.cidr_block));
+            require(
+                !subnet.id.is_empty() && is_new,
+                &field("id"),
+                "give each subnet its own name, or its id in AWS",
+            )?;
+            require(
+                has_size(subnet.cidr_block),
+                &field("cidrBlock"),
+                "AWS allows /16 to /28",
+            )?;
+            let mut pairs = subnets[..at]
+                .iter()
+                .filter_map(|other| other.cidr_block.zip(subnet.cidr_block));
             let overlaps = pairs.any(|(one, other)| one.contains(&other) || other.contains(&one));
-            require(!overlaps, &field("cidrBlock"), "it overlaps an earlier subnet")?;
+            require(
+                !overlaps,
+                &field("cidrBlock"),
+                "it overlaps an earlier subnet",
+            )?;
         }
         let may_override = self.network.security_group_overrides.is_empty() || !vpc.id.is_empty();
-        require(may_override, "network.securityGroupOverrides", "this needs a VPC of your own in network.vpc.id")?;
-        let cni = self.network.cni.as_ref().map_or(&[][..], |cni| &cni.cni_ingress_rules);
+        require(
+            may_override,
+            "network.securityGroupOverrides",
+            "this needs a VPC of your own in network.vpc.id",
+        )?;
+        let cni = self
+            .network
+            .cni
+            .as_ref()
+            .map_or(&[][..], |cni| &cni.cni_ingress_rules);
         self.check_rules("network.cni.cniIngressRules", cni)?;
-        self.check_rules("network.additionalNodeIngressRules", &self.network.additional_node_ingress_rules)?;
+        self.check_rules(
+            "network.additionalNodeIngressRules",
+            &self.network.additional_node_ingress_rules,
+        )?;
         self.check_rules(
             "network.additionalControlPlaneIngressRules",
             &self.network.additional_control_plane_ingress_rules,
@@ -305,13 +381,27 @@ impl Spec {
     fn check_rules(&self, field: &str, rules: &[IngressRule]) -> Result<(), Refusal> {
         for (at, rule) in rules.iter().enumerate() {
             let field = |name| format!("{field}[{at}].{name}");
-            let is_known =
-                matches!(&*rule.protocol, "tcp" | "udp" | "icmp" | "-1") || rule.protocol.parse::<u8>().is_ok();
-            require(is_known, &field("protocol"), "use tcp, udp, icmp, -1 or a protocol number")?;
-            let is_range = 0 <= rule.from_port && rule.from_port <= rule.to_port && rule.to_port <= 65535;
-            require(is_range || !matches!(&*rule.protocol, "tcp" | "udp"), &field("toPort"), "use fromPort to 65535")?;
-            let exists = self.bastion.enabled || !rule.source_security_group_roles.contains(&Role::Bastion);
-            require(exists, &field("sourceSecurityGroupRoles"), "the bastion is not enabled")?;
+            let is_known = matches!(&*rule.protocol, "tcp" | "udp" | "icmp" | "-1")
+                || rule.protocol.parse::<u8>().is_ok();
+            require(
+                is_known,
+                &field("protocol"),
+                "use tcp, udp, icmp, -1 or a protocol number",
+            )?;
+            let is_range =
+                0 <= rule.from_port && rule.from_port <= rule.to_port && rule.to_port <= 65535;
+            require(
+                is_range || !matches!(&*rule.protocol, "tcp" | "udp"),
+                &field("toPort"),
+                "use fromPort to 65535",
+            )?;
+            let exists =
+                self.bastion.enabled || !rule.source_security_group_roles.contains(&Role::Bastion);
+            require(
+                exists,
+                &field("sourceSecurityGroupRoles"),
+                "the bastion is not enabled",
+            )?;
         }
         Ok(())
     }
@@ -319,25 +409,44 @@ impl Spec {
     fn check_load_balancer(&self) -> Result<(), Refusal> {
         let balancer = &self.load_balancer;
         let field = |name| format!("controlPlaneLoadBalancer.{name}");
-        let is_name =
-            balancer.name.len() <= 32 && balancer.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        require(is_name, &field("name"), "use at most 32 letters, digits and dashes")?;
+        let is_name = balancer.name.len() <= 32
+            && balancer
+                .name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        require(
+            is_name,
+            &field("name"),
+            "use at most 32 letters, digits and dashes",
+        )?;
         let is_network = balancer.kind == LoadBalancerKind::Nlb;
         for (name, is_set) in [
-            ("additionalListeners", !balancer.additional_listeners.is_empty()),
+            (
+                "additionalListeners",
+                !balancer.additional_listeners.is_empty(),
+            ),
             ("healthCheck", balancer.health_check.is_some()),
             ("preserveClientIP", balancer.preserve_client_ip),
         ] {
-            require(is_network || !is_set, &field(name), "this needs loadBalancerType: nlb")?;
+            require(
+                is_network || !is_set,
+                &field(name),
+                "this needs loadBalancerType: nlb",
+            )?;
         }
         let protocol = balancer.health_check_protocol.as_deref().unwrap_or("TCP");
-        let is_known = matches!(protocol, "TCP" | "HTTP" | "HTTPS") || (protocol == "SSL" && !is_network);
+        let is_known =
+            matches!(protocol, "TCP" | "HTTP" | "HTTPS") || (protocol == "SSL" && !is_network);
         require(
             is_known,
             &field("healthCheckProtocol"),
             "use TCP, HTTP or HTTPS, or SSL with a classic load balancer",
         )?;
-        let ports: BTreeSet<u16> = balancer.additional_listeners.iter().map(|listener| listener.port).collect();
+        let ports: BTreeSet<u16> = balancer
+            .additional_listeners
+            .iter()
+            .map(|listener| listener.port)
+            .collect();
         require(
             ports.len() == balancer.additional_listeners.len(),
             &field("additionalListeners"),
@@ -370,10 +479,18 @@ impl IdentityKind {
 }
 
 fn require(holds: bool, field: &str, problem: &str) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err(Refusal { field: field.to_owned(), problem: problem.to_owned() }) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Refusal {
+            field: field.to_owned(),
+            problem: problem.to_owned(),
+        })
+    }
 }
 
-/// Removes nulls, as the API server does, and the empty strings that Go programs write for an unset range.
+/// Removes nulls, as the API server does, and the empty strings that Go programs write for an unset
+/// range.
 fn drop_unset(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -410,15 +527,30 @@ mod tests {
     fn what_is_not_implemented_is_refused_by_name() {
         for (spec, field) in [
             (json!({"s3Bucket": {"name": "b"}}), "s3Bucket"),
-            (json!({"network": {"vpc": {"ipv6": {}}}}), "network.vpc.ipv6"),
-            (json!({"network": {"subnets": [{"id": "a", "zoneType": "local-zone"}]}}), "network.subnets[0].zoneType"),
+            (
+                json!({"network": {"vpc": {"ipv6": {}}}}),
+                "network.vpc.ipv6",
+            ),
+            (
+                json!({"network": {"subnets": [{"id": "a", "zoneType": "local-zone"}]}}),
+                "network.subnets[0].zoneType",
+            ),
             (
                 json!({"controlPlaneLoadBalancer": {"loadBalancerType": "alb"}}),
                 "controlPlaneLoadBalancer.loadBalancerType",
             ),
-            (json!({"controlPlaneLoadBalancer": {"healthCheck": {}}}), "controlPlaneLoadBalancer.healthCheck"),
-            (json!({"network": {"vpc": {"cidrBlock": "10.0.0.0/8"}}}), "network.vpc.cidrBlock"),
-            (json!({"additionalTags": {"tombolo.dev/cluster": "other/c"}}), "additionalTags.tombolo.dev/cluster"),
+            (
+                json!({"controlPlaneLoadBalancer": {"healthCheck": {}}}),
+                "controlPlaneLoadBalancer.healthCheck",
+            ),
+            (
+                json!({"network": {"vpc": {"cidrBlock": "10.0.0.0/8"}}}),
+                "network.vpc.cidrBlock",
+            ),
+            (
+                json!({"additionalTags": {"tombolo.dev/cluster": "other/c"}}),
+                "additionalTags.tombolo.dev/cluster",
+            ),
             (json!({"partition": "aws-cn"}), "partition"),
         ] {
             assert_eq!(refused(spec).as_deref(), Some(field));
@@ -427,9 +559,9 @@ mod tests {
 
     #[test]
     fn what_capa_writes_by_itself_is_accepted() {
-        let subnet = json!({"id": "a", "isIpv6": false, "zoneType": "availability-zone", "cidrBlock": ""});
-        let spec =
-            json!({"partition": "aws", "bastion": null, "network": {"subnets": [subnet]}, "imageLookupOrg": "1"});
+        let subnet =
+            json!({"id": "a", "isIpv6": false, "zoneType": "availability-zone", "cidrBlock": ""});
+        let spec = json!({"partition": "aws", "bastion": null, "network": {"subnets": [subnet]}, "imageLookupOrg": "1"});
         assert_eq!(refused(spec), None);
     }
 }

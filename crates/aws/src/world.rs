@@ -9,7 +9,8 @@ use crate::plan::Step;
 pub type Tags = BTreeMap<String, String>;
 pub type ById<T> = BTreeMap<String, T>;
 
-/// The region's VPCs, internet gateways and addresses, what lies in the cluster's VPC, and what has its names.
+/// The region's VPCs, internet gateways and addresses, what lies in the cluster's VPC, and what has
+/// its names.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct World {
     pub tags: ById<Tags>,
@@ -206,29 +207,49 @@ impl World {
 
     /// Returns the route table that applies to a subnet: its own, or else the VPC's main one.
     pub fn route_table_of(&self, subnet: &str) -> Option<(&String, &RouteTable)> {
-        let own = self.route_tables.iter().find(|(_, table)| table.subnets.contains_key(subnet));
+        let own = self
+            .route_tables
+            .iter()
+            .find(|(_, table)| table.subnets.contains_key(subnet));
         own.or_else(|| self.route_tables.iter().find(|(_, table)| table.is_main))
     }
 
     /// Returns the NAT gateways in a subnet that work or soon will.
-    pub fn nat_gateways_in<'a>(&'a self, subnet: &'a str) -> impl Iterator<Item = (&'a String, &'a NatGateway)> {
-        self.nat_gateways.iter().filter(move |(_, gateway)| gateway.subnet == subnet && gateway.state.is_live())
+    pub fn nat_gateways_in<'a>(
+        &'a self,
+        subnet: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a NatGateway)> {
+        self.nat_gateways
+            .iter()
+            .filter(move |(_, gateway)| gateway.subnet == subnet && gateway.state.is_live())
     }
 
     pub fn internet_gateway_of(&self, vpc: &str) -> Option<&String> {
-        self.internet_gateways.iter().find(|(_, attached)| attached.as_deref() == Some(vpc)).map(|(id, _)| id)
+        self.internet_gateways
+            .iter()
+            .find(|(_, attached)| attached.as_deref() == Some(vpc))
+            .map(|(id, _)| id)
     }
 
     /// Names what is known to keep a resource from being deleted.
     pub fn blockers(&self, id: &str) -> Vec<String> {
         let is_vpc_wide = id.starts_with("vpc-") || id.starts_with("igw-");
         let interfaces = self.interfaces.iter().filter(|(_, interface)| {
-            is_vpc_wide || interface.subnet == id || interface.groups.iter().any(|group| group == id)
+            is_vpc_wide
+                || interface.subnet == id
+                || interface.groups.iter().any(|group| group == id)
         });
-        let groups = self.groups.iter().filter(|(_, group)| group.rules.keys().any(|rule| rule.source == id));
-        let interfaces =
-            interfaces.map(|(id, interface)| format!("network interface {id} ({})", interface.description));
-        interfaces.chain(groups.map(|(id, group)| format!("a rule of security group {id} ({})", group.name))).collect()
+        let groups = self
+            .groups
+            .iter()
+            .filter(|(_, group)| group.rules.keys().any(|rule| rule.source == id));
+        let interfaces = interfaces
+            .map(|(id, interface)| format!("network interface {id} ({})", interface.description));
+        interfaces
+            .chain(
+                groups.map(|(id, group)| format!("a rule of security group {id} ({})", group.name)),
+            )
+            .collect()
     }
 }
 
@@ -248,14 +269,23 @@ impl Rule {
             "58" => "icmpv6",
             other => other,
         };
-        let ports = matches!(protocol, "tcp" | "udp" | "icmp" | "icmpv6").then_some((from_port, to_port));
-        Self { protocol: protocol.to_owned(), ports, source: source.to_owned() }
+        let ports =
+            matches!(protocol, "tcp" | "udp" | "icmp" | "icmpv6").then_some((from_port, to_port));
+        Self {
+            protocol: protocol.to_owned(),
+            ports,
+            source: source.to_owned(),
+        }
     }
 }
 
 impl LoadBalancer {
     pub fn kind(&self) -> Kind {
-        if self.is_classic { Kind::ClassicLoadBalancer } else { Kind::LoadBalancer }
+        if self.is_classic {
+            Kind::ClassicLoadBalancer
+        } else {
+            Kind::LoadBalancer
+        }
     }
 }
 

@@ -12,12 +12,19 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new(first: Duration, limit: Duration) -> Self {
-        Self { first, limit, failures: 0 }
+        Self {
+            first,
+            limit,
+            failures: 0,
+        }
     }
 
     /// Counts a failure, and returns how long to wait after it.
     pub fn next_delay(&mut self) -> Duration {
-        let delay = self.first.saturating_mul(1 << self.failures.min(20)).min(self.limit);
+        let delay = self
+            .first
+            .saturating_mul(1 << self.failures.min(20))
+            .min(self.limit);
         self.failures = self.failures.saturating_add(1);
         delay.mul_f64(rand::random_range(0.75..=1.0))
     }

@@ -41,14 +41,23 @@ impl ClusterArgs {
 
     /// Makes a client. The cluster need not be up.
     pub async fn connect(&self) -> Result<Client, ConnectError> {
-        let config =
-            if self.is_in_pod() { Config::incluster()? } else { self.read_kubeconfig().await.map_err(refusal)? };
+        let config = if self.is_in_pod() {
+            Config::incluster()?
+        } else {
+            self.read_kubeconfig().await.map_err(refusal)?
+        };
         Ok(crate::client_builder(&config)?.build())
     }
 
     async fn read_kubeconfig(&self) -> Result<Config, KubeconfigError> {
-        let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let kubeconfig = self
+            .kubeconfig
+            .as_ref()
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         Config::from_custom_kubeconfig(kubeconfig, &options).await
     }
 }

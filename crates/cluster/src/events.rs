@@ -18,9 +18,11 @@ const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Publishes events. They are a courtesy, so one that fails is dropped, and a run of failures is logged once.
+/// Publishes events. They are a courtesy, so one that fails is dropped, and a run of failures is
+/// logged once.
 ///
-/// Each call makes an event of its own: callers report transitions, so there are no repeats to fold into a series.
+/// Each call makes an event of its own: callers report transitions, so there are no repeats to fold
+/// into a series.
 #[derive(Clone)]
 pub struct Events {
     client: Client,
@@ -31,7 +33,11 @@ pub struct Events {
 impl Events {
     /// `controller` is a qualified name, such as `tombolo.dev/gateway`.
     pub fn new(client: &Client, controller: &'static str) -> Self {
-        Self { client: client.clone(), controller, is_failing: Arc::default() }
+        Self {
+            client: client.clone(),
+            controller,
+            is_failing: Arc::default(),
+        }
     }
 
     pub async fn normal(&self, regarding: ObjectReference, reason: &str, note: &str) {
@@ -43,7 +49,10 @@ impl Events {
     }
 
     async fn publish(&self, kind: &str, regarding: ObjectReference, reason: &str, note: &str) {
-        let api: Api<Event> = Api::namespaced(self.client.clone(), regarding.namespace.as_deref().unwrap_or("default"));
+        let api: Api<Event> = Api::namespaced(
+            self.client.clone(),
+            regarding.namespace.as_deref().unwrap_or("default"),
+        );
         let stem = tombolo_api::syntax::to_label(regarding.name.as_deref().unwrap_or_default(), 63);
         let event = Event {
             metadata: ObjectMeta {
@@ -60,10 +69,11 @@ impl Events {
             type_: Some(kind.to_owned()),
             ..Event::default()
         };
-        let failure = match tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), &event)).await {
-            Ok(result) => result.err().map(|error| describe(&error)),
-            Err(_) => Some("the call timed out".to_owned()),
-        };
+        let failure =
+            match tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), &event)).await {
+                Ok(result) => result.err().map(|error| describe(&error)),
+                Err(_) => Some("the call timed out".to_owned()),
+            };
         let was_failing = self.is_failing.swap(failure.is_some(), Ordering::Relaxed);
         if let Some(error) = failure.filter(|_| !was_failing) {
             warn!("cannot publish events: {error}");

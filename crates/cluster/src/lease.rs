@@ -1,8 +1,8 @@
 //! Leader election on a Lease.
 //!
-//! Clocks are never compared: a follower times how long the Lease has stood unchanged. A leader stops writing two
-//! thirds of the duration after its last renewal began, and a follower takes over at four fifths, so that a new leader
-//! is at work within one duration.
+//! Clocks are never compared: a follower times how long the Lease has stood unchanged. A leader
+//! stops writing two thirds of the duration after its last renewal began, and a follower takes over
+//! at four fifths, so that a new leader is at work within one duration.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -47,14 +47,23 @@ pub struct Candidate {
 impl Leadership {
     /// It turns false at the renew deadline even if the process was frozen till then.
     pub fn is_leader(&self) -> bool {
-        self.0.borrow().is_some_and(|deadline| Instant::now() < deadline)
+        self.0
+            .borrow()
+            .is_some_and(|deadline| Instant::now() < deadline)
     }
 
-    /// Runs `work` only while we lead, and else drops it. All writes go through here: asking once beforehand would
-    /// not cover a second call, or the repeat of one that was throttled.
+    /// Runs `work` only while we lead, and else drops it. All writes go through here: asking once
+    /// beforehand would not cover a second call, or the repeat of one that was throttled.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
-        poll_fn(|cx| if self.is_leader() { work.as_mut().poll(cx).map(Some) } else { Poll::Ready(None) }).await
+        poll_fn(|cx| {
+            if self.is_leader() {
+                work.as_mut().poll(cx).map(Some)
+            } else {
+                Poll::Ready(None)
+            }
+        })
+        .await
     }
 
     /// Resolves at each renewal, gain or loss, and never once the candidate has stopped.
@@ -86,7 +95,10 @@ impl Candidate {
         if self.deadline.send_replace(None).is_some() {
             match timeout(RELEASE_TIMEOUT, self.release()).await {
                 Ok(Ok(())) => info!(lease = self.options.name, "released the Lease"),
-                _ => warn!(lease = self.options.name, "cannot release the Lease; it will expire"),
+                _ => warn!(
+                    lease = self.options.name,
+                    "cannot release the Lease; it will expire"
+                ),
             }
         }
     }
@@ -97,7 +109,10 @@ impl Candidate {
         loop {
             let began = Instant::now();
             let (code, result) = match timeout(duration / 3, self.step()).await {
-                Ok(result) => (result.as_ref().err().and_then(status_code), result.map_err(|error| describe(&error))),
+                Ok(result) => (
+                    result.as_ref().err().and_then(status_code),
+                    result.map_err(|error| describe(&error)),
+                ),
                 Err(_) => (None, Err("the call timed out".to_owned())),
             };
             let held = *self.deadline.borrow();
@@ -110,14 +125,20 @@ impl Candidate {
                 (Some(_), None) => warn!(lease, "lost the Lease; still serving, but not writing"),
                 _ => {}
             }
-            self.deadline.send_if_modified(|current| std::mem::replace(current, deadline) != deadline);
+            self.deadline
+                .send_if_modified(|current| std::mem::replace(current, deadline) != deadline);
             // A conflict only means that another replica was faster.
             let failure = result.as_ref().err().filter(|_| code != Some(409));
             if let Some(error) = failure.filter(|_| !is_failing) {
                 warn!(lease, "cannot take or renew the Lease: {error}");
             }
             is_failing = failure.is_some();
-            sleep(if result == Ok(true) || code == Some(403) { duration / 5 } else { duration / 15 }).await;
+            sleep(if result == Ok(true) || code == Some(403) {
+                duration / 5
+            } else {
+                duration / 15
+            })
+            .await;
         }
     }
 
@@ -125,8 +146,19 @@ impl Candidate {
     async fn step(&mut self) -> kube::Result<bool> {
         let (name, params) = (&self.options.name, Self::params());
         let Some(mut lease) = self.api.get_opt(name).await? else {
-            let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
-            self.api.create(&params, &Lease { metadata, spec: Some(self.claim(None)) }).await?;
+            let metadata = ObjectMeta {
+                name: Some(name.clone()),
+                ..ObjectMeta::default()
+            };
+            self.api
+                .create(
+                    &params,
+                    &Lease {
+                        metadata,
+                        spec: Some(self.claim(None)),
+                    },
+                )
+                .await?;
             return Ok(true);
         };
         let since = match &self.seen {
@@ -136,9 +168,13 @@ impl Candidate {
         let spec = lease.spec.take().unwrap_or_default();
         let theirs = spec
             .lease_duration_seconds
-            .map_or(self.options.duration, |seconds| Duration::from_secs(seconds.unsigned_abs().into()));
-        let is_held =
-            spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty() && *holder != self.identity);
+            .map_or(self.options.duration, |seconds| {
+                Duration::from_secs(seconds.unsigned_abs().into())
+            });
+        let is_held = spec
+            .holder_identity
+            .as_ref()
+            .is_some_and(|holder| !holder.is_empty() && *holder != self.identity);
         if is_held && since.elapsed() < theirs * 4 / 5 {
             return Ok(false);
         }
@@ -167,22 +203,35 @@ impl Candidate {
 
     async fn release(&self) -> kube::Result<()> {
         let mut lease = self.api.get(&self.options.name).await?;
-        if let Some(spec) = lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity)) {
+        if let Some(spec) = lease
+            .spec
+            .as_mut()
+            .filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+        {
             spec.holder_identity = None;
-            self.api.replace(&self.options.name, &Self::params(), &lease).await?;
+            self.api
+                .replace(&self.options.name, &Self::params(), &lease)
+                .await?;
         }
         Ok(())
     }
 
     fn params() -> PostParams {
-        PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() }
+        PostParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..PostParams::default()
+        }
     }
 }
 
 /// The name of our pod, or else of the host.
 pub(crate) fn replica_name() -> String {
-    let mut names = ["POD_NAME", "HOSTNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
-    names.find(|name| !name.is_empty()).unwrap_or_else(|| "tombolo".to_owned())
+    let mut names = ["POD_NAME", "HOSTNAME"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok());
+    names
+        .find(|name| !name.is_empty())
+        .unwrap_or_else(|| "tombolo".to_owned())
 }
 
 #[cfg(test)]

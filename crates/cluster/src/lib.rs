@@ -5,7 +5,8 @@
 //!                                       lease ────┘
 //! ```
 //!
-//! Nothing here decides anything, and nothing here gives up: with the API server gone, every part keeps retrying.
+//! Nothing here decides anything, and nothing here gives up: with the API server gone, every part
+//! keeps retrying.
 
 #![forbid(unsafe_code)]
 
@@ -29,10 +30,15 @@ pub const FIELD_MANAGER: &str = "tombolo";
 
 /// The HTTP status with which the API server refused a call.
 pub fn status_code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+    if let kube::Error::Api(status) = error {
+        Some(status.code)
+    } else {
+        None
+    }
 }
 
-/// Turns 404 into `None`. Unlike `get_opt`, this also covers a kind that the cluster does not serve.
+/// Turns 404 into `None`. Unlike `get_opt`, this also covers a kind that the cluster does not
+/// serve.
 pub fn absent_is_none<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Err(error) if status_code(&error) == Some(404) => Ok(None),
@@ -48,7 +54,9 @@ pub fn describe(error: &kube::Error) -> String {
         }
         kube::Error::Api(status) => status.message.trim().to_owned(),
         _ => {
-            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+            let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| {
+                error.source()
+            });
             causes.last().map(ToString::to_string).unwrap_or_default()
         }
     }

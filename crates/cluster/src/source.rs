@@ -24,7 +24,8 @@ pub struct Subscription {
 pub enum Need {
     /// When it is missing or forbidden.
     Optional,
-    /// When it is missing. If it is only forbidden, objects may exist that it would be harmful to overlook.
+    /// When it is missing. If it is only forbidden, objects may exist that it would be harmful to
+    /// overlook.
     IfServed,
     /// Never.
     Required,
@@ -70,13 +71,27 @@ impl Source {
         instance: Option<Str>,
         updates: &mpsc::Sender<T>,
     ) -> Self {
-        let waiting = subscriptions.iter().map(|subscription| (subscription.query.to_string(), None)).collect();
+        let waiting = subscriptions
+            .iter()
+            .map(|subscription| (subscription.query.to_string(), None))
+            .collect();
         for subscription in subscriptions.into_iter().map(Arc::new) {
-            let query = Query { with_managed_fields: false, ..subscription.query.clone() };
+            let query = Query {
+                with_managed_fields: false,
+                ..subscription.query.clone()
+            };
             let (kind, instance, updates) = (subscription.kind, instance.clone(), updates.clone());
-            let convert = move |object, version: &ApiResource| Item::new(kind, object, version, instance.as_deref());
+            let convert = move |object, version: &ApiResource| {
+                Item::new(kind, object, version, instance.as_deref())
+            };
             let send = move |event| {
-                let (updates, update) = (updates.clone(), Update { subscription: subscription.clone(), event });
+                let (updates, update) = (
+                    updates.clone(),
+                    Update {
+                        subscription: subscription.clone(),
+                        event,
+                    },
+                );
                 async move { updates.send(update.into()).await.is_ok() }
             };
             tokio::spawn(watch::follow(client.clone(), query, convert, send));
@@ -85,21 +100,34 @@ impl Source {
     }
 
     /// What an update changes in `store`. What it means to the writer is added to `sightings`.
-    pub fn receive(&mut self, update: Update, store: &Store, sightings: &mut Vec<Sighting>) -> Vec<Change> {
+    pub fn receive(
+        &mut self,
+        update: Update,
+        store: &Store,
+        sightings: &mut Vec<Sighting>,
+    ) -> Vec<Change> {
         let Subscription { kind, query, need } = &*update.subscription;
         let mut changes = Vec::new();
         let is_withdrawn = matches!(update.event, Event::Withdrawn);
         let mut replace_all = |items: Vec<Item>| {
             let listed: HashSet<_> = items.iter().map(|item| &item.id).collect();
             let in_scope = |id: &&ObjectRef| id.kind == *kind && query.covers(&id.namespace);
-            let gone = store.iter().map(Object::id).filter(in_scope).filter(|id| !listed.contains(id));
+            let gone = store
+                .iter()
+                .map(Object::id)
+                .filter(in_scope)
+                .filter(|id| !listed.contains(id));
             changes.extend(gone.cloned().map(Change::Delete));
             sightings.push(Sighting::Reset(*kind, query.namespace.clone()));
             items
         };
         let items = match update.event {
             Event::Applied(item) => vec![item],
-            Event::Deleted(Item { id, .. }) => vec![Item { id, object: None, live: None }],
+            Event::Deleted(Item { id, .. }) => vec![Item {
+                id,
+                object: None,
+                live: None,
+            }],
             Event::Listed(items) => {
                 self.waiting.remove(&query.to_string());
                 replace_all(items)
@@ -111,7 +139,8 @@ impl Source {
                 }
                 if matches!(
                     (need, &failure),
-                    (Need::Optional, Failure::Forbidden(_)) | (Need::Optional | Need::IfServed, Failure::Missing)
+                    (Need::Optional, Failure::Forbidden(_))
+                        | (Need::Optional | Need::IfServed, Failure::Missing)
                 ) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
@@ -145,7 +174,14 @@ impl Source {
 impl Item {
     fn new(kind: Kind, raw: DynamicObject, version: &ApiResource, instance: Option<&str>) -> Self {
         let object = decode::from_cluster(kind, &raw.metadata, &raw.data);
-        let id = object.as_ref().map_or_else(|| decode::object_ref(kind, &raw.metadata), |object| object.id().clone());
-        Self { id, object, live: instance.and_then(|instance| Live::new(kind, raw, version, instance)) }
+        let id = object.as_ref().map_or_else(
+            || decode::object_ref(kind, &raw.metadata),
+            |object| object.id().clone(),
+        );
+        Self {
+            id,
+            object,
+            live: instance.and_then(|instance| Live::new(kind, raw, version, instance)),
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! An object that parses however deeply it nests, and that stays text until its turn comes.
 //!
-//! The API server allows far more nesting than the JSON parser does, and one object that fails would fail its whole
-//! page, and so keep every other object of its kind from us. And a page of trees takes ten times the memory of its text.
+//! The API server allows far more nesting than the JSON parser does, and one object that fails
+//! would fail its whole page, and so keep every other object of its kind from us. And a page of
+//! trees takes ten times the memory of its text.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -27,8 +28,14 @@ pub(crate) struct Tolerant {
 
 impl Tolerant {
     pub fn into_object(self, with_managed_fields: bool) -> DynamicObject {
-        let Self { mut metadata, managed_fields, mut others } = self;
-        metadata.managed_fields = managed_fields.filter(|_| with_managed_fields).and_then(|raw| parse(&raw));
+        let Self {
+            mut metadata,
+            managed_fields,
+            mut others,
+        } = self;
+        metadata.managed_fields = managed_fields
+            .filter(|_| with_managed_fields)
+            .and_then(|raw| parse(&raw));
         let [api_version, kind] = ["apiVersion", "kind"].map(|name| parse(&others.remove(name)?));
         let field = |(name, raw): (String, Box<RawValue>)| {
             let is_section = ["spec", "status"].contains(&name.as_str());
@@ -36,7 +43,9 @@ impl Tolerant {
             (name, value.unwrap_or_else(|| TOO_DEEP.into()))
         };
         DynamicObject {
-            types: api_version.zip(kind).map(|(api_version, kind)| TypeMeta { api_version, kind }),
+            types: api_version
+                .zip(kind)
+                .map(|(api_version, kind)| TypeMeta { api_version, kind }),
             metadata,
             data: others.into_iter().map(field).collect(),
         }
@@ -46,11 +55,19 @@ impl Tolerant {
 impl<'de> Deserialize<'de> for Tolerant {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut others = BTreeMap::<String, Box<RawValue>>::deserialize(deserializer)?;
-        let raw = others.remove("metadata").ok_or_else(|| D::Error::missing_field("metadata"))?;
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw.get()).map_err(D::Error::custom)?;
+        let raw = others
+            .remove("metadata")
+            .ok_or_else(|| D::Error::missing_field("metadata"))?;
+        let mut fields: BTreeMap<String, &RawValue> =
+            serde_json::from_str(raw.get()).map_err(D::Error::custom)?;
         let managed_fields = fields.remove("managedFields").map(RawValue::to_owned);
-        let metadata = ObjectMeta::deserialize(MapDeserializer::new(fields.into_iter())).map_err(D::Error::custom)?;
-        Ok(Self { metadata, managed_fields, others })
+        let metadata = ObjectMeta::deserialize(MapDeserializer::new(fields.into_iter()))
+            .map_err(D::Error::custom)?;
+        Ok(Self {
+            metadata,
+            managed_fields,
+            others,
+        })
     }
 }
 
@@ -61,7 +78,12 @@ fn parse<T: DeserializeOwned>(raw: &RawValue) -> Option<T> {
 /// Keeps those fields of a map that parse.
 fn salvage(raw: &RawValue) -> Option<Value> {
     let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw.get()).ok()?;
-    Some(fields.into_iter().map(|(name, raw)| (name, parse(raw).unwrap_or_else(|| Value::from(TOO_DEEP)))).collect())
+    Some(
+        fields
+            .into_iter()
+            .map(|(name, raw)| (name, parse(raw).unwrap_or_else(|| Value::from(TOO_DEEP))))
+            .collect(),
+    )
 }
 
 impl Resource for Tolerant {
@@ -101,10 +123,12 @@ mod tests {
 
     #[test]
     fn only_a_field_that_nests_too_deeply_is_lost() {
-        let metadata = json!({ "name": "a", "labels": { "b": "c" }, "managedFields": [{ "manager": "d" }] });
-        let mut object =
-            json!({ "apiVersion": "v1", "kind": "A", "metadata": metadata, "spec": { "a": 1, "b": "DEEP" } });
-        let text = object.to_string().replace(r#""DEEP""#, &("[".repeat(5000) + &"]".repeat(5000)));
+        let metadata =
+            json!({ "name": "a", "labels": { "b": "c" }, "managedFields": [{ "manager": "d" }] });
+        let mut object = json!({ "apiVersion": "v1", "kind": "A", "metadata": metadata, "spec": { "a": 1, "b": "DEEP" } });
+        let text = object
+            .to_string()
+            .replace(r#""DEEP""#, &("[".repeat(5000) + &"]".repeat(5000)));
         let tolerant: Tolerant = serde_json::from_str(&text).unwrap();
         object["spec"]["b"] = TOO_DEEP.into();
         assert_eq!(json!(tolerant.clone().into_object(true)), object);

@@ -1,6 +1,7 @@
 //! Connections to an API server.
 //!
-//! kube's own have no keep-alive, so a watch on one that has died silently would miss changes for five minutes.
+//! kube's own have no keep-alive, so a watch on one that has died silently would miss changes for
+//! five minutes.
 
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use tower::util::BoxService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A connection is probed after this much silence, and given up once the probes have gone unanswered as long again.
+/// A connection is probed after this much silence, and given up once the probes have gone
+/// unanswered as long again.
 const SILENCE: Duration = Duration::from_secs(10);
 const PROBES: u32 = 5;
 /// How long the connections that a burst of writes opened are kept.
@@ -27,7 +29,9 @@ pub type Transport = BoxService<Request<Body>, Response<Incoming>, BoxError>;
 /// Starts a client. It repeats a call that gets 429, 503 or 504, as late as `Retry-After` asks.
 pub fn client_builder(config: &Config) -> kube::Result<ClientBuilder<Transport>> {
     if let Some(proxy_url) = config.proxy_url.clone() {
-        return Err(kube::Error::ProxyProtocolUnsupported { proxy_url: proxy_url.into() });
+        return Err(kube::Error::ProxyProtocolUnsupported {
+            proxy_url: proxy_url.into(),
+        });
     }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -50,5 +54,8 @@ pub fn client_builder(config: &Config) -> kube::Result<ClientBuilder<Transport>>
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(pool);
-    Ok(ClientBuilder::new(transport.boxed(), &config.default_namespace))
+    Ok(ClientBuilder::new(
+        transport.boxed(),
+        &config.default_namespace,
+    ))
 }

@@ -18,9 +18,11 @@ use crate::{Backoff, describe, status_code};
 /// Whole objects exist only a page at a time.
 const PAGE_SIZE: u32 = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
-/// After this many failures in a row the resource version is given up, as one from a restored etcd never works again.
+/// After this many failures in a row the resource version is given up, as one from a restored etcd
+/// never works again.
 const FAILURES_BEFORE_RELIST: u32 = 8;
-/// A starting API server can deny a resource for a moment, so one that we have seen must stay missing this long.
+/// A starting API server can deny a resource for a moment, so one that we have seen must stay
+/// missing this long.
 const MISSES_BEFORE_EMPTY: u32 = 5;
 const NOT_IN_NAMESPACE: &str = "metadata.namespace!=";
 
@@ -62,8 +64,8 @@ pub enum Failure {
 
 /// Lists and watches until `send` returns false.
 ///
-/// `convert` gets each object as it arrives, with the version that served it. A resource that is missing or forbidden
-/// is logged once, and picked up when that changes.
+/// `convert` gets each object as it arrives, with the version that served it. A resource that is
+/// missing or forbidden is logged once, and picked up when that changes.
 pub async fn follow<T, Sent: Future<Output = bool>>(
     client: Client,
     query: Query,
@@ -110,7 +112,11 @@ where
                     break;
                 }
             }
-            misses = if failure == Failure::Missing && self.failure == Some(Failure::Missing) { misses + 1 } else { 0 };
+            misses = if failure == Failure::Missing && self.failure == Some(Failure::Missing) {
+                misses + 1
+            } else {
+                0
+            };
             if misses == MISSES_BEFORE_EMPTY && std::mem::take(&mut self.has_listed) {
                 (self.send)(Event::Withdrawn).await.then_some(())?;
             }
@@ -140,7 +146,9 @@ where
                     continue;
                 }
                 Some(Ok(Raw::InitApply(object))) => {
-                    listing.get_or_insert_default().push(self.convert(object, version));
+                    listing
+                        .get_or_insert_default()
+                        .push(self.convert(object, version));
                     continue;
                 }
                 Some(Ok(Raw::InitDone)) => Event::Listed(listing.take().unwrap_or_default()),
@@ -150,7 +158,8 @@ where
                 Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
                 Some(Err(error)) => match classify(&error) {
                     failure @ Failure::Other(_)
-                        if listing.is_none() && self.backoff.failures() < FAILURES_BEFORE_RELIST =>
+                        if listing.is_none()
+                            && self.backoff.failures() < FAILURES_BEFORE_RELIST =>
                     {
                         self.fail(failure).await?;
                         continue;
@@ -159,7 +168,10 @@ where
                 },
             };
             // Where only the watch is forbidden, each list succeeds, and must not end the backoff.
-            if !matches!((&event, &self.failure), (Event::Listed(_), Some(Failure::Forbidden(_)))) {
+            if !matches!(
+                (&event, &self.failure),
+                (Event::Listed(_), Some(Failure::Forbidden(_)))
+            ) {
                 self.backoff.reset();
                 if self.failure.take().is_some() {
                     info!("reading {} now", self.query);
@@ -175,7 +187,9 @@ where
     }
 
     async fn fail(&mut self, failure: Failure) -> Option<()> {
-        if self.failure.as_ref().map(std::mem::discriminant) != Some(std::mem::discriminant(&failure)) {
+        if self.failure.as_ref().map(std::mem::discriminant)
+            != Some(std::mem::discriminant(&failure))
+        {
             match failure {
                 Failure::Missing => info!("not reading {}: {failure}", self.query),
                 _ => warn!("cannot read {}: {failure}", self.query),
@@ -191,11 +205,13 @@ where
 fn classify(error: &watcher::Error) -> Failure {
     use watcher::Error::*;
     match error {
-        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => match status_code(error) {
-            Some(404) => Failure::Missing,
-            Some(403) => Failure::Forbidden(describe(error)),
-            _ => Failure::Other(describe(error)),
-        },
+        InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
+            match status_code(error) {
+                Some(404) => Failure::Missing,
+                Some(403) => Failure::Forbidden(describe(error)),
+                _ => Failure::Other(describe(error)),
+            }
+        }
         WatchError(status) if status.code == 404 => Failure::Missing,
         WatchError(status) if status.code == 403 => Failure::Forbidden(status.message.clone()),
         _ => Failure::Other(error.to_string()),
@@ -203,7 +219,11 @@ fn classify(error: &watcher::Error) -> Failure {
 }
 
 /// The API of a resource, in one namespace or in all.
-pub fn dynamic_api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+pub fn dynamic_api(
+    client: &Client,
+    namespace: Option<&str>,
+    resource: &ApiResource,
+) -> Api<DynamicObject> {
     api(client, namespace, resource)
 }
 
@@ -228,15 +248,37 @@ pub fn resource(kind: Kind, version: &str) -> ApiResource {
 impl Query {
     /// Every object of a kind. For Secrets, that is those of one type.
     pub fn of(kind: Kind) -> Self {
-        let secret_type = if kind == Kind::Secret { tombolo_api::keys::TLS_SECRET } else { "Opaque" };
-        let versions = kind.versions().iter().map(|version| resource(kind, version)).collect();
-        Self { fields: kind.is_secret().then(|| format!("type={secret_type}")), ..Self::new(versions) }
+        let secret_type = if kind == Kind::Secret {
+            tombolo_api::keys::TLS_SECRET
+        } else {
+            "Opaque"
+        };
+        let versions = kind
+            .versions()
+            .iter()
+            .map(|version| resource(kind, version))
+            .collect();
+        Self {
+            fields: kind.is_secret().then(|| format!("type={secret_type}")),
+            ..Self::new(versions)
+        }
     }
 
     /// Leaves some namespaces to other queries.
     pub fn except_in<'a>(self, namespaces: impl IntoIterator<Item = &'a str>) -> Self {
-        let terms = namespaces.into_iter().map(|name| format!("{NOT_IN_NAMESPACE}{name}"));
-        Self { fields: Some(self.fields.into_iter().chain(terms).collect::<Vec<_>>().join(",")), ..self }
+        let terms = namespaces
+            .into_iter()
+            .map(|name| format!("{NOT_IN_NAMESPACE}{name}"));
+        Self {
+            fields: Some(
+                self.fields
+                    .into_iter()
+                    .chain(terms)
+                    .collect::<Vec<_>>()
+                    .join(","),
+            ),
+            ..self
+        }
     }
 
     /// Whether objects of this namespace can be among the results.
@@ -247,7 +289,13 @@ impl Query {
     }
 
     pub fn new(versions: Vec<ApiResource>) -> Self {
-        Self { versions, namespace: None, labels: None, fields: None, with_managed_fields: true }
+        Self {
+            versions,
+            namespace: None,
+            labels: None,
+            fields: None,
+            with_managed_fields: true,
+        }
     }
 }
 
@@ -256,7 +304,11 @@ impl fmt::Display for Query {
         if let Some(resource) = self.versions.first() {
             f.write_str(format!("{}.{}", resource.plural, resource.group).trim_end_matches('.'))?;
         }
-        self.fields.iter().try_for_each(|fields| write!(f, " with {fields}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+        self.fields
+            .iter()
+            .try_for_each(|fields| write!(f, " with {fields}"))?;
+        self.namespace
+            .iter()
+            .try_for_each(|namespace| write!(f, " in {namespace}"))
     }
 }

@@ -14,8 +14,14 @@ const MAX_LINKS: usize = 16;
 /// Where a CNAME's target starts, within its record.
 const TARGET_OFFSET: usize = 12;
 
-/// Writes the reply to a message into `bytes`. If it returns `None` there is no reply, and a connection must close.
-pub fn answer(table: &Table, message: &[u8], transport: Transport, bytes: &mut Vec<u8>) -> Option<Sent> {
+/// Writes the reply to a message into `bytes`. If it returns `None` there is no reply, and a
+/// connection must close.
+pub fn answer(
+    table: &Table,
+    message: &[u8],
+    transport: Transport,
+    bytes: &mut Vec<u8>,
+) -> Option<Sent> {
     let request = Request::parse(message)?;
     let mut reply = Reply::new(&request, transport, bytes);
     let question = match screen(&request) {
@@ -27,9 +33,14 @@ pub fn answer(table: &Table, message: &[u8], transport: Transport, bytes: &mut V
     name.copy_from_slice(&question.name);
     name.make_ascii_lowercase();
 
-    let Some(zone) = table.zone_of(name) else { return Some(reply.finish(ResponseCode::Refused)) };
-    if request.edns.is_some_and(|edns| edns.fall_through) && !is_ours(table, zone, name, question.record_type) {
-        // The one thing that makes every version of CoreDNS ask its next server is a connection that closes.
+    let Some(zone) = table.zone_of(name) else {
+        return Some(reply.finish(ResponseCode::Refused));
+    };
+    if request.edns.is_some_and(|edns| edns.fall_through)
+        && !is_ours(table, zone, name, question.record_type)
+    {
+        // The one thing that makes every version of CoreDNS ask its next server is a connection
+        // that closes.
         reply.truncate();
         return (transport == Transport::Udp).then(|| reply.finish(ResponseCode::NoError));
     }
@@ -57,18 +68,21 @@ fn screen<'a>(request: &'a Request) -> Result<&'a Question<'a>, ResponseCode> {
     }
 }
 
-/// Tells whether a question is ours to answer in a zone that also exists elsewhere. The addresses of a name that we
-/// hold are, even those that it lacks; its mail servers and the like are not.
+/// Tells whether a question is ours to answer in a zone that also exists elsewhere. The addresses
+/// of a name that we hold are, even those that it lacks; its mail servers and the like are not.
 fn is_ours(table: &Table, zone: &Zone, name: &[u8], record_type: RecordType) -> bool {
     use RecordType::{A, AAAA, ANY, CNAME, HTTPS};
-    find(table, zone, name).and_then(Node::entry).is_some_and(|records| {
-        matches!(record_type, A | AAAA | ANY | CNAME | HTTPS)
-            || records.alias().is_some()
-            || records.of_type(record_type).is_some()
-    })
+    find(table, zone, name)
+        .and_then(Node::entry)
+        .is_some_and(|records| {
+            matches!(record_type, A | AAAA | ANY | CNAME | HTTPS)
+                || records.alias().is_some()
+                || records.of_type(record_type).is_some()
+        })
 }
 
-/// Adds the records for a name in a zone, following CNAMEs, and returns the code that the last name deserves.
+/// Adds the records for a name in a zone, following CNAMEs, and returns the code that the last name
+/// deserves.
 fn resolve<'a>(
     table: &'a Table,
     mut zone: &'a Zone,
@@ -81,21 +95,39 @@ fn resolve<'a>(
     for link in 0..MAX_LINKS {
         let node = find(table, zone, name);
         let records = node.and_then(Node::entry).unwrap_or_default();
-        let apex = if name.len() == zone.name.len() { zone.records() } else { Default::default() };
+        let apex = if name.len() == zone.name.len() {
+            zone.records()
+        } else {
+            Default::default()
+        };
         let wanted = match record_type {
             // RFC 8482 lets any one set stand for them all.
             RecordType::ANY => apex.chain(records).next(),
             _ => apex.of_type(record_type).or(records.of_type(record_type)),
         };
         if let Some(set) = wanted {
-            reply.add(Section::Answer, owner, set, node.map_or(0, |node| node.rotation().turn(record_type, set.count)));
+            reply.add(
+                Section::Answer,
+                owner,
+                set,
+                node.map_or(0, |node| node.rotation().turn(record_type, set.count)),
+            );
             break;
         }
         let Some(alias) = records.of_type(RecordType::CNAME) else {
             if let Some(soa) = zone.records().next() {
-                reply.add(Section::Authority, owner + name.len() - zone.name.len(), soa, 0);
+                reply.add(
+                    Section::Authority,
+                    owner + name.len() - zone.name.len(),
+                    soa,
+                    0,
+                );
             }
-            return if node.is_some() { ResponseCode::NoError } else { ResponseCode::NXDomain };
+            return if node.is_some() {
+                ResponseCode::NoError
+            } else {
+                ResponseCode::NXDomain
+            };
         };
 
         let target_offset = reply.len() + TARGET_OFFSET;
@@ -125,7 +157,11 @@ fn find<'a>(table: &'a Table, zone: &Zone, name: &[u8]) -> Option<&'a Node> {
 }
 
 /// Returns what the resolver has found for a name outside the zones, and the record to put first.
-fn resolved<'a>(table: &'a Table, name: &[u8], record_type: RecordType) -> Option<(RecordSet<'a>, u16)> {
+fn resolved<'a>(
+    table: &'a Table,
+    name: &[u8],
+    record_type: RecordType,
+) -> Option<(RecordSet<'a>, u16)> {
     let target = table.target(name)?;
     let set = target.addresses(record_type)?;
     Some((set, target.rotation.turn(record_type, set.count)))

@@ -6,8 +6,9 @@
 //!   resolver ─────┘      └─> tcp   on the control thread ────────────┘
 //! ```
 //!
-//! The control thread applies changes to the table in place, under a lock that workers take once per batch of
-//! queries. Nothing that a query does waits for the network, and the common ones allocate nothing.
+//! The control thread applies changes to the table in place, under a lock that workers take once
+//! per batch of queries. Nothing that a query does waits for the network, and the common ones
+//! allocate nothing.
 
 mod answer;
 pub mod corefile;

@@ -31,7 +31,8 @@ pub struct Metrics {
     pub lookups_failed: Counter,
 }
 
-/// What became of a batch of messages. Workers count here, so that they share a cache line only once a batch.
+/// What became of a batch of messages. Workers count here, so that they share a cache line only
+/// once a batch.
 #[derive(Default)]
 pub struct Tally {
     responses: [u64; CODES.len()],
@@ -42,26 +43,53 @@ pub struct Tally {
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let registry = registry.sub_registry_with_prefix("dns");
-        let responses: Counters<2> = add(registry, "responses", "Replies, by transport and response code");
-        let lookups: Counters<1> = add(registry, "resolver_lookups", "Lookups of CNAME targets outside the zones");
+        let responses: Counters<2> = add(
+            registry,
+            "responses",
+            "Replies, by transport and response code",
+        );
+        let lookups: Counters<1> = add(
+            registry,
+            "resolver_lookups",
+            "Lookups of CNAME targets outside the zones",
+        );
         let by_code = |transport| {
-            CODES.map(|(_, code)| responses.get_or_create_owned(&[("transport", transport), ("rcode", code)]))
+            CODES.map(|(_, code)| {
+                responses.get_or_create_owned(&[("transport", transport), ("rcode", code)])
+            })
         };
         Self {
             responses: ["udp", "tcp"].map(by_code),
-            truncated: add(registry, "truncated_responses", "Replies that sent the client to TCP"),
-            unanswered: add(registry, "unanswered_messages", "Messages that were no query, or were another server's"),
+            truncated: add(
+                registry,
+                "truncated_responses",
+                "Replies that sent the client to TCP",
+            ),
+            unanswered: add(
+                registry,
+                "unanswered_messages",
+                "Messages that were no query, or were another server's",
+            ),
             names: add(registry, "names", "Names served"),
             tcp_connections: add(registry, "tcp_connections", "Open TCP connections"),
-            tcp_evictions: add(registry, "tcp_evictions", "TCP connections closed to make room for another"),
+            tcp_evictions: add(
+                registry,
+                "tcp_evictions",
+                "TCP connections closed to make room for another",
+            ),
             lookups_answered: lookups.get_or_create_owned(&[("result", "answered")]),
             lookups_failed: lookups.get_or_create_owned(&[("result", "failed")]),
         }
     }
 
     pub fn record(&self, transport: Transport, tally: Tally) {
-        let responses = self.responses[transport as usize].iter().zip(tally.responses);
-        let others = [(&self.truncated, tally.truncated), (&self.unanswered, tally.unanswered)];
+        let responses = self.responses[transport as usize]
+            .iter()
+            .zip(tally.responses);
+        let others = [
+            (&self.truncated, tally.truncated),
+            (&self.unanswered, tally.unanswered),
+        ];
         for (counter, count) in responses.chain(others).filter(|(_, count)| *count > 0) {
             counter.inc_by(count);
         }
@@ -70,7 +98,9 @@ impl Metrics {
 
 impl Tally {
     pub fn count(&mut self, sent: Option<Sent>) {
-        let Some(sent) = sent else { return self.unanswered += 1 };
+        let Some(sent) = sent else {
+            return self.unanswered += 1;
+        };
         self.truncated += u64::from(sent.truncated);
         if let Some(index) = CODES.iter().position(|(code, _)| *code == sent.code) {
             self.responses[index] += 1;
@@ -78,7 +108,11 @@ impl Tally {
     }
 }
 
-fn add<M: prometheus_client::registry::Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+fn add<M: prometheus_client::registry::Metric + Clone + Default>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric

@@ -1,13 +1,19 @@
-//! Domain names in wire form: labels that each follow their length, then a zero. They are never compressed.
+//! Domain names in wire form: labels that each follow their length, then a zero. They are never
+//! compressed.
 
 /// The longest name, in bytes.
 pub const MAX_LEN: usize = 255;
 
-/// Encodes a name of the Model, in lower case. It returns `None` if a label or the whole is too long, or a label empty.
+/// Encodes a name of the Model, in lower case. It returns `None` if a label or the whole is too
+/// long, or a label empty.
 pub fn encode(text: &str) -> Option<Vec<u8>> {
     let mut wire = Vec::with_capacity(text.len() + 2);
     for label in text.split_terminator('.').filter(|_| text != ".") {
-        wire.push(u8::try_from(label.len()).ok().filter(|length| (1..=63).contains(length))?);
+        wire.push(
+            u8::try_from(label.len())
+                .ok()
+                .filter(|length| (1..=63).contains(length))?,
+        );
         wire.extend(label.bytes().map(|byte| byte.to_ascii_lowercase()));
     }
     wire.push(0);
@@ -43,9 +49,20 @@ mod tests {
         assert_eq!(encode("*.A.bc").unwrap(), b"\x01*\x01a\x02bc\0");
         assert_eq!(encode("").unwrap(), b"\0");
         assert_eq!(encode(".").unwrap(), b"\0");
-        let longest = ["a".repeat(63), "b".repeat(63), "c".repeat(63), "d".repeat(61)].join(".");
+        let longest = [
+            "a".repeat(63),
+            "b".repeat(63),
+            "c".repeat(63),
+            "d".repeat(61),
+        ]
+        .join(".");
         assert_eq!(encode(&longest).unwrap().len(), MAX_LEN);
-        for text in [format!("{longest}d"), "a".repeat(64), "a..b".into(), ".a".into()] {
+        for text in [
+            format!("{longest}d"),
+            "a".repeat(64),
+            "a..b".into(),
+            ".a".into(),
+        ] {
             assert_eq!(encode(&text), None, "{text}");
         }
     }

@@ -1,7 +1,8 @@
 //! The records of one name, encoded once and packed into one run of bytes.
 //!
-//! The run is a list of sets. Each has the type and TTL that its records share, as on the wire; then the count
-//! and the total size of its records; then each record's length and data, as on the wire.
+//! The run is a list of sets. Each has the type and TTL that its records share, as on the wire;
+//! then the count and the total size of its records; then each record's length and data, as on the
+//! wire.
 
 use hickory_proto::rr::rdata::{CNAME, SRV, TXT};
 use hickory_proto::rr::{DNSClass, RData, RecordType};
@@ -22,9 +23,13 @@ pub fn from_entry(entry: &Entry) -> Vec<u8> {
     let data = entry.records.iter().filter_map(|record| match record {
         Record::Address(address) => Some(RData::from(*address)),
         Record::Cname(text) => Some(RData::CNAME(CNAME(target(text)?))),
-        Record::Srv { port, target: text } => Some(RData::SRV(SRV::new(0, 100, *port, target(text)?))),
+        Record::Srv { port, target: text } => {
+            Some(RData::SRV(SRV::new(0, 100, *port, target(text)?)))
+        }
         Record::Txt(text) if text.is_empty() => TXT::try_from(String::new()).ok().map(RData::TXT),
-        Record::Txt(text) => TXT::try_new(text.as_bytes().chunks(255)).ok().map(RData::TXT),
+        Record::Txt(text) => TXT::try_new(text.as_bytes().chunks(255))
+            .ok()
+            .map(RData::TXT),
     });
     pack(entry.ttl, &data.collect::<Vec<_>>())
 }
@@ -35,7 +40,9 @@ pub fn pack(ttl: u32, records: &[RData]) -> Vec<u8> {
     for set in records.chunk_by(|a, b| a.record_type() == b.record_type()) {
         let encoded: Vec<_> = set.iter().filter_map(encode).take(MAX_SET_SIZE).collect();
         let body = encoded.concat();
-        let Ok(size @ 1..) = u32::try_from(body.len()) else { continue };
+        let Ok(size @ 1..) = u32::try_from(body.len()) else {
+            continue;
+        };
         packed.extend(u16::from(set[0].record_type()).to_be_bytes());
         packed.extend(ttl.min(MAX_TTL).to_be_bytes());
         packed.extend((encoded.len() as u16).to_be_bytes());
@@ -75,12 +82,30 @@ impl<'a> Iterator for Records<'a> {
 
     fn next(&mut self) -> Option<RecordSet<'a>> {
         let (header, rest) = self.0.split_first_chunk::<SET_HEADER_LEN>()?;
-        let [type_0, type_1, ttl_0, ttl_1, ttl_2, ttl_3, count_0, count_1, size_0, size_1, size_2, size_3] = *header;
-        let (body, rest) = rest.split_at(u32::from_be_bytes([size_0, size_1, size_2, size_3]) as usize);
+        let [
+            type_0,
+            type_1,
+            ttl_0,
+            ttl_1,
+            ttl_2,
+            ttl_3,
+            count_0,
+            count_1,
+            size_0,
+            size_1,
+            size_2,
+            size_3,
+        ] = *header;
+        let (body, rest) =
+            rest.split_at(u32::from_be_bytes([size_0, size_1, size_2, size_3]) as usize);
         self.0 = rest;
         let [class_0, class_1] = u16::from(DNSClass::IN).to_be_bytes();
         let fields = [type_0, type_1, class_0, class_1, ttl_0, ttl_1, ttl_2, ttl_3];
-        Some(RecordSet { fields, count: u16::from_be_bytes([count_0, count_1]), body })
+        Some(RecordSet {
+            fields,
+            count: u16::from_be_bytes([count_0, count_1]),
+            body,
+        })
     }
 }
 

@@ -49,18 +49,40 @@ impl<'a> Reply<'a> {
         let [id_0, id_1, flags_0, flags_1] = request.header;
         let questions = request.question.is_some().into();
         bytes.clear();
-        bytes.extend([id_0, id_1, 0x80 | flags_0 & 0x79, flags_1 & 0x10, 0, questions, 0, 0, 0, 0, 0, 0]);
+        bytes.extend([
+            id_0,
+            id_1,
+            0x80 | flags_0 & 0x79,
+            flags_1 & 0x10,
+            0,
+            questions,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+        ]);
         if let Some(question) = &request.question {
             bytes.extend_from_slice(&question.name);
             bytes.extend(u16::from(question.record_type).to_be_bytes());
             bytes.extend(u16::from(question.class).to_be_bytes());
         }
         let size = match transport {
-            Transport::Udp => request.edns.map_or(MAX_PLAIN_UDP_PAYLOAD, |edns| edns.max_payload.min(MAX_UDP_PAYLOAD)),
+            Transport::Udp => request.edns.map_or(MAX_PLAIN_UDP_PAYLOAD, |edns| {
+                edns.max_payload.min(MAX_UDP_PAYLOAD)
+            }),
             Transport::Tcp => u16::MAX,
         };
         let limit = usize::from(size) - request.edns.map_or(0, |_| OPT_LEN);
-        Self { question_end: bytes.len(), bytes, transport, edns: request.edns, limit, truncated: false }
+        Self {
+            question_end: bytes.len(),
+            bytes,
+            transport,
+            edns: request.edns,
+            limit,
+            truncated: false,
+        }
     }
 
     /// Returns the offset at which the next record will start.
@@ -79,7 +101,8 @@ impl<'a> Reply<'a> {
 
     /// Adds a set, starting from its record `first`. Its owner is the name at the offset `owner`.
     ///
-    /// A set that does not fit truncates a UDP reply. Over TCP the client has nowhere else to go, and gets what fits.
+    /// A set that does not fit truncates a UDP reply. Over TCP the client has nowhere else to go,
+    /// and gets what fits.
     pub fn add(&mut self, section: Section, owner: usize, set: RecordSet, first: u16) {
         let size = set.body.len() + usize::from(set.count) * RECORD_PREFIX_LEN;
         if self.transport == Transport::Udp && self.bytes.len() + size > self.limit {
@@ -88,7 +111,11 @@ impl<'a> Reply<'a> {
         let pointer = (0xc000 | owner as u16).to_be_bytes();
         let section = section as usize;
         let mut count = u16::from_be_bytes([self.bytes[section], self.bytes[section + 1]]);
-        for record in set.records().skip(first.into()).chain(set.records().take(first.into())) {
+        for record in set
+            .records()
+            .skip(first.into())
+            .chain(set.records().take(first.into()))
+        {
             if self.bytes.len() + RECORD_PREFIX_LEN + record.len() > self.limit {
                 break;
             }
@@ -110,9 +137,24 @@ impl<'a> Reply<'a> {
         self.bytes[3] |= code.low();
         if let Some(edns) = self.edns {
             let [size_0, size_1] = MAX_UDP_PAYLOAD.to_be_bytes();
-            self.bytes.extend([0, 0, 41, size_0, size_1, code.high(), 0, u8::from(edns.dnssec_ok) << 7, 0, 0, 0]);
+            self.bytes.extend([
+                0,
+                0,
+                41,
+                size_0,
+                size_1,
+                code.high(),
+                0,
+                u8::from(edns.dnssec_ok) << 7,
+                0,
+                0,
+                0,
+            ]);
             self.bytes[HEADER_LEN - 1] = 1;
         }
-        Sent { code, truncated: self.truncated }
+        Sent {
+            code,
+            truncated: self.truncated,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Reads a query. The usual shapes are read by hand, without allocating; hickory judges all the rest.
+//! Reads a query. The usual shapes are read by hand, without allocating; hickory judges all the
+//! rest.
 
 use hickory_proto::op::{Message, OpCode, ResponseCode};
 use hickory_proto::rr::rdata::opt::EdnsCode;
@@ -8,8 +9,8 @@ use hickory_proto::serialize::binary::{BinDecodable, BinDecoder, BinEncodable};
 use crate::name;
 
 pub const HEADER_LEN: usize = 12;
-/// The EDNS option, from the range for local use, by which the Corefile block of a route zone says that it has
-/// another server to ask about names that we do not hold.
+/// The EDNS option, from the range for local use, by which the Corefile block of a route zone says
+/// that it has another server to ask about names that we do not hold.
 pub const FALL_THROUGH_OPTION: u16 = 65431;
 
 const RESPONSE_FLAG: u8 = 0x80;
@@ -46,18 +47,24 @@ pub struct Edns {
 }
 
 impl<'a> Request<'a> {
-    /// Reads a message. It returns `None` for one that must get no reply: a response, or less than a header.
+    /// Reads a message. It returns `None` for one that must get no reply: a response, or less than
+    /// a header.
     pub fn parse(message: &'a [u8]) -> Option<Self> {
-        let header = *message.first_chunk::<4>().filter(|_| message.len() >= HEADER_LEN)?;
+        let header = *message
+            .first_chunk::<4>()
+            .filter(|_| message.len() >= HEADER_LEN)?;
         if header[2] & RESPONSE_FLAG != 0 {
             return None;
         }
         Some(Self::parse_usual(header, message).unwrap_or_else(|| Self::parse_any(header, message)))
     }
 
-    /// Reads a standard query that has one uncompressed question and, at most, an OPT record of a usual shape.
+    /// Reads a standard query that has one uncompressed question and, at most, an OPT record of a
+    /// usual shape.
     fn parse_usual(header: [u8; 4], message: &'a [u8]) -> Option<Self> {
-        let ([_, _, flags, _, 0, 1, 0, 0, 0, 0, 0, additionals], body) = message.split_first_chunk()? else {
+        let ([_, _, flags, _, 0, 1, 0, 0, 0, 0, 0, additionals], body) =
+            message.split_first_chunk()?
+        else {
             return None;
         };
         let mut end = 0;
@@ -79,16 +86,30 @@ impl<'a> Request<'a> {
             (1, record) => Some(Edns::parse_usual(record)?),
             _ => return None,
         };
-        Some(Self { header, question: Some(question), edns, fault: None })
+        Some(Self {
+            header,
+            question: Some(question),
+            edns,
+            fault: None,
+        })
     }
 
     #[cold]
     fn parse_any(header: [u8; 4], message: &[u8]) -> Self {
         let is_query = OpCode::from_u8((header[2] & OPCODE_MASK) >> 3) == OpCode::Query;
-        let fault = Some(if is_query { ResponseCode::FormErr } else { ResponseCode::NotImp });
+        let fault = Some(if is_query {
+            ResponseCode::FormErr
+        } else {
+            ResponseCode::NotImp
+        });
         let mut decoder = BinDecoder::new(message);
         let Ok(message) = Message::read(&mut decoder) else {
-            return Self { header, question: None, edns: None, fault };
+            return Self {
+                header,
+                question: None,
+                edns: None,
+                fault,
+            };
         };
         let question = match &message.queries[..] {
             [query] => query.name.to_bytes().ok().map(|name| Question {
@@ -104,16 +125,36 @@ impl<'a> Request<'a> {
             dnssec_ok: edns.flags().dnssec_ok,
             fall_through: edns.option(EdnsCode::from(FALL_THROUGH_OPTION)).is_some(),
         });
-        let is_sound = is_query && question.is_some() && message.answers.is_empty() && decoder.is_empty();
-        Self { header, question, edns, fault: fault.filter(|_| !is_sound) }
+        let is_sound =
+            is_query && question.is_some() && message.answers.is_empty() && decoder.is_empty();
+        Self {
+            header,
+            question,
+            edns,
+            fault: fault.filter(|_| !is_sound),
+        }
     }
 }
 
 impl Edns {
     /// Reads an OPT record that ends the message, and that has no options but cookies and our own.
     fn parse_usual(record: &[u8]) -> Option<Self> {
-        let (&[0, 0, 41, size_0, size_1, _, version, flags, _, length_0, length_1], mut options) =
-            record.split_first_chunk()?
+        let (
+            &[
+                0,
+                0,
+                41,
+                size_0,
+                size_1,
+                _,
+                version,
+                flags,
+                _,
+                length_0,
+                length_1,
+            ],
+            mut options,
+        ) = record.split_first_chunk()?
         else {
             return None;
         };
@@ -131,7 +172,12 @@ impl Edns {
             options = rest.get(usize::from(u16::from_be_bytes([length_0, length_1]))..)?;
         }
         let max_payload = u16::from_be_bytes([size_0, size_1]).max(512);
-        Some(Self { max_payload, version, dnssec_ok: flags & 0x80 != 0, fall_through })
+        Some(Self {
+            max_payload,
+            version,
+            dnssec_ok: flags & 0x80 != 0,
+            fall_through,
+        })
     }
 }
 
@@ -149,21 +195,37 @@ pub mod tests {
 
     /// Sound queries of the usual shapes, with any bytes in their names.
     fn usual_query() -> impl Strategy<Value = Vec<u8>> {
-        let options = vec((select(&[COOKIE_OPTION, FALL_THROUGH_OPTION][..]), vec(any::<u8>(), 0..12)), 0..3);
+        let options = vec(
+            (
+                select(&[COOKIE_OPTION, FALL_THROUGH_OPTION][..]),
+                vec(any::<u8>(), 0..12),
+            ),
+            0..3,
+        );
         let edns = prop::option::of((any::<(u16, u8, bool)>(), options));
-        (vec(vec(any::<u8>(), 1..=63), 0..4), any::<(u16, u16)>(), edns).prop_map(|(labels, (id, code), edns)| {
-            let mut message = Message::query();
-            message.metadata.id = id;
-            message.add_query(Query::query(Name::from_labels(labels).unwrap(), code.into()));
-            if let Some(((size, version, dnssec_ok), options)) = edns {
-                let edns = message.edns.insert(hickory_proto::op::Edns::new());
-                edns.set_max_payload(size).set_version(version).set_dnssec_ok(dnssec_ok);
-                for (code, data) in options {
-                    edns.options_mut().insert(EdnsOption::Unknown(code, data));
+        (
+            vec(vec(any::<u8>(), 1..=63), 0..4),
+            any::<(u16, u16)>(),
+            edns,
+        )
+            .prop_map(|(labels, (id, code), edns)| {
+                let mut message = Message::query();
+                message.metadata.id = id;
+                message.add_query(Query::query(
+                    Name::from_labels(labels).unwrap(),
+                    code.into(),
+                ));
+                if let Some(((size, version, dnssec_ok), options)) = edns {
+                    let edns = message.edns.insert(hickory_proto::op::Edns::new());
+                    edns.set_max_payload(size)
+                        .set_version(version)
+                        .set_dnssec_ok(dnssec_ok);
+                    for (code, data) in options {
+                        edns.options_mut().insert(EdnsOption::Unknown(code, data));
+                    }
                 }
-            }
-            message.to_vec().unwrap()
-        })
+                message.to_vec().unwrap()
+            })
     }
 
     /// Usual queries with a few bytes changed, added or cut off.
@@ -203,7 +265,9 @@ pub mod tests {
     #[test]
     fn a_name_may_have_255_bytes_and_no_more() {
         for (last_label, fault) in [(61, None), (62, Some(ResponseCode::FormErr))] {
-            let labels = [63, 63, 63, last_label, 0].map(|length| vec![length; 1 + usize::from(length)]).concat();
+            let labels = [63, 63, 63, last_label, 0]
+                .map(|length| vec![length; 1 + usize::from(length)])
+                .concat();
             let message = [b"\0\0\0\0\0\x01\0\0\0\0\0\0", &labels[..], b"\0\x01\0\x01"].concat();
             assert_eq!(Request::parse(&message).unwrap().fault, fault);
         }

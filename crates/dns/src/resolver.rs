@@ -1,4 +1,5 @@
-//! Looks up the targets of CNAMEs that leave the zones, in the background, and keeps their addresses in the table.
+//! Looks up the targets of CNAMEs that leave the zones, in the background, and keeps their
+//! addresses in the table.
 
 use std::collections::HashMap;
 use std::io;
@@ -28,7 +29,8 @@ const MAX_TTL: u32 = 3600;
 /// A new load balancer's name takes minutes to appear, so a denial is not trusted for long.
 const MAX_NEGATIVE_TTL: u32 = 30;
 
-/// A recursive name server to ask about CNAME targets. It parses from `system`, an IP address, or one with a port.
+/// A recursive name server to ask about CNAME targets. It parses from `system`, an IP address, or
+/// one with a port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resolver {
     /// The name servers of `/etc/resolv.conf`, as it is at startup.
@@ -48,7 +50,9 @@ impl FromStr for Resolver {
         if text == "system" {
             return Ok(Self::System);
         }
-        let address = text.parse().or_else(|_| text.parse().map(|ip| SocketAddr::new(ip, PORT)));
+        let address = text
+            .parse()
+            .or_else(|_| text.parse().map(|ip| SocketAddr::new(ip, PORT)));
         address.map(Self::Address).map_err(|_| ParseResolverError)
     }
 }
@@ -57,15 +61,32 @@ impl Resolver {
     pub(crate) fn addresses(self) -> io::Result<Vec<SocketAddr>> {
         match self {
             Self::Address(address) => Ok(vec![address]),
-            Self::System => name_servers(&String::from_utf8_lossy(&std::fs::read("/etc/resolv.conf")?)),
+            Self::System => name_servers(&String::from_utf8_lossy(&std::fs::read(
+                "/etc/resolv.conf",
+            )?)),
         }
     }
 }
 
 fn name_servers(resolv_conf: &str) -> io::Result<Vec<SocketAddr>> {
-    let address = |line: &str| line.trim_start().strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok();
-    let servers: Vec<_> = resolv_conf.lines().filter_map(address).map(|ip| SocketAddr::new(ip, PORT)).collect();
-    if servers.is_empty() { Err(io::Error::other("it has no nameserver line")) } else { Ok(servers) }
+    let address = |line: &str| {
+        line.trim_start()
+            .strip_prefix("nameserver")?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    let servers: Vec<_> = resolv_conf
+        .lines()
+        .filter_map(address)
+        .map(|ip| SocketAddr::new(ip, PORT))
+        .collect();
+    if servers.is_empty() {
+        Err(io::Error::other("it has no nameserver line"))
+    } else {
+        Ok(servers)
+    }
 }
 
 /// The tasks that keep targets fresh: one for each target and address family.
@@ -83,21 +104,33 @@ struct Client {
 impl Lookups {
     /// With no servers, nothing is ever looked up.
     pub fn new(servers: Vec<SocketAddr>, shared: Arc<Shared>) -> Self {
-        let client = Client { servers, permits: Semaphore::new(MAX_CONCURRENT_LOOKUPS), shared };
-        Self { client: Arc::new(client), tasks: HashMap::new() }
+        let client = Client {
+            servers,
+            permits: Semaphore::new(MAX_CONCURRENT_LOOKUPS),
+            shared,
+        };
+        Self {
+            client: Arc::new(client),
+            tasks: HashMap::new(),
+        }
     }
 
     /// Starts or stops the tasks of some names, according to whether the table has them as targets.
     pub fn update(&mut self, names: Vec<Box<[u8]>>) {
         let table = self.client.shared.table();
-        for name in names.into_iter().filter(|_| !self.client.servers.is_empty()) {
+        for name in names
+            .into_iter()
+            .filter(|_| !self.client.servers.is_empty())
+        {
             if table.target(&name).is_none() {
                 self.tasks.remove(&name);
                 continue;
             }
             self.tasks.entry(name).or_insert_with_key(|name| {
                 [RecordType::A, RecordType::AAAA].map(|record_type| {
-                    AbortOnDropHandle::new(tokio::spawn(self.client.clone().follow(name.clone(), record_type)))
+                    AbortOnDropHandle::new(tokio::spawn(
+                        self.client.clone().follow(name.clone(), record_type),
+                    ))
                 })
             });
         }
@@ -105,7 +138,8 @@ impl Lookups {
 }
 
 impl Client {
-    /// Looks a name up again whenever its TTL is nearly over. While lookups fail, the last addresses stay.
+    /// Looks a name up again whenever its TTL is nearly over. While lookups fail, the last
+    /// addresses stay.
     async fn follow(self: Arc<Self>, name: Box<[u8]>, record_type: RecordType) {
         let question = Query::query(name::to_hickory(&name), record_type);
         let mut retry_interval = MIN_INTERVAL;
@@ -113,7 +147,12 @@ impl Client {
             match self.look_up(&question).await {
                 Ok(reply) => {
                     let (addresses, ttl) = read_addresses(reply, record_type);
-                    self.shared.table_mut().set_addresses(&name, record_type, &addresses, Instant::now() + ttl);
+                    self.shared.table_mut().set_addresses(
+                        &name,
+                        record_type,
+                        &addresses,
+                        Instant::now() + ttl,
+                    );
                     self.shared.metrics.lookups_answered.inc();
                     retry_interval = MIN_INTERVAL;
                     sleep(ttl.mul_f32(0.9).max(MIN_INTERVAL)).await;
@@ -149,20 +188,30 @@ impl Client {
     }
 }
 
-/// Sends a query with a random ID from a fresh port, and repeats it over TCP if the reply is truncated.
+/// Sends a query with a random ID from a fresh port, and repeats it over TCP if the reply is
+/// truncated.
 async fn ask(server: SocketAddr, question: &Query) -> io::Result<Message> {
     let mut query = Message::query();
     query.metadata.recursion_desired = true;
-    query.add_query(question.clone()).edns.insert(Edns::new()).set_max_payload(MAX_UDP_PAYLOAD);
+    query
+        .add_query(question.clone())
+        .edns
+        .insert(Edns::new())
+        .set_max_payload(MAX_UDP_PAYLOAD);
     let request = query.to_vec().map_err(io::Error::other)?;
     let read_reply = |bytes: &[u8]| {
         Message::from_vec(bytes).ok().filter(|reply| {
-            (reply.metadata.id, reply.metadata.message_type) == (query.metadata.id, MessageType::Response)
+            (reply.metadata.id, reply.metadata.message_type)
+                == (query.metadata.id, MessageType::Response)
                 && reply.queries == query.queries
         })
     };
 
-    let any: IpAddr = if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any: IpAddr = if server.is_ipv4() {
+        Ipv4Addr::UNSPECIFIED.into()
+    } else {
+        Ipv6Addr::UNSPECIFIED.into()
+    };
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(server).await?;
     socket.send(&request).await?;
@@ -177,7 +226,9 @@ async fn ask(server: SocketAddr, question: &Query) -> io::Result<Message> {
     }
 
     let mut stream = TcpStream::connect(server).await?;
-    stream.write_all(&[&(request.len() as u16).to_be_bytes(), &request[..]].concat()).await?;
+    stream
+        .write_all(&[&(request.len() as u16).to_be_bytes(), &request[..]].concat())
+        .await?;
     buffer.resize(stream.read_u16().await?.into(), 0);
     stream.read_exact(&mut buffer).await?;
     read_reply(&buffer).ok_or_else(|| io::Error::other("the reply does not match the query"))
@@ -185,13 +236,25 @@ async fn ask(server: SocketAddr, question: &Query) -> io::Result<Message> {
 
 /// Returns the addresses at the end of a reply's chain of CNAMEs, and the shortest TTL on the way.
 fn read_addresses(reply: Message, record_type: RecordType) -> (Vec<RData>, Duration) {
-    let ttl = reply.answers.iter().map(|record| record.ttl).fold(MAX_TTL, u32::min);
-    let mut addresses: Vec<_> =
-        reply.answers.into_iter().map(|record| record.data).filter(|data| data.record_type() == record_type).collect();
+    let ttl = reply
+        .answers
+        .iter()
+        .map(|record| record.ttl)
+        .fold(MAX_TTL, u32::min);
+    let mut addresses: Vec<_> = reply
+        .answers
+        .into_iter()
+        .map(|record| record.data)
+        .filter(|data| data.record_type() == record_type)
+        .collect();
     addresses.sort_by_key(RData::ip_addr);
     addresses.dedup();
     let ttl = match addresses.is_empty() {
-        true => reply.authorities.iter().map(|soa| soa.ttl).fold(ttl.min(MAX_NEGATIVE_TTL), u32::min),
+        true => reply
+            .authorities
+            .iter()
+            .map(|soa| soa.ttl)
+            .fold(ttl.min(MAX_NEGATIVE_TTL), u32::min),
         false => ttl,
     };
     (addresses, Duration::from_secs(ttl.into()))
@@ -205,15 +268,24 @@ mod tests {
     fn a_resolver_is_the_system_or_an_address() {
         let address = |text: &str| Resolver::Address(text.parse().unwrap());
         assert_eq!("system".parse::<Resolver>().unwrap(), Resolver::System);
-        assert_eq!("fd00::2".parse::<Resolver>().unwrap(), address("[fd00::2]:53"));
-        assert_eq!("10.0.0.2:54".parse::<Resolver>().unwrap(), address("10.0.0.2:54"));
+        assert_eq!(
+            "fd00::2".parse::<Resolver>().unwrap(),
+            address("[fd00::2]:53")
+        );
+        assert_eq!(
+            "10.0.0.2:54".parse::<Resolver>().unwrap(),
+            address("10.0.0.2:54")
+        );
         assert!("dns.example".parse::<Resolver>().is_err());
     }
 
     #[test]
     fn name_servers_are_read_in_order() {
         let text = "# nameserver 10.0.0.9\r\nsearch a.b\nnameserver\t10.0.0.2 # vpc\r\n nameserver fd00::2\n";
-        assert_eq!(name_servers(text).unwrap(), ["10.0.0.2:53", "[fd00::2]:53"].map(|text| text.parse().unwrap()));
+        assert_eq!(
+            name_servers(text).unwrap(),
+            ["10.0.0.2:53", "[fd00::2]:53"].map(|text| text.parse().unwrap())
+        );
         assert!(name_servers("search a.b\n").is_err());
     }
 }

@@ -55,8 +55,13 @@ impl Options {
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("cannot listen for DNS on {address}")]
-    Bind { address: SocketAddr, source: io::Error },
-    #[error("cannot find the system's name servers in /etc/resolv.conf; name a resolver by its address instead")]
+    Bind {
+        address: SocketAddr,
+        source: io::Error,
+    },
+    #[error(
+        "cannot find the system's name servers in /etc/resolv.conf; name a resolver by its address instead"
+    )]
     SystemResolver(#[source] io::Error),
     #[error("cannot start a DNS thread")]
     Thread(#[source] io::Error),
@@ -84,16 +89,26 @@ pub(crate) struct Shared {
 impl Server {
     /// Binds the sockets and registers the metrics, whose names start with `dns_`.
     pub fn bind(options: Options, registry: &mut Registry) -> Result<Self, StartError> {
-        let name_servers = options.resolver.map(Resolver::addresses).transpose().map_err(StartError::SystemResolver)?;
+        let name_servers = options
+            .resolver
+            .map(Resolver::addresses)
+            .transpose()
+            .map_err(StartError::SystemResolver)?;
         let (address, listener, sockets) =
-            bind_both(&options).map_err(|source| StartError::Bind { address: options.listen, source })?;
+            bind_both(&options).map_err(|source| StartError::Bind {
+                address: options.listen,
+                source,
+            })?;
         Ok(Self {
             options,
             address,
             listener,
             sockets,
             name_servers: name_servers.unwrap_or_default(),
-            shared: Arc::new(Shared { table: RwLock::default(), metrics: Metrics::register(registry) }),
+            shared: Arc::new(Shared {
+                table: RwLock::default(),
+                metrics: Metrics::register(registry),
+            }),
             serving: watch::Sender::new(false),
         })
     }
@@ -108,16 +123,20 @@ impl Server {
         self.serving.subscribe()
     }
 
-    /// Serves each Model, on threads of its own, until `drain` is cancelled or this future is dropped.
+    /// Serves each Model, on threads of its own, until `drain` is cancelled or this future is
+    /// dropped.
     ///
-    /// Queries that have arrived by then are still answered. If the Models' sender goes, the last Model stays up.
+    /// Queries that have arrived by then are still answered. If the Models' sender goes, the last
+    /// Model stays up.
     pub async fn run(self, models: Models, drain: CancellationToken) -> Result<(), StartError> {
         let stop = drain.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let (report, mut reports) = mpsc::unbounded_channel();
         let threads = Threads(report);
         threads.clone().spawn("dns", move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
             runtime.block_on(self.control(models, stop, threads))
         });
         while let Some(result) = reports.recv().await {
@@ -126,9 +145,16 @@ impl Server {
         Ok(())
     }
 
-    async fn control(self, mut models: Models, stop: CancellationToken, threads: Threads) -> io::Result<()> {
+    async fn control(
+        self,
+        mut models: Models,
+        stop: CancellationToken,
+        threads: Threads,
+    ) -> io::Result<()> {
         models.mark_changed();
-        let Some(first) = stop.run_until_cancelled(next_model(&mut models)).await else { return Ok(()) };
+        let Some(first) = stop.run_until_cancelled(next_model(&mut models)).await else {
+            return Ok(());
+        };
         let mut loader = Loader {
             lookups: Lookups::new(self.name_servers, self.shared.clone()),
             shared: self.shared.clone(),
@@ -150,7 +176,10 @@ impl Server {
                 loader.load(dns);
             }
         };
-        tokio::join!(follow, tcp::serve(listener, &self.options, &self.shared, &stop));
+        tokio::join!(
+            follow,
+            tcp::serve(listener, &self.options, &self.shared, &stop)
+        );
         Ok(())
     }
 }
@@ -165,7 +194,8 @@ impl Shared {
     }
 }
 
-/// Binds TCP and UDP on one port. TCP goes first: workers share their UDP port, and a second server could too.
+/// Binds TCP and UDP on one port. TCP goes first: workers share their UDP port, and a second server
+/// could too.
 fn bind_both(options: &Options) -> io::Result<(SocketAddr, TcpListener, Vec<UdpSocket>)> {
     let mut attempts = if options.listen.port() == 0 { 20 } else { 1 };
     loop {
@@ -198,11 +228,18 @@ struct Loader {
 }
 
 impl Loader {
-    /// Does the encoding before it takes the lock, and makes the whole change under it, so no query sees half.
+    /// Does the encoding before it takes the lock, and makes the whole change under it, so no query
+    /// sees half.
     fn load(&mut self, dns: Dns) {
-        let serial = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as u32);
+        let serial = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |elapsed| elapsed.as_secs() as u32);
         let mut touched_targets = Vec::new();
-        if let Some(loaded) = self.loaded.as_ref().filter(|loaded| loaded.zones == dns.zones) {
+        if let Some(loaded) = self
+            .loaded
+            .as_ref()
+            .filter(|loaded| loaded.zones == dns.zones)
+        {
             let changes: Vec<_> = table::changes(loaded, &dns).collect();
             if !changes.is_empty() {
                 let mut table = self.shared.table_mut();
@@ -218,7 +255,10 @@ impl Loader {
             std::mem::swap(&mut *table, &mut other);
         }
         self.lookups.update(touched_targets);
-        self.shared.metrics.names.set(self.shared.table().entries() as i64);
+        self.shared
+            .metrics
+            .names
+            .set(self.shared.table().entries() as i64);
         self.loaded = Some(dns);
     }
 }
@@ -231,10 +271,12 @@ impl Threads {
     fn spawn(&self, name: &str, work: impl FnOnce() -> io::Result<()> + Send + 'static) {
         let report = self.0.clone();
         let spawned = thread::Builder::new().name(name.into()).spawn(move || {
-            let _ = report.send(match std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)) {
-                Ok(result) => result.map_err(StartError::Thread),
-                Err(_) => Err(StartError::Panicked),
-            });
+            let _ = report.send(
+                match std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)) {
+                    Ok(result) => result.map_err(StartError::Thread),
+                    Err(_) => Err(StartError::Panicked),
+                },
+            );
         });
         if let Err(error) = spawned {
             let _ = self.0.send(Err(StartError::Thread(error)));

@@ -35,8 +35,8 @@ pub struct Zone {
 
 /// A name that exists: it has an entry in the Model, or something lies below it.
 pub struct Node {
-    /// The name's length, the name, and its entry's packed records: one allocation in all. An entry with no records
-    /// is one byte, which is too short to read as a set.
+    /// The name's length, the name, and its entry's packed records: one allocation in all. An entry
+    /// with no records is one byte, which is too short to read as a set.
     bytes: Box<[u8]>,
     /// How many children it has, plus one if it is the apex of a zone.
     holds: u32,
@@ -47,12 +47,14 @@ pub struct Node {
 #[derive(Default)]
 pub struct Target {
     aliases: usize,
-    /// What the resolver last found: packed A records and packed AAAA records, each with its time of expiry.
+    /// What the resolver last found: packed A records and packed AAAA records, each with its time
+    /// of expiry.
     found: [Option<(Vec<u8>, Instant)>; 2],
     pub rotation: Rotation,
 }
 
-/// Whose turn it is to come first. AAAA counts apart, or clients that ask for both types would skip turns.
+/// Whose turn it is to come first. AAAA counts apart, or clients that ask for both types would skip
+/// turns.
 #[derive(Default)]
 pub struct Rotation([AtomicU16; 2]);
 
@@ -66,36 +68,61 @@ pub struct Change {
 pub fn changes<'a>(old: &'a Dns, new: &'a Dns) -> impl Iterator<Item = Change> + 'a {
     old.names.diff(&new.names).filter_map(|item| {
         let (text, entry) = match item {
-            DiffItem::Add(text, entry) | DiffItem::Update { new: (text, entry), .. } => (text, Some(entry)),
+            DiffItem::Add(text, entry)
+            | DiffItem::Update {
+                new: (text, entry), ..
+            } => (text, Some(entry)),
             DiffItem::Remove(text, _) => (text, None),
         };
-        Some(Change { name: name::encode(text)?, records: entry.map(records::from_entry) })
+        Some(Change {
+            name: name::encode(text)?,
+            records: entry.map(records::from_entry),
+        })
     })
 }
 
 impl Table {
     /// Builds a table from scratch. It cannot answer until it has been stamped.
     pub fn new(dns: &Dns) -> Self {
-        let mut table = Self { nodes: HashTable::with_capacity(dns.names.len()), ..Self::default() };
+        let mut table = Self {
+            nodes: HashTable::with_capacity(dns.names.len()),
+            ..Self::default()
+        };
         for name in dns.zones.iter().filter_map(|zone| name::encode(zone)) {
             table.node_mut(&name).holds += 1;
-            table.zones.push(Zone { name, records: Vec::new() });
+            table.zones.push(Zone {
+                name,
+                records: Vec::new(),
+            });
         }
-        table.zones.sort_by_key(|zone| std::cmp::Reverse(zone.name.len()));
+        table
+            .zones
+            .sort_by_key(|zone| std::cmp::Reverse(zone.name.len()));
         table.apply(changes(&Dns::default(), dns));
         table
     }
 
-    /// Sets the serial number of the zones, and the TTL of their own records and of negative answers.
+    /// Sets the serial number of the zones, and the TTL of their own records and of negative
+    /// answers.
     pub fn stamp(&mut self, serial: u32, ttl: u32) {
         for zone in &mut self.zones {
             let apex = name::to_hickory(&zone.name);
             let below = |labels: &[&str]| {
-                let name = labels.iter().try_fold(apex.clone(), |name, label| name.prepend_label(*label));
+                let name = labels
+                    .iter()
+                    .try_fold(apex.clone(), |name, label| name.prepend_label(*label));
                 name.unwrap_or_else(|_| apex.clone())
             };
             let server = below(&["dns", "ns"]);
-            let soa = SOA::new(server.clone(), below(&["hostmaster"]), serial, 7200, 1800, 86400, ttl);
+            let soa = SOA::new(
+                server.clone(),
+                below(&["hostmaster"]),
+                serial,
+                7200,
+                1800,
+                86400,
+                ttl,
+            );
             zone.records = records::pack(ttl, &[RData::SOA(soa), RData::NS(NS(server))]);
         }
     }
@@ -105,14 +132,23 @@ impl Table {
         let mut touched: Vec<Box<[u8]>> = Vec::new();
         for Change { name, records } in changes {
             let node = self.node_mut(&name);
-            let old = std::mem::replace(node, Node { holds: node.holds, ..Node::new(&name, records.as_deref()) });
+            let old = std::mem::replace(
+                node,
+                Node {
+                    holds: node.holds,
+                    ..Node::new(&name, records.as_deref())
+                },
+            );
             for (records, step) in [(old.entry(), -1), (records.as_deref().map(Records), 1)] {
                 let Some(records) = records else { continue };
                 self.entries = self.entries.strict_add_signed(step);
                 if name::is_wildcard(&name) {
                     self.wildcards = self.wildcards.strict_add_signed(step);
                 }
-                if let Some(alias) = records.alias().filter(|alias| self.zone_of(alias).is_none()) {
+                if let Some(alias) = records
+                    .alias()
+                    .filter(|alias| self.zone_of(alias).is_none())
+                {
                     let target = self.targets.entry(alias.into()).or_default();
                     target.aliases = target.aliases.strict_add_signed(step);
                     touched.push(alias.into());
@@ -122,7 +158,11 @@ impl Table {
         }
         // Targets go last, so that one that passes from name to name keeps its addresses.
         for name in &touched {
-            if self.targets.get(name).is_some_and(|target| target.aliases == 0) {
+            if self
+                .targets
+                .get(name)
+                .is_some_and(|target| target.aliases == 0)
+            {
                 self.targets.remove(name);
             }
         }
@@ -137,13 +177,15 @@ impl Table {
     /// Returns the nearest zone that holds a name.
     pub fn zone_of(&self, name: &[u8]) -> Option<&Zone> {
         let holds = |zone: &&Zone| {
-            name.ends_with(&zone.name) && name::and_ancestors(name).any(|suffix| suffix.len() == zone.name.len())
+            name.ends_with(&zone.name)
+                && name::and_ancestors(name).any(|suffix| suffix.len() == zone.name.len())
         };
         self.zones.iter().find(holds)
     }
 
     pub fn node(&self, name: &[u8]) -> Option<&Node> {
-        self.nodes.find(self.hasher.hash_one(name), |node| node.name() == name)
+        self.nodes
+            .find(self.hasher.hash_one(name), |node| node.name() == name)
     }
 
     /// Returns the nearest wildcard above a name, at any depth and whatever else lies between.
@@ -171,7 +213,13 @@ impl Table {
     }
 
     /// Records what the resolver found for a target, if that is still one.
-    pub fn set_addresses(&mut self, name: &[u8], record_type: RecordType, addresses: &[RData], expiry: Instant) {
+    pub fn set_addresses(
+        &mut self,
+        name: &[u8],
+        record_type: RecordType,
+        addresses: &[RData],
+        expiry: Instant,
+    ) {
         if let Some(target) = self.targets.get_mut(name) {
             target.found[family(record_type)] = Some((records::pack(0, addresses), expiry));
         }
@@ -194,13 +242,22 @@ impl Table {
             self.node_mut(parent).holds += 1;
         }
         let hash = |name: &[u8]| self.hasher.hash_one(name);
-        let entry = self.nodes.entry(hash(name), |node| node.name() == name, |node| hash(node.name()));
+        let entry = self.nodes.entry(
+            hash(name),
+            |node| node.name() == name,
+            |node| hash(node.name()),
+        );
         entry.or_insert_with(|| Node::new(name, None)).into_mut()
     }
 
     /// Removes a name's node if it has no reason to exist, and then its ancestors likewise.
     fn prune(&mut self, name: &[u8]) {
-        let Ok(entry) = self.nodes.find_entry(self.hasher.hash_one(name), |node| node.name() == name) else { return };
+        let Ok(entry) = self
+            .nodes
+            .find_entry(self.hasher.hash_one(name), |node| node.name() == name)
+        else {
+            return;
+        };
         if entry.get().holds > 0 || entry.get().entry().is_some() {
             return;
         }
@@ -222,7 +279,11 @@ impl Node {
     fn new(name: &[u8], records: Option<&[u8]>) -> Self {
         let entry = records.map(|records| if records.is_empty() { &[0] } else { records });
         let bytes = [&[name.len() as u8], name, entry.unwrap_or_default()].concat();
-        Self { bytes: bytes.into(), holds: 0, rotation: Rotation::default() }
+        Self {
+            bytes: bytes.into(),
+            holds: 0,
+            rotation: Rotation::default(),
+        }
     }
 
     fn name(&self) -> &[u8] {
@@ -274,37 +335,63 @@ pub mod tests {
     use super::*;
 
     pub fn seeded(cases: u32) -> ProptestConfig {
-        ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+        ProptestConfig {
+            cases,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        }
     }
 
     /// Few enough names that entries, wildcards, aliases and queries keep meeting.
     pub fn any_name() -> impl Strategy<Value = String> {
         use proptest::sample::select;
         let labels = prop::collection::vec(select(&["a.", "b.", "in."][..]), 0..3);
-        (select(&["", "", "*."][..]), labels, select(&["z", "z", "z", "z", "out"][..]))
+        (
+            select(&["", "", "*."][..]),
+            labels,
+            select(&["z", "z", "z", "z", "out"][..]),
+        )
             .prop_map(|(wildcard, labels, top)| format!("{wildcard}{}{top}", labels.concat()))
     }
 
     pub fn any_entry() -> impl Strategy<Value = Entry> {
         let record = prop_oneof![
             any::<std::net::IpAddr>().prop_map(Record::Address),
-            (any::<u16>(), any_name()).prop_map(|(port, target)| Record::Srv { port, target: target.into() }),
+            (any::<u16>(), any_name()).prop_map(|(port, target)| Record::Srv {
+                port,
+                target: target.into()
+            }),
             (0..300usize).prop_map(|length| Record::Txt("t".repeat(length).into())),
         ];
         let records = prop_oneof![
             prop::collection::btree_set(record, 0..6),
             any_name().prop_map(|target| BTreeSet::from([Record::Cname(target.into())])),
         ];
-        (0..99u32, records).prop_map(|(ttl, records)| Entry { ttl, records: records.into_iter().collect() })
+        (0..99u32, records).prop_map(|(ttl, records)| Entry {
+            ttl,
+            records: records.into_iter().collect(),
+        })
     }
 
     pub fn empty_zones() -> Dns {
-        Dns { zones: ["z".into(), "in.a.z".into()].into(), ..Dns::default() }
+        Dns {
+            zones: ["z".into(), "in.a.z".into()].into(),
+            ..Dns::default()
+        }
     }
 
     fn contents(table: &Table) -> impl PartialEq + std::fmt::Debug + use<> {
-        let nodes: BTreeSet<_> = table.nodes.iter().map(|node| (node.bytes.clone(), node.holds)).collect();
-        let targets: BTreeSet<_> = table.targets.iter().map(|(name, target)| (name.clone(), target.aliases)).collect();
+        let nodes: BTreeSet<_> = table
+            .nodes
+            .iter()
+            .map(|node| (node.bytes.clone(), node.holds))
+            .collect();
+        let targets: BTreeSet<_> = table
+            .targets
+            .iter()
+            .map(|(name, target)| (name.clone(), target.aliases))
+            .collect();
         (nodes, targets, table.entries, table.wildcards)
     }
 
@@ -335,16 +422,24 @@ pub mod tests {
 
     #[test]
     fn among_100_000_names_each_is_small_and_an_edit_is_one_change() {
-        let entry = |last| Entry { ttl: 30, records: vec![Record::Address([10, 0, 0, last].into())].into() };
+        let entry = |last| Entry {
+            ttl: 30,
+            records: vec![Record::Address([10, 0, 0, last].into())].into(),
+        };
         let mut old = empty_zones();
-        old.names
-            .extend((0..100_000).map(|index| (tombolo_model::Str::from(format!("service-{index}.apps.z")), entry(1))));
+        old.names.extend((0..100_000).map(|index| {
+            (
+                tombolo_model::Str::from(format!("service-{index}.apps.z")),
+                entry(1),
+            )
+        }));
         let mut new = old.clone();
         new.names.insert("service-500.apps.z".into(), entry(2));
         assert_eq!(changes(&old, &new).count(), 1);
 
         let nodes = Table::new(&old).nodes;
-        let bytes = nodes.allocation_size() + nodes.iter().map(|node| node.bytes.len()).sum::<usize>();
+        let bytes =
+            nodes.allocation_size() + nodes.iter().map(|node| node.bytes.len()).sum::<usize>();
         assert!(bytes / 100_000 <= 80, "{bytes}");
     }
 }

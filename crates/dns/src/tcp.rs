@@ -35,8 +35,14 @@ pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-/// Accepts connections until `stop`, and then gives those that are in the middle of a query a moment to finish.
-pub async fn serve(listener: TcpListener, options: &Options, shared: &Arc<Shared>, stop: &CancellationToken) {
+/// Accepts connections until `stop`, and then gives those that are in the middle of a query a
+/// moment to finish.
+pub async fn serve(
+    listener: TcpListener,
+    options: &Options,
+    shared: &Arc<Shared>,
+    stop: &CancellationToken,
+) {
     let mut tasks = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
@@ -63,14 +69,27 @@ pub async fn serve(listener: TcpListener, options: &Options, shared: &Arc<Shared
             oldest.abort();
             shared.metrics.tcp_evictions.inc();
         }
-        oldest_first.push_back(tasks.spawn(converse(stream, options.tcp_idle_timeout, shared.clone(), stop.clone())));
+        oldest_first.push_back(tasks.spawn(converse(
+            stream,
+            options.tcp_idle_timeout,
+            shared.clone(),
+            stop.clone(),
+        )));
     }
     drop(listener);
-    let _ = timeout(DRAIN_TIMEOUT, async { while tasks.join_next().await.is_some() {} }).await;
+    let _ = timeout(DRAIN_TIMEOUT, async {
+        while tasks.join_next().await.is_some() {}
+    })
+    .await;
 }
 
 /// Answers a connection's queries in order. An error only means that the connection is over.
-async fn converse(stream: TcpStream, idle: Duration, shared: Arc<Shared>, stop: CancellationToken) -> io::Result<()> {
+async fn converse(
+    stream: TcpStream,
+    idle: Duration,
+    shared: Arc<Shared>,
+    stop: CancellationToken,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut stream = BufReader::with_capacity(1024, stream);
     loop {

@@ -1,4 +1,5 @@
-//! The CRDs that the fleet needs. They accept every object that those of the controllers we replace did.
+//! The CRDs that the fleet needs. They accept every object that those of the controllers we replace
+//! did.
 
 use serde_json::{Value, json};
 
@@ -12,36 +13,67 @@ pub fn hub() -> Vec<Value> {
     let string = json!({ "type": "string" });
 
     let control_plane = open(json!({ "clusterName": string }), &["clusterName"]);
-    let eks =
-        json!({ "accountId": string, "crossAccountRoleName": string, "region": string, "controlPlane": control_plane });
-    let eks = open(eks, &["accountId", "crossAccountRoleName", "region", "controlPlane"]);
+    let eks = json!({ "accountId": string, "crossAccountRoleName": string, "region": string, "controlPlane": control_plane });
+    let eks = open(
+        eks,
+        &[
+            "accountId",
+            "crossAccountRoleName",
+            "region",
+            "controlPlane",
+        ],
+    );
     let service = json!({ "type": "string", "pattern": "^[^/]+/[^/]+$", "description": "The gateway's Service, as NAMESPACE/NAME." });
     let gateway_dns = json!({ "type": "object", "properties": { "clusterSelector": selector(), "service": service, "resolutionType": string } });
     let mut crds = vec![
-        crd(Feed::Eks, Some(eks), &[("Region", ".spec.region"), ("Cluster", ".spec.controlPlane.clusterName")]),
-        crd(Feed::GatewayDns, Some(gateway_dns), &[&[("Service", ".spec.service")], &readiness[..]].concat()),
-        crd(Feed::Reports, None, &[&[("Source", ".status.source")], &readiness[..]].concat()),
+        crd(
+            Feed::Eks,
+            Some(eks),
+            &[
+                ("Region", ".spec.region"),
+                ("Cluster", ".spec.controlPlane.clusterName"),
+            ],
+        ),
+        crd(
+            Feed::GatewayDns,
+            Some(gateway_dns),
+            &[&[("Service", ".spec.service")], &readiness[..]].concat(),
+        ),
+        crd(
+            Feed::Reports,
+            None,
+            &[&[("Source", ".status.source")], &readiness[..]].concat(),
+        ),
     ];
     let columns = [&[("Cluster", ".spec.cluster")], &readiness[..]].concat();
-    crds.extend(Component::ALL.iter().map(|kind| crd(Feed::Placed(*kind), Some(component(*kind)), &columns)));
+    crds.extend(
+        Component::ALL
+            .iter()
+            .map(|kind| crd(Feed::Placed(*kind), Some(component(*kind)), &columns)),
+    );
     crds
 }
 
 /// For a member that lacks those of Multi-Cluster Services.
 pub fn member() -> Vec<Value> {
-    let export =
-        json!({ "type": "object", "properties": { "exportedLabels": strings(), "exportedAnnotations": strings() } });
-    let import = open(json!({ "type": { "type": "string", "enum": ["ClusterSetIP", "Headless"] } }), &["type"]);
+    let export = json!({ "type": "object", "properties": { "exportedLabels": strings(), "exportedAnnotations": strings() } });
+    let import = open(
+        json!({ "type": { "type": "string", "enum": ["ClusterSetIP", "Headless"] } }),
+        &["type"],
+    );
     vec![
         crd(Feed::Exports, Some(export), &[]),
-        crd(Feed::Imports, Some(import), &[("Type", ".spec.type"), ("IP", ".spec.ips")]),
+        crd(
+            Feed::Imports,
+            Some(import),
+            &[("Type", ".spec.type"), ("IP", ".spec.ips")],
+        ),
     ]
 }
 
 /// The payload is left open, since only the member knows what its version of the kind may hold.
 fn component(kind: Component) -> Value {
-    let name =
-        |description: &str| json!({ "type": "string", "minLength": 1, "maxLength": 253, "description": description });
+    let name = |description: &str| json!({ "type": "string", "minLength": 1, "maxLength": 253, "description": description });
     let mut properties = json!({
         "cluster": name("The member of this namespace that gets the copy."),
         "clusterSelector": selector(),
@@ -50,9 +82,20 @@ fn component(kind: Component) -> Value {
     });
     if matches!(kind, Component::Secret | Component::ConfigMap) {
         properties["data"] = strings();
-        properties[if kind == Component::Secret { "stringData" } else { "binaryData" }] = strings();
+        properties[if kind == Component::Secret {
+            "stringData"
+        } else {
+            "binaryData"
+        }] = strings();
     }
-    let mut spec = open(properties, if kind.is_namespaced() { &["name", "namespace"] } else { &["name"] });
+    let mut spec = open(
+        properties,
+        if kind.is_namespaced() {
+            &["name", "namespace"]
+        } else {
+            &["name"]
+        },
+    );
     spec["x-kubernetes-validations"] = json!([{ "rule": "has(self.cluster) != has(self.clusterSelector)", "message": "set either cluster or clusterSelector" }]);
     spec
 }
@@ -60,7 +103,9 @@ fn component(kind: Component) -> Value {
 /// A kind with no spec is all status, and needs no subresource for it.
 fn crd(feed: Feed, spec: Option<Value>, columns: &[(&str, &str)]) -> Value {
     let resource = feed.resource();
-    let columns = columns.iter().map(|(name, path)| json!({ "name": name, "type": "string", "jsonPath": path }));
+    let columns = columns
+        .iter()
+        .map(|(name, path)| json!({ "name": name, "type": "string", "jsonPath": path }));
     let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
     let columns: Value = columns.chain([age]).collect();
     let status = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });

@@ -51,36 +51,49 @@ impl Candidate {
             .map(|it| rule(it, &READ)),
         );
         for kind in &self.kinds {
-            let also: &[&str] = if *kind == Component::ClusterRole { &["escalate"] } else { &[] };
+            let also: &[&str] = if *kind == Component::ClusterRole {
+                &["escalate"]
+            } else {
+                &[]
+            };
             rules.push(rule(Feed::Copies(*kind), &[&WRITE, also].concat()));
         }
         if self.kinds.contains(&Component::ClusterRoleBinding) {
             rules.push(rule(Feed::Copies(Component::ClusterRole), &["bind"]));
         }
         if self.imports_services {
-            rules.extend([Feed::Imports, Feed::Services, Feed::ImportedSlices].map(|feed| rule(feed, &WRITE)));
+            rules.extend(
+                [Feed::Imports, Feed::Services, Feed::ImportedSlices]
+                    .map(|feed| rule(feed, &WRITE)),
+            );
             let resources = ["serviceexports/status", "serviceimports/status"];
             rules.push(
                 json!({ "apiGroups": [Feed::Imports.resource().group], "resources": resources, "verbs": ["patch"] }),
             );
         }
 
-        let (global, local) = (json!({ "name": ACCOUNT }), json!({ "name": ACCOUNT, "namespace": self.dns_namespace }));
-        let mut objects =
-            vec![json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.dns_namespace } })];
+        let (global, local) = (
+            json!({ "name": ACCOUNT }),
+            json!({ "name": ACCOUNT, "namespace": self.dns_namespace }),
+        );
+        let mut objects = vec![
+            json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.dns_namespace } }),
+        ];
         let subject = if self.eks.is_some() {
             json!({ "kind": "Group", "name": ACCOUNT })
         } else {
             let account = json!({ "name": ACCOUNT, "namespace": "kube-system" });
             let mut token = account.clone();
             token["annotations"] = json!({ "kubernetes.io/service-account.name": ACCOUNT });
-            objects.push(json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": account }));
+            objects
+                .push(json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": account }));
             objects.push(json!({ "apiVersion": "v1", "kind": "Secret", "metadata": token, "type": "kubernetes.io/service-account-token" }));
             json!({ "kind": "ServiceAccount", "name": ACCOUNT, "namespace": "kube-system" })
         };
-        for (kind, metadata, rules) in
-            [("ClusterRole", global, rules), ("Role", local, vec![rule(Feed::DnsSlices, &WRITE)])]
-        {
+        for (kind, metadata, rules) in [
+            ("ClusterRole", global, rules),
+            ("Role", local, vec![rule(Feed::DnsSlices, &WRITE)]),
+        ] {
             let version = "rbac.authorization.k8s.io/v1";
             objects.push(json!({ "apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules }));
             objects.push(json!({
@@ -101,12 +114,17 @@ impl Candidate {
         })
     }
 
-    /// What to apply to the hub for any other. It reads the token that the member's objects have given rise to.
+    /// What to apply to the hub for any other. It reads the token that the member's objects have
+    /// given rise to.
     pub async fn secret(&self, member: Client, server: &str) -> Result<Value, Problem> {
-        let secret = Api::<Secret>::namespaced(member, "kube-system").get_opt(ACCOUNT).await?;
+        let secret = Api::<Secret>::namespaced(member, "kube-system")
+            .get_opt(ACCOUNT)
+            .await?;
         let data = secret.and_then(|secret| secret.data).unwrap_or_default();
         let (Some(token), Some(authority)) = (data.get("token"), data.get("ca.crt")) else {
-            let message = format!("Secret kube-system/{ACCOUNT} holds no token yet; apply the member's objects first");
+            let message = format!(
+                "Secret kube-system/{ACCOUNT} holds no token yet; apply the member's objects first"
+            );
             return Err(Problem::new("TokenMissing", message));
         };
         let kubeconfig = json!({
@@ -115,8 +133,7 @@ impl Candidate {
             "users": [{ "name": ACCOUNT, "user": { "token": String::from_utf8_lossy(&token.0) } }],
             "contexts": [{ "name": self.name, "context": { "cluster": self.name, "user": ACCOUNT } }],
         });
-        let mut metadata =
-            json!({ "name": format!("{}-kubeconfig", self.name), "namespace": self.namespace, "labels": self.labels });
+        let mut metadata = json!({ "name": format!("{}-kubeconfig", self.name), "namespace": self.namespace, "labels": self.labels });
         metadata["labels"][keys::MEMBER] = json!("true");
         Ok(
             json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "value": kubeconfig.to_string() } }),
@@ -127,7 +144,6 @@ impl Candidate {
 /// The trust policy that lets the hub's own IAM role assume a member's.
 pub fn trust_policy(hub_role: &str) -> Value {
     // Pod Identity tags its sessions, and a tagged session can assume only a role that allows that.
-    let statement =
-        json!({ "Effect": "Allow", "Principal": { "AWS": hub_role }, "Action": ["sts:AssumeRole", "sts:TagSession"] });
+    let statement = json!({ "Effect": "Allow", "Principal": { "AWS": hub_role }, "Action": ["sts:AssumeRole", "sts:TagSession"] });
     json!({ "Version": "2012-10-17", "Statement": [statement] })
 }

@@ -66,7 +66,8 @@ pub(crate) enum Feed {
     // On a member.
     /// Only the objects with our label.
     Copies(Component),
-    /// All slices of the DNS namespace, since those of cross-cluster-connectivity have no label of their own.
+    /// All slices of the DNS namespace, since those of cross-cluster-connectivity have no label of
+    /// their own.
     DnsSlices,
     Namespaces,
     Services,
@@ -84,12 +85,22 @@ impl Component {
     }
 
     pub(crate) fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Namespace | Self::ClusterRole | Self::ClusterRoleBinding | Self::CustomResourceDefinition)
+        !matches!(
+            self,
+            Self::Namespace
+                | Self::ClusterRole
+                | Self::ClusterRoleBinding
+                | Self::CustomResourceDefinition
+        )
     }
 
     /// The finalizer of aws-eks-cluster-controller.
     pub(crate) fn inherited_finalizer(self) -> String {
-        let stem = if self == Self::CustomResourceDefinition { "crd" } else { self.name() };
+        let stem = if self == Self::CustomResourceDefinition {
+            "crd"
+        } else {
+            self.name()
+        };
         format!("{}.components.eks.amazon.com", stem.to_lowercase())
     }
 }
@@ -101,7 +112,12 @@ impl std::str::FromStr for Component {
         let all = || Self::ALL.iter().copied();
         all()
             .find(|kind| kind.name().eq_ignore_ascii_case(text))
-            .ok_or_else(|| format!("expected one of {}", all().map(Self::name).collect::<Vec<_>>().join(", ")))
+            .ok_or_else(|| {
+                format!(
+                    "expected one of {}",
+                    all().map(Self::name).collect::<Vec<_>>().join(", ")
+                )
+            })
     }
 }
 
@@ -110,22 +126,45 @@ impl Feed {
         const ALPHA: &[&str] = &["v1alpha1"];
         const MCS: &[&str] = &["v1beta1", "v1alpha1"];
         match self {
-            Self::Placed(kind) => Resource { group: "components.eks.amazonaws.com", versions: ALPHA, ..kind.remote() },
+            Self::Placed(kind) => Resource {
+                group: "components.eks.amazonaws.com",
+                versions: ALPHA,
+                ..kind.remote()
+            },
             Self::Eks => Resource::new("cluster.eks.amazonaws.com", ALPHA, "EKS", "ekss"),
-            Self::Clusters => Resource::new("cluster.x-k8s.io", &["v1beta2", "v1beta1"], "Cluster", "clusters"),
+            Self::Clusters => Resource::new(
+                "cluster.x-k8s.io",
+                &["v1beta2", "v1beta1"],
+                "Cluster",
+                "clusters",
+            ),
             Self::ClusterSecrets | Self::MemberSecrets => Component::Secret.remote(),
             Self::Reports => Resource::new("tombolo.dev", ALPHA, "FleetMember", "fleetmembers"),
-            Self::GatewayDns => Resource::new("connectivity.tanzu.vmware.com", ALPHA, "GatewayDNS", "gatewaydns"),
+            Self::GatewayDns => Resource::new(
+                "connectivity.tanzu.vmware.com",
+                ALPHA,
+                "GatewayDNS",
+                "gatewaydns",
+            ),
             Self::Copies(kind) => kind.remote(),
-            Self::DnsSlices | Self::ServiceSlices | Self::ImportedSlices => {
-                Resource::new("discovery.k8s.io", &["v1"], "EndpointSlice", "endpointslices")
-            }
+            Self::DnsSlices | Self::ServiceSlices | Self::ImportedSlices => Resource::new(
+                "discovery.k8s.io",
+                &["v1"],
+                "EndpointSlice",
+                "endpointslices",
+            ),
             Self::Namespaces => Component::Namespace.remote(),
             Self::Services => Component::Service.remote(),
             Self::Gateways => Resource::new(GATEWAY_GROUP, &["v1"], "Gateway", "gateways"),
-            Self::ListenerSets => Resource::new(GATEWAY_GROUP, &["v1"], "ListenerSet", "listenersets"),
-            Self::Exports => Resource::new(multicluster::GROUP, MCS, "ServiceExport", "serviceexports"),
-            Self::Imports => Resource::new(multicluster::GROUP, MCS, "ServiceImport", "serviceimports"),
+            Self::ListenerSets => {
+                Resource::new(GATEWAY_GROUP, &["v1"], "ListenerSet", "listenersets")
+            }
+            Self::Exports => {
+                Resource::new(multicluster::GROUP, MCS, "ServiceExport", "serviceexports")
+            }
+            Self::Imports => {
+                Resource::new(multicluster::GROUP, MCS, "ServiceImport", "serviceimports")
+            }
         }
     }
 
@@ -139,13 +178,27 @@ impl Feed {
             _ => None,
         };
         let namespace = (self == Self::DnsSlices).then(|| dns_namespace.to_owned());
-        Query { labels, namespace, ..Query::new(self.resource().all_versions().collect()) }
+        Query {
+            labels,
+            namespace,
+            ..Query::new(self.resource().all_versions().collect())
+        }
     }
 }
 
 impl Resource {
-    fn new(group: &'static str, versions: &'static [&'static str], kind: &'static str, plural: &'static str) -> Self {
-        Self { group, versions, kind, plural }
+    fn new(
+        group: &'static str,
+        versions: &'static [&'static str],
+        kind: &'static str,
+        plural: &'static str,
+    ) -> Self {
+        Self {
+            group,
+            versions,
+            kind,
+            plural,
+        }
     }
 
     pub fn best(self) -> ApiResource {
@@ -157,6 +210,9 @@ impl Resource {
     }
 
     fn at(self, version: &str) -> ApiResource {
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, version, self.kind), self.plural)
+        ApiResource::from_gvk_with_plural(
+            &GroupVersionKind::gvk(self.group, version, self.kind),
+            self.plural,
+        )
     }
 }

@@ -7,9 +7,9 @@
 //!                          └──── outcomes ───┘
 //! ```
 //!
-//! One task owns the `World` and never waits for a cluster, so a member that hangs delays no other. Work is planned
-//! in keyed units. Each records what it read, which decides both when it runs again and what is watched at all.
-//! What cannot be read is unknown, never absent.
+//! One task owns the `World` and never waits for a cluster, so a member that hangs delays no other.
+//! Work is planned in keyed units. Each records what it read, which decides both when it runs again
+//! and what is watched at all. What cannot be read is unknown, never absent.
 
 #![forbid(unsafe_code)]
 

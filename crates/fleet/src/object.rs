@@ -21,7 +21,8 @@ pub(crate) struct Key {
     pub name: Str,
 }
 
-/// The metadata of an object, and those of its fields that its feed is for. It may hold secrets, so it never prints.
+/// The metadata of an object, and those of its fields that its feed is for. It may hold secrets, so
+/// it never prints.
 #[derive(Default)]
 pub(crate) struct Object {
     pub key: Key,
@@ -34,8 +35,8 @@ pub(crate) struct Object {
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
     pub owners: Vec<OwnerReference>,
-    /// A digest of which fields are ours and what they hold, or zero if none is. Another leader writes under the same
-    /// manager, so the set of fields alone would not show its changes.
+    /// A digest of which fields are ours and what they hold, or zero if none is. Another leader
+    /// writes under the same manager, so the set of fields alone would not show its changes.
     pub our_fields: u64,
     /// Whether an autoscaler has set its replicas.
     pub is_autoscaled: bool,
@@ -47,12 +48,20 @@ pub(crate) struct Object {
 impl Object {
     pub fn new(feed: Feed, mut raw: DynamicObject) -> Self {
         let managers = raw.metadata.managed_fields.take().unwrap_or_default();
-        let ours = managers.iter().find(|entry| is_ours(entry)).and_then(|entry| entry.fields_v1.as_ref());
-        let our_fields = ours.map_or(0, |set| digest_of(&json!([set.0, values_in(&set.0, &json!(raw))])));
+        let ours = managers
+            .iter()
+            .find(|entry| is_ours(entry))
+            .and_then(|entry| entry.fields_v1.as_ref());
+        let our_fields = ours.map_or(0, |set| {
+            digest_of(&json!([set.0, values_in(&set.0, &json!(raw))]))
+        });
         let meta = raw.metadata;
         let mut annotations = meta.annotations.unwrap_or_default();
         annotations.remove(keys::LAST_APPLIED);
-        let key = Key::new(meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default());
+        let key = Key::new(
+            meta.namespace.unwrap_or_default(),
+            meta.name.unwrap_or_default(),
+        );
         Self {
             body: trim(feed, &key, raw.data),
             key,
@@ -61,7 +70,12 @@ impl Object {
             generation: meta.generation,
             created: meta.creation_timestamp.map(|time| time.0),
             is_deleting: meta.deletion_timestamp.is_some(),
-            labels: meta.labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect(),
+            labels: meta
+                .labels
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
             annotations,
             finalizers: meta.finalizers.unwrap_or_default(),
             owners: meta.owner_references.unwrap_or_default(),
@@ -69,19 +83,33 @@ impl Object {
             charge: None,
             is_autoscaled: managers.iter().any(|entry| {
                 entry.subresource.as_deref() == Some("scale")
-                    && !entry.manager.as_deref().unwrap_or_default().starts_with("kubectl")
+                    && !entry
+                        .manager
+                        .as_deref()
+                        .unwrap_or_default()
+                        .starts_with("kubectl")
             }),
         }
     }
 
     /// What a remote object belongs to, by our mark or by that of the controller we replace.
     pub fn owner(&self) -> Option<String> {
-        let inherited = || Some(format!("GatewayDNS/{}", self.annotations.get(keys::GATEWAY_DNS_REF)?));
-        self.annotations.get(keys::OWNER).cloned().or_else(inherited)
+        let inherited = || {
+            Some(format!(
+                "GatewayDNS/{}",
+                self.annotations.get(keys::GATEWAY_DNS_REF)?
+            ))
+        };
+        self.annotations
+            .get(keys::OWNER)
+            .cloned()
+            .or_else(inherited)
     }
 
     pub fn is_set(&self, annotation: &str) -> bool {
-        self.annotations.get(annotation).is_some_and(|value| value == "true")
+        self.annotations
+            .get(annotation)
+            .is_some_and(|value| value == "true")
     }
 
     /// The resource version as a number, which orders the changes to one resource.
@@ -99,22 +127,34 @@ impl Object {
 }
 
 pub(crate) fn is_ours(entry: &ManagedFieldsEntry) -> bool {
-    entry.manager.as_deref() == Some(keys::FIELD_MANAGER) && entry.operation.as_deref() == Some("Apply")
+    entry.manager.as_deref() == Some(keys::FIELD_MANAGER)
+        && entry.operation.as_deref() == Some("Apply")
 }
 
 /// The part of a value that a set of managed fields covers. A list counts whole.
 fn values_in(set: &Value, value: &Value) -> Value {
-    let named = set.as_object().into_iter().flatten().filter_map(|(key, set)| Some((key.strip_prefix("f:")?, set)));
-    let part: serde_json::Map<_, _> =
-        named.map(|(name, set)| (name.to_owned(), values_in(set, &value[name]))).collect();
-    if part.is_empty() { value.clone() } else { part.into() }
+    let named = set
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, set)| Some((key.strip_prefix("f:")?, set)));
+    let part: serde_json::Map<_, _> = named
+        .map(|(name, set)| (name.to_owned(), values_in(set, &value[name])))
+        .collect();
+    if part.is_empty() {
+        value.clone()
+    } else {
+        part.into()
+    }
 }
 
 fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
     match feed {
         // The keys of a cluster's authority carry the same label as its kubeconfig.
         Feed::ClusterSecrets if !key.name.ends_with("-kubeconfig") => Value::Null,
-        Feed::ClusterSecrets | Feed::MemberSecrets => json!({ "data": pick(&body["data"], &["value"]) }),
+        Feed::ClusterSecrets | Feed::MemberSecrets => {
+            json!({ "data": pick(&body["data"], &["value"]) })
+        }
         Feed::Clusters | Feed::Namespaces | Feed::DnsSlices | Feed::ImportedSlices => Value::Null,
         Feed::Copies(Component::Deployment) => {
             json!({ "spec": pick(&body["spec"], &["strategy"]), "status": body["status"] })
@@ -122,11 +162,16 @@ fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
         Feed::Copies(Component::Service) => {
             json!({ "spec": pick(&body["spec"], &["clusterIPs", "ipFamilies"]), "status": body["status"] })
         }
-        Feed::ListenerSets => json!({ "spec": pick(&body["spec"], &["parentRef"]), "status": body["status"] }),
+        Feed::ListenerSets => {
+            json!({ "spec": pick(&body["spec"], &["parentRef"]), "status": body["status"] })
+        }
         Feed::Copies(_) | Feed::Gateways | Feed::Imports => pick(&body, &["status"]),
         Feed::ServiceSlices => {
             let kept = ["addresses", "conditions", "hostname", "zone"];
-            body["endpoints"] = items(&body["endpoints"]).iter().map(|endpoint| pick(endpoint, &kept)).collect();
+            body["endpoints"] = items(&body["endpoints"])
+                .iter()
+                .map(|endpoint| pick(endpoint, &kept))
+                .collect();
             body
         }
         _ => body,
@@ -135,7 +180,10 @@ fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
 
 /// The named fields of a map, where it has them.
 pub(crate) fn pick(value: &Value, fields: &[&str]) -> Value {
-    fields.iter().filter_map(|field| Some((*field, value.get(field)?.clone()))).collect()
+    fields
+        .iter()
+        .filter_map(|field| Some((*field, value.get(field)?.clone())))
+        .collect()
 }
 
 /// The items of a list. Anything else has none.
@@ -145,8 +193,8 @@ pub(crate) fn items(value: &Value) -> &[Value] {
 
 /// The fields of a map. Anything else has none.
 ///
-/// Setting a field of what is no map panics, and a CRD that we did not write may admit anything. So whatever is read
-/// from an object passes through here before it is added to.
+/// Setting a field of what is no map panics, and a CRD that we did not write may admit anything. So
+/// whatever is read from an object passes through here before it is added to.
 pub(crate) fn fields(value: &Value) -> serde_json::Map<String, Value> {
     value.as_object().cloned().unwrap_or_default()
 }
@@ -175,7 +223,10 @@ pub(crate) fn without_nulls(value: Value) -> Value {
 
 impl Key {
     pub fn new(namespace: impl Into<Str>, name: impl Into<Str>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
+        Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// Another name in the same namespace.
@@ -186,7 +237,11 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            f.write_str(&self.name)
+        } else {
+            write!(f, "{}/{}", self.namespace, self.name)
+        }
     }
 }
 
@@ -198,12 +253,17 @@ mod tests {
     fn our_fields_change_with_their_values_and_not_with_those_of_others() {
         let digest = |ours: &str, theirs: &str| {
             let set = json!({ "f:data": { "f:ours": {} } });
-            let managers = json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": set }]);
+            let managers =
+                json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": set }]);
             let raw = json!({
                 "metadata": { "resourceVersion": theirs, "managedFields": managers },
                 "data": { "ours": ours, "theirs": theirs },
             });
-            Object::new(Feed::Copies(Component::ConfigMap), serde_json::from_value(raw).unwrap()).our_fields
+            Object::new(
+                Feed::Copies(Component::ConfigMap),
+                serde_json::from_value(raw).unwrap(),
+            )
+            .our_fields
         };
         assert_eq!(digest("a", "1"), digest("a", "2"));
         assert_ne!(digest("a", "1"), digest("b", "1"));

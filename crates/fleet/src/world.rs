@@ -19,7 +19,8 @@ pub(crate) struct World {
     pub options: Options,
     pub tables: HashMap<(Place, Feed), Table>,
     pub members: BTreeMap<Key, Standing>,
-    /// Whether every kind that can define a member has been read. Until then, a member that is not known may exist.
+    /// Whether every kind that can define a member has been read. Until then, a member that is not
+    /// known may exist.
     pub knows_members: bool,
     /// When a member last left, or else when the members became known.
     pub last_departure: Instant,
@@ -70,7 +71,14 @@ pub(crate) struct Table {
 impl World {
     pub fn new(options: Options, now: Instant) -> Self {
         let (tables, members, asked_tombstones) = Default::default();
-        Self { options, tables, members, knows_members: false, last_departure: now, asked_tombstones }
+        Self {
+            options,
+            tables,
+            members,
+            knows_members: false,
+            last_departure: now,
+            asked_tombstones,
+        }
     }
 
     /// Makes a cluster's objects unknown.
@@ -81,12 +89,19 @@ impl World {
     /// Replaces the tombstones that a unit asked for with those that it asks for now.
     pub fn exchange_tombstones(&mut self, old: &[(Key, Tombstone)], new: &[(Key, Tombstone)]) {
         for (member, tombstone) in old {
-            if self.asked_tombstones.get_mut(member).is_some_and(|asked| asked.remove(tombstone) && asked.is_empty()) {
+            if self
+                .asked_tombstones
+                .get_mut(member)
+                .is_some_and(|asked| asked.remove(tombstone) && asked.is_empty())
+            {
                 self.asked_tombstones.remove(member);
             }
         }
         for (member, tombstone) in new {
-            self.asked_tombstones.entry(member.clone()).or_default().insert(tombstone.clone());
+            self.asked_tombstones
+                .entry(member.clone())
+                .or_default()
+                .insert(tombstone.clone());
         }
     }
 }
@@ -94,11 +109,17 @@ impl World {
 impl Standing {
     /// It starts in doubt, since another leader may just have written to it.
     pub fn new(member: Member, outage: Option<(Problem, Instant)>, time: Timestamp) -> Self {
-        Self { member, outage, in_doubt_until: time + STRAGGLER_DELAY }
+        Self {
+            member,
+            outage,
+            in_doubt_until: time + STRAGGLER_DELAY,
+        }
     }
 
     pub fn is_too_large(&self) -> bool {
-        self.outage.as_ref().is_some_and(|(problem, _)| problem.reason == Problem::TOO_LARGE)
+        self.outage
+            .as_ref()
+            .is_some_and(|(problem, _)| problem.reason == Problem::TOO_LARGE)
     }
 
     pub fn doubt(&mut self, time: Timestamp) {
@@ -108,14 +129,22 @@ impl Standing {
 
 impl Table {
     pub fn group(&self, name: &str) -> impl Iterator<Item = &Object> + use<'_> {
-        self.groups.get(name).into_iter().flatten().map(|key| &*self.objects[key])
+        self.groups
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|key| &*self.objects[key])
     }
 
     /// Sets or removes an object, and returns the one that was there.
     pub fn set(&mut self, feed: Feed, key: &Key, new: Option<Arc<Object>>) -> Option<Arc<Object>> {
         let old = self.objects.remove(key);
         for name in old.iter().flat_map(|old| groups_of(feed, old)) {
-            if self.groups.get_mut(&name).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+            if self
+                .groups
+                .get_mut(&name)
+                .is_some_and(|keys| keys.remove(key) && keys.is_empty())
+            {
                 self.groups.remove(&name);
             }
         }
@@ -133,9 +162,17 @@ impl Table {
 pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
     let sibling = |name: &str| object.key.sibling(name).to_string();
     match feed {
-        Feed::Placed(kind) => plan::hostnames(kind, object).into_iter().map(sibling).collect(),
+        Feed::Placed(kind) => plan::hostnames(kind, object)
+            .into_iter()
+            .map(sibling)
+            .collect(),
         Feed::GatewayDns => vec![object.key.namespace.to_string()],
-        Feed::ServiceSlices => object.labels.get(SERVICE_NAME).map(|name| sibling(name)).into_iter().collect(),
+        Feed::ServiceSlices => object
+            .labels
+            .get(SERVICE_NAME)
+            .map(|name| sibling(name))
+            .into_iter()
+            .collect(),
         Feed::DnsSlices | Feed::ImportedSlices => object.owner().into_iter().collect(),
         _ => Vec::new(),
     }

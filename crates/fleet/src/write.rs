@@ -57,8 +57,8 @@ pub(crate) struct Claim {
 #[derive(Clone, PartialEq)]
 pub(crate) enum Removal {
     Delete,
-    /// Deletes, unless the hub shows that this object, a member's own, is going. Watches of different kinds are not
-    /// in step, so only a fresh read tells a cascade from a user's wish.
+    /// Deletes, unless the hub shows that this object, a member's own, is going. Watches of
+    /// different kinds are not in step, so only a fresh read tells a cascade from a user's wish.
     DeleteUnlessLeaving(Feed, Key),
     /// Takes our marks off.
     Release,
@@ -80,33 +80,61 @@ pub(crate) struct Target {
 
 impl Address {
     pub fn on_hub(feed: Feed, key: &Key) -> Self {
-        Self { place: Place::Hub, feed, key: key.clone() }
+        Self {
+            place: Place::Hub,
+            feed,
+            key: key.clone(),
+        }
     }
 
     pub fn on(member: &Key, feed: Feed, key: &Key) -> Self {
-        Self { place: Place::Member(member.clone()), feed, key: key.clone() }
+        Self {
+            place: Place::Member(member.clone()),
+            feed,
+            key: key.clone(),
+        }
     }
 }
 
 impl Claim {
     /// Only what carries this owner's mark.
     pub fn of(owner: &str) -> Self {
-        Self { owner: owner.to_owned(), ..Self::default() }
+        Self {
+            owner: owner.to_owned(),
+            ..Self::default()
+        }
     }
 
     fn covers(&self, object: &Object) -> bool {
-        object.owner().map_or(self.adopts || self.uid.as_ref() == Some(&object.uid), |owner| owner == self.owner)
+        object.owner().map_or(
+            self.adopts || self.uid.as_ref() == Some(&object.uid),
+            |owner| owner == self.owner,
+        )
     }
 }
 
 impl Target {
     pub async fn perform(&self, write: &Write) -> Result<Done, Problem> {
         let written = match write {
-            Write::Apply { manifest, version: Some(version), .. } => self.apply(manifest, version).await?,
-            Write::Apply { manifest, version: None, claim } => self.create(manifest, claim).await?,
+            Write::Apply {
+                manifest,
+                version: Some(version),
+                ..
+            } => self.apply(manifest, version).await?,
+            Write::Apply {
+                manifest,
+                version: None,
+                claim,
+            } => self.create(manifest, claim).await?,
             Write::Patch(patch) => self.merge(patch).await?,
-            Write::PatchStatus(patch) => self.api().patch_status(self.name(), &params(), &Patch::Merge(patch)).await?,
-            Write::Remove { claim, removal, .. } => return self.remove(claim, removal).await.map(|()| Done::Gone),
+            Write::PatchStatus(patch) => {
+                self.api()
+                    .patch_status(self.name(), &params(), &Patch::Merge(patch))
+                    .await?
+            }
+            Write::Remove { claim, removal, .. } => {
+                return self.remove(claim, removal).await.map(|()| Done::Gone);
+            }
         };
         Ok(Done::Wrote(Arc::new(self.read(written))))
     }
@@ -121,25 +149,48 @@ impl Target {
         if !claim.covers(&existing) {
             let whose = match existing.owner() {
                 Some(owner) => format!("belongs to {owner}"),
-                None => format!("is not ours; remove it, or adopt it with the annotation {}: \"true\"", keys::ADOPT),
+                None => format!(
+                    "is not ours; remove it, or adopt it with the annotation {}: \"true\"",
+                    keys::ADOPT
+                ),
             };
-            return Err(Problem::new("NotOurs", format!("{} {} exists and {whose}", self.resource.kind, existing.key)));
+            return Err(Problem::new(
+                "NotOurs",
+                format!("{} {} exists and {whose}", self.resource.kind, existing.key),
+            ));
         }
         let mut version = existing.version;
         if let Some(managers) = self.take_over(raw).filter(|_| existing.our_fields == 0) {
-            let patch = json!({ "metadata": { "resourceVersion": version, "managedFields": managers } });
-            version = self.merge(&patch).await?.metadata.resource_version.unwrap_or_default();
+            let patch =
+                json!({ "metadata": { "resourceVersion": version, "managedFields": managers } });
+            version = self
+                .merge(&patch)
+                .await?
+                .metadata
+                .resource_version
+                .unwrap_or_default();
         }
         Ok(self.apply(manifest, &version).await?)
     }
 
-    /// Hands us the content that an adopted object's makers wrote. Were it shared, nothing could ever be removed.
+    /// Hands us the content that an adopted object's makers wrote. Were it shared, nothing could
+    /// ever be removed.
     fn take_over(&self, raw: DynamicObject) -> Option<Vec<Value>> {
         let (mut taken, mut managers) = (json!({}), Vec::new());
-        for mut entry in raw.metadata.managed_fields?.into_iter().filter(|entry| !is_ours(entry)) {
+        for mut entry in raw
+            .metadata
+            .managed_fields?
+            .into_iter()
+            .filter(|entry| !is_ours(entry))
+        {
             let is_maker = entry.subresource.as_deref().is_none_or(str::is_empty)
                 && entry.manager.as_deref() != Some("kube-controller-manager");
-            if let Some(Value::Object(fields)) = entry.fields_v1.as_mut().filter(|_| is_maker).map(|set| &mut set.0) {
+            if let Some(Value::Object(fields)) = entry
+                .fields_v1
+                .as_mut()
+                .filter(|_| is_maker)
+                .map(|set| &mut set.0)
+            {
                 let metadata = fields.remove("f:metadata");
                 union(&mut taken, Value::Object(std::mem::take(fields)));
                 fields.extend(metadata.map(|metadata| ("f:metadata".to_owned(), metadata)));
@@ -147,7 +198,10 @@ impl Target {
             managers.push(json!(entry));
         }
         // A hub object that names no number of replicas must not reset it.
-        taken.get_mut("f:spec").and_then(Value::as_object_mut).map(|spec| spec.remove("f:replicas"));
+        taken
+            .get_mut("f:spec")
+            .and_then(Value::as_object_mut)
+            .map(|spec| spec.remove("f:replicas"));
         managers.push(json!({
             "manager": keys::FIELD_MANAGER, "operation": "Apply", "apiVersion": self.resource.api_version,
             "fieldsType": "FieldsV1", "fieldsV1": taken,
@@ -156,35 +210,69 @@ impl Target {
     }
 
     async fn remove(&self, claim: &Claim, removal: &Removal) -> Result<(), Problem> {
-        let Some(existing) = self.get().await?.filter(|existing| claim.covers(existing)) else { return Ok(()) };
+        let Some(existing) = self.get().await?.filter(|existing| claim.covers(existing)) else {
+            return Ok(());
+        };
         if *removal == Removal::Release {
-            let (labels, annotations) = (json!({ keys::FLEET: null }), json!({ keys::OWNER: null }));
+            let (labels, annotations) =
+                (json!({ keys::FLEET: null }), json!({ keys::OWNER: null }));
             let metadata = json!({ "resourceVersion": existing.version, "labels": labels, "annotations": annotations });
-            return Ok(self.merge(&json!({ "metadata": metadata })).await.map(drop)?);
+            return Ok(self
+                .merge(&json!({ "metadata": metadata }))
+                .await
+                .map(drop)?);
         }
         if let Removal::DeleteUnlessLeaving(feed, key) = removal
             && self.is_leaving(*feed, key).await?
         {
-            return Err(Problem::new("MemberLeaving", "the member is being removed, so its copy will stay"));
+            return Err(Problem::new(
+                "MemberLeaving",
+                "the member is being removed, so its copy will stay",
+            ));
         }
         if !existing.is_deleting {
-            let preconditions = Preconditions { uid: Some(existing.uid.clone()), resource_version: None };
-            self.api().delete(self.name(), &DeleteParams::background().preconditions(preconditions)).await?;
+            let preconditions = Preconditions {
+                uid: Some(existing.uid.clone()),
+                resource_version: None,
+            };
+            self.api()
+                .delete(
+                    self.name(),
+                    &DeleteParams::background().preconditions(preconditions),
+                )
+                .await?;
         }
-        let Some(left) = self.get().await?.filter(|left| left.uid == existing.uid) else { return Ok(()) };
-        let holders = if left.finalizers.is_empty() { "its contents".to_owned() } else { left.finalizers.join(", ") };
-        Err(Problem::new("Terminating", format!("{} {} waits for {holders}", self.resource.kind, left.key)))
+        let Some(left) = self.get().await?.filter(|left| left.uid == existing.uid) else {
+            return Ok(());
+        };
+        let holders = if left.finalizers.is_empty() {
+            "its contents".to_owned()
+        } else {
+            left.finalizers.join(", ")
+        };
+        Err(Problem::new(
+            "Terminating",
+            format!("{} {} waits for {holders}", self.resource.kind, left.key),
+        ))
     }
 
     async fn is_leaving(&self, feed: Feed, key: &Key) -> Result<bool, Problem> {
         let namespaces = dynamic_api(&self.hub, None, &Feed::Namespaces.resource().best());
-        if namespaces.get(&key.namespace).await?.metadata.deletion_timestamp.is_some() {
+        if namespaces
+            .get(&key.namespace)
+            .await?
+            .metadata
+            .deletion_timestamp
+            .is_some()
+        {
             return Ok(true);
         }
         for resource in feed.resource().all_versions() {
-            if let Some(found) =
-                absent_is_none(dynamic_api(&self.hub, Some(&key.namespace), &resource).get(&key.name).await)?
-            {
+            if let Some(found) = absent_is_none(
+                dynamic_api(&self.hub, Some(&key.namespace), &resource)
+                    .get(&key.name)
+                    .await,
+            )? {
                 return Ok(crate::member::is_cascading(&Object::new(feed, found)));
             }
         }
@@ -197,11 +285,15 @@ impl Target {
         manifest["kind"] = json!(self.resource.kind);
         manifest["metadata"]["name"] = json!(self.name());
         manifest["metadata"]["resourceVersion"] = json!(version);
-        self.api().patch(self.name(), &params().force(), &Patch::Apply(manifest)).await
+        self.api()
+            .patch(self.name(), &params().force(), &Patch::Apply(manifest))
+            .await
     }
 
     async fn merge(&self, patch: &Value) -> kube::Result<DynamicObject> {
-        self.api().patch(self.name(), &params(), &Patch::Merge(patch)).await
+        self.api()
+            .patch(self.name(), &params(), &Patch::Merge(patch))
+            .await
     }
 
     async fn get(&self) -> kube::Result<Option<Object>> {
@@ -213,7 +305,11 @@ impl Target {
     }
 
     fn api(&self) -> Api<DynamicObject> {
-        dynamic_api(&self.client, Some(&self.address.key.namespace), &self.resource)
+        dynamic_api(
+            &self.client,
+            Some(&self.address.key.namespace),
+            &self.resource,
+        )
     }
 
     fn name(&self) -> &str {
@@ -226,7 +322,9 @@ fn params() -> PatchParams {
 }
 
 fn union(into: &mut Value, from: Value) {
-    let (Value::Object(into), Value::Object(from)) = (into, from) else { return };
+    let (Value::Object(into), Value::Object(from)) = (into, from) else {
+        return;
+    };
     for (key, value) in from {
         union(into.entry(key).or_insert_with(|| json!({})), value);
     }

@@ -61,29 +61,49 @@ pub(crate) enum Error {
     #[error("it rejected the configuration")]
     Invalid(Value),
     #[error("it answered {status}{}", hint(*.status))]
-    Status { status: StatusCode, retry_after: Option<Duration> },
+    Status {
+        status: StatusCode,
+        retry_after: Option<Duration>,
+    },
     #[error("{0}")]
     Transport(BoxError),
 }
 
 impl Client {
     pub fn new(access: Access) -> Result<Self, SetupError> {
-        Ok(Self { tls: Arc::new(crate::tls::config(&access)?).into(), access })
+        Ok(Self {
+            tls: Arc::new(crate::tls::config(&access)?).into(),
+            access,
+        })
     }
 
     /// The hash of what an instance runs, or `None` if it runs nothing.
     pub async fn hash(&self, url: &AdminUrl) -> Result<Option<String>, Error> {
-        let status = self.call(url, Method::GET, "/status", Bytes::new(), STATUS_TIMEOUT).await?;
+        let status = self
+            .call(url, Method::GET, "/status", Bytes::new(), STATUS_TIMEOUT)
+            .await?;
         let hash = status["configuration_hash"]
             .as_str()
             .ok_or_else(|| Error::Transport("it has a database; run it DB-less".into()))?;
-        Ok(hash.bytes().any(|digit| digit != b'0').then(|| hash.to_owned()))
+        Ok(hash
+            .bytes()
+            .any(|digit| digit != b'0')
+            .then(|| hash.to_owned()))
     }
 
-    /// Sent as text, because only then does Kong skip the reload of a configuration that it already runs.
+    /// Sent as text, because only then does Kong skip the reload of a configuration that it already
+    /// runs.
     pub async fn push(&self, url: &AdminUrl, config: &str) -> Result<(), Error> {
         let body = json!({ "config": config }).to_string().into();
-        self.call(url, Method::POST, "/config?check_hash=1&flatten_errors=1", body, PUSH_TIMEOUT).await.map(drop)
+        self.call(
+            url,
+            Method::POST,
+            "/config?check_hash=1&flatten_errors=1",
+            body,
+            PUSH_TIMEOUT,
+        )
+        .await
+        .map(drop)
     }
 
     async fn call(
@@ -95,17 +115,33 @@ impl Client {
         limit: Duration,
     ) -> Result<Value, Error> {
         let sent = timeout(limit, self.send(url, method, path, body)).await;
-        let response = sent.unwrap_or_else(|_| Err("the call timed out".into())).map_err(Error::Transport)?;
-        let (status, answer) = (response.status(), || serde_json::from_slice(response.body()).unwrap_or_default());
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let response = sent
+            .unwrap_or_else(|_| Err("the call timed out".into()))
+            .map_err(Error::Transport)?;
+        let (status, answer) = (response.status(), || {
+            serde_json::from_slice(response.body()).unwrap_or_default()
+        });
+        let retry_after = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         match status {
             StatusCode::OK | StatusCode::CREATED | StatusCode::NOT_MODIFIED => Ok(answer()),
             StatusCode::BAD_REQUEST => Err(Error::Invalid(answer())),
-            _ => Err(Error::Status { status, retry_after: retry_after.map(Duration::from_secs) }),
+            _ => Err(Error::Status {
+                status,
+                retry_after: retry_after.map(Duration::from_secs),
+            }),
         }
     }
 
-    async fn send(&self, url: &AdminUrl, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>, BoxError> {
+    async fn send(
+        &self,
+        url: &AdminUrl,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Response<Bytes>, BoxError> {
         let mut request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", url.prefix))
@@ -122,12 +158,21 @@ impl Client {
         if let Some(token) = token {
             request = request.header("Kong-Admin-Token", token.trim());
         }
-        let (request, host) = (request.body(Full::new(body))?, url.host.trim_matches(['[', ']']));
+        let (request, host) = (
+            request.body(Full::new(body))?,
+            url.host.trim_matches(['[', ']']),
+        );
         let stream = TcpStream::connect((host, url.port)).await?;
         if !url.is_tls {
             return exchange(stream, request).await;
         }
-        let name = self.access.server_name.as_deref().unwrap_or(host).to_owned().try_into()?;
+        let name = self
+            .access
+            .server_name
+            .as_deref()
+            .unwrap_or(host)
+            .to_owned()
+            .try_into()?;
         exchange(self.tls.connect(name, stream).await?, request).await
     }
 }
@@ -136,14 +181,21 @@ async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     request: Request<Full<Bytes>>,
 ) -> Result<Response<Bytes>, BoxError> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let answer = async move {
         let (head, body) = sender.send_request(request).await?.into_parts();
         // Kong echoes all that it has loaded, with every default filled in.
         if head.status == StatusCode::CREATED {
             return Ok(Response::from_parts(head, Bytes::new()));
         }
-        Ok(Response::from_parts(head, Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes()))
+        Ok(Response::from_parts(
+            head,
+            Limited::new(body, MAX_ANSWER_BYTES)
+                .collect()
+                .await?
+                .to_bytes(),
+        ))
     };
     tokio::join!(answer, connection).0
 }
@@ -151,7 +203,9 @@ async fn exchange(
 fn hint(status: StatusCode) -> &'static str {
     match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => "; check --kong-admin-token",
-        StatusCode::PAYLOAD_TOO_LARGE => "; raise Kong's nginx_admin_client_max_body_size, or else its lmdb_map_size",
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            "; raise Kong's nginx_admin_client_max_body_size, or else its lmdb_map_size"
+        }
         _ => "",
     }
 }
@@ -162,9 +216,18 @@ impl FromStr for AdminUrl {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const EXPECTED: &str = "expected a URL such as https://kong:8444, with no user name";
         let uri: Uri = text.parse().map_err(|_| EXPECTED)?;
-        let authority = uri.authority().filter(|authority| !authority.as_str().contains('@')).ok_or(EXPECTED)?;
-        let is_tls = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme)).ok_or(EXPECTED)? == "https";
-        let port = authority.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
+        let authority = uri
+            .authority()
+            .filter(|authority| !authority.as_str().contains('@'))
+            .ok_or(EXPECTED)?;
+        let is_tls = uri
+            .scheme_str()
+            .filter(|scheme| ["http", "https"].contains(scheme))
+            .ok_or(EXPECTED)?
+            == "https";
+        let port = authority
+            .port_u16()
+            .unwrap_or(if is_tls { 443 } else { 80 });
         Ok(Self {
             is_tls,
             host: authority.host().to_owned(),
@@ -176,14 +239,30 @@ impl FromStr for AdminUrl {
 
 impl From<SocketAddr> for AdminUrl {
     fn from(address: SocketAddr) -> Self {
-        let host = if address.is_ipv6() { format!("[{}]", address.ip()) } else { address.ip().to_string() };
-        Self { is_tls: true, host, port: address.port(), prefix: String::new() }
+        let host = if address.is_ipv6() {
+            format!("[{}]", address.ip())
+        } else {
+            address.ip().to_string()
+        };
+        Self {
+            is_tls: true,
+            host,
+            port: address.port(),
+            prefix: String::new(),
+        }
     }
 }
 
 impl fmt::Display for AdminUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}:{}{}", if self.is_tls { "https" } else { "http" }, self.host, self.port, self.prefix)
+        write!(
+            f,
+            "{}://{}:{}{}",
+            if self.is_tls { "https" } else { "http" },
+            self.host,
+            self.port,
+            self.prefix
+        )
     }
 }
 
@@ -197,7 +276,9 @@ mod tests {
     /// Pushes to a server that sends this much of a response, and no more.
     async fn push(response: &str) -> Result<(), Error> {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap())
+            .parse()
+            .unwrap();
         let client = Client::new(Access::default()).unwrap();
         let server = async {
             let mut stream = BufReader::new(listener.accept().await.unwrap().0);
@@ -210,12 +291,20 @@ mod tests {
 
     #[tokio::test]
     async fn a_push_is_taken_however_large_its_echo() {
-        push("HTTP/1.1 201 Created\r\ncontent-length: 1000000000\r\n\r\n{").await.unwrap();
+        push("HTTP/1.1 201 Created\r\ncontent-length: 1000000000\r\n\r\n{")
+            .await
+            .unwrap();
     }
 
     #[tokio::test]
     async fn a_push_that_is_too_large_names_both_of_kongs_limits() {
-        let error = push("HTTP/1.1 413 \r\ncontent-length: 0\r\n\r\n").await.unwrap_err().to_string();
-        assert!(error.contains("nginx_admin_client_max_body_size") && error.contains("lmdb_map_size"), "{error}");
+        let error = push("HTTP/1.1 413 \r\ncontent-length: 0\r\n\r\n")
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("nginx_admin_client_max_body_size") && error.contains("lmdb_map_size"),
+            "{error}"
+        );
     }
 }

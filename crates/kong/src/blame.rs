@@ -9,21 +9,42 @@ use crate::render::{Exclusions, Rendered, TAGS};
 pub(crate) fn objects(answer: &Value, rendered: &Rendered) -> Exclusions {
     let blame = |entity: &Value| {
         let tags = || items(&entity["entity_tags"]).filter_map(Value::as_str);
-        let key = TAGS.map(|prefix| tags().find_map(|tag| tag.strip_prefix(prefix)).unwrap_or_default().to_owned());
+        let key = TAGS.map(|prefix| {
+            tags()
+                .find_map(|tag| tag.strip_prefix(prefix))
+                .unwrap_or_default()
+                .to_owned()
+        });
         let origin = rendered.origins.get(&key)?;
         // Kong's messages can quote the value that it refused.
-        let holds_secrets =
-            matches!(origin.kind, OriginKind::KongPlugin | OriginKind::KongClusterPlugin | OriginKind::Secret);
-        let errors: Vec<_> = items(&entity["errors"]).map(|error| describe(error, holds_secrets)).collect();
+        let holds_secrets = matches!(
+            origin.kind,
+            OriginKind::KongPlugin | OriginKind::KongClusterPlugin | OriginKind::Secret
+        );
+        let errors: Vec<_> = items(&entity["errors"])
+            .map(|error| describe(error, holds_secrets))
+            .collect();
         let kind = entity["entity_type"].as_str().unwrap_or("entity");
-        Some((origin.clone(), Str::from(format!("Kong rejected its {kind}: {}", errors.join("; ")))))
+        Some((
+            origin.clone(),
+            Str::from(format!("Kong rejected its {kind}: {}", errors.join("; "))),
+        ))
     };
-    items(&answer["flattened_errors"]).filter_map(blame).collect()
+    items(&answer["flattened_errors"])
+        .filter_map(blame)
+        .collect()
 }
 
 fn describe(error: &Value, holds_secrets: bool) -> String {
-    let messages: Vec<_> = items(&error["messages"]).chain([&error["message"]]).filter_map(Value::as_str).collect();
-    let message = if holds_secrets { "invalid".to_owned() } else { messages.join(", ") };
+    let messages: Vec<_> = items(&error["messages"])
+        .chain([&error["message"]])
+        .filter_map(Value::as_str)
+        .collect();
+    let message = if holds_secrets {
+        "invalid".to_owned()
+    } else {
+        messages.join(", ")
+    };
     match error["field"].as_str() {
         Some(field) => format!("{field}: {message}"),
         None => message,

@@ -33,7 +33,11 @@ pub(crate) struct Wanted {
 impl Wanted {
     pub fn new(model: Arc<Model>, excluded: &Exclusions) -> Self {
         let mut rendered = render(&model, excluded);
-        Self { text: rendered.config.take().to_string(), model, rendered }
+        Self {
+            text: rendered.config.take().to_string(),
+            model,
+            rendered,
+        }
     }
 }
 
@@ -55,28 +59,42 @@ enum Failure {
 
 impl Instance {
     pub fn new(url: AdminUrl, shared: Arc<Shared>) -> Self {
-        Self { url, shared, pushed: None, report: Report::default() }
+        Self {
+            url,
+            shared,
+            pushed: None,
+            report: Report::default(),
+        }
     }
 
     pub async fn run(mut self, mut wanted: watch::Receiver<Arc<Wanted>>) {
         loop {
             let current = wanted.borrow_and_update().clone();
             let result = self.converge(current).await;
-            let failure = result.as_ref().err().map(|failure| format!("{}: {failure}", self.url).into());
+            let failure = result
+                .as_ref()
+                .err()
+                .map(|failure| format!("{}: {failure}", self.url).into());
             if let Some(failure) = failure.as_ref().filter(|_| failure != self.report.failure) {
                 warn!("cannot configure Kong at {failure}");
             }
             self.report.failure = failure;
             self.shared.publish(&self.url, Some(&self.report));
             let pause = match result {
-                Err(Failure::Call(Error::Status { retry_after: Some(wait), .. })) => {
+                Err(Failure::Call(Error::Status {
+                    retry_after: Some(wait),
+                    ..
+                })) => {
                     sleep(wait.clamp(POLL, MAX_RETRY_AFTER)).await;
                     continue;
                 }
                 Err(Failure::Refused(_)) => REFUSED_PAUSE,
                 _ => POLL,
             };
-            if timeout(pause, wanted.changed()).await.is_ok_and(|changed| changed.is_err()) {
+            if timeout(pause, wanted.changed())
+                .await
+                .is_ok_and(|changed| changed.is_err())
+            {
                 return;
             }
         }
@@ -94,9 +112,11 @@ impl Instance {
         let running = self.shared.client.hash(&self.url).await?;
         match &self.pushed {
             Some((pushed, hash)) if *hash == running && pushed.text == wanted.text => {
-                // Another policy object, or another route that is left out, can give the same configuration.
-                let is_served =
-                    |service: &Origin| self.report.rejected.is_empty() || self.report.policies.contains_key(service);
+                // Another policy object, or another route that is left out, can give the same
+                // configuration.
+                let is_served = |service: &Origin| {
+                    self.report.rejected.is_empty() || self.report.policies.contains_key(service)
+                };
                 if !Arc::ptr_eq(pushed, &wanted) {
                     self.report.policies = wanted
                         .rendered
@@ -105,14 +125,21 @@ impl Instance {
                         .into_iter()
                         .filter(|(service, _)| is_served(service))
                         .collect();
-                    self.report.rejected.retain(|origin, _| !pushed.rendered.left_out.contains_key(origin));
-                    self.report.rejected.extend(wanted.rendered.left_out.clone());
+                    self.report
+                        .rejected
+                        .retain(|origin, _| !pushed.rendered.left_out.contains_key(origin));
+                    self.report
+                        .rejected
+                        .extend(wanted.rendered.left_out.clone());
                     self.pushed = Some((wanted, running));
                 }
                 return Ok(());
             }
             Some((_, hash)) if *hash == running => {}
-            _ => (self.pushed, self.report.is_loaded, self.report.policies) = (None, false, Default::default()),
+            _ => {
+                (self.pushed, self.report.is_loaded, self.report.policies) =
+                    (None, false, Default::default())
+            }
         }
 
         let (mut attempt, mut excluded) = (wanted.clone(), Exclusions::new());
@@ -127,28 +154,49 @@ impl Instance {
                 result?;
                 info!(kong = %self.url, left_out = rendered.left_out.len(), "pushed the configuration");
                 let (rejected, policies) = (rendered.left_out.clone(), rendered.policies.clone());
-                self.report = Report { is_loaded: true, failure: None, rejected, policies };
+                self.report = Report {
+                    is_loaded: true,
+                    failure: None,
+                    rejected,
+                    policies,
+                };
                 self.pushed = Some((wanted.clone(), self.shared.client.hash(&self.url).await?));
                 return Ok(());
             };
             let (blamed, known) = (blame::objects(&answer, rendered), excluded.len());
-            let is_global =
-                |origin: &&_| wanted.model.kong.global_plugins.iter().any(|plugin| plugin.origin == **origin);
+            let is_global = |origin: &&_| {
+                wanted
+                    .model
+                    .kong
+                    .global_plugins
+                    .iter()
+                    .any(|plugin| plugin.origin == **origin)
+            };
             if let Some(plugin) = blamed.keys().find(is_global) {
                 let why = format!("it rejected the global {plugin}, which no route may go without");
-                self.report.rejected.insert(plugin.clone(), blamed[plugin].clone());
+                self.report
+                    .rejected
+                    .insert(plugin.clone(), blamed[plugin].clone());
                 return Err(Failure::Refused(why));
             }
             excluded.extend(blamed);
             if excluded.len() == known {
                 break;
             }
-            // Rendering takes long enough to hold up the watches and the Lease, which share this thread.
+            // Rendering takes long enough to hold up the watches and the Lease, which share this
+            // thread.
             let (model, left_out) = (wanted.model.clone(), excluded.clone());
             let rendering = tokio::task::spawn_blocking(move || Wanted::new(model, &left_out));
-            attempt = Arc::new(rendering.await.map_err(|error| Failure::Refused(error.to_string()))?);
+            attempt = Arc::new(
+                rendering
+                    .await
+                    .map_err(|error| Failure::Refused(error.to_string()))?,
+            );
         }
-        Err(Failure::Refused("it rejected the configuration and named no object to leave out; see its log".to_owned()))
+        Err(Failure::Refused(
+            "it rejected the configuration and named no object to leave out; see its log"
+                .to_owned(),
+        ))
     }
 }
 

@@ -6,7 +6,8 @@
 //!              └──── leave out <── blame <──┘ rejected
 //! ```
 //!
-//! Translation has already refused what Kong cannot express. Entities are named as Kong Ingress Controller names them.
+//! Translation has already refused what Kong cannot express. Entities are named as Kong Ingress
+//! Controller names them.
 
 #![forbid(unsafe_code)]
 

@@ -32,7 +32,8 @@ pub(crate) struct Shared {
 }
 
 impl Pusher {
-    /// `fixed` are served beside the instances that the Model lists. `may_push` is asked before each push.
+    /// `fixed` are served beside the instances that the Model lists. `may_push` is asked before
+    /// each push.
     pub fn new(
         fixed: Vec<AdminUrl>,
         access: Access,
@@ -47,36 +48,57 @@ impl Pusher {
             pushes: Family::default(),
             states: Family::default(),
         };
-        registry.register("kong_pushes", "Configurations sent to Kong, by result", shared.pushes.clone());
+        registry.register(
+            "kong_pushes",
+            "Configurations sent to Kong, by result",
+            shared.pushes.clone(),
+        );
         registry.register(
             "kong_instances",
             "Kong instances, by whether they have the current configuration",
             shared.states.clone(),
         );
-        Ok(Self { fixed, shared: Arc::new(shared) })
+        Ok(Self {
+            fixed,
+            shared: Arc::new(shared),
+        })
     }
 
     pub fn reports(&self) -> watch::Receiver<Report> {
         self.shared.summary.subscribe()
     }
 
-    /// Runs until `models` is closed. Nothing is pushed before the first Model, which comes from a complete sync.
+    /// Runs until `models` is closed. Nothing is pushed before the first Model, which comes from a
+    /// complete sync.
     pub async fn run(self, mut models: watch::Receiver<Option<Arc<Model>>>) {
         let mut sender: Option<watch::Sender<Arc<Wanted>>> = None;
         let mut tasks = BTreeMap::new();
         models.mark_changed();
         while models.changed().await.is_ok() {
-            let Some(model) = models.borrow_and_update().clone() else { continue };
-            let urls: BTreeSet<_> =
-                self.fixed.iter().cloned().chain(model.kong.instances.iter().copied().map(AdminUrl::from)).collect();
-            let rendering = tokio::task::spawn_blocking(move || Arc::new(Wanted::new(model, &BTreeMap::new())));
+            let Some(model) = models.borrow_and_update().clone() else {
+                continue;
+            };
+            let urls: BTreeSet<_> = self
+                .fixed
+                .iter()
+                .cloned()
+                .chain(model.kong.instances.iter().copied().map(AdminUrl::from))
+                .collect();
+            let rendering =
+                tokio::task::spawn_blocking(move || Arc::new(Wanted::new(model, &BTreeMap::new())));
             let Ok(wanted) = rendering.await else { return };
             let sender = sender.get_or_insert_with(|| watch::Sender::new(wanted.clone()));
             sender.send_replace(wanted);
             tasks.retain(|url, _| urls.contains(url));
             for url in urls {
-                let start = || tokio::spawn(Instance::new(url.clone(), self.shared.clone()).run(sender.subscribe()));
-                tasks.entry(url.clone()).or_insert_with(|| AbortOnDropHandle::new(start()));
+                let start = || {
+                    tokio::spawn(
+                        Instance::new(url.clone(), self.shared.clone()).run(sender.subscribe()),
+                    )
+                };
+                tasks
+                    .entry(url.clone())
+                    .or_insert_with(|| AbortOnDropHandle::new(start()));
             }
         }
     }
@@ -85,23 +107,38 @@ impl Pusher {
 impl Shared {
     /// Records how an instance fares, or that it is gone.
     pub fn publish(&self, url: &AdminUrl, report: Option<&Report>) {
-        let mut instances = self.instances.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut instances = self
+            .instances
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         match report {
             Some(report) if instances.get(url) == Some(report) => return,
             Some(report) => instances.insert(url.clone(), report.clone()),
             None => instances.remove(url),
         };
         // One that is still starting must not speak for those that serve.
-        let current: Vec<_> =
-            instances.values().filter(|report| report.is_loaded && report.failure.is_none()).collect();
-        let best = current.first().copied().or_else(|| instances.values().max_by_key(|report| report.is_loaded));
+        let current: Vec<_> = instances
+            .values()
+            .filter(|report| report.is_loaded && report.failure.is_none())
+            .collect();
+        let best = current
+            .first()
+            .copied()
+            .or_else(|| instances.values().max_by_key(|report| report.is_loaded));
         let mut summary = best.cloned().unwrap_or_default();
         for other in current.iter().skip(1) {
             summary.rejected.extend(other.rejected.clone());
-            summary.policies.retain(|service, policy| other.policies.get(service) == Some(policy));
+            summary
+                .policies
+                .retain(|service, policy| other.policies.get(service) == Some(policy));
         }
-        for (state, count) in [("current", current.len()), ("behind", instances.len() - current.len())] {
-            self.states.get_or_create(&[("state", state)]).set(count as i64);
+        for (state, count) in [
+            ("current", current.len()),
+            ("behind", instances.len() - current.len()),
+        ] {
+            self.states
+                .get_or_create(&[("state", state)])
+                .set(count as i64);
         }
         self.summary.send_replace(summary);
     }

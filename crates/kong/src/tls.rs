@@ -32,15 +32,19 @@ pub(crate) fn config(access: &Access) -> Result<ClientConfig, SetupError> {
         .with_root_certificates(roots);
     let mut config = match &access.identity {
         Some((chain, key)) => {
-            let key =
-                PrivateKeyDer::from_pem_file(key).map_err(|_| SetupError::File { what: "a key", path: key.clone() })?;
+            let key = PrivateKeyDer::from_pem_file(key).map_err(|_| SetupError::File {
+                what: "a key",
+                path: key.clone(),
+            })?;
             builder.with_client_auth_cert(certificates(chain)?, key)?
         }
         None => builder.with_no_client_auth(),
     };
     if access.skip_verify {
         let verifier = AnyCertificate(config.crypto_provider().signature_verification_algorithms);
-        config.dangerous().set_certificate_verifier(Arc::new(verifier));
+        config
+            .dangerous()
+            .set_certificate_verifier(Arc::new(verifier));
     }
     Ok(config)
 }
@@ -49,7 +53,10 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, SetupError>
     let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     read.ok()
         .filter(|all| !all.is_empty())
-        .ok_or_else(|| SetupError::File { what: "certificates", path: path.to_owned() })
+        .ok_or_else(|| SetupError::File {
+            what: "certificates",
+            path: path.to_owned(),
+        })
 }
 
 /// For the self-signed certificate that Kong makes by default.

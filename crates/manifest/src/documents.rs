@@ -29,7 +29,8 @@ pub struct Document {
     pub source: Source,
 }
 
-/// Calls `visit` with each document of a YAML or JSON stream, and with each item of a list in place of the list.
+/// Calls `visit` with each document of a YAML or JSON stream, and with each item of a list in place
+/// of the list.
 ///
 /// The stream is UTF-8, or UTF-16 with a byte order mark. `path` only names it in errors.
 pub fn documents(
@@ -37,7 +38,10 @@ pub fn documents(
     input: impl Read,
     mut visit: impl FnMut(Document) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    let decoder = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input);
     let mut input = BufReader::with_capacity(64 * 1024, decoder);
     let (mut text, mut line) = (String::new(), String::new());
     let (mut first_line, mut number) = (1, 0);
@@ -45,10 +49,18 @@ pub fn documents(
         line.clear();
         number += 1;
         let room = (MAX_DOCUMENT_BYTES + 1 - text.len()) as u64;
-        let length = input.by_ref().take(room).read_line(&mut line).map_err(|error| match error.kind() {
-            ErrorKind::InvalidData => Error::new(path, Some(number), "this is not UTF-8 text; save the file as UTF-8"),
-            _ => Error::new(path, None, error),
-        })?;
+        let length = input
+            .by_ref()
+            .take(room)
+            .read_line(&mut line)
+            .map_err(|error| match error.kind() {
+                ErrorKind::InvalidData => Error::new(
+                    path,
+                    Some(number),
+                    "this is not UTF-8 text; save the file as UTF-8",
+                ),
+                _ => Error::new(path, None, error),
+            })?;
         if line.contains('\0') {
             return Err(Error::new(
                 path,
@@ -64,7 +76,10 @@ pub fn documents(
             ));
         }
         if text.len() + length > MAX_DOCUMENT_BYTES {
-            let cause = format!("this document is larger than {} MiB; split it with `---`", MAX_DOCUMENT_BYTES >> 20);
+            let cause = format!(
+                "this document is larger than {} MiB; split it with `---`",
+                MAX_DOCUMENT_BYTES >> 20
+            );
             return Err(Error::new(path, Some(first_line), cause));
         }
         // Files that were joined end to end may each bring a byte order mark.
@@ -82,10 +97,16 @@ pub fn documents(
     }
 }
 
-/// What follows `---` or `...`. YAML lets neither start a line inside a document, not even in a quoted string.
+/// What follows `---` or `...`. YAML lets neither start a line inside a document, not even in a
+/// quoted string.
 fn after_marker(line: &str) -> Option<&str> {
-    let rest = line.strip_prefix("---").or_else(|| line.strip_prefix("..."))?;
-    rest.chars().next().is_none_or(char::is_whitespace).then_some(rest)
+    let rest = line
+        .strip_prefix("---")
+        .or_else(|| line.strip_prefix("..."))?;
+    rest.chars()
+        .next()
+        .is_none_or(char::is_whitespace)
+        .then_some(rest)
 }
 
 fn parse(
@@ -94,17 +115,24 @@ fn parse(
     first_line: usize,
     visit: &mut impl FnMut(Document) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let Some(content) = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with(['#', '%']))
+    let Some(content) = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with(['#', '%']))
     else {
         return Ok(());
     };
-    let mut emit =
-        |value: Value, text: &str, first_line: usize| flatten(value, Source::new(Arc::from(text), first_line), visit);
+    let mut emit = |value: Value, text: &str, first_line: usize| {
+        flatten(value, Source::new(Arc::from(text), first_line), visit)
+    };
     let at = |line: usize| Some(first_line + line.saturating_sub(1));
 
-    // JSON is YAML too, but may be several values in a row, as `jq` prints them. It also parses much faster this way.
+    // JSON is YAML too, but may be several values in a row, as `jq` prints them. It also parses
+    // much faster this way.
     if content.starts_with(['{', '['])
-        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<&RawValue>, _>>()
+        && let Ok(values) = serde_json::Deserializer::from_str(text)
+            .into_iter()
+            .collect::<Result<Vec<&RawValue>, _>>()
     {
         let (mut line, mut counted) = (first_line, 0);
         for raw in values {
@@ -112,7 +140,11 @@ fn parse(
             line += text[counted..start].matches('\n').count();
             counted = start;
             let value = serde_json::from_str(raw.get()).map_err(|error| {
-                let cause = if is_too_deep(&error) { too_deep(MAX_JSON_DEPTH) } else { error.to_string() };
+                let cause = if is_too_deep(&error) {
+                    too_deep(MAX_JSON_DEPTH)
+                } else {
+                    error.to_string()
+                };
                 Error::new(path, Some(line), cause)
             })?;
             emit(value, raw.get(), line)?;
@@ -122,9 +154,19 @@ fn parse(
     match serde_saphyr::from_str_with_options(text, yaml_options(text.len())) {
         Ok(value) => emit(value, text, first_line),
         Err(error) => {
-            let line = error.location().map_or(1, |location| location.line() as usize);
-            let hint = if text.contains("{{") { "; if this is a template, render it first" } else { "" };
-            Err(Error::new(path, at(line), format!("invalid YAML: {}{hint}", describe(&error))))
+            let line = error
+                .location()
+                .map_or(1, |location| location.line() as usize);
+            let hint = if text.contains("{{") {
+                "; if this is a template, render it first"
+            } else {
+                ""
+            };
+            Err(Error::new(
+                path,
+                at(line),
+                format!("invalid YAML: {}{hint}", describe(&error)),
+            ))
         }
     }
 }
@@ -132,16 +174,27 @@ fn parse(
 fn describe(error: &serde_saphyr::Error) -> String {
     use serde_saphyr::Error::{AliasReplayLimitExceeded, Budget};
     match error.original_error() {
-        Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(MAX_DEPTH),
+        Budget {
+            breach: BudgetBreach::Depth { .. },
+            ..
+        } => too_deep(MAX_DEPTH),
         other if is_too_deep(other) => too_deep(MAX_DEPTH),
-        Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } | AliasReplayLimitExceeded { .. } => format!(
+        Budget {
+            breach: BudgetBreach::ScalarBytes { .. },
+            ..
+        }
+        | AliasReplayLimitExceeded { .. } => format!(
             "its aliases expand to more than {MAX_ALIAS_NODES} nodes or {} MiB; use fewer, or split it with `---`",
             MAX_ALIAS_BYTES >> 20
         ),
         _ => {
             let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             // The parser's own position counts from the start of the document, not of the file.
-            cause.split(" at line ").next().unwrap_or_default().to_owned()
+            cause
+                .split(" at line ")
+                .next()
+                .unwrap_or_default()
+                .to_owned()
         }
     }
 }
@@ -177,19 +230,34 @@ fn flatten(
     source: Source,
     visit: &mut impl FnMut(Document) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let item_kind = value["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let item_kind = value["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
     let (items, field) = match &mut value {
         Value::Array(items) => (std::mem::take(items), ""),
-        Value::Object(list) if item_kind.is_some() && list.get("items").is_some_and(Value::is_array) => {
-            (list["items"].as_array_mut().map(std::mem::take).unwrap_or_default(), "items")
+        Value::Object(list)
+            if item_kind.is_some() && list.get("items").is_some_and(Value::is_array) =>
+        {
+            (
+                list["items"]
+                    .as_array_mut()
+                    .map(std::mem::take)
+                    .unwrap_or_default(),
+                "items",
+            )
         }
         _ => return visit(Document { value, source }),
     };
     for (at, mut item) in items.into_iter().enumerate() {
         // The API server leaves the kind out of the items of a typed list.
-        if let (Some(item), Some(kind)) = (item.as_object_mut(), item_kind.as_deref().filter(|kind| !kind.is_empty())) {
+        if let (Some(item), Some(kind)) = (
+            item.as_object_mut(),
+            item_kind.as_deref().filter(|kind| !kind.is_empty()),
+        ) {
             item.entry("kind").or_insert_with(|| kind.into());
-            item.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
+            item.entry("apiVersion")
+                .or_insert_with(|| value["apiVersion"].clone());
         }
         flatten(item, source.within(&format!("{field}[{at}]")), visit)?;
     }

@@ -14,8 +14,9 @@ const STAMP_GRAIN: Duration = Duration::from_millis(50);
 
 /// The last good objects of every manifest file under some paths.
 ///
-/// As with an API server, a bad edit changes nothing: a file that stops parsing keeps its objects, and an object
-/// that turns invalid keeps its last valid form. Where two files hold one object, the later path wins.
+/// As with an API server, a bad edit changes nothing: a file that stops parsing keeps its objects,
+/// and an object that turns invalid keeps its last valid form. Where two files hold one object, the
+/// later path wins.
 pub struct Files {
     roots: Vec<PathBuf>,
     files: BTreeMap<PathBuf, File>,
@@ -49,7 +50,11 @@ impl Files {
     /// Fails if a path does not exist. Reads nothing before the first [`Self::reload`].
     pub fn new(roots: Vec<PathBuf>) -> Result<Self, Error> {
         roots.iter().try_for_each(|root| discover(root).map(drop))?;
-        Ok(Self { roots, files: BTreeMap::new(), complaints: HashMap::new() })
+        Ok(Self {
+            roots,
+            files: BTreeMap::new(),
+            complaints: HashMap::new(),
+        })
     }
 
     /// Reads the files that have changed, logs what is wrong with them, and returns the difference.
@@ -64,12 +69,16 @@ impl Files {
             keep
         });
         for path in present {
-            self.files.entry(path.clone()).or_default().refresh(&path, &mut touched);
+            self.files
+                .entry(path.clone())
+                .or_default()
+                .refresh(&path, &mut touched);
         }
         self.resolve(touched)
     }
 
-    /// The manifest files there are now. A root that cannot be listed, as while it is replaced, keeps those it had.
+    /// The manifest files there are now. A root that cannot be listed, as while it is replaced,
+    /// keeps those it had.
     fn list(&mut self) -> HashSet<PathBuf> {
         let mut present = HashSet::new();
         for root in &self.roots {
@@ -79,8 +88,18 @@ impl Files {
                     present.extend(files);
                 }
                 Err(problem) => {
-                    present.extend(self.files.keys().filter(|path| path.starts_with(root)).cloned());
-                    if self.complaints.insert(root.clone(), problem.clone()).as_ref() != Some(&problem) {
+                    present.extend(
+                        self.files
+                            .keys()
+                            .filter(|path| path.starts_with(root))
+                            .cloned(),
+                    );
+                    if self
+                        .complaints
+                        .insert(root.clone(), problem.clone())
+                        .as_ref()
+                        != Some(&problem)
+                    {
                         error!("{problem}; keeping its last good objects");
                     }
                 }
@@ -91,7 +110,8 @@ impl Files {
 
     /// Finds the winning copy of each touched object, from whichever side is smaller.
     ///
-    /// The changes are sorted. Translation keeps sorted tables, and filling large ones at random misses the cache.
+    /// The changes are sorted. Translation keeps sorted tables, and filling large ones at random
+    /// misses the cache.
     fn resolve(&self, touched: Vec<ObjectRef>) -> Vec<Change> {
         let mut winners: BTreeMap<ObjectRef, Option<(&Path, &Object)>> =
             touched.into_iter().map(|id| (id, None)).collect();
@@ -102,9 +122,16 @@ impl Files {
                 file.objects.iter().collect()
             };
             for object in held {
-                let loser = winners.get_mut(object.id()).and_then(|winner| winner.replace((path, object)));
+                let loser = winners
+                    .get_mut(object.id())
+                    .and_then(|winner| winner.replace((path, object)));
                 if let Some((earlier, _)) = loser.filter(|(_, other)| *other != object) {
-                    warn!("{} is in both {} and {}; using the latter", object.id(), earlier.display(), path.display());
+                    warn!(
+                        "{} is in both {} and {}; using the latter",
+                        object.id(),
+                        earlier.display(),
+                        path.display()
+                    );
                 }
             }
         }
@@ -118,12 +145,21 @@ impl Files {
 
 impl File {
     fn get(&self, id: &ObjectRef) -> Option<&Object> {
-        self.objects.binary_search_by(|object| object.id().cmp(id)).ok().map(|at| &self.objects[at])
+        self.objects
+            .binary_search_by(|object| object.id().cmp(id))
+            .ok()
+            .map(|at| &self.objects[at])
     }
 
     fn refresh(&mut self, path: &Path, touched: &mut Vec<ObjectRef>) {
-        let Some(stamp) = Stamp::of(path).filter(|stamp| self.stamp.as_ref() != Some(stamp)) else { return };
-        if let Some(age) = stamp.modified.and_then(|time| time.elapsed().ok()).filter(|age| *age < STAMP_GRAIN) {
+        let Some(stamp) = Stamp::of(path).filter(|stamp| self.stamp.as_ref() != Some(stamp)) else {
+            return;
+        };
+        if let Some(age) = stamp
+            .modified
+            .and_then(|time| time.elapsed().ok())
+            .filter(|age| *age < STAMP_GRAIN)
+        {
             // This also lets a writer that has just truncated the file finish.
             std::thread::sleep(STAMP_GRAIN - age);
         }
@@ -136,7 +172,11 @@ impl File {
                 let mut keep = previous.filter(|previous| **previous == object);
                 if let Object::Invalid(invalid) = &object {
                     keep = previous.filter(|previous| !matches!(previous, Object::Invalid(_)));
-                    let outcome = if keep.is_some() { "keeping its last valid form" } else { "not serving it" };
+                    let outcome = if keep.is_some() {
+                        "keeping its last valid form"
+                    } else {
+                        "not serving it"
+                    };
                     for problem in &invalid.errors {
                         error!(
                             "{}:{}: {}: {problem}; {outcome}",
@@ -146,8 +186,15 @@ impl File {
                         );
                     }
                 }
-                if let Some(twin) = objects.insert(object.id().clone(), keep.cloned().unwrap_or(object)) {
-                    warn!("{}:{}: {} is declared again; using this one", path.display(), source.line_of(""), twin.id());
+                if let Some(twin) =
+                    objects.insert(object.id().clone(), keep.cloned().unwrap_or(object))
+                {
+                    warn!(
+                        "{}:{}: {} is declared again; using this one",
+                        path.display(),
+                        source.line_of(""),
+                        twin.id()
+                    );
                 }
             })
         });
@@ -155,8 +202,13 @@ impl File {
             error!("{problem}; keeping the file's last good objects");
             return;
         }
-        let changed = objects.values().filter(|object| self.get(object.id()) != Some(object));
-        let gone = self.objects.iter().filter(|object| !objects.contains_key(object.id()));
+        let changed = objects
+            .values()
+            .filter(|object| self.get(object.id()) != Some(object));
+        let gone = self
+            .objects
+            .iter()
+            .filter(|object| !objects.contains_key(object.id()));
         touched.extend(changed.chain(gone).map(|object| object.id().clone()));
         self.objects = objects.into_values().collect();
     }
@@ -168,10 +220,19 @@ impl Stamp {
         #[cfg(unix)]
         let identity = {
             use std::os::unix::fs::MetadataExt;
-            (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
+            (
+                metadata.dev(),
+                metadata.ino(),
+                metadata.ctime(),
+                metadata.ctime_nsec(),
+            )
         };
         #[cfg(not(unix))]
         let identity = path.canonicalize().ok();
-        Some(Self { length: metadata.len(), modified: metadata.modified().ok(), identity })
+        Some(Self {
+            length: metadata.len(),
+            modified: metadata.modified().ok(),
+            identity,
+        })
     }
 }

@@ -35,16 +35,25 @@ pub struct Error {
     pub cause: String,
 }
 
-/// Calls `visit` with each object of a kind that we read, and where it stands. Stops at the first unreadable document.
-pub fn objects(path: &Path, input: impl Read, mut visit: impl FnMut(Object, Source)) -> Result<(), Error> {
-    documents(path, input, |Document { value, source }| match decode::from_file(value) {
-        Ok(Some(object)) => {
-            visit(object, source);
-            Ok(())
-        }
-        Ok(None) => Ok(()),
-        Err(error) => Err(Error::new(path, Some(source.line_of(&error.field)), error)),
-    })
+/// Calls `visit` with each object of a kind that we read, and where it stands. Stops at the first
+/// unreadable document.
+pub fn objects(
+    path: &Path,
+    input: impl Read,
+    mut visit: impl FnMut(Object, Source),
+) -> Result<(), Error> {
+    documents(
+        path,
+        input,
+        |Document { value, source }| match decode::from_file(value) {
+            Ok(Some(object)) => {
+                visit(object, source);
+                Ok(())
+            }
+            Ok(None) => Ok(()),
+            Err(error) => Err(Error::new(path, Some(source.line_of(&error.field)), error)),
+        },
+    )
 }
 
 /// Opens a file for [`objects`] or [`documents`].
@@ -54,7 +63,11 @@ pub fn open(path: &Path) -> Result<std::fs::File, Error> {
 
 impl Error {
     pub fn new(path: &Path, line: Option<usize>, cause: impl fmt::Display) -> Self {
-        Self { path: path.to_owned(), line, cause: cause.to_string() }
+        Self {
+            path: path.to_owned(),
+            line,
+            cause: cause.to_string(),
+        }
     }
 }
 

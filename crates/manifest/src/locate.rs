@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde_saphyr::granit_parser::{Event, Parser};
 
-/// A field with a longer path is found at its parent. Long keys above many fields would otherwise cost their product.
+/// A field with a longer path is found at its parent. Long keys above many fields would otherwise
+/// cost their product.
 const MAX_PATH_BYTES: usize = 400;
 /// A longer line is no help to a reader: JSON can hold a whole file on one.
 const MAX_EXCERPT_BYTES: usize = 4096;
@@ -30,17 +31,31 @@ struct Text {
 
 impl Source {
     pub(crate) fn new(text: Arc<str>, first_line: usize) -> Self {
-        let document = Text { text, first_line, fields: OnceLock::new(), lines: OnceLock::new() };
-        Self { document: Arc::new(document), prefix: String::new() }
+        let document = Text {
+            text,
+            first_line,
+            fields: OnceLock::new(),
+            lines: OnceLock::new(),
+        };
+        Self {
+            document: Arc::new(document),
+            prefix: String::new(),
+        }
     }
 
     pub(crate) fn within(&self, field: &str) -> Self {
-        Self { document: self.document.clone(), prefix: join(&self.prefix, field) }
+        Self {
+            document: self.document.clone(),
+            prefix: join(&self.prefix, field),
+        }
     }
 
     /// The line of a field such as `spec.rules[0].name`, or else of the nearest field above it.
     pub fn line_of(&self, field: &str) -> usize {
-        let fields = self.document.fields.get_or_init(|| index(&self.document.text));
+        let fields = self
+            .document
+            .fields
+            .get_or_init(|| index(&self.document.text));
         let full = join(&self.prefix, field);
         let mut path = full.as_str();
         loop {
@@ -54,9 +69,17 @@ impl Source {
 
     /// The text of a line that [`Self::line_of`] gave, unless it is very long.
     pub fn excerpt(&self, line: usize) -> Option<&str> {
-        let Text { text, first_line, lines, .. } = &*self.document;
-        let starts =
-            lines.get_or_init(|| [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect());
+        let Text {
+            text,
+            first_line,
+            lines,
+            ..
+        } = &*self.document;
+        let starts = lines.get_or_init(|| {
+            [0].into_iter()
+                .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+                .collect()
+        });
         let at = line.checked_sub(*first_line)?;
         let excerpt = &text[*starts.get(at)?..starts.get(at + 1).copied().unwrap_or(text.len())];
         (excerpt.len() <= MAX_EXCERPT_BYTES).then(|| excerpt.trim_end_matches(['\r', '\n']))
@@ -64,7 +87,11 @@ impl Source {
 }
 
 fn join(parent: &str, child: &str) -> String {
-    let dot = if parent.is_empty() || child.is_empty() || child.starts_with('[') { "" } else { "." };
+    let dot = if parent.is_empty() || child.is_empty() || child.starts_with('[') {
+        ""
+    } else {
+        "."
+    };
     format!("{parent}{dot}{child}")
 }
 
@@ -94,7 +121,9 @@ fn index(text: &str) -> HashMap<String, usize> {
                 *count += 1;
                 format!("{parent}[{}]", *count - 1)
             }
-            Some((parent, Open::Map(key))) => key.take().unwrap_or_else(|| key.insert(join(parent, scalar)).clone()),
+            Some((parent, Open::Map(key))) => key
+                .take()
+                .unwrap_or_else(|| key.insert(join(parent, scalar)).clone()),
         };
         if path.len() <= MAX_PATH_BYTES {
             lines.entry(path.clone()).or_insert(span.start.line());

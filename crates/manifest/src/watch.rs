@@ -7,10 +7,12 @@ use std::time::Duration;
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
 use tracing::warn;
 
-/// How often to look anyway. Notifications miss network file systems, replaced folders and the targets of links.
+/// How often to look anyway. Notifications miss network file systems, replaced folders and the
+/// targets of links.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Wakes its owner on any change under some paths. Which file changed is for [`crate::Files`] to find out.
+/// Wakes its owner on any change under some paths. Which file changed is for [`crate::Files`] to
+/// find out.
 pub struct Watcher {
     wakeups: Receiver<()>,
     /// Keeps the channel open where there are no notifications.
@@ -22,9 +24,15 @@ impl Watcher {
     pub fn new(roots: &[PathBuf]) -> Self {
         let (sender, wakeups) = sync_channel(1);
         let notifier = subscribe(roots, sender.clone())
-            .inspect_err(|error| warn!(%error, "cannot watch the files; looking for changes once a second"))
+            .inspect_err(
+                |error| warn!(%error, "cannot watch the files; looking for changes once a second"),
+            )
             .ok();
-        Self { wakeups, _sender: sender, _notifier: notifier }
+        Self {
+            wakeups,
+            _sender: sender,
+            _notifier: notifier,
+        }
     }
 
     /// Blocks until it is worth looking again.
@@ -44,7 +52,10 @@ fn subscribe(roots: &[PathBuf], sender: SyncSender<()>) -> notify::Result<Recomm
             notifier.watch(root, RecursiveMode::Recursive)?;
         } else {
             // Editors save by renaming over a file, which only its folder sees.
-            let folder = root.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            let folder = root
+                .parent()
+                .filter(|parent| !parent.as_os_str().is_empty())
+                .unwrap_or(Path::new("."));
             notifier.watch(folder, RecursiveMode::NonRecursive)?;
         }
     }

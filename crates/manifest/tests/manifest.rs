@@ -20,24 +20,30 @@ kind: Namespace
 metadata:
   name: shop
 ";
-const SERVICE: &str =
-    r#"{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}}"#;
-const NAMESPACE: &str = r#"{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}"#;
+const SERVICE: &str = r#"{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}}"#;
+const NAMESPACE: &str =
+    r#"{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}"#;
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<Object>, Error> {
     let mut objects = Vec::new();
-    tombolo_manifest::objects(Path::new("a.yaml"), bytes.as_ref(), |object, _| objects.push(object))?;
+    tombolo_manifest::objects(Path::new("a.yaml"), bytes.as_ref(), |object, _| {
+        objects.push(object)
+    })?;
     Ok(objects)
 }
 
 fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
+    format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(order)
+        .collect()
 }
 
 #[test]
 fn every_way_of_saving_a_manifest_gives_the_same_objects() {
     let crlf = CLEAN.replace('\n', "\r\n");
-    let deployment = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {anything: 0644}\n";
+    let deployment =
+        "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {anything: 0644}\n";
     let variants: [Vec<u8>; _] = [
         format!("\u{feff}{CLEAN}").into(),
         CLEAN.replace("---\n", "\u{feff}---\n\u{feff}").into(),
@@ -55,25 +61,53 @@ fn every_way_of_saving_a_manifest_gives_the_same_objects() {
     let clean = read(CLEAN).unwrap();
     assert_eq!(clean.len(), 2);
     for variant in variants {
-        assert_eq!(read(&variant).as_ref(), Ok(&clean), "{}", String::from_utf8_lossy(&variant));
+        assert_eq!(
+            read(&variant).as_ref(),
+            Ok(&clean),
+            "{}",
+            String::from_utf8_lossy(&variant)
+        );
     }
 }
 
 #[test]
 fn unreadable_input_is_named_with_its_line_and_cause() {
-    let laughs: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
+    let laughs: String = (1..12)
+        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+        .collect();
     for (text, expected) in [
-        (CLEAN.replace("  name: shop", "\tname: shop").into_bytes(), "a.yaml:12: invalid YAML"),
+        (
+            CLEAN.replace("  name: shop", "\tname: shop").into_bytes(),
+            "a.yaml:12: invalid YAML",
+        ),
         (
             CLEAN.replace("kind: Namespace", "kind: Namespce").into(),
             "a.yaml:10: kind: there is no kind \"Namespce\"; did you mean Namespace?",
         ),
-        (CLEAN.replace("kind: Namespace\n", "").into(), "a.yaml:9: kind: is required"),
-        (CLEAN.replace("name: shop", "name: Shop").into(), "a.yaml:12: metadata.name"),
-        (CLEAN.replace("spec:", "{{ if .Values.x }}\nspec:").into(), "if this is a template, render it first"),
-        (CLEAN.replace('\n', "\r").into(), "a.yaml:1: lines end in a lone carriage return"),
-        (b"a: 1\nb: caf\xe9\n".to_vec(), "a.yaml:2: this is not UTF-8"),
-        (utf16(CLEAN, u16::to_le_bytes)[2..].to_vec(), "UTF-16 with no byte order mark"),
+        (
+            CLEAN.replace("kind: Namespace\n", "").into(),
+            "a.yaml:9: kind: is required",
+        ),
+        (
+            CLEAN.replace("name: shop", "name: Shop").into(),
+            "a.yaml:12: metadata.name",
+        ),
+        (
+            CLEAN.replace("spec:", "{{ if .Values.x }}\nspec:").into(),
+            "if this is a template, render it first",
+        ),
+        (
+            CLEAN.replace('\n', "\r").into(),
+            "a.yaml:1: lines end in a lone carriage return",
+        ),
+        (
+            b"a: 1\nb: caf\xe9\n".to_vec(),
+            "a.yaml:2: this is not UTF-8",
+        ),
+        (
+            utf16(CLEAN, u16::to_le_bytes)[2..].to_vec(),
+            "UTF-16 with no byte order mark",
+        ),
         (format!("a0: &a0 x\n{laughs}").into(), "invalid YAML"),
         ("[".repeat(100_000).into(), "a.yaml:1: invalid YAML"),
     ] {
@@ -89,17 +123,32 @@ fn a_misspelt_field_is_found_on_its_line_also_inside_a_list() {
     );
     let mut found = Vec::new();
     tombolo_manifest::objects(Path::new("a.yaml"), text.as_bytes(), |object, source| {
-        let Object::Invalid(invalid) = object else { return };
-        found.extend(invalid.errors.iter().map(|error| (source.line_of(&error.field), error.to_string())));
+        let Object::Invalid(invalid) = object else {
+            return;
+        };
+        found.extend(
+            invalid
+                .errors
+                .iter()
+                .map(|error| (source.line_of(&error.field), error.to_string())),
+        );
     })
     .unwrap();
-    assert_eq!(found, [(12, "spec.ports[0].targetport: unknown field; did you mean targetPort?".to_owned())]);
+    assert_eq!(
+        found,
+        [(
+            12,
+            "spec.ports[0].targetport: unknown field; did you mean targetPort?".to_owned()
+        )]
+    );
 }
 
 /// The changes of one reload, such as `+web:80 -shop`.
 fn reload(files: &mut Files) -> String {
     let describe = |change| match change {
-        Change::Put(Object::Service(service)) => format!("+{}:{}", service.meta.id.name, service.ports[0].port),
+        Change::Put(Object::Service(service)) => {
+            format!("+{}:{}", service.meta.id.name, service.ports[0].port)
+        }
         Change::Put(object) => format!("+{}", object.id().name),
         Change::Delete(id) => format!("-{}", id.name),
     };

@@ -21,15 +21,16 @@ pub struct Gateway {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Listener {
     pub id: ListenerId,
-    /// The port that clients dial, which redirects and `X-Forwarded-Port` use. It need not be the one we bind.
+    /// The port that clients dial, which redirects and `X-Forwarded-Port` use. It need not be the
+    /// one we bind.
     pub port: u16,
     /// Where to listen. Empty while no port or address is assigned, and on Kong.
     pub sockets: Vec<Socket>,
     pub protocol: Protocol,
     /// An exact name, or `*.suffix` for one or more labels. Unset matches every name.
     pub hostname: Option<Str>,
-    /// For terminating protocols. An Ingress class has its default certificate here, if any, and its routes bring
-    /// the rest.
+    /// For terminating protocols. An Ingress class has its default certificate here, if any, and
+    /// its routes bring the rest.
     pub certificates: Vec<Arc<Certificate>>,
     pub client_validation: Option<ClientValidation>,
 }
@@ -67,7 +68,11 @@ pub enum Transport {
 
 impl Protocol {
     pub fn transport(self) -> Transport {
-        if self == Self::Udp { Transport::Udp } else { Transport::Tcp }
+        if self == Self::Udp {
+            Transport::Udp
+        } else {
+            Transport::Tcp
+        }
     }
 }
 

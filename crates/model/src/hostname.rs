@@ -1,4 +1,5 @@
-//! Hostnames as Gateway API reads them: lower case, with `*.suffix` standing for one or more labels.
+//! Hostnames as Gateway API reads them: lower case, with `*.suffix` standing for one or more
+//! labels.
 
 /// Whether `pattern` covers `name`, which may itself be a wildcard.
 pub fn covers(pattern: &str, name: &str) -> bool {
@@ -10,7 +11,11 @@ pub fn covers(pattern: &str, name: &str) -> bool {
 
 /// The narrower of two hostnames, if they have any name in common.
 pub fn intersect<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
-    if covers(a, b) { Some(b) } else { covers(b, a).then_some(a) }
+    if covers(a, b) {
+        Some(b)
+    } else {
+        covers(b, a).then_some(a)
+    }
 }
 
 #[cfg(test)]

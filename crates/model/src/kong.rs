@@ -28,7 +28,8 @@ pub struct Plugin {
     pub fields: Fields,
 }
 
-/// The other fields of Kong's plugin entity, as a JSON object. They may come from Secrets, and never print.
+/// The other fields of Kong's plugin entity, as a JSON object. They may come from Secrets, and
+/// never print.
 #[derive(Clone, PartialEq)]
 pub struct Fields(Str);
 

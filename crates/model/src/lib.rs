@@ -1,7 +1,8 @@
 //! What the data planes serve, what they report back, and route matching.
 //!
-//! This crate knows nothing of Kubernetes and does no I/O. Its maps are persistent: a new [`Model`] shares
-//! everything unchanged with the last one, so a clone is free and [`imbl::OrdMap::diff`] costs what the change does.
+//! This crate knows nothing of Kubernetes and does no I/O. Its maps are persistent: a new [`Model`]
+//! shares everything unchanged with the last one, so a clone is free and [`imbl::OrdMap::diff`]
+//! costs what the change does.
 
 #![forbid(unsafe_code)]
 
@@ -77,7 +78,11 @@ pub enum OriginKind {
 
 impl Origin {
     pub fn new(kind: OriginKind, namespace: impl Into<Str>, name: impl Into<Str>) -> Self {
-        Self { kind, namespace: namespace.into(), name: name.into() }
+        Self {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 }
 

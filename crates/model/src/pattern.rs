@@ -1,6 +1,7 @@
 //! Users' regular expressions, and their limits.
 //!
-//! They run on the engine inside the `regex` crate, which unlike that crate tells how much memory each takes.
+//! They run on the engine inside the `regex` crate, which unlike that crate tells how much memory
+//! each takes.
 
 use std::collections::HashMap;
 
@@ -10,7 +11,8 @@ use regex_automata::util::syntax;
 
 use crate::Str;
 
-/// The longest that Gateway API allows anywhere. Parsing alone can take thousands of times a pattern's length.
+/// The longest that Gateway API allows anywhere. Parsing alone can take thousands of times a
+/// pattern's length.
 const MAX_PATTERN_BYTES: usize = 4096;
 /// The most memory that one automaton may take. A compiled expression has up to three.
 const MAX_AUTOMATON_BYTES: usize = 256 * 1024;
@@ -44,7 +46,8 @@ pub struct Groups<'t> {
 }
 
 impl PatternBudget {
-    /// Returns the pattern if it compiles. One that is repeated counts once, since a router compiles it once.
+    /// Returns the pattern if it compiles. One that is repeated counts once, since a router
+    /// compiles it once.
     pub fn admit(&mut self, pattern: &str) -> Result<Str, PatternError> {
         if let Some(verdict) = self.verdicts.get(pattern) {
             return verdict.clone();
@@ -60,7 +63,10 @@ impl PatternBudget {
             Err(_) => 0,
         };
         let pattern = Str::from(pattern);
-        self.verdicts.entry(pattern.clone()).or_insert(compiled.map(|_| pattern)).clone()
+        self.verdicts
+            .entry(pattern.clone())
+            .or_insert(compiled.map(|_| pattern))
+            .clone()
     }
 }
 
@@ -93,17 +99,35 @@ pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, PatternError> 
 
 fn build(pattern: &str) -> Result<Regex, PatternError> {
     let limit = Some(MAX_AUTOMATON_BYTES);
-    let built =
-        Regex::builder().configure(Regex::config().nfa_size_limit(limit).onepass_size_limit(limit)).build(pattern);
-    built.map_err(|error| error.syntax_error().map_or(PatternError::TooLarge, syntax_error))
+    let built = Regex::builder()
+        .configure(
+            Regex::config()
+                .nfa_size_limit(limit)
+                .onepass_size_limit(limit),
+        )
+        .build(pattern);
+    built.map_err(|error| {
+        error
+            .syntax_error()
+            .map_or(PatternError::TooLarge, syntax_error)
+    })
 }
 
 /// The last line names the fault; those before it draw the pattern.
 fn syntax_error(error: &impl ToString) -> PatternError {
-    PatternError::Syntax(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned())
+    PatternError::Syntax(
+        error
+            .to_string()
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
+            .to_owned(),
+    )
 }
 
-/// Gives `\w`, `\d` and `\s` the meaning that they have in RE2 and PCRE. Over all of Unicode, `\w{8}` is too large.
+/// Gives `\w`, `\d` and `\s` the meaning that they have in RE2 and PCRE. Over all of Unicode,
+/// `\w{8}` is too large.
 fn with_ascii_classes(pattern: &str) -> String {
     let (mut out, mut chars) = (String::with_capacity(pattern.len()), pattern.chars());
     while let Some(next) = chars.next() {
@@ -127,13 +151,19 @@ mod tests {
     #[test]
     fn everyday_patterns_fit() {
         for (pattern, path) in [
-            (r"/users/[\w-]{1,64}/orders/\d{1,20}", "/users/ada_l-1/orders/42"),
+            (
+                r"/users/[\w-]{1,64}/orders/\d{1,20}",
+                "/users/ada_l-1/orders/42",
+            ),
             (r"(?i)/files/[^/]{1,128}\.PDF", "/Files/a.pdf"),
             (r"/\S+/[^\W\d]\D", "/a.b/c-"),
             (r"/a\\w", r"/a\w"),
         ] {
             let regex = compile_regex(pattern, true).unwrap();
-            assert!(regex.is_match(path) && !regex.is_match(&format!("{path} ")), "{pattern}");
+            assert!(
+                regex.is_match(path) && !regex.is_match(&format!("{path} ")),
+                "{pattern}"
+            );
         }
     }
 
@@ -145,10 +175,14 @@ mod tests {
 
     #[test]
     fn a_budget_holds_hundreds_of_heavy_patterns_and_counts_each_once() {
-        let (mut budget, heavy) = (PatternBudget::default(), |n| format!(r"(?i)/{n}/([\w-]+)/(\w+)/(.*)"));
+        let (mut budget, heavy) = (PatternBudget::default(), |n| {
+            format!(r"(?i)/{n}/([\w-]+)/(\w+)/(.*)")
+        });
         assert!((0..2000).all(|_| budget.admit(&heavy(0)).is_ok()));
         assert!((0..2000).all(|_| budget.admit("a{1000}{1000}") == Err(PatternError::TooLarge)));
-        let admitted = (0..2000).take_while(|n| budget.admit(&heavy(*n)).is_ok()).count();
+        let admitted = (0..2000)
+            .take_while(|n| budget.admit(&heavy(*n)).is_ok())
+            .count();
         assert!((500..1000).contains(&admitted), "{admitted}");
         assert_eq!(budget.admit("/a"), Err(PatternError::OverBudget));
         assert!(budget.admit(&heavy(0)).is_ok());

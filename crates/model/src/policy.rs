@@ -1,7 +1,7 @@
 //! Load balancing and health checks, as a KongUpstreamPolicy sets them.
 //!
-//! What the policy leaves out stays unset: Kong supplies its own defaults, and the built-in proxy the same ones.
-//! Times are in seconds.
+//! What the policy leaves out stays unset: Kong supplies its own defaults, and the built-in proxy
+//! the same ones. Times are in seconds.
 
 use std::collections::BTreeMap;
 

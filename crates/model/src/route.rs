@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::{BackendProtocol, Certificate, ListenerId, Origin, Str, UpstreamId};
 
-/// A route. Its origin's kind tells what it carries: TLS, TCP and UDP routes have rules with backends alone, and a
-/// GRPCRoute's methods are matches on the path.
+/// A route. Its origin's kind tells what it carries: TLS, TCP and UDP routes have rules with
+/// backends alone, and a GRPCRoute's methods are matches on the path.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Route {
     pub origin: Origin,
@@ -17,7 +17,8 @@ pub struct Route {
     pub created: Option<i64>,
     /// The listeners that accepted it. One that is invalid is missing from its Gateway.
     pub listeners: Vec<ListenerId>,
-    /// As declared: exact names, or `*.suffix` for one or more labels. Empty means whatever the listener takes.
+    /// As declared: exact names, or `*.suffix` for one or more labels. Empty means whatever the
+    /// listener takes.
     pub hostnames: Vec<Str>,
     pub rules: Vec<Rule>,
     /// An Ingress's certificates, which its listeners serve. The older route wins a name.
@@ -27,7 +28,8 @@ pub struct Route {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HostCertificate {
-    /// An exact name, or `*.suffix` for exactly one label. Unset means the names in the certificate.
+    /// An exact name, or `*.suffix` for exactly one label. Unset means the names in the
+    /// certificate.
     pub hostname: Option<Str>,
     pub certificate: Arc<Certificate>,
 }
@@ -41,7 +43,8 @@ pub struct RouteOptions {
     pub denied_sources: Vec<IpNet>,
     /// A larger request body gets 413.
     pub max_body_bytes: Option<u64>,
-    /// What a request over plain HTTP gets. Paths under `/.well-known/acme-challenge/` are never redirected.
+    /// What a request over plain HTTP gets. Paths under `/.well-known/acme-challenge/` are never
+    /// redirected.
     pub plain_http: Option<PlainHttp>,
     /// The route does not match requests that came over TLS.
     pub plain_http_only: bool,
@@ -49,7 +52,8 @@ pub struct RouteOptions {
     pub server_names: Vec<Str>,
     /// Removes the matched part of the path.
     pub strip_path: Option<bool>,
-    /// False sends the upstream's `host_header`, or else the endpoint's address, as `Host`. Unset means true.
+    /// False sends the upstream's `host_header`, or else the endpoint's address, as `Host`. Unset
+    /// means true.
     pub preserve_host: Option<bool>,
     pub protocol: Option<BackendProtocol>,
     /// These take precedence over the upstream's.
@@ -100,7 +104,8 @@ pub struct Rule {
     pub failure: Option<Str>,
 }
 
-/// Conditions that must all hold. Regular expressions are known to compile with [`compile_regex`](crate::compile_regex).
+/// Conditions that must all hold. Regular expressions are known to compile with
+/// [`compile_regex`](crate::compile_regex).
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Match {
     pub path: PathMatch,
@@ -117,8 +122,8 @@ pub enum PathMatch {
     Exact(Str),
     /// Whole segments. A final slash means nothing.
     Prefix(Str),
-    /// The start of the path, byte for byte, as Kong and ingress-nginx read `ImplementationSpecific`. It ranks among
-    /// the prefixes by length.
+    /// The start of the path, byte for byte, as Kong and ingress-nginx read
+    /// `ImplementationSpecific`. It ranks among the prefixes by length.
     StartsWith(Str),
     /// Must match the whole path.
     Regex(Str),
@@ -144,7 +149,8 @@ pub enum ValueMatch {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Backend {
     pub weight: u32,
-    /// Unset where the reference does not resolve: its share of requests gets 500, and of connections is closed.
+    /// Unset where the reference does not resolve: its share of requests gets 500, and of
+    /// connections is closed.
     pub upstream: Option<UpstreamId>,
     pub filters: Vec<Filter>,
 }
@@ -187,7 +193,8 @@ pub enum PathEdit {
     Full(Str),
     /// Replaces the prefix that matched.
     Prefix(Str),
-    /// The whole path, with `$1` to `$9` standing for the groups of the regular expression that matched.
+    /// The whole path, with `$1` to `$9` standing for the groups of the regular expression that
+    /// matched.
     Template(Str),
 }
 

@@ -41,8 +41,8 @@ pub struct Endpoint {
     pub draining: bool,
 }
 
-/// What a backend speaks. The TLS forms verify nothing unless the upstream has `tls`, which also turns the plain
-/// forms into TLS.
+/// What a backend speaks. The TLS forms verify nothing unless the upstream has `tls`, which also
+/// turns the plain forms into TLS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum BackendProtocol {
     Http1,

@@ -18,11 +18,21 @@ type Routes = OrdMap<Origin, Arc<Route>>;
 type Winner = (Str, usize, Match);
 
 const PATTERNS: &[&str] = &["a.test", "x.a.test", "*.a.test", "*.test"];
-const HOSTS: &[&str] = &["a.test", "X.a.test", "y.a.test", "z.y.a.test", "xa.test", "other"];
+const HOSTS: &[&str] = &[
+    "a.test",
+    "X.a.test",
+    "y.a.test",
+    "z.y.a.test",
+    "xa.test",
+    "other",
+];
 const PATHS: &[&str] = &["/", "/a", "/a/", "/ab", "/a/b", "/a/b/c", "/b"];
 
 fn listener(name: &str) -> ListenerId {
-    ListenerId { owner: Origin::new(OriginKind::Gateway, "ns", "gateway"), name: name.into() }
+    ListenerId {
+        owner: Origin::new(OriginKind::Gateway, "ns", "gateway"),
+        name: name.into(),
+    }
 }
 
 fn route(name: &str, rules: Vec<Rule>) -> Route {
@@ -38,41 +48,73 @@ fn route(name: &str, rules: Vec<Rule>) -> Route {
 }
 
 fn rule(path: PathMatch) -> Rule {
-    Rule { matches: vec![Match { path, ..Match::default() }], ..Rule::default() }
+    Rule {
+        matches: vec![Match {
+            path,
+            ..Match::default()
+        }],
+        ..Rule::default()
+    }
 }
 
 fn table(routes: impl IntoIterator<Item = Route>) -> Routes {
-    routes.into_iter().map(|route| (route.origin.clone(), Arc::new(route))).collect()
+    routes
+        .into_iter()
+        .map(|route| (route.origin.clone(), Arc::new(route)))
+        .collect()
 }
 
 fn get<'a>(path: &'a str, headers: &'a HeaderMap) -> Request<'a> {
-    Request { host: "a.test", path, query: "", method: "GET", headers, tls: false, server_name: None }
+    Request {
+        host: "a.test",
+        path,
+        query: "",
+        method: "GET",
+        headers,
+        tls: false,
+        server_name: None,
+    }
 }
 
 fn some_of(names: &'static [&'static str]) -> impl Strategy<Value = Vec<Str>> {
-    let some = subsequence(names, 1..=2).prop_map(|names| names.into_iter().map(Str::from).collect());
+    let some =
+        subsequence(names, 1..=2).prop_map(|names| names.into_iter().map(Str::from).collect());
     prop_oneof![Just(Vec::new()), some]
 }
 
 fn any_match() -> impl Strategy<Value = Match> {
-    let kinds: &[fn(Str) -> PathMatch] =
-        &[PathMatch::Exact, PathMatch::Prefix, PathMatch::Prefix, PathMatch::StartsWith];
+    let kinds: &[fn(Str) -> PathMatch] = &[
+        PathMatch::Exact,
+        PathMatch::Prefix,
+        PathMatch::Prefix,
+        PathMatch::StartsWith,
+    ];
     let path = prop_oneof![
         8 => (select(kinds), select(PATHS)).prop_map(|(kind, path)| kind(path.into())),
         1 => select(vec![PathMatch::Regex("/a.".into()), PathMatch::RegexPrefix("/a/.".into())]),
     ];
-    let field = |name| FieldMatch { name, value: ValueMatch::Exact("1".into()) };
-    let fields = move || some_of(&["p", "q"]).prop_map(move |names| names.into_iter().map(field).collect());
-    (path, some_of(&["GET", "PUT"]), fields(), fields()).prop_map(|(path, methods, headers, query)| Match {
-        path,
-        methods,
-        headers,
-        query,
-    })
+    let field = |name| FieldMatch {
+        name,
+        value: ValueMatch::Exact("1".into()),
+    };
+    let fields =
+        move || some_of(&["p", "q"]).prop_map(move |names| names.into_iter().map(field).collect());
+    (path, some_of(&["GET", "PUT"]), fields(), fields()).prop_map(
+        |(path, methods, headers, query)| Match {
+            path,
+            methods,
+            headers,
+            query,
+        },
+    )
 }
 
 fn any_route() -> impl Strategy<Value = Route> {
-    let rule = (vec(any_match(), 1..3), prop::option::weighted(0.3, select(PATTERNS)), prop::bool::weighted(0.05));
+    let rule = (
+        vec(any_match(), 1..3),
+        prop::option::weighted(0.3, select(PATTERNS)),
+        prop::bool::weighted(0.05),
+    );
     let rule = rule.prop_map(|(matches, host, is_default)| Rule {
         matches,
         host: host.map(Str::from),
@@ -80,15 +122,22 @@ fn any_route() -> impl Strategy<Value = Route> {
         ..Rule::default()
     });
     let names = (select(&["m", "m-1"][..]), select(&["a", "b", "c", "d"][..]));
-    (names, 0..3i64, subsequence(&["one", "two"][..], 1..=2), some_of(PATTERNS), vec(rule, 1..3)).prop_map(
-        |((namespace, name), created, listeners, hostnames, rules)| Route {
-            origin: Origin::new(OriginKind::HttpRoute, namespace, name),
-            created: Some(created),
-            listeners: listeners.into_iter().map(listener).collect(),
-            hostnames,
-            ..route("", rules)
-        },
+    (
+        names,
+        0..3i64,
+        subsequence(&["one", "two"][..], 1..=2),
+        some_of(PATTERNS),
+        vec(rule, 1..3),
     )
+        .prop_map(
+            |((namespace, name), created, listeners, hostnames, rules)| Route {
+                origin: Origin::new(OriginKind::HttpRoute, namespace, name),
+                created: Some(created),
+                listeners: listeners.into_iter().map(listener).collect(),
+                hostnames,
+                ..route("", rules)
+            },
+        )
 }
 
 fn naive(routes: &Routes, on: &ListenerId, request: &Request) -> Option<Winner> {
@@ -96,51 +145,109 @@ fn naive(routes: &Routes, on: &ListenerId, request: &Request) -> Option<Winner> 
     for route in routes.values().filter(|route| route.listeners.contains(on)) {
         for (position, rule) in route.rules.iter().enumerate() {
             for (index, conditions) in rule.matches.iter().enumerate() {
-                let Match { path, methods, headers, query } = conditions;
+                let Match {
+                    path,
+                    methods,
+                    headers,
+                    query,
+                } = conditions;
                 let holds = (methods.is_empty() || methods.contains(&request.method.into()))
-                    && headers.iter().all(|field| request.headers.contains_key(field.name.as_str()))
-                    && query.iter().all(|field| request.query.contains(field.name.as_str()));
-                let (host, path) =
-                    (naive_host(route, rule, &request.host.to_lowercase()), naive_path(path, request.path));
+                    && headers
+                        .iter()
+                        .all(|field| request.headers.contains_key(field.name.as_str()))
+                    && query
+                        .iter()
+                        .all(|field| request.query.contains(field.name.as_str()));
+                let (host, path) = (
+                    naive_host(route, rule, &request.host.to_lowercase()),
+                    naive_path(path, request.path),
+                );
                 if let (true, Some(host), Some(path)) = (holds, host, path) {
-                    let specific =
-                        Reverse((!rule.is_default, host, path, !methods.is_empty(), headers.len(), query.len()));
-                    let rank = (specific, route.created, &route.origin.namespace, &route.origin.name, position, index);
-                    matching.push((rank, (route.origin.to_string().into(), position, conditions.clone())));
+                    let specific = Reverse((
+                        !rule.is_default,
+                        host,
+                        path,
+                        !methods.is_empty(),
+                        headers.len(),
+                        query.len(),
+                    ));
+                    let rank = (
+                        specific,
+                        route.created,
+                        &route.origin.namespace,
+                        &route.origin.name,
+                        position,
+                        index,
+                    );
+                    matching.push((
+                        rank,
+                        (
+                            route.origin.to_string().into(),
+                            position,
+                            conditions.clone(),
+                        ),
+                    ));
                 }
             }
         }
     }
-    matching.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, winner)| winner)
+    matching
+        .into_iter()
+        .min_by_key(|(rank, _)| *rank)
+        .map(|(_, winner)| winner)
 }
 
 /// The characters in the best matching exact hostname, and in the best of any kind.
 fn naive_host(route: &Route, rule: &Rule, host: &str) -> Option<(usize, usize)> {
-    let patterns = rule.host.clone().map_or(route.hostnames.clone(), |host| vec![host]);
+    let patterns = rule
+        .host
+        .clone()
+        .map_or(route.hostnames.clone(), |host| vec![host]);
     if patterns.is_empty() {
         return Some((0, 0));
     }
     let one_label = |pattern: &str| pattern.split('.').count() == host.split('.').count();
-    let covering = patterns.iter().filter(|p| hostname::covers(p, host) && (rule.host.is_none() || one_label(p)));
-    covering.map(|pattern| (if pattern == host { pattern.len() } else { 0 }, pattern.len())).max()
+    let covering = patterns
+        .iter()
+        .filter(|p| hostname::covers(p, host) && (rule.host.is_none() || one_label(p)));
+    covering
+        .map(|pattern| {
+            (
+                if pattern == host { pattern.len() } else { 0 },
+                pattern.len(),
+            )
+        })
+        .max()
 }
 
 fn naive_path(wanted: &PathMatch, path: &str) -> Option<(u8, usize)> {
     match wanted {
         PathMatch::Exact(exact) => (exact == path).then_some((2, 0)),
-        PathMatch::Regex(pattern) => (path.len() == 3 && path.starts_with("/a")).then_some((1, pattern.len())),
-        PathMatch::RegexPrefix(pattern) => (path.len() > 3 && path.starts_with("/a/")).then_some((1, pattern.len())),
-        PathMatch::StartsWith(start) => path.starts_with(start.as_str()).then_some((0, start.len())),
+        PathMatch::Regex(pattern) => {
+            (path.len() == 3 && path.starts_with("/a")).then_some((1, pattern.len()))
+        }
+        PathMatch::RegexPrefix(pattern) => {
+            (path.len() > 3 && path.starts_with("/a/")).then_some((1, pattern.len()))
+        }
+        PathMatch::StartsWith(start) => {
+            path.starts_with(start.as_str()).then_some((0, start.len()))
+        }
         PathMatch::Prefix(prefix) => {
             let prefix = prefix.trim_end_matches('/');
             let segments = |text| str::split(text, '/').collect::<Vec<_>>();
-            segments(path).starts_with(&segments(prefix)).then_some((0, prefix.len()))
+            segments(path)
+                .starts_with(&segments(prefix))
+                .then_some((0, prefix.len()))
         }
     }
 }
 
 fn winner(candidate: &Candidate) -> Winner {
-    (candidate.route().origin.to_string().into(), candidate.rule_position(), candidate.conditions().clone())
+    (
+        candidate.route().origin.to_string().into(),
+        candidate.rule_position(),
+        candidate.conditions().clone(),
+    )
 }
 
 proptest! {
@@ -190,26 +297,48 @@ proptest! {
 
 #[test]
 fn one_change_among_thousands_derives_one_route() {
-    let numbered = |n| route(&format!("r{n}"), vec![rule(PathMatch::Prefix(format!("/{n}").into()))]);
+    let numbered = |n| {
+        route(
+            &format!("r{n}"),
+            vec![rule(PathMatch::Prefix(format!("/{n}").into()))],
+        )
+    };
     let (mut routes, mut router) = (table((0..5_000).map(numbered)), Router::default());
     router.update(&routes, |_| 0);
-    routes.extend(table([Route { created: Some(1), ..numbered(7) }]));
+    routes.extend(table([Route {
+        created: Some(1),
+        ..numbered(7)
+    }]));
     let mut derived = 0;
     router.update(&routes, |_| {
         derived += 1;
         derived
     });
-    let data = |path| router.find(&listener("one"), &get(path, &HeaderMap::new())).unwrap().entry().data;
+    let data = |path| {
+        router
+            .find(&listener("one"), &get(path, &HeaderMap::new()))
+            .unwrap()
+            .entry()
+            .data
+    };
     assert_eq!((derived, data("/7/x"), data("/70")), (1, 1, 0));
 }
 
 #[test]
 fn a_trace_says_why_each_rival_lost() {
     let prefix = |name, path: &str| route(name, vec![rule(PathMatch::Prefix(path.into()))]);
-    let routes = table([prefix("a", "/"), prefix("b", "/api"), prefix("c", "/api/"), prefix("d", "/other")]);
+    let routes = table([
+        prefix("a", "/"),
+        prefix("b", "/api"),
+        prefix("c", "/api/"),
+        prefix("d", "/other"),
+    ]);
     let router = Router::new(&routes);
     let trace = router.trace(&listener("one"), &get("/api", &HeaderMap::new()));
-    let steps: Vec<_> = trace.into_iter().map(|(step, verdict)| (step.route().origin.name.as_str(), verdict)).collect();
+    let steps: Vec<_> = trace
+        .into_iter()
+        .map(|(step, verdict)| (step.route().origin.name.as_str(), verdict))
+        .collect();
     let expected = [
         ("d", Verdict::Mismatch(Mismatch::Path)),
         ("b", Verdict::Chosen),
@@ -222,21 +351,56 @@ fn a_trace_says_why_each_rival_lost() {
 #[test]
 fn values_and_options_narrow_a_match() {
     let conditions = Match {
-        headers: vec![FieldMatch { name: "tier".into(), value: ValueMatch::AnyOf(vec!["Gold".into()]) }],
-        query: vec![FieldMatch { name: "q".into(), value: ValueMatch::Regex("a \\d".into()) }],
+        headers: vec![FieldMatch {
+            name: "tier".into(),
+            value: ValueMatch::AnyOf(vec!["Gold".into()]),
+        }],
+        query: vec![FieldMatch {
+            name: "q".into(),
+            value: ValueMatch::Regex("a \\d".into()),
+        }],
         ..Match::default()
     };
     let headers = HeaderMap::from_iter([("tier".parse().unwrap(), "gold".parse().unwrap())]);
     let verdict = |options, query, server_name: Option<&str>| {
-        let rules = vec![Rule { matches: vec![conditions.clone()], ..Rule::default() }];
-        let router = Router::new(&table([Route { options: Some(Box::new(options)), ..route("a", rules) }]));
-        let request = Request { query, tls: server_name.is_some(), server_name, ..get("/", &headers) };
+        let rules = vec![Rule {
+            matches: vec![conditions.clone()],
+            ..Rule::default()
+        }];
+        let router = Router::new(&table([Route {
+            options: Some(Box::new(options)),
+            ..route("a", rules)
+        }]));
+        let request = Request {
+            query,
+            tls: server_name.is_some(),
+            server_name,
+            ..get("/", &headers)
+        };
         router.trace(&listener("one"), &request).remove(0).1
     };
-    let named = || RouteOptions { server_names: vec!["a.test".into()], ..RouteOptions::default() };
-    let plain = || RouteOptions { plain_http_only: true, ..RouteOptions::default() };
-    assert_eq!(verdict(named(), "q=a%201&q=no", Some("a.test")), Verdict::Chosen);
-    assert_eq!(verdict(named(), "q=a+1", None), Verdict::Mismatch(Mismatch::ServerName));
-    assert_eq!(verdict(plain(), "q=a+1", Some("a.test")), Verdict::Mismatch(Mismatch::PlainHttpOnly));
-    assert_eq!(verdict(plain(), "q=a+12", None), Verdict::Mismatch(Mismatch::Query("q".into())));
+    let named = || RouteOptions {
+        server_names: vec!["a.test".into()],
+        ..RouteOptions::default()
+    };
+    let plain = || RouteOptions {
+        plain_http_only: true,
+        ..RouteOptions::default()
+    };
+    assert_eq!(
+        verdict(named(), "q=a%201&q=no", Some("a.test")),
+        Verdict::Chosen
+    );
+    assert_eq!(
+        verdict(named(), "q=a+1", None),
+        Verdict::Mismatch(Mismatch::ServerName)
+    );
+    assert_eq!(
+        verdict(plain(), "q=a+1", Some("a.test")),
+        Verdict::Mismatch(Mismatch::PlainHttpOnly)
+    );
+    assert_eq!(
+        verdict(plain(), "q=a+12", None),
+        Verdict::Mismatch(Mismatch::Query("q".into()))
+    );
 }

@@ -1,4 +1,5 @@
-//! What every tombolo binary needs to be a good process: logs, signals, readiness, probes and metrics.
+//! What every tombolo binary needs to be a good process: logs, signals, readiness, probes and
+//! metrics.
 //!
 //! This crate knows nothing of Kubernetes or of the Model.
 

@@ -10,18 +10,31 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::fmt::format::debug_fn;
 
-/// kube logs every failed try, while we log each run of failures once. Naming these targets turns them back on.
+/// kube logs every failed try, while we log each run of failures once. Naming these targets turns
+/// them back on.
 const QUIET: &str = "kube_client=off,kube_runtime::watcher=off";
 
 /// The log flags, to be flattened into a command line.
 #[derive(Clone, Debug, clap::Args)]
 pub struct LogArgs {
     /// How log lines are written to standard error
-    #[arg(long, global = true, env = "TOMBOLO_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        global = true,
+        env = "TOMBOLO_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub log_format: LogFormat,
 
     /// One of error, warn, info, debug and trace, or a list such as info,tombolo_dns=debug
-    #[arg(long, global = true, env = "TOMBOLO_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(
+        long,
+        global = true,
+        env = "TOMBOLO_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
     #[arg(value_parser = parse_level)]
     pub log_level: String,
 }
@@ -38,7 +51,8 @@ pub enum LogFormat {
 impl LogArgs {
     /// Sends the process's logs to standard error. Only the first call has an effect.
     pub fn init(&self) {
-        let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let colour = io::stderr().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let _ = tracing::subscriber::set_global_default(self.subscriber(io::stderr, colour));
     }
 
@@ -46,7 +60,8 @@ impl LogArgs {
     where
         W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
     {
-        // A closed standard error must not make the subscriber panic as it reports the failed write.
+        // A closed standard error must not make the subscriber panic as it reports the failed
+        // write.
         let builder = tracing_subscriber::fmt()
             .log_internal_errors(false)
             .with_env_filter(EnvFilter::new(format!("{QUIET},{}", self.log_level)))
@@ -58,21 +73,34 @@ impl LogArgs {
                     "message" => write!(Escaped(writer), "{value:?}"),
                     name => write!(Escaped(writer), "{name}={value:?}"),
                 });
-                Box::new(builder.with_ansi(colour).with_target(false).fmt_fields(fields.delimited(" ")).finish())
+                Box::new(
+                    builder
+                        .with_ansi(colour)
+                        .with_target(false)
+                        .fmt_fields(fields.delimited(" "))
+                        .finish(),
+                )
             }
         }
     }
 }
 
-/// Checks a filter. On its own `EnvFilter` takes a misspelt level for a module's name, and then logs nothing.
+/// Checks a filter. On its own `EnvFilter` takes a misspelt level for a module's name, and then
+/// logs nothing.
 fn parse_level(text: &str) -> Result<String, String> {
     for directive in text.split(',') {
-        let level = directive.rsplit_once('=').map_or(directive, |(_, level)| level);
+        let level = directive
+            .rsplit_once('=')
+            .map_or(directive, |(_, level)| level);
         if level.is_empty() || level.parse::<LevelFilter>().is_err() {
-            return Err(format!("{level:?} is not a level; use off, error, warn, info, debug or trace"));
+            return Err(format!(
+                "{level:?} is not a level; use off, error, warn, info, debug or trace"
+            ));
         }
     }
-    EnvFilter::try_new(text).map(|_| text.to_owned()).map_err(|error| error.to_string())
+    EnvFilter::try_new(text)
+        .map(|_| text.to_owned())
+        .map_err(|error| error.to_string())
 }
 
 /// Escapes control characters, so that users' text can neither forge a line nor drive a terminal.
@@ -80,10 +108,11 @@ struct Escaped<W>(W);
 
 impl<W: fmt::Write> fmt::Write for Escaped<W> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        text.chars().try_for_each(|character| match character.is_control() {
-            true => write!(self.0, "{}", character.escape_default()),
-            false => self.0.write_char(character),
-        })
+        text.chars()
+            .try_for_each(|character| match character.is_control() {
+                true => write!(self.0, "{}", character.escape_default()),
+                false => self.0.write_char(character),
+            })
     }
 }
 
@@ -96,7 +125,11 @@ mod tests {
 
     fn logged(log_format: LogFormat) -> String {
         let (mut reader, writer) = io::pipe().unwrap();
-        let subscriber = LogArgs { log_format, log_level: "info".into() }.subscriber(Mutex::new(writer), false);
+        let subscriber = LogArgs {
+            log_format,
+            log_level: "info".into(),
+        }
+        .subscriber(Mutex::new(writer), false);
         tracing::subscriber::with_default(subscriber, || {
             tracing::debug!("hidden");
             tracing::info!(name = %"a\nb\x1b[31m", "saw {}", "c\rd");
@@ -107,7 +140,9 @@ mod tests {
     #[test]
     fn control_characters_are_escaped() {
         assert!(logged(LogFormat::Text).ends_with("INFO saw c\\rd name=a\\nb\\u{1b}[31m\n"));
-        assert!(logged(LogFormat::Json).contains(r#""message":"saw c\rd","name":"a\nb\u001b[31m""#));
+        assert!(
+            logged(LogFormat::Json).contains(r#""message":"saw c\rd","name":"a\nb\u001b[31m""#)
+        );
     }
 
     #[test]

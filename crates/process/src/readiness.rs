@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use tokio::sync::watch;
 
-/// Whether the process should get traffic: it is ready when every gate is open. Clones share their gates.
+/// Whether the process should get traffic: it is ready when every gate is open. Clones share their
+/// gates.
 #[derive(Clone, Debug, Default)]
 pub struct Readiness {
     /// The closed gates, each with its reason.
@@ -12,9 +13,13 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    /// Adds a gate, closed. Add every gate before serving probes, or the process may look ready too early.
+    /// Adds a gate, closed. Add every gate before serving probes, or the process may look ready too
+    /// early.
     pub fn gate(&self, name: impl Into<String>) -> Gate {
-        let gate = Gate { readiness: self.clone(), name: name.into() };
+        let gate = Gate {
+            readiness: self.clone(),
+            name: name.into(),
+        };
         gate.close("starting");
         gate
     }
@@ -24,9 +29,14 @@ impl Readiness {
         self.gate("shutdown").close("draining");
     }
 
-    /// Returns `name: reason` for each closed gate, by name. The list is empty when the process is ready.
+    /// Returns `name: reason` for each closed gate, by name. The list is empty when the process is
+    /// ready.
     pub fn pending(&self) -> Vec<String> {
-        self.closed.borrow().iter().map(|(name, reason)| format!("{name}: {reason}")).collect()
+        self.closed
+            .borrow()
+            .iter()
+            .map(|(name, reason)| format!("{name}: {reason}"))
+            .collect()
     }
 
     /// Waits until every gate is open.
@@ -45,7 +55,9 @@ pub struct Gate {
 impl Gate {
     /// Marks this part as ready.
     pub fn open(&self) {
-        self.readiness.closed.send_if_modified(|closed| closed.remove(&self.name).is_some());
+        self.readiness
+            .closed
+            .send_if_modified(|closed| closed.remove(&self.name).is_some());
     }
 
     /// Marks this part as not ready, for a reason that `/readyz` shows.

@@ -35,7 +35,8 @@ pub type Response = http::Response<Bytes>;
 
 type Handler = Box<dyn Fn(Request) -> Pin<Box<dyn Future<Output = Response> + Send>> + Send + Sync>;
 
-/// Serves `/healthz`, `/readyz` and `/metrics`. It binds first and serves later, so that a taken port fails early.
+/// Serves `/healthz`, `/readyz` and `/metrics`. It binds first and serves later, so that a taken
+/// port fails early.
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
@@ -55,7 +56,11 @@ impl Server {
     pub async fn bind(address: SocketAddr) -> Result<Self, BindError> {
         let error = |source| BindError { address, source };
         let listener = TcpListener::bind(address).await.map_err(error)?;
-        Ok(Self { address: listener.local_addr().map_err(error)?, listener, handler: None })
+        Ok(Self {
+            address: listener.local_addr().map_err(error)?,
+            listener,
+            handler: None,
+        })
     }
 
     /// Returns the bound address, which tells the port if 0 was asked for.
@@ -72,9 +77,19 @@ impl Server {
         self
     }
 
-    /// Serves until `stop` is cancelled. Cancel it last, so that probes are answered while the process drains.
-    pub async fn serve(self, readiness: Readiness, registry: Arc<Registry>, stop: CancellationToken) {
-        let routes = Arc::new(Routes { readiness, registry, handler: self.handler });
+    /// Serves until `stop` is cancelled. Cancel it last, so that probes are answered while the
+    /// process drains.
+    pub async fn serve(
+        self,
+        readiness: Readiness,
+        registry: Arc<Registry>,
+        stop: CancellationToken,
+    ) {
+        let routes = Arc::new(Routes {
+            readiness,
+            registry,
+            handler: self.handler,
+        });
         let mut connections = JoinSet::new();
         loop {
             tokio::select! {
@@ -96,14 +111,19 @@ impl Server {
 pub fn text_response(status: StatusCode, body: impl Into<Bytes>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    response.headers_mut().insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
     response
 }
 
 async fn serve_connection(stream: TcpStream, routes: Arc<Routes>) {
     let service = service_fn(|request: http::Request<_>| async {
         let mut response = routes.answer(request.map(drop)).await;
-        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        response
+            .headers_mut()
+            .insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         Ok::<_, Infallible>(response.map(Full::new))
     });
     // Without keep-alive, no idle client holds one of the few connections.
@@ -127,15 +147,20 @@ struct Routes {
 impl Routes {
     async fn answer(&self, request: Request) -> Response {
         if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            let mut response = text_response(StatusCode::METHOD_NOT_ALLOWED, "method not allowed\n");
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            let mut response =
+                text_response(StatusCode::METHOD_NOT_ALLOWED, "method not allowed\n");
+            response
+                .headers_mut()
+                .insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
             return response;
         }
         match (request.uri().path(), &self.handler) {
             ("/healthz", _) => text_response(StatusCode::OK, "ok\n"),
             ("/readyz", _) => match self.readiness.pending().as_slice() {
                 [] => text_response(StatusCode::OK, "ok\n"),
-                pending => text_response(StatusCode::SERVICE_UNAVAILABLE, pending.join("\n") + "\n"),
+                pending => {
+                    text_response(StatusCode::SERVICE_UNAVAILABLE, pending.join("\n") + "\n")
+                }
             },
             ("/metrics", _) => self.metrics(),
             (_, Some(handler)) => handler(request).await,
@@ -146,10 +171,15 @@ impl Routes {
     fn metrics(&self) -> Response {
         let mut text = String::new();
         if prometheus_client::encoding::text::encode(&mut text, &self.registry).is_err() {
-            return text_response(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics\n");
+            return text_response(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "cannot encode the metrics\n",
+            );
         }
         let mut response = Response::new(text.into());
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
         response
     }
 }
@@ -166,17 +196,28 @@ mod tests {
         registry.register("things", "Things", Counter::<u64>::default());
         let server = configure(Server::bind(([127, 0, 0, 1], 0).into()).await.unwrap());
         let address = server.local_addr();
-        tokio::spawn(server.serve(readiness.clone(), Arc::new(registry), CancellationToken::new()));
+        tokio::spawn(server.serve(
+            readiness.clone(),
+            Arc::new(registry),
+            CancellationToken::new(),
+        ));
         address
     }
 
     /// Returns the status code and the body, with a space between.
     async fn ask(address: SocketAddr, request: &str) -> String {
         let mut stream = TcpStream::connect(address).await.unwrap();
-        stream.write_all(format!("{request} HTTP/1.1\r\nhost: test\r\n\r\n").as_bytes()).await.unwrap();
+        stream
+            .write_all(format!("{request} HTTP/1.1\r\nhost: test\r\n\r\n").as_bytes())
+            .await
+            .unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).await.unwrap();
-        format!("{} {}", &answer[9..12], answer.split_once("\r\n\r\n").unwrap().1)
+        format!(
+            "{} {}",
+            &answer[9..12],
+            answer.split_once("\r\n\r\n").unwrap().1
+        )
     }
 
     #[tokio::test]
@@ -185,13 +226,19 @@ mod tests {
         let (sync, dns) = (readiness.gate("sync"), readiness.gate("dns"));
         let address = start(&readiness, |server| server).await;
         sync.close("waiting for Services");
-        assert_eq!(ask(address, "GET /readyz").await, "503 dns: starting\nsync: waiting for Services\n");
+        assert_eq!(
+            ask(address, "GET /readyz").await,
+            "503 dns: starting\nsync: waiting for Services\n"
+        );
         sync.open();
         dns.open();
         readiness.ready().await;
         assert_eq!(ask(address, "GET /readyz").await, "200 ok\n");
         readiness.shut_down();
-        assert_eq!(ask(address, "GET /readyz").await, "503 shutdown: draining\n");
+        assert_eq!(
+            ask(address, "GET /readyz").await,
+            "503 shutdown: draining\n"
+        );
         assert_eq!(ask(address, "GET /healthz").await, "200 ok\n");
     }
 
@@ -201,7 +248,8 @@ mod tests {
         assert!(ask(probes, "GET /metrics").await.contains("things_total 0"));
         assert_eq!(ask(probes, "GET /status").await, "404 not found\n");
 
-        let echo = async |request: Request| text_response(StatusCode::OK, request.uri().to_string());
+        let echo =
+            async |request: Request| text_response(StatusCode::OK, request.uri().to_string());
         let admin = start(&Readiness::default(), |server| server.with_handler(echo)).await;
         assert_eq!(ask(admin, "GET /status?a").await, "200 /status?a");
         assert_eq!(ask(admin, "POST /status").await, "405 method not allowed\n");

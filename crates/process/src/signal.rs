@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 
 /// Catches SIGTERM and SIGINT from now on, and returns a future that resolves on the first of them.
 ///
-/// A second signal ends the process at once, with the shell's status for that signal. This must be called within
-/// a Tokio runtime.
+/// A second signal ends the process at once, with the shell's status for that signal. This must be
+/// called within a Tokio runtime.
 pub fn shutdown_signal() -> io::Result<impl Future<Output = ()> + Send + 'static> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

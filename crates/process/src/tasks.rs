@@ -18,7 +18,12 @@ pub fn count_tasks(registry: &mut Registry) {
 
 impl Collector for Tasks {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let mut metric = encoder.encode_descriptor("tasks", "Tasks of the main runtime.", None, MetricType::Gauge)?;
+        let mut metric = encoder.encode_descriptor(
+            "tasks",
+            "Tasks of the main runtime.",
+            None,
+            MetricType::Gauge,
+        )?;
         metric.encode_gauge(&(self.0.metrics().num_alive_tasks() as i64))
     }
 }

@@ -22,14 +22,20 @@ pub struct Control {
 
 impl Control {
     pub fn new(shared: Arc<Shared>, threads: Threads) -> Self {
-        Self { shared, threads, binds: watch::Sender::default(), applied: watch::Sender::default() }
+        Self {
+            shared,
+            threads,
+            binds: watch::Sender::default(),
+            applied: watch::Sender::default(),
+        }
     }
 
     pub fn subscribe(&self) -> (watch::Receiver<Binds>, Models) {
         (self.binds.subscribe(), self.applied.subscribe())
     }
 
-    /// Runs until `stop` brings a deadline for draining. `stop` is dropped once the workers have ended.
+    /// Runs until `stop` brings a deadline for draining. `stop` is dropped once the workers have
+    /// ended.
     pub async fn run(self, mut models: Models, mut stop: mpsc::UnboundedReceiver<Duration>) {
         let mut compiler = Compiler::new(&self.shared.options);
         let mut sockets = Sockets::new(self.shared.clone());
@@ -38,7 +44,9 @@ impl Control {
         let mut deadline: Option<Instant> = None;
         models.mark_changed();
         // Models are still applied while draining, since open connections need current endpoints.
-        while deadline.is_none_or(|deadline| Instant::now() < deadline && self.shared.open_connections() > 0) {
+        while deadline
+            .is_none_or(|deadline| Instant::now() < deadline && self.shared.open_connections() > 0)
+        {
             tokio::select! {
                 Ok(()) = models.changed() => {
                     let Some(model) = models.borrow_and_update().clone() else { continue };
@@ -66,7 +74,9 @@ impl Control {
         }
         match self.shared.open_connections() {
             0 => {}
-            connections => tracing::warn!(connections, "closing connections that outlasted the drain"),
+            connections => {
+                tracing::warn!(connections, "closing connections that outlasted the drain")
+            }
         }
         drop(self.threads);
     }

@@ -1,7 +1,8 @@
 //! The built-in proxy: HTTP/1.1, HTTP/2, gRPC, WebSocket, TLS, TCP and UDP, from a [`Model`].
 //!
-//! One control thread compiles each Model into a snapshot, binds sockets and runs health probes. Workers carry the
-//! traffic, each on its own single-thread runtime with its own connection pool; a connection never leaves its worker.
+//! One control thread compiles each Model into a snapshot, binds sockets and runs health probes.
+//! Workers carry the traffic, each on its own single-thread runtime with its own connection pool; a
+//! connection never leaves its worker.
 
 #![forbid(unsafe_code)]
 
@@ -48,7 +49,8 @@ pub struct Proxy {
 pub struct StartError(#[from] io::Error);
 
 impl Proxy {
-    /// Starts the threads, which serve each Model that `models` brings and keep the last one if it closes.
+    /// Starts the threads, which serve each Model that `models` brings and keep the last one if it
+    /// closes.
     pub fn start(
         options: Options,
         models: watch::Receiver<Option<Arc<Model>>>,
@@ -59,11 +61,19 @@ impl Proxy {
         let control = Control::new(shared.clone(), workers);
         let (binds, applied) = control.subscribe();
         let (stop, stopped) = mpsc::unbounded_channel();
-        let control = worker::spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
-        Ok(Self { shared, binds, applied, stop, control: Some(control) })
+        let control =
+            worker::spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
+        Ok(Self {
+            shared,
+            binds,
+            applied,
+            stop,
+            control: Some(control),
+        })
     }
 
-    /// The state of each socket. A socket is listed only once the Model that asks for it is being served.
+    /// The state of each socket. A socket is listed only once the Model that asks for it is being
+    /// served.
     pub fn binds(&self) -> watch::Receiver<Binds> {
         self.binds.clone()
     }
@@ -83,7 +93,8 @@ impl Proxy {
         let _ = self.applied().wait_for(Option::is_some).await;
     }
 
-    /// Stops accepting, lets open requests and connections finish, and cuts those left after `deadline`.
+    /// Stops accepting, lets open requests and connections finish, and cuts those left after
+    /// `deadline`.
     pub async fn drain(&self, deadline: Duration) {
         let _ = self.stop.send(deadline);
         self.stop.closed().await;
@@ -91,7 +102,13 @@ impl Proxy {
 
     /// The endpoints of an upstream as this process sees them now.
     pub fn health(&self, upstream: &UpstreamId) -> Vec<EndpointHealth> {
-        self.shared.snapshot.load().upstreams.get(upstream).map(|slot| slot.balancer().health()).unwrap_or_default()
+        self.shared
+            .snapshot
+            .load()
+            .upstreams
+            .get(upstream)
+            .map(|slot| slot.balancer().health())
+            .unwrap_or_default()
     }
 }
 

@@ -8,11 +8,13 @@ use ipnet::IpNet;
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Threads that carry traffic. The default follows the process's CPU affinity and its container's CPU limit.
+    /// Threads that carry traffic. The default follows the process's CPU affinity and its
+    /// container's CPU limit.
     pub workers: NonZeroUsize,
     /// Peers whose `X-Forwarded-*` headers are believed.
     pub trusted_proxies: Vec<IpNet>,
-    /// TCP connections start with a PROXY protocol header: those from `trusted_proxies`, or all if that is empty.
+    /// TCP connections start with a PROXY protocol header: those from `trusted_proxies`, or all if
+    /// that is empty.
     pub proxy_protocol: bool,
     /// Logs each request and each forwarded connection, at level info with target `access`.
     pub access_log: bool,
@@ -23,13 +25,15 @@ pub struct Options {
 pub struct Limits {
     /// The largest request head.
     pub max_header_bytes: usize,
-    /// How long a client may take over a PROXY header and TLS handshake, and over each request head.
+    /// How long a client may take over a PROXY header and TLS handshake, and over each request
+    /// head.
     pub header_timeout: Duration,
     /// How long a connection may go without a request, or its client take nothing of a response.
     pub idle_timeout: Duration,
     /// How long a connection with an open request or tunnel may carry no byte either way.
     pub stall_timeout: Duration,
-    /// How long to wait for a connection to a backend, TLS included, where neither route nor upstream says.
+    /// How long to wait for a connection to a backend, TLS included, where neither route nor
+    /// upstream says.
     pub connect_timeout: Duration,
     /// Client connections and UDP sessions of the whole process.
     pub max_connections: usize,
@@ -41,13 +45,16 @@ pub struct Limits {
     pub max_udp_sessions: usize,
     /// How long a UDP session may carry no datagram.
     pub udp_idle_timeout: Duration,
-    /// How long an endpoint that passive checks ejected stays out, when no probe could bring it back.
+    /// How long an endpoint that passive checks ejected stays out, when no probe could bring it
+    /// back.
     pub cool_down: Duration,
 }
 
 impl Options {
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
-        self.trusted_proxies.iter().any(|range| range.contains(&peer))
+        self.trusted_proxies
+            .iter()
+            .any(|range| range.contains(&peer))
     }
 }
 

@@ -79,12 +79,17 @@ impl Reason {
     }
 
     pub fn because(self, cause: &dyn Error) -> Failure {
-        let chain: Vec<_> = std::iter::successors(Some(cause), |&e| e.source()).map(|e| e.to_string()).collect();
+        let chain: Vec<_> = std::iter::successors(Some(cause), |&e| e.source())
+            .map(|e| e.to_string())
+            .collect();
         self.with(&chain.join(": "))
     }
 
     pub fn with(self, detail: &str) -> Failure {
-        Failure { reason: self, detail: Some(detail.into()) }
+        Failure {
+            reason: self,
+            detail: Some(detail.into()),
+        }
     }
 }
 
@@ -98,6 +103,9 @@ pub struct Failure {
 
 impl From<Reason> for Failure {
     fn from(reason: Reason) -> Self {
-        Self { reason, detail: None }
+        Self {
+            reason,
+            detail: None,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Routes with their filters compiled and their upstreams looked up, and the choice among a rule's backends.
+//! Routes with their filters compiled and their upstreams looked up, and the choice among a rule's
+//! backends.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -33,21 +34,34 @@ pub struct BackendPlan {
 
 impl RoutePlan {
     pub fn new(route: &Route, upstreams: &mut Upstreams) -> Self {
-        Self(route.rules.iter().map(|rule| RulePlan::new(rule, upstreams)).collect())
+        Self(
+            route
+                .rules
+                .iter()
+                .map(|rule| RulePlan::new(rule, upstreams))
+                .collect(),
+        )
     }
 }
 
 impl RulePlan {
     fn new(rule: &Rule, upstreams: &mut Upstreams) -> Self {
-        let backends = rule.backends.iter().filter(|backend| backend.weight > 0).map(|backend| BackendPlan {
-            weight: backend.weight,
-            upstream: backend.upstream.as_ref().map(|id| upstreams.slot(id)),
-            filters: Filters::new(&backend.filters, upstreams),
-        });
+        let backends = rule
+            .backends
+            .iter()
+            .filter(|backend| backend.weight > 0)
+            .map(|backend| BackendPlan {
+                weight: backend.weight,
+                upstream: backend.upstream.as_ref().map(|id| upstreams.slot(id)),
+                filters: Filters::new(&backend.filters, upstreams),
+            });
         let backends: Box<[_]> = backends.collect();
         Self {
             filters: Filters::new(&rule.filters, upstreams),
-            total_weight: backends.iter().map(|backend| u64::from(backend.weight)).sum(),
+            total_weight: backends
+                .iter()
+                .map(|backend| u64::from(backend.weight))
+                .sum(),
             backends,
             spread: Spread::default(),
         }
@@ -60,8 +74,13 @@ impl RulePlan {
     /// The backend for a request, and what ties the request to one of its endpoints.
     pub fn choose(&self, subject: &Subject) -> Result<(&BackendPlan, Affinity), Reason> {
         // The Services of one rule agree on their policy, so any of them can read the request.
-        let first = self.backends.iter().find_map(|backend| backend.upstream.as_ref());
-        let affinity = first.map(|slot| Affinity::of(&slot.balancer(), subject)).unwrap_or_default();
+        let first = self
+            .backends
+            .iter()
+            .find_map(|backend| backend.upstream.as_ref());
+        let affinity = first
+            .map(|slot| Affinity::of(&slot.balancer(), subject))
+            .unwrap_or_default();
         let backend = match &self.backends[..] {
             [] => None,
             [only] => Some(only),
@@ -71,7 +90,10 @@ impl RulePlan {
     }
 
     pub fn uses(&self, slot: &Arc<Slot>) -> bool {
-        self.backends.iter().flat_map(|backend| &backend.upstream).any(|upstream| Arc::ptr_eq(upstream, slot))
+        self.backends
+            .iter()
+            .flat_map(|backend| &backend.upstream)
+            .any(|upstream| Arc::ptr_eq(upstream, slot))
     }
 
     fn by_weight(&self) -> Option<&BackendPlan> {
@@ -86,7 +108,10 @@ impl RulePlan {
     fn by_affinity(&self, affinity: &Affinity) -> Option<&BackendPlan> {
         if let Some(token) = affinity.session {
             let holds = |slot: &Arc<Slot>| slot.balancer().session(token).is_some();
-            return self.backends.iter().find(|backend| backend.upstream.as_ref().is_some_and(holds));
+            return self
+                .backends
+                .iter()
+                .find(|backend| backend.upstream.as_ref().is_some_and(holds));
         }
         // Weighted rendezvous hashing: a change of weights moves only the keys that it must.
         let key = affinity.key?;
@@ -94,7 +119,9 @@ impl RulePlan {
             let draw = mix(key ^ backend.upstream.as_ref().map_or(0, |slot| slot.seed));
             f64::from(backend.weight) / -(((draw >> 11) as f64 + 0.5) / (1u64 << 53) as f64).ln()
         };
-        self.backends.iter().max_by(|a, b| score(a).total_cmp(&score(b)))
+        self.backends
+            .iter()
+            .max_by(|a, b| score(a).total_cmp(&score(b)))
     }
 }
 
@@ -120,14 +147,42 @@ pub fn stream_rule<'s>(
     listener: &ListenerId,
     server_name: Option<&str>,
 ) -> Result<&'s Candidate<RoutePlan>, Failure> {
-    let (host, headers, tls) = (server_name.unwrap_or_default(), &HeaderMap::new(), server_name.is_some());
-    let request = Request { host, path: "/", query: "", method: "", headers, tls, server_name };
-    let candidate = snapshot.router.find(listener, &request).ok_or(Reason::NoRoute)?;
-    candidate.rule().failure.as_ref().map_or(Ok(candidate), |why| Err(Reason::FailedClosed.with(why)))
+    let (host, headers, tls) = (
+        server_name.unwrap_or_default(),
+        &HeaderMap::new(),
+        server_name.is_some(),
+    );
+    let request = Request {
+        host,
+        path: "/",
+        query: "",
+        method: "",
+        headers,
+        tls,
+        server_name,
+    };
+    let candidate = snapshot
+        .router
+        .find(listener, &request)
+        .ok_or(Reason::NoRoute)?;
+    candidate
+        .rule()
+        .failure
+        .as_ref()
+        .map_or(Ok(candidate), |why| Err(Reason::FailedClosed.with(why)))
 }
 
 /// The upstream for a TLS, TCP or UDP connection.
-pub fn stream_upstream(rule: &Candidate<RoutePlan>, client: IpAddr) -> Result<(Arc<Slot>, Affinity), Failure> {
-    let (backend, affinity) = RulePlan::of(rule).choose(&Subject { client, request: None })?;
-    Ok((backend.upstream.clone().ok_or(Reason::InvalidBackend)?, affinity))
+pub fn stream_upstream(
+    rule: &Candidate<RoutePlan>,
+    client: IpAddr,
+) -> Result<(Arc<Slot>, Affinity), Failure> {
+    let (backend, affinity) = RulePlan::of(rule).choose(&Subject {
+        client,
+        request: None,
+    })?;
+    Ok((
+        backend.upstream.clone().ok_or(Reason::InvalidBackend)?,
+        affinity,
+    ))
 }

@@ -63,12 +63,17 @@ impl Compiler {
         }
     }
 
-    /// The snapshot for `model`, at a cost that follows what changed. Endpoint changes take effect at once.
+    /// The snapshot for `model`, at a cost that follows what changed. Endpoint changes take effect
+    /// at once.
     pub fn compile(&mut self, model: &Arc<Model>) -> Snapshot {
         let previous = std::mem::replace(&mut self.model, model.clone());
         for (id, _, upstream) in changes(&previous.upstreams, &model.upstreams) {
             match upstream {
-                Some(upstream) => drop(self.snapshot.upstreams.insert(id.clone(), self.upstreams.set(id, upstream))),
+                Some(upstream) => drop(
+                    self.snapshot
+                        .upstreams
+                        .insert(id.clone(), self.upstreams.set(id, upstream)),
+                ),
                 None => {
                     self.upstreams.retire(id);
                     self.snapshot.upstreams.remove(id);
@@ -76,14 +81,22 @@ impl Compiler {
             }
         }
 
-        self.snapshot.router.update(&model.routes, |route| RoutePlan::new(route, &mut self.upstreams));
+        self.snapshot.router.update(&model.routes, |route| {
+            RoutePlan::new(route, &mut self.upstreams)
+        });
         for (_, old, new) in changes(&previous.routes, &model.routes) {
-            self.snapshot.route_certificates.replace(old, new, &mut self.tls);
+            self.snapshot
+                .route_certificates
+                .replace(old, new, &mut self.tls);
         }
 
         // Every old socket goes before any new one comes, since a socket may move between Gateways.
         let gateways: Vec<_> = changes(&previous.gateways, &model.gateways).collect();
-        for listener in gateways.iter().filter_map(|(_, old, _)| *old).flat_map(|old| &old.listeners) {
+        for listener in gateways
+            .iter()
+            .filter_map(|(_, old, _)| *old)
+            .flat_map(|old| &old.listeners)
+        {
             for socket in &listener.sockets {
                 self.snapshot.sites.remove(socket);
             }
@@ -105,8 +118,13 @@ impl Compiler {
 
     fn add_gateway(&mut self, origin: &Origin, gateway: &Gateway) {
         let traffic = self.snapshot.traffic.entry(origin.clone());
-        let traffic = traffic.or_insert_with(|| Arc::new(Traffic::new(origin.clone(), self.workers))).clone();
-        let backend_identity = gateway.backend_certificate.as_ref().and_then(|c| self.tls.identity(c));
+        let traffic = traffic
+            .or_insert_with(|| Arc::new(Traffic::new(origin.clone(), self.workers)))
+            .clone();
+        let backend_identity = gateway
+            .backend_certificate
+            .as_ref()
+            .and_then(|c| self.tls.identity(c));
         let mut sockets = BTreeMap::<Socket, Vec<Arc<Listener>>>::new();
         for listener in &gateway.listeners {
             let terminates = matches!(listener.protocol, Protocol::Https | Protocol::TlsTerminate);
@@ -116,8 +134,14 @@ impl Compiler {
                 hostname: listener.hostname.clone(),
                 port: listener.port,
                 port_header: listener.port.into(),
-                identities: listener.certificates.iter().filter_map(|c| self.tls.identity(c)).collect(),
-                acceptor: terminates.then(|| self.tls.acceptor(&listener.client_validation)).flatten(),
+                identities: listener
+                    .certificates
+                    .iter()
+                    .filter_map(|c| self.tls.identity(c))
+                    .collect(),
+                acceptor: terminates
+                    .then(|| self.tls.acceptor(&listener.client_validation))
+                    .flatten(),
             });
             for socket in &listener.sockets {
                 sockets.entry(*socket).or_default().push(compiled.clone());

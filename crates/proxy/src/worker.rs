@@ -68,15 +68,36 @@ pub struct Permit {
 }
 
 pub fn start(options: Options) -> io::Result<(Arc<Shared>, Threads)> {
-    let mailbox =
-        |(jobs, receiver)| (Mailbox { jobs, connections: AtomicUsize::new(0), tasks: AtomicUsize::new(0) }, receiver);
-    let (mailboxes, receivers): (_, Vec<_>) =
-        (0..options.workers.get()).map(|_| mailbox(mpsc::unbounded_channel())).unzip();
-    let shared = Arc::new(Shared { options, snapshot: ArcSwap::default(), totals: Totals::default(), mailboxes });
-    let mut threads = Threads { shared: shared.clone(), handles: Vec::new() };
+    let mailbox = |(jobs, receiver)| {
+        (
+            Mailbox {
+                jobs,
+                connections: AtomicUsize::new(0),
+                tasks: AtomicUsize::new(0),
+            },
+            receiver,
+        )
+    };
+    let (mailboxes, receivers): (_, Vec<_>) = (0..options.workers.get())
+        .map(|_| mailbox(mpsc::unbounded_channel()))
+        .unzip();
+    let shared = Arc::new(Shared {
+        options,
+        snapshot: ArcSwap::default(),
+        totals: Totals::default(),
+        mailboxes,
+    });
+    let mut threads = Threads {
+        shared: shared.clone(),
+        handles: Vec::new(),
+    };
     for (index, jobs) in receivers.into_iter().enumerate() {
         let shared = shared.clone();
-        threads.handles.push(spawn_thread(format!("proxy-{index}"), move || run(index, shared, jobs))?);
+        threads
+            .handles
+            .push(spawn_thread(format!("proxy-{index}"), move || {
+                run(index, shared, jobs)
+            })?);
     }
     Ok((shared, threads))
 }
@@ -88,7 +109,10 @@ pub fn spawn_thread<F: Future<Output = ()>>(
 ) -> io::Result<JoinHandle<()>> {
     let (started, outcome) = std::sync::mpsc::channel();
     let thread = std::thread::Builder::new().name(name).spawn(move || {
-        match tokio::runtime::Builder::new_current_thread().enable_all().build_local(Default::default()) {
+        match tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build_local(Default::default())
+        {
             Ok(runtime) => {
                 drop(started);
                 runtime.block_on(main());
@@ -101,8 +125,13 @@ pub fn spawn_thread<F: Future<Output = ()>>(
 }
 
 async fn run(index: usize, shared: Arc<Shared>, mut jobs: mpsc::UnboundedReceiver<Job>) {
-    let worker =
-        Rc::new(Worker { index, shared, pool: Pool::default(), mirrors: Rc::default(), logged: Default::default() });
+    let worker = Rc::new(Worker {
+        index,
+        shared,
+        pool: Pool::default(),
+        mirrors: Rc::default(),
+        logged: Default::default(),
+    });
     let mut seconds = tokio::time::interval(Duration::from_secs(1));
     loop {
         tokio::select! {
@@ -154,17 +183,30 @@ impl Shared {
     }
 
     pub fn tasks(&self) -> usize {
-        self.mailboxes.iter().map(|mailbox| mailbox.tasks.load(Relaxed)).sum()
+        self.mailboxes
+            .iter()
+            .map(|mailbox| mailbox.tasks.load(Relaxed))
+            .sum()
     }
 
     pub fn open_connections(&self) -> usize {
-        self.mailboxes.iter().map(|mailbox| mailbox.connections.load(Relaxed)).sum()
+        self.mailboxes
+            .iter()
+            .map(|mailbox| mailbox.connections.load(Relaxed))
+            .sum()
     }
 
     /// The worker with the fewest connections, and `preferred` among equals.
     pub fn least_busy(&self, preferred: usize) -> usize {
-        let load = |&worker: &usize| (self.mailboxes[worker].connections.load(Relaxed), worker != preferred);
-        (0..self.mailboxes.len()).min_by_key(load).unwrap_or(preferred)
+        let load = |&worker: &usize| {
+            (
+                self.mailboxes[worker].connections.load(Relaxed),
+                worker != preferred,
+            )
+        };
+        (0..self.mailboxes.len())
+            .min_by_key(load)
+            .unwrap_or(preferred)
     }
 
     pub fn admit(self: &Arc<Self>, worker: usize) -> Result<Permit, Reason> {
@@ -172,13 +214,18 @@ impl Shared {
             return Err(Reason::ConnectionLimit);
         }
         self.mailboxes[worker].connections.fetch_add(1, Relaxed);
-        Ok(Permit { shared: self.clone(), worker })
+        Ok(Permit {
+            shared: self.clone(),
+            worker,
+        })
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.shared.mailboxes[self.worker].connections.fetch_sub(1, Relaxed);
+        self.shared.mailboxes[self.worker]
+            .connections
+            .fetch_sub(1, Relaxed);
     }
 }
 

@@ -34,7 +34,12 @@ pub struct Args {
     server: Option<SocketAddr>,
 
     /// The ConfigMap that holds the Corefile
-    #[arg(long, env = "TOMBOLO_CONFIGMAP", value_name = "NS/NAME", default_value = "kube-system/coredns")]
+    #[arg(
+        long,
+        env = "TOMBOLO_CONFIGMAP",
+        value_name = "NS/NAME",
+        default_value = "kube-system/coredns"
+    )]
     #[arg(value_parser = |text: &str| flags::namespaced(Kind::ConfigMap, text))]
     configmap: ObjectRef,
 
@@ -47,39 +52,73 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let server = match args.server {
         Some(server) => server,
-        None => cluster_ip(&args).await.context("cannot find the DNS server; name it with --service or --server")?,
+        None => cluster_ip(&args)
+            .await
+            .context("cannot find the DNS server; name it with --service or --server")?,
     };
     let names = |zones: &[tombolo_api::Str]| zones.iter().map(ToString::to_string).collect();
-    let stub = Stub { zones: names(&args.zones.dns_zone), route_zones: names(&args.zones.dns_route_zone), server };
+    let stub = Stub {
+        zones: names(&args.zones.dns_zone),
+        route_zones: names(&args.zones.dns_route_zone),
+        server,
+    };
     if !args.apply {
         return Ok(crate::print(&stub.block()?)?);
     }
     let id = &args.configmap;
-    let changed = apply(args.cluster.connect().await?, id, &stub).await.with_context(|| format!("cannot edit {id}"))?;
-    Ok(crate::print(&format!("{id} {}\n", if changed { "updated" } else { "unchanged" }))?)
+    let changed = apply(args.cluster.connect().await?, id, &stub)
+        .await
+        .with_context(|| format!("cannot edit {id}"))?;
+    Ok(crate::print(&format!(
+        "{id} {}\n",
+        if changed { "updated" } else { "unchanged" }
+    ))?)
 }
 
 async fn cluster_ip(args: &Args) -> anyhow::Result<SocketAddr> {
     let id = &args.service;
     let api: Api<Service> = Api::namespaced(args.cluster.connect().await?, &id.namespace);
-    let service = api.get(&id.name).await.map_err(|error| anyhow!("{id}: {}", describe(&error)))?;
+    let service = api
+        .get(&id.name)
+        .await
+        .map_err(|error| anyhow!("{id}: {}", describe(&error)))?;
     let spec = service.spec.unwrap_or_default();
-    let ip: IpAddr =
-        spec.cluster_ip.and_then(|ip| ip.parse().ok()).with_context(|| format!("{id} has no cluster IP"))?;
-    let udp = spec.ports.into_iter().flatten().find(|port| port.protocol.as_deref() == Some("UDP"));
-    Ok(SocketAddr::new(ip, udp.with_context(|| format!("{id} has no UDP port"))?.port.try_into()?))
+    let ip: IpAddr = spec
+        .cluster_ip
+        .and_then(|ip| ip.parse().ok())
+        .with_context(|| format!("{id} has no cluster IP"))?;
+    let udp = spec
+        .ports
+        .into_iter()
+        .flatten()
+        .find(|port| port.protocol.as_deref() == Some("UDP"));
+    Ok(SocketAddr::new(
+        ip,
+        udp.with_context(|| format!("{id} has no UDP port"))?
+            .port
+            .try_into()?,
+    ))
 }
 
-/// Returns whether the Corefile changed. It needs only `get` and `update`, as the patcher that it replaces does.
+/// Returns whether the Corefile changed. It needs only `get` and `update`, as the patcher that it
+/// replaces does.
 async fn apply(client: Client, id: &ObjectRef, stub: &Stub) -> anyhow::Result<bool> {
     let api: Api<ConfigMap> = Api::namespaced(client, &id.namespace);
     for attempt in 1.. {
-        let mut map = api.get(&id.name).await.map_err(|error| anyhow!(describe(&error)))?;
-        if let Some(manager) = corefile::manager(map.labels(), map.annotations()).filter(|_| attempt == 1) {
+        let mut map = api
+            .get(&id.name)
+            .await
+            .map_err(|error| anyhow!(describe(&error)))?;
+        if let Some(manager) =
+            corefile::manager(map.labels(), map.annotations()).filter(|_| attempt == 1)
+        {
             tracing::warn!("{id} is managed by {manager}, whose next update can undo this edit");
         }
-        let text =
-            map.data.as_mut().and_then(|data| data.get_mut(KEY)).with_context(|| format!("it has no key {KEY}"))?;
+        let text = map
+            .data
+            .as_mut()
+            .and_then(|data| data.get_mut(KEY))
+            .with_context(|| format!("it has no key {KEY}"))?;
         let edited = stub.apply(text)?;
         if std::mem::replace(text, edited) == *text {
             return Ok(false);
@@ -94,5 +133,7 @@ async fn apply(client: Client, id: &ObjectRef, stub: &Stub) -> anyhow::Result<bo
 }
 
 fn server(text: &str) -> Result<SocketAddr, &'static str> {
-    text.parse().or_else(|_| text.parse().map(|ip| SocketAddr::new(ip, 53))).map_err(|_| "expected IP or IP:PORT")
+    text.parse()
+        .or_else(|_| text.parse().map(|ip| SocketAddr::new(ip, 53)))
+        .map_err(|_| "expected IP or IP:PORT")
 }

@@ -27,7 +27,13 @@ pub struct TranslationFlags {
     pub controller_name: Vec<Str>,
 
     /// Handle Ingresses of this class (repeatable)
-    #[arg(long, env = "TOMBOLO_INGRESS_CLASS", value_name = "NAME", value_delimiter = ',', default_value = "tombolo")]
+    #[arg(
+        long,
+        env = "TOMBOLO_INGRESS_CLASS",
+        value_name = "NAME",
+        value_delimiter = ',',
+        default_value = "tombolo"
+    )]
     pub ingress_class: Vec<Str>,
 
     /// Serve the Gateways of every accepted class, not only those of the active one
@@ -35,14 +41,25 @@ pub struct TranslationFlags {
     pub serve_inactive_classes: bool,
 
     /// The HTTP port of each Ingress class
-    #[arg(long, env = "TOMBOLO_INGRESS_HTTP_PORT", value_name = "PORT", default_value_t = 80)]
+    #[arg(
+        long,
+        env = "TOMBOLO_INGRESS_HTTP_PORT",
+        value_name = "PORT",
+        default_value_t = 80
+    )]
     pub ingress_http_port: u16,
 
     /// The HTTPS port of each Ingress class
-    #[arg(long, env = "TOMBOLO_INGRESS_HTTPS_PORT", value_name = "PORT", default_value_t = 443)]
+    #[arg(
+        long,
+        env = "TOMBOLO_INGRESS_HTTPS_PORT",
+        value_name = "PORT",
+        default_value_t = 443
+    )]
     pub ingress_https_port: u16,
 
-    /// Where listeners bind when a Gateway has no address of its own [default: 127.0.0.1 with files, else 0.0.0.0]
+    /// Where listeners bind when a Gateway has no address of its own [default: 127.0.0.1 with
+    /// files, else 0.0.0.0]
     #[arg(long, env = "TOMBOLO_BIND_ADDRESS", value_name = "IP")]
     pub bind_address: Option<IpAddr>,
 
@@ -54,8 +71,14 @@ pub struct TranslationFlags {
     #[arg(long, env = "TOMBOLO_ADDRESS_POOL", value_name = "CIDR")]
     pub address_pool: Option<IpNet>,
 
-    /// Let spec.addresses ask for addresses in this range (repeatable) [always: the pool; with files, loopback]
-    #[arg(long, env = "TOMBOLO_ALLOWED_ADDRESSES", value_name = "CIDR", value_delimiter = ',')]
+    /// Let spec.addresses ask for addresses in this range (repeatable) [always: the pool; with
+    /// files, loopback]
+    #[arg(
+        long,
+        env = "TOMBOLO_ALLOWED_ADDRESSES",
+        value_name = "CIDR",
+        value_delimiter = ','
+    )]
     pub allowed_addresses: Vec<IpNet>,
 
     /// Bind the listeners' own ports, and report the address of this existing Service
@@ -66,8 +89,15 @@ pub struct TranslationFlags {
     #[arg(long, env = "TOMBOLO_ALLOW_EXTERNAL_NAMES")]
     pub allow_external_names: bool,
 
-    /// Send the configuration to the DB-less Kong with this Admin API, in place of the built-in proxy (repeatable)
-    #[arg(long, env = "TOMBOLO_KONG_ADMIN_URL", value_name = "URL", value_delimiter = ',', help_heading = "Kong")]
+    /// Send the configuration to the DB-less Kong with this Admin API, in place of the built-in
+    /// proxy (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_URL",
+        value_name = "URL",
+        value_delimiter = ',',
+        help_heading = "Kong"
+    )]
     pub kong_admin_url: Vec<AdminUrl>,
 
     /// Send it to every Kong behind this Service
@@ -94,24 +124,48 @@ pub struct TranslationFlags {
     #[arg(default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub kong_service_facades: bool,
 
-    /// On the built-in proxy, serve routes that a global KongClusterPlugin covers, without the plugin
-    #[arg(long, env = "TOMBOLO_KONG_IGNORE_GLOBAL_PLUGINS", help_heading = "Kong")]
+    /// On the built-in proxy, serve routes that a global KongClusterPlugin covers, without the
+    /// plugin
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_IGNORE_GLOBAL_PLUGINS",
+        help_heading = "Kong"
+    )]
     pub kong_ignore_global_plugins: bool,
 
     #[command(flatten)]
     pub zones: ZoneFlags,
 
-    /// Publish only the annotated EndpointSlices of this namespace (repeatable) [default: all with files, else $NAMESPACE or xcc-dns]
-    #[arg(long, env = "TOMBOLO_DNS_NAMESPACE", value_name = "NAME", value_delimiter = ',', help_heading = "DNS")]
+    /// Publish only the annotated EndpointSlices of this namespace (repeatable) [default: all with
+    /// files, else $NAMESPACE or xcc-dns]
+    #[arg(
+        long,
+        env = "TOMBOLO_DNS_NAMESPACE",
+        value_name = "NAME",
+        value_delimiter = ',',
+        help_heading = "DNS"
+    )]
     pub dns_namespace: Vec<Str>,
 
     /// The TTL of records whose slice sets none
-    #[arg(long, env = "TOMBOLO_DNS_TTL", value_name = "SECONDS", default_value_t = 30, help_heading = "DNS")]
+    #[arg(
+        long,
+        env = "TOMBOLO_DNS_TTL",
+        value_name = "SECONDS",
+        default_value_t = 30,
+        help_heading = "DNS"
+    )]
     #[arg(value_parser = clap::value_parser!(u32).range(..=604_800))]
     pub dns_ttl: u32,
 
-    /// Look up CNAME targets outside our zones at this address, or with `system`, as /etc/resolv.conf says
-    #[arg(long, env = "TOMBOLO_DNS_RESOLVER", value_name = "ADDRESS", help_heading = "DNS")]
+    /// Look up CNAME targets outside our zones at this address, or with `system`, as
+    /// /etc/resolv.conf says
+    #[arg(
+        long,
+        env = "TOMBOLO_DNS_RESOLVER",
+        value_name = "ADDRESS",
+        help_heading = "DNS"
+    )]
     pub dns_resolver: Option<Resolver>,
 }
 
@@ -138,7 +192,8 @@ impl TranslationFlags {
         self.config(Config::default())
     }
 
-    /// The settings for objects from a cluster, with Gateways exposed on this host. `namespace` is our own.
+    /// The settings for objects from a cluster, with Gateways exposed on this host. `namespace` is
+    /// our own.
     pub fn for_cluster(&self, namespace: Str) -> anyhow::Result<Config> {
         let mut defaults = Config {
             bind_address: Ipv4Addr::UNSPECIFIED.into(),
@@ -148,7 +203,9 @@ impl TranslationFlags {
             ..Config::default()
         };
         // The DNS server that we replace names its namespace in this variable.
-        let inherited = std::env::var("NAMESPACE").ok().filter(|name| !name.is_empty());
+        let inherited = std::env::var("NAMESPACE")
+            .ok()
+            .filter(|name| !name.is_empty());
         defaults.dns.namespaces = vec![inherited.as_deref().unwrap_or("xcc-dns").into()];
         self.config(defaults)
     }
@@ -163,15 +220,31 @@ impl TranslationFlags {
             advertise: self.advertise_address.unwrap_or_else(host_address),
             pool: self.address_pool,
         };
-        let allowed = defaults.allowed_addresses.iter().chain(&self.allowed_addresses).chain(&self.address_pool);
-        let namespaces = if self.dns_namespace.is_empty() { &defaults.dns.namespaces } else { &self.dns_namespace };
+        let allowed = defaults
+            .allowed_addresses
+            .iter()
+            .chain(&self.allowed_addresses)
+            .chain(&self.address_pool);
+        let namespaces = if self.dns_namespace.is_empty() {
+            &defaults.dns.namespaces
+        } else {
+            &self.dns_namespace
+        };
         Ok(Config {
             controller_names: self.controller_name.clone(),
-            ingress_classes: self.ingress_class.iter().filter(|name| !name.is_empty()).cloned().collect(),
+            ingress_classes: self
+                .ingress_class
+                .iter()
+                .filter(|name| !name.is_empty())
+                .cloned()
+                .collect(),
             serve_inactive_classes: self.serve_inactive_classes,
             ingress_http_port: self.ingress_http_port,
             ingress_https_port: self.ingress_https_port,
-            exposure: self.publish_service.clone().map_or_else(on_host, Exposure::Behind),
+            exposure: self
+                .publish_service
+                .clone()
+                .map_or_else(on_host, Exposure::Behind),
             bind_address,
             allowed_addresses: allowed.copied().collect(),
             allow_external_names: self.allow_external_names,
@@ -196,14 +269,21 @@ impl TranslationFlags {
 
 /// For a process that reads addresses from status, where the controller has already judged them.
 pub fn any_address() -> Vec<IpNet> {
-    vec![ipnet::Ipv4Net::default().into(), ipnet::Ipv6Net::default().into()]
+    vec![
+        ipnet::Ipv4Net::default().into(),
+        ipnet::Ipv6Net::default().into(),
+    ]
 }
 
 /// The first IPv4 address of this host that others could reach, or else loopback.
 fn host_address() -> IpAddr {
     let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-    let mut addresses = interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
-    addresses.find(|ip| !ip.is_loopback() && !ip.is_link_local()).unwrap_or(Ipv4Addr::LOCALHOST).into()
+    let mut addresses =
+        interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
+    addresses
+        .find(|ip| !ip.is_loopback() && !ip.is_link_local())
+        .unwrap_or(Ipv4Addr::LOCALHOST)
+        .into()
 }
 
 pub fn zone(text: &str) -> Result<Str, &'static str> {
@@ -217,9 +297,12 @@ pub fn zone(text: &str) -> Result<Str, &'static str> {
 
 /// Parses `NAMESPACE/NAME`.
 pub fn namespaced(kind: Kind, text: &str) -> Result<ObjectRef, &'static str> {
-    let parts =
-        text.split_once('/').filter(|(namespace, name)| syntax::is_label(namespace) && syntax::is_subdomain(name));
-    parts.map(|(namespace, name)| ObjectRef::new(kind, namespace, name)).ok_or("expected NAMESPACE/NAME")
+    let parts = text
+        .split_once('/')
+        .filter(|(namespace, name)| syntax::is_label(namespace) && syntax::is_subdomain(name));
+    parts
+        .map(|(namespace, name)| ObjectRef::new(kind, namespace, name))
+        .ok_or("expected NAMESPACE/NAME")
 }
 
 pub fn service(text: &str) -> Result<ObjectRef, &'static str> {

@@ -29,7 +29,12 @@ pub struct JoinArgs {
     name: String,
 
     /// What to print
-    #[arg(long, env = "TOMBOLO_PRINT", value_name = "PART", default_value = "member")]
+    #[arg(
+        long,
+        env = "TOMBOLO_PRINT",
+        value_name = "PART",
+        default_value = "member"
+    )]
     print: Part,
 
     /// The member's namespace on the hub
@@ -50,7 +55,8 @@ pub struct JoinArgs {
     )]
     kinds: Vec<Component>,
 
-    /// Let the hub export and import Services, for which it writes Services and EndpointSlices in any namespace
+    /// Let the hub export and import Services, for which it writes Services and EndpointSlices in
+    /// any namespace
     #[arg(long, env = "TOMBOLO_MULTI_CLUSTER_SERVICES")]
     multi_cluster_services: bool,
 
@@ -59,15 +65,30 @@ pub struct JoinArgs {
     dns_namespace: String,
 
     /// The member's API server, as the hub reaches it
-    #[arg(long, env = "TOMBOLO_SERVER", value_name = "URL", conflicts_with = "eks_role")]
+    #[arg(
+        long,
+        env = "TOMBOLO_SERVER",
+        value_name = "URL",
+        conflicts_with = "eks_role"
+    )]
     server: Option<String>,
 
     /// For EKS: the IAM role that the hub assumes
-    #[arg(long, env = "TOMBOLO_EKS_ROLE", value_name = "ARN", requires = "eks_region")]
+    #[arg(
+        long,
+        env = "TOMBOLO_EKS_ROLE",
+        value_name = "ARN",
+        requires = "eks_region"
+    )]
     eks_role: Option<String>,
 
     /// For EKS: the cluster's region
-    #[arg(long, env = "TOMBOLO_EKS_REGION", value_name = "REGION", requires = "eks_role")]
+    #[arg(
+        long,
+        env = "TOMBOLO_EKS_REGION",
+        value_name = "REGION",
+        requires = "eks_role"
+    )]
     eks_region: Option<String>,
 
     /// For the trust policy: the IAM role that the hub runs as
@@ -82,14 +103,19 @@ pub struct JoinArgs {
 enum Part {
     /// The DNS namespace and the hub's permissions, to apply to the member
     Member,
-    /// The member's object, to apply to the hub. Unless it is EKS, this reads a token from the member
+    /// The member's object, to apply to the hub. Unless it is EKS, this reads a token from the
+    /// member
     Hub,
     /// The trust policy of an EKS member's IAM role
     TrustPolicy,
 }
 
 pub fn crds(args: &CrdsArgs) -> Result<()> {
-    print_yaml(&if args.member { crds::member() } else { crds::hub() })
+    print_yaml(&if args.member {
+        crds::member()
+    } else {
+        crds::hub()
+    })
 }
 
 pub async fn join(args: JoinArgs) -> Result<()> {
@@ -100,7 +126,11 @@ pub async fn join(args: JoinArgs) -> Result<()> {
         dns_namespace: args.dns_namespace,
         kinds: args.kinds,
         imports_services: args.multi_cluster_services,
-        eks: args.eks_role.zip(args.eks_region).map(|(arn, region)| eks(&arn, region)).transpose()?,
+        eks: args
+            .eks_role
+            .zip(args.eks_region)
+            .map(|(arn, region)| eks(&arn, region))
+            .transpose()?,
     };
     match (args.print, &candidate.eks) {
         (Part::Member, None) => print_yaml(&candidate.member_objects()),
@@ -113,30 +143,55 @@ pub async fn join(args: JoinArgs) -> Result<()> {
         }
         (Part::Hub, Some(eks)) => print_yaml(&[candidate.eks_object(eks)]),
         (Part::Hub, None) => {
-            let server = args.server.context("--print hub needs --server, or --eks-role")?;
-            print_yaml(&[candidate.secret(args.member.connect().await?, &server).await?])
+            let server = args
+                .server
+                .context("--print hub needs --server, or --eks-role")?;
+            print_yaml(&[candidate
+                .secret(args.member.connect().await?, &server)
+                .await?])
         }
         (Part::TrustPolicy, _) => {
-            let hub_role = args.hub_role.context("--print trust-policy needs --hub-role")?;
-            Ok(crate::print(&format!("{:#}\n", join::trust_policy(&hub_role)))?)
+            let hub_role = args
+                .hub_role
+                .context("--print trust-policy needs --hub-role")?;
+            Ok(crate::print(&format!(
+                "{:#}\n",
+                join::trust_policy(&hub_role)
+            ))?)
         }
     }
 }
 
 fn print_yaml(objects: &[Value]) -> Result<()> {
-    objects.iter().try_for_each(|object| Ok(crate::print(&format!("---\n{}", serde_saphyr::to_string(object)?))?))
+    objects.iter().try_for_each(|object| {
+        Ok(crate::print(&format!(
+            "---\n{}",
+            serde_saphyr::to_string(object)?
+        ))?)
+    })
 }
 
 fn eks(arn: &str, region: String) -> Result<Eks> {
-    let parts = arn.split_once(":iam::").and_then(|(_, rest)| rest.split_once(":role/"));
-    let (account, role) = parts.context("--eks-role must be like arn:aws:iam::111122223333:role/fleet")?;
-    Ok(Eks { account: account.to_owned(), role: role.to_owned(), region })
+    let parts = arn
+        .split_once(":iam::")
+        .and_then(|(_, rest)| rest.split_once(":role/"));
+    let (account, role) =
+        parts.context("--eks-role must be like arn:aws:iam::111122223333:role/fleet")?;
+    Ok(Eks {
+        account: account.to_owned(),
+        role: role.to_owned(),
+        region,
+    })
 }
 
 fn label(text: &str) -> Result<String, &'static str> {
-    syntax::is_label(text).then(|| text.to_owned()).ok_or("expected lower-case letters, digits and '-'")
+    syntax::is_label(text)
+        .then(|| text.to_owned())
+        .ok_or("expected lower-case letters, digits and '-'")
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+    text.split_once('=')
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("expected KEY=VALUE")
 }

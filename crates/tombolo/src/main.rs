@@ -1,4 +1,5 @@
-//! The `tombolo` command: flags, wiring and the admin port. Every decision is made in the crates below it.
+//! The `tombolo` command: flags, wiring and the admin port. Every decision is made in the crates
+//! below it.
 
 #![forbid(unsafe_code)]
 
@@ -91,20 +92,30 @@ fn main() -> ExitCode {
         cli.log.log_level = "warn".to_owned();
     }
     cli.log.init();
-    let failure = if matches!(cli.command, Command::Check(_) | Command::Render(_) | Command::Explain(_)) {
+    let failure = if matches!(
+        cli.command,
+        Command::Check(_) | Command::Render(_) | Command::Explain(_)
+    ) {
         check::UNREADABLE
     } else {
         1
     };
     // Traffic has threads of its own. This one is for watches, writes and the admin port.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(cli.command.run());
         runtime.shutdown_background();
         result
     });
     result.unwrap_or_else(|error| {
-        writeln!(std::io::stderr(), "error: {}", printable(&format!("{error:#}"))).ok();
+        writeln!(
+            std::io::stderr(),
+            "error: {}",
+            printable(&format!("{error:#}"))
+        )
+        .ok();
         ExitCode::from(failure)
     })
 }
@@ -142,7 +153,15 @@ fn print(text: &str) -> std::io::Result<()> {
 
 /// Escapes control characters, so that text from an object cannot drive a terminal or forge a line.
 fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if c.is_control() {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]
@@ -153,9 +172,14 @@ mod tests {
     fn every_flag_reads_its_environment_variable() {
         fn visit(command: &clap::Command) {
             for argument in command.get_arguments() {
-                let Some(flag) = argument.get_long() else { continue };
+                let Some(flag) = argument.get_long() else {
+                    continue;
+                };
                 let expected = format!("TOMBOLO_{}", flag.to_uppercase().replace('-', "_"));
-                assert_eq!(argument.get_env().and_then(|name| name.to_str()), Some(expected.as_str()));
+                assert_eq!(
+                    argument.get_env().and_then(|name| name.to_str()),
+                    Some(expected.as_str())
+                );
             }
             command.get_subcommands().for_each(visit);
         }

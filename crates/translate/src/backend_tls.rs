@@ -20,27 +20,41 @@ pub(crate) fn for_port(
     service: &ObjectRef,
     port: Option<&Str>,
 ) -> Result<Option<Arc<BackendTls>>, Str> {
-    if let Some(invalid) = cx.all::<Invalid>(Topic::TlsPoliciesOf(service.clone())).next() {
+    if let Some(invalid) = cx
+        .all::<Invalid>(Topic::TlsPoliciesOf(service.clone()))
+        .next()
+    {
         return Err(format!("{} is invalid", invalid.meta.id).into());
     }
     let Some(policy) = winner(cx, service, port).or_else(|| winner(cx, service, None)) else {
         // A policy for a port that does not exist may well be meant for this one.
         let mut policies = cx.all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(service.clone()));
         let stray = policies.find(|policy| {
-            targets(policy).any(|(to, section)| to == *service && no_such_port(cx, &to, section).is_some())
+            targets(policy)
+                .any(|(to, section)| to == *service && no_such_port(cx, &to, section).is_some())
         });
-        return stray
-            .map_or(Ok(None), |policy| Err(format!("{} names a port that does not exist", policy.meta.id).into()));
+        return stray.map_or(Ok(None), |policy| {
+            Err(format!("{} names a port that does not exist", policy.meta.id).into())
+        });
     };
-    let tls = resolve(cx, policy).0.map_err(|fault| format!("{}: {}", policy.meta.id, fault.message))?;
+    let tls = resolve(cx, policy)
+        .0
+        .map_err(|fault| format!("{}: {}", policy.meta.id, fault.message))?;
     Ok(Some(Arc::new(tls)))
 }
 
 fn no_such_port(cx: &mut Context<'_>, service: &ObjectRef, section: Option<&Str>) -> Option<Fault> {
     let (name, found) = (section?, cx.get::<Service>(service)?);
-    let message =
-        || format!("spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500");
-    found.ports.iter().all(|port| port.name != *name).then(|| Fault::new("TargetNotFound", message()))
+    let message = || {
+        format!(
+            "spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500"
+        )
+    };
+    found
+        .ports
+        .iter()
+        .all(|port| port.name != *name)
+        .then(|| Fault::new("TargetNotFound", message()))
 }
 
 /// The oldest policy with exactly this target.
@@ -56,51 +70,98 @@ fn winner<'w>(
 }
 
 fn targets(policy: &Record<BackendTlsPolicy>) -> impl Iterator<Item = (ObjectRef, Option<&Str>)> {
-    let services = policy.target_refs.iter().filter(|to| Kind::Service.is(&to.group, &to.kind));
-    services.map(|to| (policy.meta.id.sibling(Kind::Service, &to.name), to.section_name.as_ref()))
+    let services = policy
+        .target_refs
+        .iter()
+        .filter(|to| Kind::Service.is(&to.group, &to.kind));
+    services.map(|to| {
+        (
+            policy.meta.id.sibling(Kind::Service, &to.name),
+            to.section_name.as_ref(),
+        )
+    })
 }
 
 /// The settings or why the policy is not accepted, and what does not resolve.
-fn resolve(cx: &mut Context<'_>, policy: &Record<BackendTlsPolicy>) -> (Result<BackendTls, Fault>, Option<Fault>) {
+fn resolve(
+    cx: &mut Context<'_>,
+    policy: &Record<BackendTlsPolicy>,
+) -> (Result<BackendTls, Fault>, Option<Fault>) {
     let validation = &policy.validation;
     let references = validation.ca_certificate_refs.iter().map(Reference::from);
-    let (authorities, unresolved) = certificates::authorities(cx, &policy.meta.id, references, "InvalidKind");
+    let (authorities, unresolved) =
+        certificates::authorities(cx, &policy.meta.id, references, "InvalidKind");
     let names = validation.subject_alt_names.iter().filter_map(|name| {
-        name.hostname.clone().map(SubjectAltName::Hostname).or_else(|| name.uri.clone().map(SubjectAltName::Uri))
+        name.hostname
+            .clone()
+            .map(SubjectAltName::Hostname)
+            .or_else(|| name.uri.clone().map(SubjectAltName::Uri))
     });
     let tls = match validation.well_known.as_deref() {
-        _ if cx.config.kong.is_some() => Err(Fault::new("Invalid", "a BackendTLSPolicy is not supported on Kong")),
-        None if authorities.is_none() => {
-            Err(Fault::new("NoValidCACertificate", "spec.validation: no CA certificate resolves"))
-        }
-        None | Some("System") => {
-            Ok(BackendTls { hostname: validation.hostname.clone(), subject_alt_names: names.collect(), authorities })
-        }
-        Some(_) => Err(Fault::new("Invalid", "spec.validation.wellKnownCACertificates: only System is supported")),
+        _ if cx.config.kong.is_some() => Err(Fault::new(
+            "Invalid",
+            "a BackendTLSPolicy is not supported on Kong",
+        )),
+        None if authorities.is_none() => Err(Fault::new(
+            "NoValidCACertificate",
+            "spec.validation: no CA certificate resolves",
+        )),
+        None | Some("System") => Ok(BackendTls {
+            hostname: validation.hostname.clone(),
+            subject_alt_names: names.collect(),
+            authorities,
+        }),
+        Some(_) => Err(Fault::new(
+            "Invalid",
+            "spec.validation.wellKnownCACertificates: only System is supported",
+        )),
     };
-    (tls, Fault::join(unresolved).map(|fault| fault.at("spec.validation.caCertificateRefs")))
+    (
+        tls,
+        Fault::join(unresolved).map(|fault| fault.at("spec.validation.caCertificateRefs")),
+    )
 }
 
 /// A policy's ancestors are the Gateways whose routes use its targets.
 pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
-    let Some(policy) = cx.get::<BackendTlsPolicy>(id) else { return };
+    let Some(policy) = cx.get::<BackendTlsPolicy>(id) else {
+        return;
+    };
     let (mut gateways, mut refusal) = (BTreeSet::new(), None);
     for (service, section) in targets(policy) {
         if let Some(older) = winner(cx, &service, section).filter(|winner| winner.meta.id != *id) {
             refusal = Some(Fault::new(
                 "Conflicted",
-                format!("{} is older and has the same target, {service}", older.meta.id),
+                format!(
+                    "{} is older and has the same target, {service}",
+                    older.meta.id
+                ),
             ));
         }
         refusal = refusal.or_else(|| no_such_port(cx, &service, section));
-        for route in cx.members(Topic::RoutesTo(service)).filter(|route| route.kind.is_route()) {
-            gateways.extend(cx.route_placement(route).into_iter().flat_map(|placement| &placement.gateways));
+        for route in cx
+            .members(Topic::RoutesTo(service))
+            .filter(|route| route.kind.is_route())
+        {
+            gateways.extend(
+                cx.route_placement(route)
+                    .into_iter()
+                    .flat_map(|placement| &placement.gateways),
+            );
         }
     }
     let (tls, unresolved) = resolve(cx, policy);
     let conditions = vec![
-        unless(refusal.as_ref().or(tls.as_ref().err()), ACCEPTED, "The policy applies"),
-        unless(unresolved.as_ref(), RESOLVED_REFS, "Every reference resolves"),
+        unless(
+            refusal.as_ref().or(tls.as_ref().err()),
+            ACCEPTED,
+            "The policy applies",
+        ),
+        unless(
+            unresolved.as_ref(),
+            RESOLVED_REFS,
+            "Every reference resolves",
+        ),
     ];
     let relations: Vec<_> = (gateways.into_iter().take(MAX_ANCESTORS))
         .map(|(gateway, controller)| Relation {

@@ -19,31 +19,48 @@ const INVALID_AUTHORITY: &str = "InvalidCACertificateRef";
 /// Parses a Secret once, however many objects use it.
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     if let Some(secret) = cx.get::<Secret>(id) {
-        cx.derive(parse(id, secret).map(Arc::new).map_err(|cause| format!("{id}: {cause}")));
+        cx.derive(
+            parse(id, secret)
+                .map(Arc::new)
+                .map_err(|cause| format!("{id}: {cause}")),
+        );
     }
 }
 
 /// The errors are fixed texts, because a parser's may quote the key.
 fn parse(id: &ObjectRef, secret: &Secret) -> Result<Certificate, &'static str> {
     let chain = read_pem(&secret.certificate).ok_or("tls.crt holds no certificate in PEM form")?;
-    let key = PrivateKeyDer::from_pem_slice(&secret.key).map_err(|_| "tls.key holds no private key in PEM form")?;
+    let key = PrivateKeyDer::from_pem_slice(&secret.key)
+        .map_err(|_| "tls.key holds no private key in PEM form")?;
     let ders = chain.iter().map(|der| Der::from(der.as_ref())).collect();
     #[expect(deprecated, reason = "the proxy loads keys with this provider")]
     let provider = rustls::crypto::ring::default_provider();
     CertifiedKey::from_der(chain, key, &provider).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => "tls.key does not belong to the first certificate in tls.crt",
-        rustls::Error::InvalidCertificate(_) => "the first certificate in tls.crt is not a valid X.509 v3 certificate",
+        rustls::Error::InconsistentKeys(_) => {
+            "tls.key does not belong to the first certificate in tls.crt"
+        }
+        rustls::Error::InvalidCertificate(_) => {
+            "the first certificate in tls.crt is not a valid X.509 v3 certificate"
+        }
         _ => "tls.key must be RSA of 2048 bits or more, ECDSA P-256 or P-384, or Ed25519",
     })?;
     let source = format!("{}/{}", id.namespace, id.name).into();
-    Ok(Certificate { source, chain: ders, key: PrivateKey::from_pem(secret.key.clone()) })
+    Ok(Certificate {
+        source,
+        chain: ders,
+        key: PrivateKey::from_pem(secret.key.clone()),
+    })
 }
 
 fn read_pem(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty())
+    CertificateDer::pem_slice_iter(pem)
+        .collect::<Result<Vec<_>, _>>()
+        .ok()
+        .filter(|all| !all.is_empty())
 }
 
-/// The certificate that `from` refers to. `invalid` is the reason to give for anything but a missing grant.
+/// The certificate that `from` refers to. `invalid` is the reason to give for anything but a
+/// missing grant.
 pub(crate) fn resolve(
     cx: &mut Context<'_>,
     from: &ObjectRef,
@@ -51,18 +68,32 @@ pub(crate) fn resolve(
     invalid: &'static str,
 ) -> Result<Arc<Certificate>, Fault> {
     if !to.is(Kind::Secret) {
-        return Err(Fault::new(invalid, format!("{:?} of group {:?} is not a Secret", to.kind, to.group)));
+        return Err(Fault::new(
+            invalid,
+            format!("{:?} of group {:?} is not a Secret", to.kind, to.group),
+        ));
     }
     let id = permitted(cx, from, Kind::Secret, to.namespace.as_ref(), &to.name)?;
     load(cx, &id, invalid)
 }
 
-pub(crate) fn load(cx: &mut Context<'_>, id: &ObjectRef, invalid: &'static str) -> Result<Arc<Certificate>, Fault> {
+pub(crate) fn load(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    invalid: &'static str,
+) -> Result<Arc<Certificate>, Fault> {
     match cx.certificate(id) {
         Some(parsed) => parsed.clone().map_err(|cause| Fault::new(invalid, cause)),
         None => {
             let fault = missing(cx, id, invalid);
-            Err(Fault::new(invalid, format!("{}; create it with the type {}", fault.message, keys::TLS_SECRET)))
+            Err(Fault::new(
+                invalid,
+                format!(
+                    "{}; create it with the type {}",
+                    fault.message,
+                    keys::TLS_SECRET
+                ),
+            ))
         }
     }
 }
@@ -74,12 +105,17 @@ pub(crate) fn authorities(
     references: impl Iterator<Item = Reference>,
     wrong_kind: &'static str,
 ) -> (Option<Authorities>, Vec<Fault>) {
-    let mut found = Authorities { sources: Vec::new(), certificates: Vec::new() };
+    let mut found = Authorities {
+        sources: Vec::new(),
+        certificates: Vec::new(),
+    };
     let mut faults = Vec::new();
     for to in references {
         match bundle(cx, from, &to, wrong_kind) {
             Ok((id, certificates)) => {
-                found.sources.push(format!("{}/{}", id.namespace, id.name).into());
+                found
+                    .sources
+                    .push(format!("{}/{}", id.namespace, id.name).into());
                 found.certificates.extend(certificates);
             }
             Err(fault) => faults.push(fault),
@@ -94,17 +130,34 @@ fn bundle(
     to: &Reference,
     wrong_kind: &'static str,
 ) -> Result<(ObjectRef, Vec<Der>), Fault> {
-    let kind = [Kind::ConfigMap, Kind::Secret].into_iter().find(|kind| to.is(*kind)).ok_or_else(|| {
-        Fault::new(wrong_kind, format!("{:?} of group {:?} is neither a ConfigMap nor a Secret", to.kind, to.group))
-    })?;
+    let kind = [Kind::ConfigMap, Kind::Secret]
+        .into_iter()
+        .find(|kind| to.is(*kind))
+        .ok_or_else(|| {
+            Fault::new(
+                wrong_kind,
+                format!(
+                    "{:?} of group {:?} is neither a ConfigMap nor a Secret",
+                    to.kind, to.group
+                ),
+            )
+        })?;
     let id = permitted(cx, from, kind, to.namespace.as_ref(), &to.name)?;
     let pem = match kind {
-        Kind::Secret => cx.get::<Secret>(&id).map(|secret| secret.authority.as_deref()),
-        _ => cx.get::<ConfigMap>(&id).map(|map| map.data.get(ConfigMap::AUTHORITY).map(|pem| pem.as_bytes())),
+        Kind::Secret => cx
+            .get::<Secret>(&id)
+            .map(|secret| secret.authority.as_deref()),
+        _ => cx
+            .get::<ConfigMap>(&id)
+            .map(|map| map.data.get(ConfigMap::AUTHORITY).map(|pem| pem.as_bytes())),
     };
     let pem = pem.ok_or_else(|| missing(cx, &id, INVALID_AUTHORITY))?;
     let mut roots = rustls::RootCertStore::empty();
-    let usable = pem.and_then(read_pem).into_iter().flatten().filter(|der| roots.add(der.clone()).is_ok());
+    let usable = pem
+        .and_then(read_pem)
+        .into_iter()
+        .flatten()
+        .filter(|der| roots.add(der.clone()).is_ok());
     let certificates: Vec<Der> = usable.map(|der| der.as_ref().into()).collect();
     if certificates.is_empty() {
         return Err(Fault::new(

@@ -69,7 +69,12 @@ pub(crate) struct Class {
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     let ours = &cx.config.controller_names;
-    let Some(class) = cx.get::<GatewayClass>(id).filter(|class| ours.contains(&class.controller_name)) else { return };
+    let Some(class) = cx
+        .get::<GatewayClass>(id)
+        .filter(|class| ours.contains(&class.controller_name))
+    else {
+        return;
+    };
     let settings = settings(cx, class);
     let peers = cx.all::<GatewayClass>(Topic::All(Kind::GatewayClass));
     let active = peers
@@ -78,21 +83,48 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
         .min_by_key(|peer| peer.meta.age());
     let inactive = match active.map(|active| &active.meta.id) {
         Some(active) if active == id => None,
-        Some(active) => Some(format!("{active} is the active class of {}", class.controller_name)),
+        Some(active) => Some(format!(
+            "{active} is the active class of {}",
+            class.controller_name
+        )),
         None => Some(format!("no class of {} is active", class.controller_name)),
     };
     let conditions = vec![
-        unless(settings.as_ref().err(), ACCEPTED, "The class is handled by tombolo"),
+        unless(
+            settings.as_ref().err(),
+            ACCEPTED,
+            "The class is handled by tombolo",
+        ),
         match &inactive {
-            None => Condition::ok(ACTIVE, "This is the oldest accepted class of its controller"),
+            None => Condition::ok(
+                ACTIVE,
+                "This is the oldest accepted class of its controller",
+            ),
             Some(why) => Condition::new(ACTIVE, false, "Inactive", why.clone()),
         },
     ];
-    cx.set_status(&class.meta, Body::Class { conditions, features: FEATURES });
-    let idle = inactive.filter(|_| !cx.config.serve_inactive_classes).map(|why| {
-        Fault::new("Inactive", format!("{id} is inactive: {why}; use that class, or run with --serve-inactive-classes"))
+    cx.set_status(
+        &class.meta,
+        Body::Class {
+            conditions,
+            features: FEATURES,
+        },
+    );
+    let idle = inactive
+        .filter(|_| !cx.config.serve_inactive_classes)
+        .map(|why| {
+            Fault::new(
+                "Inactive",
+                format!(
+                    "{id} is inactive: {why}; use that class, or run with --serve-inactive-classes"
+                ),
+            )
+        });
+    cx.derive(Class {
+        controller: class.controller_name.clone(),
+        settings,
+        idle,
     });
-    cx.derive(Class { controller: class.controller_name.clone(), settings, idle });
 }
 
 fn settings(cx: &mut Context<'_>, class: &GatewayClass) -> Result<ServiceSettings, Fault> {

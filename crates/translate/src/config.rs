@@ -69,14 +69,19 @@ pub struct DnsConfig {
 }
 
 impl Config {
-    /// Tells this installation from others in one cluster. It labels what we make, so it must never change.
+    /// Tells this installation from others in one cluster. It labels what we make, so it must never
+    /// change.
     pub fn instance(&self) -> Str {
         syntax::to_label(self.controller_names.first().map_or("", |name| name), 40).into()
     }
 
     /// The ConfigMap that records assigned ports and addresses.
     pub fn assignments(&self) -> ObjectRef {
-        ObjectRef::new(Kind::ConfigMap, &self.namespace, format!("{}-assignments", self.instance()))
+        ObjectRef::new(
+            Kind::ConfigMap,
+            &self.namespace,
+            format!("{}-assignments", self.instance()),
+        )
     }
 }
 
@@ -90,9 +95,15 @@ impl Default for Config {
             serve_inactive_classes: false,
             ingress_http_port: 80,
             ingress_https_port: 443,
-            exposure: Exposure::Host { advertise: localhost, pool: None },
+            exposure: Exposure::Host {
+                advertise: localhost,
+                pool: None,
+            },
             bind_address: localhost,
-            allowed_addresses: ["127.0.0.0/8", "::1/128"].iter().filter_map(|range| range.parse().ok()).collect(),
+            allowed_addresses: ["127.0.0.0/8", "::1/128"]
+                .iter()
+                .filter_map(|range| range.parse().ok())
+                .collect(),
             allow_external_names: false,
             kong_service_facades: true,
             ignore_global_plugins: false,

@@ -32,7 +32,12 @@ pub(crate) fn translate(cx: &mut Context<'_>, name: &Str) {
 
 /// Has the unit's route claim a hostname, if that lies in a route zone.
 pub(crate) fn claim(cx: &mut Context<'_>, name: &str) -> bool {
-    let publishes = cx.config.dns.route_zones.iter().any(|zone| is_within(name, zone));
+    let publishes = cx
+        .config
+        .dns
+        .route_zones
+        .iter()
+        .any(|zone| is_within(name, zone));
     if publishes {
         cx.join(Topic::DnsName(name.into()));
     }
@@ -44,7 +49,9 @@ fn from_slices(cx: &mut Context<'_>, name: &str, slices: &[&Slice]) -> Option<En
     let config = &cx.config.dns;
     zones(config).next()?;
     if let Err((reason, why)) = check_name(config, name) {
-        slices.iter().for_each(|slice| cx.error(&slice.meta.id, reason, annotation(keys::DNS_HOSTNAME), &why));
+        slices.iter().for_each(|slice| {
+            cx.error(&slice.meta.id, reason, annotation(keys::DNS_HOSTNAME), &why)
+        });
         return None;
     }
     let (mut records, mut ttl) = (BTreeSet::new(), None::<u32>);
@@ -54,28 +61,45 @@ fn from_slices(cx: &mut Context<'_>, name: &str, slices: &[&Slice]) -> Option<En
         let Some(first) = own.first() else { continue };
         let winner = *winner.get_or_insert(slice);
         let is_alias = |slice: &Slice| slice.address_type() == AddressType::Fqdn;
-        if (is_alias(winner) || is_alias(slice)) && !records.is_empty() && !records.contains(first) {
-            let message =
-                format_args!("a CNAME cannot share the name {name}, and {} is older, so it wins", winner.meta.id);
-            cx.error(&slice.meta.id, "DNSConflict", annotation(keys::DNS_HOSTNAME), message);
+        if (is_alias(winner) || is_alias(slice)) && !records.is_empty() && !records.contains(first)
+        {
+            let message = format_args!(
+                "a CNAME cannot share the name {name}, and {} is older, so it wins",
+                winner.meta.id
+            );
+            cx.error(
+                &slice.meta.id,
+                "DNSConflict",
+                annotation(keys::DNS_HOSTNAME),
+                message,
+            );
             continue;
         }
         records.extend(own);
         let own_ttl = slice_ttl(cx, slice);
         ttl = Some(ttl.map_or(own_ttl, |ttl| ttl.min(own_ttl)));
     }
-    Some(Entry { ttl: ttl.unwrap_or(config.ttl), records: records.into_iter().collect() })
+    Some(Entry {
+        ttl: ttl.unwrap_or(config.ttl),
+        records: records.into_iter().collect(),
+    })
 }
 
 fn check_name(config: &DnsConfig, name: &str) -> Result<(), (&'static str, String)> {
     if !is_name(name.strip_prefix("*.").unwrap_or(name)) || name.len() > 253 {
-        return Err(("InvalidDNSName", format!("{name:?} is not a DNS name; only its first label may be \"*\"")));
+        return Err((
+            "InvalidDNSName",
+            format!("{name:?} is not a DNS name; only its first label may be \"*\""),
+        ));
     }
     if !zones(config).any(|zone| is_within(name, zone)) {
         let known: Vec<_> = zones(config).map(Str::as_str).collect();
         return Err((
             "DNSNameOutsideZones",
-            format!("{name} is in none of the zones {}; add one with --dns-zone", known.join(", ")),
+            format!(
+                "{name} is in none of the zones {}; add one with --dns-zone",
+                known.join(", ")
+            ),
         ));
     }
     Ok(())
@@ -102,33 +126,61 @@ fn slice_records(cx: &mut Context<'_>, name: &str, slice: &Slice) -> Vec<dns::Re
                 id,
                 "InvalidAddress",
                 "endpoints",
-                format_args!("{:?} is not {kind}, and is skipped", endpoint.address.to_string()),
+                format_args!(
+                    "{:?} is not {kind}, and is skipped",
+                    endpoint.address.to_string()
+                ),
             ),
         }
     }
-    let Some(alias @ dns::Record::Cname(target)) = records.first() else { return records };
+    let Some(alias @ dns::Record::Cname(target)) = records.first() else {
+        return records;
+    };
     if zones(config).any(|zone| zone == name) {
-        cx.error(id, "DNSConflict", "addressType", format_args!("a CNAME cannot stand at the top of the zone {name}"));
+        cx.error(
+            id,
+            "DNSConflict",
+            "addressType",
+            format_args!("a CNAME cannot stand at the top of the zone {name}"),
+        );
         return Vec::new();
     }
     if records.iter().any(|record| record != alias) {
-        cx.error(id, "DNSConflict", "endpoints", format_args!("a CNAME has one target, so only {target} is served"));
+        cx.error(
+            id,
+            "DNSConflict",
+            "endpoints",
+            format_args!("a CNAME has one target, so only {target} is served"),
+        );
     }
     if !config.has_resolver && !zones(config).any(|zone| is_within(target, zone)) {
-        let message =
-            format_args!("{target} is outside our zones, so pods get no address for it without --dns-resolver");
+        let message = format_args!(
+            "{target} is outside our zones, so pods get no address for it without --dns-resolver"
+        );
         cx.warn(id, "UnresolvedCNAME", "endpoints", message);
     }
     vec![alias.clone()]
 }
 
 fn slice_ttl(cx: &mut Context<'_>, slice: &Slice) -> u32 {
-    let Some(text) = slice.extra.as_ref().and_then(|extra| extra.ttl.as_ref()) else { return cx.config.dns.ttl };
-    text.trim().parse().ok().filter(|ttl| *ttl <= MAX_TTL).unwrap_or_else(|| {
-        let message = format_args!("must be a number of seconds up to {MAX_TTL}, and is ignored");
-        cx.warn(&slice.meta.id, "IgnoredAnnotation", annotation(keys::DNS_TTL), message);
-        cx.config.dns.ttl
-    })
+    let Some(text) = slice.extra.as_ref().and_then(|extra| extra.ttl.as_ref()) else {
+        return cx.config.dns.ttl;
+    };
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|ttl| *ttl <= MAX_TTL)
+        .unwrap_or_else(|| {
+            let message =
+                format_args!("must be a number of seconds up to {MAX_TTL}, and is ignored");
+            cx.warn(
+                &slice.meta.id,
+                "IgnoredAnnotation",
+                annotation(keys::DNS_TTL),
+                message,
+            );
+            cx.config.dns.ttl
+        })
 }
 
 /// The addresses of the Gateway with the oldest claim, unless a slice's wildcard covers the name.
@@ -140,27 +192,46 @@ fn from_routes(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
     for (dot, _) in name.match_indices('.') {
         let wildcard = format!("*{}", &name[dot..]);
         if check_name(&cx.config.dns, &wildcard).is_ok()
-            && cx.all::<EndpointSlice>(Topic::DnsName(wildcard.into())).next().is_some()
+            && cx
+                .all::<EndpointSlice>(Topic::DnsName(wildcard.into()))
+                .next()
+                .is_some()
         {
             return None;
         }
     }
-    let claims =
-        claimants.into_iter().filter_map(|id| addresses(cx, id, name)).filter(|(_, addresses)| !addresses.is_empty());
+    let claims = claimants
+        .into_iter()
+        .filter_map(|id| addresses(cx, id, name))
+        .filter(|(_, addresses)| !addresses.is_empty());
     let (_, addresses) = claims.min_by_key(|(meta, _)| (meta.age(), meta.id.kind))?;
     let mut records: BTreeSet<_> = (addresses.iter())
-        .filter_map(|address| if let Address::Ip(ip) = address { Some(dns::Record::Address(*ip)) } else { None })
+        .filter_map(|address| {
+            if let Address::Ip(ip) = address {
+                Some(dns::Record::Address(*ip))
+            } else {
+                None
+            }
+        })
         .collect();
     if let (true, Some(Address::Name(target))) = (records.is_empty(), addresses.first())
         && !zones(&cx.config.dns).any(|zone| zone == name)
     {
         records.insert(dns::Record::Cname(canonical_name(target)));
     }
-    Some(Entry { ttl: cx.config.dns.ttl, records: records.into_iter().collect() })
+    Some(Entry {
+        ttl: cx.config.dns.ttl,
+        records: records.into_iter().collect(),
+    })
 }
 
-/// Where a route or an Ingress serves a name. Of a route's Gateways, the oldest that has an address counts.
-fn addresses<'w>(cx: &mut Context<'w>, id: &ObjectRef, name: &Str) -> Option<(&'w Meta, &'w [Address])> {
+/// Where a route or an Ingress serves a name. Of a route's Gateways, the oldest that has an address
+/// counts.
+fn addresses<'w>(
+    cx: &mut Context<'w>,
+    id: &ObjectRef,
+    name: &Str,
+) -> Option<(&'w Meta, &'w [Address])> {
     if id.kind == Kind::Ingress {
         let ingress = cx.get::<Ingress>(id)?;
         if cx.config.exposure == Exposure::Published {
@@ -169,10 +240,16 @@ fn addresses<'w>(cx: &mut Context<'w>, id: &ObjectRef, name: &Str) -> Option<(&'
         let class = ingress_class::of(cx, ingress.class.as_ref())?;
         return Some((&ingress.meta, &cx.exposed(&class)?.addresses));
     }
-    let gateways = cx.route_placement(id)?.names.iter().filter(|(claimed, _)| claimed == name);
-    let exposed = gateways.filter_map(|(_, gateway)| Some((cx.plan(gateway)?, cx.exposed(gateway)?)));
-    let (_, exposed) =
-        exposed.filter(|(_, exposed)| !exposed.addresses.is_empty()).min_by_key(|(plan, _)| plan.age())?;
+    let gateways = cx
+        .route_placement(id)?
+        .names
+        .iter()
+        .filter(|(claimed, _)| claimed == name);
+    let exposed =
+        gateways.filter_map(|(_, gateway)| Some((cx.plan(gateway)?, cx.exposed(gateway)?)));
+    let (_, exposed) = exposed
+        .filter(|(_, exposed)| !exposed.addresses.is_empty())
+        .min_by_key(|(plan, _)| plan.age())?;
     Some((&cx.get::<Route>(id)?.meta, &exposed.addresses))
 }
 
@@ -181,13 +258,17 @@ fn zones(config: &DnsConfig) -> impl Iterator<Item = &Str> {
 }
 
 fn is_within(name: &str, zone: &str) -> bool {
-    name.strip_suffix(zone).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    name.strip_suffix(zone)
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// Looser than a host name: service labels such as `_grpc` are fine.
 fn is_name(name: &str) -> bool {
     let is_label = |label: &str| {
-        (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
+        (1..=63).contains(&label.len())
+            && label
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
     };
     name.len() <= 253 && name.split('.').all(is_label)
 }

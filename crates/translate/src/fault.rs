@@ -13,12 +13,18 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self {
+            reason,
+            message: message.into(),
+        }
     }
 
     /// Names the field at fault.
     pub fn at(self, field: impl std::fmt::Display) -> Self {
-        Self { message: format!("{field}: {}", self.message), ..self }
+        Self {
+            message: format!("{field}: {}", self.message),
+            ..self
+        }
     }
 
     /// The first reason with all the messages.
@@ -35,6 +41,10 @@ impl Fault {
 }
 
 /// A condition that is true unless there is a fault.
-pub(crate) fn unless(fault: Option<&Fault>, kind: &'static str, message: impl Into<Cow<'static, str>>) -> Condition {
+pub(crate) fn unless(
+    fault: Option<&Fault>,
+    kind: &'static str,
+    message: impl Into<Cow<'static, str>>,
+) -> Condition {
     fault.map_or_else(|| Condition::ok(kind, message), |fault| fault.denies(kind))
 }

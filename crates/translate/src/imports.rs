@@ -26,13 +26,23 @@ pub(crate) struct Names(BTreeMap<Str, BTreeSet<Record>>);
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     let is_served = cx.config.dns.zones.iter().any(|zone| zone == ZONE);
-    let Some(import) = cx.get::<ServiceImport>(id).filter(|_| is_served) else { return };
+    let Some(import) = cx.get::<ServiceImport>(id).filter(|_| is_served) else {
+        return;
+    };
     if !syntax::is_label(&id.name) {
-        return cx.error(id, "InvalidDNSName", "metadata.name", "must be one DNS label, as a Service's name is");
+        return cx.error(
+            id,
+            "InvalidDNSName",
+            "metadata.name",
+            "must be one DNS label, as a Service's name is",
+        );
     }
     let service = Str::from(format!("{}.{}.svc.{ZONE}", id.name, id.namespace));
     let mut names = Names::default();
-    names.add(format!("dns-version.{ZONE}"), Record::Txt(SCHEMA_VERSION.into()));
+    names.add(
+        format!("dns-version.{ZONE}"),
+        Record::Txt(SCHEMA_VERSION.into()),
+    );
     if import.is_headless {
         for slice in cx.all::<EndpointSlice>(Topic::SlicesOf(id.clone())) {
             names.add_endpoints(&service, &import.ports, slice);
@@ -40,18 +50,29 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     } else {
         for ip in &import.ips {
             names.add(&service, Record::Address(*ip));
-            import.ports.iter().for_each(|port| names.add_port(&service, port, port.port, &service));
+            import
+                .ports
+                .iter()
+                .for_each(|port| names.add_port(&service, port, port.port, &service));
         }
     }
-    names.0.keys().for_each(|name| cx.join(Topic::DnsName(name.clone())));
+    names
+        .0
+        .keys()
+        .for_each(|name| cx.join(Topic::DnsName(name.clone())));
     cx.derive(names);
 }
 
 /// What an import has for a name, if one has claimed it.
 pub(crate) fn entry(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
-    let import = cx.members(Topic::DnsName(name.clone())).find(|id| id.kind == Kind::ServiceImport)?;
+    let import = cx
+        .members(Topic::DnsName(name.clone()))
+        .find(|id| id.kind == Kind::ServiceImport)?;
     let records = cx.import_names(import)?.0.get(name)?;
-    Some(Entry { ttl: cx.config.dns.ttl.min(MAX_TTL), records: records.iter().cloned().collect() })
+    Some(Entry {
+        ttl: cx.config.dns.ttl.min(MAX_TTL),
+        records: records.iter().cloned().collect(),
+    })
 }
 
 impl Names {
@@ -63,34 +84,59 @@ impl Names {
     }
 
     fn add_port(&mut self, service: &Str, port: &ServicePort, number: u16, target: &Str) {
-        let record = Record::Srv { port: number, target: target.clone() };
+        let record = Record::Srv {
+            port: number,
+            target: target.clone(),
+        };
         let protocol = match port.protocol {
             Protocol::Tcp => "tcp",
             Protocol::Udp => "udp",
             Protocol::Sctp => "sctp",
         };
         if syntax::is_label(&port.name) {
-            self.add(format!("_{}._{protocol}.{service}", port.name), record.clone());
+            self.add(
+                format!("_{}._{protocol}.{service}", port.name),
+                record.clone(),
+            );
         }
         self.add(service, record);
     }
 
     /// No proxy stands before a headless service, so its SRV records give the pods' own ports.
     fn add_endpoints(&mut self, service: &Str, ports: &[ServicePort], slice: &EndpointSlice) {
-        let Some(imported) = slice.extra.as_ref().and_then(|extra| extra.imported.as_ref()) else { return };
+        let Some(imported) = slice
+            .extra
+            .as_ref()
+            .and_then(|extra| extra.imported.as_ref())
+        else {
+            return;
+        };
         for (endpoint, hostname) in slice.endpoints().iter().zip(&imported.hostnames) {
-            let (Address::Ip(ip), true) = (&endpoint.address, endpoint.ready) else { continue };
+            let (Address::Ip(ip), true) = (&endpoint.address, endpoint.ready) else {
+                continue;
+            };
             self.add(service, Record::Address(*ip));
-            let Some(cluster) = imported.cluster.as_ref().filter(|name| syntax::is_label(name)) else { continue };
-            let hostname = hostname.clone().filter(|name| syntax::is_label(name)).unwrap_or_else(|| dashed(*ip));
+            let Some(cluster) = imported
+                .cluster
+                .as_ref()
+                .filter(|name| syntax::is_label(name))
+            else {
+                continue;
+            };
+            let hostname = hostname
+                .clone()
+                .filter(|name| syntax::is_label(name))
+                .unwrap_or_else(|| dashed(*ip));
             let target = Str::from(format!("{hostname}.{cluster}.{service}"));
             if !fits(&target) {
                 continue;
             }
             self.add(&target, Record::Address(*ip));
             for port in ports {
-                if let Some(own) =
-                    slice.ports().iter().find(|own| own.name == port.name && own.protocol == port.protocol)
+                if let Some(own) = slice
+                    .ports()
+                    .iter()
+                    .find(|own| own.name == port.name && own.protocol == port.protocol)
                 {
                     self.add_port(service, port, own.port, &target);
                 }
@@ -106,7 +152,12 @@ fn fits(name: &str) -> bool {
 fn dashed(ip: IpAddr) -> Str {
     let label = ip.to_string().replace(['.', ':'], "-");
     let pad = |is_dash| if is_dash { "0" } else { "" };
-    format!("{}{label}{}", pad(label.starts_with('-')), pad(label.ends_with('-'))).into()
+    format!(
+        "{}{label}{}",
+        pad(label.starts_with('-')),
+        pad(label.ends_with('-'))
+    )
+    .into()
 }
 
 /// Resolves a route's reference to a port of an import.
@@ -116,25 +167,49 @@ pub(crate) fn backend(
     port: u16,
     transport: Transport,
 ) -> Result<UpstreamId, Fault> {
-    let import = cx.get::<ServiceImport>(id).ok_or_else(|| missing(cx, id, "BackendNotFound"))?;
-    let upstream = UpstreamId { service: origin(id), port, transport, without_policy: false };
+    let import = cx
+        .get::<ServiceImport>(id)
+        .ok_or_else(|| missing(cx, id, "BackendNotFound"))?;
+    let upstream = UpstreamId {
+        service: origin(id),
+        port,
+        transport,
+        without_policy: false,
+    };
     match find_port(import, &upstream) {
         Some(_) => Ok(upstream),
-        None => Err(Fault::new("BackendNotFound", format!("{id} has no {transport} port {port}"))),
+        None => Err(Fault::new(
+            "BackendNotFound",
+            format!("{id} has no {transport} port {port}"),
+        )),
     }
 }
 
 /// The pods of every exporting cluster, which the proxy calls directly.
-pub(crate) fn upstream(cx: &mut Context<'_>, import: &ObjectRef, id: &UpstreamId) -> Option<Upstream> {
+pub(crate) fn upstream(
+    cx: &mut Context<'_>,
+    import: &ObjectRef,
+    id: &UpstreamId,
+) -> Option<Upstream> {
     let port = find_port(cx.get::<ServiceImport>(import)?, id)?;
     Some(Upstream {
         endpoints: upstream::endpoints(cx, import, true, port),
-        protocol: port.app_protocol.as_deref().and_then(upstream::app_protocol),
+        protocol: port
+            .app_protocol
+            .as_deref()
+            .and_then(upstream::app_protocol),
         ..Upstream::default()
     })
 }
 
 fn find_port<'a>(import: &'a ServiceImport, id: &UpstreamId) -> Option<&'a ServicePort> {
-    let protocol = if id.transport == Transport::Udp { Protocol::Udp } else { Protocol::Tcp };
-    import.ports.iter().find(|port| port.port == id.port && port.protocol == protocol)
+    let protocol = if id.transport == Transport::Udp {
+        Protocol::Udp
+    } else {
+        Protocol::Tcp
+    };
+    import
+        .ports
+        .iter()
+        .find(|port| port.port == id.port && port.protocol == protocol)
 }

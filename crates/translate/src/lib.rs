@@ -1,6 +1,7 @@
 //! Turns the Store into the Model and statuses.
 //!
-//! The work is split into keyed units, which run in this order. Each reads objects and the results of earlier units.
+//! The work is split into keyed units, which run in this order. Each reads objects and the results
+//! of earlier units.
 //!
 //! ```text
 //! Certificate ─┐
@@ -9,8 +10,8 @@
 //!                                              └─────> PolicyStatus
 //! ```
 //!
-//! Nothing here does I/O or reads a clock, and the result depends only on the current objects, the [`Config`] and
-//! what was [observed](Translator::observe), never on the order in which they came.
+//! Nothing here does I/O or reads a clock, and the result depends only on the current objects, the
+//! [`Config`] and what was [observed](Translator::observe), never on the order in which they came.
 
 #![forbid(unsafe_code)]
 

@@ -33,7 +33,10 @@ const ORIGINS: &[(Kind, OriginKind)] = &[
 /// # Panics
 /// If objects of that kind have no place in the Model.
 pub fn origin(id: &ObjectRef) -> Origin {
-    let (_, kind) = ORIGINS.iter().find(|(kind, _)| *kind == id.kind).expect("a kind that is part of the Model");
+    let (_, kind) = ORIGINS
+        .iter()
+        .find(|(kind, _)| *kind == id.kind)
+        .expect("a kind that is part of the Model");
     Origin::new(*kind, &id.namespace, &id.name)
 }
 
@@ -42,7 +45,10 @@ pub fn origin(id: &ObjectRef) -> Origin {
 /// # Panics
 /// If translation never makes origins of that kind.
 pub fn object_ref(origin: &Origin) -> ObjectRef {
-    let (kind, _) = ORIGINS.iter().find(|(_, kind)| *kind == origin.kind).expect("a kind that is translated");
+    let (kind, _) = ORIGINS
+        .iter()
+        .find(|(_, kind)| *kind == origin.kind)
+        .expect("a kind that is translated");
     ObjectRef::new(*kind, &origin.namespace, &origin.name)
 }
 
@@ -56,7 +62,9 @@ pub(crate) fn permitted(
 ) -> Result<ObjectRef, Fault> {
     let to = ObjectRef::new(kind, namespace.unwrap_or(&from.namespace), name);
     if to.namespace == from.namespace
-        || cx.all::<ReferenceGrant>(Topic::GrantsIn(to.namespace.clone())).any(|grant| grant.allows(from, &to))
+        || cx
+            .all::<ReferenceGrant>(Topic::GrantsIn(to.namespace.clone()))
+            .any(|grant| grant.allows(from, &to))
     {
         return Ok(to);
     }
@@ -69,13 +77,17 @@ pub(crate) fn permitted(
 
 /// Says why an object cannot be had.
 pub(crate) fn missing(cx: &mut Context<'_>, id: &ObjectRef, reason: &'static str) -> Fault {
-    match cx.get::<Invalid>(id).and_then(|invalid| invalid.errors.first()) {
+    match cx
+        .get::<Invalid>(id)
+        .and_then(|invalid| invalid.errors.first())
+    {
         Some(error) => Fault::new(reason, format!("{id} is invalid: {error}")),
         None => Fault::new(reason, format!("{id} does not exist")),
     }
 }
 
-/// With files, reports a parent that is not there. In a cluster it may be another controller's business, or on its way.
+/// With files, reports a parent that is not there. In a cluster it may be another controller's
+/// business, or on its way.
 pub(crate) fn expect_parent<T: Spec + 'static>(
     cx: &mut Context<'_>,
     from: &ObjectRef,
@@ -103,9 +115,11 @@ pub(crate) fn admits(
         FromNamespaces::Selector => rule.selector.as_ref().is_some_and(|selector| {
             match cx.get::<core::Namespace>(&ObjectRef::global(Kind::Namespace, namespace)) {
                 Some(found) => selector.matches(&found.labels),
-                // In a cluster its labels are only unknown, and `NotIn` must not take that for having none.
+                // In a cluster its labels are only unknown, and `NotIn` must not take that for
+                // having none.
                 None => {
-                    cx.config.standalone && selector.matches(&core::Namespace::unlabelled(namespace.clone()).labels)
+                    cx.config.standalone
+                        && selector.matches(&core::Namespace::unlabelled(namespace.clone()).labels)
                 }
             }
         }),

@@ -26,16 +26,26 @@ pub(crate) struct Target<'w> {
 impl<'w> Target<'w> {
     pub fn find(cx: &mut Context<'w>, id: &ObjectRef) -> Option<Self> {
         if id.kind != Kind::KongServiceFacade {
-            return Some(Self { service: cx.get(id)?, facade: None });
+            return Some(Self {
+                service: cx.get(id)?,
+                facade: None,
+            });
         }
         let facade = cx.get::<ServiceFacade>(id)?;
-        Some(Self { service: cx.get(&id.sibling(Kind::Service, &facade.backend_ref.name))?, facade: Some(facade) })
+        Some(Self {
+            service: cx.get(&id.sibling(Kind::Service, &facade.backend_ref.name))?,
+            facade: Some(facade),
+        })
     }
 
     /// The facade's annotations laid over the Service's.
     pub fn annotations(&self) -> Map {
         let mut annotations = self.service.annotations.clone();
-        annotations.extend(self.facade.into_iter().flat_map(|facade| facade.annotations.clone()));
+        annotations.extend(
+            self.facade
+                .into_iter()
+                .flat_map(|facade| facade.annotations.clone()),
+        );
         annotations
     }
 }
@@ -53,21 +63,39 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     }
     let target = Target::find(cx, &owner)?;
     let (service, annotations) = (target.service, target.annotations());
-    let protocol = if id.transport == Transport::Udp { Protocol::Udp } else { Protocol::Tcp };
-    let port = service.ports.iter().find(|port| port.port == id.port && port.protocol == protocol);
+    let protocol = if id.transport == Transport::Udp {
+        Protocol::Udp
+    } else {
+        Protocol::Tcp
+    };
+    let port = service
+        .ports
+        .iter()
+        .find(|port| port.port == id.port && port.protocol == protocol);
     let wishes = kong::service(cx, &owner, &annotations);
     let tls = backend_tls::for_port(cx, &service.meta.id, port.map(|port| &port.name));
     let (external_name, endpoints) = match (&service.kind, port) {
-        (ServiceType::ExternalName(name), _) => (cx.config.allow_external_names.then(|| name.clone()), Vec::new()),
-        (_, port) => {
-            (None, port.map(|port| endpoints(cx, &service.meta.id, service.has_selector, port)).unwrap_or_default())
-        }
+        (ServiceType::ExternalName(name), _) => (
+            cx.config.allow_external_names.then(|| name.clone()),
+            Vec::new(),
+        ),
+        (_, port) => (
+            None,
+            port.map(|port| endpoints(cx, &service.meta.id, service.has_selector, port))
+                .unwrap_or_default(),
+        ),
     };
     Some(Upstream {
         endpoints,
         external_name,
-        protocol: wishes.protocol.or_else(|| app_protocol(port?.app_protocol.as_ref()?)),
-        policy: if id.without_policy { None } else { upstream_policy::named_by(cx, &owner, &annotations) },
+        protocol: wishes
+            .protocol
+            .or_else(|| app_protocol(port?.app_protocol.as_ref()?)),
+        policy: if id.without_policy {
+            None
+        } else {
+            upstream_policy::named_by(cx, &owner, &annotations)
+        },
         options: (wishes.options != UpstreamOptions::default()).then(|| Box::new(wishes.options)),
         failure: wishes.failure.or_else(|| tls.as_ref().err().cloned()),
         tls: tls.ok().flatten(),
@@ -75,24 +103,36 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
 }
 
 /// FQDN slices never count: their author could point the proxy at any host.
-pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool, port: &ServicePort) -> Vec<Endpoint> {
+pub(crate) fn endpoints(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    has_selector: bool,
+    port: &ServicePort,
+) -> Vec<Endpoint> {
     let mut draining: BTreeMap<SocketAddr, bool> = BTreeMap::new();
     let (mut slices, mut fitting) = (0, 0);
-    for slice in
-        cx.all::<EndpointSlice>(Topic::SlicesOf(id.clone())).filter(|slice| slice.address_type() != AddressType::Fqdn)
+    for slice in cx
+        .all::<EndpointSlice>(Topic::SlicesOf(id.clone()))
+        .filter(|slice| slice.address_type() != AddressType::Fqdn)
     {
         slices += usize::from(!slice.endpoints().is_empty());
-        let Some(target) =
-            slice.ports().iter().find(|target| target.name == port.name && target.protocol == port.protocol)
+        let Some(target) = slice
+            .ports()
+            .iter()
+            .find(|target| target.name == port.name && target.protocol == port.protocol)
         else {
             continue;
         };
         fitting += 1;
-        for endpoint in
-            slice.endpoints().iter().filter(|endpoint| endpoint.primary && (endpoint.ready || endpoint.draining))
+        for endpoint in slice
+            .endpoints()
+            .iter()
+            .filter(|endpoint| endpoint.primary && (endpoint.ready || endpoint.draining))
         {
             if let Address::Ip(ip) = endpoint.address {
-                *draining.entry(SocketAddr::new(ip, target.port)).or_insert(true) &= endpoint.draining;
+                *draining
+                    .entry(SocketAddr::new(ip, target.port))
+                    .or_insert(true) &= endpoint.draining;
             }
         }
     }
@@ -102,7 +142,10 @@ pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool
             id,
             "NoEndpoints",
             "spec.ports",
-            format_args!("none of its EndpointSlices has a port named {:?}", port.name),
+            format_args!(
+                "none of its EndpointSlices has a port named {:?}",
+                port.name
+            ),
         );
     } else if cx.config.standalone && slices == 0 && !has_selector {
         let message = format_args!(
@@ -112,7 +155,11 @@ pub(crate) fn endpoints(cx: &mut Context<'_>, id: &ObjectRef, has_selector: bool
         cx.warn(id, "NoEndpoints", "", message);
     }
     let mut endpoints = Vec::with_capacity(draining.len());
-    endpoints.extend(draining.into_iter().map(|(address, draining)| Endpoint { address, draining }));
+    endpoints.extend(
+        draining
+            .into_iter()
+            .map(|(address, draining)| Endpoint { address, draining }),
+    );
     endpoints
 }
 
@@ -126,9 +173,19 @@ pub(crate) fn app_protocol(name: &str) -> Option<BackendProtocol> {
 }
 
 pub(crate) fn facade_status(cx: &mut Context<'_>, id: &ObjectRef) {
-    let Some(facade) = cx.get::<ServiceFacade>(id).filter(|facade| is_our_facade(cx, facade)) else { return };
+    let Some(facade) = cx
+        .get::<ServiceFacade>(id)
+        .filter(|facade| is_our_facade(cx, facade))
+    else {
+        return;
+    };
     let programmed = if cx.count(Topic::RoutesTo(id.clone())) == 0 {
-        Condition::new(PROGRAMMED, false, "Pending", "No served Ingress reaches its Service through this facade")
+        Condition::new(
+            PROGRAMMED,
+            false,
+            "Pending",
+            "No served Ingress reaches its Service through this facade",
+        )
     } else if let Some(why) =
         Target::find(cx, id).and_then(|target| kong::plugin_failure(cx, id, &target.annotations()))
     {

@@ -18,46 +18,86 @@ use crate::fault::{Fault, unless};
 use crate::references::{missing, object_ref, origin};
 use crate::upstream::is_our_facade;
 
-/// The policy that the annotations of `owner` name. Where it is missing or invalid, the defaults apply.
-pub(crate) fn named_by(cx: &mut Context<'_>, owner: &ObjectRef, annotations: &Map) -> Option<Arc<Policy>> {
-    let id = owner.sibling(Kind::KongUpstreamPolicy, annotations.get(keys::KONG_UPSTREAM_POLICY)?);
-    let Some(policy) = cx.get::<UpstreamPolicy>(&id).filter(|policy| !policy.meta.deleting) else {
+/// The policy that the annotations of `owner` name. Where it is missing or invalid, the defaults
+/// apply.
+pub(crate) fn named_by(
+    cx: &mut Context<'_>,
+    owner: &ObjectRef,
+    annotations: &Map,
+) -> Option<Arc<Policy>> {
+    let id = owner.sibling(
+        Kind::KongUpstreamPolicy,
+        annotations.get(keys::KONG_UPSTREAM_POLICY)?,
+    );
+    let Some(policy) = cx
+        .get::<UpstreamPolicy>(&id)
+        .filter(|policy| !policy.meta.deleting)
+    else {
         let fault = missing(cx, &id, "UpstreamPolicyNotFound");
         let field = format_args!("metadata.annotations.{}", keys::KONG_UPSTREAM_POLICY);
-        cx.error(owner, fault.reason, field, format_args!("{}; the defaults apply", fault.message));
+        cx.error(
+            owner,
+            fault.reason,
+            field,
+            format_args!("{}; the defaults apply", fault.message),
+        );
         return None;
     };
     convert(policy).ok().map(Arc::new)
 }
 
-/// If the Services of a rule disagree on their policy, has them all served without one, and returns them.
+/// If the Services of a rule disagree on their policy, has them all served without one, and returns
+/// them.
 pub(crate) fn settle_disputes(cx: &mut Context<'_>, backends: &mut [Backend]) -> Vec<ObjectRef> {
     if backends.len() < 2 {
         return Vec::new();
     }
-    let services: Vec<_> =
-        backends.iter().map(|backend| backend.upstream.as_ref().map(|id| object_ref(&id.service))).collect();
+    let services: Vec<_> = backends
+        .iter()
+        .map(|backend| backend.upstream.as_ref().map(|id| object_ref(&id.service)))
+        .collect();
     let mut policy = |service: &Option<ObjectRef>| {
         let service = cx.get::<Service>(service.as_ref()?)?;
-        Some((&service.meta.id.namespace, service.annotations.get(keys::KONG_UPSTREAM_POLICY)?))
+        Some((
+            &service.meta.id.namespace,
+            service.annotations.get(keys::KONG_UPSTREAM_POLICY)?,
+        ))
     };
     let policies: Vec<_> = services.iter().map(&mut policy).collect();
     if policies.iter().all(|policy| *policy == policies[0]) {
         return Vec::new();
     }
     for (backend, policy) in backends.iter_mut().zip(&policies) {
-        backend.upstream.iter_mut().for_each(|upstream| upstream.without_policy = policy.is_some());
+        backend
+            .upstream
+            .iter_mut()
+            .for_each(|upstream| upstream.without_policy = policy.is_some());
     }
     services.into_iter().flatten().collect()
 }
 
 pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
-    let Some(policy) = cx.get::<UpstreamPolicy>(id).filter(|policy| !policy.meta.deleting) else { return };
+    let Some(policy) = cx
+        .get::<UpstreamPolicy>(id)
+        .filter(|policy| !policy.meta.deleting)
+    else {
+        return;
+    };
     let converted = convert(policy);
-    let invalid = converted.as_ref().err().map(|why| Fault::new("Invalid", format!("{why}; the defaults apply")));
-    let mut ancestors: Vec<&Meta> = cx.all::<Service>(Topic::Naming(id.clone())).map(|service| &service.meta).collect();
+    let invalid = converted
+        .as_ref()
+        .err()
+        .map(|why| Fault::new("Invalid", format!("{why}; the defaults apply")));
+    let mut ancestors: Vec<&Meta> = cx
+        .all::<Service>(Topic::Naming(id.clone()))
+        .map(|service| &service.meta)
+        .collect();
     let facades = cx.all::<ServiceFacade>(Topic::Naming(id.clone()));
-    ancestors.extend(facades.filter(|facade| is_our_facade(cx, facade)).map(|facade| &facade.meta));
+    ancestors.extend(
+        facades
+            .filter(|facade| is_our_facade(cx, facade))
+            .map(|facade| &facade.meta),
+    );
     ancestors.sort_by_key(|meta| (meta.created, &meta.id));
 
     let mut relations = Vec::new();
@@ -70,17 +110,26 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
         });
         let refusal = invalid.as_ref().or(conflict.as_ref());
         let programmed = match refusal {
-            None => converted.as_ref().ok().and_then(|policy| idle(cx, ancestor, policy)).map_or_else(
-                || Condition::ok(PROGRAMMED, "The policy is in force"),
-                |why| Condition::new(PROGRAMMED, false, "Pending", why),
-            ),
+            None => converted
+                .as_ref()
+                .ok()
+                .and_then(|policy| idle(cx, ancestor, policy))
+                .map_or_else(
+                    || Condition::ok(PROGRAMMED, "The policy is in force"),
+                    |why| Condition::new(PROGRAMMED, false, "Pending", why),
+                ),
             Some(_) => Condition::new(PROGRAMMED, false, "Pending", "The policy is not accepted"),
         };
         let mut to = ParentRef::to(ancestor);
         if ancestor.kind == Kind::Service {
             to.group = "core".into();
         }
-        let controller = cx.config.controller_names.first().cloned().unwrap_or_default();
+        let controller = cx
+            .config
+            .controller_names
+            .first()
+            .cloned()
+            .unwrap_or_default();
         relations.push(Relation {
             to,
             controller,
@@ -97,14 +146,26 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
 /// Why the data plane does not run the policy that this Service or facade names.
 fn idle(cx: &mut Context<'_>, id: &ObjectRef, policy: &Policy) -> Option<&'static str> {
     let facades = cx.all::<ServiceFacade>(Topic::FacadesOf(id.clone()));
-    let heirs = facades.filter(|facade| !facade.annotations.contains_key(keys::KONG_UPSTREAM_POLICY));
+    let heirs =
+        facades.filter(|facade| !facade.annotations.contains_key(keys::KONG_UPSTREAM_POLICY));
     let users = heirs.map(|facade| &facade.meta.id).chain([id]);
-    let used: Vec<_> = users.filter(|id| cx.count(Topic::RoutesTo((*id).clone())) > 0).collect();
+    let used: Vec<_> = users
+        .filter(|id| cx.count(Topic::RoutesTo((*id).clone())) > 0)
+        .collect();
     if used.is_empty() {
         return Some("No served route uses it");
     }
-    let report = cx.config.kong.as_ref().and_then(|_| cx.observed().kong.as_ref())?;
-    let is_taken = used.iter().any(|id| report.policies.get(&origin(id)).is_some_and(|taken| **taken == *policy));
+    let report = cx
+        .config
+        .kong
+        .as_ref()
+        .and_then(|_| cx.observed().kong.as_ref())?;
+    let is_taken = used.iter().any(|id| {
+        report
+            .policies
+            .get(&origin(id))
+            .is_some_and(|taken| **taken == *policy)
+    });
     (!is_taken).then_some("Kong has not taken it")
 }
 
@@ -115,14 +176,27 @@ fn convert(policy: &Record<UpstreamPolicy>) -> Result<Policy, String> {
     if hash_fallback.is_some() && (hash_on.is_none() || hash_on == hash_fallback) {
         return Err("spec.hashOnFallback: needs a hashOn that differs from it".to_owned());
     }
-    let sticky_cookie =
-        policy.sticky_sessions.as_ref().map(|s| Cookie { name: s.cookie.clone(), path: Some(s.cookie_path.clone()) });
-    for input in [&hash_on, &hash_fallback, &sticky_cookie.clone().map(HashOn::Cookie)].into_iter().flatten() {
+    let sticky_cookie = policy.sticky_sessions.as_ref().map(|s| Cookie {
+        name: s.cookie.clone(),
+        path: Some(s.cookie_path.clone()),
+    });
+    for input in [
+        &hash_on,
+        &hash_fallback,
+        &sticky_cookie.clone().map(HashOn::Cookie),
+    ]
+    .into_iter()
+    .flatten()
+    {
         match input {
-            HashOn::Header(name) | HashOn::Cookie(Cookie { name, .. }) if !syntax::is_token(name) => {
+            HashOn::Header(name) | HashOn::Cookie(Cookie { name, .. })
+                if !syntax::is_token(name) =>
+            {
                 return Err(format!("{name:?} is not a valid header or cookie name"));
             }
-            HashOn::Cookie(Cookie { path: Some(path), .. }) if !syntax::is_path_text(path) || path.contains(';') => {
+            HashOn::Cookie(Cookie {
+                path: Some(path), ..
+            }) if !syntax::is_path_text(path) || path.contains(';') => {
                 return Err(format!("{path:?} is not a valid cookie path"));
             }
             _ => {}
@@ -144,8 +218,14 @@ fn convert(policy: &Record<UpstreamPolicy>) -> Result<Policy, String> {
         hash_on,
         hash_fallback,
         sticky_cookie,
-        active: checks.and_then(|checks| checks.active.as_ref()).map(active).transpose()?,
-        passive: checks.and_then(|checks| checks.passive.as_ref()).map(passive).transpose()?,
+        active: checks
+            .and_then(|checks| checks.active.as_ref())
+            .map(active)
+            .transpose()?,
+        passive: checks
+            .and_then(|checks| checks.passive.as_ref())
+            .map(passive)
+            .transpose()?,
         threshold: checks
             .and_then(|checks| checks.threshold)
             .map(|percent| threshold(percent).ok_or(out_of_range))
@@ -154,7 +234,12 @@ fn convert(policy: &Record<UpstreamPolicy>) -> Result<Policy, String> {
 }
 
 fn hash(declared: &api::Hash) -> Option<HashOn> {
-    let cookie = |name: Str| HashOn::Cookie(Cookie { name, path: declared.cookie_path.clone() });
+    let cookie = |name: Str| {
+        HashOn::Cookie(Cookie {
+            name,
+            path: declared.cookie_path.clone(),
+        })
+    };
     match declared.input {
         Some(HashInput::Ip) => Some(HashOn::Ip),
         Some(HashInput::Consumer) => Some(HashOn::Consumer),
@@ -172,10 +257,20 @@ fn active(check: &api::ActiveCheck) -> Result<ActiveCheck, String> {
         syntax::is_token(name) && values.iter().all(|value| syntax::is_header_value(value))
     };
     if !check.headers.iter().all(is_valid) {
-        return Err("spec.healthchecks.active.headers: holds a name or value that HTTP does not allow".to_owned());
+        return Err(
+            "spec.healthchecks.active.headers: holds a name or value that HTTP does not allow"
+                .to_owned(),
+        );
     }
-    if check.http_path.as_ref().is_some_and(|path| !syntax::is_path_text(&path.replace('?', ""))) {
-        return Err("spec.healthchecks.active.httpPath: has a character that a URL must percent-encode".to_owned());
+    if check
+        .http_path
+        .as_ref()
+        .is_some_and(|path| !syntax::is_path_text(&path.replace('?', "")))
+    {
+        return Err(
+            "spec.healthchecks.active.httpPath: has a character that a URL must percent-encode"
+                .to_owned(),
+        );
     }
     Ok(ActiveCheck {
         kind: check.kind.map(check_kind),
@@ -228,6 +323,10 @@ fn unhealthy(limits: &api::Unhealthy) -> Result<Unhealthy, String> {
 
 fn count(limit: Option<u32>) -> Result<Option<u8>, String> {
     limit
-        .map(|limit| limit.try_into().map_err(|_| format!("spec.healthchecks: the count {limit} is above 255")))
+        .map(|limit| {
+            limit
+                .try_into()
+                .map_err(|_| format!("spec.healthchecks: the count {limit} is above 255"))
+        })
         .transpose()
 }

@@ -1,4 +1,5 @@
-//! A container: a local program with the Pod's network, environment and volumes, in a root of its own.
+//! A container: a local program with the Pod's network, environment and volumes, in a root of its
+//! own.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -25,14 +26,24 @@ use crate::{HOST_ADDRESS, Process};
 const SYSTEM_FOLDERS: [&str; 7] = ["bin", "dev", "lib", "lib64", "proc", "sys", "usr"];
 
 /// Starts a container. It fails while a Secret or ConfigMap that it needs is missing.
-pub async fn start(node: &Node, pod: &Pod, container: &Container, network: &Namespace) -> Result<Process> {
-    let program = node.lab.program_for(container.image.as_deref().unwrap_or_default())?;
+pub async fn start(
+    node: &Node,
+    pod: &Pod,
+    container: &Container,
+    network: &Namespace,
+) -> Result<Process> {
+    let program = node
+        .lab
+        .program_for(container.image.as_deref().unwrap_or_default())?;
     let root = crate::lab::path(&format!("pods/{}", pod.uid().unwrap_or_default()));
     volume::write_all(node, pod, container, &root).await?;
 
     let mut env = BTreeMap::from([
         ("HOSTNAME".to_owned(), pod.name_any()),
-        ("KUBERNETES_SERVICE_HOST".to_owned(), node.kubernetes_service.to_string()),
+        (
+            "KUBERNETES_SERVICE_HOST".to_owned(),
+            node.kubernetes_service.to_string(),
+        ),
         ("KUBERNETES_SERVICE_PORT".to_owned(), "443".to_owned()),
     ]);
     for variable in container.env.iter().flatten() {
@@ -40,29 +51,54 @@ pub async fn start(node: &Node, pod: &Pod, container: &Container, network: &Name
         env.insert(variable.name.clone(), expand(&value, &env));
     }
     // The program takes the place of the command's first word.
-    let args = container.command.iter().flatten().skip(1).chain(container.args.iter().flatten());
+    let args = container
+        .command
+        .iter()
+        .flatten()
+        .skip(1)
+        .chain(container.args.iter().flatten());
     let entrypoint = Path::new("/").join(program.file_name().context("a program needs a name")?);
     let mut command = Command::new(&entrypoint);
-    command.args(args.map(|arg| expand(arg, &env))).env_clear().envs(&env);
+    command
+        .args(args.map(|arg| expand(arg, &env)))
+        .env_clear()
+        .envs(&env);
 
-    let key = format!("{}/{}/{}", pod.namespace().unwrap_or_default(), pod.name_any(), container.name);
-    let log = match container.image.as_deref().is_some_and(|image| image.contains("echo-basic")) {
+    let key = format!(
+        "{}/{}/{}",
+        pod.namespace().unwrap_or_default(),
+        pod.name_any(),
+        container.name
+    );
+    let log = match container
+        .image
+        .as_deref()
+        .is_some_and(|image| image.contains("echo-basic"))
+    {
         true => node.lab.logs.create_minor(&key),
         false => node.lab.logs.create(&key),
     };
     node.container_logs.lock().unwrap().insert(key, log.clone());
     tokio::task::block_in_place(|| {
         network.enter(|| {
-            enter_root(&root, &program, &entrypoint).context("cannot prepare the container's files")?;
+            enter_root(&root, &program, &entrypoint)
+                .context("cannot prepare the container's files")?;
             Process::spawn(&mut command, log)
         })
     })
 }
 
-/// Gives the calling thread a mount namespace whose root holds the volumes, the system's folders and the program.
+/// Gives the calling thread a mount namespace whose root holds the volumes, the system's folders
+/// and the program.
 fn enter_root(root: &Path, program: &Path, entrypoint: &Path) -> Result<()> {
     let bind = |source: &Path, target: &Path| {
-        mount(Some(source), target, None::<&str>, MsFlags::MS_BIND | MsFlags::MS_REC, None::<&str>)
+        mount(
+            Some(source),
+            target,
+            None::<&str>,
+            MsFlags::MS_BIND | MsFlags::MS_REC,
+            None::<&str>,
+        )
     };
     unshare(CloneFlags::CLONE_NEWNS)?;
     for folder in SYSTEM_FOLDERS {
@@ -81,7 +117,9 @@ fn enter_root(root: &Path, program: &Path, entrypoint: &Path) -> Result<()> {
 }
 
 async fn env_value(node: &Node, pod: &Pod, address: Ipv4Addr, variable: &EnvVar) -> Result<String> {
-    let Some(source) = &variable.value_from else { return Ok(variable.value.clone().unwrap_or_default()) };
+    let Some(source) = &variable.value_from else {
+        return Ok(variable.value.clone().unwrap_or_default());
+    };
     let (mut data, key) = if let Some(field) = &source.field_ref {
         return match field.field_path.as_str() {
             "status.podIP" | "status.podIPs" => Ok(address.to_string()),
@@ -89,24 +127,35 @@ async fn env_value(node: &Node, pod: &Pod, address: Ipv4Addr, variable: &EnvVar)
             path => volume::pod_field(pod, path),
         };
     } else if let Some(secret) = &source.secret_key_ref {
-        (volume::secret(node, pod, &secret.name, secret.optional).await?, &secret.key)
+        (
+            volume::secret(node, pod, &secret.name, secret.optional).await?,
+            &secret.key,
+        )
     } else if let Some(config_map) = &source.config_map_key_ref {
-        (volume::config_map(node, pod, &config_map.name, config_map.optional).await?, &config_map.key)
+        (
+            volume::config_map(node, pod, &config_map.name, config_map.optional).await?,
+            &config_map.key,
+        )
     } else {
-        bail!("the lab does not support the source of the variable {}", variable.name);
+        bail!(
+            "the lab does not support the source of the variable {}",
+            variable.name
+        );
     };
     Ok(String::from_utf8(data.remove(key).unwrap_or_default())?)
 }
 
 /// Replaces each `$(NAME)` by its value.
 fn expand(text: &str, env: &BTreeMap<String, String>) -> String {
-    env.iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("$({name})"), value))
+    env.iter().fold(text.to_owned(), |text, (name, value)| {
+        text.replace(&format!("$({name})"), value)
+    })
 }
 
 /// The state of a container's readiness probe.
 ///
-/// A container that is not ready is probed at every tick, to keep tests short. One that is ready is probed as its
-/// Pod asks, since tests depend on how long a failure takes to show.
+/// A container that is not ready is probed at every tick, to keep tests short. One that is ready is
+/// probed as its Pod asks, since tests depend on how long a failure takes to show.
 pub struct Readiness {
     ready: bool,
     failures: i32,
@@ -115,8 +164,15 @@ pub struct Readiness {
 
 impl Readiness {
     pub fn new(container: &Container) -> Self {
-        let delay = container.readiness_probe.as_ref().and_then(|probe| probe.initial_delay_seconds);
-        Self { ready: false, failures: 0, next: Instant::now() + seconds(delay.unwrap_or(0)) }
+        let delay = container
+            .readiness_probe
+            .as_ref()
+            .and_then(|probe| probe.initial_delay_seconds);
+        Self {
+            ready: false,
+            failures: 0,
+            next: Instant::now() + seconds(delay.unwrap_or(0)),
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -131,9 +187,18 @@ impl Readiness {
         if Instant::now() < self.next {
             return;
         }
-        let result = timeout(seconds(probe.timeout_seconds.unwrap_or(1)), attempt(probe, container, address)).await;
-        self.failures = if matches!(result, Ok(Ok(()))) { 0 } else { self.failures.saturating_add(1) };
-        self.ready = self.failures == 0 || self.ready && self.failures < probe.failure_threshold.unwrap_or(3);
+        let result = timeout(
+            seconds(probe.timeout_seconds.unwrap_or(1)),
+            attempt(probe, container, address),
+        )
+        .await;
+        self.failures = if matches!(result, Ok(Ok(()))) {
+            0
+        } else {
+            self.failures.saturating_add(1)
+        };
+        self.ready = self.failures == 0
+            || self.ready && self.failures < probe.failure_threshold.unwrap_or(3);
         if self.ready {
             self.next = Instant::now() + seconds(probe.period_seconds.unwrap_or(10));
         }
@@ -141,23 +206,36 @@ impl Readiness {
 }
 
 async fn attempt(probe: &Probe, container: &Container, address: Ipv4Addr) -> Result<()> {
-    let port = probe.http_get.as_ref().map(|get| &get.port).or(probe.tcp_socket.as_ref().map(|tcp| &tcp.port));
+    let port = probe
+        .http_get
+        .as_ref()
+        .map(|get| &get.port)
+        .or(probe.tcp_socket.as_ref().map(|tcp| &tcp.port));
     let port = match port.context("the lab runs only httpGet and tcpSocket probes")? {
         IntOrString::Int(number) => *number,
         IntOrString::String(name) => {
             let mut ports = container.ports.iter().flatten();
-            ports.find(|port| port.name.as_ref() == Some(name)).context("no such port")?.container_port
+            ports
+                .find(|port| port.name.as_ref() == Some(name))
+                .context("no such port")?
+                .container_port
         }
     };
     let mut stream = TcpStream::connect((address, u16::try_from(port)?)).await?;
     if let Some(get) = &probe.http_get {
         let path = get.path.as_deref().unwrap_or("/");
         stream
-            .write_all(format!("GET {path} HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\n\r\n").as_bytes())
+            .write_all(
+                format!("GET {path} HTTP/1.1\r\nhost: {address}\r\nconnection: close\r\n\r\n")
+                    .as_bytes(),
+            )
             .await?;
         let mut response = Vec::new();
         stream.read_to_end(&mut response).await?;
-        ensure!(matches!(response.get("HTTP/1.1 ".len()), Some(b'2' | b'3')), "the probe failed");
+        ensure!(
+            matches!(response.get("HTTP/1.1 ".len()), Some(b'2' | b'3')),
+            "the probe failed"
+        );
     }
     Ok(())
 }

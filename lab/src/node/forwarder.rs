@@ -1,5 +1,6 @@
-//! Relays one port of a Service to its endpoints, in place of kube-proxy, which needs programs that only root can
-//! install. As with kube-proxy, a TCP connection outlives any change of endpoints and a UDP flow does not.
+//! Relays one port of a Service to its endpoints, in place of kube-proxy, which needs programs that
+//! only root can install. As with kube-proxy, a TCP connection outlives any change of endpoints and
+//! a UDP flow does not.
 
 use std::collections::HashMap;
 use std::io;
@@ -45,7 +46,10 @@ impl Forwarder {
                 sleep(RETRY).await;
             }
         });
-        Self { backends: sender, task }
+        Self {
+            backends: sender,
+            task,
+        }
     }
 
     /// Sets where new connections go. The list must not be empty.
@@ -93,7 +97,9 @@ async fn relay(client: &mut TcpStream, backend: SocketAddr) -> io::Result<()> {
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let result = tokio::io::copy_bidirectional(client, &mut server).await;
-    result.map(drop).inspect_err(|_| drop(server.set_zero_linger()))
+    result
+        .map(drop)
+        .inspect_err(|_| drop(server.set_zero_linger()))
 }
 
 /// The datagrams between one client and its backend.
@@ -115,13 +121,19 @@ async fn forward_udp(address: SocketAddr, backends: &mut Backends) -> io::Result
     let mut buffer = vec![0; MAX_DATAGRAM];
     loop {
         let (length, client) = front.recv_from(&mut buffer).await?;
-        flows.retain(|_, flow| !flow.replies.is_finished() && backends.receiver.borrow().contains(&flow.backend));
+        flows.retain(|_, flow| {
+            !flow.replies.is_finished() && backends.receiver.borrow().contains(&flow.backend)
+        });
         if let std::collections::hash_map::Entry::Vacant(entry) = flows.entry(client) {
             let backend = backends.next();
             let socket = Arc::new(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?);
             socket.connect(backend).await?;
             let replies = tokio::spawn(return_replies(socket.clone(), front.clone(), client));
-            entry.insert(Flow { backend, socket, replies });
+            entry.insert(Flow {
+                backend,
+                socket,
+                replies,
+            });
         }
         let _ = flows[&client].socket.send(&buffer[..length]).await;
     }

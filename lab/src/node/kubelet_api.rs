@@ -1,4 +1,5 @@
-//! The one part of the kubelet's API that the lab serves: container logs, with `sinceTime` and `tailLines`.
+//! The one part of the kubelet's API that the lab serves: container logs, with `sinceTime` and
+//! `tailLines`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,16 +18,24 @@ use tokio_rustls::TlsAcceptor;
 use super::Node;
 
 pub fn acceptor(node: &Node) -> Result<TlsAcceptor> {
-    Ok(node.lab.authority.issue(&[&node.name])?.server_config()?.into())
+    Ok(node
+        .lab
+        .authority
+        .issue(&[&node.name])?
+        .server_config()?
+        .into())
 }
 
 pub async fn serve(node: Arc<Node>, listener: TcpListener, acceptor: TlsAcceptor) {
     while let Ok((stream, _)) = listener.accept().await {
         let (node, acceptor) = (node.clone(), acceptor.clone());
         tokio::spawn(async move {
-            let service = service_fn(|request: Request<_>| std::future::ready(respond(&node, request.uri())));
+            let service =
+                service_fn(|request: Request<_>| std::future::ready(respond(&node, request.uri())));
             if let Ok(stream) = acceptor.accept(stream).await {
-                let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+                let _ = http1::Builder::new()
+                    .serve_connection(TokioIo::new(stream), service)
+                    .await;
             }
         });
     }
@@ -43,13 +52,29 @@ fn respond(node: &Node, uri: &Uri) -> Result<Response<Full<Bytes>>, Infallible> 
 }
 
 fn logs(node: &Node, uri: &Uri) -> Result<String> {
-    let key = uri.path().strip_prefix("/containerLogs/").context("the lab's node serves only logs")?;
-    let log = node.container_logs.lock().unwrap().get(key).cloned().context("the container has not started")?;
+    let key = uri
+        .path()
+        .strip_prefix("/containerLogs/")
+        .context("the lab's node serves only logs")?;
+    let log = node
+        .container_logs
+        .lock()
+        .unwrap()
+        .get(key)
+        .cloned()
+        .context("the container has not started")?;
     let (mut since, mut count) = (Timestamp::MIN, usize::MAX);
-    for (name, value) in uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('=')) {
+    for (name, value) in uri
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter_map(|pair| pair.split_once('='))
+    {
         match name {
             "sinceTime" => since = value.replace("%3A", ":").replace("%2B", "+").parse()?,
-            "sinceSeconds" => since = Timestamp::now() - std::time::Duration::from_secs(value.parse()?),
+            "sinceSeconds" => {
+                since = Timestamp::now() - std::time::Duration::from_secs(value.parse()?)
+            }
             "tailLines" => count = value.parse()?,
             _ => {}
         }

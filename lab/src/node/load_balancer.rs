@@ -22,7 +22,8 @@ pub fn address(cluster: u8, host: u8) -> Ipv4Addr {
 #[derive(Default)]
 pub struct Assignments {
     by_uid: HashMap<Option<String>, Ipv4Addr>,
-    /// The last address given out. A freed one comes round again last, so that stale clients fail plainly.
+    /// The last address given out. A freed one comes round again last, so that stale clients fail
+    /// plainly.
     cursor: u8,
 }
 
@@ -35,19 +36,31 @@ impl Assignments {
         let wishes: HashMap<_, _> = services
             .iter()
             .filter_map(|service| {
-                let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() == Some("LoadBalancer"))?;
+                let spec = service
+                    .spec
+                    .as_ref()
+                    .filter(|spec| spec.type_.as_deref() == Some("LoadBalancer"))?;
                 Some((&service.metadata.uid, spec.load_balancer_ip.as_deref()))
             })
             .collect();
-        let fits = |wish: Option<&str>, address: Ipv4Addr| wish.is_none_or(|wish| wish.parse() == Ok(address));
-        self.by_uid.retain(|uid, held| wishes.get(uid).is_some_and(|wish| fits(*wish, *held)));
+        let fits = |wish: Option<&str>, address: Ipv4Addr| {
+            wish.is_none_or(|wish| wish.parse() == Ok(address))
+        };
+        self.by_uid
+            .retain(|uid, held| wishes.get(uid).is_some_and(|wish| fits(*wish, *held)));
         for (uid, wish) in wishes {
             if self.by_uid.contains_key(uid) {
                 continue;
             }
-            let hosts = (1..=u8::MAX).chain([0]).map(|step| self.cursor.wrapping_add(step));
-            let mut candidates = hosts.filter(|host| !matches!(host, 0 | 255)).map(|host| address(cluster, host));
-            if let Some(free) = candidates.find(|it| fits(wish, *it) && !self.by_uid.values().any(|held| held == it)) {
+            let hosts = (1..=u8::MAX)
+                .chain([0])
+                .map(|step| self.cursor.wrapping_add(step));
+            let mut candidates = hosts
+                .filter(|host| !matches!(host, 0 | 255))
+                .map(|host| address(cluster, host));
+            if let Some(free) = candidates
+                .find(|it| fits(wish, *it) && !self.by_uid.values().any(|held| held == it))
+            {
                 self.by_uid.insert(uid.clone(), free);
                 if wish.is_none() {
                     self.cursor = free.octets()[3];
@@ -61,17 +74,27 @@ impl Assignments {
 pub async fn publish(node: &Node, service: &Service, address: Option<Ipv4Addr>) -> Result<()> {
     let (ip, hostname) = match node.load_balancers {
         LoadBalancers::Addresses => (address.map(|address| address.to_string()), None),
-        LoadBalancers::Hostnames => {
-            (None, address.map(|address| format!("lb-{}.elb.test", address.to_string().replace('.', "-"))))
-        }
+        LoadBalancers::Hostnames => (
+            None,
+            address.map(|address| format!("lb-{}.elb.test", address.to_string().replace('.', "-"))),
+        ),
     };
-    let current = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
-    if current.map_or((&None, &None), |ingress| (&ingress.ip, &ingress.hostname)) == (&ip, &hostname) {
+    let current = service
+        .status
+        .as_ref()
+        .and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
+    if current.map_or((&None, &None), |ingress| (&ingress.ip, &ingress.hostname))
+        == (&ip, &hostname)
+    {
         return Ok(());
     }
     let ingress = address.map(|_| [json!({ "ip": ip, "hostname": hostname })]);
     let patch = Patch::Merge(json!({ "status": { "loadBalancer": { "ingress": ingress } } }));
-    let api = Api::<Service>::namespaced(node.client.clone(), &service.namespace().unwrap_or_default());
-    api.patch_status(&service.name_any(), &PatchParams::default(), &patch).await?;
+    let api = Api::<Service>::namespaced(
+        node.client.clone(),
+        &service.namespace().unwrap_or_default(),
+    );
+    api.patch_status(&service.name_any(), &PatchParams::default(), &patch)
+        .await?;
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The stand-in node: scheduler, kubelet, kube-proxy and cloud load balancer in one, as far as tests need them.
+//! The stand-in node: scheduler, kubelet, kube-proxy and cloud load balancer in one, as far as
+//! tests need them.
 
 mod container;
 mod forwarder;
@@ -57,11 +58,17 @@ impl Node {
 
         let node = Arc::new(self);
         let mut tasks = JoinSet::new();
-        tasks.spawn(kubelet_api::serve(node.clone(), listener, kubelet_api::acceptor(&node)?));
+        tasks.spawn(kubelet_api::serve(
+            node.clone(),
+            listener,
+            kubelet_api::acceptor(&node)?,
+        ));
         let (pods_changed, services_changed) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
         let pods = node.mirror(&mut tasks, &pods_changed);
-        let (services, slices) =
-            (node.mirror(&mut tasks, &services_changed), node.mirror(&mut tasks, &services_changed));
+        let (services, slices) = (
+            node.mirror(&mut tasks, &services_changed),
+            node.mirror(&mut tasks, &services_changed),
+        );
         tasks.spawn(pod::run_all(node.clone(), pods, pods_changed));
         tasks.spawn(service::run_all(node, services, slices, services_changed));
         Ok(tasks)
@@ -83,7 +90,9 @@ impl Node {
                 "daemonEndpoints": { "kubeletEndpoint": { "Port": kubelet_port } },
             },
         }))?;
-        Api::all(self.client.clone()).create(&PostParams::default(), &node).await?;
+        Api::all(self.client.clone())
+            .create(&PostParams::default(), &node)
+            .await?;
         Ok(())
     }
 
@@ -93,7 +102,10 @@ impl Node {
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
     {
         let (store, writer) = reflector::store();
-        let events = watcher(Api::<K>::all(self.client.clone()), watcher::Config::default());
+        let events = watcher(
+            Api::<K>::all(self.client.clone()),
+            watcher::Config::default(),
+        );
         let mut events = reflector::reflector(writer, events).boxed();
         let changed = changed.clone();
         tasks.spawn(async move {
@@ -111,7 +123,12 @@ impl Node {
     /// Logs a failure, unless it was the last thing logged.
     fn report(&self, subject: &str, error: &anyhow::Error) {
         let line = format!("{subject}: {error:#}");
-        if self.log.text(k8s_openapi::jiff::Timestamp::MIN, 1).trim_end() != line {
+        if self
+            .log
+            .text(k8s_openapi::jiff::Timestamp::MIN, 1)
+            .trim_end()
+            != line
+        {
             self.log.push(line);
         }
     }

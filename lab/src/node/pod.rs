@@ -36,7 +36,12 @@ pub async fn run_all(node: Arc<Node>, pods: Store<Pod>, changed: Arc<Notify>) {
         let mut previous = std::mem::take(&mut running);
         for pod in pods.state() {
             // A test may place a Pod elsewhere, to write its status by hand.
-            if pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref()).is_some_and(|name| *name != node.name) {
+            if pod
+                .spec
+                .as_ref()
+                .and_then(|spec| spec.node_name.as_ref())
+                .is_some_and(|name| *name != node.name)
+            {
                 continue;
             }
             let sender = previous.remove(&pod.metadata.uid).unwrap_or_else(|| {
@@ -52,7 +57,10 @@ pub async fn run_all(node: Arc<Node>, pods: Store<Pod>, changed: Arc<Notify>) {
 
 /// Runs one Pod until its object is gone, which closes the channel.
 async fn run(node: Arc<Node>, updates: watch::Receiver<Arc<Pod>>) {
-    let (namespace, name) = (updates.borrow().namespace().unwrap_or_default(), updates.borrow().name_any());
+    let (namespace, name) = (
+        updates.borrow().namespace().unwrap_or_default(),
+        updates.borrow().name_any(),
+    );
     let subject = format!("pod {namespace}/{name}");
     let network = match node.lab.network.add_pod() {
         Ok(network) => network,
@@ -62,7 +70,11 @@ async fn run(node: Arc<Node>, updates: watch::Receiver<Arc<Pod>>) {
         api: Api::namespaced(node.client.clone(), &namespace),
         node: node.clone(),
         network,
-        state: State::Waiting { reason: "ContainerCreating", message: String::new(), until: Instant::now() },
+        state: State::Waiting {
+            reason: "ContainerCreating",
+            message: String::new(),
+            until: Instant::now(),
+        },
         restarts: 0,
         reported: Value::Null,
         deleted_at: None,
@@ -89,15 +101,26 @@ struct Worker {
 }
 
 enum State {
-    Waiting { reason: &'static str, message: String, until: Instant },
-    Running { process: Process, probe: container::Readiness, signalled: bool },
+    Waiting {
+        reason: &'static str,
+        message: String,
+        until: Instant,
+    },
+    Running {
+        process: Process,
+        probe: container::Readiness,
+        signalled: bool,
+    },
     Ended(ExitStatus),
 }
 
 impl Worker {
     async fn step(&mut self, pod: &Pod) -> Result<()> {
         let spec = pod.spec.as_ref().context("the Pod has no spec")?;
-        let container = spec.containers.first().context("the Pod has no container")?;
+        let container = spec
+            .containers
+            .first()
+            .context("the Pod has no container")?;
         if pod.metadata.deletion_timestamp.is_some() {
             self.terminate(pod, container);
             if !matches!(self.state, State::Running { .. }) {
@@ -108,10 +131,14 @@ impl Worker {
         }
 
         match &mut self.state {
-            State::Waiting { until, .. } if *until <= Instant::now() => self.state = self.start(pod, container).await,
+            State::Waiting { until, .. } if *until <= Instant::now() => {
+                self.state = self.start(pod, container).await
+            }
             State::Running { process, probe, .. } => match process.exit_status() {
                 None => probe.check(container, self.network.address).await,
-                Some(status) => self.state = self.after_exit(status, spec.restart_policy.as_deref()),
+                Some(status) => {
+                    self.state = self.after_exit(status, spec.restart_policy.as_deref())
+                }
             },
             State::Waiting { .. } | State::Ended(_) => {}
         }
@@ -134,17 +161,26 @@ impl Worker {
 
     async fn start(&self, pod: &Pod, container: &Container) -> State {
         match container::start(&self.node, pod, container, &self.network).await {
-            Ok(process) => State::Running { process, probe: container::Readiness::new(container), signalled: false },
+            Ok(process) => State::Running {
+                process,
+                probe: container::Readiness::new(container),
+                signalled: false,
+            },
             Err(error) => {
                 self.node.report(&format!("pod {}", pod.name_any()), &error);
                 let message = format!("{error:#}");
-                State::Waiting { reason: "ContainerCreating", message, until: Instant::now() + RETRY }
+                State::Waiting {
+                    reason: "ContainerCreating",
+                    message,
+                    until: Instant::now() + RETRY,
+                }
             }
         }
     }
 
     fn after_exit(&mut self, status: ExitStatus, restart_policy: Option<&str>) -> State {
-        let is_final = restart_policy == Some("Never") || restart_policy == Some("OnFailure") && status.success();
+        let is_final = restart_policy == Some("Never")
+            || restart_policy == Some("OnFailure") && status.success();
         if is_final || self.deleted_at.is_some() {
             return State::Ended(status);
         }
@@ -158,9 +194,21 @@ impl Worker {
 
     /// Sends SIGTERM once any `preStop` sleep is over, and SIGKILL once the grace period is.
     fn terminate(&mut self, pod: &Pod, container: &Container) {
-        let elapsed = self.deleted_at.get_or_insert_with(Instant::now).elapsed().as_secs() as i64;
-        let State::Running { process, signalled, .. } = &mut self.state else { return };
-        let pre_stop = container.lifecycle.as_ref().and_then(|hooks| hooks.pre_stop.as_ref()?.sleep.as_ref());
+        let elapsed = self
+            .deleted_at
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            .as_secs() as i64;
+        let State::Running {
+            process, signalled, ..
+        } = &mut self.state
+        else {
+            return;
+        };
+        let pre_stop = container
+            .lifecycle
+            .as_ref()
+            .and_then(|hooks| hooks.pre_stop.as_ref()?.sleep.as_ref());
         // A signal fails only if the process has just ended, which the next step sees.
         if elapsed >= pod.metadata.deletion_grace_period_seconds.unwrap_or(0) {
             let _ = process.signal(Signal::SIGKILL);
@@ -175,8 +223,13 @@ impl Worker {
         if pod.metadata.deletion_grace_period_seconds == Some(0) {
             return Ok(());
         }
-        let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
-        let params = DeleteParams::default().grace_period(0).preconditions(same_pod);
+        let same_pod = Preconditions {
+            uid: pod.uid(),
+            resource_version: None,
+        };
+        let params = DeleteParams::default()
+            .grace_period(0)
+            .preconditions(same_pod);
         ignore_stale(self.api.delete(&pod.name_any(), &params).await)
     }
 
@@ -184,7 +237,15 @@ impl Worker {
         let unstamped = self.status(container, None);
         if unstamped != self.reported {
             let patch = json!({ "status": self.status(container, Some(Time(Timestamp::now()))) });
-            ignore_stale(self.api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await)?;
+            ignore_stale(
+                self.api
+                    .patch_status(
+                        &pod.name_any(),
+                        &PatchParams::default(),
+                        &Patch::Merge(patch),
+                    )
+                    .await,
+            )?;
             self.reported = unstamped;
         }
         Ok(())
@@ -192,13 +253,23 @@ impl Worker {
 
     fn status(&self, container: &Container, now: Option<Time>) -> Value {
         let (phase, state) = match &self.state {
-            State::Waiting { reason, message, .. } => (
-                if self.restarts == 0 { "Pending" } else { "Running" },
+            State::Waiting {
+                reason, message, ..
+            } => (
+                if self.restarts == 0 {
+                    "Pending"
+                } else {
+                    "Running"
+                },
                 json!({ "waiting": { "reason": reason, "message": message } }),
             ),
             State::Running { .. } => ("Running", json!({ "running": { "startedAt": now } })),
             State::Ended(status) => (
-                if status.success() { "Succeeded" } else { "Failed" },
+                if status.success() {
+                    "Succeeded"
+                } else {
+                    "Failed"
+                },
                 json!({ "terminated": { "exitCode": status.code().or(status.signal().map(|signal| 128 + signal)) } }),
             ),
         };

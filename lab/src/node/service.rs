@@ -17,7 +17,12 @@ use super::{Node, RETRY};
 type Frontend = (Protocol, SocketAddr);
 
 /// Keeps the forwarders and the load balancers' statuses in step with the cluster.
-pub async fn run_all(node: Arc<Node>, services: Store<Service>, slices: Store<EndpointSlice>, changed: Arc<Notify>) {
+pub async fn run_all(
+    node: Arc<Node>,
+    services: Store<Service>,
+    slices: Store<EndpointSlice>,
+    changed: Arc<Notify>,
+) {
     let mut assignments = Assignments::default();
     let mut forwarders: HashMap<Frontend, Forwarder> = HashMap::new();
     loop {
@@ -29,11 +34,16 @@ pub async fn run_all(node: Arc<Node>, services: Store<Service>, slices: Store<En
         forwarders.retain(|frontend, _| wanted.contains_key(frontend));
         for ((protocol, address), backends) in wanted {
             let start = || Forwarder::start(&node.lab.network.forwarder, protocol, address);
-            forwarders.entry((protocol, address)).or_insert_with(start).set_backends(backends);
+            forwarders
+                .entry((protocol, address))
+                .or_insert_with(start)
+                .set_backends(backends);
         }
 
         for service in &services {
-            if let Err(error) = load_balancer::publish(&node, service, assignments.get(service)).await {
+            if let Err(error) =
+                load_balancer::publish(&node, service, assignments.get(service)).await
+            {
                 node.report(&format!("service {}", service.name_any()), &error);
                 tokio::time::sleep(RETRY).await;
                 changed.notify_one();
@@ -42,7 +52,8 @@ pub async fn run_all(node: Arc<Node>, services: Store<Service>, slices: Store<En
     }
 }
 
-/// Returns the backends of every port that has some. Other ports stay closed, so they refuse as kube-proxy's do.
+/// Returns the backends of every port that has some. Other ports stay closed, so they refuse as
+/// kube-proxy's do.
 fn frontends(
     services: &[Arc<Service>],
     slices: &[Arc<EndpointSlice>],
@@ -51,13 +62,21 @@ fn frontends(
     let mut by_service: HashMap<_, Vec<&EndpointSlice>> = HashMap::new();
     for slice in slices {
         let service = slice.labels().get("kubernetes.io/service-name");
-        by_service.entry((&slice.metadata.namespace, service)).or_default().push(slice);
+        by_service
+            .entry((&slice.metadata.namespace, service))
+            .or_default()
+            .push(slice);
     }
     let mut frontends = HashMap::new();
     for service in services {
         let slices = by_service.get(&(&service.metadata.namespace, service.metadata.name.as_ref()));
-        let (Some(spec), Some(slices)) = (&service.spec, slices) else { continue };
-        let cluster_ip = spec.cluster_ip.as_ref().and_then(|address| address.parse().ok());
+        let (Some(spec), Some(slices)) = (&service.spec, slices) else {
+            continue;
+        };
+        let cluster_ip = spec
+            .cluster_ip
+            .as_ref()
+            .and_then(|address| address.parse().ok());
         for port in spec.ports.iter().flatten() {
             let protocol = match port.protocol.as_deref() {
                 Some("TCP") => Protocol::Tcp,
@@ -65,24 +84,38 @@ fn frontends(
                 _ => continue,
             };
             let backends = backends(port, slices);
-            for address in cluster_ip.into_iter().chain(assignments.get(service)).filter(|_| !backends.is_empty()) {
-                frontends.insert((protocol, (address, port.port as u16).into()), backends.clone());
+            for address in cluster_ip
+                .into_iter()
+                .chain(assignments.get(service))
+                .filter(|_| !backends.is_empty())
+            {
+                frontends.insert(
+                    (protocol, (address, port.port as u16).into()),
+                    backends.clone(),
+                );
             }
         }
     }
     frontends
 }
 
-/// Returns the ready endpoints of a port or, if there are none, those that still serve while they terminate.
+/// Returns the ready endpoints of a port or, if there are none, those that still serve while they
+/// terminate.
 fn backends(port: &ServicePort, slices: &[&EndpointSlice]) -> Vec<SocketAddr> {
     let (mut ready, mut terminating) = (Vec::new(), Vec::new());
     let name = port.name.as_deref().unwrap_or_default();
     for slice in slices {
         let mut ports = slice.ports.iter().flatten();
-        let target = ports.find(|it| it.name.as_deref().unwrap_or_default() == name && it.protocol == port.protocol);
-        let Some(target) = target.and_then(|target| target.port) else { continue };
+        let target = ports.find(|it| {
+            it.name.as_deref().unwrap_or_default() == name && it.protocol == port.protocol
+        });
+        let Some(target) = target.and_then(|target| target.port) else {
+            continue;
+        };
         for endpoint in &slice.endpoints {
-            let Some(Ok(address @ IpAddr::V4(_))) = endpoint.addresses.first().map(|text| text.parse()) else {
+            let Some(Ok(address @ IpAddr::V4(_))) =
+                endpoint.addresses.first().map(|text| text.parse())
+            else {
                 continue;
             };
             let conditions = endpoint.conditions.clone().unwrap_or_default();

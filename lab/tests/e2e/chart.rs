@@ -20,7 +20,9 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         let cluster = lab.cluster(Setup::full())?;
         cluster.kubectl("create namespace xcc-dns")?;
         cluster.kubectl("create namespace tombolo-system")?;
-        cluster.kubectl("label namespace tombolo-system pod-security.kubernetes.io/enforce=restricted")?;
+        cluster.kubectl(
+            "label namespace tombolo-system pod-security.kubernetes.io/enforce=restricted",
+        )?;
         install_kong_crds(&cluster)?;
         let values = "--set dns.replicas=1,dns.routeZones={xcc.test}";
         cluster.install_chart(values)?;
@@ -28,23 +30,40 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         cluster.apply(&format!("{SHOP}{INGRESS}{slice}"))?;
         cluster.kubectl("wait --for=condition=Programmed gateway/shop --timeout=90s")?;
         let gateway = cluster.load_balancer("default", "tombolo-shop")?;
-        answers(&format!("-H 'Host: shop.xcc.test' http://{gateway}:8080/"), 200)?;
+        answers(
+            &format!("-H 'Host: shop.xcc.test' http://{gateway}:8080/"),
+            200,
+        )?;
         serves_the_ingress(&cluster)?;
-        let dns = cluster.kubectl("get service tombolo-dns -n tombolo-system -o jsonpath={.spec.clusterIP}:53")?;
+        let dns = cluster.kubectl(
+            "get service tombolo-dns -n tombolo-system -o jsonpath={.spec.clusterIP}:53",
+        )?;
         becomes(["10.245.0.9"], || dig(&dns, "db.xcc.test", "A"))?;
         becomes([gateway.as_str()], || dig(&dns, "shop.xcc.test", "A"))?;
 
         let load = Load::start(&format!("{gateway}:8080"), "shop.xcc.test", None)?;
-        for change in ["upgrade tombolo charts/tombolo --reuse-values --set image.tag=next", "rollback tombolo"] {
-            let old = cluster.kubectl("get pods -n tombolo-system -o name")?.replace('\n', " ");
+        for change in [
+            "upgrade tombolo charts/tombolo --reuse-values --set image.tag=next",
+            "rollback tombolo",
+        ] {
+            let old = cluster
+                .kubectl("get pods -n tombolo-system -o name")?
+                .replace('\n', " ");
             cluster.helm(&format!("{change} -n tombolo-system --wait"))?;
-            becomes("", || cluster.kubectl(&format!("get {old} -n tombolo-system --ignore-not-found -o name")))?;
+            becomes("", || {
+                cluster.kubectl(&format!(
+                    "get {old} -n tombolo-system --ignore-not-found -o name"
+                ))
+            })?;
         }
         let evicted = eventually("a leader", || leader(&cluster))?;
-        let eviction =
-            format!(r#"{{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {{"name": "{evicted}"}}}}"#);
-        let (path, body) =
-            (format!("/api/v1/namespaces/tombolo-system/pods/{evicted}/eviction"), lab.write("body", eviction)?);
+        let eviction = format!(
+            r#"{{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {{"name": "{evicted}"}}}}"#
+        );
+        let (path, body) = (
+            format!("/api/v1/namespaces/tombolo-system/pods/{evicted}/eviction"),
+            lab.write("body", eviction)?,
+        );
         eventually("the budget to allow it", || {
             cluster.kubectl(&format!("create --raw {path} -f {}", body.display()))
         })?;
@@ -52,26 +71,48 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         cluster.apply(&crate::support::gateway("brief", "tombolo", 81))?;
         condition(&cluster, "gateway brief", "", "Programmed=True")?;
         cluster.apply(&class("other", "example.com/other"))?;
-        cluster.kubectl("patch gateway brief --type merge -p '{\"spec\": {\"gatewayClassName\": \"other\"}}'")?;
-        becomes("", || cluster.kubectl("get service tombolo-brief --ignore-not-found -o name"))?;
+        cluster.kubectl(
+            "patch gateway brief --type merge -p '{\"spec\": {\"gatewayClassName\": \"other\"}}'",
+        )?;
+        becomes("", || {
+            cluster.kubectl("get service tombolo-brief --ignore-not-found -o name")
+        })?;
         println!("{} requests, and none failed", load.finish()?);
 
         assert_eq!(denied(&cluster)?, 0);
-        ensure!(cluster.kubectl(&format!("get nodes {}", as_role("proxy"))).is_err());
-        ensure!(denied(&cluster)? > 0, "the API server does not count denials");
-        let granted =
-            cluster.kubectl(&format!("auth can-i --list -n tombolo-system --no-headers {}", as_role("proxy")))?;
-        for line in granted.lines().filter(|line| !line.starts_with("selfsubject")) {
-            ensure!(line.ends_with("[list watch]") || line.ends_with("[get]"), "the proxy may do {line}");
+        ensure!(
+            cluster
+                .kubectl(&format!("get nodes {}", as_role("proxy")))
+                .is_err()
+        );
+        ensure!(
+            denied(&cluster)? > 0,
+            "the API server does not count denials"
+        );
+        let granted = cluster.kubectl(&format!(
+            "auth can-i --list -n tombolo-system --no-headers {}",
+            as_role("proxy")
+        ))?;
+        for line in granted
+            .lines()
+            .filter(|line| !line.starts_with("selfsubject"))
+        {
+            ensure!(
+                line.ends_with("[list watch]") || line.ends_with("[get]"),
+                "the proxy may do {line}"
+            );
         }
 
         cluster.helm("uninstall tombolo -n tombolo-system")?;
-        cluster.kubectl("delete services,endpointslices -A -l app.kubernetes.io/managed-by=tombolo")?;
+        cluster
+            .kubectl("delete services,endpointslices -A -l app.kubernetes.io/managed-by=tombolo")?;
         cluster.kubectl("delete namespace tombolo-system --timeout 90s")?;
         let left = cluster
             .kubectl("get services,endpointslices,clusterroles,clusterrolebindings,ingressclasses -A -o name")?;
         ensure!(!left.contains("tombolo"), "{left}");
-        cluster.kubectl("delete gateway/shop httproute/shop ingress/shop --timeout 30s").map(drop)
+        cluster
+            .kubectl("delete gateway/shop httproute/shop ingress/shop --timeout 30s")
+            .map(drop)
     });
 }
 
@@ -92,14 +133,24 @@ fn watched_namespaces_are_read_through_roles_and_missing_crds_are_explained() {
         assert_eq!(denied(&cluster)?, 0);
         for role in ["proxy", "controller"] {
             ensure!(
-                may(&cluster, role, "list secrets -n default")? && !may(&cluster, role, "list secrets -n kube-system")?
+                may(&cluster, role, "list secrets -n default")?
+                    && !may(&cluster, role, "list secrets -n kube-system")?
             );
         }
 
-        cluster.install_chart(&format!("{values},rbac.clusterRoles=false,dns.enabled=false,image.tag=next"))?;
-        let global = cluster.kubectl("get clusterroles,clusterrolebindings,ingressclasses,gatewayclasses -o name")?;
+        cluster.install_chart(&format!(
+            "{values},rbac.clusterRoles=false,dns.enabled=false,image.tag=next"
+        ))?;
+        let global = cluster.kubectl(
+            "get clusterroles,clusterrolebindings,ingressclasses,gatewayclasses -o name",
+        )?;
         ensure!(!global.contains("tombolo"), "{global}");
-        becomes(2, || Ok(cluster.kubectl("get pods -n tombolo-system -o name")?.lines().count()))?;
+        becomes(2, || {
+            Ok(cluster
+                .kubectl("get pods -n tombolo-system -o name")?
+                .lines()
+                .count())
+        })?;
         serves_the_ingress(&cluster)
     });
 }
@@ -107,17 +158,23 @@ fn watched_namespaces_are_read_through_roles_and_missing_crds_are_explained() {
 #[test]
 fn kong_takes_the_place_of_the_proxy() {
     tombolo_lab::run(|lab| {
-        let (cluster, kong) = (lab.cluster(Setup::node())?, Kong::start("10.245.0.1:8001", None)?);
+        let (cluster, kong) = (
+            lab.cluster(Setup::node())?,
+            Kong::start("10.245.0.1:8001", None)?,
+        );
         kong.state().token = Some("secret".to_owned());
         cluster.kubectl("create namespace tombolo-system")?;
-        cluster.kubectl("create secret generic kong -n tombolo-system --from-literal token=secret")?;
+        cluster
+            .kubectl("create secret generic kong -n tombolo-system --from-literal token=secret")?;
         cluster.install_chart(
             "--set pods.replicas=1,dns.enabled=false,kong.adminUrls={http://10.245.0.1:8001},kong.tokenSecret=kong",
         )?;
         cluster.apply(&(backend("web", 80) + INGRESS))?;
         becomes(1, || Ok(kong.routes()?.len()))?;
         assert_eq!(
-            cluster.kubectl("get deployments -n tombolo-system -o jsonpath={.items[*].metadata.name}")?,
+            cluster.kubectl(
+                "get deployments -n tombolo-system -o jsonpath={.items[*].metadata.name}"
+            )?,
             "tombolo-controller"
         );
         assert_eq!(denied(&cluster)?, 0);
@@ -129,32 +186,59 @@ fn kong_takes_the_place_of_the_proxy() {
 fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
     tombolo_lab::run(|lab| {
         let hub = lab.cluster(Setup::node())?;
-        for (values, cause) in [("fleet.enabled=true", "Set secretNamespaces"), ("proxy.replica=3", "replica")] {
-            let refusal = hub.install_chart(&format!("--set {values}")).err().context("it was installed")?.to_string();
-            ensure!(refusal.split_once("Error:").is_some_and(|(_, error)| error.contains(cause)), "{refusal}");
+        for (values, cause) in [
+            ("fleet.enabled=true", "Set secretNamespaces"),
+            ("proxy.replica=3", "replica"),
+        ] {
+            let refusal = hub
+                .install_chart(&format!("--set {values}"))
+                .err()
+                .context("it was installed")?
+                .to_string();
+            ensure!(
+                refusal
+                    .split_once("Error:")
+                    .is_some_and(|(_, error)| error.contains(cause)),
+                "{refusal}"
+            );
         }
         hub.kubectl("create namespace edge")?;
-        hub.install_chart("--set pods.replicas=1,dns.enabled=false,fleet.enabled=true,secretNamespaces={edge}")?;
+        hub.install_chart(
+            "--set pods.replicas=1,dns.enabled=false,fleet.enabled=true,secretNamespaces={edge}",
+        )?;
         for role in ["proxy", "controller"] {
             ensure!(may(&hub, role, "list secrets -n edge")?);
-            ensure!(!may(&hub, role, "list secrets -n default")? && !may(&hub, role, "get secrets -n default")?);
+            ensure!(
+                !may(&hub, role, "list secrets -n default")?
+                    && !may(&hub, role, "get secrets -n default")?
+            );
         }
         join(&hub, &hub, "east", "--kinds ConfigMap")?;
-        hub.apply(&placed("ConfigMap", "settings", "", "cluster: east, data: {a: b}"))?;
+        hub.apply(&placed(
+            "ConfigMap",
+            "settings",
+            "",
+            "cluster: east, data: {a: b}",
+        ))?;
         reason(&hub, "configmap.components settings", "Placed")?;
         assert_eq!(denied(&hub)?, 0);
 
         let crds = hub.kubectl("get crds -o name")?;
         hub.helm("uninstall tombolo -n tombolo-system")?;
         assert_eq!(hub.kubectl("get crds -o name")?, crds);
-        becomes("", || hub.kubectl("get pods -n tombolo-system -l app.kubernetes.io/component=fleet -o name"))?;
+        becomes("", || {
+            hub.kubectl("get pods -n tombolo-system -l app.kubernetes.io/component=fleet -o name")
+        })?;
         let objects = lab.write("objects.yaml", hub.kubectl("get fleet -A -o yaml")?)?;
         hub.kubectl(&format!(
             r#"patch -f {} --type merge -p '{{"metadata": {{"finalizers": null}}}}'"#,
             objects.display()
         ))?;
         hub.kubectl("delete configmap.components settings --timeout 30s")?;
-        assert_eq!(hub.kubectl("get configmap settings -o jsonpath={.data.a}")?, "b");
+        assert_eq!(
+            hub.kubectl("get configmap settings -o jsonpath={.data.a}")?,
+            "b"
+        );
         Ok(())
     });
 }
@@ -162,24 +246,46 @@ fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
 fn serves_the_ingress(cluster: &Cluster) -> Result<()> {
     let address = cluster.load_balancer("tombolo-system", "ingress-tombolo")?;
     answers(&format!("http://{address}/"), 200)?;
-    becomes(address, || cluster.kubectl("get ingress shop -o jsonpath={.status.loadBalancer.ingress[0].ip}"))?;
+    becomes(address, || {
+        cluster.kubectl("get ingress shop -o jsonpath={.status.loadBalancer.ingress[0].ip}")
+    })?;
     becomes(false, || Ok(events(cluster, "shop")?.is_empty()))
 }
 
 /// The pod that holds the controller's Lease.
 fn leader(cluster: &Cluster) -> Result<String> {
     let holders = cluster.kubectl("get leases -n tombolo-system -o jsonpath={..holderIdentity}")?;
-    let holder = holders.split(' ').find(|holder| holder.starts_with("tombolo-controller-"));
-    Ok(holder.and_then(|holder| holder.split_once('_')).context("nobody leads")?.0.to_owned())
+    let holder = holders
+        .split(' ')
+        .find(|holder| holder.starts_with("tombolo-controller-"));
+    Ok(holder
+        .and_then(|holder| holder.split_once('_'))
+        .context("nobody leads")?
+        .0
+        .to_owned())
 }
 
 /// How many requests the API server has refused to authorise, of any client.
 fn denied(cluster: &Cluster) -> Result<u64> {
     let metrics = cluster.kubectl("get --raw /metrics")?;
-    let series: Vec<_> = metrics.lines().filter(|line| line.starts_with("authorization_attempts_total{")).collect();
-    ensure!(!series.is_empty(), "the API server does not count authorisations");
+    let series: Vec<_> = metrics
+        .lines()
+        .filter(|line| line.starts_with("authorization_attempts_total{"))
+        .collect();
+    ensure!(
+        !series.is_empty(),
+        "the API server does not count authorisations"
+    );
     let refused = series.iter().filter(|line| !line.contains("\"allowed\""));
-    refused.map(|line| Ok(line.rsplit(' ').next().context("no value")?.parse::<u64>()?)).sum()
+    refused
+        .map(|line| {
+            Ok(line
+                .rsplit(' ')
+                .next()
+                .context("no value")?
+                .parse::<u64>()?)
+        })
+        .sum()
 }
 
 fn as_role(role: &str) -> String {

@@ -12,7 +12,12 @@ use tombolo_model::dns::Dns;
 
 /// Serves until the lab ends.
 pub fn serve(options: Options, dns: Dns) -> Result<()> {
-    let (_, models) = watch::channel(Some(Arc::new(Model { dns, ..Model::default() })));
-    tokio::spawn(Server::bind(options, &mut Registry::default())?.run(models, CancellationToken::new()));
+    let (_, models) = watch::channel(Some(Arc::new(Model {
+        dns,
+        ..Model::default()
+    })));
+    tokio::spawn(
+        Server::bind(options, &mut Registry::default())?.run(models, CancellationToken::new()),
+    );
     Ok(())
 }

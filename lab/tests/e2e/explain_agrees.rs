@@ -22,26 +22,46 @@ fn pick<'a>(random: &mut StdRng, choices: &[&'a str]) -> &'a str {
 }
 
 fn some(random: &mut StdRng, most: usize, item: fn(&mut StdRng) -> String) -> String {
-    let items: BTreeSet<_> = (0..random.random_range(1..=most)).map(|_| item(random)).collect();
+    let items: BTreeSet<_> = (0..random.random_range(1..=most))
+        .map(|_| item(random))
+        .collect();
     Vec::from_iter(items).join(", ")
 }
 
 fn http_rule(random: &mut StdRng) -> String {
     let matches = some(random, 2, |random| {
-        let path = match pick(random, &["Exact", "PathPrefix", "PathPrefix", "RegularExpression"]) {
+        let path = match pick(
+            random,
+            &["Exact", "PathPrefix", "PathPrefix", "RegularExpression"],
+        ) {
             "RegularExpression" => {
-                format!("RegularExpression, value: '{}'", pick(random, &[r"/a/\w+", "/[ab]", "/.*b"]))
+                format!(
+                    "RegularExpression, value: '{}'",
+                    pick(random, &[r"/a/\w+", "/[ab]", "/.*b"])
+                )
             }
             kind => format!("{kind}, value: {}", pick(random, &PATHS)),
         };
-        let more =
-            ["", "", "method: POST", "headers: [{name: X-A, value: '1'}]", "queryParams: [{name: q, value: a b}]"];
+        let more = [
+            "",
+            "",
+            "method: POST",
+            "headers: [{name: X-A, value: '1'}]",
+            "queryParams: [{name: q, value: a b}]",
+        ];
         format!("{{path: {{type: {path}}}, {}}}", pick(random, &more))
     });
     let action = match random.random_range(0..10) {
-        0 => "filters: [{type: RequestRedirect, requestRedirect: {statusCode: 307, scheme: https}}]".to_owned(),
-        1 => "filters: [{type: ExtensionRef, extensionRef: {group: a.test, kind: A, name: a}}]".to_owned(),
-        _ => format!("backendRefs: [{{name: s{}, port: 80}}]", random.random_range(0..SERVICES + 3)),
+        0 => {
+            "filters: [{type: RequestRedirect, requestRedirect: {statusCode: 307, scheme: https}}]"
+                .to_owned()
+        }
+        1 => "filters: [{type: ExtensionRef, extensionRef: {group: a.test, kind: A, name: a}}]"
+            .to_owned(),
+        _ => format!(
+            "backendRefs: [{{name: s{}, port: 80}}]",
+            random.random_range(0..SERVICES + 3)
+        ),
     };
     format!("{{matches: [{matches}], {action}}}")
 }
@@ -49,14 +69,23 @@ fn http_rule(random: &mut StdRng) -> String {
 fn ingress_rule(random: &mut StdRng) -> String {
     let (host, path) = (pick(random, &HOSTNAMES), pick(random, &PATHS));
     let kind = pick(random, &["Exact", "Prefix", "ImplementationSpecific"]);
-    let backend = format!("{{service: {{name: s{}, port: {{number: 80}}}}}}", random.random_range(0..SERVICES + 3));
-    format!("{{host: '{host}', http: {{paths: [{{path: {path}, pathType: {kind}, backend: {backend}}}]}}}}")
+    let backend = format!(
+        "{{service: {{name: s{}, port: {{number: 80}}}}}}",
+        random.random_range(0..SERVICES + 3)
+    );
+    format!(
+        "{{host: '{host}', http: {{paths: [{{path: {path}, pathType: {kind}, backend: {backend}}}]}}}}"
+    )
 }
 
 fn manifests(random: &mut StdRng) -> String {
     let listeners = "{name: any, port: 8080, protocol: HTTP, hostname: '*.test'}, {name: a, port: 8080, protocol: HTTP, hostname: '*.a.test'}";
     let mut text = class("tombolo", "tombolo.dev/gateway")
-        + &gateway_api("Gateway", "web", &format!("gatewayClassName: tombolo, listeners: [{listeners}]"));
+        + &gateway_api(
+            "Gateway",
+            "web",
+            &format!("gatewayClassName: tombolo, listeners: [{listeners}]"),
+        );
     for n in 0..SERVICES {
         text += &format!(
             "---\n{{apiVersion: v1, kind: Service, metadata: {{name: s{n}}}, spec: {{ports: [{{port: 80}}]}}}}
@@ -67,14 +96,23 @@ fn manifests(random: &mut StdRng) -> String {
     }
     for n in 0..8 {
         let section = pick(random, &["", "sectionName: any", "sectionName: a"]);
-        let hostnames = some(random, 2, |random| format!("'{}'", pick(random, &HOSTNAMES)));
+        let hostnames = some(random, 2, |random| {
+            format!("'{}'", pick(random, &HOSTNAMES))
+        });
         let spec = format!(
             "parentRefs: [{{name: web, {section}}}], hostnames: [{hostnames}], rules: [{}]",
             some(random, 3, http_rule)
         );
         text += &gateway_api("HTTPRoute", &format!("r{n}"), &spec);
-        let annotation =
-            pick(random, &["", "", "konghq.com/methods: POST", "nginx.ingress.kubernetes.io/use-regex: 'true'"]);
+        let annotation = pick(
+            random,
+            &[
+                "",
+                "",
+                "konghq.com/methods: POST",
+                "nginx.ingress.kubernetes.io/use-regex: 'true'",
+            ],
+        );
         text += &format!(
             "---\n{{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {{name: r{n}, annotations: {{{annotation}}}}},
   spec: {{ingressClassName: tombolo, rules: [{}]}}}}\n",
@@ -90,17 +128,31 @@ fn send(port: u16, head: &str) -> Result<String> {
     stream.write_all(format!("{head}\r\nConnection: close\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").context("no response")?;
-    Ok(if &head[9..12] == "200" { body } else { &head[9..12] }.to_owned())
+    Ok(if &head[9..12] == "200" {
+        body
+    } else {
+        &head[9..12]
+    }
+    .to_owned())
 }
 
 /// The endpoint that a trace ends at, or else the status that it speaks of.
 fn foretold(steps: &Value) -> Option<String> {
     let last = steps.as_array()?.last()?;
-    if let Some(endpoint) = last["notes"][0].as_str().and_then(|note| note.strip_suffix(":3000 is ready")) {
+    if let Some(endpoint) = last["notes"][0]
+        .as_str()
+        .and_then(|note| note.strip_suffix(":3000 is ready"))
+    {
         return Some(endpoint.to_owned());
     }
-    let text = if last["stage"] == "listener" { "404" } else { last["text"].as_str()? };
-    text.split(' ').find(|word| word.parse::<u16>().is_ok()).map(str::to_owned)
+    let text = if last["stage"] == "listener" {
+        "404"
+    } else {
+        last["text"].as_str()?
+    };
+    text.split(' ')
+        .find(|word| word.parse::<u16>().is_ok())
+        .map(str::to_owned)
 }
 
 #[test]
@@ -109,8 +161,15 @@ fn explain_names_the_endpoint_or_the_status_that_the_proxy_gives() {
         let backend = TcpListener::bind("0.0.0.0:3000")?;
         std::thread::spawn(move || {
             for mut stream in backend.incoming().flatten() {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                let address = stream.local_addr().expect("it is connected").ip().to_string();
+                BufReader::new(&stream)
+                    .lines()
+                    .map_while(Result::ok)
+                    .find(String::is_empty);
+                let address = stream
+                    .local_addr()
+                    .expect("it is connected")
+                    .ip()
+                    .to_string();
                 _ = write!(
                     stream,
                     "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{address}",
@@ -122,28 +181,68 @@ fn explain_names_the_endpoint_or_the_status_that_the_proxy_gives() {
         for seed in 0..5 {
             let random = &mut StdRng::seed_from_u64(seed);
             let file = lab.write("routes.yaml", manifests(random))?;
-            let flags = format!("--ingress-http-port 8081 --ingress-https-port 8443 --files {}", file.display());
+            let flags = format!(
+                "--ingress-http-port 8081 --ingress-https-port 8443 --files {}",
+                file.display()
+            );
             let _tombolo = ready(lab.tombolo(&format!("run {flags}"))?)?;
             for at in 0..150 {
-                let host = pick(random, &["a.test", "A.Test.", "b.a.test", "c.b.a.test", "c.test", "b.org"]);
-                let odd = ["/a/b/c", "/A", "/b/../a", "/%61", "//a", "/a%2Fb", "/a/..%2fb"];
+                let host = pick(
+                    random,
+                    &[
+                        "a.test",
+                        "A.Test.",
+                        "b.a.test",
+                        "c.b.a.test",
+                        "c.test",
+                        "b.org",
+                    ],
+                );
+                let odd = [
+                    "/a/b/c",
+                    "/A",
+                    "/b/../a",
+                    "/%61",
+                    "//a",
+                    "/a%2Fb",
+                    "/a/..%2fb",
+                ];
                 let path = pick(random, &[&PATHS[..], &PATHS, &odd].concat());
                 let target = path.to_owned() + pick(random, &["", "?q=a+b", "?q=x&q=a%20b"]);
-                let (method, header) = (pick(random, &["GET", "POST"]), pick(random, &["X-A: 1", "x-a: 2"]));
+                let (method, header) = (
+                    pick(random, &["GET", "POST"]),
+                    pick(random, &["X-A: 1", "x-a: 2"]),
+                );
                 let port = random.random_range(8080..=8081);
 
                 let url = format!("http://{host}:{port}{target}");
                 let steps = if at % 50 == 0 {
-                    let command = lab.tombolo(&format!("explain '{url}' -X {method} -H '{header}' -o json {flags}"))?;
+                    let command = lab.tombolo(&format!(
+                        "explain '{url}' -X {method} -H '{header}' -o json {flags}"
+                    ))?;
                     command.wait()?;
                     serde_json::from_str::<Value>(&command.logs())?[0]["steps"].take()
                 } else {
-                    let encoded = |text: &str| text.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>();
-                    let query = format!("url={}&method={method}&headers={}", encoded(&url), encoded(header));
-                    let answer = send(9900, &format!("GET /api/explain?{query} HTTP/1.1\r\nHost: localhost"))?;
+                    let encoded = |text: &str| {
+                        text.bytes()
+                            .map(|byte| format!("%{byte:02x}"))
+                            .collect::<String>()
+                    };
+                    let query = format!(
+                        "url={}&method={method}&headers={}",
+                        encoded(&url),
+                        encoded(header)
+                    );
+                    let answer = send(
+                        9900,
+                        &format!("GET /api/explain?{query} HTTP/1.1\r\nHost: localhost"),
+                    )?;
                     serde_json::from_str::<Value>(&answer)?["steps"].take()
                 };
-                let outcome = send(port, &format!("{method} {target} HTTP/1.1\r\nHost: {host}:{port}\r\n{header}"))?;
+                let outcome = send(
+                    port,
+                    &format!("{method} {target} HTTP/1.1\r\nHost: {host}:{port}\r\n{header}"),
+                )?;
                 ensure!(
                     foretold(&steps).as_ref() == Some(&outcome),
                     "seed {seed}: {method} {url} with {header} got {outcome}: {steps:#}"
@@ -151,7 +250,13 @@ fn explain_names_the_endpoint_or_the_status_that_the_proxy_gives() {
                 outcomes.insert(outcome);
             }
         }
-        ensure!(outcomes.len() > 20 && ["307", "404", "500"].iter().all(|it| outcomes.contains(*it)), "{outcomes:?}");
+        ensure!(
+            outcomes.len() > 20
+                && ["307", "404", "500"]
+                    .iter()
+                    .all(|it| outcomes.contains(*it)),
+            "{outcomes:?}"
+        );
         Ok(())
     });
 }

@@ -11,7 +11,9 @@ use crate::support::*;
 const URL: &str = "http://127.0.0.1:8080/";
 
 fn manifests(status: u16) -> String {
-    class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 8080) + &redirect("a", "web", status)
+    class("tombolo", "tombolo.dev/gateway")
+        + &gateway("web", "tombolo", 8080)
+        + &redirect("a", "web", status)
 }
 
 #[test]
@@ -27,7 +29,13 @@ fn a_file_reloads_when_written_or_renamed_over_and_survives_a_bad_edit() {
 
         fs::write(&file, manifests(307) + "\tbroken: [")?;
         let line: serde_json::Value = serde_json::from_str(&tombolo.wait_for_log("invalid YAML")?)?;
-        ensure!(line["message"].as_str().context("no message")?.contains("web.yaml:16: "), "{line}");
+        ensure!(
+            line["message"]
+                .as_str()
+                .context("no message")?
+                .contains("web.yaml:16: "),
+            "{line}"
+        );
         ensure!(curl(URL)?.status == 303);
         fs::write(&file, manifests(308))?;
         answers(URL, 308)?;
@@ -44,7 +52,10 @@ fn a_mounted_config_map_reloads_when_its_link_is_swapped() {
         let volume = lab.dir().join("volume");
         let publish = |status: u16| {
             fs::create_dir_all(volume.join(format!("..{status}")))?;
-            fs::write(volume.join(format!("..{status}/web.yaml")), manifests(status))?;
+            fs::write(
+                volume.join(format!("..{status}/web.yaml")),
+                manifests(status),
+            )?;
             symlink(format!("..{status}"), volume.join("..data_tmp"))?;
             fs::rename(volume.join("..data_tmp"), volume.join("..data"))
         };

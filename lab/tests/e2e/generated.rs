@@ -1,4 +1,5 @@
-//! Files that are made from others. `cargo xtask generate` runs these tests so that they rewrite them.
+//! Files that are made from others. `cargo xtask generate` runs these tests so that they rewrite
+//! them.
 
 use std::process::Command;
 use std::{env, fs};
@@ -9,12 +10,20 @@ use tombolo_lab::{Tool, tombolo_binary, tools};
 #[test]
 fn the_plain_manifests_are_the_chart() -> Result<()> {
     let mut helm = Command::new(tools::path(Tool::Helm)?);
-    helm.current_dir(tools::repository()).args(["template", "tombolo", "charts/tombolo"]);
-    let rendered = tools::output(helm.args(["--namespace", "tombolo-system", "--set", "gatewayClass.create=true"]))?;
+    helm.current_dir(tools::repository())
+        .args(["template", "tombolo", "charts/tombolo"]);
+    let rendered = tools::output(helm.args([
+        "--namespace",
+        "tombolo-system",
+        "--set",
+        "gatewayClass.create=true",
+    ]))?;
     let mut text = "# Made from charts/tombolo by `cargo xtask generate`.\n\
                     apiVersion: v1\nkind: Namespace\nmetadata:\n  name: tombolo-system\n"
         .to_owned();
-    let lines = rendered.lines().filter(|line| !line.is_empty() && !line.starts_with("# Source: "));
+    let lines = rendered
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("# Source: "));
     text.extend(lines.flat_map(|line| [line, "\n"]));
     is_current("deploy/tombolo.yaml", &text)
 }
@@ -34,7 +43,8 @@ fn the_page_of_flags_is_the_help() -> Result<()> {
     is_current("docs/flags.md", &page)
 }
 
-/// Adds a section for a command, and for those below it. `listed` holds each row so far, with its command.
+/// Adds a section for a command, and for those below it. `listed` holds each row so far, with its
+/// command.
 fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, String)>) -> Result<()> {
     let help = tombolo(&[command, &["-h"]].concat())?;
     let title = [&["tombolo"], command].concat().join(" ");
@@ -47,21 +57,40 @@ fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, Strin
             "Commands:" => subcommands.extend((first != "help").then_some(first)),
             "Example:" | "Examples:" => {}
             _ if is_entry => rows.push((first, rest.trim().to_owned())),
-            _ => rows.last_mut().into_iter().for_each(|(_, text)| *text = line.trim().to_owned()),
+            _ => rows
+                .last_mut()
+                .into_iter()
+                .for_each(|(_, text)| *text = line.trim().to_owned()),
         }
     }
     let (mut table, mut shared) = (String::new(), Vec::new());
     for (flag, text) in rows.into_iter().filter(|(flag, _)| *flag != "-h, --help") {
         let text = match text.split_once(" [env: ") {
-            Some((before, after)) => format!("{before}{}", after.split_once(']').map_or("", |(_, rest)| rest)),
+            Some((before, after)) => format!(
+                "{before}{}",
+                after.split_once(']').map_or("", |(_, rest)| rest)
+            ),
             None => text,
         };
-        let row = format!("| `{}` | {} |\n", flag.replace('|', "\\|"), text.replace('|', "\\|"));
-        match listed.iter().find(|(earlier, _)| *earlier == row && flag.starts_with('-')) {
+        let row = format!(
+            "| `{}` | {} |\n",
+            flag.replace('|', "\\|"),
+            text.replace('|', "\\|")
+        );
+        match listed
+            .iter()
+            .find(|(earlier, _)| *earlier == row && flag.starts_with('-'))
+        {
             Some((_, owner)) if owner == "tombolo" => {}
-            Some(_) => {
-                shared.push(format!("`{}`", flag.split(" <").next().unwrap_or(flag).split('[').next().unwrap_or(flag)))
-            }
+            Some(_) => shared.push(format!(
+                "`{}`",
+                flag.split(" <")
+                    .next()
+                    .unwrap_or(flag)
+                    .split('[')
+                    .next()
+                    .unwrap_or(flag)
+            )),
             None => {
                 table += &row;
                 listed.push((row, title.clone()));
@@ -69,7 +98,13 @@ fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, Strin
         }
     }
     if command.is_empty() || subcommands.is_empty() {
-        *page += &format!("\n## {title}\n\n{}.\n", help.lines().next().unwrap_or_default().trim_end_matches('.'));
+        *page += &format!(
+            "\n## {title}\n\n{}.\n",
+            help.lines()
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches('.')
+        );
         if !table.is_empty() {
             *page += &format!("\n| Argument | Meaning |\n| --- | --- |\n{table}");
         }
@@ -77,7 +112,9 @@ fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, Strin
             *page += &format!("\nAs above: {}.\n", shared.join(", "));
         }
     }
-    subcommands.into_iter().try_for_each(|name| describe(&[command, &[name]].concat(), page, listed))
+    subcommands
+        .into_iter()
+        .try_for_each(|name| describe(&[command, &[name]].concat(), page, listed))
 }
 
 fn tombolo(args: &[&str]) -> Result<String> {
@@ -89,6 +126,9 @@ fn is_current(file: &str, expected: &str) -> Result<()> {
     if env::var_os("UPDATE_GENERATED").is_some() {
         fs::write(&path, expected)?;
     }
-    ensure!(fs::read_to_string(path)? == expected, "{file} is out of date; run `cargo xtask generate`");
+    ensure!(
+        fs::read_to_string(path)? == expected,
+        "{file} is out of date; run `cargo xtask generate`"
+    );
     Ok(())
 }

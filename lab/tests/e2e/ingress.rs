@@ -5,7 +5,14 @@ use tombolo_lab::{ADDRESS_POOL, Authority, Setup, curl};
 
 use crate::support::*;
 
-fn ingress(name: &str, class: &str, annotations: &str, host: &str, path: &str, more: &str) -> String {
+fn ingress(
+    name: &str,
+    class: &str,
+    annotations: &str,
+    host: &str,
+    path: &str,
+    more: &str,
+) -> String {
     let path = format!(
         "{{path: '{path}', pathType: ImplementationSpecific, backend: {{service: {{name: web, port: {{number: 80}}}}}}}}"
     );
@@ -21,11 +28,21 @@ fn classes_stay_apart_annotations_hold_and_https_starts_when_the_secret_appears(
         const NGINX: &str = "nginx.ingress.kubernetes.io";
         const CHALLENGE: &str = "/.well-known/acme-challenge/token";
         let cluster = lab.cluster(Setup::node())?;
-        let _tombolo =
-            on_host(lab, &cluster, &format!("--ingress-class nginx,internal --address-pool {ADDRESS_POOL}"))?;
+        let _tombolo = on_host(
+            lab,
+            &cluster,
+            &format!("--ingress-class nginx,internal --address-pool {ADDRESS_POOL}"),
+        )?;
         let manifests = [
             backend("web", 80),
-            ingress("shop", "nginx", "", "shop.test", "/", "tls: [{hosts: [shop.test], secretName: shop}]"),
+            ingress(
+                "shop",
+                "nginx",
+                "",
+                "shop.test",
+                "/",
+                "tls: [{hosts: [shop.test], secretName: shop}]",
+            ),
             ingress("solver", "nginx", "", "shop.test", CHALLENGE, ""),
             ingress(
                 "api",
@@ -43,7 +60,14 @@ fn classes_stay_apart_annotations_hold_and_https_starts_when_the_secret_appears(
                 "/",
                 "",
             ),
-            ingress("login", "nginx", &format!("{NGINX}/auth-type: basic"), "shop.test", "/admin", ""),
+            ingress(
+                "login",
+                "nginx",
+                &format!("{NGINX}/auth-type: basic"),
+                "shop.test",
+                "/admin",
+                "",
+            ),
             ingress("hr", "internal", "", "hr.test", "/", ""),
         ];
         cluster.apply(&manifests.concat())?;
@@ -51,7 +75,9 @@ fn classes_stay_apart_annotations_hold_and_https_starts_when_the_secret_appears(
             cluster.kubectl(&format!(
                 "wait ingress/{name} --for jsonpath={{.status.loadBalancer.ingress}} --timeout 90s"
             ))?;
-            cluster.kubectl(&format!("get ingress {name} -o jsonpath={{.status.loadBalancer.ingress[0].ip}}"))
+            cluster.kubectl(&format!(
+                "get ingress {name} -o jsonpath={{.status.loadBalancer.ingress[0].ip}}"
+            ))
         };
         let (public, internal) = (address("shop")?, address("hr")?);
         let at = |address: &str, url: &str| format!("--connect-to ::{address}: {url}");
@@ -67,12 +93,20 @@ fn classes_stay_apart_annotations_hold_and_https_starts_when_the_secret_appears(
         let challenge = at(&public, &format!("http://shop.test{CHALLENGE}"));
         ensure!(curl(&challenge)?.status == 200);
         let authority = Authority::new("test")?;
-        let secure =
-            at(&public, &format!("--cacert {} https://shop.test/", lab.write("ca.crt", authority.pem())?.display()));
+        let secure = at(
+            &public,
+            &format!(
+                "--cacert {} https://shop.test/",
+                lab.write("ca.crt", authority.pem())?.display()
+            ),
+        );
         ensure!(curl(&secure).is_err());
         cluster.apply(&authority.issue(&["shop.test"])?.secret("default", "shop"))?;
         answers(&secure, 200)?;
-        ensure!(curl(&at(&public, "http://shop.test/a"))?.header("location") == Some("https://shop.test/a"));
+        ensure!(
+            curl(&at(&public, "http://shop.test/a"))?.header("location")
+                == Some("https://shop.test/a")
+        );
         ensure!(curl(&challenge)?.status == 200);
         Ok(())
     });

@@ -14,13 +14,18 @@ const BASE: &str = r#"---
 ---
 {apiVersion: configuration.konghq.com/v1, kind: KongPlugin, metadata: {name: login}, plugin: jwt, configFrom: {secretKeyRef: {name: login, key: config}}}
 "#;
-const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {config: 'key: hunter2'}}";
+const SECRET: &str =
+    "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {config: 'key: hunter2'}}";
 
 fn route(name: &str, annotations: &str) -> String {
     let spec = format!(
         "parentRefs: [{{name: kong}}], rules: [{{matches: [{{path: {{value: /{name}}}}}], backendRefs: [{{name: web, port: 80}}]}}]"
     );
-    gateway_api("HTTPRoute", &format!("{name}, annotations: {{{annotations}}}"), &spec)
+    gateway_api(
+        "HTTPRoute",
+        &format!("{name}, annotations: {{{annotations}}}"),
+        &spec,
+    )
 }
 
 fn consumer(name: &str) -> String {
@@ -30,16 +35,24 @@ fn consumer(name: &str) -> String {
 }
 
 fn base() -> String {
-    class("kong", "konghq.com/kic-gateway-controller") + &gateway("kong", "kong", 80) + BASE + &route("open", "")
+    class("kong", "konghq.com/kic-gateway-controller")
+        + &gateway("kong", "kong", 80)
+        + BASE
+        + &route("open", "")
 }
 
 #[test]
 fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
     tombolo_lab::run(|lab| {
-        let (cluster, kong) = (lab.cluster(Setup::gateway_api())?, Kong::start("127.0.0.1:8001", None)?);
+        let (cluster, kong) = (
+            lab.cluster(Setup::gateway_api())?,
+            Kong::start("127.0.0.1:8001", None)?,
+        );
         install_kong_crds(&cluster)?;
-        cluster.apply(&(base() + &route("private", "konghq.com/plugins: login") + &consumer("ada")))?;
-        // One that nests too deeply for our parser must hide no other plugin, whether listed or watched.
+        cluster
+            .apply(&(base() + &route("private", "konghq.com/plugins: login") + &consumer("ada")))?;
+        // One that nests too deeply for our parser must hide no other plugin, whether listed or
+        // watched.
         let deep = |name: &str| {
             let config = "{\"a\":".repeat(200) + "1" + &"}".repeat(200);
             cluster.apply(&format!("{{apiVersion: configuration.konghq.com/v1, kind: KongPlugin, metadata: {{name: {name}}}, plugin: acl, config: {config}}}"))
@@ -47,7 +60,14 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         deep("listed")?;
         let args = format!("{FLAGS} --kong-admin-url http://127.0.0.1:8001");
         let tombolo = on_host(lab, &cluster, &args)?;
-        let policy = |expected| condition(&cluster, "kongupstreampolicy fast", "/ancestors/0", expected);
+        let policy = |expected| {
+            condition(
+                &cluster,
+                "kongupstreampolicy fast",
+                "/ancestors/0",
+                expected,
+            )
+        };
 
         // A consumer holds back the first push.
         tombolo.wait_for_log("--kong-force-takeover")?;
@@ -59,18 +79,38 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         policy("Programmed=True")?;
 
         // A plugin that cannot be read fails its route closed, until its Secret appears.
-        ensure!(kong.config()?["services"][1]["routes"][0]["plugins"][0]["name"] == "request-termination");
-        condition(&cluster, "httproute private", "/parents/0", "ResolvedRefs=False")?;
+        ensure!(
+            kong.config()?["services"][1]["routes"][0]["plugins"][0]["name"]
+                == "request-termination"
+        );
+        condition(
+            &cluster,
+            "httproute private",
+            "/parents/0",
+            "ResolvedRefs=False",
+        )?;
         deep("watched")?;
         cluster.apply(SECRET)?;
-        becomes(json!({ "key": "hunter2" }), || Ok(kong.config()?["plugins"][0]["config"].clone()))?;
+        becomes(json!({ "key": "hunter2" }), || {
+            Ok(kong.config()?["plugins"][0]["config"].clone())
+        })?;
 
         // A rejected plugin takes its route with it. A consumer that comes later stops nothing.
         kong.state().broken.push("login".to_owned());
         cluster.apply(&(consumer("bo") + &route("more", "")))?;
-        becomes(["httproute.default.more.0.0", "httproute.default.open.0.0"], || kong.routes())?;
-        condition(&cluster, "httproute private", "/parents/0", "Programmed=False/KongConfigurationApplyFailed")?;
-        becomes(["KongConfigurationApplyFailed"], || events(&cluster, "login"))?;
+        becomes(
+            ["httproute.default.more.0.0", "httproute.default.open.0.0"],
+            || kong.routes(),
+        )?;
+        condition(
+            &cluster,
+            "httproute private",
+            "/parents/0",
+            "Programmed=False/KongConfigurationApplyFailed",
+        )?;
+        becomes(["KongConfigurationApplyFailed"], || {
+            events(&cluster, "login")
+        })?;
         becomes(["NotTranslated"], || events(&cluster, "bo"))?;
 
         // A rejected global plugin stops the push.
@@ -87,7 +127,10 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         ensure!(kong.config()? == before);
         cluster.kubectl("delete kongclusterplugin everywhere")?;
         policy("Programmed=True")?;
-        ensure!(!(tombolo.logs() + &cluster.kubectl("get events,httproutes,gateways -A -o yaml")?).contains("hunter2"));
+        ensure!(
+            !(tombolo.logs() + &cluster.kubectl("get events,httproutes,gateways -A -o yaml")?)
+                .contains("hunter2")
+        );
 
         ensure!(!tombolo.logs().contains("cannot read"));
 
@@ -105,8 +148,10 @@ fn each_discovered_instance_is_pushed_to_on_change_or_when_empty_and_errors_are_
     tombolo_lab::run(|lab| {
         let authority = Authority::new("test")?;
         let certificate = authority.issue(&["kong.test"])?;
-        let (first, second) =
-            (Kong::start("127.0.0.2:8444", Some(&certificate))?, Kong::start("127.0.0.3:8444", Some(&certificate))?);
+        let (first, second) = (
+            Kong::start("127.0.0.2:8444", Some(&certificate))?,
+            Kong::start("127.0.0.3:8444", Some(&certificate))?,
+        );
         let _hanging = std::net::TcpListener::bind("127.0.0.1:8444")?;
         for kong in [&first, &second] {
             kong.state().token = Some("sesame".to_owned());
@@ -120,8 +165,14 @@ fn each_discovered_instance_is_pushed_to_on_change_or_when_empty_and_errors_are_
                 base()
             )
         };
-        let file = lab.write("kong.yaml", manifests("{addresses: [127.0.0.3], conditions: {terminating: true}}"))?;
-        let (token, ca) = (lab.write("token", "wrong\n")?, lab.write("ca.crt", authority.pem())?);
+        let file = lab.write(
+            "kong.yaml",
+            manifests("{addresses: [127.0.0.3], conditions: {terminating: true}}"),
+        )?;
+        let (token, ca) = (
+            lab.write("token", "wrong\n")?,
+            lab.write("ca.crt", authority.pem())?,
+        );
         let tombolo = lab.tombolo(&format!(
             "run {FLAGS} --files {} --kong-admin-service default/admin --kong-admin-token-file {} --kong-admin-ca-file {} --kong-admin-server-name kong.test",
             file.display(),
@@ -130,23 +181,36 @@ fn each_discovered_instance_is_pushed_to_on_change_or_when_empty_and_errors_are_
         ))?;
         tombolo.wait_for_log("401 Unauthorized; check --kong-admin-token")?;
         lab.write("token", "sesame\n")?;
-        becomes([429, 503, 413, 500, 504, 201], || Ok(first.state().answers.clone()))?;
+        becomes([429, 503, 413, 500, 504, 201], || {
+            Ok(first.state().answers.clone())
+        })?;
         ensure!(second.state().status_calls == 0);
 
         lab.write("kong.yaml", manifests("{addresses: [127.0.0.3]}"))?;
         becomes(first.config()?, || second.config())?;
         first.let_it_look()?;
-        ensure!(first.state().answers.len() == 6, "an unchanged configuration was pushed");
+        ensure!(
+            first.state().answers.len() == 6,
+            "an unchanged configuration was pushed"
+        );
         first.state().loaded = None;
         becomes(second.config()?, || first.config())?;
         ensure!(second.state().answers == [201]);
 
         let mut render = std::process::Command::new(tombolo_lab::tombolo_binary()?);
-        let rendered = tombolo_lab::tools::output(render.args(["render", "kong"]).args(FLAGS.split(' ')).arg(&file))?;
+        let rendered = tombolo_lab::tools::output(
+            render
+                .args(["render", "kong"])
+                .args(FLAGS.split(' '))
+                .arg(&file),
+        )?;
         ensure!(serde_json::from_str::<serde_json::Value>(&rendered)? == first.config()?);
 
         second.state().faults = vec![400];
-        lab.write("kong.yaml", manifests("{addresses: [127.0.0.3]}") + &route("more", ""))?;
+        lab.write(
+            "kong.yaml",
+            manifests("{addresses: [127.0.0.3]}") + &route("more", ""),
+        )?;
         tombolo.wait_for_log("named no object to leave out")?;
         becomes(2, || Ok(first.routes()?.len()))?;
         ensure!(!tombolo.logs().contains("sesame"));

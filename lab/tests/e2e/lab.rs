@@ -60,17 +60,30 @@ fn pods_run_behind_services() {
         let cluster = lab.cluster(Setup::node())?;
         cluster.apply(WORKLOADS)?;
         assert_eq!(cluster.load_balancer("default", "web")?, "10.246.0.77");
-        let pod = || Ok(curl("http://10.246.0.77/hello")?.json()?["pod"].as_str().context("no pod")?.to_owned());
+        let pod = || {
+            Ok(curl("http://10.246.0.77/hello")?.json()?["pod"]
+                .as_str()
+                .context("no pod")?
+                .to_owned())
+        };
         let pods = eventually("both pods to answer", || {
             let pods = (0..2).map(|_| pod()).collect::<Result<BTreeSet<_>>>()?;
             ensure!(pods.len() == 2);
             Ok(pods)
         })?;
         let logs = format!("logs {} --since-time", pods.first().unwrap());
-        assert!(cluster.kubectl(&format!("{logs} 2000-01-01T00:00:00Z"))?.contains("/hello"));
-        assert_eq!(cluster.kubectl(&format!("{logs} 2200-01-01T00:00:00Z"))?, "");
+        assert!(
+            cluster
+                .kubectl(&format!("{logs} 2000-01-01T00:00:00Z"))?
+                .contains("/hello")
+        );
+        assert_eq!(
+            cluster.kubectl(&format!("{logs} 2200-01-01T00:00:00Z"))?,
+            ""
+        );
 
-        // CoreDNS can answer this only with a volume, a token, the API server's Service and UDP all working.
+        // CoreDNS can answer this only with a volume, a token, the API server's Service and UDP all
+        // working.
         eventually("CoreDNS to read the cluster", || {
             ensure!(dig("10.96.0.10:53", "dns.default.svc.cluster.local", "A")? == ["10.96.0.10"]);
             Ok(())
@@ -78,7 +91,12 @@ fn pods_run_behind_services() {
 
         cluster.kubectl("scale deployment web --replicas 0")?;
         eventually("the pods to go", || {
-            ensure!(cluster.kubectl("get pods --selector app=web --output name")?.is_empty() && pod().is_err());
+            ensure!(
+                cluster
+                    .kubectl("get pods --selector app=web --output name")?
+                    .is_empty()
+                    && pod().is_err()
+            );
             Ok(())
         })?;
 
@@ -87,7 +105,10 @@ fn pods_run_behind_services() {
     });
 }
 
-fn a_pod_gets_its_pre_stop_sleep_and_its_grace_period(lab: &tombolo_lab::Lab, cluster: &Cluster) -> Result<()> {
+fn a_pod_gets_its_pre_stop_sleep_and_its_grace_period(
+    lab: &tombolo_lab::Lab,
+    cluster: &Cluster,
+) -> Result<()> {
     lab.add_image("shell", Path::new("/bin/sh"));
     cluster.apply(
         r#"
@@ -109,8 +130,12 @@ spec:
     })?;
     cluster.kubectl("delete pod stubborn --timeout 90s")?;
     lab.save_logs(&lab.dir().join("logs"))?;
-    let logs = std::fs::read_dir(lab.dir().join("logs"))?.map(|entry| std::fs::read_to_string(entry?.path()));
-    assert!(logs.collect::<Result<Vec<_>, _>>()?.contains(&"started\ngot SIGTERM\n".to_owned()));
+    let logs = std::fs::read_dir(lab.dir().join("logs"))?
+        .map(|entry| std::fs::read_to_string(entry?.path()));
+    assert!(
+        logs.collect::<Result<Vec<_>, _>>()?
+            .contains(&"started\ngot SIGTERM\n".to_owned())
+    );
     Ok(())
 }
 
@@ -132,11 +157,16 @@ endpoints: [{addresses: [10.245.0.9]}]
 ",
     )?;
     let connect = || TcpStream::connect("10.96.0.20:70");
-    let (mut client, mut server) = (eventually("the Service", || Ok(connect()?))?, listener.accept()?.0);
+    let (mut client, mut server) = (
+        eventually("the Service", || Ok(connect()?))?,
+        listener.accept()?.0,
+    );
     let (mut reset_client, unread) = (connect()?, listener.accept()?.0);
 
     cluster.kubectl("delete endpointslice manual")?;
-    eventually("new connections to be refused", || connect().err().context("connected"))?;
+    eventually("new connections to be refused", || {
+        connect().err().context("connected")
+    })?;
 
     client.write_all(b"question")?;
     client.shutdown(Shutdown::Write)?;
@@ -149,28 +179,46 @@ endpoints: [{addresses: [10.245.0.9]}]
     reset_client.write_all(b"x")?;
     unread.peek(&mut [0])?;
     drop(unread);
-    assert_eq!(reset_client.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    assert_eq!(
+        reset_client.read(&mut [0]).unwrap_err().kind(),
+        ErrorKind::ConnectionReset
+    );
     Ok(())
 }
 
 #[test]
 fn clusters_are_separate_and_survive_a_restart() {
     tombolo_lab::run(|lab| {
-        let hostnames = Setup { load_balancers: LoadBalancers::Hostnames, ..Setup::node() };
+        let hostnames = Setup {
+            load_balancers: LoadBalancers::Hostnames,
+            ..Setup::node()
+        };
         let [first, second] = lab.clusters([Setup::gateway_api(), hostnames])?;
         assert_eq!(first.kubectl("get httproutes")?, "");
         assert!(second.kubectl("get httproutes").is_err());
 
         second.kubectl("create service loadbalancer web --tcp 80")?;
         let hostname = second.load_balancer("default", "web")?;
-        assert!(hostname.starts_with("lb-10-246-") && hostname.ends_with(".elb.test"), "{hostname}");
+        assert!(
+            hostname.starts_with("lb-10-246-") && hostname.ends_with(".elb.test"),
+            "{hostname}"
+        );
 
         first.kubectl("create serviceaccount nobody")?;
-        let as_nobody = format!("--kubeconfig {}", first.kubeconfig_for("default", "nobody")?.display());
+        let as_nobody = format!(
+            "--kubeconfig {}",
+            first.kubeconfig_for("default", "nobody")?.display()
+        );
         first.stop_api_server();
         assert!(first.kubectl("get serviceaccount nobody").is_err());
         first.start_api_server()?;
-        assert!(first.kubectl(&format!("{as_nobody} get secrets")).unwrap_err().to_string().contains("Forbidden"));
+        assert!(
+            first
+                .kubectl(&format!("{as_nobody} get secrets"))
+                .unwrap_err()
+                .to_string()
+                .contains("Forbidden")
+        );
         Ok(())
     });
 }

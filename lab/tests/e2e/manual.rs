@@ -18,18 +18,29 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
         install_kong_crds(&cluster)?;
         let mut blocks = blocks("yaml")?;
         // The tests of tombolo-aws have the CRDs for its examples.
-        for path in files("examples", "yaml")?.into_iter().filter(|path| !path.starts_with("examples/aws")) {
+        for path in files("examples", "yaml")?
+            .into_iter()
+            .filter(|path| !path.starts_with("examples/aws"))
+        {
             blocks.push((path.clone(), read(&path)?));
         }
         blocks.push(("deploy".into(), read("deploy/tombolo.yaml".as_ref())?));
 
-        let (manifests, values): (Vec<_>, Vec<_>) =
-            blocks.into_iter().partition(|(_, text)| text.contains("apiVersion:"));
-        ensure!(manifests.len() > 5 && values.len() > 3, "the blocks were not found");
+        let (manifests, values): (Vec<_>, Vec<_>) = blocks
+            .into_iter()
+            .partition(|(_, text)| text.contains("apiVersion:"));
+        ensure!(
+            manifests.len() > 5 && values.len() > 3,
+            "the blocks were not found"
+        );
         let mut namespaces = vec!["default", "kube-system"];
         for (path, text) in &manifests {
             for rest in text.split(" namespace: ").skip(1) {
-                let name = rest.split([',', '}', '\n', ' ']).next().unwrap_or_default().trim_matches('"');
+                let name = rest
+                    .split([',', '}', '\n', ' '])
+                    .next()
+                    .unwrap_or_default()
+                    .trim_matches('"');
                 if !namespaces.contains(&name) {
                     cluster.kubectl(&format!("create namespace {name}"))?;
                     namespaces.push(name);
@@ -40,14 +51,21 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
             applied.with_context(|| format!("in {}", path.display()))?;
             // The stand-ins for Kong's CRDs take any field.
             let (status, report) = check(&[], text.as_bytes())?;
-            ensure!(status < 2 && !report.contains("unknown field"), "in {}: {report}", path.display());
+            ensure!(
+                status < 2 && !report.contains("unknown field"),
+                "in {}: {report}",
+                path.display()
+            );
         }
         for (path, text) in values {
             let file = lab.write("values.yaml", text)?;
             let rendered = cluster.helm(&format!("template charts/tombolo -f {}", file.display()));
             rendered.with_context(|| format!("in {}", path.display()))?;
         }
-        for (path, words) in commands("helm")?.into_iter().filter(|(_, words)| words[0] == "install") {
+        for (path, words) in commands("helm")?
+            .into_iter()
+            .filter(|(_, words)| words[0] == "install")
+        {
             let installed = cluster.helm(&format!("{} --dry-run=server", words.join(" ")));
             installed.with_context(|| format!("in {}", path.display()))?;
         }
@@ -62,8 +80,13 @@ fn every_command_line_parses_and_those_that_need_no_cluster_succeed() {
         let mut ran = 0;
         let tombolo = |path: &Path, words: &[String]| {
             let mut command = Command::new(tombolo_binary()?);
-            tools::output(command.env_clear().current_dir(tools::repository()).args(words))
-                .with_context(|| format!("in {}", path.display()))
+            tools::output(
+                command
+                    .env_clear()
+                    .current_dir(tools::repository())
+                    .args(words),
+            )
+            .with_context(|| format!("in {}", path.display()))
         };
         for (path, words) in lines.iter().filter(|(_, words)| needs_no_cluster(words)) {
             tombolo(path, words)?;
@@ -72,15 +95,18 @@ fn every_command_line_parses_and_those_that_need_no_cluster_succeed() {
         for path in pages()? {
             let prose: String = read(&path)?.split("```").step_by(2).collect();
             for span in prose.split('`').skip(1).step_by(2) {
-                lines
-                    .extend(calls("tombolo", &span.replace('\n', " "))?.into_iter().map(|words| (path.clone(), words)));
+                lines.extend(
+                    calls("tombolo", &span.replace('\n', " "))?
+                        .into_iter()
+                        .map(|words| (path.clone(), words)),
+                );
             }
         }
         ensure!(ran > 3 && lines.len() > 20, "the commands were not found");
         // What comes before `--help` is parsed, and not run.
-        lines
-            .into_iter()
-            .try_for_each(|(path, words)| tombolo(&path, &[words, vec!["--help".to_owned()]].concat()).map(drop))
+        lines.into_iter().try_for_each(|(path, words)| {
+            tombolo(&path, &[words, vec!["--help".to_owned()]].concat()).map(drop)
+        })
     });
 }
 
@@ -105,7 +131,11 @@ fn commands(program: &str) -> Result<Vec<(PathBuf, Vec<String>)>> {
             }
         }
         for line in script.lines() {
-            found.extend(calls(program, line)?.into_iter().map(|words| (path.clone(), words)));
+            found.extend(
+                calls(program, line)?
+                    .into_iter()
+                    .map(|words| (path.clone(), words)),
+            );
         }
     }
     Ok(found)
@@ -117,7 +147,10 @@ fn calls(program: &str, line: &str) -> Result<Vec<Vec<String>>> {
     }
     let words = shlex::split(line).with_context(|| format!("cannot split {line}"))?;
     let parts = words.split(|word| ["|", "&", "&&", ">", "<"].contains(&word.as_str()));
-    Ok(parts.filter(|part| part.len() > 1 && part[0] == program).map(|part| part[1..].to_vec()).collect())
+    Ok(parts
+        .filter(|part| part.len() > 1 && part[0] == program)
+        .map(|part| part[1..].to_vec())
+        .collect())
 }
 
 /// Each fenced block of a language, with its page.
@@ -125,8 +158,16 @@ fn blocks(language: &str) -> Result<Vec<(PathBuf, String)>> {
     let mut found = Vec::new();
     for path in pages()? {
         let page = read(&path)?;
-        let fenced = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-        found.extend(fenced.filter(|(tag, _)| *tag == language).map(|(_, text)| (path.clone(), text.to_owned())));
+        let fenced = page
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'));
+        found.extend(
+            fenced
+                .filter(|(tag, _)| *tag == language)
+                .map(|(_, text)| (path.clone(), text.to_owned())),
+        );
     }
     Ok(found)
 }

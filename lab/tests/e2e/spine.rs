@@ -15,27 +15,53 @@ const LEASE: &str = "lease -o jsonpath={.items[0].spec.holderIdentity}";
 fn a_name_resolves_a_request_reaches_its_pod_and_scaling_moves_traffic() {
     tombolo_lab::run(|lab| {
         let cluster = lab.cluster(Setup::full())?;
-        let _tombolo = on_host(lab, &cluster, &format!("--address-pool {ADDRESS_POOL} --dns-route-zone apps.test"))?;
+        let _tombolo = on_host(
+            lab,
+            &cluster,
+            &format!("--address-pool {ADDRESS_POOL} --dns-route-zone apps.test"),
+        )?;
         cluster.apply(&SHOP.replace("[shop.xcc.test]", "[shop.xcc.test, shop.apps.test]"))?;
         cluster.kubectl("wait --for=condition=Programmed gateway/shop --timeout=90s")?;
-        let address = cluster.kubectl("get gateway shop -o jsonpath={.status.addresses[0].value}")?;
+        let address =
+            cluster.kubectl("get gateway shop -o jsonpath={.status.addresses[0].value}")?;
         cluster.kubectl("create namespace xcc-dns")?;
-        cluster.apply(&dns_slice("shop", "shop.xcc.test", "IPv4", std::slice::from_ref(&address)))?;
+        cluster.apply(&dns_slice(
+            "shop",
+            "shop.xcc.test",
+            "IPv4",
+            std::slice::from_ref(&address),
+        ))?;
         for name in ["shop.xcc.test", "shop.apps.test"] {
             becomes([address.as_str()], || dig("127.0.0.1:5300", name, "A"))?;
         }
         let request = format!("--resolve shop.xcc.test:8080:{address} http://shop.xcc.test:8080/");
         ensure!(answers(&request, 200)?.json()?["headers"]["X-Forwarded-Proto"][0] == "http");
-        condition(&cluster, "httproute shop", "/parents/0", "ResolvedRefs=True")?;
+        condition(
+            &cluster,
+            "httproute shop",
+            "/parents/0",
+            "ResolvedRefs=True",
+        )?;
         ensure!(curl(&format!("http://{address}:8080/"))?.status == 404);
 
         cluster.kubectl("scale deployment web --replicas 3")?;
-        becomes(3, || Ok((0..9).map(|_| pod(&request)).collect::<Result<BTreeSet<_>>>()?.len()))?;
+        becomes(3, || {
+            Ok((0..9)
+                .map(|_| pod(&request))
+                .collect::<Result<BTreeSet<_>>>()?
+                .len())
+        })?;
         cluster.kubectl("scale deployment web --replicas 0")?;
         answers(&request, 503)?;
         cluster.kubectl("delete service web")?;
         answers(&request, 500)?;
-        condition(&cluster, "httproute shop", "/parents/0", "ResolvedRefs=False/BackendNotFound").map(drop)
+        condition(
+            &cluster,
+            "httproute shop",
+            "/parents/0",
+            "ResolvedRefs=False/BackendNotFound",
+        )
+        .map(drop)
     });
 }
 
@@ -47,7 +73,9 @@ fn killing_the_leader_fails_no_request_and_another_writes_within_one_lease_durat
             on_host(
                 lab,
                 &cluster,
-                &format!("--roles gateway --bind-address 127.0.0.{n} --admin-listen 127.0.0.{n}:9900"),
+                &format!(
+                    "--roles gateway --bind-address 127.0.0.{n} --admin-listen 127.0.0.{n}:9900"
+                ),
             )
         };
         let leader = replica(1)?;
@@ -62,14 +90,27 @@ fn killing_the_leader_fails_no_request_and_another_writes_within_one_lease_durat
         cluster.apply(&redirect("later", "shop", 301))?;
         let accepted = condition(&cluster, "httproute later", "/parents/0", "Accepted=True")?;
         load.finish()?;
-        // The status has its own time, in whole seconds, which does not depend on how fast this test polls.
-        let written: Timestamp = accepted["lastTransitionTime"].as_str().context("no time")?.parse()?;
-        println!("the status was written {:#} after the kill", written.duration_since(killed));
-        ensure!(written <= killed + Duration::from_secs(15), "killed at {killed}, written at {written}");
+        // The status has its own time, in whole seconds, which does not depend on how fast this
+        // test polls.
+        let written: Timestamp = accepted["lastTransitionTime"]
+            .as_str()
+            .context("no time")?
+            .parse()?;
+        println!(
+            "the status was written {:#} after the kill",
+            written.duration_since(killed)
+        );
+        ensure!(
+            written <= killed + Duration::from_secs(15),
+            "killed at {killed}, written at {written}"
+        );
 
         follower.signal(Signal::SIGTERM)?;
         ensure!(follower.wait()?.success());
-        ensure!(cluster.kubectl(&format!("get {LEASE}"))?.is_empty(), "the Lease was not released");
+        ensure!(
+            cluster.kubectl(&format!("get {LEASE}"))?.is_empty(),
+            "the Lease was not released"
+        );
         Ok(())
     });
 }
@@ -81,9 +122,16 @@ fn a_listener_whose_port_is_taken_recovers_when_it_is_free() {
         let squatter = std::net::TcpListener::bind("0.0.0.0:8080")?;
         let _tombolo = on_host(lab, &cluster, "")?;
         cluster.apply(
-            &(class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 8080) + &redirect("a", "web", 301)),
+            &(class("tombolo", "tombolo.dev/gateway")
+                + &gateway("web", "tombolo", 8080)
+                + &redirect("a", "web", 301)),
         )?;
-        condition(&cluster, "gateway web", "/listeners/0", "Programmed=False/PortUnavailable")?;
+        condition(
+            &cluster,
+            "gateway web",
+            "/listeners/0",
+            "Programmed=False/PortUnavailable",
+        )?;
         condition(&cluster, "gateway web", "", "Programmed=False")?;
         drop(squatter);
         condition(&cluster, "gateway web", "", "Programmed=True")?;
@@ -121,7 +169,10 @@ fn an_idle_or_restarted_tombolo_writes_only_its_lease_and_keeps_the_status_of_ot
         let _second = on_host(lab, &cluster, &args)?;
         renewals(&cluster, 4)?;
         let after = writes(&cluster)?;
-        ensure!(before.len() > 3 && before == after, "before: {before:#?}\nafter: {after:#?}");
+        ensure!(
+            before.len() > 3 && before == after,
+            "before: {before:#?}\nafter: {after:#?}"
+        );
 
         cluster.kubectl("delete gateway web")?;
         becomes("example.com/other", || {
@@ -130,20 +181,33 @@ fn an_idle_or_restarted_tombolo_writes_only_its_lease_and_keeps_the_status_of_ot
     });
 }
 
-/// The API server's own count of every write that tombolo could make, failed ones too, but for Leases.
+/// The API server's own count of every write that tombolo could make, failed ones too, but for
+/// Leases.
 fn writes(cluster: &Cluster) -> Result<Vec<String>> {
     let metrics = cluster.kubectl("get --raw /metrics")?;
     let is_write = |line: &str| {
-        ["POST", "PUT", "PATCH", "APPLY", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+        ["POST", "PUT", "PATCH", "APPLY", "DELETE"]
+            .iter()
+            .any(|verb| line.contains(&format!("verb=\"{verb}\"")))
     };
     let is_ours = |line: &str| {
-        ["gateway.networking", "events.k8s.io", "\"services\"", "\"ingresses\"", "APPLY"]
-            .iter()
-            .any(|part| line.contains(part))
+        [
+            "gateway.networking",
+            "events.k8s.io",
+            "\"services\"",
+            "\"ingresses\"",
+            "APPLY",
+        ]
+        .iter()
+        .any(|part| line.contains(part))
     };
-    let counts =
-        metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && is_write(line) && is_ours(line));
-    Ok(counts.filter(|line| !line.contains("flowcontrol")).map(str::to_owned).collect())
+    let counts = metrics.lines().filter(|line| {
+        line.starts_with("apiserver_request_total") && is_write(line) && is_ours(line)
+    });
+    Ok(counts
+        .filter(|line| !line.contains("flowcontrol"))
+        .map(str::to_owned)
+        .collect())
 }
 
 fn renewals(cluster: &Cluster, count: usize) -> Result<()> {

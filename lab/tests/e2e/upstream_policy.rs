@@ -31,19 +31,32 @@ fn status_and_traffic_follow_the_annotation_and_the_policy() {
     tombolo_lab::run(|lab| {
         let cluster = lab.cluster(Setup::node())?;
         install_kong_crds(&cluster)?;
-        let _tombolo =
-            on_host(lab, &cluster, "--controller-name konghq.com/kic-gateway-controller --ingress-class kong")?;
+        let _tombolo = on_host(
+            lab,
+            &cluster,
+            "--controller-name konghq.com/kic-gateway-controller --ingress-class kong",
+        )?;
         cluster.apply(&(backend("web", 80) + MANIFESTS))?;
         cluster.kubectl("scale deployment web --replicas 3")?;
-        let pods =
-            || Ok((0..9).map(|_| pod("-H 'X-User: ada' http://127.0.0.1/")).collect::<Result<BTreeSet<_>>>()?.len());
-        let ancestors =
-            || cluster.kubectl("get kongupstreampolicy by-user -o jsonpath={.status.ancestors[*].ancestorRef.name}");
+        let pods = || {
+            Ok((0..9)
+                .map(|_| pod("-H 'X-User: ada' http://127.0.0.1/"))
+                .collect::<Result<BTreeSet<_>>>()?
+                .len())
+        };
+        let ancestors = || {
+            cluster.kubectl("get kongupstreampolicy by-user -o jsonpath={.status.ancestors[*].ancestorRef.name}")
+        };
         becomes(3, pods)?;
         condition(&cluster, "kongservicefacade front", "", "Programmed=True")?;
 
         cluster.kubectl("annotate service web konghq.com/upstream-policy=by-user")?;
-        condition(&cluster, "kongupstreampolicy by-user", "/ancestors/0", "Programmed=True")?;
+        condition(
+            &cluster,
+            "kongupstreampolicy by-user",
+            "/ancestors/0",
+            "Programmed=True",
+        )?;
         becomes(1, pods)?;
         cluster.kubectl("annotate service web konghq.com/upstream-policy-")?;
         becomes(3, pods)?;

@@ -101,21 +101,43 @@ fn check_refuses_what_the_api_server_refuses_and_defaults_make_no_difference() {
         let cluster = lab.cluster(Setup::gateway_api())?;
         let context = class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 80);
         let verdict = |manifest: &str| -> Result<_> {
-            let list: serde_json::Value =
-                serde_json::from_str(&check(&["-o", "json"], format!("{context}---\n{manifest}").as_bytes())?.1)?;
-            let statuses: Vec<_> =
-                list["items"].as_array().into_iter().flatten().map(|item| item["status"].clone()).collect();
+            let list: serde_json::Value = serde_json::from_str(
+                &check(
+                    &["-o", "json"],
+                    format!("{context}---\n{manifest}").as_bytes(),
+                )?
+                .1,
+            )?;
+            let statuses: Vec<_> = list["items"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|item| item["status"].clone())
+                .collect();
             Ok((
-                list["findings"].as_array().into_iter().flatten().any(|finding| {
-                    finding["reason"] == "Invalid" && !finding["message"].to_string().contains("=False")
-                }),
+                list["findings"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|finding| {
+                        finding["reason"] == "Invalid"
+                            && !finding["message"].to_string().contains("=False")
+                    }),
                 statuses,
             ))
         };
         let mut accepted = 0;
         for (kind, spec) in CASES {
-            let parents = if kind.ends_with("Route") { "parentRefs: [{name: web}], " } else { "" };
-            let manifest = gateway_api(kind, "case", &(parents.to_owned() + &spec.replace('@', LISTENER)));
+            let parents = if kind.ends_with("Route") {
+                "parentRefs: [{name: web}], "
+            } else {
+                ""
+            };
+            let manifest = gateway_api(
+                kind,
+                "case",
+                &(parents.to_owned() + &spec.replace('@', LISTENER)),
+            );
             let served = cluster.kubectl(&format!(
                 "create --dry-run=server -o yaml -f {}",
                 lab.write("case.yaml", &manifest)?.display()
@@ -126,7 +148,10 @@ fn check_refuses_what_the_api_server_refuses_and_defaults_make_no_difference() {
                 "{kind} {spec}: check says invalid: {is_invalid}; the server: {served:?}"
             );
             if let Ok(defaulted) = served {
-                ensure!(verdict(&defaulted)? == (false, statuses), "{kind} {spec} differs once defaulted");
+                ensure!(
+                    verdict(&defaulted)? == (false, statuses),
+                    "{kind} {spec} differs once defaulted"
+                );
                 accepted += 1;
             }
         }

@@ -12,7 +12,9 @@ fn missing_kinds_are_logged_once_and_picked_up_and_an_outage_stops_nothing() {
         let tombolo = on_host(lab, &cluster, "--lease-duration 3s")?;
         cluster.install_gateway_api()?;
         cluster.apply(
-            &(class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 8080) + &redirect("a", "web", 301)),
+            &(class("tombolo", "tombolo.dev/gateway")
+                + &gateway("web", "tombolo", 8080)
+                + &redirect("a", "web", 301)),
         )?;
         condition(&cluster, "httproute a", "/parents/0", "Accepted=True")?;
         answers("http://127.0.0.1:8080/", 301)?;
@@ -20,9 +22,13 @@ fn missing_kinds_are_logged_once_and_picked_up_and_an_outage_stops_nothing() {
 
         cluster.stop_api_server();
         tombolo.wait_for_log("lost the Lease")?;
-        ensure!(curl("http://127.0.0.1:8080/")?.status == 301 && curl("http://127.0.0.1:9900/readyz")?.status == 200);
+        ensure!(
+            curl("http://127.0.0.1:8080/")?.status == 301
+                && curl("http://127.0.0.1:9900/readyz")?.status == 200
+        );
 
-        // The new API server's cache starts after the versions that tombolo holds, so its watches expire.
+        // The new API server's cache starts after the versions that tombolo holds, so its watches
+        // expire.
         tombolo.signal(tombolo_lab::Signal::SIGSTOP)?;
         cluster.start_api_server()?;
         cluster.kubectl("delete httproute a")?;
@@ -41,25 +47,39 @@ fn a_first_sync_that_is_stuck_names_the_resource_and_serves_nothing() {
         let cluster = lab.cluster(Setup::api_server())?;
         cluster.kubectl("create serviceaccount weak")?;
         cluster.kubectl("create clusterrole weak --verb list,watch --resource services")?;
-        cluster.kubectl("create clusterrolebinding weak --clusterrole weak --serviceaccount default:weak")?;
+        cluster.kubectl(
+            "create clusterrolebinding weak --clusterrole weak --serviceaccount default:weak",
+        )?;
         let run = |more: &str| {
-            lab.tombolo(&format!("run --kubeconfig {} {more}", cluster.kubeconfig_for("default", "weak")?.display()))
+            lab.tombolo(&format!(
+                "run --kubeconfig {} {more}",
+                cluster.kubeconfig_for("default", "weak")?.display()
+            ))
         };
 
         let waiting = run("")?;
         becomes(true, || {
-            Ok(curl("http://127.0.0.1:9900/readyz")?.body.contains("waiting for endpointslices.discovery.k8s.io ("))
+            Ok(curl("http://127.0.0.1:9900/readyz")?
+                .body
+                .contains("waiting for endpointslices.discovery.k8s.io ("))
         })?;
         ensure!(
-            curl("http://127.0.0.1:9900/readyz")?.status == 503 && curl("http://127.0.0.1:9900/healthz")?.status == 200
+            curl("http://127.0.0.1:9900/readyz")?.status == 503
+                && curl("http://127.0.0.1:9900/healthz")?.status == 200
         );
 
         let bounded = run("--sync-timeout 3s --admin-listen 127.0.0.1:0 --dns-listen 127.0.0.1:0")?;
         ensure!(bounded.wait()?.code() == Some(1));
-        ensure!(bounded.wait_for_log("the first sync did not finish")?.contains("endpointslices.discovery.k8s.io"));
+        ensure!(
+            bounded
+                .wait_for_log("the first sync did not finish")?
+                .contains("endpointslices.discovery.k8s.io")
+        );
 
         cluster.kubectl("create clusterrole slices --verb list,watch --resource endpointslices")?;
-        cluster.kubectl("create clusterrolebinding slices --clusterrole slices --serviceaccount default:weak")?;
+        cluster.kubectl(
+            "create clusterrolebinding slices --clusterrole slices --serviceaccount default:weak",
+        )?;
         ensure!(ready(waiting)?.logs().matches("\"secrets\"").count() == 1);
         Ok(())
     });
@@ -69,23 +89,34 @@ fn a_first_sync_that_is_stuck_names_the_resource_and_serves_nothing() {
 fn crds_that_serve_only_an_older_version_work_and_lists_are_paged() {
     tombolo_lab::run(|lab| {
         let cluster = lab.cluster(Setup::gateway_api())?;
-        let routes: String =
-            (0..260).map(|n| gateway_api("HTTPRoute", &format!("r{n}"), "parentRefs: [{name: web}]")).collect();
-        cluster.apply(&(class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 8080) + &routes))?;
-        cluster.kubectl("delete crd listenersets.gateway.networking.k8s.io tlsroutes.gateway.networking.k8s.io")?;
+        let routes: String = (0..260)
+            .map(|n| gateway_api("HTTPRoute", &format!("r{n}"), "parentRefs: [{name: web}]"))
+            .collect();
+        cluster.apply(
+            &(class("tombolo", "tombolo.dev/gateway") + &gateway("web", "tombolo", 8080) + &routes),
+        )?;
+        cluster.kubectl(
+            "delete crd listenersets.gateway.networking.k8s.io tlsroutes.gateway.networking.k8s.io",
+        )?;
         cluster.kubectl(r#"patch crd gateways.gateway.networking.k8s.io --type json -p '[{"op":"replace","path":"/spec/versions/0/served","value":false}]'"#)?;
-        becomes(true, || Ok(cluster.kubectl("get --raw /apis/gateway.networking.k8s.io/v1/gateways").is_err()))?;
+        becomes(true, || {
+            Ok(cluster
+                .kubectl("get --raw /apis/gateway.networking.k8s.io/v1/gateways")
+                .is_err())
+        })?;
         let _tombolo = on_host(lab, &cluster, "")?;
         becomes(true, || {
-            let gateway =
-                cluster.kubectl("get --raw /apis/gateway.networking.k8s.io/v1beta1/namespaces/default/gateways/web")?;
+            let gateway = cluster.kubectl(
+                "get --raw /apis/gateway.networking.k8s.io/v1beta1/namespaces/default/gateways/web",
+            )?;
             Ok(gateway.contains(r#""attachedRoutes":260"#))
         })
     });
 }
 
 #[test]
-fn with_kong_the_first_sync_waits_for_a_forbidden_kind_that_a_push_would_wipe_but_not_for_a_missing_one() {
+fn with_kong_the_first_sync_waits_for_a_forbidden_kind_that_a_push_would_wipe_but_not_for_a_missing_one()
+ {
     tombolo_lab::run(|lab| {
         let cluster = lab.cluster(Setup::api_server())?;
         let kong = kong::Kong::start("127.0.0.1:8001", None)?;
@@ -96,15 +127,24 @@ fn with_kong_the_first_sync_waits_for_a_forbidden_kind_that_a_push_would_wipe_bu
                 "create clusterrolebinding {name} --clusterrole {name} --serviceaccount default:weak"
             ))
         };
-        grant("core", "--verb '*' --resource services,endpointslices,configmaps,secrets,leases")?;
-        grant("crds", "--verb list,watch --resource '*.configuration.konghq.com,*.gateway.networking.k8s.io'")?;
+        grant(
+            "core",
+            "--verb '*' --resource services,endpointslices,configmaps,secrets,leases",
+        )?;
+        grant(
+            "crds",
+            "--verb list,watch --resource '*.configuration.konghq.com,*.gateway.networking.k8s.io'",
+        )?;
         let kubeconfig = cluster.kubeconfig_for("default", "weak")?;
         let flags = "run --kong-admin-url http://127.0.0.1:8001 --kubeconfig";
         let tombolo = lab.tombolo(&format!("{flags} {}", kubeconfig.display()))?;
 
         tombolo_lab::eventually("Ingresses alone to be awaited", || {
             let body = curl("http://127.0.0.1:9900/readyz")?.body;
-            ensure!(body.contains("waiting for ingresses.networking.k8s.io (") && !body.contains("), "), "{body}");
+            ensure!(
+                body.contains("waiting for ingresses.networking.k8s.io (") && !body.contains("), "),
+                "{body}"
+            );
             Ok(())
         })?;
         ensure!(kong.state().answers.is_empty());

@@ -10,8 +10,14 @@ use tombolo_lab::{Cluster, Lab, Process, eventually, tombolo_binary};
 pub fn hub_command(hub: &Cluster, flags: &str) -> Result<Command> {
     hub.kubectl("delete lease tombolo-fleet -n tombolo-system --ignore-not-found")?;
     let mut command = Command::new(tombolo_binary()?);
-    command.args("run --roles fleet --admin-listen 127.0.0.1:9800".split(' ').chain(flags.split_whitespace()));
-    command.arg("--kubeconfig").arg(hub.kubeconfig_for("tombolo-system", "tombolo-fleet")?);
+    command.args(
+        "run --roles fleet --admin-listen 127.0.0.1:9800"
+            .split(' ')
+            .chain(flags.split_whitespace()),
+    );
+    command
+        .arg("--kubeconfig")
+        .arg(hub.kubeconfig_for("tombolo-system", "tombolo-fleet")?);
     Ok(command)
 }
 
@@ -19,15 +25,21 @@ pub fn run_hub(lab: &Lab, hub: &Cluster, flags: &str) -> Result<Process> {
     lab.spawn("hub", &mut hub_command(hub, flags)?)
 }
 
-/// Makes a cluster a member of the namespace `default`. The lab runs no token controller, so this fills the Secret.
+/// Makes a cluster a member of the namespace `default`. The lab runs no token controller, so this
+/// fills the Secret.
 pub fn join(hub: &Cluster, member: &Cluster, name: &str, flags: &str) -> Result<()> {
     member.apply(&printed(&format!("fleet join {name} {flags}"))?)?;
     let token = member.kubectl("create token tombolo-fleet -n kube-system")?;
-    let authority = member.kubectl("config view --raw -o jsonpath={..certificate-authority-data}")?;
+    let authority =
+        member.kubectl("config view --raw -o jsonpath={..certificate-authority-data}")?;
     let patch = serde_json::json!({ "stringData": { "token": token.trim() }, "data": { "ca.crt": authority } });
-    member.kubectl(&format!("patch secret tombolo-fleet -n kube-system -p '{patch}'"))?;
+    member.kubectl(&format!(
+        "patch secret tombolo-fleet -n kube-system -p '{patch}'"
+    ))?;
     let (server, kubeconfig) = (member.api_address(), member.kubeconfig().display());
-    hub.apply(&printed(&format!("fleet join {name} --print hub --server https://{server} --kubeconfig {kubeconfig}"))?)
+    hub.apply(&printed(&format!(
+        "fleet join {name} --print hub --server https://{server} --kubeconfig {kubeconfig}"
+    ))?)
 }
 
 /// A hub object whose copy has the same name. `spec` is the inside of a flow map.
@@ -38,18 +50,30 @@ pub fn placed(kind: &str, name: &str, metadata: &str, spec: &str) -> String {
     )
 }
 
-/// Waits until a JSONPath of what `kubectl get` finds gives `expected`. What is not found gives nothing.
+/// Waits until a JSONPath of what `kubectl get` finds gives `expected`. What is not found gives
+/// nothing.
 pub fn shows(cluster: &Cluster, what: &str, path: &str, expected: &str) -> Result<()> {
     eventually(&format!("{what} to show {expected:?} at {path}"), || {
-        let found = cluster.kubectl(&format!("get {what} --ignore-not-found -o 'jsonpath={{{path}}}'"))?;
-        ensure!(found.trim() == expected, "found {found:?} in {}", cluster.get(what)?);
+        let found = cluster.kubectl(&format!(
+            "get {what} --ignore-not-found -o 'jsonpath={{{path}}}'"
+        ))?;
+        ensure!(
+            found.trim() == expected,
+            "found {found:?} in {}",
+            cluster.get(what)?
+        );
         Ok(())
     })
 }
 
 /// Waits for the reason of the condition `Ready`.
 pub fn reason(cluster: &Cluster, what: &str, expected: &str) -> Result<()> {
-    shows(cluster, what, r#".status.conditions[?(@.type=="Ready")].reason"#, expected)
+    shows(
+        cluster,
+        what,
+        r#".status.conditions[?(@.type=="Ready")].reason"#,
+        expected,
+    )
 }
 
 pub fn is_gone(cluster: &Cluster, what: &str) -> Result<()> {

@@ -33,11 +33,18 @@ pub struct State {
 impl Kong {
     pub fn start(address: &str, certificate: Option<&Certificate>) -> Result<Self> {
         let tls = certificate.map(Certificate::server_config);
-        let (listener, tls, kong) = (TcpListener::bind(address)?, tls.transpose()?, Self::default());
+        let (listener, tls, kong) = (
+            TcpListener::bind(address)?,
+            tls.transpose()?,
+            Self::default(),
+        );
         let server = kong.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                _ = match tls.clone().and_then(|config| ServerConnection::new(config).ok()) {
+                _ = match tls
+                    .clone()
+                    .and_then(|config| ServerConnection::new(config).ok())
+                {
                     Some(connection) => server.serve(StreamOwned::new(connection, stream)),
                     None => server.serve(stream),
                 };
@@ -51,14 +58,21 @@ impl Kong {
     }
 
     pub fn config(&self) -> Result<Value> {
-        Ok(serde_json::from_str(self.state().loaded.as_deref().context("nothing is loaded")?)?)
+        Ok(serde_json::from_str(
+            self.state()
+                .loaded
+                .as_deref()
+                .context("nothing is loaded")?,
+        )?)
     }
 
     /// The names of the routes that it runs.
     pub fn routes(&self) -> Result<Vec<String>> {
         let config = self.config()?;
         let routes = items(&config["services"]).flat_map(|service| items(&service["routes"]));
-        Ok(routes.filter_map(|route| route["name"].as_str().map(str::to_owned)).collect())
+        Ok(routes
+            .filter_map(|route| route["name"].as_str().map(str::to_owned))
+            .collect())
     }
 
     /// Waits until tombolo has looked twice more, and so has had its chance to push.
@@ -70,12 +84,22 @@ impl Kong {
     fn serve(&self, stream: impl Read + Write) -> Result<()> {
         let (mut stream, mut head) = (BufReader::new(stream), String::new());
         while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head)? > 0 {}
-        let header = |name: &str| head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+        let header = |name: &str| {
+            head.lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        };
         let mut body = vec![0; header("content-length").unwrap_or("0").parse()?];
         stream.read_exact(&mut body)?;
-        let (status, answer) =
-            self.state().answer(head.split(" HTTP/").next().unwrap_or_default(), header("kong-admin-token"), &body)?;
-        let answer = if status == 304 { String::new() } else { answer.to_string() };
+        let (status, answer) = self.state().answer(
+            head.split(" HTTP/").next().unwrap_or_default(),
+            header("kong-admin-token"),
+            &body,
+        )?;
+        let answer = if status == 304 {
+            String::new()
+        } else {
+            answer.to_string()
+        };
         write!(
             stream.get_mut(),
             "HTTP/1.1 {status} \r\nretry-after: 1\r\ncontent-length: {}\r\n\r\n{answer}",
@@ -88,19 +112,26 @@ impl Kong {
 impl State {
     fn answer(&mut self, request: &str, token: Option<&str>, body: &[u8]) -> Result<(u16, Value)> {
         Ok(match request {
-            _ if token != self.token.as_deref() => (401, json!({ "message": "Invalid credentials" })),
+            _ if token != self.token.as_deref() => {
+                (401, json!({ "message": "Invalid credentials" }))
+            }
             "GET /status" => {
                 self.status_calls += 1;
                 let hash = self
                     .loaded
                     .iter()
                     .flat_map(|text| text.bytes())
-                    .fold(0u128, |hash, byte| hash.wrapping_mul(131) ^ u128::from(byte));
+                    .fold(0u128, |hash, byte| {
+                        hash.wrapping_mul(131) ^ u128::from(byte)
+                    });
                 (200, json!({ "configuration_hash": format!("{hash:032x}") }))
             }
             "POST /config?check_hash=1&flatten_errors=1" => {
-                let answer =
-                    self.load(serde_json::from_slice::<Value>(body)?["config"].as_str().context("no config")?)?;
+                let answer = self.load(
+                    serde_json::from_slice::<Value>(body)?["config"]
+                        .as_str()
+                        .context("no config")?,
+                )?;
                 self.answers.push(answer.0);
                 answer
             }
@@ -110,25 +141,39 @@ impl State {
 
     fn load(&mut self, text: &str) -> Result<(u16, Value)> {
         if let Some(status) = self.faults.pop() {
-            return Ok((status, json!({ "message": "injected", "flattened_errors": [] })));
+            return Ok((
+                status,
+                json!({ "message": "injected", "flattened_errors": [] }),
+            ));
         }
         let error = |kind: &str, entity: &Value| {
-            let errors =
-                [json!({ "type": "field", "field": "config", "message": format!("bad value {}", entity["config"]) })];
+            let errors = [
+                json!({ "type": "field", "field": "config", "message": format!("bad value {}", entity["config"]) }),
+            ];
             json!({ "entity_type": kind, "entity_name": entity["name"], "entity_tags": entity["tags"], "entity": entity, "errors": errors })
         };
         let config: Value = serde_json::from_str(text)?;
-        let mut errors: Vec<_> = self.blamed.drain(..).map(|tags| error("service", &json!({ "tags": tags }))).collect();
-        let routes =
-            items(&config["services"]).flat_map(|service| items(&service["routes"])).map(|route| ("route", route));
+        let mut errors: Vec<_> = self
+            .blamed
+            .drain(..)
+            .map(|tags| error("service", &json!({ "tags": tags })))
+            .collect();
+        let routes = items(&config["services"])
+            .flat_map(|service| items(&service["routes"]))
+            .map(|route| ("route", route));
         let others = [("service", "services"), ("plugin", "plugins")]
             .into_iter()
             .flat_map(|(kind, list)| items(&config[list]).map(move |entity| (kind, entity)));
         let is_broken = |entity: &Value| {
-            self.broken.iter().any(|name| items(&entity["tags"]).any(|tag| *tag == format!("k8s-name:{name}")))
+            self.broken
+                .iter()
+                .any(|name| items(&entity["tags"]).any(|tag| *tag == format!("k8s-name:{name}")))
         };
         errors.extend(
-            routes.chain(others).filter(|(_, entity)| is_broken(entity)).map(|(kind, entity)| error(kind, entity)),
+            routes
+                .chain(others)
+                .filter(|(_, entity)| is_broken(entity))
+                .map(|(kind, entity)| error(kind, entity)),
         );
         if !errors.is_empty() {
             return Ok((
@@ -136,7 +181,14 @@ impl State {
                 json!({ "code": 14, "name": "invalid declarative configuration", "fields": {}, "flattened_errors": errors }),
             ));
         }
-        Ok((if self.loaded.replace(text.to_owned()).as_deref() == Some(text) { 304 } else { 201 }, json!({})))
+        Ok((
+            if self.loaded.replace(text.to_owned()).as_deref() == Some(text) {
+                304
+            } else {
+                201
+            },
+            json!({}),
+        ))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Runs the scenarios of the Ingress conformance suite from its feature files. An unknown step fails.
+//! Runs the scenarios of the Ingress conformance suite from its feature files. An unknown step
+//! fails.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,13 @@ use tombolo_lab::{Authority, Cluster, Lab, Response, Setup, curl, eventually};
 
 use crate::support::*;
 
-const FEATURES: [&str; 5] = ["default_backend", "host_rules", "ingress_class", "load_balancing", "path_rules"];
+const FEATURES: [&str; 5] = [
+    "default_backend",
+    "host_rules",
+    "ingress_class",
+    "load_balancing",
+    "path_rules",
+];
 
 #[test]
 fn every_scenario_holds() {
@@ -30,13 +37,17 @@ fn every_scenario_holds() {
         };
         let mut count = 0;
         for feature in FEATURES {
-            let (background, scenarios) = parse(&crate::read(&format!("ingress-conformance/{feature}.feature"))?);
+            let (background, scenarios) = parse(&crate::read(&format!(
+                "ingress-conformance/{feature}.feature"
+            ))?);
             background.iter().try_for_each(|step| run.step(step))?;
             for scenario in &scenarios {
                 for steps in scenario.expanded() {
                     // Each replica learns of a new endpoint in its own time.
                     eventually(feature, || {
-                        steps.iter().try_for_each(|step| run.step(step).with_context(|| step.text.clone()))
+                        steps
+                            .iter()
+                            .try_for_each(|step| run.step(step).with_context(|| step.text.clone()))
                     })?;
                 }
                 count += 1;
@@ -78,11 +89,22 @@ fn parse(feature: &str) -> (Vec<Step>, Vec<Scenario>) {
         } else if line == "Examples:" {
             in_examples = true;
         } else if line.starts_with('|') {
-            let table =
-                if in_examples { &mut scenario.examples } else { &mut scenario.steps.last_mut().unwrap().table };
-            table.push(line.trim_matches('|').split('|').map(|cell| cell.trim().to_owned()).collect());
+            let table = if in_examples {
+                &mut scenario.examples
+            } else {
+                &mut scenario.steps.last_mut().unwrap().table
+            };
+            table.push(
+                line.trim_matches('|')
+                    .split('|')
+                    .map(|cell| cell.trim().to_owned())
+                    .collect(),
+            );
         } else if let Some(("Given" | "When" | "Then" | "And", text)) = line.split_once(' ') {
-            scenario.steps.push(Step { text: text.to_owned(), ..Step::default() });
+            scenario.steps.push(Step {
+                text: text.to_owned(),
+                ..Step::default()
+            });
         }
     }
     (all.remove(0).steps, all)
@@ -91,15 +113,24 @@ fn parse(feature: &str) -> (Vec<Step>, Vec<Scenario>) {
 impl Scenario {
     /// The steps once for each example.
     fn expanded(&self) -> Vec<Vec<Step>> {
-        let Some((names, rows)) = self.examples.split_first() else { return vec![self.steps.clone()] };
+        let Some((names, rows)) = self.examples.split_first() else {
+            return vec![self.steps.clone()];
+        };
         let fill = |step: &Step, row: &[String]| {
             let text = names
                 .iter()
                 .zip(row)
-                .fold(step.text.clone(), |text, (name, value)| text.replace(&format!("<{name}>"), value));
-            Step { text, ..step.clone() }
+                .fold(step.text.clone(), |text, (name, value)| {
+                    text.replace(&format!("<{name}>"), value)
+                });
+            Step {
+                text,
+                ..step.clone()
+            }
         };
-        rows.iter().map(|row| self.steps.iter().map(|step| fill(step, row)).collect()).collect()
+        rows.iter()
+            .map(|row| self.steps.iter().map(|step| fill(step, row)).collect())
+            .collect()
     }
 }
 
@@ -116,16 +147,30 @@ struct Run<'a> {
 impl Run<'_> {
     fn step(&mut self, step: &Step) -> Result<()> {
         let quoted: Vec<_> = step.text.split('"').skip(1).step_by(2).collect();
-        let number = step.text.split(' ').find_map(|word| word.parse::<usize>().ok()).unwrap_or_default();
+        let number = step
+            .text
+            .split(' ')
+            .find_map(|word| word.parse::<usize>().ok())
+            .unwrap_or_default();
         let starts = |prefix: &str| step.text.starts_with(prefix);
-        let published = || self.cluster.kubectl("get ingresses -o jsonpath={..loadBalancer.ingress[0].ip}");
+        let published = || {
+            self.cluster
+                .kubectl("get ingresses -o jsonpath={..loadBalancer.ingress[0].ip}")
+        };
         if starts("a new random namespace") {
             ensure!(self.cluster.kubectl("get ingresses -o name")?.is_empty());
         } else if starts("a self-signed TLS secret") {
-            self.cluster.apply(&self.authority.issue(&[quoted[1]])?.secret("default", quoted[0]))?;
+            self.cluster.apply(
+                &self
+                    .authority
+                    .issue(&[quoted[1]])?
+                    .secret("default", quoted[0]),
+            )?;
         } else if starts("an Ingress resource named") {
-            let head =
-                format!("apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {{name: {}}}\nspec:\n", quoted[0]);
+            let head = format!(
+                "apiVersion: networking.k8s.io/v1\nkind: Ingress\nmetadata: {{name: {}}}\nspec:\n",
+                quoted[0]
+            );
             self.create(&(head + &step.document))?;
         } else if starts("an Ingress resource") {
             self.create(&step.document)?;
@@ -135,7 +180,10 @@ impl Run<'_> {
             // Its backend has become ready meanwhile, so tombolo has long seen the Ingress.
             ensure!(published()?.is_empty());
         } else if starts("The backend deployment") {
-            self.cluster.kubectl(&format!("scale deployment {} --replicas {number}", quoted[0]))?;
+            self.cluster.kubectl(&format!(
+                "scale deployment {} --replicas {number}",
+                quoted[0]
+            ))?;
             self.await_backends()?;
         } else if starts("I send a ") {
             let url = step
@@ -160,14 +208,18 @@ impl Run<'_> {
         let mut rows = step.table.iter().skip(1);
         let holds = match step.text.split(" must ").next().unwrap_or_default() {
             "the response status-code" => usize::from(response.status) == number,
-            "the response" => echo()?["pod"].as_str().is_some_and(|pod| pod.rsplitn(3, '-').last() == Some(value)),
+            "the response" => echo()?["pod"]
+                .as_str()
+                .is_some_and(|pod| pod.rsplitn(3, '-').last() == Some(value)),
             "the response proto" => {
                 let args = format!("{} -o /dev/null -w HTTP/%{{http_version}}", self.url);
                 curl(&args)?.body == value
             }
-            "the response headers" => {
-                rows.all(|row| response.header(&row[0]).is_some_and(|found| row[1] == "*" || row[1] == found))
-            }
+            "the response headers" => rows.all(|row| {
+                response
+                    .header(&row[0])
+                    .is_some_and(|found| row[1] == "*" || row[1] == found)
+            }),
             "the request headers" => {
                 echo().map(|echo| rows.all(|row| echo["headers"][&row[0]][0] == row[1].as_str()))?
             }
@@ -178,11 +230,22 @@ impl Run<'_> {
             // curl has checked the name against our authority.
             "the secure connection" => self.url.contains(&format!("https://{value}")),
             "all the responses status-code" => {
-                let wanted: usize =
-                    step.text.split(' ').filter_map(|word| word.parse().ok()).next_back().context("no count")?;
-                let pods: BTreeSet<_> =
-                    self.responses.iter().map(|r| Ok(r.json()?["pod"].to_string())).collect::<Result<_>>()?;
-                pods.len() == wanted && self.responses.iter().all(|response| usize::from(response.status) == number)
+                let wanted: usize = step
+                    .text
+                    .split(' ')
+                    .filter_map(|word| word.parse().ok())
+                    .next_back()
+                    .context("no count")?;
+                let pods: BTreeSet<_> = self
+                    .responses
+                    .iter()
+                    .map(|r| Ok(r.json()?["pod"].to_string()))
+                    .collect::<Result<_>>()?;
+                pods.len() == wanted
+                    && self
+                        .responses
+                        .iter()
+                        .all(|response| usize::from(response.status) == number)
             }
             _ => bail!("unknown step"),
         };
@@ -195,22 +258,28 @@ impl Run<'_> {
         fn services(value: &Value, found: &mut BTreeSet<String>) {
             if let Some(name) = value["service"]["name"].as_str() {
                 let port = &value["service"]["port"];
-                let named = format!("    - name: {}\n      port:", port["name"].as_str().unwrap_or("http"));
+                let named = format!(
+                    "    - name: {}\n      port:",
+                    port["name"].as_str().unwrap_or("http")
+                );
                 found.insert(
-                    backend(name, port["number"].as_u64().unwrap_or(8080) as u16).replace("    - port:", &named),
+                    backend(name, port["number"].as_u64().unwrap_or(8080) as u16)
+                        .replace("    - port:", &named),
                 );
             }
-            let children = value
-                .as_array()
-                .into_iter()
-                .flatten()
-                .chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+            let children = value.as_array().into_iter().flatten().chain(
+                value
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|fields| fields.values()),
+            );
             children.for_each(|child| services(child, found));
         }
         self.cluster.apply(ingress)?;
         let mut backends = BTreeSet::new();
         services(&self.cluster.get("ingresses")?, &mut backends);
-        self.cluster.apply(&backends.into_iter().collect::<String>())?;
+        self.cluster
+            .apply(&backends.into_iter().collect::<String>())?;
         self.await_backends()
     }
 

@@ -16,9 +16,12 @@ mod kong;
 
 fn path(name: &str) -> PathBuf {
     let default = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/upstream");
-    std::env::var_os("TOMBOLO_LAB_UPSTREAM").map_or_else(default, PathBuf::from).join(name)
+    std::env::var_os("TOMBOLO_LAB_UPSTREAM")
+        .map_or_else(default, PathBuf::from)
+        .join(name)
 }
 
 fn read(name: &str) -> Result<String> {
-    std::fs::read_to_string(path(name)).with_context(|| format!("cannot read {}", path(name).display()))
+    std::fs::read_to_string(path(name))
+        .with_context(|| format!("cannot read {}", path(name).display()))
 }

@@ -1,10 +1,11 @@
 //! Installs the programs that tests and benchmarks run: pinned, once, on first use.
 //!
-//! They go into `.tools/` in the repository, or into `$TOMBOLO_LAB_TOOLS`. Installing needs only Python, and any
-//! number of processes may ask at once. To add a program, add a [`Tool`] and say where it comes from in
-//! `Tool::source`.
+//! They go into `.tools/` in the repository, or into `$TOMBOLO_LAB_TOOLS`. Installing needs only
+//! Python, and any number of processes may ask at once. To add a program, add a [`Tool`] and say
+//! where it comes from in `Tool::source`.
 //!
-//! `xtask` depends on this crate and is built before everything else, so keep its dependencies tiny.
+//! `xtask` depends on this crate and is built before everything else, so keep its dependencies
+//! tiny.
 
 use std::env;
 use std::fs::{self, File};
@@ -60,7 +61,8 @@ enum Source {
     Crate(&'static str),
     /// A Go package, at the version that `conformance/go.mod` requires.
     Go(&'static str),
-    /// The system's program, from the named Debian package. `cargo xtask test` may need only essential ones.
+    /// The system's program, from the named Debian package. `cargo xtask test` may need only
+    /// essential ones.
     System(&'static str),
 }
 
@@ -74,7 +76,10 @@ impl Tool {
             Self::CoreDns => ("coredns", Source::Conda(&["coredns=1.8.4"])),
             Self::Curl => ("curl", Source::SystemOrConda(&["curl=8.23.0"])),
             Self::Dnsperf => ("dnsperf", Source::System("dnsperf")),
-            Self::EchoBasic => ("echo-basic", Source::Go("sigs.k8s.io/gateway-api/conformance/echo-basic")),
+            Self::EchoBasic => (
+                "echo-basic",
+                Source::Go("sigs.k8s.io/gateway-api/conformance/echo-basic"),
+            ),
             Self::Etcd => ("etcd", Source::Conda(&["etcd=3.4.16"])),
             Self::Go => ("go", Source::SystemOrConda(&["go-nocgo=1.26.3"])),
             Self::H2load => ("h2load", Source::System("nghttp2-client")),
@@ -98,10 +103,13 @@ impl Tool {
         }
     }
 
-    /// Tells whether the system's copy will do. Go must be able to read the conformance module without a download.
+    /// Tells whether the system's copy will do. Go must be able to read the conformance module
+    /// without a download.
     fn is_recent(self, program: &Path) -> bool {
         let mut go = Command::new(program);
-        go.current_dir(repository().join("conformance")).env("GOTOOLCHAIN", "local").args(["list", "-m"]);
+        go.current_dir(repository().join("conformance"))
+            .env("GOTOOLCHAIN", "local")
+            .args(["list", "-m"]);
         self != Self::Go || output(&mut go).is_ok()
     }
 }
@@ -113,52 +121,74 @@ pub fn path(tool: Tool) -> Result<PathBuf> {
     let (program, source) = tool.source();
     let prefix = match source {
         Source::Conda(specs) => conda(specs),
-        Source::SystemOrConda(specs) => match on_system(program).filter(|path| tool.is_recent(path)) {
-            Some(path) => return Ok(path),
-            None => conda(specs),
-        },
+        Source::SystemOrConda(specs) => {
+            match on_system(program).filter(|path| tool.is_recent(path)) {
+                Some(path) => return Ok(path),
+                None => conda(specs),
+            }
+        }
         Source::Pip(specs) => pip(specs),
         Source::Crate(spec) => install_once(&spec.replace('@', "-"), |prefix| {
-            run(Command::new("cargo").args(["install", "--locked", "--debug", spec, "--root"]).arg(prefix))
+            run(Command::new("cargo")
+                .args(["install", "--locked", "--debug", spec, "--root"])
+                .arg(prefix))
         }),
-        Source::Go(package) => install_once(&format!("{program}-{}", gateway_api_version()?), |prefix| {
-            run(go()?.args(["build", "-o"]).arg(prefix.join("bin").join(program)).arg(package))
-        }),
+        Source::Go(package) => {
+            install_once(&format!("{program}-{}", gateway_api_version()?), |prefix| {
+                run(go()?
+                    .args(["build", "-o"])
+                    .arg(prefix.join("bin").join(program))
+                    .arg(package))
+            })
+        }
         Source::System(package) => {
-            return on_system(program)
-                .with_context(|| format!("{program} is not installed; on Debian and Ubuntu: apt install {package}"));
+            return on_system(program).with_context(|| {
+                format!("{program} is not installed; on Debian and Ubuntu: apt install {package}")
+            });
         }
     };
     let prefix = prefix.with_context(|| format!("cannot install {program}"))?;
-    let mut candidates = ["bin", "sbin"].into_iter().map(|folder| prefix.join(folder).join(program));
-    candidates.find(|path| path.is_file()).with_context(|| format!("{} holds no {program}", prefix.display()))
+    let mut candidates = ["bin", "sbin"]
+        .into_iter()
+        .map(|folder| prefix.join(folder).join(program));
+    candidates
+        .find(|path| path.is_file())
+        .with_context(|| format!("{} holds no {program}", prefix.display()))
 }
 
 /// Returns the folder of the official Gateway API CRDs, with `standard` and `experimental` in it.
 pub fn gateway_api_crds() -> Result<PathBuf> {
     const MODULE: &str = "sigs.k8s.io/gateway-api";
-    install_once(&format!("gateway-api-crds-{}", gateway_api_version()?), |prefix| {
-        run(go()?.args(["mod", "download", MODULE]))?;
-        let module = output(go()?.args(["list", "-m", "-f", "{{.Dir}}", MODULE]))?;
-        for channel in ["standard", "experimental"] {
-            fs::create_dir_all(prefix.join(channel))?;
-            for entry in fs::read_dir(Path::new(module.trim()).join("config/crd").join(channel))? {
-                let entry = entry?;
-                let text = fs::read_to_string(entry.path())?;
-                // This leaves out the admission policy, which would refuse a test's older CRDs.
-                if text.contains("\nkind: CustomResourceDefinition") {
-                    fs::write(prefix.join(channel).join(entry.file_name()), text)?;
+    install_once(
+        &format!("gateway-api-crds-{}", gateway_api_version()?),
+        |prefix| {
+            run(go()?.args(["mod", "download", MODULE]))?;
+            let module = output(go()?.args(["list", "-m", "-f", "{{.Dir}}", MODULE]))?;
+            for channel in ["standard", "experimental"] {
+                fs::create_dir_all(prefix.join(channel))?;
+                for entry in
+                    fs::read_dir(Path::new(module.trim()).join("config/crd").join(channel))?
+                {
+                    let entry = entry?;
+                    let text = fs::read_to_string(entry.path())?;
+                    // This leaves out the admission policy, which would refuse a test's older CRDs.
+                    if text.contains("\nkind: CustomResourceDefinition") {
+                        fs::write(prefix.join(channel).join(entry.file_name()), text)?;
+                    }
                 }
             }
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }
 
 /// Returns a `go` command that works in the conformance module.
 pub fn go() -> Result<Command> {
     let mut command = Command::new(path(Tool::Go)?);
-    command.current_dir(repository().join("conformance")).env("CGO_ENABLED", "0").env("GOWORK", "off");
+    command
+        .current_dir(repository().join("conformance"))
+        .env("CGO_ENABLED", "0")
+        .env("GOWORK", "off");
     // It may belong to a Go that is too old.
     command.env_remove("GOROOT");
     Ok(command)
@@ -166,7 +196,10 @@ pub fn go() -> Result<Command> {
 
 /// Returns the root of the repository.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate lies two folders deep")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("this crate lies two folders deep")
 }
 
 /// Returns Cargo's target folder.
@@ -178,35 +211,57 @@ pub fn target_dir() -> PathBuf {
 pub fn on_system(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
-    folders.map(|folder| folder.join(program)).find(|path| path.is_file())
+    folders
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }
 
 /// Runs a command to its end with its output shown, and fails if it does.
 pub fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot run {command:?}"))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run {command:?}"))?;
     ensure!(status.success(), "{command:?} ended with {status}");
     Ok(())
 }
 
-/// Runs a command to its end and returns its standard output. If it fails, the error holds all that it printed.
+/// Runs a command to its end and returns its standard output. If it fails, the error holds all that
+/// it printed.
 pub fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
-    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{command:?} ended with {}\n{stdout}{stderr}", output.status);
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {command:?}"))?;
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    ensure!(
+        output.status.success(),
+        "{command:?} ended with {}\n{stdout}{stderr}",
+        output.status
+    );
     Ok(stdout.into_owned())
 }
 
 fn gateway_api_version() -> Result<String> {
     let manifest = fs::read_to_string(repository().join("conformance/go.mod"))?;
-    let mut words = manifest.split_whitespace().skip_while(|word| *word != "sigs.k8s.io/gateway-api/conformance");
-    Ok(words.nth(1).context("conformance/go.mod does not require the suite")?.to_owned())
+    let mut words = manifest
+        .split_whitespace()
+        .skip_while(|word| *word != "sigs.k8s.io/gateway-api/conformance");
+    Ok(words
+        .nth(1)
+        .context("conformance/go.mod does not require the suite")?
+        .to_owned())
 }
 
 fn conda(specs: &[&str]) -> Result<PathBuf> {
     install_once(&specs.join("+"), |prefix| {
         let mut python = Command::new(pip(&[RATTLER])?.join("bin/python"));
         python.env("RATTLER_CACHE_DIR", prefix.with_file_name("cache"));
-        run(python.args(["-c", include_str!("conda_install.py")]).arg(prefix).args(specs))
+        run(python
+            .args(["-c", include_str!("conda_install.py")])
+            .arg(prefix)
+            .args(specs))
     })
 }
 
@@ -214,13 +269,18 @@ fn pip(specs: &[&str]) -> Result<PathBuf> {
     install_once(&specs.join("+"), |prefix| {
         output(Command::new("python3").args(["-m", "venv"]).arg(prefix))
             .context("Python 3 with its venv module is needed; on Debian and Ubuntu: apt install python3-venv")?;
-        run(Command::new(prefix.join("bin/python")).args(["-m", "pip", "install"]).args(specs).stdout(Stdio::null()))
+        run(Command::new(prefix.join("bin/python"))
+            .args(["-m", "pip", "install"])
+            .args(specs)
+            .stdout(Stdio::null()))
     })
 }
 
-/// Fills a folder of the given name unless that was done before. An interrupted installation starts afresh.
+/// Fills a folder of the given name unless that was done before. An interrupted installation starts
+/// afresh.
 fn install_once(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let root = repository().join(env::var_os("TOMBOLO_LAB_TOOLS").unwrap_or_else(|| ".tools".into()));
+    let root =
+        repository().join(env::var_os("TOMBOLO_LAB_TOOLS").unwrap_or_else(|| ".tools".into()));
     let name = name.replace("==", "-").replace(['=', '[', ']'], "-");
     let prefix = root.join(&name);
     let done = prefix.join(".installed");

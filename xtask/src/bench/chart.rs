@@ -12,14 +12,22 @@ pub fn bars(names: &[&str], groups: &[(&str, Vec<f64>)]) -> String {
     let (mut shapes, mut y) = (Vec::new(), 0);
     for (title, values) in groups {
         y += LINE * 3 / 2;
-        shapes.push(format!(r#"<text x="10" y="{y}" font-weight="bold">{title}</text>"#));
+        shapes.push(format!(
+            r#"<text x="10" y="{y}" font-weight="bold">{title}</text>"#
+        ));
         let largest = values.iter().copied().fold(0.0, f64::max);
         for ((name, value), colour) in names.iter().zip(values).zip(COLOURS.iter().cycle()) {
             y += LINE;
             let (top, width) = (y - 12, value / largest * LONGEST);
             shapes.push(format!(r#"<text x="10" y="{y}">{name}</text>"#));
-            shapes.push(format!(r#"<rect x="{LEFT}" y="{top}" width="{width:.0}" height="14" fill="{colour}"/>"#));
-            shapes.push(format!(r#"<text x="{:.0}" y="{y}">{}</text>"#, LEFT + width + 6.0, number(*value)));
+            shapes.push(format!(
+                r#"<rect x="{LEFT}" y="{top}" width="{width:.0}" height="14" fill="{colour}"/>"#
+            ));
+            shapes.push(format!(
+                r#"<text x="{:.0}" y="{y}">{}</text>"#,
+                LEFT + width + 6.0,
+                number(*value)
+            ));
         }
     }
     format!(

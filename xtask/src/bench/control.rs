@@ -1,4 +1,5 @@
-//! The control plane. It needs clusters, so the lab's own program takes the samples, and this sums them up.
+//! The control plane. It needs clusters, so the lab's own program takes the samples, and this sums
+//! them up.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -14,11 +15,28 @@ const ROUTES: f64 = 5_000.0;
 
 pub fn changes(options: &Options) -> Result<()> {
     let samples = Samples::take("changes", options)?;
-    let latency = [("Median, ms", "median-ms"), ("99th percentile, ms", "p99-ms")];
+    let latency = [
+        ("Median, ms", "median-ms"),
+        ("99th percentile, ms", "p99-ms"),
+    ];
     let peers = [("watch", "A bare watch"), ("traefik", "Traefik")];
-    let latency = samples.compare("A new route, until it serves", ("tombolo", "tombolo"), &peers, &latency)?;
-    let restart = [("Seconds until it serves", "serving-s"), ("CPU seconds", "cpu-s"), ("Resident MB", "mb")];
-    let restart = samples.compare("A start with no status to write", ("tombolo", "tombolo"), &peers[1..], &restart)?;
+    let latency = samples.compare(
+        "A new route, until it serves",
+        ("tombolo", "tombolo"),
+        &peers,
+        &latency,
+    )?;
+    let restart = [
+        ("Seconds until it serves", "serving-s"),
+        ("CPU seconds", "cpu-s"),
+        ("Resident MB", "mb"),
+    ];
+    let restart = samples.compare(
+        "A start with no status to write",
+        ("tombolo", "tombolo"),
+        &peers[1..],
+        &restart,
+    )?;
     let cost = figure(samples.of("tombolo", "addition-cpu-us")?);
     let cost = format!("A new route, with its status and its Gateway's, takes {cost} µs of CPU.");
     publish("changes", &[latency, restart, cost].join("\n"))
@@ -33,7 +51,15 @@ pub fn start(options: &Options) -> Result<()> {
         ("Resident MB", "mb"),
         ("Resident MB at the most", "peak-mb"),
     ];
-    publish("start", &samples.compare("A first start", ("tombolo", "tombolo"), &[("traefik", "Traefik")], &rows)?)
+    publish(
+        "start",
+        &samples.compare(
+            "A first start",
+            ("tombolo", "tombolo"),
+            &[("traefik", "Traefik")],
+            &rows,
+        )?,
+    )
 }
 
 pub fn endpoints(options: &Options) -> Result<()> {
@@ -44,7 +70,15 @@ pub fn endpoints(options: &Options) -> Result<()> {
         ("99th percentile, ms", "p99-ms"),
         ("Resident MB", "mb"),
     ];
-    publish("endpoints", &samples.compare("One slice changes", ("many", "10,000 slices"), &[("few", "100")], &rows)?)
+    publish(
+        "endpoints",
+        &samples.compare(
+            "One slice changes",
+            ("many", "10,000 slices"),
+            &[("few", "100")],
+            &rows,
+        )?,
+    )
 }
 
 pub fn files(options: &Options) -> Result<()> {
@@ -55,13 +89,28 @@ pub fn files(options: &Options) -> Result<()> {
         ("Resident MB", "mb"),
         ("Resident MB at the most", "peak-mb"),
     ];
-    let sizes = samples.compare("From files", ("large", "50,000 routes"), &[("small", "5,000")], &rows)?;
-    let middle = |contender, measure| anyhow::Ok(median(samples.of(contender, measure)?.iter().copied()));
-    let mut costs = vec![["Each", "Bytes", "CPU µs to read and serve"].map(str::to_owned).to_vec()];
-    for (name, with, without) in
-        [("Service with its slice", "backends", "one"), ("Route with its upstream", "small", "backends")]
-    {
-        let each = |measure| anyhow::Ok(number((middle(with, measure)? - middle(without, measure)?) * 1e6 / ROUTES));
+    let sizes = samples.compare(
+        "From files",
+        ("large", "50,000 routes"),
+        &[("small", "5,000")],
+        &rows,
+    )?;
+    let middle =
+        |contender, measure| anyhow::Ok(median(samples.of(contender, measure)?.iter().copied()));
+    let mut costs = vec![
+        ["Each", "Bytes", "CPU µs to read and serve"]
+            .map(str::to_owned)
+            .to_vec(),
+    ];
+    for (name, with, without) in [
+        ("Service with its slice", "backends", "one"),
+        ("Route with its upstream", "small", "backends"),
+    ] {
+        let each = |measure| {
+            anyhow::Ok(number(
+                (middle(with, measure)? - middle(without, measure)?) * 1e6 / ROUTES,
+            ))
+        };
         costs.push(vec![name.to_owned(), each("mb")?, each("cpu-s")?]);
     }
     let rest = format!(
@@ -76,11 +125,32 @@ pub fn files(options: &Options) -> Result<()> {
 
 pub fn members(options: &Options) -> Result<()> {
     let samples = Samples::take("members", options)?;
-    let mut rows = vec![["On the hub, each", "KB", "CPU µs"].map(str::to_owned).to_vec()];
-    for (name, part) in [("Member with its four watches; CPU per idle second", "member"), ("Copy of 1 KB", "copy")] {
-        rows.push(vec![name.to_owned(), figure(samples.of(part, "kb")?), figure(samples.of(part, "cpu-us")?)]);
+    let mut rows = vec![
+        ["On the hub, each", "KB", "CPU µs"]
+            .map(str::to_owned)
+            .to_vec(),
+    ];
+    for (name, part) in [
+        (
+            "Member with its four watches; CPU per idle second",
+            "member",
+        ),
+        ("Copy of 1 KB", "copy"),
+    ] {
+        rows.push(vec![
+            name.to_owned(),
+            figure(samples.of(part, "kb")?),
+            figure(samples.of(part, "cpu-us")?),
+        ]);
     }
-    publish("members", &format!("{}\nIn all the hub holds {} MB.", table(&rows), figure(samples.of("hub", "mb")?)))
+    publish(
+        "members",
+        &format!(
+            "{}\nIn all the hub holds {} MB.",
+            table(&rows),
+            figure(samples.of("hub", "mb")?)
+        ),
+    )
 }
 
 /// One for each round, by contender and measure.
@@ -89,15 +159,23 @@ struct Samples(BTreeMap<(String, String), Vec<f64>>);
 impl Samples {
     fn take(subject: &str, options: &Options) -> Result<Self> {
         let mut command = crate::lab_program("control-bench")?;
-        command.args([subject, "--rounds", &options.rounds.to_string()]).env("TOMBOLO_LAB_BINARY", options.tombolo()?);
-        let (mut child, mut samples) = (command.stdout(Stdio::piped()).spawn()?, BTreeMap::<_, Vec<_>>::new());
+        command
+            .args([subject, "--rounds", &options.rounds.to_string()])
+            .env("TOMBOLO_LAB_BINARY", options.tombolo()?);
+        let (mut child, mut samples) = (
+            command.stdout(Stdio::piped()).spawn()?,
+            BTreeMap::<_, Vec<_>>::new(),
+        );
         for line in BufReader::new(child.stdout.take().context("the lab has no output")?).lines() {
             let line = line?;
             eprintln!("{line}");
             if let [contender, measure, value] = Vec::from_iter(line.split(' '))[..]
                 && let Ok(value) = value.parse()
             {
-                samples.entry((contender.to_owned(), measure.to_owned())).or_default().push(value);
+                samples
+                    .entry((contender.to_owned(), measure.to_owned()))
+                    .or_default()
+                    .push(value);
             }
         }
         ensure!(child.wait()?.success(), "the benchmark failed");
@@ -106,10 +184,13 @@ impl Samples {
 
     fn of(&self, contender: &str, measure: &str) -> Result<&[f64]> {
         let found = self.0.get(&(contender.to_owned(), measure.to_owned()));
-        found.map(Vec::as_slice).with_context(|| format!("{contender} has no sample of {measure}"))
+        found
+            .map(Vec::as_slice)
+            .with_context(|| format!("{contender} has no sample of {measure}"))
     }
 
-    /// A table of `subject` beside the `others`, each a contender and its heading. A row is a heading and a measure.
+    /// A table of `subject` beside the `others`, each a contender and its heading. A row is a
+    /// heading and a measure.
     fn compare(
         &self,
         title: &str,
@@ -118,7 +199,13 @@ impl Samples {
         rows: &[(&str, &str)],
     ) -> Result<String> {
         let headings = others.iter().flat_map(|(_, heading)| [*heading, "Ratio"]);
-        let mut lines = vec![[title, subject.1].into_iter().chain(headings).map(str::to_owned).collect()];
+        let mut lines = vec![
+            [title, subject.1]
+                .into_iter()
+                .chain(headings)
+                .map(str::to_owned)
+                .collect(),
+        ];
         for (heading, measure) in rows {
             let ours = self.of(subject.0, measure)?;
             let mut line = vec![(*heading).to_owned(), figure(ours)];
@@ -128,7 +215,11 @@ impl Samples {
                 let ratio = median(ratios(ours, &theirs.repeat(ours.len())));
                 line.extend([
                     figure(theirs),
-                    if ratio < 0.1 { format!("1/{}", number(1.0 / ratio)) } else { number(ratio) },
+                    if ratio < 0.1 {
+                        format!("1/{}", number(1.0 / ratio))
+                    } else {
+                        number(ratio)
+                    },
                 ]);
             }
             lines.push(line);

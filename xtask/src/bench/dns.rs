@@ -10,7 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tombolo_tools::{self as tools, Tool};
 
-use super::harness::{LOAD_CORE, Options, SERVER_CORE, Server, free_address, median, pinned, scratch_dir};
+use super::harness::{
+    LOAD_CORE, Options, SERVER_CORE, Server, free_address, median, pinned, scratch_dir,
+};
 
 const NAMES: u32 = 10_000;
 const NAMES_FOR_MEMORY: u32 = 100_000;
@@ -21,7 +23,12 @@ type Launcher<'a> = &'a dyn Fn(&Path, SocketAddr) -> Result<Command>;
 pub fn run(options: &Options) -> Result<()> {
     let binary = options.tombolo()?;
     let ours: Launcher = &|folder, address| tombolo(&binary, folder, address);
-    let launchers: [(&str, Launcher); 4] = [("tombolo", ours), ("CoreDNS", &coredns), ("Knot", &knot), ("NSD", &nsd)];
+    let launchers: [(&str, Launcher); 4] = [
+        ("tombolo", ours),
+        ("CoreDNS", &coredns),
+        ("Knot", &knot),
+        ("NSD", &nsd),
+    ];
 
     let folder = scratch_dir("dns")?;
     write_inputs(&folder, NAMES)?;
@@ -33,30 +40,45 @@ pub fn run(options: &Options) -> Result<()> {
     for _ in 0..options.rounds {
         for (name, (server, address), samples) in &mut servers {
             let before = server.cpu_seconds()?;
-            let queries = load(&folder, *address, options.seconds).with_context(|| format!("measuring {name}"))?;
+            let queries = load(&folder, *address, options.seconds)
+                .with_context(|| format!("measuring {name}"))?;
             samples.push(queries / (server.cpu_seconds()? - before));
         }
     }
-    println!("{NAMES} names, a tenth misses, median of {} rounds of {} s\n", options.rounds, options.seconds);
-    println!("| Server | Queries per CPU-second | tombolo's ratio | Resident MB |\n| --- | --- | --- | --- |");
+    println!(
+        "{NAMES} names, a tenth misses, median of {} rounds of {} s\n",
+        options.rounds, options.seconds
+    );
+    println!(
+        "| Server | Queries per CPU-second | tombolo's ratio | Resident MB |\n| --- | --- | --- | --- |"
+    );
     let our_rate = median(servers[0].2.clone());
     for (name, (server, _), samples) in servers {
         let rate = median(samples);
-        println!("| {name} | {rate:.0} | {:.2} | {:.0} |", our_rate / rate, server.resident_megabytes()?);
+        println!(
+            "| {name} | {rate:.0} | {:.2} | {:.0} |",
+            our_rate / rate,
+            server.resident_megabytes()?
+        );
     }
 
     let folder = scratch_dir("dns-memory")?;
     write_inputs(&folder, NAMES_FOR_MEMORY)?;
     let (server, address) = start("tombolo", ours, &folder)?;
     load(&folder, address, options.seconds)?;
-    println!("\ntombolo with {NAMES_FOR_MEMORY} names from files: {:.0} MB resident", server.resident_megabytes()?);
+    println!(
+        "\ntombolo with {NAMES_FOR_MEMORY} names from files: {:.0} MB resident",
+        server.resident_megabytes()?
+    );
     Ok(())
 }
 
 /// Writes the same names as slices and as a zone file, and the queries for them.
 fn write_inputs(folder: &Path, names: u32) -> Result<()> {
     let (mut slices, mut queries) = (String::new(), String::new());
-    let mut zone = "$ORIGIN xcc.test.\n$TTL 30\n@ SOA ns.dns hostmaster 1 7200 1800 86400 30\n@ NS ns.dns\n".to_owned();
+    let mut zone =
+        "$ORIGIN xcc.test.\n$TTL 30\n@ SOA ns.dns hostmaster 1 7200 1800 86400 30\n@ NS ns.dns\n"
+            .to_owned();
     for index in 0..names {
         let address = Ipv4Addr::from(0x0a00_0001 + index);
         writeln!(zone, "service-{index}.apps A {address}")?;
@@ -75,10 +97,18 @@ endpoints:
 - addresses: [{address}]"
         )?;
         // A prime stride visits every name, in an order unlike that of the files.
-        let label = if index % 10 == 9 { "missing" } else { "service" };
+        let label = if index % 10 == 9 {
+            "missing"
+        } else {
+            "service"
+        };
         writeln!(queries, "{label}-{}.apps.xcc.test A", index * 7919 % names)?;
     }
-    for (file, text) in [("slices.yaml", slices), ("zone", zone), ("queries", queries)] {
+    for (file, text) in [
+        ("slices.yaml", slices),
+        ("zone", zone),
+        ("queries", queries),
+    ] {
         fs::write(folder.join(file), text)?;
     }
     Ok(())
@@ -86,15 +116,20 @@ endpoints:
 
 fn start(name: &str, launcher: Launcher, folder: &Path) -> Result<(Server, SocketAddr)> {
     let address = free_address()?;
-    let mut server =
-        Server::start(launcher(folder, address)?.current_dir(folder), &folder.join(format!("{name}.log")))?;
+    let mut server = Server::start(
+        launcher(folder, address)?.current_dir(folder),
+        &folder.join(format!("{name}.log")),
+    )?;
     let socket = UdpSocket::bind("127.0.0.1:0")?;
     socket.set_read_timeout(Some(Duration::from_millis(100)))?;
     server.wait_until(|| {
-        let query = b"\0\x01\0\0\0\x01\0\0\0\0\0\0\x09service-0\x04apps\x03xcc\x04test\0\0\x01\0\x01";
+        let query =
+            b"\0\x01\0\0\0\x01\0\0\0\0\0\0\x09service-0\x04apps\x03xcc\x04test\0\0\x01\0\x01";
         let mut reply = [0; 512];
         let has_one_answer = |reply: &[u8]| reply[6..8] == [0, 1];
-        socket.send_to(query, address).is_ok() && socket.recv(&mut reply).is_ok() && has_one_answer(&reply)
+        socket.send_to(query, address).is_ok()
+            && socket.recv(&mut reply).is_ok()
+            && has_one_answer(&reply)
     })?;
     Ok((server, address))
 }
@@ -102,27 +137,70 @@ fn start(name: &str, launcher: Launcher, folder: &Path) -> Result<(Server, Socke
 /// Runs dnsperf, checks that the answers were the expected mix, and returns how many there were.
 fn load(folder: &Path, address: SocketAddr, seconds: u32) -> Result<f64> {
     let mut dnsperf = pinned(LOAD_CORE, &tools::path(Tool::Dnsperf)?)?;
-    dnsperf.args(["-s", &address.ip().to_string(), "-p", &address.port().to_string()]);
-    dnsperf.args(["-l", &seconds.to_string(), "-c", "4", "-q", "128", "-t", "1", "-d"]).arg(folder.join("queries"));
+    dnsperf.args([
+        "-s",
+        &address.ip().to_string(),
+        "-p",
+        &address.port().to_string(),
+    ]);
+    dnsperf
+        .args([
+            "-l",
+            &seconds.to_string(),
+            "-c",
+            "4",
+            "-q",
+            "128",
+            "-t",
+            "1",
+            "-d",
+        ])
+        .arg(folder.join("queries"));
     let report = tools::output(&mut dnsperf)?;
     let figure = |label: &str| {
-        let number = report.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
+        let number = report
+            .split_once(label)
+            .and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
         number.with_context(|| format!("dnsperf did not report {label:?}:\n{report}"))
     };
-    let (completed, hits, misses) = (figure("Queries completed:")?, figure("NOERROR")?, figure("NXDOMAIN")?);
-    ensure!(hits + misses == completed && (misses / completed - 0.1).abs() < 0.01, "wrong answers:\n{report}");
+    let (completed, hits, misses) = (
+        figure("Queries completed:")?,
+        figure("NOERROR")?,
+        figure("NXDOMAIN")?,
+    );
+    ensure!(
+        hits + misses == completed && (misses / completed - 0.1).abs() < 0.01,
+        "wrong answers:\n{report}"
+    );
     Ok(completed)
 }
 
 fn tombolo(binary: &Path, _: &Path, address: SocketAddr) -> Result<Command> {
     let mut command = pinned(SERVER_CORE, binary)?;
-    command.args(["run", "--roles", "dns", "--files", "slices.yaml", "--workers", "1"]);
-    command.args(["--dns-listen", &address.to_string(), "--admin-listen", &free_address()?.to_string()]);
+    command.args([
+        "run",
+        "--roles",
+        "dns",
+        "--files",
+        "slices.yaml",
+        "--workers",
+        "1",
+    ]);
+    command.args([
+        "--dns-listen",
+        &address.to_string(),
+        "--admin-listen",
+        &free_address()?.to_string(),
+    ]);
     Ok(command)
 }
 
 fn coredns(folder: &Path, address: SocketAddr) -> Result<Command> {
-    let config = format!("xcc.test:{} {{\n  bind {}\n  file zone\n}}\n", address.port(), address.ip());
+    let config = format!(
+        "xcc.test:{} {{\n  bind {}\n  file zone\n}}\n",
+        address.port(),
+        address.ip()
+    );
     peer(Tool::CoreDns, &["-conf"], &folder.join("Corefile"), &config)
 }
 

@@ -32,7 +32,9 @@ impl Options {
     /// Returns the `tombolo` binary to measure, building it if need be.
     pub fn tombolo(&self) -> Result<PathBuf> {
         if let Some(binary) = &self.binary {
-            return binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()));
+            return binary
+                .canonicalize()
+                .with_context(|| format!("cannot find {}", binary.display()));
         }
         tools::run(crate::cargo("build").args(["--profile", "dist", "--package", "tombolo"]))?;
         Ok(target_dir().join("dist/tombolo"))
@@ -57,7 +59,9 @@ pub fn free_address() -> Result<SocketAddr> {
 /// Returns a command that runs on one core only, and that is told to stop if this process dies.
 pub fn pinned(core: usize, program: &Path) -> Result<Command> {
     let mut command = Command::new(tools::path(Tool::Setpriv)?);
-    command.args(["--pdeathsig", "TERM"]).arg(tools::path(Tool::Taskset)?);
+    command
+        .args(["--pdeathsig", "TERM"])
+        .arg(tools::path(Tool::Taskset)?);
     command.args(["--cpu-list", &core.to_string()]).arg(program);
     Ok(command)
 }
@@ -79,27 +83,47 @@ impl Server {
     /// Starts a server in a process group of its own, with its output in the file `log`.
     pub fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::create(log)?;
-        command.process_group(0).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-        Ok(Self { child: command.spawn().with_context(|| format!("cannot run {command:?}"))?, log: log.to_owned() })
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file);
+        Ok(Self {
+            child: command
+                .spawn()
+                .with_context(|| format!("cannot run {command:?}"))?,
+            log: log.to_owned(),
+        })
     }
 
     /// Waits until `ready` holds. It fails if the server exits, or after two minutes.
     pub fn wait_until(&mut self, mut ready: impl FnMut() -> bool) -> Result<()> {
         let deadline = Instant::now() + Duration::from_secs(120);
         while !ready() {
-            ensure!(self.child.try_wait()?.is_none(), "a server exited; see {}", self.log.display());
-            ensure!(Instant::now() < deadline, "a server did not get ready; see {}", self.log.display());
+            ensure!(
+                self.child.try_wait()?.is_none(),
+                "a server exited; see {}",
+                self.log.display()
+            );
+            ensure!(
+                Instant::now() < deadline,
+                "a server did not get ready; see {}",
+                self.log.display()
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
         Ok(())
     }
 
-    /// Returns the CPU time that the processes' live threads have used so far, in user and kernel mode.
+    /// Returns the CPU time that the processes' live threads have used so far, in user and kernel
+    /// mode.
     pub fn cpu_seconds(&self) -> Result<f64> {
         let mut nanoseconds = 0;
         for process in self.processes()? {
             for thread in fs::read_dir(format!("/proc/{}/task", process.id))? {
-                let Ok(times) = fs::read_to_string(thread?.path().join("schedstat")) else { continue };
+                let Ok(times) = fs::read_to_string(thread?.path().join("schedstat")) else {
+                    continue;
+                };
                 nanoseconds += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
             }
         }
@@ -111,7 +135,10 @@ impl Server {
         let mut kibibytes = 0.0;
         for process in self.processes()? {
             let status = fs::read_to_string(format!("/proc/{}/status", process.id))?;
-            let resident = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1);
+            let resident = status
+                .split_whitespace()
+                .skip_while(|word| *word != "VmRSS:")
+                .nth(1);
             kibibytes += resident.unwrap_or("0").parse::<f64>()?;
         }
         Ok(kibibytes * 1024.0 / 1e6)
@@ -120,9 +147,13 @@ impl Server {
     /// Lists the server and its descendants.
     fn processes(&self) -> Result<Vec<Process>> {
         let mut others: Vec<_> = fs::read_dir("/proc")?
-            .filter_map(|entry| Process::parse(&fs::read_to_string(entry.ok()?.path().join("stat")).ok()?))
+            .filter_map(|entry| {
+                Process::parse(&fs::read_to_string(entry.ok()?.path().join("stat")).ok()?)
+            })
             .collect();
-        let mut tree: Vec<_> = others.extract_if(.., |process| process.id == self.child.id()).collect();
+        let mut tree: Vec<_> = others
+            .extract_if(.., |process| process.id == self.child.id())
+            .collect();
         let mut next = 0;
         while let Some(parent) = tree.get(next).map(|process| process.id) {
             tree.extend(others.extract_if(.., |process| process.parent == parent));
@@ -134,8 +165,15 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let ids = self.processes().unwrap_or_default().into_iter().map(|process| process.id.to_string());
-        let _ = Command::new("sh").args(["-c", r#"kill -KILL "$@""#, "sh"]).args(ids).output();
+        let ids = self
+            .processes()
+            .unwrap_or_default()
+            .into_iter()
+            .map(|process| process.id.to_string());
+        let _ = Command::new("sh")
+            .args(["-c", r#"kill -KILL "$@""#, "sh"])
+            .args(ids)
+            .output();
         let _ = self.child.wait();
     }
 }
@@ -150,7 +188,10 @@ impl Process {
     /// Reads a line of `/proc/PID/stat`, whose second field may hold spaces and parentheses.
     fn parse(stat: &str) -> Option<Self> {
         let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?;
-        Some(Self { id: stat.split(' ').next()?.parse().ok()?, parent: parent.parse().ok()? })
+        Some(Self {
+            id: stat.split(' ').next()?.parse().ok()?,
+            parent: parent.parse().ok()?,
+        })
     }
 }
 

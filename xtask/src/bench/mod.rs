@@ -37,7 +37,8 @@ enum Benchmark {
     HttpScaling,
     /// The hub's memory and CPU for each of 100 members, and for each copy on one
     Members,
-    /// CPU and memory until 5,000 routes serve and have status, beside Traefik, which gets ten minutes
+    /// CPU and memory until 5,000 routes serve and have status, beside Traefik, which gets ten
+    /// minutes
     Start,
 }
 

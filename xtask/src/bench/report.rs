@@ -14,12 +14,18 @@ pub fn publish(name: &str, markdown: &str) -> Result<()> {
     println!("\n{markdown}");
     let path = repository().join(PAGE);
     let page = replace_block(&fs::read_to_string(&path)?, name, markdown);
-    Ok(fs::write(path, page.with_context(|| format!("{PAGE} has no block <!-- bench: {name} -->"))?)?)
+    Ok(fs::write(
+        path,
+        page.with_context(|| format!("{PAGE} has no block <!-- bench: {name} -->"))?,
+    )?)
 }
 
 /// Returns a table whose first row is its header.
 pub fn table(rows: &[Vec<String>]) -> String {
-    let mut lines: Vec<_> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+    let mut lines: Vec<_> = rows
+        .iter()
+        .map(|row| format!("| {} |\n", row.join(" | ")))
+        .collect();
     lines.insert(1, format!("|{}\n", " --- |".repeat(rows[0].len())));
     lines.concat()
 }
@@ -27,7 +33,11 @@ pub fn table(rows: &[Vec<String>]) -> String {
 /// Returns the median of some samples, with half their range if there are several.
 pub fn figure(samples: &[f64]) -> String {
     let middle = median(samples.iter().copied());
-    let (low, high) = samples.iter().fold((f64::MAX, f64::MIN), |(low, high), &s| (low.min(s), high.max(s)));
+    let (low, high) = samples
+        .iter()
+        .fold((f64::MAX, f64::MIN), |(low, high), &s| {
+            (low.min(s), high.max(s))
+        });
     match samples {
         [_] => number(middle),
         _ => format!("{} ± {:.0}%", number(middle), (high - low) / middle * 50.0),
@@ -49,13 +59,20 @@ pub fn number(value: f64) -> String {
 
 /// Returns the ratio within each round, whose two samples met the same machine.
 pub fn ratios(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
-    ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect()
+    ours.iter()
+        .zip(theirs)
+        .map(|(ours, theirs)| ours / theirs)
+        .collect()
 }
 
 fn replace_block(page: &str, name: &str, markdown: &str) -> Option<String> {
     let (start, end) = (format!("<!-- bench: {name} -->\n"), "<!-- /bench -->");
     let (before, rest) = page.split_once(&start)?;
-    Some(format!("{before}{start}{}\n{end}{}", markdown.trim(), rest.split_once(end)?.1))
+    Some(format!(
+        "{before}{start}{}\n{end}{}",
+        markdown.trim(),
+        rest.split_once(end)?.1
+    ))
 }
 
 #[cfg(test)]
@@ -64,8 +81,11 @@ mod tests {
 
     #[test]
     fn only_the_named_block_is_replaced() {
-        let page =
-            |b| format!("<!-- bench: a -->\n1\n<!-- /bench -->\nText\n<!-- bench: b -->\n{b}\n<!-- /bench -->\nEnd\n");
+        let page = |b| {
+            format!(
+                "<!-- bench: a -->\n1\n<!-- /bench -->\nText\n<!-- bench: b -->\n{b}\n<!-- /bench -->\nEnd\n"
+            )
+        };
         assert_eq!(replace_block(&page("2"), "b", "3\n"), Some(page("3")));
         assert_eq!(replace_block(&page("2"), "c", "3\n"), None);
     }
@@ -73,7 +93,10 @@ mod tests {
     #[test]
     fn figures_have_three_digits_and_a_spread() {
         let numbers = [0.814, 42.44, 99.97, 999.7, 42_449.0, 1_234_567.0].map(number);
-        assert_eq!(numbers, ["0.81", "42.4", "100", "1,000", "42,400", "1,230,000"]);
+        assert_eq!(
+            numbers,
+            ["0.81", "42.4", "100", "1,000", "42,400", "1,230,000"]
+        );
         assert_eq!(figure(&[90.0, 100.0, 110.0]), "100 ± 10%");
     }
 }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::{
-    Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong, kong_plugin, syntax,
+    Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong,
+    kong_plugin, syntax,
 };
 
 mod fields;
@@ -18,20 +19,24 @@ mod reader;
 pub use reader::FieldError;
 pub(crate) use reader::Reader;
 
-/// Decodes an object that an API server has defaulted and validated. `body` is all but its metadata.
+/// Decodes an object that an API server has defaulted and validated. `body` is all but its
+/// metadata.
 ///
-/// Unknown fields are ignored. `None` means an object that is of no use to us, such as a Secret of another type.
+/// Unknown fields are ignored. `None` means an object that is of no use to us, such as a Secret of
+/// another type.
 pub fn from_cluster(kind: Kind, metadata: &ObjectMeta, body: &Value) -> Option<Object> {
     decode(kind, metadata, body, Reader::lenient())
 }
 
 /// Decodes a document of a file as an API server would, with strict field validation.
 ///
-/// `Ok(None)` means a kind that we pass over. An object with bad fields is [`Object::Invalid`]; the error is for a
-/// document that does not even say which object it is.
+/// `Ok(None)` means a kind that we pass over. An object with bad fields is [`Object::Invalid`]; the
+/// error is for a document that does not even say which object it is.
 pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
     drop_nulls(&mut document);
-    let Some(fields) = document.as_object_mut() else { return Ok(None) };
+    let Some(fields) = document.as_object_mut() else {
+        return Ok(None);
+    };
     let (api_version, kind) = (fields.remove("apiVersion"), fields.remove("kind"));
     let (api_version, name) = match (api_version, kind) {
         (Some(Value::String(api_version)), Some(Value::String(kind))) => (api_version, kind),
@@ -41,14 +46,21 @@ pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
         _ => return Err(FieldError::new("apiVersion", "is required")),
     };
     let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-    let Some(kind) = Kind::find(group, &name).or((group == "extensions" && name == "Ingress").then_some(Kind::Ingress))
+    let Some(kind) = Kind::find(group, &name)
+        .or((group == "extensions" && name == "Ingress").then_some(Kind::Ingress))
     else {
-        let known = Kind::ALL.iter().filter(|kind| kind.group() == group).map(|kind| kind.name());
+        let known = Kind::ALL
+            .iter()
+            .filter(|kind| kind.group() == group)
+            .map(|kind| kind.name());
         return match known
             .into_iter()
             .find(|known| strsim::osa_distance(&known.to_lowercase(), &name.to_lowercase()) <= 1)
         {
-            Some(known) => Err(FieldError::new("kind", format!("there is no kind {name:?}; did you mean {known}?"))),
+            Some(known) => Err(FieldError::new(
+                "kind",
+                format!("there is no kind {name:?}; did you mean {known}?"),
+            )),
             None => Ok(None),
         };
     };
@@ -60,17 +72,27 @@ pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
     let kind = if is_opaque { Kind::OpaqueSecret } else { kind };
 
     let mut reader = Reader::strict();
-    let metadata =
-        serde_json::json!({ "metadata": fields.remove("metadata").unwrap_or_else(|| serde_json::json!({})) });
+    let metadata = serde_json::json!({ "metadata": fields.remove("metadata").unwrap_or_else(|| serde_json::json!({})) });
     let mut metadata = read_metadata(&mut reader, &metadata)?;
     if kind.is_namespaced() && metadata.namespace.as_deref().is_none_or(str::is_empty) {
         metadata.namespace = Some("default".to_owned());
     }
-    if let Some(namespace) = metadata.namespace.as_deref().filter(|_| kind.is_namespaced()) {
-        reader.require(syntax::is_label(namespace), "metadata.namespace", "must be a lower-case DNS label");
+    if let Some(namespace) = metadata
+        .namespace
+        .as_deref()
+        .filter(|_| kind.is_namespaced())
+    {
+        reader.require(
+            syntax::is_label(namespace),
+            "metadata.namespace",
+            "must be a lower-case DNS label",
+        );
     }
     if group != kind.group() || !kind.versions().contains(&version) {
-        reader.fail("apiVersion", format!("{api_version:?} is not served; use {}", kind.api_version()));
+        reader.fail(
+            "apiVersion",
+            format!("{api_version:?} is not served; use {}", kind.api_version()),
+        );
         return Ok(Some(invalid(meta(kind, &metadata), reader, &document)));
     }
     if kind == Kind::EndpointSlice && version == "v1beta1" {
@@ -86,7 +108,11 @@ fn read_metadata(reader: &mut Reader, document: &Value) -> Result<ObjectMeta, Fi
     }
     let name = |field: &str| document["metadata"][field].as_str().map(str::to_owned);
     let metadata = reader.read::<Document>(document).map_or_else(
-        || ObjectMeta { name: name("name"), namespace: name("namespace"), ..ObjectMeta::default() },
+        || ObjectMeta {
+            name: name("name"),
+            namespace: name("namespace"),
+            ..ObjectMeta::default()
+        },
         |document| document.metadata,
     );
     match &metadata.name {
@@ -119,14 +145,19 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::Ingress => wrap(ingress::Ingress::decode(r, metadata, body), &meta),
         Kind::KongServiceFacade => wrap(kong::ServiceFacade::decode(r, metadata, body), &meta),
         Kind::KongUpstreamPolicy => wrap(kong::UpstreamPolicy::decode(r, body), &meta),
-        Kind::KongPlugin | Kind::KongClusterPlugin => wrap(Some(kong_plugin::Plugin::decode(metadata, body)), &meta),
+        Kind::KongPlugin | Kind::KongClusterPlugin => {
+            wrap(Some(kong_plugin::Plugin::decode(metadata, body)), &meta)
+        }
         Kind::KongConsumer
         | Kind::KongConsumerGroup
         | Kind::KongCustomEntity
         | Kind::KongLicense
         | Kind::KongVault
         | Kind::TcpIngress
-        | Kind::UdpIngress => wrap(Some(kong_plugin::Untranslated::decode(metadata, body)), &meta),
+        | Kind::UdpIngress => wrap(
+            Some(kong_plugin::Untranslated::decode(metadata, body)),
+            &meta,
+        ),
         Kind::OpaqueSecret => wrap(Some(kong_plugin::OpaqueSecret::decode(body)), &meta),
         Kind::Service => wrap(core::Service::decode(r, metadata, body), &meta),
         Kind::EndpointSlice => wrap(discovery::EndpointSlice::decode(r, metadata, body), &meta),
@@ -137,28 +168,56 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::Pod => wrap(Some(core::Pod::decode(body)), &meta),
         Kind::Node => wrap(Some(core::Node::decode(metadata)), &meta),
     };
-    if reader.has_failed() { Some(invalid(meta, reader, body)) } else { object }
+    if reader.has_failed() {
+        Some(invalid(meta, reader, body))
+    } else {
+        object
+    }
 }
 
 fn invalid(meta: Meta, reader: Reader, body: &Value) -> Object {
     let spec = &body["spec"];
-    let references = spec["targetRefs"].as_array().into_iter().flatten().chain([&spec["targetRef"]]);
-    let targets = references.filter_map(|target| target["name"].as_str()).map(Str::from).collect();
-    Invalid { errors: reader.into_errors(), targets }.into_object(meta)
+    let references = spec["targetRefs"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain([&spec["targetRef"]]);
+    let targets = references
+        .filter_map(|target| target["name"].as_str())
+        .map(Str::from)
+        .collect();
+    Invalid {
+        errors: reader.into_errors(),
+        targets,
+    }
+    .into_object(meta)
 }
 
 /// Names the object that `metadata` belongs to.
 pub fn object_ref(kind: Kind, metadata: &ObjectMeta) -> ObjectRef {
-    let namespace = metadata.namespace.as_deref().filter(|_| kind.is_namespaced());
-    ObjectRef::new(kind, intern(namespace.unwrap_or_default()), metadata.name.as_deref().unwrap_or_default())
+    let namespace = metadata
+        .namespace
+        .as_deref()
+        .filter(|_| kind.is_namespaced());
+    ObjectRef::new(
+        kind,
+        intern(namespace.unwrap_or_default()),
+        metadata.name.as_deref().unwrap_or_default(),
+    )
 }
 
 fn meta(kind: Kind, metadata: &ObjectMeta) -> Meta {
     Meta {
         id: object_ref(kind, metadata),
         uid: metadata.uid.as_deref().map(Str::from),
-        created: metadata.creation_timestamp.as_ref().and_then(|time| NonZeroI64::new(time.0.as_second())),
-        generation: metadata.generation.and_then(|generation| generation.try_into().ok()).unwrap_or(1),
+        created: metadata
+            .creation_timestamp
+            .as_ref()
+            .and_then(|time| NonZeroI64::new(time.0.as_second())),
+        generation: metadata
+            .generation
+            .and_then(|generation| generation.try_into().ok())
+            .unwrap_or(1),
         deleting: metadata.deletion_timestamp.is_some(),
     }
 }
@@ -207,5 +266,7 @@ pub(crate) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> 
 /// The annotations whose keys `wanted` accepts.
 pub(crate) fn annotations(metadata: &ObjectMeta, wanted: impl Fn(&str) -> bool) -> crate::Map {
     let all = metadata.annotations.iter().flatten();
-    all.filter(|(key, _)| wanted(key)).map(|(key, value)| (intern(key), value.into())).collect()
+    all.filter(|(key, _)| wanted(key))
+        .map(|(key, value)| (intern(key), value.into()))
+        .collect()
 }

@@ -32,17 +32,26 @@ pub(crate) struct Reader {
 
 impl FieldError {
     pub fn new(field: impl Display, message: impl Display) -> Self {
-        Self { field: field.to_string(), message: message.to_string() }
+        Self {
+            field: field.to_string(),
+            message: message.to_string(),
+        }
     }
 }
 
 impl Reader {
     pub fn strict() -> Self {
-        Self { strict: true, errors: Vec::new() }
+        Self {
+            strict: true,
+            errors: Vec::new(),
+        }
     }
 
     pub fn lenient() -> Self {
-        Self { strict: false, errors: Vec::new() }
+        Self {
+            strict: false,
+            errors: Vec::new(),
+        }
     }
 
     pub fn is_strict(&self) -> bool {
@@ -60,16 +69,23 @@ impl Reader {
     /// Reads the whole body. Its `status` may hold anything.
     pub fn read<T: DeserializeOwned>(&mut self, body: &Value) -> Option<T> {
         let mut on_unknown = |path: Path<'_>| {
-            let (Path::Map { key, .. }, true) = (&path, self.strict) else { return };
+            let (Path::Map { key, .. }, true) = (&path, self.strict) else {
+                return;
+            };
             let field = Field(&path).to_string();
             if field.split('.').next() != Some("status") {
                 match super::fields::suggest(key) {
-                    Some(known) => self.fail(field, format!("unknown field; did you mean {known}?")),
+                    Some(known) => {
+                        self.fail(field, format!("unknown field; did you mean {known}?"))
+                    }
                     None => self.fail(field, "unknown field; remove it, or check its indentation"),
                 }
             }
         };
-        let result = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(body, &mut on_unknown));
+        let result = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(
+            body,
+            &mut on_unknown,
+        ));
         result
             .map_err(|error| {
                 let field = error.path().to_string();
@@ -79,7 +95,11 @@ impl Reader {
     }
 
     /// Reads `spec`, and where we stand in for an API server, validates it.
-    pub fn spec<T: DeserializeOwned>(&mut self, body: &Value, validate: impl FnOnce(&T, &mut Self)) -> Option<T> {
+    pub fn spec<T: DeserializeOwned>(
+        &mut self,
+        body: &Value,
+        validate: impl FnOnce(&T, &mut Self),
+    ) -> Option<T> {
         #[derive(Deserialize)]
         struct Body<T> {
             spec: T,
@@ -104,13 +124,21 @@ impl Reader {
     }
 
     pub fn count(&mut self, count: usize, allowed: RangeInclusive<usize>, field: impl Display) {
-        let message = format_args!("must have {} to {} items, not {count}", allowed.start(), allowed.end());
+        let message = format_args!(
+            "must have {} to {} items, not {count}",
+            allowed.start(),
+            allowed.end()
+        );
         self.require(allowed.contains(&count), field, message);
     }
 
     pub fn length(&mut self, text: &str, allowed: RangeInclusive<usize>, field: impl Display) {
         let length = text.chars().count();
-        let message = format_args!("must have {} to {} characters, not {length}", allowed.start(), allowed.end());
+        let message = format_args!(
+            "must have {} to {} characters, not {length}",
+            allowed.start(),
+            allowed.end()
+        );
         self.require(allowed.contains(&length), field, message);
     }
 
@@ -118,48 +146,95 @@ impl Reader {
     pub fn reference(&mut self, name: &str, namespace: Option<&str>, field: impl Display) {
         self.length(name, 1..=253, format_args!("{field}.name"));
         let is_label = namespace.is_none_or(syntax::is_label);
-        self.require(is_label, format_args!("{field}.namespace"), "must be a lower-case DNS label");
+        self.require(
+            is_label,
+            format_args!("{field}.namespace"),
+            "must be a lower-case DNS label",
+        );
     }
 
     /// Checks the name of a listener, rule or port.
     pub fn section(&mut self, name: Option<&str>, field: impl Display) {
-        self.require(name.is_none_or(syntax::is_subdomain), field, "must be lower-case letters, digits, '-' and '.'");
+        self.require(
+            name.is_none_or(syntax::is_subdomain),
+            field,
+            "must be lower-case letters, digits, '-' and '.'",
+        );
     }
 
     pub fn header_name(&mut self, name: &str, field: impl Display) {
-        self.require(syntax::is_token(name) && name.len() <= 256, field, format_args!("{name:?} is not a valid name"));
+        self.require(
+            syntax::is_token(name) && name.len() <= 256,
+            field,
+            format_args!("{name:?} is not a valid name"),
+        );
     }
 
     /// Requires that references to one object each name another section of it.
-    pub fn distinct_sections<T: Eq + Hash>(&mut self, references: &[(T, Option<&str>)], field: &str) {
-        let wholes: HashSet<_> = references.iter().filter(|(_, section)| section.is_none()).map(|(to, _)| to).collect();
-        let keys = references.iter().map(|(to, section)| (to, section.filter(|_| !wholes.contains(to))));
-        self.distinct(keys, field, "object, with no sectionName to tell them apart,");
+    pub fn distinct_sections<T: Eq + Hash>(
+        &mut self,
+        references: &[(T, Option<&str>)],
+        field: &str,
+    ) {
+        let wholes: HashSet<_> = references
+            .iter()
+            .filter(|(_, section)| section.is_none())
+            .map(|(to, _)| to)
+            .collect();
+        let keys = references
+            .iter()
+            .map(|(to, section)| (to, section.filter(|_| !wholes.contains(to))));
+        self.distinct(
+            keys,
+            field,
+            "object, with no sectionName to tell them apart,",
+        );
     }
 
-    pub fn range(&mut self, value: impl Into<i64>, allowed: RangeInclusive<i64>, field: impl Display) {
+    pub fn range(
+        &mut self,
+        value: impl Into<i64>,
+        allowed: RangeInclusive<i64>,
+        field: impl Display,
+    ) {
         let value = value.into();
-        let message = format_args!("must be from {} to {}, not {value}", allowed.start(), allowed.end());
+        let message = format_args!(
+            "must be from {} to {}, not {value}",
+            allowed.start(),
+            allowed.end()
+        );
         self.require(allowed.contains(&value), field, message);
     }
 
     pub fn one_of(&mut self, value: &str, allowed: &[&str], field: impl Display) {
         if !allowed.contains(&value) {
-            self.fail(field, format!("must be one of {}, not {value:?}", allowed.join(", ")));
+            self.fail(
+                field,
+                format!("must be one of {}, not {value:?}", allowed.join(", ")),
+            );
         }
     }
 
     pub fn hostname(&mut self, name: &str, field: impl Display) {
-        let message =
-            format_args!("{name:?} must be a lower-case DNS name with no port, optionally starting with \"*.\"");
+        let message = format_args!(
+            "{name:?} must be a lower-case DNS name with no port, optionally starting with \"*.\""
+        );
         self.require(syntax::is_hostname(name), field, message);
     }
 
     /// Requires that no two items have the same `what`.
-    pub fn distinct<T: Eq + Hash>(&mut self, keys: impl IntoIterator<Item = T>, field: impl Display, what: &str) {
+    pub fn distinct<T: Eq + Hash>(
+        &mut self,
+        keys: impl IntoIterator<Item = T>,
+        field: impl Display,
+        what: &str,
+    ) {
         let mut seen = HashSet::new();
         if let Some(at) = keys.into_iter().position(|key| !seen.insert(key)) {
-            self.fail(format_args!("{field}[{at}]"), format_args!("repeats the {what} of an earlier item"));
+            self.fail(
+                format_args!("{field}[{at}]"),
+                format_args!("repeats the {what} of an earlier item"),
+            );
         }
     }
 }
@@ -172,11 +247,14 @@ impl Display for Field<'_> {
         match self.0 {
             Path::Root => Ok(()),
             Path::Seq { parent, index } => write!(f, "{}[{index}]", Field(parent)),
-            Path::Map { parent: Path::Root, key } => f.write_str(key),
+            Path::Map {
+                parent: Path::Root,
+                key,
+            } => f.write_str(key),
             Path::Map { parent, key } => write!(f, "{}.{key}", Field(parent)),
-            Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-                Field(parent).fmt(f)
-            }
+            Path::Some { parent }
+            | Path::NewtypeStruct { parent }
+            | Path::NewtypeVariant { parent } => Field(parent).fmt(f),
         }
     }
 }

@@ -98,18 +98,29 @@ impl Mirror {
 impl Filter {
     /// The path edit of a redirect or a rewrite.
     pub(super) fn path(&self) -> Option<&PathModifier> {
-        let redirect = self.request_redirect.as_ref().and_then(|redirect| redirect.path.as_ref());
+        let redirect = self
+            .request_redirect
+            .as_ref()
+            .and_then(|redirect| redirect.path.as_ref());
         redirect.or_else(|| self.url_rewrite.as_ref()?.path.as_ref())
     }
 
     pub(super) fn validate_all(filters: &[Self], route: Kind, field: &str, reader: &mut Reader) {
         reader.count(filters.len(), 0..=16, field);
-        let repeatable = |filter: &Self| matches!(filter.kind.as_str(), "RequestMirror" | "ExtensionRef");
-        let keys = filters.iter().enumerate().map(|(at, filter)| (&filter.kind, repeatable(filter).then_some(at)));
+        let repeatable =
+            |filter: &Self| matches!(filter.kind.as_str(), "RequestMirror" | "ExtensionRef");
+        let keys = filters
+            .iter()
+            .enumerate()
+            .map(|(at, filter)| (&filter.kind, repeatable(filter).then_some(at)));
         reader.distinct(keys, field, "type");
-        let both =
-            filters.iter().any(|f| f.request_redirect.is_some()) && filters.iter().any(|f| f.url_rewrite.is_some());
-        reader.require(!both, field, "cannot have both RequestRedirect and URLRewrite");
+        let both = filters.iter().any(|f| f.request_redirect.is_some())
+            && filters.iter().any(|f| f.url_rewrite.is_some());
+        reader.require(
+            !both,
+            field,
+            "cannot have both RequestRedirect and URLRewrite",
+        );
         for (at, filter) in filters.iter().enumerate() {
             filter.validate(route, &format!("{field}[{at}]"), reader);
         }
@@ -117,42 +128,81 @@ impl Filter {
 
     fn validate(&self, route: Kind, field: &str, reader: &mut Reader) {
         let parts = [
-            ("RequestHeaderModifier", "requestHeaderModifier", self.request_header_modifier.is_some()),
-            ("ResponseHeaderModifier", "responseHeaderModifier", self.response_header_modifier.is_some()),
-            ("RequestMirror", "requestMirror", self.request_mirror.is_some()),
+            (
+                "RequestHeaderModifier",
+                "requestHeaderModifier",
+                self.request_header_modifier.is_some(),
+            ),
+            (
+                "ResponseHeaderModifier",
+                "responseHeaderModifier",
+                self.response_header_modifier.is_some(),
+            ),
+            (
+                "RequestMirror",
+                "requestMirror",
+                self.request_mirror.is_some(),
+            ),
             ("ExtensionRef", "extensionRef", self.extension_ref.is_some()),
-            ("RequestRedirect", "requestRedirect", self.request_redirect.is_some()),
+            (
+                "RequestRedirect",
+                "requestRedirect",
+                self.request_redirect.is_some(),
+            ),
             ("URLRewrite", "urlRewrite", self.url_rewrite.is_some()),
             ("CORS", "cors", self.cors.is_some()),
         ];
         let kinds = parts.map(|(kind, ..)| kind);
         reader.one_of(
             &self.kind,
-            if route == Kind::GrpcRoute { &kinds[..4] } else { &kinds },
+            if route == Kind::GrpcRoute {
+                &kinds[..4]
+            } else {
+                &kinds
+            },
             format_args!("{field}.type"),
         );
         for (kind, name, present) in parts {
             let message = format_args!("must be set if, and only if, the type is {kind}");
-            reader.require(present == (self.kind == kind), format_args!("{field}.{name}"), message);
+            reader.require(
+                present == (self.kind == kind),
+                format_args!("{field}.{name}"),
+                message,
+            );
         }
-        let modifiers = [("request", &self.request_header_modifier), ("response", &self.response_header_modifier)];
+        let modifiers = [
+            ("request", &self.request_header_modifier),
+            ("response", &self.response_header_modifier),
+        ];
         for (side, modifier) in modifiers {
-            modifier.iter().for_each(|modifier| modifier.validate(&format!("{field}.{side}HeaderModifier"), reader));
+            modifier.iter().for_each(|modifier| {
+                modifier.validate(&format!("{field}.{side}HeaderModifier"), reader)
+            });
         }
         if let Some(mirror) = &self.request_mirror {
             let field = format!("{field}.requestMirror");
             let (numerator, denominator) = mirror.share();
-            mirror.backend_ref.validate(&format!("{field}.backendRef"), reader);
+            mirror
+                .backend_ref
+                .validate(&format!("{field}.backendRef"), reader);
             reader.require(
                 mirror.percent.is_none() || mirror.fraction.is_none(),
                 &field,
                 "takes percent or fraction, not both",
             );
-            reader.require(denominator > 0 && numerator <= denominator, &field, "cannot mirror more than all requests");
+            reader.require(
+                denominator > 0 && numerator <= denominator,
+                &field,
+                "cannot mirror more than all requests",
+            );
         }
         if let Some(redirect) = &self.request_redirect {
             if let Some(scheme) = &redirect.scheme {
-                reader.one_of(scheme, &["http", "https"], format_args!("{field}.requestRedirect.scheme"));
+                reader.one_of(
+                    scheme,
+                    &["http", "https"],
+                    format_args!("{field}.requestRedirect.scheme"),
+                );
             }
             let known = matches!(redirect.status_code, None | Some(301..=303 | 307 | 308));
             reader.require(
@@ -160,10 +210,17 @@ impl Filter {
                 format_args!("{field}.requestRedirect.statusCode"),
                 "must be 301, 302, 303, 307 or 308",
             );
-            reader.require(redirect.port != Some(0), format_args!("{field}.requestRedirect.port"), "must not be 0");
+            reader.require(
+                redirect.port != Some(0),
+                format_args!("{field}.requestRedirect.port"),
+                "must not be 0",
+            );
         }
-        let hostnames =
-            self.request_redirect.iter().map(|f| &f.hostname).chain(self.url_rewrite.iter().map(|f| &f.hostname));
+        let hostnames = self
+            .request_redirect
+            .iter()
+            .map(|f| &f.hostname)
+            .chain(self.url_rewrite.iter().map(|f| &f.hostname));
         for hostname in hostnames.flatten() {
             reader.require(
                 syntax::is_subdomain(hostname),
@@ -180,7 +237,11 @@ impl Filter {
                 field,
                 "path needs the type ReplaceFullPath with replaceFullPath, or ReplacePrefixMatch with replacePrefixMatch",
             );
-            for text in path.replace_full_path.iter().chain(&path.replace_prefix_match) {
+            for text in path
+                .replace_full_path
+                .iter()
+                .chain(&path.replace_prefix_match)
+            {
                 reader.length(text, 0..=1024, field);
             }
         }
@@ -194,10 +255,18 @@ impl HeaderModifier {
     fn validate(&self, field: &str, reader: &mut Reader) {
         for (name, headers) in [("set", &self.set), ("add", &self.add)] {
             reader.count(headers.len(), 0..=16, format_args!("{field}.{name}"));
-            reader.distinct(headers.iter().map(|header| &header.name), format_args!("{field}.{name}"), "name");
+            reader.distinct(
+                headers.iter().map(|header| &header.name),
+                format_args!("{field}.{name}"),
+                "name",
+            );
             for (at, header) in headers.iter().enumerate() {
                 reader.header_name(&header.name, format_args!("{field}.{name}[{at}].name"));
-                reader.length(&header.value, 1..=4096, format_args!("{field}.{name}[{at}].value"));
+                reader.length(
+                    &header.value,
+                    1..=4096,
+                    format_args!("{field}.{name}[{at}].value"),
+                );
             }
         }
         reader.count(self.remove.len(), 0..=16, format_args!("{field}.remove"));
@@ -211,7 +280,9 @@ impl Cors {
         let is_origin = |text: &str| text.starts_with("http://") || text.starts_with("https://");
         let lists: [(_, _, IsValid); 4] = [
             ("allowOrigins", &self.allow_origins, is_origin),
-            ("allowMethods", &self.allow_methods, |text| METHODS.contains(&text)),
+            ("allowMethods", &self.allow_methods, |text| {
+                METHODS.contains(&text)
+            }),
             ("allowHeaders", &self.allow_headers, syntax::is_token),
             ("exposeHeaders", &self.expose_headers, syntax::is_token),
         ];
@@ -219,12 +290,21 @@ impl Cors {
             let field = format!("{field}.{name}");
             reader.count(list.len(), 0..=64, &field);
             reader.distinct(list, &field, "value");
-            let alone = name == "exposeHeaders" || list.len() == 1 || !list.iter().any(|item| item == "*");
+            let alone =
+                name == "exposeHeaders" || list.len() == 1 || !list.iter().any(|item| item == "*");
             reader.require(alone, &field, "\"*\" must be the only item of its list");
             for item in list.iter().filter(|item| *item != "*") {
-                reader.require(is_valid(item), &field, format_args!("{item:?} is not valid here"));
+                reader.require(
+                    is_valid(item),
+                    &field,
+                    format_args!("{item:?} is not valid here"),
+                );
             }
         }
-        reader.require(self.max_age != Some(0), format_args!("{field}.maxAge"), "must be at least 1");
+        reader.require(
+            self.max_age != Some(0),
+            format_args!("{field}.maxAge"),
+            "must be at least 1",
+        );
     }
 }

@@ -198,9 +198,18 @@ impl GatewayClass {
     pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
         reader.spec(body, |class: &Self, reader| {
             let parts = class.controller_name.split_once('/');
-            let valid = parts.is_some_and(|(domain, path)| syntax::is_subdomain(domain) && !path.is_empty());
-            reader.require(valid, "spec.controllerName", "must be a domain and a path, such as tombolo.dev/gateway");
-            reader.length(class.description.as_deref().unwrap_or_default(), 0..=64, "spec.description");
+            let valid = parts
+                .is_some_and(|(domain, path)| syntax::is_subdomain(domain) && !path.is_empty());
+            reader.require(
+                valid,
+                "spec.controllerName",
+                "must be a domain and a path, such as tombolo.dev/gateway",
+            );
+            reader.length(
+                class.description.as_deref().unwrap_or_default(),
+                0..=64,
+                "spec.description",
+            );
         })
     }
 }
@@ -208,29 +217,71 @@ impl GatewayClass {
 impl Gateway {
     pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
         let addresses = body["status"]["addresses"].as_array().into_iter().flatten();
-        let published = addresses.filter_map(|address| address["value"].as_str()).map(Address::parse).collect();
-        let mut conditions = body["status"]["conditions"].as_array().into_iter().flatten();
-        let fault = conditions.find(|condition| condition["type"] == "Programmed" && condition["status"] == "False");
-        let published_fault = fault.and_then(|condition| condition["message"].as_str()).map(Str::from);
-        Some(Self { published, published_fault, ..reader.spec(body, Self::validate)? })
+        let published = addresses
+            .filter_map(|address| address["value"].as_str())
+            .map(Address::parse)
+            .collect();
+        let mut conditions = body["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let fault = conditions
+            .find(|condition| condition["type"] == "Programmed" && condition["status"] == "False");
+        let published_fault = fault
+            .and_then(|condition| condition["message"].as_str())
+            .map(Str::from);
+        Some(Self {
+            published,
+            published_fault,
+            ..reader.spec(body, Self::validate)?
+        })
     }
 
     fn validate(&self, reader: &mut Reader) {
         validate_listeners(&self.listeners, reader);
         reader.length(&self.gateway_class_name, 1..=253, "spec.gatewayClassName");
-        reader.count(self.infrastructure.labels.len(), 0..=8, "spec.infrastructure.labels");
-        reader.count(self.infrastructure.annotations.len(), 0..=16, "spec.infrastructure.annotations");
+        reader.count(
+            self.infrastructure.labels.len(),
+            0..=8,
+            "spec.infrastructure.labels",
+        );
+        reader.count(
+            self.infrastructure.annotations.len(),
+            0..=16,
+            "spec.infrastructure.annotations",
+        );
         reader.count(self.addresses.len(), 0..=16, "spec.addresses");
-        let values = self.addresses.iter().enumerate().map(|(at, it)| (&it.value, it.value.is_empty().then_some(at)));
+        let values = self
+            .addresses
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (&it.value, it.value.is_empty().then_some(at)));
         reader.distinct(values, "spec.addresses", "value");
-        for (at, address) in self.addresses.iter().enumerate().filter(|(_, address)| address.is_ip()) {
+        for (at, address) in self
+            .addresses
+            .iter()
+            .enumerate()
+            .filter(|(_, address)| address.is_ip())
+        {
             let valid = address.value.is_empty() || address.value.parse::<IpAddr>().is_ok();
-            reader.require(valid, format_args!("spec.addresses[{at}].value"), "must be an IP address");
+            reader.require(
+                valid,
+                format_args!("spec.addresses[{at}].value"),
+                "must be an IP address",
+            );
         }
         if let Some(frontend) = &self.tls.frontend {
-            reader.distinct(frontend.per_port.iter().map(|entry| entry.port), "spec.tls.frontend.perPort", "port");
+            reader.distinct(
+                frontend.per_port.iter().map(|entry| entry.port),
+                "spec.tls.frontend.perPort",
+                "port",
+            );
             for validation in frontend.validations() {
-                reader.count(validation.ca_certificate_refs.len(), 1..=16, "spec.tls.frontend");
+                reader.count(
+                    validation.ca_certificate_refs.len(),
+                    1..=16,
+                    "spec.tls.frontend",
+                );
             }
         }
     }
@@ -265,37 +316,65 @@ impl FrontendTls {
     }
 
     pub fn validations(&self) -> impl Iterator<Item = &FrontendValidation> {
-        let configs = self.per_port.iter().map(|entry| &entry.tls).chain([&self.default]);
+        let configs = self
+            .per_port
+            .iter()
+            .map(|entry| &entry.tls)
+            .chain([&self.default]);
         configs.filter_map(|config| config.validation.as_ref())
     }
 }
 
 impl From<&SecretRef> for Reference {
     fn from(to: &SecretRef) -> Self {
-        Self { group: to.group.clone(), kind: to.kind.clone(), name: to.name.clone(), namespace: to.namespace.clone() }
+        Self {
+            group: to.group.clone(),
+            kind: to.kind.clone(),
+            name: to.name.clone(),
+            namespace: to.namespace.clone(),
+        }
     }
 }
 
 impl From<&LocalReference> for Reference {
     fn from(to: &LocalReference) -> Self {
-        Self { group: to.group.clone(), kind: to.kind.clone(), name: to.name.clone(), namespace: None }
+        Self {
+            group: to.group.clone(),
+            kind: to.kind.clone(),
+            name: to.name.clone(),
+            namespace: None,
+        }
     }
 }
 
 fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
     reader.count(listeners.len(), 1..=64, "spec.listeners");
-    reader.distinct(listeners.iter().map(|listener| &listener.name), "spec.listeners", "name");
-    let keys = listeners.iter().map(|listener| (listener.port, &listener.protocol, &listener.hostname));
+    reader.distinct(
+        listeners.iter().map(|listener| &listener.name),
+        "spec.listeners",
+        "name",
+    );
+    let keys = listeners
+        .iter()
+        .map(|listener| (listener.port, &listener.protocol, &listener.hostname));
     reader.distinct(keys, "spec.listeners", "port, protocol and hostname");
     for (at, listener) in listeners.iter().enumerate() {
         let field = |name: &str| format!("spec.listeners[{at}].{name}");
         let protocol = listener.protocol.as_str();
         reader.section(Some(&listener.name), field("name"));
-        reader.count(listener.allowed_routes.kinds.len(), 0..=8, field("allowedRoutes.kinds"));
+        reader.count(
+            listener.allowed_routes.kinds.len(),
+            0..=8,
+            field("allowedRoutes.kinds"),
+        );
         reader.range(listener.port, 1..=65535, field("port"));
         if let Some(hostname) = &listener.hostname {
             reader.hostname(hostname, field("hostname"));
-            reader.require(!matches!(protocol, "TCP" | "UDP"), field("hostname"), "must not be set for TCP or UDP");
+            reader.require(
+                !matches!(protocol, "TCP" | "UDP"),
+                field("hostname"),
+                "must not be set for TCP or UDP",
+            );
         }
         let from = listener.allowed_routes.namespaces.from;
         reader.require(
@@ -304,7 +383,11 @@ fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
             "must be All, Selector or Same",
         );
         let Some(tls) = &listener.tls else {
-            reader.require(protocol != "TLS", field("tls"), "is required for the protocol TLS");
+            reader.require(
+                protocol != "TLS",
+                field("tls"),
+                "is required for the protocol TLS",
+            );
             continue;
         };
         reader.require(
@@ -312,13 +395,29 @@ fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
             field("tls"),
             "must not be set for HTTP, TCP or UDP",
         );
-        reader.count(tls.certificate_refs.len(), 0..=64, field("tls.certificateRefs"));
+        reader.count(
+            tls.certificate_refs.len(),
+            0..=64,
+            field("tls.certificateRefs"),
+        );
         for (at, to) in tls.certificate_refs.iter().enumerate() {
-            reader.reference(&to.name, to.namespace.as_deref(), field(&format!("tls.certificateRefs[{at}]")));
+            reader.reference(
+                &to.name,
+                to.namespace.as_deref(),
+                field(&format!("tls.certificateRefs[{at}]")),
+            );
         }
         let terminates = tls.mode == TlsMode::Terminate;
-        reader.require(terminates || protocol != "HTTPS", field("tls.mode"), "must be Terminate for HTTPS");
+        reader.require(
+            terminates || protocol != "HTTPS",
+            field("tls.mode"),
+            "must be Terminate for HTTPS",
+        );
         let has_source = !tls.certificate_refs.is_empty() || !tls.options.is_empty();
-        reader.require(!terminates || has_source, field("tls"), "needs certificateRefs to terminate TLS");
+        reader.require(
+            !terminates || has_source,
+            field("tls"),
+            "needs certificateRefs to terminate TLS",
+        );
     }
 }

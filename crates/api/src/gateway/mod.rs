@@ -1,6 +1,7 @@
 //! Gateway API's standard channel, with the defaults and validation of its CRDs.
 //!
-//! A field whose set of values may grow is a string, so that an unknown value is refused in status and not here.
+//! A field whose set of values may grow is a string, so that an unknown value is refused in status
+//! and not here.
 
 use serde::Deserialize;
 

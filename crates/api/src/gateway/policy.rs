@@ -72,17 +72,23 @@ impl ReferenceGrant {
             reader.count(grant.to.len(), 1..=16, "spec.to");
             for (at, from) in grant.from.iter().enumerate() {
                 let field = format_args!("spec.from[{at}].namespace");
-                reader.require(syntax::is_label(&from.namespace), field, "must name one namespace");
+                reader.require(
+                    syntax::is_label(&from.namespace),
+                    field,
+                    "must name one namespace",
+                );
             }
         })
     }
 
     /// Whether `from` may refer to `to`, which lies in this grant's namespace.
     pub fn allows(&self, from: &ObjectRef, to: &ObjectRef) -> bool {
-        self.from.iter().any(|entry| from.kind.is(&entry.group, &entry.kind) && entry.namespace == from.namespace)
-            && (self.to.iter()).any(|entry| {
-                to.kind.is(&entry.group, &entry.kind) && entry.name.as_ref().is_none_or(|name| *name == to.name)
-            })
+        self.from.iter().any(|entry| {
+            from.kind.is(&entry.group, &entry.kind) && entry.namespace == from.namespace
+        }) && (self.to.iter()).any(|entry| {
+            to.kind.is(&entry.group, &entry.kind)
+                && entry.name.as_ref().is_none_or(|name| *name == to.name)
+        })
     }
 }
 
@@ -91,11 +97,21 @@ impl BackendTlsPolicy {
         reader.spec(body, |policy: &Self, reader| {
             let validation = &policy.validation;
             reader.count(policy.target_refs.len(), 1..=16, "spec.targetRefs");
-            let targets =
-                policy.target_refs.iter().map(|to| ((&to.group, &to.kind, &to.name), to.section_name.as_deref()));
+            let targets = policy
+                .target_refs
+                .iter()
+                .map(|to| ((&to.group, &to.kind, &to.name), to.section_name.as_deref()));
             reader.distinct_sections(&targets.collect::<Vec<_>>(), "spec.targetRefs");
-            reader.count(validation.ca_certificate_refs.len(), 0..=8, "spec.validation.caCertificateRefs");
-            reader.count(validation.subject_alt_names.len(), 0..=5, "spec.validation.subjectAltNames");
+            reader.count(
+                validation.ca_certificate_refs.len(),
+                0..=8,
+                "spec.validation.caCertificateRefs",
+            );
+            reader.count(
+                validation.subject_alt_names.len(),
+                0..=5,
+                "spec.validation.subjectAltNames",
+            );
             reader.require(
                 syntax::is_subdomain(&validation.hostname),
                 "spec.validation.hostname",

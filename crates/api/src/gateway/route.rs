@@ -8,7 +8,9 @@ use super::Filter;
 use crate::decode::{Reader, annotations, interned};
 use crate::{Kind, Map, ObjectRef, Str, kong, syntax};
 
-pub(super) const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"];
+pub(super) const METHODS: [&str; 9] = [
+    "GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -68,7 +70,10 @@ pub struct PathMatch {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(untagged, expecting = "an HTTP method, or for gRPC a map of type, service and method")]
+#[serde(
+    untagged,
+    expecting = "an HTTP method, or for gRPC a map of type, service and method"
+)]
 pub enum Method {
     Http(Str),
     Grpc(Box<GrpcMethod>),
@@ -124,7 +129,12 @@ fn service_kind() -> Str {
 }
 
 impl Route {
-    pub(crate) fn decode(reader: &mut Reader, kind: Kind, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
+    pub(crate) fn decode(
+        reader: &mut Reader,
+        kind: Kind,
+        metadata: &ObjectMeta,
+        body: &Value,
+    ) -> Option<Self> {
         let mut route = reader.spec(body, |route: &Self, reader| route.validate(kind, reader))?;
         if kind == Kind::HttpRoute && route.rules.is_empty() {
             route.rules = Box::new([Rule::default()]);
@@ -151,12 +161,20 @@ impl Route {
         let is_http = matches!(kind, Kind::HttpRoute | Kind::GrpcRoute);
         reader.count(self.rules.len(), usize::from(!is_http)..=16, "spec.rules");
         let matches: usize = self.rules.iter().map(|rule| rule.matches.len()).sum();
-        reader.require(matches <= 128, "spec.rules", "may have at most 128 matches in all");
+        reader.require(
+            matches <= 128,
+            "spec.rules",
+            "may have at most 128 matches in all",
+        );
         for (at, rule) in self.rules.iter().enumerate() {
             let field = format!("spec.rules[{at}]");
             rule.validate(kind, &field, reader);
             let plain = rule.matches.is_empty() && rule.all_filters().next().is_none();
-            reader.require(is_http || plain, &field, format_args!("a {kind} has no matches or filters"));
+            reader.require(
+                is_http || plain,
+                &field,
+                format_args!("a {kind} has no matches or filters"),
+            );
             reader.require(
                 kind == Kind::HttpRoute || rule.timeouts.is_none(),
                 &field,
@@ -181,21 +199,38 @@ impl ParentRef {
 
     pub(super) fn validate(&self, field: &str, reader: &mut Reader) {
         reader.reference(&self.name, self.namespace.as_deref(), field);
-        reader.section(self.section_name.as_deref(), format_args!("{field}.sectionName"));
-        reader.range(self.port.unwrap_or(1), 1..=65535, format_args!("{field}.port"));
+        reader.section(
+            self.section_name.as_deref(),
+            format_args!("{field}.sectionName"),
+        );
+        reader.range(
+            self.port.unwrap_or(1),
+            1..=65535,
+            format_args!("{field}.port"),
+        );
     }
 
     /// The Gateway or ListenerSet that this means when `from` holds it.
     pub fn resolve(&self, from: &ObjectRef) -> Option<ObjectRef> {
-        let kind = [Kind::Gateway, Kind::ListenerSet].into_iter().find(|kind| kind.is(&self.group, &self.kind))?;
-        Some(ObjectRef::new(kind, self.namespace.as_ref().unwrap_or(&from.namespace), &self.name))
+        let kind = [Kind::Gateway, Kind::ListenerSet]
+            .into_iter()
+            .find(|kind| kind.is(&self.group, &self.kind))?;
+        Some(ObjectRef::new(
+            kind,
+            self.namespace.as_ref().unwrap_or(&from.namespace),
+            &self.name,
+        ))
     }
 }
 
 impl Rule {
     /// The rule's own filters, then those of its backends.
     pub fn all_filters(&self) -> impl Iterator<Item = &Filter> {
-        self.filters.iter().chain(self.backend_refs.iter().flat_map(|backend| &backend.filters))
+        self.filters.iter().chain(
+            self.backend_refs
+                .iter()
+                .flat_map(|backend| &backend.filters),
+        )
     }
 
     fn validate(&self, kind: Kind, field: &str, reader: &mut Reader) {
@@ -206,33 +241,63 @@ impl Rule {
         }
         Filter::validate_all(&self.filters, kind, &format!("{field}.filters"), reader);
         let least = usize::from(!matches!(kind, Kind::HttpRoute | Kind::GrpcRoute));
-        reader.count(self.backend_refs.len(), least..=16, format_args!("{field}.backendRefs"));
+        reader.count(
+            self.backend_refs.len(),
+            least..=16,
+            format_args!("{field}.backendRefs"),
+        );
         for (at, backend) in self.backend_refs.iter().enumerate() {
             let field = format!("{field}.backendRefs[{at}]");
             backend.validate(&field, reader);
             Filter::validate_all(&backend.filters, kind, &format!("{field}.filters"), reader);
         }
-        let redirects = self.filters.iter().any(|filter| filter.request_redirect.is_some());
-        reader.require(!redirects || self.backend_refs.is_empty(), field, "a rule that redirects takes no backendRefs");
-        if self.all_filters().filter_map(Filter::path).any(|path| path.replace_prefix_match.is_some()) {
-            let is_prefix =
-                |m: &Match| m.path.as_ref().and_then(|path| path.kind.as_ref()).is_none_or(|kind| kind == "PathPrefix");
+        let redirects = self
+            .filters
+            .iter()
+            .any(|filter| filter.request_redirect.is_some());
+        reader.require(
+            !redirects || self.backend_refs.is_empty(),
+            field,
+            "a rule that redirects takes no backendRefs",
+        );
+        if self
+            .all_filters()
+            .filter_map(Filter::path)
+            .any(|path| path.replace_prefix_match.is_some())
+        {
+            let is_prefix = |m: &Match| {
+                m.path
+                    .as_ref()
+                    .and_then(|path| path.kind.as_ref())
+                    .is_none_or(|kind| kind == "PathPrefix")
+            };
             let one_prefix = self.matches.len() <= 1 && self.matches.iter().all(is_prefix);
-            reader.require(one_prefix, field, "ReplacePrefixMatch needs exactly one match, of type PathPrefix");
+            reader.require(
+                one_prefix,
+                field,
+                "ReplacePrefixMatch needs exactly one match, of type PathPrefix",
+            );
         }
         if let Some(timeouts) = &self.timeouts {
-            let [request, backend] = [("request", &timeouts.request), ("backendRequest", &timeouts.backend_request)]
-                .map(|(name, text)| {
-                    let duration = syntax::parse_duration(text.as_ref()?);
-                    reader.require(
-                        duration.is_some(),
-                        format_args!("{field}.timeouts.{name}"),
-                        "must be a duration such as 500ms or 1m30s",
-                    );
-                    duration
-                });
+            let [request, backend] = [
+                ("request", &timeouts.request),
+                ("backendRequest", &timeouts.backend_request),
+            ]
+            .map(|(name, text)| {
+                let duration = syntax::parse_duration(text.as_ref()?);
+                reader.require(
+                    duration.is_some(),
+                    format_args!("{field}.timeouts.{name}"),
+                    "must be a duration such as 500ms or 1m30s",
+                );
+                duration
+            });
             let fits = request.is_none_or(|request| request.is_zero() || backend <= Some(request));
-            reader.require(fits, format_args!("{field}.timeouts.backendRequest"), "must not be longer than request");
+            reader.require(
+                fits,
+                format_args!("{field}.timeouts.backendRequest"),
+                "must not be longer than request",
+            );
         }
     }
 }
@@ -241,17 +306,31 @@ impl Match {
     fn validate(&self, kind: Kind, field: &str, reader: &mut Reader) {
         let is_grpc = kind == Kind::GrpcRoute;
         let http_only = self.path.is_some() || !self.query_params.is_empty();
-        reader.require(!(is_grpc && http_only), field, "a GRPCRoute matches only on method and headers");
+        reader.require(
+            !(is_grpc && http_only),
+            field,
+            "a GRPCRoute matches only on method and headers",
+        );
         if let Some(path) = &self.path {
             let kind = path.kind.as_deref().unwrap_or("PathPrefix");
-            reader.one_of(kind, &["Exact", "PathPrefix", "RegularExpression"], format_args!("{field}.path.type"));
+            reader.one_of(
+                kind,
+                &["Exact", "PathPrefix", "RegularExpression"],
+                format_args!("{field}.path.type"),
+            );
             let (value, field) = (&path.value, format!("{field}.path.value"));
             reader.length(value, 0..=1024, &field);
             if kind != "RegularExpression" {
                 let odd = ["//", "%2f", "%2F"].iter().any(|part| value.contains(part))
-                    || value.split('/').any(|segment| matches!(segment, "." | ".."));
+                    || value
+                        .split('/')
+                        .any(|segment| matches!(segment, "." | ".."));
                 reader.require(value.starts_with('/'), &field, "must start with '/'");
-                reader.require(!odd, &field, "must not contain '//', '%2F' or a dot segment");
+                reader.require(
+                    !odd,
+                    &field,
+                    "must not contain '//', '%2F' or a dot segment",
+                );
                 reader.require(
                     syntax::is_path_text(value),
                     &field,
@@ -261,31 +340,67 @@ impl Match {
         }
         match &self.method {
             None => {}
-            Some(Method::Http(method)) if !is_grpc => reader.one_of(method, &METHODS, format_args!("{field}.method")),
+            Some(Method::Http(method)) if !is_grpc => {
+                reader.one_of(method, &METHODS, format_args!("{field}.method"))
+            }
             Some(Method::Grpc(method)) if is_grpc => {
                 let kind = method.kind.as_deref().unwrap_or("Exact");
-                reader.one_of(kind, &["Exact", "RegularExpression"], format_args!("{field}.method.type"));
+                reader.one_of(
+                    kind,
+                    &["Exact", "RegularExpression"],
+                    format_args!("{field}.method.type"),
+                );
                 let named = method.service.is_some() || method.method.is_some();
-                reader.require(named, format_args!("{field}.method"), "needs a service, a method or both");
-                for (name, value, dots) in [("service", &method.service, "."), ("method", &method.method, "")] {
-                    let (Some(value), field) = (value, format!("{field}.method.{name}")) else { continue };
-                    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || dots.contains(c);
+                reader.require(
+                    named,
+                    format_args!("{field}.method"),
+                    "needs a service, a method or both",
+                );
+                for (name, value, dots) in [
+                    ("service", &method.service, "."),
+                    ("method", &method.method, ""),
+                ] {
+                    let (Some(value), field) = (value, format!("{field}.method.{name}")) else {
+                        continue;
+                    };
+                    let is_name =
+                        |c: char| c.is_ascii_alphanumeric() || c == '_' || dots.contains(c);
                     reader.length(value, 0..=1024, &field);
-                    reader.require(kind != "Exact" || value.chars().all(is_name), &field, "is not a name of gRPC's");
+                    reader.require(
+                        kind != "Exact" || value.chars().all(is_name),
+                        &field,
+                        "is not a name of gRPC's",
+                    );
                 }
             }
-            Some(_) => {
-                reader.fail(format_args!("{field}.method"), "is a string in an HTTPRoute, and a map in a GRPCRoute")
-            }
+            Some(_) => reader.fail(
+                format_args!("{field}.method"),
+                "is a string in an HTTPRoute, and a map in a GRPCRoute",
+            ),
         }
-        for (list, name, longest) in [(&self.headers, "headers", 4096), (&self.query_params, "queryParams", 1024)] {
+        for (list, name, longest) in [
+            (&self.headers, "headers", 4096),
+            (&self.query_params, "queryParams", 1024),
+        ] {
             reader.count(list.len(), 0..=16, format_args!("{field}.{name}"));
-            reader.distinct(list.iter().map(|item| &item.name), format_args!("{field}.{name}"), "name");
+            reader.distinct(
+                list.iter().map(|item| &item.name),
+                format_args!("{field}.{name}"),
+                "name",
+            );
             for (at, item) in list.iter().enumerate() {
                 let kind = item.kind.as_deref().unwrap_or("Exact");
-                reader.one_of(kind, &["Exact", "RegularExpression"], format_args!("{field}.{name}[{at}].type"));
+                reader.one_of(
+                    kind,
+                    &["Exact", "RegularExpression"],
+                    format_args!("{field}.{name}[{at}].type"),
+                );
                 reader.header_name(&item.name, format_args!("{field}.{name}[{at}].name"));
-                reader.length(&item.value, 1..=longest, format_args!("{field}.{name}[{at}].value"));
+                reader.length(
+                    &item.value,
+                    1..=longest,
+                    format_args!("{field}.{name}[{at}].value"),
+                );
             }
         }
     }
@@ -302,6 +417,10 @@ impl BackendRef {
                 "is required for a Service",
             ),
         }
-        reader.range(self.weight.unwrap_or(1), 0..=1_000_000, format_args!("{field}.weight"));
+        reader.range(
+            self.weight.unwrap_or(1),
+            0..=1_000_000,
+            format_args!("{field}.weight"),
+        );
     }
 }

@@ -23,9 +23,20 @@ pub struct Status {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
-    Class { conditions: Vec<Condition>, features: &'static [&'static str] },
-    Gateway { conditions: Vec<Condition>, addresses: Vec<Address>, listeners: Vec<ListenerStatus>, listener_sets: u32 },
-    ListenerSet { conditions: Vec<Condition>, listeners: Vec<ListenerStatus> },
+    Class {
+        conditions: Vec<Condition>,
+        features: &'static [&'static str],
+    },
+    Gateway {
+        conditions: Vec<Condition>,
+        addresses: Vec<Address>,
+        listeners: Vec<ListenerStatus>,
+        listener_sets: u32,
+    },
+    ListenerSet {
+        conditions: Vec<Condition>,
+        listeners: Vec<ListenerStatus>,
+    },
     Route(Vec<Relation>),
     Policy(Vec<Relation>),
     Ingress(Vec<Address>),
@@ -66,13 +77,30 @@ pub mod condition {
     pub const PROGRAMMED: &str = "Programmed";
     pub const RESOLVED_REFS: &str = "ResolvedRefs";
 
-    pub(super) const ALL: [&str; 7] =
-        [ACCEPTED, ACTIVE, CONFLICTED, INSECURE_VALIDATION, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS];
+    pub(super) const ALL: [&str; 7] = [
+        ACCEPTED,
+        ACTIVE,
+        CONFLICTED,
+        INSECURE_VALIDATION,
+        PARTIALLY_INVALID,
+        PROGRAMMED,
+        RESOLVED_REFS,
+    ];
 }
 
 impl Condition {
-    pub fn new(kind: &'static str, status: bool, reason: &'static str, message: impl Into<Cow<'static, str>>) -> Self {
-        Self { kind, status, reason, message: message.into() }
+    pub fn new(
+        kind: &'static str,
+        status: bool,
+        reason: &'static str,
+        message: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        Self {
+            kind,
+            status,
+            reason,
+            message: message.into(),
+        }
     }
 
     /// A true condition whose reason is its type.
@@ -91,22 +119,41 @@ impl Condition {
 }
 
 impl Status {
-    /// Every condition, with the listener, parent or ancestor that it is about, if not the object as a whole.
+    /// Every condition, with the listener, parent or ancestor that it is about, if not the object
+    /// as a whole.
     pub fn conditions(&self) -> Vec<(Option<String>, &Condition)> {
-        let (own, listeners, relations): (&[Condition], &[ListenerStatus], &[Relation]) = match &self.body {
-            Body::Class { conditions, .. } | Body::Conditions(conditions) => (conditions, &[], &[]),
-            Body::Gateway { conditions, listeners, .. } | Body::ListenerSet { conditions, listeners } => {
-                (conditions, listeners, &[])
-            }
-            Body::Route(relations) | Body::Policy(relations) => (&[], &[], relations),
-            Body::Ingress(_) => (&[], &[], &[]),
-        };
+        let (own, listeners, relations): (&[Condition], &[ListenerStatus], &[Relation]) =
+            match &self.body {
+                Body::Class { conditions, .. } | Body::Conditions(conditions) => {
+                    (conditions, &[], &[])
+                }
+                Body::Gateway {
+                    conditions,
+                    listeners,
+                    ..
+                }
+                | Body::ListenerSet {
+                    conditions,
+                    listeners,
+                } => (conditions, listeners, &[]),
+                Body::Route(relations) | Body::Policy(relations) => (&[], &[], relations),
+                Body::Ingress(_) => (&[], &[], &[]),
+            };
         let mut all: Vec<_> = own.iter().map(|condition| (None, condition)).collect();
         for listener in listeners {
-            all.extend(listener.conditions.iter().map(|c| (Some(format!("listener {}", listener.name)), c)));
+            all.extend(
+                listener
+                    .conditions
+                    .iter()
+                    .map(|c| (Some(format!("listener {}", listener.name)), c)),
+            );
         }
         for Relation { to, conditions, .. } in relations {
-            all.extend(conditions.iter().map(|c| (Some(format!("{} {}", to.kind, to.name)), c)));
+            all.extend(
+                conditions
+                    .iter()
+                    .map(|c| (Some(format!("{} {}", to.kind, to.name)), c)),
+            );
         }
         all
     }

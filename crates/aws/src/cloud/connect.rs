@@ -16,8 +16,18 @@ use super::{Cloud, causes};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The last five are CAPA's alone. They are accepted so that one flag can serve both programs.
-const SERVICES: [&str; 10] =
-    ["ec2", "elasticloadbalancing", "events", "sqs", "sts", "tagging", "s3", "ssm", "secretsmanager", "eks"];
+const SERVICES: [&str; 10] = [
+    "ec2",
+    "elasticloadbalancing",
+    "events",
+    "sqs",
+    "sts",
+    "tagging",
+    "s3",
+    "ssm",
+    "secretsmanager",
+    "eks",
+];
 
 /// Makes clients, which all share one connection pool.
 pub struct Connector {
@@ -68,18 +78,29 @@ struct Endpoint {
 
 impl Connector {
     pub fn new(endpoints: Endpoints) -> Self {
-        let http =
-            aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+        let http = aws_smithy_http_client::Builder::new()
+            .tls_provider(Provider::Rustls(CryptoMode::Ring))
+            .build_https();
         Self { http, endpoints }
     }
 
-    /// Makes clients, and fails if there are no credentials to be had. The clients renew their credentials.
+    /// Makes clients, and fails if there are no credentials to be had. The clients renew their
+    /// credentials.
     pub async fn connect(&self, region: &str, chain: &Chain) -> Result<Cloud, String> {
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .http_client(self.http.clone())
             .region(Region::new(region.to_owned()))
-            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT).build());
-        if let Some(Keys { id, secret, session_token }) = chain.keys.clone() {
+            .timeout_config(
+                TimeoutConfig::builder()
+                    .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+                    .build(),
+            );
+        if let Some(Keys {
+            id,
+            secret,
+            session_token,
+        }) = chain.keys.clone()
+        {
             loader = loader.credentials_provider(Credentials::new(
                 id,
                 secret,
@@ -91,7 +112,10 @@ impl Connector {
         let mut config = Box::pin(loader.load()).await;
         for role in &chain.roles {
             let provider = Box::pin(role.assume(&self.endpoints.configure(&config, "sts"))).await;
-            config = config.into_builder().credentials_provider(SharedCredentialsProvider::new(provider)).build();
+            config = config
+                .into_builder()
+                .credentials_provider(SharedCredentialsProvider::new(provider))
+                .build();
         }
         if let Some(provider) = config.credentials_provider() {
             provider
@@ -112,8 +136,14 @@ impl Connector {
 
 impl Role {
     async fn assume(&self, source: &SdkConfig) -> AssumeRoleProvider {
-        let name = self.session_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("tombolo-aws");
-        let mut builder = AssumeRoleProvider::builder(&self.arn).configure(source).session_name(name);
+        let name = self
+            .session_name
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .unwrap_or("tombolo-aws");
+        let mut builder = AssumeRoleProvider::builder(&self.arn)
+            .configure(source)
+            .session_name(name);
         if let Some(seconds) = self.duration_seconds {
             builder = builder.session_length(Duration::from_secs(seconds));
         }
@@ -131,13 +161,20 @@ impl Role {
 }
 
 impl Endpoints {
-    /// Applies the service's entry for the configured region, or else, as CAPA does, its last entry.
+    /// Applies the service's entry for the configured region, or else, as CAPA does, its last
+    /// entry.
     fn configure(&self, config: &SdkConfig, service: &str) -> SdkConfig {
         let entries = self.0.iter().filter(|entry| entry.service == service);
-        match entries.max_by_key(|entry| config.region().is_some_and(|region| region.as_ref() == entry.region)) {
-            Some(entry) => {
-                config.to_builder().endpoint_url(&entry.url).region(Region::new(entry.region.clone())).build()
-            }
+        match entries.max_by_key(|entry| {
+            config
+                .region()
+                .is_some_and(|region| region.as_ref() == entry.region)
+        }) {
+            Some(entry) => config
+                .to_builder()
+                .endpoint_url(&entry.url)
+                .region(Region::new(entry.region.clone()))
+                .build(),
             None => config.clone(),
         }
     }
@@ -149,15 +186,27 @@ impl FromStr for Endpoints {
     fn from_str(text: &str) -> Result<Self, String> {
         const FORM: &str = "write REGION:SERVICE=URL,SERVICE=URL;REGION:SERVICE=URL";
         let mut endpoints = Vec::new();
-        for part in text.split(';').map(str::trim).filter(|part| !part.is_empty()) {
-            let (region, entries) = part.split_once(':').filter(|(region, _)| !region.contains('=')).ok_or(FORM)?;
+        for part in text
+            .split(';')
+            .map(str::trim)
+            .filter(|part| !part.is_empty())
+        {
+            let (region, entries) = part
+                .split_once(':')
+                .filter(|(region, _)| !region.contains('='))
+                .ok_or(FORM)?;
             for entry in entries.split(',') {
                 let (service, url) = entry.trim().split_once('=').ok_or(FORM)?;
                 if !SERVICES.contains(&service) {
-                    return Err(format!("there is no service {service:?}; use one of {}", SERVICES.join(", ")));
+                    return Err(format!(
+                        "there is no service {service:?}; use one of {}",
+                        SERVICES.join(", ")
+                    ));
                 }
                 if !url.starts_with("https://") && !url.starts_with("http://") {
-                    return Err(format!("the URL of {service} must start with https:// or http://"));
+                    return Err(format!(
+                        "the URL of {service} must start with https:// or http://"
+                    ));
                 }
                 endpoints.push(Endpoint {
                     region: region.to_owned(),

@@ -40,24 +40,39 @@ type Result<T = (), E = Error> = std::result::Result<T, E>;
 const TAG_BATCH: usize = 20;
 
 impl Cloud {
-    /// Reads what concerns a cluster. Failing to read the network is an error; any other failure stops its own step.
+    /// Reads what concerns a cluster. Failing to read the network is an error; any other failure
+    /// stops its own step.
     pub async fn observe(&self, cluster: &Cluster) -> Result<World> {
         let mut world = World::default();
         self.read_region(cluster, &mut world).await?;
-        let vpc = chosen_vpc(cluster, &world).filter(|id| world.vpcs.contains_key(*id)).cloned();
+        let vpc = chosen_vpc(cluster, &world)
+            .filter(|id| world.vpcs.contains_key(*id))
+            .cloned();
         if let Some(vpc) = &vpc {
             self.read_vpc(cluster, vpc, &mut world).await?;
         }
         if let Err(error) = self.read_bastion_image(cluster, &mut world).await {
-            world.unread.insert(Step::Bastion, format!("cannot look up the bastion's image: {error}"));
+            world.unread.insert(
+                Step::Bastion,
+                format!("cannot look up the bastion's image: {error}"),
+            );
         }
-        if let Err(error) = self.read_load_balancers(cluster, vpc.as_deref().unwrap_or_default(), &mut world).await {
-            world.unread.insert(Step::LoadBalancer, format!("cannot read the load balancers: {error}"));
+        if let Err(error) = self
+            .read_load_balancers(cluster, vpc.as_deref().unwrap_or_default(), &mut world)
+            .await
+        {
+            world.unread.insert(
+                Step::LoadBalancer,
+                format!("cannot read the load balancers: {error}"),
+            );
         }
         if cluster.gates.instance_events
             && let Err(error) = self.read_events(cluster, &mut world).await
         {
-            world.unread.insert(Step::Events, format!("cannot read the event rule and queue: {error}"));
+            world.unread.insert(
+                Step::Events,
+                format!("cannot read the event rule and queue: {error}"),
+            );
         }
         Ok(world)
     }
@@ -79,17 +94,25 @@ impl Cloud {
     pub async fn apply(&self, change: &Change) -> Result<Reply> {
         let result = match change.kind() {
             Kind::ClassicLoadBalancer => Box::pin(self.apply_classic(change)).await,
-            Kind::LoadBalancer | Kind::TargetGroup | Kind::Listener => Box::pin(self.apply_network(change)).await,
+            Kind::LoadBalancer | Kind::TargetGroup | Kind::Listener => {
+                Box::pin(self.apply_network(change)).await
+            }
             Kind::Queue | Kind::Rule => Box::pin(self.apply_events(change)).await,
             _ => self.apply_ec2(change).await,
         };
-        if change.is_removal() { found(result).map(Option::unwrap_or_default) } else { result }
+        if change.is_removal() {
+            found(result).map(Option::unwrap_or_default)
+        } else {
+            result
+        }
     }
 }
 
 impl Error {
     pub fn is_not_found(&self) -> bool {
-        ["NotFound", "NonExistent", "DoesNotExist", "NotAttached"].iter().any(|word| self.code.contains(word))
+        ["NotFound", "NonExistent", "DoesNotExist", "NotAttached"]
+            .iter()
+            .any(|word| self.code.contains(word))
     }
 
     /// Tells whether something else still uses the resource.
@@ -98,22 +121,32 @@ impl Error {
     }
 
     fn unsupported(change: &Change) -> Self {
-        Self { code: "Unsupported".to_owned(), message: format!("no call can {change}") }
+        Self {
+            code: "Unsupported".to_owned(),
+            message: format!("no call can {change}"),
+        }
     }
 }
 
-impl<E: ProvideErrorMetadata + std::error::Error + 'static, R: std::fmt::Debug> From<SdkError<E, R>> for Error {
+impl<E: ProvideErrorMetadata + std::error::Error + 'static, R: std::fmt::Debug> From<SdkError<E, R>>
+    for Error
+{
     fn from(error: SdkError<E, R>) -> Self {
         Self {
             code: error.code().unwrap_or("NoAnswer").to_owned(),
-            message: error.message().map_or_else(|| causes(&error), str::to_owned),
+            message: error
+                .message()
+                .map_or_else(|| causes(&error), str::to_owned),
         }
     }
 }
 
 impl From<BuildError> for Error {
     fn from(error: BuildError) -> Self {
-        Self { code: "InvalidRequest".to_owned(), message: error.to_string() }
+        Self {
+            code: "InvalidRequest".to_owned(),
+            message: error.to_string(),
+        }
     }
 }
 

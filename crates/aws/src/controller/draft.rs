@@ -26,7 +26,12 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(api: Api<DynamicObject>, name: &'a str, object: Value) -> Self {
-        Self { api, name, stored: object.clone(), object }
+        Self {
+            api,
+            name,
+            stored: object.clone(),
+            object,
+        }
     }
 
     pub async fn set_finalizer(&mut self, is_held: bool) -> kube::Result<()> {
@@ -46,8 +51,15 @@ impl<'a> Draft<'a> {
 
     /// Stores the metadata and the spec, if they have changed.
     pub async fn save(&mut self) -> kube::Result<()> {
-        if ["metadata", "spec"].iter().any(|part| self.object[part] != self.stored[part]) {
-            self.stored = json!(self.api.replace(self.name, &params(), &self.body()?).await?);
+        if ["metadata", "spec"]
+            .iter()
+            .any(|part| self.object[part] != self.stored[part])
+        {
+            self.stored = json!(
+                self.api
+                    .replace(self.name, &params(), &self.body()?)
+                    .await?
+            );
             for part in ["metadata", "spec"] {
                 self.object[part] = self.stored[part].clone();
             }
@@ -58,7 +70,9 @@ impl<'a> Draft<'a> {
     pub async fn save_status(&mut self) -> kube::Result<()> {
         self.object["status"]["ready"] = json!(self.object["status"]["ready"] == true);
         if self.object["status"] != self.stored["status"] {
-            self.api.replace_status(self.name, &params(), &self.body()?).await?;
+            self.api
+                .replace_status(self.name, &params(), &self.body()?)
+                .await?;
         }
         Ok(())
     }
@@ -98,5 +112,8 @@ fn finalizers(object: &Value) -> &[Value] {
 }
 
 fn params() -> PostParams {
-    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() }
+    PostParams {
+        field_manager: Some(FIELD_MANAGER.to_owned()),
+        ..PostParams::default()
+    }
 }

@@ -1,4 +1,5 @@
-//! Follows an `identityRef` to its credentials, checking at every link that the namespace may use it.
+//! Follows an `identityRef` to its credentials, checking at every link that the namespace may use
+//! it.
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::Api;
@@ -17,8 +18,14 @@ const MAX_LINKS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the namespace {namespace} may not use {identity}; add it to that identity's spec.allowedNamespaces")]
-    Forbidden { namespace: String, identity: String, is_source: bool },
+    #[error(
+        "the namespace {namespace} may not use {identity}; add it to that identity's spec.allowedNamespaces"
+    )]
+    Forbidden {
+        namespace: String,
+        identity: String,
+        is_source: bool,
+    },
     #[error("{0}")]
     Unusable(String),
 }
@@ -32,24 +39,44 @@ struct AllowedNamespaces {
     selector: Selector,
 }
 
-pub async fn resolve(context: &Context, namespace: &str, first: &IdentityRef) -> Result<Chain, Error> {
+pub async fn resolve(
+    context: &Context,
+    namespace: &str,
+    first: &IdentityRef,
+) -> Result<Chain, Error> {
     let (mut chain, mut link) = (Chain::default(), first.clone());
     for depth in 0..MAX_LINKS {
         let identity = format!("{} {}", link.kind.name(), link.name);
         let invalid = |error: serde_json::Error| Error::Unusable(format!("{identity}: {error}"));
-        let spec =
-            read(context, &link).await?.ok_or_else(|| Error::Unusable(format!("there is no {identity}")))?["spec"]
-                .take();
-        if !allows(context, Deserialize::deserialize(&spec["allowedNamespaces"]).map_err(invalid)?, namespace).await? {
-            return Err(Error::Forbidden { namespace: namespace.to_owned(), identity, is_source: depth > 0 });
+        let spec = read(context, &link)
+            .await?
+            .ok_or_else(|| Error::Unusable(format!("there is no {identity}")))?["spec"]
+            .take();
+        if !allows(
+            context,
+            Deserialize::deserialize(&spec["allowedNamespaces"]).map_err(invalid)?,
+            namespace,
+        )
+        .await?
+        {
+            return Err(Error::Forbidden {
+                namespace: namespace.to_owned(),
+                identity,
+                is_source: depth > 0,
+            });
         }
         match link.kind {
             IdentityKind::Controller => return Ok(chain),
             IdentityKind::Static => {
                 let keys = keys(context, spec["secretRef"].as_str().unwrap_or_default()).await?;
-                return Ok(Chain { keys: Some(keys), ..chain });
+                return Ok(Chain {
+                    keys: Some(keys),
+                    ..chain
+                });
             }
-            IdentityKind::Role => chain.roles.insert(0, Deserialize::deserialize(&spec).map_err(invalid)?),
+            IdentityKind::Role => chain
+                .roles
+                .insert(0, Deserialize::deserialize(&spec).map_err(invalid)?),
         }
         match Deserialize::deserialize(&spec["sourceIdentityRef"]).map_err(invalid)? {
             Some(source) => link = source,
@@ -81,25 +108,53 @@ async fn read(context: &Context, link: &IdentityRef) -> Result<Option<Value>, Er
 }
 
 /// Absent allows none, `{}` allows all, and otherwise an empty selector matches none.
-async fn allows(context: &Context, allowed: Option<AllowedNamespaces>, namespace: &str) -> Result<bool, Error> {
-    let Some(AllowedNamespaces { list, selector }) = allowed else { return Ok(false) };
+async fn allows(
+    context: &Context,
+    allowed: Option<AllowedNamespaces>,
+    namespace: &str,
+) -> Result<bool, Error> {
+    let Some(AllowedNamespaces { list, selector }) = allowed else {
+        return Ok(false);
+    };
     if list.iter().flatten().any(|name| name == namespace) {
         return Ok(true);
     }
     if selector == Selector::default() {
         return Ok(list.is_none());
     }
-    let labels = Api::<Namespace>::all(context.client.clone()).get(namespace).await?.metadata.labels;
-    Ok(selector.matches(&labels.into_iter().flatten().map(|(key, value)| (key.into(), value.into())).collect()))
+    let labels = Api::<Namespace>::all(context.client.clone())
+        .get(namespace)
+        .await?
+        .metadata
+        .labels;
+    Ok(selector.matches(
+        &labels
+            .into_iter()
+            .flatten()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
+    ))
 }
 
 async fn keys(context: &Context, name: &str) -> Result<Keys, Error> {
-    let namespace = context.args.secret_namespace.as_deref().unwrap_or(context.client.default_namespace());
-    let unusable = |problem: &str| Error::Unusable(format!("the Secret {namespace}/{name} {problem}"));
-    let secret = Api::<Secret>::namespaced(context.client.clone(), namespace).get_opt(name).await?;
-    let data = secret.ok_or_else(|| unusable("does not exist"))?.data.unwrap_or_default();
+    let namespace = context
+        .args
+        .secret_namespace
+        .as_deref()
+        .unwrap_or(context.client.default_namespace());
+    let unusable =
+        |problem: &str| Error::Unusable(format!("the Secret {namespace}/{name} {problem}"));
+    let secret = Api::<Secret>::namespaced(context.client.clone(), namespace)
+        .get_opt(name)
+        .await?;
+    let data = secret
+        .ok_or_else(|| unusable("does not exist"))?
+        .data
+        .unwrap_or_default();
     let read = |key| {
-        data.get(key).map(|value| String::from_utf8_lossy(&value.0).trim().to_owned()).filter(|value| !value.is_empty())
+        data.get(key)
+            .map(|value| String::from_utf8_lossy(&value.0).trim().to_owned())
+            .filter(|value| !value.is_empty())
     };
     Ok(Keys {
         id: read("AccessKeyID").ok_or_else(|| unusable("has no AccessKeyID"))?,

@@ -1,4 +1,5 @@
-//! `tombolo-aws run`: watches AWSClusters and Clusters, and keeps a task for each AWSCluster that is ours.
+//! `tombolo-aws run`: watches AWSClusters and Clusters, and keeps a task for each AWSCluster that
+//! is ours.
 //!
 //! The watches only say when to look. Each pass reads its objects afresh.
 
@@ -63,11 +64,21 @@ pub struct Args {
     poll_interval: Duration,
 
     /// How many clusters are worked on at once
-    #[arg(long, env = "TOMBOLO_CONCURRENCY", value_name = "COUNT", default_value = "5")]
+    #[arg(
+        long,
+        env = "TOMBOLO_CONCURRENCY",
+        value_name = "COUNT",
+        default_value = "5"
+    )]
     concurrency: std::num::NonZeroU16,
 
     /// Where /healthz, /readyz and /metrics are served
-    #[arg(long, env = "TOMBOLO_ADMIN_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:9900")]
+    #[arg(
+        long,
+        env = "TOMBOLO_ADMIN_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9900"
+    )]
     admin_listen: SocketAddr,
 
     #[command(flatten)]
@@ -92,7 +103,8 @@ struct Context {
     changes: Counters,
 }
 
-/// Runs until the process is told to stop. Stopping in the middle of a pass is as safe as a crash there.
+/// Runs until the process is told to stop. Stopping in the middle of a pass is as safe as a crash
+/// there.
 pub async fn run(args: Args) -> Result<()> {
     let shutdown = shutdown_signal()?;
     let server = Server::bind(args.admin_listen).await?;
@@ -101,7 +113,11 @@ pub async fn run(args: Args) -> Result<()> {
         let namespace = client.default_namespace().to_owned();
         Candidate::new(
             &client,
-            lease::Options { namespace, name: "tombolo-aws".to_owned(), duration: Duration::from_secs(15) },
+            lease::Options {
+                namespace,
+                name: "tombolo-aws".to_owned(),
+                duration: Duration::from_secs(15),
+            },
         )
     });
     let context = Arc::new(Context {
@@ -117,8 +133,16 @@ pub async fn run(args: Args) -> Result<()> {
     });
     let mut registry = Registry::with_prefix("tombolo_aws");
     tombolo_process::count_tasks(&mut registry);
-    registry.register("passes", "Passes over an AWSCluster, by outcome", context.passes.clone());
-    registry.register("changes", "Mutating calls to AWS, by the reason of their event", context.changes.clone());
+    registry.register(
+        "passes",
+        "Passes over an AWSCluster, by outcome",
+        context.passes.clone(),
+    );
+    registry.register(
+        "changes",
+        "Mutating calls to AWS, by the reason of their event",
+        context.changes.clone(),
+    );
 
     let (readiness, stop) = (Readiness::default(), CancellationToken::new());
     let gate = readiness.gate("awsclusters");
@@ -137,8 +161,10 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration =
-        text.parse::<k8s_openapi::jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    let duration = text
+        .parse::<k8s_openapi::jiff::SignedDuration>()
+        .ok()
+        .and_then(|duration| Duration::try_from(duration).ok());
     let allowed = Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
     duration
         .filter(|duration| allowed.contains(duration))

@@ -59,11 +59,21 @@ struct Pass<'a> {
     changes: usize,
 }
 
-pub async fn run(context: &Context, key: &Key, trigger: &watch::Receiver<Trigger>, memory: &mut Memory) -> Outcome {
-    attempt(context, key, trigger, memory).await.unwrap_or_else(|error| match status_code(&error) {
-        Some(409) => Outcome::Conflict,
-        _ => Outcome::Failed(format!("cannot use the Kubernetes API: {}", describe(&error))),
-    })
+pub async fn run(
+    context: &Context,
+    key: &Key,
+    trigger: &watch::Receiver<Trigger>,
+    memory: &mut Memory,
+) -> Outcome {
+    attempt(context, key, trigger, memory)
+        .await
+        .unwrap_or_else(|error| match status_code(&error) {
+            Some(409) => Outcome::Conflict,
+            _ => Outcome::Failed(format!(
+                "cannot use the Kubernetes API: {}",
+                describe(&error)
+            )),
+        })
 }
 
 async fn attempt(
@@ -73,9 +83,12 @@ async fn attempt(
     memory: &mut Memory,
 ) -> kube::Result<Outcome> {
     let api = resources::api(&context.client, Some(namespace), "AWSCluster");
-    let object =
-        resources::get(&api, name).await?.filter(|object| resources::is_ours(object, context.args.take_unannotated));
-    let Some(object) = object else { return Ok(Outcome::Settled) };
+    let object = resources::get(&api, name)
+        .await?
+        .filter(|object| resources::is_ours(object, context.args.take_unannotated));
+    let Some(object) = object else {
+        return Ok(Outcome::Settled);
+    };
     let Some(owner_name) = resources::owner_name(&object).map(str::to_owned) else {
         info!("waiting for a Cluster to own it");
         return Ok(Outcome::Settled);
@@ -83,18 +96,32 @@ async fn attempt(
     let mut owner = None;
     for version in resources::clusters() {
         if owner.is_none() {
-            owner = resources::get(&dynamic_api(&context.client, Some(namespace), &version), &owner_name).await?;
+            owner = resources::get(
+                &dynamic_api(&context.client, Some(namespace), &version),
+                &owner_name,
+            )
+            .await?;
         }
     }
     let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
     // Deletion needs only the Cluster's name, so it goes on when the Cluster went first.
-    let has_work = if is_deleting { draft::has_finalizer(&object) } else { owner.is_some() };
+    let has_work = if is_deleting {
+        draft::has_finalizer(&object)
+    } else {
+        owner.is_some()
+    };
     if !has_work {
         return Ok(Outcome::Settled);
     }
     let owner = owner.unwrap_or_default();
     let is_paused = resources::is_paused(&object) || resources::is_paused(&owner);
-    let mut pass = Pass { context, trigger, draft: Draft::new(api, name, object), created: Vec::new(), changes: 0 };
+    let mut pass = Pass {
+        context,
+        trigger,
+        draft: Draft::new(api, name, object),
+        created: Vec::new(),
+        changes: 0,
+    };
     conditions::set_paused(&mut pass.draft.object, is_paused);
     if is_paused {
         pass.draft.save_status().await?;
@@ -118,17 +145,34 @@ async fn attempt(
 }
 
 impl Pass<'_> {
-    async fn reconcile(&mut self, name: &str, owner: &Value, memory: &mut Memory) -> Result<(), Stop> {
-        let refuse =
-            |refusal: Refusal| Stop::Unmet("SpecSupported", Problem::error("SpecRefused", refusal.to_string()));
-        let mut cluster = Cluster::new(&self.draft.object, name, owner, self.context.gates).map_err(refuse)?;
+    async fn reconcile(
+        &mut self,
+        name: &str,
+        owner: &Value,
+        memory: &mut Memory,
+    ) -> Result<(), Stop> {
+        let refuse = |refusal: Refusal| {
+            Stop::Unmet(
+                "SpecSupported",
+                Problem::error("SpecRefused", refusal.to_string()),
+            )
+        };
+        let mut cluster =
+            Cluster::new(&self.draft.object, name, owner, self.context.gates).map_err(refuse)?;
         conditions::set(&mut self.draft.object, "SpecSupported", None);
         let machines = machines::list(&self.context.client, &cluster).await?;
         if cluster.is_deleting && !machines.is_empty() {
-            let names = list(machines.iter().filter_map(|machine| machine.metadata.name.as_ref()));
+            let names = list(
+                machines
+                    .iter()
+                    .filter_map(|machine| machine.metadata.name.as_ref()),
+            );
             return Err(Stop::Unmet(
                 "Ready",
-                Problem::info("Deleting", format!("waiting for these AWSMachines to go: {names}")),
+                Problem::info(
+                    "Deleting",
+                    format!("waiting for these AWSMachines to go: {names}"),
+                ),
             ));
         }
         cluster.unfit_machine = machines::first_unfit(&cluster, &machines);
@@ -136,8 +180,13 @@ impl Pass<'_> {
 
         self.draft.set_finalizer(true).await?;
         let observed = Box::pin(cloud.observe(&cluster)).await;
-        let mut world =
-            observed.map_err(|error| failure(&cluster, Step::Vpc, format!("cannot read the network: {error}")))?;
+        let mut world = observed.map_err(|error| {
+            failure(
+                &cluster,
+                Step::Vpc,
+                format!("cannot read the network: {error}"),
+            )
+        })?;
         world.added_tags = draft::added_tags(&self.draft.object);
 
         for step in Step::all(&cluster) {
@@ -145,10 +194,17 @@ impl Pass<'_> {
             let condition = step.condition().0;
             if cluster.is_deleting {
                 let deleted = Problem::info("Deleted", "");
-                conditions::set(&mut self.draft.object, condition, Some(&deleted).filter(|_| step != Step::Ownership));
+                conditions::set(
+                    &mut self.draft.object,
+                    condition,
+                    Some(&deleted).filter(|_| step != Step::Ownership),
+                );
                 continue;
             }
-            let planner = Planner { cluster: &cluster, world: &world };
+            let planner = Planner {
+                cluster: &cluster,
+                world: &world,
+            };
             planner.report(step, &mut self.draft.object);
             if step == Step::LoadBalancer {
                 self.resolve(planner).await?;
@@ -160,7 +216,11 @@ impl Pass<'_> {
             cluster.spec = Spec::parse(&self.draft.object["spec"]).map_err(refuse)?;
         }
         if !cluster.is_deleting {
-            Planner { cluster: &cluster, world: &world }.report_ready(&mut self.draft.object);
+            Planner {
+                cluster: &cluster,
+                world: &world,
+            }
+            .report_ready(&mut self.draft.object);
             self.draft.save().await?;
             conditions::set(&mut self.draft.object, "Ready", None);
         }
@@ -170,11 +230,16 @@ impl Pass<'_> {
     async fn connect(&mut self, cluster: &Cluster, memory: &mut Memory) -> Result<Cloud, Stop> {
         const RETRIEVED: &str = "PrincipalCredentialRetrieved";
         const ALLOWED: &str = "PrincipalUsageAllowed";
-        let chain =
-            identity::resolve(self.context, &cluster.namespace, &cluster.spec.identity_ref).await.map_err(|error| {
+        let chain = identity::resolve(self.context, &cluster.namespace, &cluster.spec.identity_ref)
+            .await
+            .map_err(|error| {
                 let (condition, reason) = match error {
-                    identity::Error::Forbidden { is_source: false, .. } => (ALLOWED, "PrincipalUsageUnauthorized"),
-                    identity::Error::Forbidden { is_source: true, .. } => (ALLOWED, "SourcePrincipalUsageUnauthorized"),
+                    identity::Error::Forbidden {
+                        is_source: false, ..
+                    } => (ALLOWED, "PrincipalUsageUnauthorized"),
+                    identity::Error::Forbidden {
+                        is_source: true, ..
+                    } => (ALLOWED, "SourcePrincipalUsageUnauthorized"),
                     identity::Error::Unusable(_) => (RETRIEVED, "CredentialProviderBuildFailed"),
                 };
                 Stop::Unmet(condition, Problem::error(reason, error.to_string()))
@@ -184,7 +249,10 @@ impl Pass<'_> {
         let cloud = match memory.cloud.take() {
             Some((known, cloud)) if known == key => cloud,
             _ => (self.context.connector.connect(&key.0, &key.1).await).map_err(|message| {
-                Stop::Unmet(RETRIEVED, Problem::error("PrincipalCredentialRetrievalFailed", message))
+                Stop::Unmet(
+                    RETRIEVED,
+                    Problem::error("PrincipalCredentialRetrievalFailed", message),
+                )
             })?,
         };
         memory.cloud = Some((key, cloud.clone()));
@@ -193,8 +261,15 @@ impl Pass<'_> {
     }
 
     /// Makes a step's changes until it is done or cannot go on.
-    async fn finish(&mut self, step: Step, cluster: &Cluster, cloud: &Cloud, world: &mut World) -> Result<(), Stop> {
-        let wait = |reason, message| Stop::Unmet(step.condition().0, Problem::info(reason, message));
+    async fn finish(
+        &mut self,
+        step: Step,
+        cluster: &Cluster,
+        cloud: &Cloud,
+        world: &mut World,
+    ) -> Result<(), Stop> {
+        let wait =
+            |reason, message| Stop::Unmet(step.condition().0, Problem::info(reason, message));
         let mut last = None;
         for _ in 0..MAX_CHANGES_PER_STEP {
             let change = match (Planner { cluster, world }).next(step) {
@@ -205,14 +280,28 @@ impl Pass<'_> {
                 Err(Todo::Change(change)) => change,
             };
             if let Change::Edit(_, id, Edit::Share(tags)) = &*change {
-                world.added_tags.entry(id.clone()).or_default().extend(tags.keys().cloned());
+                world
+                    .added_tags
+                    .entry(id.clone())
+                    .or_default()
+                    .extend(tags.keys().cloned());
                 self.draft.note_added_tags(&world.added_tags).await?;
             }
             if self.trigger.has_changed().is_err() || self.trigger.borrow().is_paused() {
                 return Err(Stop::Interrupted);
             }
-            if let Change::Create(New::NatGateway { replaces: Some(note), .. }, _) = &*change {
-                self.context.events.warning(self.draft.reference(), "FailedNATGateway", note).await;
+            if let Change::Create(
+                New::NatGateway {
+                    replaces: Some(note),
+                    ..
+                },
+                _,
+            ) = &*change
+            {
+                self.context
+                    .events
+                    .warning(self.draft.reference(), "FailedNATGateway", note)
+                    .await;
             }
             let error = match Box::pin(cloud.apply(&change)).await {
                 Ok(reply) => {
@@ -225,22 +314,40 @@ impl Pass<'_> {
             };
             let message = format!("{error}; tried to {change}");
             return Err(match &*change {
-                Change::Delete(_, id) | Change::Edit(_, id, Edit::Detach(_)) if error.is_in_use() => {
+                Change::Delete(_, id) | Change::Edit(_, id, Edit::Detach(_))
+                    if error.is_in_use() =>
+                {
                     let blockers = world.blockers(id);
-                    let message =
-                        if blockers.is_empty() { message } else { format!("{id} is still used by {}", list(blockers)) };
+                    let message = if blockers.is_empty() {
+                        message
+                    } else {
+                        format!("{id} is still used by {}", list(blockers))
+                    };
                     wait("Deleting", message)
                 }
-                _ if error.is_not_found() && self.created.iter().any(|id| error.to_string().contains(id)) => {
+                _ if error.is_not_found()
+                    && self.created.iter().any(|id| error.to_string().contains(id)) =>
+                {
                     wait("WaitForAWS", message)
                 }
                 _ => {
-                    self.context.events.warning(self.draft.reference(), &self.count("Failed", &change), &message).await;
+                    self.context
+                        .events
+                        .warning(
+                            self.draft.reference(),
+                            &self.count("Failed", &change),
+                            &message,
+                        )
+                        .await;
                     failure(cluster, step, message)
                 }
             });
         }
-        Err(failure(cluster, step, format!("this change has no effect: {}", list(last))))
+        Err(failure(
+            cluster,
+            step,
+            format!("this change has no effect: {}", list(last)),
+        ))
     }
 
     async fn announce(&mut self, change: &Change, id: &str) {
@@ -251,25 +358,44 @@ impl Pass<'_> {
         }
         self.changes += 1;
         info!("{note}");
-        self.context.events.normal(self.draft.reference(), &self.count("Successful", change), &note).await;
+        self.context
+            .events
+            .normal(
+                self.draft.reference(),
+                &self.count("Successful", change),
+                &note,
+            )
+            .await;
     }
 
     /// Counts a call, and returns the reason of its event.
     fn count(&self, result: &str, change: &Change) -> String {
         let reason = format!("{result}{}", change.reason());
-        self.context.changes.get_or_create(&[("reason", reason.clone())]).inc();
+        self.context
+            .changes
+            .get_or_create(&[("reason", reason.clone())])
+            .inc();
         reason
     }
 
     /// Holds back a new cluster until its load balancer's name resolves.
     async fn resolve(&self, planner: Planner<'_>) -> Result<(), Stop> {
         let is_due = self.context.args.wait_for_dns && planner.cluster.status["ready"] != true;
-        let Some((_, balancer)) = planner.load_balancer().filter(|_| is_due) else { return Ok(()) };
-        match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((balancer.dns_name.as_str(), 0))).await {
+        let Some((_, balancer)) = planner.load_balancer().filter(|_| is_due) else {
+            return Ok(());
+        };
+        match tokio::time::timeout(
+            LOOKUP_TIMEOUT,
+            tokio::net::lookup_host((balancer.dns_name.as_str(), 0)),
+        )
+        .await
+        {
             Ok(Ok(_)) => Ok(()),
             _ => {
-                let problem =
-                    Problem::info("WaitForDNSNameResolve", format!("waiting for {} to resolve", balancer.dns_name));
+                let problem = Problem::info(
+                    "WaitForDNSNameResolve",
+                    format!("waiting for {} to resolve", balancer.dns_name),
+                );
                 Err(Stop::Unmet(Step::LoadBalancer.condition().0, problem))
             }
         }
@@ -285,15 +411,29 @@ impl Pass<'_> {
             return Outcome::Again;
         }
         if is_news {
-            self.context.events.warning(self.draft.reference(), problem.reason, &problem.message).await;
+            self.context
+                .events
+                .warning(self.draft.reference(), problem.reason, &problem.message)
+                .await;
         }
         Outcome::Failed(problem.message)
     }
 
-    /// Drops the finalizer once AWS has shown nothing for a whole interval, as a single read may be stale.
+    /// Drops the finalizer once AWS has shown nothing for a whole interval, as a single read may be
+    /// stale.
     async fn release(&mut self, memory: &mut Memory) -> kube::Result<Outcome> {
-        if memory.empty_since.get_or_insert_with(Instant::now).elapsed() < self.context.args.poll_interval {
-            let outcome = self.report("Ready", Problem::info("Deleting", "checking that nothing is left")).await;
+        if memory
+            .empty_since
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            < self.context.args.poll_interval
+        {
+            let outcome = self
+                .report(
+                    "Ready",
+                    Problem::info("Deleting", "checking that nothing is left"),
+                )
+                .await;
             self.draft.save_status().await?;
             return Ok(outcome);
         }
@@ -306,7 +446,17 @@ impl Pass<'_> {
 
 fn failure(cluster: &Cluster, step: Step, message: String) -> Stop {
     let (condition, reason) = step.condition();
-    Stop::Unmet(condition, Problem::error(if cluster.is_deleting { "DeletingFailed" } else { reason }, message))
+    Stop::Unmet(
+        condition,
+        Problem::error(
+            if cluster.is_deleting {
+                "DeletingFailed"
+            } else {
+                reason
+            },
+            message,
+        ),
+    )
 }
 
 impl From<kube::Error> for Stop {

@@ -18,7 +18,9 @@ pub fn infrastructure(kind: &str) -> ApiResource {
 /// Returns the versions of Cluster that we can read, best first.
 pub fn clusters() -> Vec<ApiResource> {
     ["v1beta2", "v1beta1"]
-        .map(|version| ApiResource::from_gvk(&GroupVersionKind::gvk(CLUSTER_GROUP, version, "Cluster")))
+        .map(|version| {
+            ApiResource::from_gvk(&GroupVersionKind::gvk(CLUSTER_GROUP, version, "Cluster"))
+        })
         .into()
 }
 
@@ -34,10 +36,16 @@ pub async fn get(api: &Api<DynamicObject>, name: &str) -> kube::Result<Option<Va
 /// Returns the name of the Cluster among an object's owners.
 pub fn owner_name(object: &Value) -> Option<&str> {
     let is_cluster = |owner: &&Value| {
-        let group = owner["apiVersion"].as_str().and_then(|version| version.split('/').next());
+        let group = owner["apiVersion"]
+            .as_str()
+            .and_then(|version| version.split('/').next());
         owner["kind"] == "Cluster" && group == Some(CLUSTER_GROUP)
     };
-    object["metadata"]["ownerReferences"].as_array()?.iter().find(is_cluster)?["name"].as_str()
+    object["metadata"]["ownerReferences"]
+        .as_array()?
+        .iter()
+        .find(is_cluster)?["name"]
+        .as_str()
 }
 
 pub fn is_ours(object: &Value, take_unannotated: bool) -> bool {
@@ -48,7 +56,8 @@ pub fn is_ours(object: &Value, take_unannotated: bool) -> bool {
 
 /// Tells whether a Cluster or an AWSCluster is paused.
 pub fn is_paused(object: &Value) -> bool {
-    object["spec"]["paused"] == true || object["metadata"]["annotations"]["cluster.x-k8s.io/paused"].is_string()
+    object["spec"]["paused"] == true
+        || object["metadata"]["annotations"]["cluster.x-k8s.io/paused"].is_string()
 }
 
 /// The items of a list. Anything else has none.

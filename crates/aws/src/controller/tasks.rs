@@ -45,7 +45,11 @@ impl Trigger {
 /// Follows both kinds for ever. Dropping the future ends every task.
 pub async fn supervise(context: Arc<Context>, gate: Gate) {
     let mut tasks = JoinSet::new();
-    let mut object_events = watch_kind(&context, &mut tasks, vec![resources::infrastructure("AWSCluster")]);
+    let mut object_events = watch_kind(
+        &context,
+        &mut tasks,
+        vec![resources::infrastructure("AWSCluster")],
+    );
     let mut owner_events = watch_kind(&context, &mut tasks, resources::clusters());
     let (mut objects, mut owners) = (HashMap::new(), HashMap::new());
     let mut triggers: HashMap<Key, watch::Sender<Trigger>> = HashMap::new();
@@ -65,10 +69,19 @@ pub async fn supervise(context: Arc<Context>, gate: Gate) {
         }
         triggers.retain(|key, _| objects.get(key).is_some_and(|object| object.is_ours));
         for (key, object) in objects.iter().filter(|(_, object)| object.is_ours) {
-            let owner = object.owner.clone().and_then(|name| owners.get(&(key.0.clone(), name)).cloned());
-            let trigger = Trigger { object: object.clone(), owner };
+            let owner = object
+                .owner
+                .clone()
+                .and_then(|name| owners.get(&(key.0.clone(), name)).cloned());
+            let trigger = Trigger {
+                object: object.clone(),
+                owner,
+            };
             match triggers.get(key).filter(|sender| !sender.is_closed()) {
-                Some(sender) => _ = sender.send_if_modified(|old| std::mem::replace(old, trigger.clone()) != trigger),
+                Some(sender) => {
+                    _ = sender
+                        .send_if_modified(|old| std::mem::replace(old, trigger.clone()) != trigger)
+                }
                 None => {
                     let (sender, receiver) = watch::channel(trigger);
                     let span = info_span!("awscluster", namespace = key.0, name = key.1);
@@ -86,7 +99,10 @@ fn watch_kind(
     versions: Vec<ApiResource>,
 ) -> mpsc::Receiver<Event<(Key, Summary)>> {
     let (sender, receiver) = mpsc::channel(64);
-    let query = Query { namespace: context.args.namespace.clone(), ..Query::new(versions) };
+    let query = Query {
+        namespace: context.args.namespace.clone(),
+        ..Query::new(versions)
+    };
     let take_unannotated = context.args.take_unannotated;
     let summarize = move |object: DynamicObject, resource: &ApiResource| {
         let (value, metadata) = (json!(object), object.metadata);
@@ -96,15 +112,31 @@ fn watch_kind(
             owner: resources::owner_name(&value).map(str::to_owned),
             fingerprint: match &*resource.kind {
                 "Cluster" => value["spec"]["clusterNetwork"]["apiServerPort"].clone(),
-                _ => json!([metadata.uid, metadata.generation, metadata.annotations, metadata.deletion_timestamp]),
+                _ => json!([
+                    metadata.uid,
+                    metadata.generation,
+                    metadata.annotations,
+                    metadata.deletion_timestamp
+                ]),
             },
         };
-        ((metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default()), summary)
+        (
+            (
+                metadata.namespace.unwrap_or_default(),
+                metadata.name.unwrap_or_default(),
+            ),
+            summary,
+        )
     };
-    tasks.spawn(follow(context.client.clone(), query, summarize, move |event| {
-        let sender = sender.clone();
-        async move { sender.send(event).await.is_ok() }
-    }));
+    tasks.spawn(follow(
+        context.client.clone(),
+        query,
+        summarize,
+        move |event| {
+            let sender = sender.clone();
+            async move { sender.send(event).await.is_ok() }
+        },
+    ));
     receiver
 }
 
@@ -160,9 +192,17 @@ async fn tend(context: Arc<Context>, key: Key, mut trigger: watch::Receiver<Trig
         if matches!(outcome, Outcome::Settled | Outcome::Again) {
             backoff.reset();
         }
-        context.passes.get_or_create(&[("outcome", label.to_owned())]).inc();
-        // Our own write to the spec is a trigger too, and must not cancel the pause after a throttled call.
-        let least = if backoff.failures() > 0 { delay.min(poll / 15) } else { Duration::ZERO };
+        context
+            .passes
+            .get_or_create(&[("outcome", label.to_owned())])
+            .inc();
+        // Our own write to the spec is a trigger too, and must not cancel the pause after a
+        // throttled call.
+        let least = if backoff.failures() > 0 {
+            delay.min(poll / 15)
+        } else {
+            Duration::ZERO
+        };
         sleep(least).await;
         if let Ok(Err(_)) = timeout(delay - least, trigger.changed()).await {
             return;

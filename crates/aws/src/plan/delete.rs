@@ -15,18 +15,29 @@ impl<'a> Planner<'a> {
             Step::Events => {
                 for (arn, rule) in self.owned(&world.rules) {
                     let ids: Vec<_> = rule.targets.keys().cloned().collect();
-                    ensure(ids.is_empty(), Kind::Rule, arn, Edit::RemoveTargets { rule: rule.name.clone(), ids })?;
+                    ensure(
+                        ids.is_empty(),
+                        Kind::Rule,
+                        arn,
+                        Edit::RemoveTargets {
+                            rule: rule.name.clone(),
+                            ids,
+                        },
+                    )?;
                 }
                 remove(Kind::Rule, self.owned_ids(&world.rules))?;
                 remove(Kind::Queue, self.owned_ids(&world.queues))
             }
             Step::LoadBalancer => {
-                self.owned(&world.load_balancers).try_for_each(|(id, balancer)| remove(balancer.kind(), [id]))?;
+                self.owned(&world.load_balancers)
+                    .try_for_each(|(id, balancer)| remove(balancer.kind(), [id]))?;
                 remove(Kind::TargetGroup, self.owned_ids(&world.target_groups))
             }
-            Step::Bastion => {
-                remove_slow(Kind::Instance, self.owned(&world.bastions).map(|(id, bastion)| (id, &bastion.state)))
-            }
+            Step::Bastion => remove_slow(
+                Kind::Instance,
+                self.owned(&world.bastions)
+                    .map(|(id, bastion)| (id, &bastion.state)),
+            ),
             Step::SecurityGroups => {
                 // A leftover that uses one of these groups cannot wait for its own step.
                 let ours: BTreeSet<_> = self.owned_ids(&world.groups).collect();
@@ -38,47 +49,82 @@ impl<'a> Planner<'a> {
                 remove(Kind::SecurityGroup, ours)
             }
             Step::Leftovers => {
-                self.leftover_load_balancers().try_for_each(|(id, balancer)| remove(balancer.kind(), [id]))?;
-                remove(Kind::TargetGroup, world.target_groups.keys().filter(|id| self.is_leftover(id)))?;
-                let groups = world.groups.keys().filter(|id| self.is_leftover(id)).collect();
+                self.leftover_load_balancers()
+                    .try_for_each(|(id, balancer)| remove(balancer.kind(), [id]))?;
+                remove(
+                    Kind::TargetGroup,
+                    world.target_groups.keys().filter(|id| self.is_leftover(id)),
+                )?;
+                let groups = world
+                    .groups
+                    .keys()
+                    .filter(|id| self.is_leftover(id))
+                    .collect();
                 self.revoke_references(&groups)?;
                 remove(Kind::SecurityGroup, groups)
             }
-            Step::RouteTables => {
-                self.owned(&world.route_tables).filter(|(_, table)| !table.is_main).try_for_each(|(id, table)| {
-                    table
-                        .subnets
-                        .values()
-                        .try_for_each(|link| ensure(false, Kind::RouteTable, id, Edit::Disassociate(link.clone())))?;
+            Step::RouteTables => self
+                .owned(&world.route_tables)
+                .filter(|(_, table)| !table.is_main)
+                .try_for_each(|(id, table)| {
+                    table.subnets.values().try_for_each(|link| {
+                        ensure(
+                            false,
+                            Kind::RouteTable,
+                            id,
+                            Edit::Disassociate(link.clone()),
+                        )
+                    })?;
                     remove(Kind::RouteTable, [id])
-                })
-            }
+                }),
             Step::NatGateways => {
                 remove_slow(
                     Kind::NatGateway,
-                    self.owned(&world.nat_gateways).map(|(id, gateway)| (id, &gateway.state)),
+                    self.owned(&world.nat_gateways)
+                        .map(|(id, gateway)| (id, &gateway.state)),
                 )?;
                 remove(Kind::Address, self.owned_ids(&world.addresses))
             }
-            Step::InternetGateway => self.owned(&world.internet_gateways).try_for_each(|(id, vpc)| match vpc {
-                Some(vpc) => ensure(false, Kind::InternetGateway, id, Edit::Detach(vpc.clone())),
-                None => remove(Kind::InternetGateway, [id]),
-            }),
+            Step::InternetGateway => {
+                self.owned(&world.internet_gateways)
+                    .try_for_each(|(id, vpc)| match vpc {
+                        Some(vpc) => {
+                            ensure(false, Kind::InternetGateway, id, Edit::Detach(vpc.clone()))
+                        }
+                        None => remove(Kind::InternetGateway, [id]),
+                    })
+            }
             Step::Subnets => {
                 remove(Kind::Subnet, self.owned_ids(&world.subnets))?;
                 world.subnets.keys().try_for_each(|id| self.unshare(id))
             }
             Step::Vpc => {
                 if self.owned_ids(&world.vpcs).any(|id| id == self.vpc()) {
-                    let groups = world.groups.iter().filter(|(_, group)| group.name != "default").map(|(id, _)| id);
-                    let tables = world.route_tables.iter().filter(|(_, table)| !table.is_main).map(|(id, _)| id);
+                    let groups = world
+                        .groups
+                        .iter()
+                        .filter(|(_, group)| group.name != "default")
+                        .map(|(id, _)| id);
+                    let tables = world
+                        .route_tables
+                        .iter()
+                        .filter(|(_, table)| !table.is_main)
+                        .map(|(id, _)| id);
                     let others = list(
-                        world.subnets.keys().chain(groups).chain(tables).chain(world.internet_gateway_of(self.vpc())),
+                        world
+                            .subnets
+                            .keys()
+                            .chain(groups)
+                            .chain(tables)
+                            .chain(world.internet_gateway_of(self.vpc())),
                     );
                     if !others.is_empty() {
                         return Err(Todo::Wait(
                             "Deleting",
-                            format!("{} holds what is not this cluster's to delete: {others}", self.vpc()),
+                            format!(
+                                "{} holds what is not this cluster's to delete: {others}",
+                                self.vpc()
+                            ),
                         ));
                     }
                 }
@@ -92,7 +138,13 @@ impl<'a> Planner<'a> {
         self.cluster.gates.collect_leftovers
             && self.world.tag(id, &self.cluster.cloud_tag()) == Some("owned")
             && self.world.tag(id, MARK).is_none()
-            && !self.cluster.spec.network.security_group_overrides.values().any(|group| group == id)
+            && !self
+                .cluster
+                .spec
+                .network
+                .security_group_overrides
+                .values()
+                .any(|group| group == id)
             && self.namesake().is_none()
     }
 
@@ -105,22 +157,37 @@ impl<'a> Planner<'a> {
 
     /// Revokes the rules that name the doomed groups, in the groups that are ours to change.
     fn revoke_references(self, doomed: &BTreeSet<&String>) -> Plan {
-        self.world.groups.iter().filter(|(id, _)| doomed.contains(id) || self.is_leftover(id)).try_for_each(
-            |(id, group)| {
+        self.world
+            .groups
+            .iter()
+            .filter(|(id, _)| doomed.contains(id) || self.is_leftover(id))
+            .try_for_each(|(id, group)| {
                 let mut rules = group.rules.clone();
                 rules.retain(|rule, _| doomed.contains(&rule.source));
-                ensure(rules.is_empty(), Kind::SecurityGroup, id, Edit::Revoke(rules))
-            },
-        )
+                ensure(
+                    rules.is_empty(),
+                    Kind::SecurityGroup,
+                    id,
+                    Edit::Revoke(rules),
+                )
+            })
     }
 
-    /// Takes our tags off a subnet of the user's. While another cluster uses it, only the tag with our name goes.
+    /// Takes our tags off a subnet of the user's. While another cluster uses it, only the tag with
+    /// our name goes.
     fn unshare(self, id: &str) -> Plan {
-        let Some(tags) = self.world.tags.get(id) else { return Ok(()) };
+        let Some(tags) = self.world.tags.get(id) else {
+            return Ok(());
+        };
         let own = self.cluster.cloud_tag();
-        let is_shared = tags.keys().any(|key| key.starts_with(CLOUD_TAG_PREFIX) && *key != own);
-        let keys: BTreeSet<_> =
-            tags.keys().filter(|key| self.has_added(id, key) && (!is_shared || **key == own)).cloned().collect();
+        let is_shared = tags
+            .keys()
+            .any(|key| key.starts_with(CLOUD_TAG_PREFIX) && *key != own);
+        let keys: BTreeSet<_> = tags
+            .keys()
+            .filter(|key| self.has_added(id, key) && (!is_shared || **key == own))
+            .cloned()
+            .collect();
         ensure(keys.is_empty(), Kind::Subnet, id, Edit::Untag(keys))
     }
 }
@@ -135,6 +202,9 @@ fn remove_slow<'a>(kind: Kind, resources: impl Iterator<Item = (&'a String, &'a 
     if deleting.is_empty() {
         Ok(())
     } else {
-        Err(Todo::Wait("Deleting", format!("waiting for {} to go", list(deleting))))
+        Err(Todo::Wait(
+            "Deleting",
+            format!("waiting for {} to go", list(deleting)),
+        ))
     }
 }

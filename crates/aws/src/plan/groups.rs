@@ -22,10 +22,16 @@ impl<'a> Planner<'a> {
             // The cloud provider refuses an instance that has this tag on more than one group.
             tags.remove(&cluster.cloud_tag());
             tags.extend((role == Role::Lb).then(|| (cluster.cloud_tag(), "owned".to_owned())));
-            match (ids.get(&role), cluster.spec.network.security_group_overrides.get(&role)) {
+            match (
+                ids.get(&role),
+                cluster.spec.network.security_group_overrides.get(&role),
+            ) {
                 (Some(_), Some(_)) => {}
                 (None, Some(id)) => {
-                    return fail(format!("spec.network.securityGroupOverrides: {id} is not in {}", self.vpc()));
+                    return fail(format!(
+                        "spec.network.securityGroupOverrides: {id} is not in {}",
+                        self.vpc()
+                    ));
                 }
                 (Some(id), None) if self.is_ours(id) => {
                     self.ensure_tags(kind, id, tags)?;
@@ -37,10 +43,17 @@ impl<'a> Planner<'a> {
                     ));
                 }
                 (None, None) => {
-                    let description = format!("Kubernetes cluster {}: {}", cluster.name, role.name());
-                    return Err(
-                        Change::Create(New::Group { vpc: self.vpc().to_owned(), name, description }, tags).into()
-                    );
+                    let description =
+                        format!("Kubernetes cluster {}: {}", cluster.name, role.name());
+                    return Err(Change::Create(
+                        New::Group {
+                            vpc: self.vpc().to_owned(),
+                            name,
+                            description,
+                        },
+                        tags,
+                    )
+                    .into());
                 }
             }
         }
@@ -50,48 +63,104 @@ impl<'a> Planner<'a> {
             ensure(missing.is_empty(), kind, id, Edit::Authorize(missing))?;
             // The cloud provider keeps its own rules in the `lb` group.
             let unwanted = difference(found, &wanted);
-            ensure(unwanted.is_empty() || role == Role::Lb, kind, id, Edit::Revoke(unwanted))?;
+            ensure(
+                unwanted.is_empty() || role == Role::Lb,
+                kind,
+                id,
+                Edit::Revoke(unwanted),
+            )?;
         }
         Ok(())
     }
 
     fn roles(self) -> impl Iterator<Item = Role> {
         let bastion = self.cluster.spec.bastion.enabled.then_some(Role::Bastion);
-        bastion.into_iter().chain([Role::ApiserverLb, Role::Lb, Role::Controlplane, Role::Node])
+        bastion
+            .into_iter()
+            .chain([Role::ApiserverLb, Role::Lb, Role::Controlplane, Role::Node])
     }
 
     /// Returns the id of each role's group, where that exists.
     pub(super) fn groups(self) -> BTreeMap<Role, &'a String> {
-        let find = |role| match self.cluster.spec.network.security_group_overrides.get(&role) {
+        let find = |role| match self
+            .cluster
+            .spec
+            .network
+            .security_group_overrides
+            .get(&role)
+        {
             Some(id) => self.world.groups.get_key_value(id),
-            None => self.world.groups.iter().find(|(_, group)| group.name == self.cluster.group_name(role)),
+            None => self
+                .world
+                .groups
+                .iter()
+                .find(|(_, group)| group.name == self.cluster.group_name(role)),
         };
-        self.roles().filter_map(|role| Some((role, find(role)?.0))).collect()
+        self.roles()
+            .filter_map(|role| Some((role, find(role)?.0)))
+            .collect()
     }
 
     fn rules(self, role: Role, ids: &BTreeMap<Role, &String>) -> Rules {
         use Role::*;
         let spec = &self.cluster.spec;
         let (network, balancer, port) = (&spec.network, &spec.load_balancer, self.cluster.port);
-        let groups =
-            |roles: &[Role]| roles.iter().filter_map(|role| ids.get(role)).map(|id| id.to_string()).collect::<Vec<_>>();
-        let ranges = |cidrs: &[IpNet]| cidrs.iter().map(|cidr| cidr.trunc().to_string()).collect::<Vec<_>>();
-        let or_anywhere = |sources: Vec<String>| if sources.is_empty() { vec![ANYWHERE.to_owned()] } else { sources };
-        let vpc = || self.world.vpcs.get(self.vpc()).map(|vpc| vpc.cidr.to_string()).into_iter().collect::<Vec<_>>();
-        let gateways = || self.nat_addresses().iter().map(|ip| format!("{ip}/32")).collect::<Vec<_>>();
-
-        let mut rules = Rules::new();
-        let mut allow = |description: &str, protocol: &str, from: i32, to: i32, sources: Vec<String>| {
-            for source in sources {
-                rules.entry(Rule::new(protocol, from, to, &source)).or_insert_with(|| description.to_owned());
+        let groups = |roles: &[Role]| {
+            roles
+                .iter()
+                .filter_map(|role| ids.get(role))
+                .map(|id| id.to_string())
+                .collect::<Vec<_>>()
+        };
+        let ranges = |cidrs: &[IpNet]| {
+            cidrs
+                .iter()
+                .map(|cidr| cidr.trunc().to_string())
+                .collect::<Vec<_>>()
+        };
+        let or_anywhere = |sources: Vec<String>| {
+            if sources.is_empty() {
+                vec![ANYWHERE.to_owned()]
+            } else {
+                sources
             }
         };
+        let vpc = || {
+            self.world
+                .vpcs
+                .get(self.vpc())
+                .map(|vpc| vpc.cidr.to_string())
+                .into_iter()
+                .collect::<Vec<_>>()
+        };
+        let gateways = || {
+            self.nat_addresses()
+                .iter()
+                .map(|ip| format!("{ip}/32"))
+                .collect::<Vec<_>>()
+        };
+
+        let mut rules = Rules::new();
+        let mut allow =
+            |description: &str, protocol: &str, from: i32, to: i32, sources: Vec<String>| {
+                for source in sources {
+                    rules
+                        .entry(Rule::new(protocol, from, to, &source))
+                        .or_insert_with(|| description.to_owned());
+                }
+            };
         if matches!(role, Controlplane | Node) {
             let machines = || groups(&[Controlplane, Node]);
             match &network.cni {
                 Some(cni) => {
                     for rule in &cni.cni_ingress_rules {
-                        allow(&rule.description, &rule.protocol, rule.from_port, rule.to_port, machines());
+                        allow(
+                            &rule.description,
+                            &rule.protocol,
+                            rule.from_port,
+                            rule.to_port,
+                            machines(),
+                        );
                     }
                 }
                 None => {
@@ -103,7 +172,13 @@ impl<'a> Planner<'a> {
         }
         let additional: &[IngressRule] = match role {
             Controlplane => {
-                allow("Kubernetes API", "tcp", API_PORT, API_PORT, groups(&[ApiserverLb, Controlplane, Node]));
+                allow(
+                    "Kubernetes API",
+                    "tcp",
+                    API_PORT,
+                    API_PORT,
+                    groups(&[ApiserverLb, Controlplane, Node]),
+                );
                 allow("etcd", "tcp", 2379, 2379, groups(&[Controlplane]));
                 allow("etcd peer", "tcp", 2380, 2380, groups(&[Controlplane]));
                 &network.additional_control_plane_ingress_rules
@@ -116,20 +191,45 @@ impl<'a> Planner<'a> {
                     32767,
                     or_anywhere(ranges(&network.node_port_ingress_rule_cidr_blocks)),
                 );
-                allow("Kubelet API", "tcp", 10250, 10250, groups(&[Controlplane, Node]));
+                allow(
+                    "Kubelet API",
+                    "tcp",
+                    10250,
+                    10250,
+                    groups(&[Controlplane, Node]),
+                );
                 &network.additional_node_ingress_rules
             }
             ApiserverLb => {
-                let kubelets = if balancer.scheme == Scheme::Internal { vpc() } else { or_anywhere(gateways()) };
+                let kubelets = if balancer.scheme == Scheme::Internal {
+                    vpc()
+                } else {
+                    or_anywhere(gateways())
+                };
                 allow("Kubernetes API", "tcp", port, port, kubelets);
                 if balancer.ingress_rules.is_empty() {
-                    allow("Kubernetes API", "tcp", port, port, vec![ANYWHERE.to_owned()]);
+                    allow(
+                        "Kubernetes API",
+                        "tcp",
+                        port,
+                        port,
+                        vec![ANYWHERE.to_owned()],
+                    );
                 }
                 &balancer.ingress_rules
             }
             Lb if balancer.kind == LoadBalancerKind::Nlb => {
-                for port in balancer.additional_listeners.iter().map(|listener| listener.port.into()).chain([port]) {
-                    let clients = if balancer.preserve_client_ip { vec![ANYWHERE.to_owned()] } else { vpc() };
+                for port in balancer
+                    .additional_listeners
+                    .iter()
+                    .map(|listener| listener.port.into())
+                    .chain([port])
+                {
+                    let clients = if balancer.preserve_client_ip {
+                        vec![ANYWHERE.to_owned()]
+                    } else {
+                        vpc()
+                    };
                     allow("Network load balancer", "tcp", port, port, clients);
                 }
                 &[]
@@ -144,16 +244,25 @@ impl<'a> Planner<'a> {
             Lb | Bastion => &[],
         };
         for rule in additional {
-            let mut sources =
-                [ranges(&rule.cidr_blocks), ranges(&rule.ipv6_cidr_blocks), groups(&rule.source_security_group_roles)]
-                    .concat();
+            let mut sources = [
+                ranges(&rule.cidr_blocks),
+                ranges(&rule.ipv6_cidr_blocks),
+                groups(&rule.source_security_group_roles),
+            ]
+            .concat();
             sources.extend(rule.source_security_group_ids.iter().cloned());
             if rule.from_nat_gateways {
                 sources.extend(gateways());
             } else if sources.is_empty() {
                 sources = groups(&[Controlplane]);
             }
-            allow(&rule.description, &rule.protocol, rule.from_port, rule.to_port, sources);
+            allow(
+                &rule.description,
+                &rule.protocol,
+                rule.from_port,
+                rule.to_port,
+                sources,
+            );
         }
         rules
     }

@@ -1,7 +1,8 @@
 //! Decides what to do next. Nothing here does I/O or reads a clock.
 //!
-//! Each step reads as a list of things that must hold, and stops at the first that does not, with the [`Change`] that
-//! makes it hold. The caller makes that change, records it in the [`World`] and asks again.
+//! Each step reads as a list of things that must hold, and stops at the first that does not, with
+//! the [`Change`] that makes it hold. The caller makes that change, records it in the [`World`] and
+//! asks again.
 
 mod bastion;
 mod delete;
@@ -77,7 +78,11 @@ impl Planner<'_> {
             _ if self.cluster.is_deleting => self.delete(step),
             Step::Vpc => self.converge_vpc(),
             Step::Subnets => self.converge_subnets(),
-            Step::InternetGateway | Step::NatGateways | Step::RouteTables if !self.manages_vpc() => Ok(()),
+            Step::InternetGateway | Step::NatGateways | Step::RouteTables
+                if !self.manages_vpc() =>
+            {
+                Ok(())
+            }
             Step::InternetGateway => self.converge_internet_gateway(),
             Step::NatGateways => self.converge_nat_gateways(),
             Step::RouteTables => self.converge_route_tables(),
@@ -141,7 +146,10 @@ impl Step {
             Self::InternetGateway => ("InternetGatewayReady", "InternetGatewayFailed"),
             Self::NatGateways => ("NatGatewaysReady", "NatGatewaysReconciliationFailed"),
             Self::RouteTables => ("RouteTablesReady", "RouteTableReconciliationFailed"),
-            Self::SecurityGroups => ("ClusterSecurityGroupsReady", "SecurityGroupReconciliationFailed"),
+            Self::SecurityGroups => (
+                "ClusterSecurityGroupsReady",
+                "SecurityGroupReconciliationFailed",
+            ),
             Self::Bastion => ("BastionHostReady", "BastionHostFailed"),
             Self::Events => ("InstanceEventsReady", "InstanceEventsFailed"),
             Self::LoadBalancer => ("LoadBalancerReady", "LoadBalancerFailed"),
@@ -159,9 +167,17 @@ pub fn preview(cluster: &Cluster, world: &mut World) -> Preview {
             let change = match todo {
                 Todo::Change(change) if preview.changes.len() < limit => *change,
                 Todo::Change(change) => {
-                    return Preview { stop: fail::<()>(format!("cannot settle: {change}")).err(), ..preview };
+                    return Preview {
+                        stop: fail::<()>(format!("cannot settle: {change}")).err(),
+                        ..preview
+                    };
                 }
-                stop => return Preview { stop: Some(stop), ..preview },
+                stop => {
+                    return Preview {
+                        stop: Some(stop),
+                        ..preview
+                    };
+                }
             };
             let prefix = match change.kind() {
                 Kind::InternetGateway => "igw".to_owned(),
@@ -169,8 +185,17 @@ pub fn preview(cluster: &Cluster, world: &mut World) -> Preview {
                 kind => kind.names().0.to_lowercase(),
             };
             let mut ids = (1..).map(|number| format!("{prefix}-new{number}"));
-            let id = ids.find(|id| !world.tags.contains_key(id)).unwrap_or_default();
-            world.record(&change, Reply { id: id.clone(), address: id.clone(), ..Reply::default() });
+            let id = ids
+                .find(|id| !world.tags.contains_key(id))
+                .unwrap_or_default();
+            world.record(
+                &change,
+                Reply {
+                    id: id.clone(),
+                    address: id.clone(),
+                    ..Reply::default()
+                },
+            );
             preview.changes.push((change, id));
         }
     }
@@ -185,12 +210,18 @@ impl From<Change> for Todo {
 
 /// Requires that something holds, and otherwise asks for the edit.
 fn ensure(holds: bool, kind: Kind, id: &str, edit: Edit) -> Plan {
-    if holds { Ok(()) } else { Err(Change::Edit(kind, id.to_owned(), edit).into()) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Change::Edit(kind, id.to_owned(), edit).into())
+    }
 }
 
 /// Requires that none of these resources exists.
 fn remove<'a>(kind: Kind, ids: impl IntoIterator<Item = &'a String>) -> Plan {
-    ids.into_iter().next().map_or(Ok(()), |id| Err(Change::Delete(kind, id.clone()).into()))
+    ids.into_iter()
+        .next()
+        .map_or(Ok(()), |id| Err(Change::Delete(kind, id.clone()).into()))
 }
 
 fn fail<T>(message: impl Into<String>) -> Plan<T> {

@@ -1,4 +1,5 @@
-//! What a finished step writes into the AWSCluster, for Cluster API and for CAPA's machine controller.
+//! What a finished step writes into the AWSCluster, for Cluster API and for CAPA's machine
+//! controller.
 
 use std::collections::BTreeSet;
 
@@ -28,18 +29,25 @@ impl Planner<'_> {
                 );
             }
             Step::Subnets | Step::RouteTables => self.report_subnets(step, object),
-            Step::NatGateways => object["status"]["networkStatus"]["natGatewaysIPs"] = json!(self.nat_addresses()),
+            Step::NatGateways => {
+                object["status"]["networkStatus"]["natGatewaysIPs"] = json!(self.nat_addresses())
+            }
             Step::SecurityGroups => {
-                let groups = self
-                    .groups()
-                    .into_iter()
-                    .map(|(role, id)| (role.name().to_owned(), json!({"id": id, "name": world.groups[id].name})));
-                object["status"]["networkStatus"]["securityGroups"] = Value::Object(groups.collect());
+                let groups = self.groups().into_iter().map(|(role, id)| {
+                    (
+                        role.name().to_owned(),
+                        json!({"id": id, "name": world.groups[id].name}),
+                    )
+                });
+                object["status"]["networkStatus"]["securityGroups"] =
+                    Value::Object(groups.collect());
             }
             Step::Bastion => set(&mut object["status"], "bastion", self.bastion_status()),
-            Step::LoadBalancer => {
-                set(&mut object["status"]["networkStatus"], "apiServerElb", self.load_balancer_status())
-            }
+            Step::LoadBalancer => set(
+                &mut object["status"]["networkStatus"],
+                "apiServerElb",
+                self.load_balancer_status(),
+            ),
             Step::Ownership | Step::Events | Step::Leftovers => {}
         }
     }
@@ -47,11 +55,18 @@ impl Planner<'_> {
     /// Writes the endpoint, the failure domains and `ready`, once every step is done.
     pub fn report_ready(self, object: &mut Value) {
         let balancer = self.load_balancer().map(|(_, balancer)| balancer);
-        if let Some(balancer) = balancer.filter(|_| self.cluster.spec.control_plane_endpoint.host.is_empty()) {
-            object["spec"]["controlPlaneEndpoint"] = json!({"host": balancer.dns_name, "port": self.cluster.port});
+        if let Some(balancer) =
+            balancer.filter(|_| self.cluster.spec.control_plane_endpoint.host.is_empty())
+        {
+            object["spec"]["controlPlaneEndpoint"] =
+                json!({"host": balancer.dns_name, "port": self.cluster.port});
         }
         let zones = self.load_balancer_zones();
-        let private = self.subnets().unwrap_or_default().into_iter().filter(|subnet| !subnet.is_public);
+        let private = self
+            .subnets()
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|subnet| !subnet.is_public);
         let domains = private.map(|subnet| {
             let is_served = balancer.is_none() || zones.contains(&subnet.availability_zone);
             (subnet.availability_zone, json!({"controlPlane": is_served}))
@@ -65,10 +80,20 @@ impl Planner<'_> {
         let network = &mut object["spec"]["network"];
         let entries = subnets.into_iter().enumerate().map(|(at, mut subnet)| {
             // Fields that we only tolerate stay as they are.
-            let mut entry = network["subnets"][at].as_object().cloned().unwrap_or_else(Map::new);
+            let mut entry = network["subnets"][at]
+                .as_object()
+                .cloned()
+                .unwrap_or_else(Map::new);
             if step == Step::RouteTables {
-                subnet.route_table_id = self.world.route_table_of(&subnet.resource_id).map(|(id, _)| id.clone());
-                let gateway = self.world.nat_gateways_in(&subnet.resource_id).next().map(|(id, _)| id.clone());
+                subnet.route_table_id = self
+                    .world
+                    .route_table_of(&subnet.resource_id)
+                    .map(|(id, _)| id.clone());
+                let gateway = self
+                    .world
+                    .nat_gateways_in(&subnet.resource_id)
+                    .next()
+                    .map(|(id, _)| id.clone());
                 subnet.nat_gateway_id = gateway;
                 entry.remove("natGatewayId");
             }
@@ -84,11 +109,14 @@ impl Planner<'_> {
         set(
             &mut status,
             "instanceState",
-            (bastion.state == State::Ready && bastion.public_ip.is_some()).then(|| json!("running")),
+            (bastion.state == State::Ready && bastion.public_ip.is_some())
+                .then(|| json!("running")),
         );
-        for (field, value) in
-            [("sshKeyName", &bastion.key), ("privateIp", &bastion.private_ip), ("publicIp", &bastion.public_ip)]
-        {
+        for (field, value) in [
+            ("sshKeyName", &bastion.key),
+            ("privateIp", &bastion.private_ip),
+            ("publicIp", &bastion.public_ip),
+        ] {
             set(&mut status, field, value.as_ref().map(|value| json!(value)));
         }
         Some(status)
@@ -106,13 +134,22 @@ impl Planner<'_> {
             "securityGroupIds": balancer.groups,
             "tags": self.world.tags.get(id).cloned().unwrap_or_default(),
         });
-        set(&mut status, "arn", (!balancer.is_classic).then(|| json!(id)));
+        set(
+            &mut status,
+            "arn",
+            (!balancer.is_classic).then(|| json!(id)),
+        );
         Some(status)
     }
 
     fn load_balancer_zones(self) -> BTreeSet<String> {
-        let subnets = self.load_balancer().into_iter().flat_map(|(_, balancer)| &balancer.subnets);
-        subnets.filter_map(|id| Some(self.world.subnets.get(id)?.zone.clone())).collect()
+        let subnets = self
+            .load_balancer()
+            .into_iter()
+            .flat_map(|(_, balancer)| &balancer.subnets);
+        subnets
+            .filter_map(|id| Some(self.world.subnets.get(id)?.zone.clone()))
+            .collect()
     }
 }
 

@@ -20,7 +20,10 @@ impl Planner<'_> {
             return fail("spec.network.subnets: a VPC that tombolo manages needs a public subnet");
         }
         for subnet in subnets.iter().filter(|subnet| !subnet.is_public) {
-            if !subnets.iter().any(|other| other.is_public && other.availability_zone == subnet.availability_zone) {
+            if !subnets
+                .iter()
+                .any(|other| other.is_public && other.availability_zone == subnet.availability_zone)
+            {
                 return fail(format!(
                     "spec.network.subnets: {} needs a public subnet in its zone, for a NAT gateway",
                     subnet.id
@@ -55,7 +58,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Returns the cluster's subnets, filled in from AWS. One that does not exist yet has an empty `resource_id`.
+    /// Returns the cluster's subnets, filled in from AWS. One that does not exist yet has an empty
+    /// `resource_id`.
     pub(super) fn subnets(self) -> Plan<Vec<Subnet>> {
         let (world, is_managed) = (self.world, self.manages_vpc());
         let mut subnets = self.cluster.spec.network.subnets.clone();
@@ -69,12 +73,22 @@ impl Planner<'_> {
             subnets = self.default_subnets()?;
         }
         for subnet in &mut subnets {
-            let by_id = [&subnet.resource_id, &subnet.id].into_iter().find_map(|id| world.subnets.get_key_value(id));
+            let by_id = [&subnet.resource_id, &subnet.id]
+                .into_iter()
+                .find_map(|id| world.subnets.get_key_value(id));
             let cidr = subnet.cidr_block.map(|cidr| cidr.trunc());
-            let Some((id, found)) = by_id.or_else(|| world.subnets.iter().find(|(_, found)| Some(found.cidr) == cidr))
-            else {
+            let Some((id, found)) = by_id.or_else(|| {
+                world
+                    .subnets
+                    .iter()
+                    .find(|(_, found)| Some(found.cidr) == cidr)
+            }) else {
                 if !is_managed {
-                    return fail(format!("spec.network.subnets: {} is not in {}", subnet.id, self.vpc()));
+                    return fail(format!(
+                        "spec.network.subnets: {} is not in {}",
+                        subnet.id,
+                        self.vpc()
+                    ));
                 }
                 (subnet.resource_id, subnet.cidr_block) = (String::new(), cidr);
                 continue;
@@ -83,7 +97,9 @@ impl Planner<'_> {
             subnet.availability_zone.clone_from(&found.zone);
             subnet.cidr_block = Some(found.cidr);
             if !is_managed {
-                subnet.is_public = world.route_table_of(id).is_some_and(|(_, table)| table.reaches_internet_gateway);
+                subnet.is_public = world
+                    .route_table_of(id)
+                    .is_some_and(|(_, table)| table.reaches_internet_gateway);
             }
         }
         Ok(subnets)
@@ -101,9 +117,17 @@ impl Planner<'_> {
         if zones.is_empty() {
             return fail("the region has no available zone");
         }
-        let cidr = self.world.vpcs.get(self.vpc()).map(|vpc| vpc.cidr).unwrap_or_default();
+        let cidr = self
+            .world
+            .vpcs
+            .get(self.vpc())
+            .map(|vpc| vpc.cidr)
+            .unwrap_or_default();
         let too_small = || {
-            Todo::Fail(format!("{cidr} is too small for {} zones; list the subnets, or use fewer zones", zones.len()))
+            Todo::Fail(format!(
+                "{cidr} is too small for {} zones; list the subnets, or use fewer zones",
+                zones.len()
+            ))
         };
         let large = split(cidr, zones.len() + 1).ok_or_else(too_small)?;
         let small = split(large[0], zones.len()).ok_or_else(too_small)?;
@@ -118,21 +142,30 @@ impl Planner<'_> {
             is_public,
             ..Subnet::default()
         };
-        let pairs = zones
-            .iter()
-            .enumerate()
-            .map(|(at, zone)| [subnet(zone, public[at], true), subnet(zone, private[at], false)]);
+        let pairs = zones.iter().enumerate().map(|(at, zone)| {
+            [
+                subnet(zone, public[at], true),
+                subnet(zone, private[at], false),
+            ]
+        });
         Ok(pairs.flatten().collect())
     }
 
     fn subnet_name(self, is_public: bool, zone: &str) -> String {
-        format!("{}-subnet-{}-{zone}", self.cluster.name, exposure(is_public))
+        format!(
+            "{}-subnet-{}-{zone}",
+            self.cluster.name,
+            exposure(is_public)
+        )
     }
 
     fn subnet_tags(self, subnet: &Subnet) -> Tags {
         let is_named = !subnet.id.starts_with("subnet-");
-        let name =
-            if is_named { subnet.id.clone() } else { self.subnet_name(subnet.is_public, &subnet.availability_zone) };
+        let name = if is_named {
+            subnet.id.clone()
+        } else {
+            self.subnet_name(subnet.is_public, &subnet.availability_zone)
+        };
         let mut tags = plain_tags(&subnet.tags);
         let own_name = tags.remove("Name");
         tags.extend(self.cluster.tags(&name, exposure(subnet.is_public)));
@@ -143,8 +176,15 @@ impl Planner<'_> {
 
     /// Returns the tags by which Services of type LoadBalancer find subnets.
     fn service_tags(self, subnet: &Subnet, relation: &str) -> Tags {
-        let role = if subnet.is_public { "kubernetes.io/role/elb" } else { "kubernetes.io/role/internal-elb" };
-        Tags::from([(self.cluster.cloud_tag(), relation.to_owned()), (role.to_owned(), "1".to_owned())])
+        let role = if subnet.is_public {
+            "kubernetes.io/role/elb"
+        } else {
+            "kubernetes.io/role/internal-elb"
+        };
+        Tags::from([
+            (self.cluster.cloud_tag(), relation.to_owned()),
+            (role.to_owned(), "1".to_owned()),
+        ])
     }
 
     /// Tags a subnet of the user's, but never overwrites a tag that someone else has set.
@@ -153,8 +193,17 @@ impl Planner<'_> {
         let mut tags = plain_tags(&subnet.tags);
         tags.extend(plain_tags(&self.cluster.spec.additional_tags));
         tags.extend(self.service_tags(subnet, "shared"));
-        tags.retain(|key, value| self.world.tag(id, key).is_none_or(|found| found != value && self.has_added(id, key)));
-        ensure(tags.is_empty() || !self.cluster.gates.tag_user_subnets, Kind::Subnet, id, Edit::Share(tags))
+        tags.retain(|key, value| {
+            self.world
+                .tag(id, key)
+                .is_none_or(|found| found != value && self.has_added(id, key))
+        });
+        ensure(
+            tags.is_empty() || !self.cluster.gates.tag_user_subnets,
+            Kind::Subnet,
+            id,
+            Edit::Share(tags),
+        )
     }
 }
 
@@ -162,10 +211,16 @@ pub(super) fn exposure(is_public: bool) -> &'static str {
     if is_public { "public" } else { "private" }
 }
 
-/// Cuts a range into the least power of two of blocks that is at least `count`, if AWS allows blocks so small.
+/// Cuts a range into the least power of two of blocks that is at least `count`, if AWS allows
+/// blocks so small.
 fn split(cidr: Ipv4Net, count: usize) -> Option<Vec<Ipv4Net>> {
     let length = cidr.prefix_len() + u8::try_from(count.next_power_of_two().ilog2()).ok()?;
-    Some(cidr.subnets(length).ok().filter(|_| length <= 28)?.collect())
+    Some(
+        cidr.subnets(length)
+            .ok()
+            .filter(|_| length <= 28)?
+            .collect(),
+    )
 }
 
 /// The range of a VPC for which the spec gives none.

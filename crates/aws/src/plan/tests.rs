@@ -9,12 +9,25 @@ use crate::cluster::{Gates, MARK};
 
 fn cluster(namespace: &str, spec: &Value) -> Cluster {
     let object = json!({"metadata": {"namespace": namespace}, "spec": spec});
-    Cluster::new(&object, "c", &Value::Null, Gates { instance_events: true, ..Gates::default() }).unwrap()
+    Cluster::new(
+        &object,
+        "c",
+        &Value::Null,
+        Gates {
+            instance_events: true,
+            ..Gates::default()
+        },
+    )
+    .unwrap()
 }
 
 fn empty_region() -> World {
     let zones = ["d", "b", "a", "c"].map(str::to_owned).into();
-    World { zones, bastion_image: Some("ami-1".to_owned()), ..World::default() }
+    World {
+        zones,
+        bastion_image: Some("ami-1".to_owned()),
+        ..World::default()
+    }
 }
 
 fn resource_count(world: &World) -> usize {
@@ -43,7 +56,14 @@ fn resource_count(world: &World) -> usize {
 /// Applies the first changes of a plan, as a controller that then crashes would.
 fn apply(world: &mut World, plan: &Preview, count: usize) {
     for (change, id) in plan.changes.iter().take(count) {
-        world.record(change, Reply { id: id.clone(), address: id.clone(), ..Reply::default() });
+        world.record(
+            change,
+            Reply {
+                id: id.clone(),
+                address: id.clone(),
+                ..Reply::default()
+            },
+        );
     }
 }
 
@@ -133,14 +153,32 @@ fn a_forged_record_of_added_tags_changes_no_tag_of_another_cluster() {
         "network": {"vpc": {"id": world.vpcs.keys().next()}, "subnets": subnets},
         "additionalTags": {"Name": "taken", "kubernetes.io/cluster/c": "taken"},
     });
-    let rival = || Cluster { name: "rival".to_owned(), ..cluster("b", &spec) };
+    let rival = || Cluster {
+        name: "rival".to_owned(),
+        ..cluster("b", &spec)
+    };
     for is_deleting in [false, true] {
-        let forged = world.subnets.keys().map(|id| (id.clone(), world.tags[id].keys().cloned().collect()));
+        let forged = world
+            .subnets
+            .keys()
+            .map(|id| (id.clone(), world.tags[id].keys().cloned().collect()));
         world.added_tags = forged.collect();
-        let plan = preview(&Cluster { is_deleting, ..rival() }, &mut world);
-        assert!(plan.changes.iter().any(|(change, _)| change.kind() == Kind::Subnet), "{plan:?}");
-        for (id, key, value) in
-            before.iter().flat_map(|(id, tags)| tags.iter().map(move |(key, value)| (id, key, value)))
+        let plan = preview(
+            &Cluster {
+                is_deleting,
+                ..rival()
+            },
+            &mut world,
+        );
+        assert!(
+            plan.changes
+                .iter()
+                .any(|(change, _)| change.kind() == Kind::Subnet),
+            "{plan:?}"
+        );
+        for (id, key, value) in before
+            .iter()
+            .flat_map(|(id, tags)| tags.iter().map(move |(key, value)| (id, key, value)))
         {
             assert_eq!(world.tag(id, key), Some(value.as_str()), "{key} of {id}");
         }
@@ -151,8 +189,19 @@ fn a_forged_record_of_added_tags_changes_no_tag_of_another_cluster() {
 fn a_name_too_long_for_the_rule_is_refused_before_the_queue_is_made() {
     for (length, fits) in [(55, true), (56, false)] {
         let mut world = empty_region();
-        let plan = preview(&Cluster { name: "c".repeat(length), ..cluster("a", &json!({"region": "r"})) }, &mut world);
-        assert_eq!((plan.stop.is_none(), world.queues.len()), (fits, usize::from(fits)), "{:?}", plan.stop);
+        let plan = preview(
+            &Cluster {
+                name: "c".repeat(length),
+                ..cluster("a", &json!({"region": "r"}))
+            },
+            &mut world,
+        );
+        assert_eq!(
+            (plan.stop.is_none(), world.queues.len()),
+            (fits, usize::from(fits)),
+            "{:?}",
+            plan.stop
+        );
     }
 }
 
@@ -160,8 +209,10 @@ fn a_name_too_long_for_the_rule_is_refused_before_the_queue_is_made() {
 fn the_default_subnets_are_capas() {
     let mut world = empty_region();
     preview(&cluster("a", &json!({"region": "r"})), &mut world);
-    let subnets =
-        world.subnets.iter().map(|(id, subnet)| format!("{} {}", world.tag(id, "Name").unwrap(), subnet.cidr));
+    let subnets = world
+        .subnets
+        .iter()
+        .map(|(id, subnet)| format!("{} {}", world.tag(id, "Name").unwrap(), subnet.cidr));
     let expected = [
         "c-subnet-public-a 10.0.0.0/20",
         "c-subnet-private-a 10.0.64.0/18",

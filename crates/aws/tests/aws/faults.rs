@@ -10,14 +10,17 @@ use crate::rig::*;
 
 /// Every injected fault costs a backoff.
 const PATIENCE: Duration = Duration::from_secs(180);
-const FLAGS: &str =
-    "--wait-for-dns=false --leader-elect=false --sync-period 300ms --feature-gates EventBridgeInstanceState=true";
+const FLAGS: &str = "--wait-for-dns=false --leader-elect=false --sync-period 300ms --feature-gates EventBridgeInstanceState=true";
 
 /// Returns a spec with every kind of resource, in one zone, and what it should add to the account.
 fn everything(kind: &str) -> (Value, Value) {
     let spec = json!({"bastion": {"enabled": true}, "network": {"vpc": {"availabilityZoneUsageLimit": 1}}, "controlPlaneLoadBalancer": {"loadBalancerType": kind}});
     let mut counts = json!({"Vpcs": 1, "Subnets": 2, "InternetGateways": 1, "Addresses": 1, "NatGateways": 1, "RouteTables": 3, "SecurityGroups": 5, "Reservations": 1, "QueueUrls": 1, "Rules": 1});
-    for name in if kind == "nlb" { &["LoadBalancers", "TargetGroups"][..] } else { &["LoadBalancerDescriptions"] } {
+    for name in if kind == "nlb" {
+        &["LoadBalancers", "TargetGroups"][..]
+    } else {
+        &["LoadBalancerDescriptions"]
+    } {
         counts[name] = json!(1);
     }
     (spec, counts)
@@ -31,7 +34,8 @@ fn settle(before: &Account, counts: &Value) -> Result<()> {
     })
 }
 
-/// Kills the controller after each mutating call, before it hears the answer, until `is_done`. Returns how often.
+/// Kills the controller after each mutating call, before it hears the answer, until `is_done`.
+/// Returns how often.
 fn crash_until(rig: &Rig, is_done: impl Fn(&Value) -> bool) -> Result<usize> {
     for crashes in 0..200 {
         relay(json!({"crash": true, "held": 0}))?;
@@ -39,7 +43,11 @@ fn crash_until(rig: &Rig, is_done: impl Fn(&Value) -> bool) -> Result<usize> {
         let has_crashed = eventually("a mutating call", || {
             let is_held = relay(json!({}))?["held"] != 0;
             let object = rig.object("a")?;
-            ensure!(is_held || is_done(&object), "{}", object["status"]["conditions"]);
+            ensure!(
+                is_held || is_done(&object),
+                "{}",
+                object["status"]["conditions"]
+            );
             Ok(is_held)
         })?;
         if !has_crashed {
@@ -82,10 +90,24 @@ fn throttling_server_errors_short_pages_stale_reads_and_a_failed_nat_gateway() {
         rig.create("a", spec)?;
         eventually_within(PATIENCE, "the cluster", || rig.ready("a"))?;
         settle(&before, &counts)?;
-        ensure!(calls()?.iter().filter(|call| *call == "ec2:CreateVpc").count() > 1, "no duplicate was provoked");
+        ensure!(
+            calls()?
+                .iter()
+                .filter(|call| *call == "ec2:CreateVpc")
+                .count()
+                > 1,
+            "no duplicate was provoked"
+        );
         // One failed and one replaced it. Client tokens have kept the retries from making more.
-        assert_eq!(items(&aws("ec2/describe_nat_gateways", json!({}))?["NatGateways"]).len(), 2);
-        ensure!(rig.cluster.kubectl("get events -n a")?.contains("FailedNATGateway"));
+        assert_eq!(
+            items(&aws("ec2/describe_nat_gateways", json!({}))?["NatGateways"]).len(),
+            2
+        );
+        ensure!(
+            rig.cluster
+                .kubectl("get events -n a")?
+                .contains("FailedNATGateway")
+        );
         rig.delete("a")?;
         eventually_within(PATIENCE, "the deletion", || rig.gone("a", &before))
     });

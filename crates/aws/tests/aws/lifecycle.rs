@@ -10,21 +10,35 @@ use crate::rig::*;
 fn an_old_manifest_is_printed_in_todays_form() {
     let file = tools::repository().join("examples/aws/v1alpha3.yaml");
     let printed: Value =
-        serde_saphyr::from_str(&output(&format!("plan --convert {}", file.display())).unwrap()).unwrap();
+        serde_saphyr::from_str(&output(&format!("plan --convert {}", file.display())).unwrap())
+            .unwrap();
     assert_eq!(printed["apiVersion"], CAPA);
-    assert_eq!(printed["spec"]["controlPlaneLoadBalancer"]["scheme"], "internet-facing");
-    assert_eq!(printed["spec"]["network"]["subnets"][1]["id"], "old-subnet-private-eu-west-1a");
+    assert_eq!(
+        printed["spec"]["controlPlaneLoadBalancer"]["scheme"],
+        "internet-facing"
+    );
+    assert_eq!(
+        printed["spec"]["network"]["subnets"][1]["id"],
+        "old-subnet-private-eu-west-1a"
+    );
 }
 
-/// Waits for two more passes, checks that they change nothing, and returns how many calls one makes.
+/// Waits for two more passes, checks that they change nothing, and returns how many calls one
+/// makes.
 fn quiet_pass() -> Result<usize> {
     let (start, writes_before) = (calls()?.len(), writes()?);
     let length = eventually("two passes", || {
         let calls = calls()?;
-        let starts: Vec<_> = (start..calls.len()).filter(|at| calls[*at] == "ec2:DescribeVpcs").collect();
+        let starts: Vec<_> = (start..calls.len())
+            .filter(|at| calls[*at] == "ec2:DescribeVpcs")
+            .collect();
         Ok(starts.get(2).context("not yet")? - starts[1])
     })?;
-    ensure!(writes()? == writes_before, "a converged cluster was changed: {:?}", &calls()?[start..]);
+    ensure!(
+        writes()? == writes_before,
+        "a converged cluster was changed: {:?}",
+        &calls()?[start..]
+    );
     Ok(length)
 }
 
@@ -34,37 +48,68 @@ fn a_default_cluster() {
         let before = account()?;
         let example = tools::repository().join("examples/aws/cluster.yaml");
         let plan = output(&format!("plan {}", example.display()))?;
-        ensure!(plan.contains("+ create VPC demo-vpc, 10.0.0.0/16") && writes()? == 0, "{plan}");
+        ensure!(
+            plan.contains("+ create VPC demo-vpc, 10.0.0.0/16") && writes()? == 0,
+            "{plan}"
+        );
 
         let _controller = rig.start("--sync-period 300ms")?;
         rig.create("a", json!({}))?;
-        ensure!(rig.wait_for("a", "LoadBalancerReady", "WaitForDNSNameResolve")?["status"]["ready"] == false);
+        ensure!(
+            rig.wait_for("a", "LoadBalancerReady", "WaitForDNSNameResolve")?["status"]["ready"]
+                == false
+        );
         relay(json!({"dns": "localhost"}))?;
         let object = rig.ready("a")?;
-        assert_eq!(object["spec"]["controlPlaneEndpoint"], json!({"host": "localhost", "port": 6443}));
-        assert_eq!(object["status"]["failureDomains"]["eu-west-1c"], json!({"controlPlane": true}));
+        assert_eq!(
+            object["spec"]["controlPlaneEndpoint"],
+            json!({"host": "localhost", "port": 6443})
+        );
+        assert_eq!(
+            object["status"]["failureDomains"]["eu-west-1c"],
+            json!({"controlPlane": true})
+        );
         let expected = json!({"Vpcs": 1, "Subnets": 6, "InternetGateways": 1, "Addresses": 3, "NatGateways": 3, "RouteTables": 7, "SecurityGroups": 4, "LoadBalancerDescriptions": 1});
         assert_eq!(added(&before)?, expected);
-        assert_eq!((writes()?, quiet_pass()?), (47, 13), "docs/aws.md gives these counts");
+        assert_eq!(
+            (writes()?, quiet_pass()?),
+            (47, 13),
+            "docs/aws.md gives these counts"
+        );
 
-        let (vpc, private) = (&object["spec"]["network"]["vpc"]["id"], &object["spec"]["network"]["subnets"][1]);
+        let (vpc, private) = (
+            &object["spec"]["network"]["vpc"]["id"],
+            &object["spec"]["network"]["subnets"][1],
+        );
         let node = &object["status"]["networkStatus"]["securityGroups"]["node"]["id"];
         let node_ports = json!({"GroupId": node, "IpPermissions": [{"IpProtocol": "tcp", "FromPort": 30000, "ToPort": 32767, "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}]});
         rig.patch("cluster demo -n a", json!({"spec": {"paused": true}}))?;
         rig.wait_for("a", "Paused", "\"True\"")?;
         aws("ec2/revoke_security_group_ingress", node_ports)?;
-        aws("ec2/delete_route", json!({"RouteTableId": private["routeTableId"], "DestinationCidrBlock": "0.0.0.0/0"}))?;
-        aws("ec2/delete_tags", json!({"Resources": [vpc], "Tags": [{"Key": "Name"}]}))?;
+        aws(
+            "ec2/delete_route",
+            json!({"RouteTableId": private["routeTableId"], "DestinationCidrBlock": "0.0.0.0/0"}),
+        )?;
+        aws(
+            "ec2/delete_tags",
+            json!({"Resources": [vpc], "Tags": [{"Key": "Name"}]}),
+        )?;
         let file = rig.lab.write("live.json", object.to_string())?;
         let plan = output(&format!("plan {}", file.display()))?;
-        ensure!(plan.contains("0 to create, 3 to change, 0 to delete") && writes()? == 47, "{plan}");
+        ensure!(
+            plan.contains("0 to create, 3 to change, 0 to delete") && writes()? == 47,
+            "{plan}"
+        );
         rig.patch("cluster demo -n a", json!({"spec": {"paused": false}}))?;
         eventually("the drift to be repaired", || {
             let now = json!(account()?).to_string();
             ensure!(
                 now.contains("32767")
                     && now.contains("demo-vpc")
-                    && now.matches("\"DestinationCidrBlock\":\"0.0.0.0/0\"").count() == 6
+                    && now
+                        .matches("\"DestinationCidrBlock\":\"0.0.0.0/0\"")
+                        .count()
+                        == 6
             );
             Ok(())
         })?;
@@ -78,8 +123,11 @@ fn a_default_cluster() {
             "elb/create_load_balancer",
             json!({"LoadBalancerName": "web", "Listeners": listeners, "Subnets": [private["resourceID"]], "SecurityGroups": [group], "Tags": tags}),
         )?;
-        let foreign =
-            aws("ec2/create_subnet", json!({"VpcId": vpc, "CidrBlock": "10.0.48.0/24"}))?["Subnet"]["SubnetId"].take();
+        let foreign = aws(
+            "ec2/create_subnet",
+            json!({"VpcId": vpc, "CidrBlock": "10.0.48.0/24"}),
+        )?["Subnet"]["SubnetId"]
+            .take();
         rig.apply(json!([{"apiVersion": CAPA, "kind": "AWSMachine", "metadata": {"name": "m1", "namespace": "a", "labels": {"cluster.x-k8s.io/cluster-name": "demo"}}}]))?;
         rig.delete("a")?;
         rig.wait_for("a", "Ready", "AWSMachines to go: m1")?;
@@ -94,19 +142,34 @@ fn a_default_cluster() {
 #[test]
 fn a_cluster_in_the_users_vpc() {
     run(|rig| {
-        let vpc = aws("ec2/create_vpc", json!({"CidrBlock": "10.9.0.0/16"}))?["Vpc"]["VpcId"].take();
+        let vpc =
+            aws("ec2/create_vpc", json!({"CidrBlock": "10.9.0.0/16"}))?["Vpc"]["VpcId"].take();
         let subnet = |cidr| -> Result<Value> {
-            Ok(aws("ec2/create_subnet", json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": "eu-west-1a"}))?["Subnet"]["SubnetId"].take())
+            Ok(aws(
+                "ec2/create_subnet",
+                json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": "eu-west-1a"}),
+            )?["Subnet"]["SubnetId"]
+                .take())
         };
         let (public, private) = (subnet("10.9.0.0/24")?, subnet("10.9.1.0/24")?);
-        let gateway = aws("ec2/create_internet_gateway", json!({}))?["InternetGateway"]["InternetGatewayId"].take();
-        aws("ec2/attach_internet_gateway", json!({"InternetGatewayId": gateway, "VpcId": vpc}))?;
-        let table = aws("ec2/create_route_table", json!({"VpcId": vpc}))?["RouteTable"]["RouteTableId"].take();
+        let gateway =
+            aws("ec2/create_internet_gateway", json!({}))?["InternetGateway"]["InternetGatewayId"]
+                .take();
+        aws(
+            "ec2/attach_internet_gateway",
+            json!({"InternetGatewayId": gateway, "VpcId": vpc}),
+        )?;
+        let table =
+            aws("ec2/create_route_table", json!({"VpcId": vpc}))?["RouteTable"]["RouteTableId"]
+                .take();
         aws(
             "ec2/create_route",
             json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", "GatewayId": gateway}),
         )?;
-        aws("ec2/associate_route_table", json!({"RouteTableId": table, "SubnetId": public}))?;
+        aws(
+            "ec2/associate_route_table",
+            json!({"RouteTableId": table, "SubnetId": public}),
+        )?;
         aws(
             "ec2/create_tags",
             json!({"Resources": [public], "Tags": [{"Key": "kubernetes.io/role/elb", "Value": "1"}]}),
@@ -120,9 +183,22 @@ fn a_cluster_in_the_users_vpc() {
         rig.patch("awscluster infra -n a", json!({"spec": {"s3Bucket": null}}))?;
         let object = rig.ready("a")?;
         assert_eq!(object["spec"]["network"]["subnets"][0]["isPublic"], true);
-        assert_eq!(added(&before)?, json!({"SecurityGroups": 4, "LoadBalancerDescriptions": 1}));
-        assert_eq!(json!(account()?["Subnets"]).to_string().matches("kubernetes.io/cluster/demo").count(), 2);
-        assert_eq!((writes()?, quiet_pass()?), (12, 11), "docs/aws.md gives these counts");
+        assert_eq!(
+            added(&before)?,
+            json!({"SecurityGroups": 4, "LoadBalancerDescriptions": 1})
+        );
+        assert_eq!(
+            json!(account()?["Subnets"])
+                .to_string()
+                .matches("kubernetes.io/cluster/demo")
+                .count(),
+            2
+        );
+        assert_eq!(
+            (writes()?, quiet_pass()?),
+            (12, 11),
+            "docs/aws.md gives these counts"
+        );
         rig.delete("a")?;
         rig.gone("a", &before)
     });
@@ -143,20 +219,41 @@ fn a_bastion_an_internal_network_load_balancer_and_events() {
         let now = account()?;
         let balancer = &now["LoadBalancers"][0];
         assert_eq!(
-            json!([balancer["LoadBalancerName"], balancer["Scheme"], balancer["Type"]]),
+            json!([
+                balancer["LoadBalancerName"],
+                balancer["Scheme"],
+                balancer["Type"]
+            ]),
             json!(["a-demo-apiserver", "internal", "network"])
         );
-        assert_eq!(now["Reservations"][0]["Instances"][0]["ImageId"], "ami-0123abcd");
         assert_eq!(
-            json!([now["Rules"][0]["State"], now["TargetGroups"][0]["Port"], now["QueueUrls"].len()]),
+            now["Reservations"][0]["Instances"][0]["ImageId"],
+            "ami-0123abcd"
+        );
+        assert_eq!(
+            json!([
+                now["Rules"][0]["State"],
+                now["TargetGroups"][0]["Port"],
+                now["QueueUrls"].len()
+            ]),
             json!(["DISABLED", 6443, 1])
         );
         aws("events/enable_rule", json!({"Name": "demo-ec2-rule"}))?;
-        assert_eq!((writes()?, quiet_pass()?), (56, 22), "docs/aws.md gives these counts");
+        assert_eq!(
+            (writes()?, quiet_pass()?),
+            (56, 22),
+            "docs/aws.md gives these counts"
+        );
 
-        rig.patch("awscluster infra -n a", json!({"spec": {"bastion": {"enabled": false}}}))?;
+        rig.patch(
+            "awscluster infra -n a",
+            json!({"spec": {"bastion": {"enabled": false}}}),
+        )?;
         eventually("the bastion to go", || {
-            ensure!(account()?["Reservations"].is_empty() && rig.object("a")?["status"]["bastion"].is_null());
+            ensure!(
+                account()?["Reservations"].is_empty()
+                    && rig.object("a")?["status"]["bastion"].is_null()
+            );
             Ok(())
         })?;
         rig.delete("a")?;

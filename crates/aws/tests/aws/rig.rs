@@ -32,35 +32,55 @@ pub fn run(test: impl FnOnce(&Rig) -> Result<()>) {
         let python = |name, code| {
             lab.spawn(
                 name,
-                Command::new(moto.with_file_name("python")).args(["-c", code]).env("AWS_EC2_METADATA_DISABLED", "true"),
+                Command::new(moto.with_file_name("python"))
+                    .args(["-c", code])
+                    .env("AWS_EC2_METADATA_DISABLED", "true"),
             )
         };
         let servers = [
             lab.spawn(
                 "moto",
-                Command::new(&moto).args(["-H", "127.0.0.1", "-p", "5000"]).env("MOTO_AMIS_PATH", images),
+                Command::new(&moto)
+                    .args(["-H", "127.0.0.1", "-p", "5000"])
+                    .env("MOTO_AMIS_PATH", images),
             )?,
             python("relay", include_str!("relay.py"))?,
             python("client", include_str!("client.py"))?,
         ];
-        let rig = Rig { lab, cluster: lab.cluster(Setup::api_server())?, _servers: servers };
-        rig.cluster.apply(&bare_crd("infrastructure.cluster.x-k8s.io", "AWSMachine"))?;
+        let rig = Rig {
+            lab,
+            cluster: lab.cluster(Setup::api_server())?,
+            _servers: servers,
+        };
+        rig.cluster
+            .apply(&bare_crd("infrastructure.cluster.x-k8s.io", "AWSMachine"))?;
         match std::env::var(OTHER_CRDS) {
-            Ok(paths) => {
-                paths.split(':').try_for_each(|path| rig.cluster.kubectl(&format!("create -f '{path}'")).map(drop))?
-            }
-            Err(_) => {
-                rig.cluster.apply(&format!("---\n{}\n{}", bare_crd("cluster.x-k8s.io", "Cluster"), output("crds")?))?
-            }
+            Ok(paths) => paths.split(':').try_for_each(|path| {
+                rig.cluster
+                    .kubectl(&format!("create -f '{path}'"))
+                    .map(drop)
+            })?,
+            Err(_) => rig.cluster.apply(&format!(
+                "---\n{}\n{}",
+                bare_crd("cluster.x-k8s.io", "Cluster"),
+                output("crds")?
+            ))?,
         }
-        rig.cluster.apply(include_str!("../../deploy/infrastructure-components.yaml"))?;
-        rig.cluster.kubectl("wait crd --all --for condition=Established --timeout 90s")?;
-        eventually("moto and the relay", || relay(json!({})).and_then(|_| account()))?;
+        rig.cluster
+            .apply(include_str!("../../deploy/infrastructure-components.yaml"))?;
+        rig.cluster
+            .kubectl("wait crd --all --for condition=Established --timeout 90s")?;
+        eventually("moto and the relay", || {
+            relay(json!({})).and_then(|_| account())
+        })?;
         test(&rig)?;
 
         let policy = output("policy --instance-events --assume-role any")?;
         calls()?.iter().try_for_each(|call| {
-            ensure!(policy.contains(&format!("\"{call}\"")), "the policy lacks {call}");
+            ensure!(
+                policy.contains(&format!("\"{call}\"")),
+                "the policy lacks {call}"
+            );
             Ok(())
         })
     });
@@ -69,9 +89,16 @@ pub fn run(test: impl FnOnce(&Rig) -> Result<()>) {
 impl Rig<'_> {
     /// Starts the controller with the rights that its manifests give it.
     pub fn start(&self, flags: &str) -> Result<Process> {
-        let path = self.lab.dir().join("cluster-0/tombolo-aws-system.tombolo-aws.kubeconfig");
-        let kubeconfig =
-            if path.exists() { path } else { self.cluster.kubeconfig_for("tombolo-aws-system", "tombolo-aws")? };
+        let path = self
+            .lab
+            .dir()
+            .join("cluster-0/tombolo-aws-system.tombolo-aws.kubeconfig");
+        let kubeconfig = if path.exists() {
+            path
+        } else {
+            self.cluster
+                .kubeconfig_for("tombolo-aws-system", "tombolo-aws")?
+        };
         let flags = format!(
             "run --kubeconfig {} --poll-interval 300ms --admin-listen 127.0.0.1:0 {flags}",
             kubeconfig.display()
@@ -79,7 +106,8 @@ impl Rig<'_> {
         self.lab.spawn("tombolo-aws", &mut command(&flags))
     }
 
-    /// Makes a Cluster named `demo` and its AWSCluster named `infra`, as Cluster API would leave them.
+    /// Makes a Cluster named `demo` and its AWSCluster named `infra`, as Cluster API would leave
+    /// them.
     pub fn create(&self, namespace: &str, mut spec: Value) -> Result<()> {
         spec["region"] = json!("eu-west-1");
         let reference = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "AWSCluster", "name": "infra"});
@@ -93,25 +121,34 @@ impl Rig<'_> {
     }
 
     pub fn apply(&self, items: Value) -> Result<()> {
-        self.cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
+        self.cluster
+            .apply(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
     }
 
     pub fn patch(&self, target: &str, patch: Value) -> Result<()> {
-        self.cluster.kubectl(&format!("patch {target} --type merge --patch '{patch}'")).map(drop)
+        self.cluster
+            .kubectl(&format!("patch {target} --type merge --patch '{patch}'"))
+            .map(drop)
     }
 
     /// Returns the AWSCluster, or null.
     pub fn object(&self, namespace: &str) -> Result<Value> {
-        let request = kube::core::Request::new(format!("/apis/{CAPA}/namespaces/{namespace}/awsclusters"))
-            .list(&Default::default())?;
-        Ok(self.lab.block_on(self.cluster.client().request::<Value>(request))?["items"][0].clone())
+        let request =
+            kube::core::Request::new(format!("/apis/{CAPA}/namespaces/{namespace}/awsclusters"))
+                .list(&Default::default())?;
+        Ok(self
+            .lab
+            .block_on(self.cluster.client().request::<Value>(request))?["items"][0]
+            .clone())
     }
 
     /// Waits until the text of a condition holds `text`, and returns the AWSCluster.
     pub fn wait_for(&self, namespace: &str, kind: &str, text: &str) -> Result<Value> {
         eventually(&format!("{text} in {kind}"), || {
             let object = self.object(namespace)?;
-            let found = items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == kind);
+            let found = items(&object["status"]["conditions"])
+                .iter()
+                .find(|condition| condition["type"] == kind);
             ensure!(
                 found.is_some_and(|condition| condition.to_string().contains(text)),
                 "{}",
@@ -126,7 +163,11 @@ impl Rig<'_> {
     }
 
     pub fn delete(&self, namespace: &str) -> Result<()> {
-        self.cluster.kubectl(&format!("delete awscluster infra -n {namespace} --wait=false")).map(drop)
+        self.cluster
+            .kubectl(&format!(
+                "delete awscluster infra -n {namespace} --wait=false"
+            ))
+            .map(drop)
     }
 
     /// Waits until the AWSCluster is gone, and checks that the account is then as it was.
@@ -137,7 +178,12 @@ impl Rig<'_> {
             Ok(())
         })?;
         for (kind, found) in account()? {
-            ensure!(found == before[kind], "{kind} differ: {} and before {}", json!(found), json!(before[kind]));
+            ensure!(
+                found == before[kind],
+                "{kind} differ: {} and before {}",
+                json!(found),
+                json!(before[kind])
+            );
         }
         Ok(())
     }
@@ -162,11 +208,25 @@ pub fn account() -> Result<Account> {
         ("sqs/list_queues", "QueueUrls"),
         ("events/list_rules", "Rules"),
     ];
-    let is_live = |item: &&Value| item["State"] != "deleted" && item["Instances"][0]["State"]["Name"] != "terminated";
-    let read = |(call, kind)| Ok((kind, items(&aws(call, json!({}))?[kind]).iter().filter(is_live).cloned().collect()));
+    let is_live = |item: &&Value| {
+        item["State"] != "deleted" && item["Instances"][0]["State"]["Name"] != "terminated"
+    };
+    let read = |(call, kind)| {
+        Ok((
+            kind,
+            items(&aws(call, json!({}))?[kind])
+                .iter()
+                .filter(is_live)
+                .cloned()
+                .collect(),
+        ))
+    };
     let mut account: Account = lists.into_iter().map(read).collect::<Result<_>>()?;
     // AWS removes a VPC's default group with the VPC, and moto does not.
-    account.entry("SecurityGroups").or_default().retain(|group| group["GroupName"] != "default");
+    account
+        .entry("SecurityGroups")
+        .or_default()
+        .retain(|group| group["GroupName"] != "default");
     for subnet in account.entry("Subnets").or_default() {
         subnet["AvailableIpAddressCount"] = Value::Null;
     }
@@ -175,8 +235,14 @@ pub fn account() -> Result<Account> {
 
 /// Returns how many of each kind there are now beyond those before, leaving out zeroes.
 pub fn added(before: &Account) -> Result<Value> {
-    let counts = account()?.into_iter().map(|(kind, found)| (kind, found.len() - before[kind].len()));
-    Ok(json!(counts.filter(|(_, count)| *count > 0).collect::<BTreeMap<_, _>>()))
+    let counts = account()?
+        .into_iter()
+        .map(|(kind, found)| (kind, found.len() - before[kind].len()));
+    Ok(json!(
+        counts
+            .filter(|(_, count)| *count > 0)
+            .collect::<BTreeMap<_, _>>()
+    ))
 }
 
 pub fn aws(call: &str, arguments: Value) -> Result<Value> {
@@ -194,7 +260,11 @@ pub fn calls() -> Result<Vec<String>> {
 pub fn writes() -> Result<usize> {
     Ok(calls()?
         .iter()
-        .filter(|call| ![":Describe", ":Get", ":List", ":Assume"].iter().any(|verb| call.contains(verb)))
+        .filter(|call| {
+            ![":Describe", ":Get", ":List", ":Assume"]
+                .iter()
+                .any(|verb| call.contains(verb))
+        })
         .count())
 }
 
@@ -208,13 +278,13 @@ pub fn output(args: &str) -> Result<String> {
 }
 
 fn command(args: &str) -> Command {
-    let services =
-        ["ec2", "elasticloadbalancing", "events", "sqs", "sts"].map(|name| format!("{name}=http://127.0.0.1:4566"));
+    let services = ["ec2", "elasticloadbalancing", "events", "sqs", "sts"]
+        .map(|name| format!("{name}=http://127.0.0.1:4566"));
     let mut command = Command::new(env!("CARGO_BIN_EXE_tombolo-aws"));
-    command
-        .args(args.split_whitespace())
-        .env_clear()
-        .env("TOMBOLO_SERVICE_ENDPOINTS", format!("eu-west-1:{}", services.join(",")));
+    command.args(args.split_whitespace()).env_clear().env(
+        "TOMBOLO_SERVICE_ENDPOINTS",
+        format!("eu-west-1:{}", services.join(",")),
+    );
     command.envs([
         ("AWS_ACCESS_KEY_ID", "controller"),
         ("AWS_SECRET_ACCESS_KEY", "secret"),
@@ -224,8 +294,18 @@ fn command(args: &str) -> Command {
 }
 
 fn post(port: u16, path: &str, body: &Value) -> Result<Value> {
-    let (mut stream, body, mut answer) = (TcpStream::connect(("127.0.0.1", port))?, body.to_string(), String::new());
-    stream.write_all(format!("POST /{path} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
+    let (mut stream, body, mut answer) = (
+        TcpStream::connect(("127.0.0.1", port))?,
+        body.to_string(),
+        String::new(),
+    );
+    stream.write_all(
+        format!(
+            "POST /{path} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .as_bytes(),
+    )?;
     stream.read_to_string(&mut answer)?;
     let (head, body) = answer.split_once("\r\n\r\n").context("no answer")?;
     ensure!(head.starts_with("HTTP/1.0 200"), "{path}: {body}");

@@ -22,7 +22,12 @@ impl Live {
     }
 
     /// `None` for an object that we would never write.
-    pub(crate) fn new(kind: Kind, raw: DynamicObject, served: &ApiResource, instance: &str) -> Option<Self> {
+    pub(crate) fn new(
+        kind: Kind,
+        raw: DynamicObject,
+        served: &ApiResource,
+        instance: &str,
+    ) -> Option<Self> {
         let is_marked = raw
             .metadata
             .labels
@@ -37,7 +42,10 @@ impl Live {
             return None;
         };
         Some(Self {
-            version: kind.versions().iter().find(|version| **version == served.version)?,
+            version: kind
+                .versions()
+                .iter()
+                .find(|version| **version == served.version)?,
             uid: raw.metadata.uid?.into(),
             resource_version: raw.metadata.resource_version?.into(),
             json: json.as_str().into(),

@@ -1,7 +1,7 @@
 //! Keeps statuses, and the objects that we make, equal to what translation wants.
 //!
-//! Every replica tracks both sides, so a new leader starts at once. Each write carries the resource version that it
-//! was decided on, which makes a late write from a former leader fail.
+//! Every replica tracks both sides, so a new leader starts at once. Each write carries the resource
+//! version that it was decided on, which makes a late write from a former leader fail.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -45,7 +45,8 @@ pub struct Options {
     pub writes_objects: bool,
 }
 
-/// What changed on both sides in one round of translation. They travel together, so that they agree.
+/// What changed on both sides in one round of translation. They travel together, so that they
+/// agree.
 #[derive(Debug, Default)]
 pub struct Batch {
     pub sightings: Vec<Sighting>,
@@ -115,11 +116,28 @@ struct Queue {
 }
 
 impl Writer {
-    pub fn new(client: &Client, options: Options, leadership: Leadership, registry: &mut Registry) -> Self {
+    pub fn new(
+        client: &Client,
+        options: Options,
+        leadership: Leadership,
+        registry: &mut Registry,
+    ) -> Self {
         let metrics = Metrics::default();
-        registry.register("writes", "Writes to the API server, by kind and result", metrics.writes.clone());
-        registry.register("write_queue", "Objects that the leader has yet to compare or write", metrics.queue.clone());
-        registry.register("leader", "Whether this replica holds the Lease", metrics.leader.clone());
+        registry.register(
+            "writes",
+            "Writes to the API server, by kind and result",
+            metrics.writes.clone(),
+        );
+        registry.register(
+            "write_queue",
+            "Objects that the leader has yet to compare or write",
+            metrics.queue.clone(),
+        );
+        registry.register(
+            "leader",
+            "Whether this replica holds the Lease",
+            metrics.leader.clone(),
+        );
         Self {
             client: client.clone(),
             events: Events::new(client, "tombolo.dev/gateway"),
@@ -160,11 +178,19 @@ impl Writer {
                 self.queue = Queue::default();
                 self.failing.clear();
             } else if !was_leader {
-                self.owned.keys().chain(self.live.keys()).for_each(|id| self.queue.push(id.clone()));
+                self.owned
+                    .keys()
+                    .chain(self.live.keys())
+                    .for_each(|id| self.queue.push(id.clone()));
             }
             was_leader = is_leader;
-            while self.writes.len() < CONCURRENT_WRITES && self.leadership.is_leader() && self.start_next() {}
-            self.metrics.queue.set((self.queue.order.len() + self.busy.len()) as i64);
+            while self.writes.len() < CONCURRENT_WRITES
+                && self.leadership.is_leader()
+                && self.start_next()
+            {}
+            self.metrics
+                .queue
+                .set((self.queue.order.len() + self.busy.len()) as i64);
             self.metrics.leader.set(is_leader.into());
         }
     }
@@ -174,29 +200,51 @@ impl Writer {
             match sighting {
                 Sighting::Reset(kind, namespace) => {
                     self.live.retain(|id, _| {
-                        id.kind != kind || namespace.as_ref().is_some_and(|only| id.namespace != *only)
+                        id.kind != kind
+                            || namespace.as_ref().is_some_and(|only| id.namespace != *only)
                     });
-                    self.owned.keys().filter(|id| id.kind == kind).for_each(|id| self.queue.push(id.clone()));
+                    self.owned
+                        .keys()
+                        .filter(|id| id.kind == kind)
+                        .for_each(|id| self.queue.push(id.clone()));
                     if self.unread.remove(&(kind, namespace)) {
                         // Their deletion may have waited for this.
-                        self.live.keys().filter(|id| !id.kind.has_status()).for_each(|id| self.queue.push(id.clone()));
+                        self.live
+                            .keys()
+                            .filter(|id| !id.kind.has_status())
+                            .for_each(|id| self.queue.push(id.clone()));
                     }
                 }
                 Sighting::Unread(kind, namespace) => _ = self.unread.insert((kind, namespace)),
                 Sighting::Seen(id, live) => set(&mut self.live, &mut self.queue, id, live),
             }
         }
-        batch.statuses.into_iter().for_each(|(id, status)| set(&mut self.statuses, &mut self.queue, id, status));
-        batch.owned.into_iter().for_each(|(id, owned)| set(&mut self.owned, &mut self.queue, id, owned));
-        batch.resolved.iter().for_each(|finding| _ = self.unannounced.remove(finding));
+        batch
+            .statuses
+            .into_iter()
+            .for_each(|(id, status)| set(&mut self.statuses, &mut self.queue, id, status));
+        batch
+            .owned
+            .into_iter()
+            .for_each(|(id, owned)| set(&mut self.owned, &mut self.queue, id, owned));
+        batch
+            .resolved
+            .iter()
+            .for_each(|finding| _ = self.unannounced.remove(finding));
         self.unannounced.extend(batch.findings);
     }
 
     /// Takes the next piece of work, and returns false if there is none.
     fn start_next(&mut self) -> bool {
         let Some(id) = self.queue.pop() else {
-            let Some((finding, uid)) = self.unannounced.pop_first() else { return false };
-            self.announce(reference(&finding.object, uid.as_deref()), finding.reason, finding.text());
+            let Some((finding, uid)) = self.unannounced.pop_first() else {
+                return false;
+            };
+            self.announce(
+                reference(&finding.object, uid.as_deref()),
+                finding.reason,
+                finding.text(),
+            );
             return true;
         };
         if let Some(again) = self.busy.get_mut(&id) {
@@ -218,21 +266,36 @@ impl Writer {
         let leadership = self.leadership.clone();
         self.writes.push(Box::pin(async move {
             let guarded = async { leadership.guard(write).await.unwrap_or(Err(Error::Deposed)) };
-            let result = tokio::time::timeout(WRITE_TIMEOUT, guarded).await.unwrap_or(Err(Error::Timeout));
-            Some(Outcome { id, based_on, result })
+            let result = tokio::time::timeout(WRITE_TIMEOUT, guarded)
+                .await
+                .unwrap_or(Err(Error::Timeout));
+            Some(Outcome {
+                id,
+                based_on,
+                result,
+            })
         }));
         true
     }
 
-    fn finish(&mut self, Outcome { id, based_on, result }: Outcome) {
+    fn finish(
+        &mut self,
+        Outcome {
+            id,
+            based_on,
+            result,
+        }: Outcome,
+    ) {
         if self.busy.remove(&id) == Some(true) {
             self.queue.push(id.clone());
         }
         let label = match result {
             Ok(written) => {
                 self.failing.remove(&id);
-                if let Some(live) =
-                    self.live.get_mut(&id).filter(|live| Some(&live.resource_version) == based_on.as_ref())
+                if let Some(live) = self
+                    .live
+                    .get_mut(&id)
+                    .filter(|live| Some(&live.resource_version) == based_on.as_ref())
                 {
                     live.is_outdated = written.as_deref() != Some(&*live.resource_version);
                 }
@@ -240,13 +303,21 @@ impl Writer {
             }
             Err(error) => self.retry(id.clone(), &error),
         };
-        self.metrics.writes.get_or_create(&[("kind", id.kind.name()), ("result", label)]).inc();
+        self.metrics
+            .writes
+            .get_or_create(&[("kind", id.kind.name()), ("result", label)])
+            .inc();
     }
 
     /// Schedules another try, and returns the label for the metric.
     fn retry(&mut self, id: ObjectRef, error: &Error) -> &'static str {
-        let code = if let Error::Api(error) = error { status_code(error) } else { None };
-        let is_race = matches!(error, Error::Changed | Error::Deposed) || matches!(code, Some(404 | 409));
+        let code = if let Error::Api(error) = error {
+            status_code(error)
+        } else {
+            None
+        };
+        let is_race =
+            matches!(error, Error::Changed | Error::Deposed) || matches!(code, Some(404 | 409));
         let backoff = self
             .failing
             .entry(id.clone())
@@ -268,7 +339,9 @@ impl Writer {
     fn announce(&mut self, regarding: ObjectReference, reason: &'static str, note: String) {
         let (events, leadership) = (self.events.clone(), self.leadership.clone());
         self.writes.push(Box::pin(async move {
-            leadership.guard(events.warning(regarding, reason, &note)).await;
+            leadership
+                .guard(events.warning(regarding, reason, &note))
+                .await;
             None
         }));
     }
@@ -300,11 +373,18 @@ impl Queue {
         if !self.members.insert(id.clone()) {
             return;
         }
-        // Traffic waits for our Services and slices, and must not queue behind thousands of route statuses.
-        if id.kind.has_status() { self.order.push_back(id) } else { self.order.push_front(id) }
+        // Traffic waits for our Services and slices, and must not queue behind thousands of route
+        // statuses.
+        if id.kind.has_status() {
+            self.order.push_back(id)
+        } else {
+            self.order.push_front(id)
+        }
     }
 
     fn pop(&mut self) -> Option<ObjectRef> {
-        self.order.pop_front().inspect(|id| _ = self.members.remove(id))
+        self.order
+            .pop_front()
+            .inspect(|id| _ = self.members.remove(id))
     }
 }

@@ -16,8 +16,16 @@ impl Writer {
             return None;
         }
         let (ours, old) = (self.statuses.get(id).map(AsRef::as_ref), live.value());
-        let now = k8s_openapi::jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let mut new = status::merge(id.kind, ours, &old, &self.options.controller_names, Some(&now));
+        let now = k8s_openapi::jiff::Timestamp::now()
+            .strftime("%Y-%m-%dT%H:%M:%SZ")
+            .to_string();
+        let mut new = status::merge(
+            id.kind,
+            ours,
+            &old,
+            &self.options.controller_names,
+            Some(&now),
+        );
         if new == old {
             return None;
         }
@@ -25,28 +33,53 @@ impl Writer {
             // A merge patch clears a field only by naming it.
             new["loadBalancer"]["ingress"] = Value::Null;
         }
-        let patch = json!({ "metadata": { "resourceVersion": live.resource_version }, "status": new });
+        let patch =
+            json!({ "metadata": { "resourceVersion": live.resource_version }, "status": new });
         let transitions = class_transitions(ours, &old);
-        let api = dynamic_api(&self.client, Some(&id.namespace), &resource(id.kind, live.version));
-        let (events, regarding, name) = (self.events.clone(), reference(id, Some(&live.uid)), id.name.clone());
+        let api = dynamic_api(
+            &self.client,
+            Some(&id.namespace),
+            &resource(id.kind, live.version),
+        );
+        let (events, regarding, name) = (
+            self.events.clone(),
+            reference(id, Some(&live.uid)),
+            id.name.clone(),
+        );
         Some(Box::pin(async move {
-            let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-            let written = api.patch_status(&name, &params, &Patch::Merge(patch)).await?;
+            let params = PatchParams {
+                field_manager: Some(FIELD_MANAGER.to_owned()),
+                ..PatchParams::default()
+            };
+            let written = api
+                .patch_status(&name, &params, &Patch::Merge(patch))
+                .await?;
             for condition in transitions {
-                events.normal(regarding.clone(), condition.reason, &condition.message).await;
+                events
+                    .normal(regarding.clone(), condition.reason, &condition.message)
+                    .await;
             }
             Ok(written.metadata.resource_version)
         }))
     }
 }
 
-/// The conditions of a class that have flipped and deserve an event. Judging by the live status means that a restart
-/// or a new leader repeats none.
+/// The conditions of a class that have flipped and deserve an event. Judging by the live status
+/// means that a restart or a new leader repeats none.
 fn class_transitions(ours: Option<&Status>, live: &Value) -> Vec<Condition> {
-    let Some(Status { body: Body::Class { conditions, .. }, .. }) = ours else { return Vec::new() };
+    let Some(Status {
+        body: Body::Class { conditions, .. },
+        ..
+    }) = ours
+    else {
+        return Vec::new();
+    };
     let is_live = |ours: &Condition| {
         let mut live = live["conditions"].as_array().into_iter().flatten();
-        live.any(|live| live["type"] == ours.kind && live["status"] == if ours.status { "True" } else { "False" })
+        live.any(|live| {
+            live["type"] == ours.kind
+                && live["status"] == if ours.status { "True" } else { "False" }
+        })
     };
     conditions
         .iter()

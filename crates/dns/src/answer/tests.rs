@@ -21,18 +21,29 @@ fn table(dns: &Dns) -> Table {
 fn zones_with(names: impl IntoIterator<Item = (String, Vec<Record>)>) -> Table {
     let mut dns = empty_zones();
     for (name, records) in names {
-        dns.names.insert(name.into(), Entry { ttl: 30, records: records.into() });
+        dns.names.insert(
+            name.into(),
+            Entry {
+                ttl: 30,
+                records: records.into(),
+            },
+        );
     }
     table(&dns)
 }
 
 fn addresses(count: u32) -> Vec<Record> {
-    (0..count).map(|index| Record::Address(std::net::Ipv4Addr::from(0x0a00_0000 + index).into())).collect()
+    (0..count)
+        .map(|index| Record::Address(std::net::Ipv4Addr::from(0x0a00_0000 + index).into()))
+        .collect()
 }
 
 fn query(name: &str, record_type: RecordType) -> Message {
     let mut message = Message::query();
-    message.add_query(Query::query(Name::from_ascii(format!("{name}.")).unwrap(), record_type));
+    message.add_query(Query::query(
+        Name::from_ascii(format!("{name}.")).unwrap(),
+        record_type,
+    ));
     message
 }
 
@@ -43,20 +54,32 @@ fn with_edns(mut message: Message, configure: impl FnOnce(&mut Edns)) -> Message
 
 fn ask(table: &Table, query: &Message, transport: Transport) -> Option<Message> {
     let mut bytes = Vec::new();
-    answer(table, &query.to_vec().unwrap(), transport, &mut bytes).map(|_| Message::from_vec(&bytes).unwrap())
+    answer(table, &query.to_vec().unwrap(), transport, &mut bytes)
+        .map(|_| Message::from_vec(&bytes).unwrap())
 }
 
 /// A code, the answer's records as sorted lines, and the owner of the SOA in the authority section.
 type Outcome = (ResponseCode, Vec<String>, Option<String>);
 
 fn outcome(reply: &Message) -> Outcome {
-    let text = |name: &Name| name.to_ascii().to_lowercase().trim_end_matches('.').to_owned();
+    let text = |name: &Name| {
+        name.to_ascii()
+            .to_lowercase()
+            .trim_end_matches('.')
+            .to_owned()
+    };
     let line = |record: &hickory_proto::rr::Record| {
         let data = match &record.data {
             RData::A(address) => format!("{:?}", Record::Address(address.0.into())),
             RData::AAAA(address) => format!("{:?}", Record::Address(address.0.into())),
             RData::CNAME(target) => format!("{:?}", Record::Cname(text(target).into())),
-            RData::SRV(srv) => format!("{:?}", Record::Srv { port: srv.port, target: text(&srv.target).into() }),
+            RData::SRV(srv) => format!(
+                "{:?}",
+                Record::Srv {
+                    port: srv.port,
+                    target: text(&srv.target).into()
+                }
+            ),
             RData::TXT(txt) => format!("{:?}", Record::Txt(txt.to_string().into())),
             other => other.record_type().to_string(),
         };
@@ -64,7 +87,11 @@ fn outcome(reply: &Message) -> Outcome {
     };
     let mut lines: Vec<_> = reply.answers.iter().map(line).collect();
     lines.sort();
-    (reply.metadata.response_code, lines, reply.authorities.first().map(|soa| text(&soa.name)))
+    (
+        reply.metadata.response_code,
+        lines,
+        reply.authorities.first().map(|soa| text(&soa.name)),
+    )
 }
 
 fn expected(dns: &Dns, name: &str, record_type: RecordType) -> Outcome {
@@ -77,8 +104,20 @@ fn expected(dns: &Dns, name: &str, record_type: RecordType) -> Outcome {
     };
     let (mut name, mut seen, mut lines) = (name.to_owned(), Vec::new(), Vec::new());
     let (code, soa) = loop {
-        let Some(zone) = dns.zones.iter().filter(|zone| within(&name, zone)).max_by_key(|zone| zone.len()) else {
-            break (if seen.is_empty() { ResponseCode::Refused } else { ResponseCode::NoError }, None);
+        let Some(zone) = dns
+            .zones
+            .iter()
+            .filter(|zone| within(&name, zone))
+            .max_by_key(|zone| zone.len())
+        else {
+            break (
+                if seen.is_empty() {
+                    ResponseCode::Refused
+                } else {
+                    ResponseCode::NoError
+                },
+                None,
+            );
         };
         if seen.contains(&name) {
             break (ResponseCode::NoError, None);
@@ -87,19 +126,42 @@ fn expected(dns: &Dns, name: &str, record_type: RecordType) -> Outcome {
             lines.push(format!("{name} 30 {record_type}"));
             break (ResponseCode::NoError, None);
         }
-        let mut wildcards =
-            name.match_indices('.').filter(|_| name != **zone).map(|(at, _)| format!("*{}", &name[at..]));
-        let entry = dns.names.get(name.as_str()).or_else(|| wildcards.find_map(|it| dns.names.get(it.as_str())));
+        let mut wildcards = name
+            .match_indices('.')
+            .filter(|_| name != **zone)
+            .map(|(at, _)| format!("*{}", &name[at..]));
+        let entry = dns
+            .names
+            .get(name.as_str())
+            .or_else(|| wildcards.find_map(|it| dns.names.get(it.as_str())));
         let records = entry.into_iter().flat_map(|entry| entry.records.iter());
-        let found: Vec<_> = records.filter(|it| [record_type, RecordType::CNAME].contains(&type_of(it))).collect();
-        lines.extend(found.iter().map(|record| format!("{name} {} {record:?}", entry.unwrap().ttl)));
+        let found: Vec<_> = records
+            .filter(|it| [record_type, RecordType::CNAME].contains(&type_of(it)))
+            .collect();
+        lines.extend(
+            found
+                .iter()
+                .map(|record| format!("{name} {} {record:?}", entry.unwrap().ttl)),
+        );
         match found[..] {
             [Record::Cname(target)] if record_type != RecordType::CNAME => {
                 seen.push(std::mem::replace(&mut name, target.to_string()));
             }
             [] => {
-                let exists = entry.is_some() || dns.names.keys().chain(&*dns.zones).any(|other| within(other, &name));
-                break (if exists { ResponseCode::NoError } else { ResponseCode::NXDomain }, Some(zone.to_string()));
+                let exists = entry.is_some()
+                    || dns
+                        .names
+                        .keys()
+                        .chain(&*dns.zones)
+                        .any(|other| within(other, &name));
+                break (
+                    if exists {
+                        ResponseCode::NoError
+                    } else {
+                        ResponseCode::NXDomain
+                    },
+                    Some(zone.to_string()),
+                );
             }
             _ => break (ResponseCode::NoError, None),
         }
@@ -165,31 +227,76 @@ fn faulty_requests_get_their_codes() {
         ask(&table, &message, Transport::Udp).map(|reply| u16::from(reply.metadata.response_code))
     };
     assert_eq!(code(|_| {}), Some(0));
-    assert_eq!(code(|message| message.metadata.message_type = MessageType::Response), None);
-    assert_eq!(code(|message| message.queries.clear()), Some(ResponseCode::FormErr.into()));
-    assert_eq!(code(|message| message.queries.extend_from_within(..)), Some(ResponseCode::FormErr.into()));
-    assert_eq!(code(|message| message.queries[0].query_type = RecordType::OPT), Some(ResponseCode::FormErr.into()));
-    assert_eq!(code(|message| message.metadata.op_code = OpCode::Update), Some(ResponseCode::NotImp.into()));
-    assert_eq!(code(|message| message.queries[0].query_type = RecordType::AXFR), Some(ResponseCode::NotImp.into()));
-    assert_eq!(code(|message| message.queries[0].query_class = DNSClass::CH), Some(ResponseCode::Refused.into()));
-    assert_eq!(code(|message| _ = message.edns.insert(Edns::new()).set_version(1)), Some(ResponseCode::BADVERS.into()));
+    assert_eq!(
+        code(|message| message.metadata.message_type = MessageType::Response),
+        None
+    );
+    assert_eq!(
+        code(|message| message.queries.clear()),
+        Some(ResponseCode::FormErr.into())
+    );
+    assert_eq!(
+        code(|message| message.queries.extend_from_within(..)),
+        Some(ResponseCode::FormErr.into())
+    );
+    assert_eq!(
+        code(|message| message.queries[0].query_type = RecordType::OPT),
+        Some(ResponseCode::FormErr.into())
+    );
+    assert_eq!(
+        code(|message| message.metadata.op_code = OpCode::Update),
+        Some(ResponseCode::NotImp.into())
+    );
+    assert_eq!(
+        code(|message| message.queries[0].query_type = RecordType::AXFR),
+        Some(ResponseCode::NotImp.into())
+    );
+    assert_eq!(
+        code(|message| message.queries[0].query_class = DNSClass::CH),
+        Some(ResponseCode::Refused.into())
+    );
+    assert_eq!(
+        code(|message| _ = message.edns.insert(Edns::new()).set_version(1)),
+        Some(ResponseCode::BADVERS.into())
+    );
 }
 
 #[test]
 fn the_size_of_a_reply_follows_edns_up_to_our_own_limit() {
     // The header and the question take 21 bytes, an OPT record 11, and each address 16.
-    for (size, fitting) in [(None, 30), (Some(512), 30), (Some(800), 48), (Some(4096), 75)] {
+    for (size, fitting) in [
+        (None, 30),
+        (Some(512), 30),
+        (Some(800), 48),
+        (Some(4096), 75),
+    ] {
         for (count, truncated) in [(fitting, false), (fitting + 1, true)] {
             let mut query = query("b.z", RecordType::A);
             if let Some(size) = size {
-                query = with_edns(query, |edns| _ = edns.set_max_payload(size).set_dnssec_ok(true));
+                query = with_edns(query, |edns| {
+                    _ = edns.set_max_payload(size).set_dnssec_ok(true)
+                });
             }
-            let reply = ask(&zones_with([("b.z".into(), addresses(count))]), &query, Transport::Udp).unwrap();
+            let reply = ask(
+                &zones_with([("b.z".into(), addresses(count))]),
+                &query,
+                Transport::Udp,
+            )
+            .unwrap();
             assert_eq!(reply.metadata.truncation, truncated, "{size:?} {count}");
-            assert_eq!(reply.edns.map(|edns| (edns.max_payload(), edns.flags().dnssec_ok)), size.map(|_| (1232, true)));
+            assert_eq!(
+                reply
+                    .edns
+                    .map(|edns| (edns.max_payload(), edns.flags().dnssec_ok)),
+                size.map(|_| (1232, true))
+            );
         }
     }
-    let reply = ask(&zones_with([("b.z".into(), addresses(5000))]), &query("b.z", RecordType::A), Transport::Tcp);
+    let reply = ask(
+        &zones_with([("b.z".into(), addresses(5000))]),
+        &query("b.z", RecordType::A),
+        Transport::Tcp,
+    );
     assert_eq!(reply.unwrap().answers.len(), 4094);
 }
 
@@ -198,18 +305,49 @@ fn answers_rotate_even_for_clients_that_ask_for_both_families() {
     let mut records = addresses(2);
     records.extend(["fd00::1", "fd00::2"].map(|address| Record::Address(address.parse().unwrap())));
     let table = zones_with([("b.z".into(), records)]);
-    let first =
-        |record_type| ask(&table, &query("b.z", record_type), Transport::Udp).unwrap().answers[0].data.to_string();
-    let firsts = [RecordType::A, RecordType::AAAA, RecordType::A, RecordType::AAAA].map(first);
+    let first = |record_type| {
+        ask(&table, &query("b.z", record_type), Transport::Udp)
+            .unwrap()
+            .answers[0]
+            .data
+            .to_string()
+    };
+    let firsts = [
+        RecordType::A,
+        RecordType::AAAA,
+        RecordType::A,
+        RecordType::AAAA,
+    ]
+    .map(first);
     assert_eq!(firsts, ["10.0.0.0", "fd00::1", "10.0.0.1", "fd00::2"]);
 }
 
 #[test]
 fn any_gets_one_set_and_a_long_chain_is_cut() {
-    let chain = (0..40).map(|link| (format!("{link}.z"), vec![Record::Cname(format!("{}.z", link + 1).into())]));
-    let table = zones_with(chain.chain([("b.z".into(), [addresses(2), vec![Record::Txt("t".into())]].concat())]));
-    let count = |name, record_type| ask(&table, &query(name, record_type), Transport::Tcp).unwrap().answers.len();
-    assert_eq!([count("b.z", RecordType::ANY), count("z", RecordType::ANY), count("0.z", RecordType::ANY)], [2, 1, 1]);
+    let chain = (0..40).map(|link| {
+        (
+            format!("{link}.z"),
+            vec![Record::Cname(format!("{}.z", link + 1).into())],
+        )
+    });
+    let table = zones_with(chain.chain([(
+        "b.z".into(),
+        [addresses(2), vec![Record::Txt("t".into())]].concat(),
+    )]));
+    let count = |name, record_type| {
+        ask(&table, &query(name, record_type), Transport::Tcp)
+            .unwrap()
+            .answers
+            .len()
+    };
+    assert_eq!(
+        [
+            count("b.z", RecordType::ANY),
+            count("z", RecordType::ANY),
+            count("0.z", RecordType::ANY)
+        ],
+        [2, 1, 1]
+    );
     assert_eq!(count("0.z", RecordType::A), MAX_LINKS);
 }
 
@@ -217,11 +355,26 @@ fn any_gets_one_set_and_a_long_chain_is_cut() {
 fn a_client_with_another_server_to_ask_is_turned_away_for_what_we_do_not_hold() {
     use RecordType::{A, AAAA, MX};
     let table = zones_with([("held.b.z".into(), addresses(1))]);
-    let cases = [("held.b.z", A, true), ("held.b.z", AAAA, true), ("held.b.z", MX, false)];
-    for (name, record_type, ours) in cases.into_iter().chain(["b.z", "z", "other.z"].map(|name| (name, A, false))) {
+    let cases = [
+        ("held.b.z", A, true),
+        ("held.b.z", AAAA, true),
+        ("held.b.z", MX, false),
+    ];
+    for (name, record_type, ours) in cases
+        .into_iter()
+        .chain(["b.z", "z", "other.z"].map(|name| (name, A, false)))
+    {
         let option = EdnsOption::Unknown(FALL_THROUGH_OPTION, vec![1]);
-        let query = with_edns(query(name, record_type), |edns| edns.options_mut().insert(option));
-        assert_eq!(ask(&table, &query, Transport::Udp).unwrap().metadata.truncation, !ours);
+        let query = with_edns(query(name, record_type), |edns| {
+            edns.options_mut().insert(option)
+        });
+        assert_eq!(
+            ask(&table, &query, Transport::Udp)
+                .unwrap()
+                .metadata
+                .truncation,
+            !ours
+        );
         assert_eq!(ask(&table, &query, Transport::Tcp).is_some(), ours);
     }
 }

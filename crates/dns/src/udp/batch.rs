@@ -1,7 +1,8 @@
-//! Receives and sends many datagrams a system call, each reply leaving from the address that its query reached.
+//! Receives and sends many datagrams a system call, each reply leaving from the address that its
+//! query reached.
 //!
-//! This calls libc directly because the wrappers of `sendmmsg` give every datagram the same source address. Where
-//! there is no `recvmmsg`, a batch holds one datagram.
+//! This calls libc directly because the wrappers of `sendmmsg` give every datagram the same source
+//! address. Where there is no `recvmmsg`, a batch holds one datagram.
 
 #![allow(unsafe_code)]
 
@@ -18,7 +19,8 @@ const CAPACITY: usize = 64;
 const MAX_QUERY_LEN: usize = 1500;
 
 pub struct Batch {
-    /// The headers point into these. Neither ever moves, and nothing in a slot is touched during a system call.
+    /// The headers point into these. Neither ever moves, and nothing in a slot is touched during a
+    /// system call.
     slots: Box<[Slot]>,
     headers: Box<[sys::Header]>,
     received: usize,
@@ -39,20 +41,30 @@ impl Batch {
             // SAFETY: this C structure is valid when all zero.
             peer: unsafe { mem::zeroed() },
             control: [0; 8],
-            buffer: libc::iovec { iov_base: std::ptr::null_mut(), iov_len: 0 },
+            buffer: libc::iovec {
+                iov_base: std::ptr::null_mut(),
+                iov_len: 0,
+            },
             query: [0; MAX_QUERY_LEN],
             reply: Vec::with_capacity(MAX_UDP_PAYLOAD.into()),
         };
         // SAFETY: this C structure is valid when all zero.
         let header = |_| unsafe { mem::zeroed() };
-        Self { slots: (0..CAPACITY).map(slot).collect(), headers: (0..CAPACITY).map(header).collect(), received: 0 }
+        Self {
+            slots: (0..CAPACITY).map(slot).collect(),
+            headers: (0..CAPACITY).map(header).collect(),
+            received: 0,
+        }
     }
 
     /// Waits for one datagram, and takes as many more as have arrived.
     pub fn receive(&mut self, socket: &UdpSocket) -> io::Result<()> {
         self.received = 0;
         for (slot, header) in self.slots.iter_mut().zip(&mut self.headers) {
-            slot.buffer = libc::iovec { iov_base: slot.query.as_mut_ptr().cast(), iov_len: MAX_QUERY_LEN };
+            slot.buffer = libc::iovec {
+                iov_base: slot.query.as_mut_ptr().cast(),
+                iov_len: MAX_QUERY_LEN,
+            };
             header.msg_hdr.msg_namelen = size_of_val(&slot.peer) as _;
             header.msg_hdr.msg_controllen = size_of_val(&slot.control) as _;
             slot.attach(&mut header.msg_hdr);
@@ -62,24 +74,38 @@ impl Batch {
         Ok(())
     }
 
-    /// Returns each query with an empty buffer for its reply. A buffer that stays empty is not sent.
+    /// Returns each query with an empty buffer for its reply. A buffer that stays empty is not
+    /// sent.
     pub fn exchanges(&mut self) -> impl Iterator<Item = (&[u8], &mut Vec<u8>)> {
-        self.slots.iter_mut().zip(&self.headers[..self.received]).map(|(slot, header)| {
-            slot.reply.clear();
-            (&slot.query[..MAX_QUERY_LEN.min(header.msg_len as usize)], &mut slot.reply)
-        })
+        self.slots
+            .iter_mut()
+            .zip(&self.headers[..self.received])
+            .map(|(slot, header)| {
+                slot.reply.clear();
+                (
+                    &slot.query[..MAX_QUERY_LEN.min(header.msg_len as usize)],
+                    &mut slot.reply,
+                )
+            })
     }
 
-    /// Sends the replies. One that fails, say for want of a route, is dropped without harm to the rest.
+    /// Sends the replies. One that fails, say for want of a route, is dropped without harm to the
+    /// rest.
     pub fn send(&mut self, socket: &UdpSocket) {
         let mut count = 0;
-        for (index, slot) in self.slots[..mem::take(&mut self.received)].iter_mut().enumerate() {
+        for (index, slot) in self.slots[..mem::take(&mut self.received)]
+            .iter_mut()
+            .enumerate()
+        {
             if slot.reply.is_empty() {
                 continue;
             }
             // The lengths of the address and of the control message stay as the kernel set them.
             let mut header = self.headers[index].msg_hdr;
-            slot.buffer = libc::iovec { iov_base: slot.reply.as_mut_ptr().cast(), iov_len: slot.reply.len() };
+            slot.buffer = libc::iovec {
+                iov_base: slot.reply.as_mut_ptr().cast(),
+                iov_len: slot.reply.len(),
+            };
             slot.attach(&mut header);
             header.msg_flags = 0;
             // SAFETY: the header points at the control data that the kernel wrote, with its length.
@@ -89,7 +115,8 @@ impl Batch {
         }
         let mut next = 0;
         while next < count {
-            // SAFETY: each of these headers has just been pointed at a slot's reply, address and control data.
+            // SAFETY: each of these headers has just been pointed at a slot's reply, address and
+            // control data.
             next += match unsafe { sys::send(socket.as_raw_fd(), &mut self.headers[next..count]) } {
                 Ok(sent) => sent.max(1),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
@@ -108,8 +135,8 @@ impl Slot {
     }
 }
 
-/// Turns the packet info of a query into that of its reply: the same local address, by whichever interface routing
-/// picks.
+/// Turns the packet info of a query into that of its reply: the same local address, by whichever
+/// interface routing picks.
 ///
 /// # Safety
 ///
@@ -118,7 +145,10 @@ unsafe fn destination_to_source(header: &mut libc::msghdr) {
     // SAFETY: the kernel wrote whole messages, and a message's level and type say what its data is.
     unsafe {
         let message = libc::CMSG_FIRSTHDR(header);
-        match message.as_ref().map(|message| (message.cmsg_level, message.cmsg_type)) {
+        match message
+            .as_ref()
+            .map(|message| (message.cmsg_level, message.cmsg_type))
+        {
             Some((libc::IPPROTO_IP, libc::IP_PKTINFO)) => {
                 let info = &mut *libc::CMSG_DATA(message).cast::<libc::in_pktinfo>();
                 info.ipi_ifindex = 0;
@@ -138,7 +168,8 @@ unsafe fn destination_to_source(header: &mut libc::msghdr) {
     }
 }
 
-/// The system calls. Their callers must pass headers whose pointers are valid for the lengths given.
+/// The system calls. Their callers must pass headers whose pointers are valid for the lengths
+/// given.
 #[cfg(target_os = "linux")]
 mod sys {
     use std::io;
@@ -151,13 +182,23 @@ mod sys {
     pub unsafe fn receive(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
         let (first, count) = (headers.as_mut_ptr(), headers.len() as _);
         // SAFETY: the caller vouches for the headers.
-        let result = unsafe { libc::recvmmsg(socket, first, count, libc::MSG_WAITFORONE as _, std::ptr::null_mut()) };
+        let result = unsafe {
+            libc::recvmmsg(
+                socket,
+                first,
+                count,
+                libc::MSG_WAITFORONE as _,
+                std::ptr::null_mut(),
+            )
+        };
         Ok(Errno::result(result)? as usize)
     }
 
     pub unsafe fn send(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
         // SAFETY: the caller vouches for the headers.
-        Ok(Errno::result(unsafe { libc::sendmmsg(socket, headers.as_mut_ptr(), headers.len() as _, 0) })? as usize)
+        Ok(Errno::result(unsafe {
+            libc::sendmmsg(socket, headers.as_mut_ptr(), headers.len() as _, 0)
+        })? as usize)
     }
 }
 
@@ -175,7 +216,8 @@ mod sys {
 
     pub unsafe fn receive(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
         // SAFETY: the caller vouches for the headers.
-        headers[0].msg_len = Errno::result(unsafe { libc::recvmsg(socket, &mut headers[0].msg_hdr, 0) })? as u32;
+        headers[0].msg_len =
+            Errno::result(unsafe { libc::recvmsg(socket, &mut headers[0].msg_hdr, 0) })? as u32;
         Ok(1)
     }
 

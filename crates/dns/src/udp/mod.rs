@@ -1,4 +1,5 @@
-//! DNS over UDP: each worker blocks on a socket of its own, and answers all that has arrived in one batch.
+//! DNS over UDP: each worker blocks on a socket of its own, and answers all that has arrived in one
+//! batch.
 
 mod batch;
 
@@ -24,12 +25,17 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 /// Room for a burst. The kernel grants what its own limit allows.
 const RECEIVE_BUFFER_BYTES: usize = 2 << 20;
 
-/// Returns a socket for each worker. Only Linux spreads queries over sockets, so elsewhere they share one.
+/// Returns a socket for each worker. Only Linux spreads queries over sockets, so elsewhere they
+/// share one.
 pub fn bind(address: SocketAddr, workers: NonZeroUsize) -> io::Result<Vec<UdpSocket>> {
     let spread = cfg!(target_os = "linux") && workers.get() > 1;
     let mut sockets = vec![bind_one(address, spread)?];
     for _ in 1..workers.get() {
-        sockets.push(if spread { bind_one(address, true)? } else { sockets[0].try_clone()? });
+        sockets.push(if spread {
+            bind_one(address, true)?
+        } else {
+            sockets[0].try_clone()?
+        });
     }
     Ok(sockets)
 }
@@ -43,7 +49,8 @@ fn bind_one(address: SocketAddr, reuse_port: bool) -> io::Result<UdpSocket> {
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
-    // A wildcard socket must learn which address was asked, since clients ignore a reply from any other.
+    // A wildcard socket must learn which address was asked, since clients ignore a reply from any
+    // other.
     match address {
         _ if !address.ip().is_unspecified() => {}
         SocketAddr::V4(_) => setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?,
@@ -68,7 +75,10 @@ pub fn serve(socket: &UdpSocket, shared: &Shared, stop: &CancellationToken) -> i
 /// Returns whether anything had arrived.
 fn serve_batch(socket: &UdpSocket, shared: &Shared, batch: &mut Batch) -> bool {
     if let Err(error) = batch.receive(socket) {
-        if !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) {
+        if !matches!(
+            error.kind(),
+            ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+        ) {
             tracing::warn!(%error, "cannot receive DNS queries");
             std::thread::sleep(WAKE_INTERVAL);
         }

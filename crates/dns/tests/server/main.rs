@@ -27,13 +27,31 @@ struct Running {
 
 impl Running {
     fn start(configure: impl FnOnce(&mut Options)) -> Self {
-        let (mut options, mut registry) = (Options::new(([127, 0, 0, 1], 0).into()), Registry::default());
+        let (mut options, mut registry) = (
+            Options::new(([127, 0, 0, 1], 0).into()),
+            Registry::default(),
+        );
         configure(&mut options);
         let server = Server::bind(options, &mut registry).unwrap();
-        let (address, models, drain) = (server.local_addr(), watch::Sender::new(None), CancellationToken::new());
+        let (address, models, drain) = (
+            server.local_addr(),
+            watch::Sender::new(None),
+            CancellationToken::new(),
+        );
         let run = server.run(models.subscribe(), drain.clone());
-        let thread = thread::spawn(|| tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(run));
-        Self { address, models, registry, drain, thread }
+        let thread = thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread()
+                .build()
+                .unwrap()
+                .block_on(run)
+        });
+        Self {
+            address,
+            models,
+            registry,
+            drain,
+            thread,
+        }
     }
 
     /// Sets a name's records, and makes its last label a zone.
@@ -43,7 +61,13 @@ impl Running {
         if !model.dns.zones.contains(&zone) {
             model.dns.zones = model.dns.zones.iter().cloned().chain([zone]).collect();
         }
-        model.dns.names.insert(name.into(), Entry { ttl, records: records.into_iter().collect() });
+        model.dns.names.insert(
+            name.into(),
+            Entry {
+                ttl,
+                records: records.into_iter().collect(),
+            },
+        );
         self.models.send_replace(Some(Arc::new(model)));
     }
 
@@ -81,7 +105,10 @@ fn address(last: u8) -> Record {
 fn query(id: u16, name: &str) -> Vec<u8> {
     let mut message = Message::query();
     message.metadata.id = id;
-    message.add_query(Query::query(Name::from_ascii(name).unwrap(), RecordType::A)).to_vec().unwrap()
+    message
+        .add_query(Query::query(Name::from_ascii(name).unwrap(), RecordType::A))
+        .to_vec()
+        .unwrap()
 }
 
 fn framed(id: u16, name: &str) -> Vec<u8> {
@@ -91,7 +118,12 @@ fn framed(id: u16, name: &str) -> Vec<u8> {
 
 /// Returns a connected socket, which takes replies from that address only.
 fn udp(server: SocketAddr) -> UdpSocket {
-    let socket = UdpSocket::bind(if server.is_ipv4() { "127.0.0.1:0" } else { "[::1]:0" }).unwrap();
+    let socket = UdpSocket::bind(if server.is_ipv4() {
+        "127.0.0.1:0"
+    } else {
+        "[::1]:0"
+    })
+    .unwrap();
     socket.connect(server).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket
@@ -124,11 +156,18 @@ fn ask(server: SocketAddr, name: &str) -> Message {
 }
 
 fn data(reply: &Message) -> Vec<String> {
-    reply.answers.iter().map(|record| record.data.to_string()).collect()
+    reply
+        .answers
+        .iter()
+        .map(|record| record.data.to_string())
+        .collect()
 }
 
 fn is_closed(stream: &mut TcpStream) -> bool {
-    matches!(stream.read(&mut [0]).map_err(|error| error.kind()), Ok(0) | Err(ErrorKind::ConnectionReset))
+    matches!(
+        stream.read(&mut [0]).map_err(|error| error.kind()),
+        Ok(0) | Err(ErrorKind::ConnectionReset)
+    )
 }
 
 #[test]
@@ -145,9 +184,13 @@ fn queries_wait_for_the_first_model_and_junk_among_them_is_passed_over() {
     server.set("a.z", 30, [address(1)]);
     for id in 0..40 {
         let reply = receive(&socket);
-        assert_eq!((reply.metadata.id, data(&reply)), (id, vec!["10.0.0.1".to_owned()]));
+        assert_eq!(
+            (reply.metadata.id, data(&reply)),
+            (id, vec!["10.0.0.1".to_owned()])
+        );
     }
-    server.await_metric(|line| line == r#"dns_responses_total{transport="udp",rcode="NOERROR"} 40"#);
+    server
+        .await_metric(|line| line == r#"dns_responses_total{transport="udp",rcode="NOERROR"} 40"#);
     server.await_metric(|line| line == "dns_unanswered_messages_total 80");
 
     server.set("a.z", 30, [address(2)]);
@@ -160,11 +203,19 @@ fn queries_wait_for_the_first_model_and_junk_among_them_is_passed_over() {
 
 #[test]
 fn on_a_wildcard_bind_replies_leave_from_the_address_that_was_asked() {
-    let other_loopback = if cfg!(target_os = "linux") { "127.0.0.53" } else { "127.0.0.1" };
+    let other_loopback = if cfg!(target_os = "linux") {
+        "127.0.0.53"
+    } else {
+        "127.0.0.1"
+    };
     for listen in ["0.0.0.0:0", "[::]:0"] {
         let server = Running::start(|options| options.listen = listen.parse().unwrap());
         server.set("a.z", 30, [address(1)]);
-        let socket = udp((other_loopback.parse::<IpAddr>().unwrap(), server.address.port()).into());
+        let socket = udp((
+            other_loopback.parse::<IpAddr>().unwrap(),
+            server.address.port(),
+        )
+            .into());
         socket.send(&query(1, "a.z")).unwrap();
         assert_eq!(data(&receive(&socket)), ["10.0.0.1"]);
         server.stop();
@@ -174,8 +225,14 @@ fn on_a_wildcard_bind_replies_leave_from_the_address_that_was_asked() {
 #[test]
 fn a_second_server_cannot_share_the_port() {
     let server = Running::start(|options| options.workers = 2.try_into().unwrap());
-    let options = Options { workers: 2.try_into().unwrap(), ..Options::new(server.address) };
-    assert!(matches!(Server::bind(options, &mut Registry::default()), Err(StartError::Bind { .. })));
+    let options = Options {
+        workers: 2.try_into().unwrap(),
+        ..Options::new(server.address)
+    };
+    assert!(matches!(
+        Server::bind(options, &mut Registry::default()),
+        Err(StartError::Bind { .. })
+    ));
     server.stop();
 }
 
@@ -185,7 +242,11 @@ fn tcp_answers_pipelined_queries_however_they_are_split() {
     server.set("a.z", 30, (0..200).map(address));
     let mut stream = tcp(server.address);
     stream.set_nodelay(true).unwrap();
-    for piece in (0..20).flat_map(|id| framed(id, "a.z")).collect::<Vec<_>>().chunks(37) {
+    for piece in (0..20)
+        .flat_map(|id| framed(id, "a.z"))
+        .collect::<Vec<_>>()
+        .chunks(37)
+    {
         stream.write_all(piece).unwrap();
     }
     for id in 0..20 {
@@ -220,14 +281,18 @@ fn at_the_cap_the_oldest_connection_makes_room() {
     assert_eq!(read(&mut newer).metadata.id, 7);
 
     newer.write_all(&u16::MAX.to_be_bytes()).unwrap();
-    assert!(is_closed(&mut newer), "a query past the limit of size is refused at once");
+    assert!(
+        is_closed(&mut newer),
+        "a query past the limit of size is refused at once"
+    );
     server.stop();
 }
 
 #[test]
 fn outside_targets_are_resolved_refreshed_and_kept_through_an_outage() {
     let upstream = Running::start(|_| {});
-    let server = Running::start(|options| options.resolver = Some(Resolver::Address(upstream.address)));
+    let server =
+        Running::start(|options| options.resolver = Some(Resolver::Address(upstream.address)));
     server.set("a.z", 30, [Record::Cname("alias.cloud".into())]);
     // The upstream has no Model and says nothing, yet the query is answered.
     assert_eq!(data(&ask(server.address, "a.z")), ["alias.cloud."]);
@@ -236,7 +301,10 @@ fn outside_targets_are_resolved_refreshed_and_kept_through_an_outage() {
     upstream.set("lb.cloud", 1, [address(1)]);
     server.await_answer("a.z", &["alias.cloud.", "10.0.0.1"]);
     let record = &ask(server.address, "a.z").answers[1];
-    assert_eq!((record.name.to_string(), record.ttl), ("alias.cloud.".to_owned(), 1));
+    assert_eq!(
+        (record.name.to_string(), record.ttl),
+        ("alias.cloud.".to_owned(), 1)
+    );
 
     // So many addresses reach the resolver only over TCP.
     upstream.set("lb.cloud", 1, (0..200).map(address));

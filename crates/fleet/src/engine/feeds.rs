@@ -48,12 +48,24 @@ impl Engine {
     pub(super) fn open(&mut self, place: Place, client: Client, allowance: Allowance) {
         let lanes = [(); 2].map(|()| Arc::new(Semaphore::new(WRITES_AT_ONCE)));
         let (serial, followed, watches) = (self.next_serial(), HashSet::new(), JoinSet::new());
-        self.sessions.insert(place, Session { serial, client, allowance, followed, watches, lanes });
+        self.sessions.insert(
+            place,
+            Session {
+                serial,
+                client,
+                allowance,
+                followed,
+                watches,
+                lanes,
+            },
+        );
     }
 
     /// Starts a watch, unless it runs or its cluster cannot be reached.
     pub(super) fn follow(&mut self, place: &Place, feed: Feed) {
-        let Some(session) = self.sessions.get_mut(place) else { return };
+        let Some(session) = self.sessions.get_mut(place) else {
+            return;
+        };
         if !session.followed.insert(feed) {
             return;
         }
@@ -63,22 +75,47 @@ impl Engine {
         };
         let (place, serial, inputs) = (place.clone(), session.serial, self.inputs.clone());
         let send = move |event| {
-            let (inputs, input) =
-                (inputs.clone(), Input::Watched { place: place.clone(), feed, session: serial, event });
+            let (inputs, input) = (
+                inputs.clone(),
+                Input::Watched {
+                    place: place.clone(),
+                    feed,
+                    session: serial,
+                    event,
+                },
+            );
             async move { inputs.send(input).await.is_ok() }
         };
         let allowance = session.allowance.clone();
-        let convert = move |raw, resource: &ApiResource| (allowance.hold(Object::new(feed, raw)), resource.clone());
+        let convert = move |raw, resource: &ApiResource| {
+            (allowance.hold(Object::new(feed, raw)), resource.clone())
+        };
         let query = feed.query(&self.world.options.dns_namespace);
-        session.watches.spawn(watch::follow(session.client.clone(), query, convert, send).instrument(span));
+        session
+            .watches
+            .spawn(watch::follow(session.client.clone(), query, convert, send).instrument(span));
     }
 
-    pub(super) fn watched(&mut self, place: &Place, feed: Feed, session: u64, event: Event<(Object, ApiResource)>) {
-        if self.sessions.get(place).is_none_or(|current| current.serial != session) {
+    pub(super) fn watched(
+        &mut self,
+        place: &Place,
+        feed: Feed,
+        session: u64,
+        event: Event<(Object, ApiResource)>,
+    ) {
+        if self
+            .sessions
+            .get(place)
+            .is_none_or(|current| current.serial != session)
+        {
             return;
         }
         let table = self.table(place, feed);
-        let failure = if let Event::Failed(failure) = &event { Some(failure.clone()) } else { None };
+        let failure = if let Event::Failed(failure) = &event {
+            Some(failure.clone())
+        } else {
+            None
+        };
         let mut has_turned = std::mem::replace(&mut table.failure, failure.clone()) != failure;
         let exists = !matches!(event, Event::Deleted(_));
         match event {
@@ -87,8 +124,15 @@ impl Engine {
                 (table.revision, table.resource) = (object.revision(), Some(resource));
                 // The answer to one of our writes may have overtaken the watch.
                 let known = table.objects.get(&object.key).map(|known| known.revision());
-                if known.is_none_or(|known| known < object.revision() || (known == object.revision() && !exists)) {
-                    self.set(place, feed, &object.key.clone(), exists.then(|| Arc::new(object)));
+                if known.is_none_or(|known| {
+                    known < object.revision() || (known == object.revision() && !exists)
+                }) {
+                    self.set(
+                        place,
+                        feed,
+                        &object.key.clone(),
+                        exists.then(|| Arc::new(object)),
+                    );
                 }
             }
             Event::Listed(listed) => {
@@ -114,10 +158,19 @@ impl Engine {
     fn replace_all(&mut self, place: &Place, feed: Feed, listed: Vec<(Object, ApiResource)>) {
         let table = self.table(place, feed);
         table.lists += 1;
-        table.revision = listed.iter().map(|(object, _)| object.revision()).max().unwrap_or_default();
+        table.revision = listed
+            .iter()
+            .map(|(object, _)| object.revision())
+            .max()
+            .unwrap_or_default();
         table.resource = listed.first().map(|(_, resource)| resource.clone());
         let keys: HashSet<_> = listed.iter().map(|(object, _)| &object.key).collect();
-        let gone: Vec<_> = table.objects.keys().filter(|key| !keys.contains(key)).cloned().collect();
+        let gone: Vec<_> = table
+            .objects
+            .keys()
+            .filter(|key| !keys.contains(key))
+            .cloned()
+            .collect();
         gone.iter().for_each(|key| self.set(place, feed, key, None));
         for (object, _) in listed {
             self.set(place, feed, &object.key.clone(), Some(Arc::new(object)));
@@ -131,7 +184,8 @@ impl Engine {
             for group in groups_of(feed, object) {
                 self.touch(&Topic::Group(place.clone(), feed, group));
             }
-            self.dirty.extend(Unit::about(place, feed, object, &self.world.options));
+            self.dirty
+                .extend(Unit::about(place, feed, object, &self.world.options));
         }
         if member::FEEDS.contains(&feed) && self.world.knows_members {
             self.review_member(&member::named_by(feed, key));

@@ -20,12 +20,16 @@ use crate::world::{Place, Standing, Topic};
 impl Engine {
     pub(super) fn review_all_members(&mut self) {
         let tables = member::FEEDS.map(|feed| (feed, self.world.tables.get(&(Place::Hub, feed))));
-        if !tables.iter().all(|(_, table)| table.is_some_and(|it| it.lists > 0 || it.failure == Some(Failure::Missing)))
-        {
+        if !tables.iter().all(|(_, table)| {
+            table.is_some_and(|it| it.lists > 0 || it.failure == Some(Failure::Missing))
+        }) {
             return;
         }
         let defined = tables.into_iter().flat_map(|(feed, table)| {
-            table.into_iter().flat_map(|table| table.objects.keys()).map(move |key| member::named_by(feed, key))
+            table
+                .into_iter()
+                .flat_map(|table| table.objects.keys())
+                .map(move |key| member::named_by(feed, key))
         });
         let keys: BTreeSet<Key> = defined.collect();
         if !std::mem::replace(&mut self.world.knows_members, true) {
@@ -37,7 +41,9 @@ impl Engine {
 
     pub(super) fn review_member(&mut self, key: &Key) {
         let tables = &self.world.tables;
-        let found = Member::find(key, |feed, key| Some(&**tables.get(&(Place::Hub, feed))?.objects.get(key)?));
+        let found = Member::find(key, |feed, key| {
+            Some(&**tables.get(&(Place::Hub, feed))?.objects.get(key)?)
+        });
         match (found, self.world.members.get_mut(key)) {
             (None, None) => return,
             (Some(member), Some(standing)) if standing.member == member => return,
@@ -48,13 +54,28 @@ impl Engine {
             (Some(member), None) => {
                 let (serial, inputs, id) = (self.next_serial(), self.inputs.clone(), key.clone());
                 let report = move |state| {
-                    let (inputs, input) = (inputs.clone(), Input::Link { member: id.clone(), link: serial, state });
+                    let (inputs, input) = (
+                        inputs.clone(),
+                        Input::Link {
+                            member: id.clone(),
+                            link: serial,
+                            state,
+                        },
+                    );
                     async move { _ = inputs.send(input).await }
                 };
                 let policy = self.world.options.access.clone();
-                self.links.insert(key.clone(), Link::start(serial, &member.access, policy, report));
-                let outage = Some((Problem::new(member::CONNECTING, "the hub is connecting"), Instant::now()));
-                self.world.members.insert(key.clone(), Standing::new(member, outage, Timestamp::now()));
+                self.links.insert(
+                    key.clone(),
+                    Link::start(serial, &member.access, policy, report),
+                );
+                let outage = Some((
+                    Problem::new(member::CONNECTING, "the hub is connecting"),
+                    Instant::now(),
+                ));
+                self.world
+                    .members
+                    .insert(key.clone(), Standing::new(member, outage, Timestamp::now()));
             }
             (None, Some(_)) => {
                 info!(member = %key, "the member has been removed");
@@ -71,8 +92,13 @@ impl Engine {
     }
 
     pub(super) fn linked(&mut self, key: &Key, link: u64, state: Result<Client, Problem>) {
-        let is_current = self.links.get(key).is_some_and(|current| current.serial == link);
-        let Some(standing) = self.world.members.get_mut(key).filter(|_| is_current) else { return };
+        let is_current = self
+            .links
+            .get(key)
+            .is_some_and(|current| current.serial == link);
+        let Some(standing) = self.world.members.get_mut(key).filter(|_| is_current) else {
+            return;
+        };
         let place = Place::Member(key.clone());
         match state {
             Ok(client) => {
@@ -80,7 +106,10 @@ impl Engine {
                 self.open(place.clone(), client, self.links[key].allowance.clone());
                 // These show what there is to do, so they are watched before any plan asks.
                 let first = [Feed::DnsSlices, Feed::Exports, Feed::Imports];
-                for feed in first.into_iter().chain(self.overflows.remove(key).unwrap_or_default()) {
+                for feed in first
+                    .into_iter()
+                    .chain(self.overflows.remove(key).unwrap_or_default())
+                {
                     self.follow(&place, feed);
                 }
                 if !was_too_large {
@@ -89,19 +118,29 @@ impl Engine {
             }
             Err(problem) => {
                 let before = standing.outage.take();
-                standing.outage =
-                    Some((problem.clone(), before.as_ref().map_or_else(Instant::now, |(_, since)| *since)));
-                let (session, regarding) = (self.sessions.remove(&place), standing.member.reference());
+                standing.outage = Some((
+                    problem.clone(),
+                    before
+                        .as_ref()
+                        .map_or_else(Instant::now, |(_, since)| *since),
+                ));
+                let (session, regarding) =
+                    (self.sessions.remove(&place), standing.member.reference());
                 if problem.reason == Problem::TOO_LARGE {
                     // What was read would leave no room to read the member again.
                     self.world.forget(&place);
-                    self.overflows.entry(key.clone()).or_default().extend(session.iter().flat_map(|it| &it.followed));
+                    self.overflows
+                        .entry(key.clone())
+                        .or_default()
+                        .extend(session.iter().flat_map(|it| &it.followed));
                 }
                 if before.is_none_or(|(before, _)| before.reason != problem.reason) {
                     warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
                     let (events, leadership) = (self.events.clone(), self.leadership.clone());
                     self.tasks.spawn(async move {
-                        leadership.guard(events.warning(regarding, problem.reason, &problem.message)).await;
+                        leadership
+                            .guard(events.warning(regarding, problem.reason, &problem.message))
+                            .await;
                     });
                 } else if problem.reason == Problem::TOO_LARGE {
                     info!(member = %key, "the member is still too large");
@@ -111,14 +150,24 @@ impl Engine {
         self.member_changed(key);
     }
 
-    /// A member that was too large counts as reached only once all that it was sending has been read again.
+    /// A member that was too large counts as reached only once all that it was sending has been
+    /// read again.
     pub(super) fn review_size(&mut self, key: &Key) {
         let place = Place::Member(key.clone());
-        let Some(session) = self.sessions.get(&place) else { return };
-        let is_answered = |feed: &Feed| {
-            self.world.tables.get(&(place.clone(), *feed)).is_some_and(|it| it.lists > 0 || it.failure.is_some())
+        let Some(session) = self.sessions.get(&place) else {
+            return;
         };
-        if self.world.members.get(key).is_some_and(Standing::is_too_large)
+        let is_answered = |feed: &Feed| {
+            self.world
+                .tables
+                .get(&(place.clone(), *feed))
+                .is_some_and(|it| it.lists > 0 || it.failure.is_some())
+        };
+        if self
+            .world
+            .members
+            .get(key)
+            .is_some_and(Standing::is_too_large)
             && session.followed.iter().all(is_answered)
             && session.allowance.check().is_ok()
         {
@@ -128,18 +177,31 @@ impl Engine {
     }
 
     fn end_outage(&mut self, key: &Key) {
-        let Some(standing) = self.world.members.get_mut(key) else { return };
+        let Some(standing) = self.world.members.get_mut(key) else {
+            return;
+        };
         info!(member = %key, "connected");
         standing.outage = None;
-        let (events, leadership, regarding) =
-            (self.events.clone(), self.leadership.clone(), standing.member.reference());
+        let (events, leadership, regarding) = (
+            self.events.clone(),
+            self.leadership.clone(),
+            standing.member.reference(),
+        );
         self.tasks.spawn(async move {
-            leadership.guard(events.normal(regarding, "Connected", "The hub reaches this member")).await;
+            leadership
+                .guard(events.normal(regarding, "Connected", "The hub reaches this member"))
+                .await;
         });
     }
 
     fn member_changed(&mut self, key: &Key) {
-        self.metrics.member(key, self.world.members.get(key).map(|standing| standing.outage.is_none()));
+        self.metrics.member(
+            key,
+            self.world
+                .members
+                .get(key)
+                .map(|standing| standing.outage.is_none()),
+        );
         self.touch(&Topic::Members(key.namespace.clone()));
         self.dirty.insert(Unit::Report(key.clone()));
     }

@@ -22,15 +22,26 @@ pub(super) struct Metrics {
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
         let (metrics, registry) = (Self::default(), registry.sub_registry_with_prefix("fleet"));
-        registry.register("member_ready", "Whether the hub reaches a member", metrics.ready.clone());
+        registry.register(
+            "member_ready",
+            "Whether the hub reaches a member",
+            metrics.ready.clone(),
+        );
         registry.register("reconciles", "Plans that were run", metrics.plans.clone());
-        registry.register("writes", "Writes, by where they went and how they ended", metrics.writes.clone());
+        registry.register(
+            "writes",
+            "Writes, by where they went and how they ended",
+            metrics.writes.clone(),
+        );
         metrics
     }
 
     /// `None` is for a member that has been removed.
     pub fn member(&self, key: &Key, is_ready: Option<bool>) {
-        let labels = [("namespace", key.namespace.to_string()), ("member", key.name.to_string())];
+        let labels = [
+            ("namespace", key.namespace.to_string()),
+            ("member", key.name.to_string()),
+        ];
         match is_ready {
             Some(is_ready) => _ = self.ready.get_or_create(&labels).set(is_ready.into()),
             None => _ = self.ready.remove(&labels),
@@ -46,7 +57,16 @@ impl Metrics {
     }
 
     pub fn wrote(&self, place: &Place, problem: Option<&Problem>) {
-        let cluster = if *place == Place::Hub { "hub" } else { "member" };
-        self.writes.get_or_create(&[("cluster", cluster), ("result", problem.map_or("Done", |it| it.reason))]).inc();
+        let cluster = if *place == Place::Hub {
+            "hub"
+        } else {
+            "member"
+        };
+        self.writes
+            .get_or_create(&[
+                ("cluster", cluster),
+                ("result", problem.map_or("Done", |it| it.reason)),
+            ])
+            .inc();
     }
 }

@@ -1,4 +1,5 @@
-//! The loop that owns the World: it takes in what happened, runs the plans that read it, and starts their writes.
+//! The loop that owns the World: it takes in what happened, runs the plans that read it, and starts
+//! their writes.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -28,7 +29,8 @@ use metrics::Metrics;
 /// How many inputs or plans to handle before other tasks get a turn.
 const BATCH: usize = 64;
 const IDLE: Duration = Duration::from_secs(1);
-/// How long the watches outlast the Lease. Listing everything again after each late renewal would make the next one late.
+/// How long the watches outlast the Lease. Listing everything again after each late renewal would
+/// make the next one late.
 const LINGER: Duration = Duration::from_secs(30);
 
 /// The fleet role of a hub.
@@ -51,7 +53,8 @@ struct Engine {
     links: HashMap<Key, link::Link>,
     /// What was being read from each member that turned out too large.
     overflows: HashMap<Key, HashSet<Feed>>,
-    /// The last number given to a session or a link, by which inputs from an ended one are told apart.
+    /// The last number given to a session or a link, by which inputs from an ended one are told
+    /// apart.
     serial: u64,
     units: HashMap<Unit, UnitState>,
     readers: HashMap<Topic, HashSet<Unit>>,
@@ -69,17 +72,31 @@ struct UnitState {
 }
 
 enum Input {
-    Watched { place: Place, feed: Feed, session: u64, event: watch::Event<(Object, kube::api::ApiResource)> },
-    Link { member: Key, link: u64, state: Result<Client, crate::Problem> },
+    Watched {
+        place: Place,
+        feed: Feed,
+        session: u64,
+        event: watch::Event<(Object, kube::api::ApiResource)>,
+    },
+    Link {
+        member: Key,
+        link: u64,
+        state: Result<Client, crate::Problem>,
+    },
     Finished(writes::Finished),
 }
 
 impl Fleet {
     pub fn new(hub: Client, options: Options, registry: &mut Registry) -> Self {
-        Self { hub, options, metrics: Metrics::new(registry) }
+        Self {
+            hub,
+            options,
+            metrics: Metrics::new(registry),
+        }
     }
 
-    /// Works while this replica leads, and never returns. A standby holds no connection to a member.
+    /// Works while this replica leads, and never returns. A standby holds no connection to a
+    /// member.
     pub async fn run(self, mut leadership: Leadership) {
         loop {
             while !leadership.is_leader() {
@@ -116,38 +133,66 @@ impl Engine {
     async fn run(mut self, mut inbox: mpsc::Receiver<Input>) {
         self.open(Place::Hub, self.hub.clone(), Allowance::unlimited());
         let placed = Component::ALL.iter().copied().map(Feed::Placed);
-        for feed in member::FEEDS.into_iter().chain([Feed::Reports, Feed::GatewayDns]).chain(placed) {
+        for feed in member::FEEDS
+            .into_iter()
+            .chain([Feed::Reports, Feed::GatewayDns])
+            .chain(placed)
+        {
             self.follow(&Place::Hub, feed);
         }
         let (mut inputs, mut last_led) = (Vec::new(), Instant::now());
         while last_led.elapsed() < LINGER || self.leadership.is_leader() {
             if self.dirty.is_empty() || !self.leadership.is_leader() {
-                let until = self.alarms.first().map_or(IDLE, |(at, _)| at.saturating_duration_since(Instant::now()));
-                tokio::time::timeout(until.min(IDLE), inbox.recv_many(&mut inputs, BATCH)).await.ok();
+                let until = self
+                    .alarms
+                    .first()
+                    .map_or(IDLE, |(at, _)| at.saturating_duration_since(Instant::now()));
+                tokio::time::timeout(until.min(IDLE), inbox.recv_many(&mut inputs, BATCH))
+                    .await
+                    .ok();
             } else {
                 tokio::task::yield_now().await;
                 inputs.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(BATCH));
             }
             for input in inputs.drain(..) {
                 match input {
-                    Input::Watched { place, feed, session, event } => self.watched(&place, feed, session, event),
-                    Input::Link { member, link, state } => self.linked(&member, link, state),
+                    Input::Watched {
+                        place,
+                        feed,
+                        session,
+                        event,
+                    } => self.watched(&place, feed, session, event),
+                    Input::Link {
+                        member,
+                        link,
+                        state,
+                    } => self.linked(&member, link, state),
                     Input::Finished(finished) => self.finished(finished),
                 }
             }
-            while self.alarms.first().is_some_and(|(at, _)| *at <= Instant::now()) {
-                self.dirty.extend(self.alarms.pop_first().map(|(_, unit)| unit));
+            while self
+                .alarms
+                .first()
+                .is_some_and(|(at, _)| *at <= Instant::now())
+            {
+                self.dirty
+                    .extend(self.alarms.pop_first().map(|(_, unit)| unit));
             }
             if self.leadership.is_leader() {
                 last_led = Instant::now();
                 for _ in 0..BATCH {
-                    let Some(unit) = self.dirty.pop_first() else { break };
+                    let Some(unit) = self.dirty.pop_first() else {
+                        break;
+                    };
                     self.plan(unit);
                 }
             } else {
                 // Our writes have been cut short, and another replica may be making its own.
                 let time = Timestamp::now();
-                self.world.members.values_mut().for_each(|standing| standing.doubt(time));
+                self.world
+                    .members
+                    .values_mut()
+                    .for_each(|standing| standing.doubt(time));
             }
             while self.tasks.try_join_next().is_some() {}
         }
@@ -166,8 +211,13 @@ impl Engine {
             }
         }
         if plan.tombstones != state.tombstones {
-            self.world.exchange_tombstones(&state.tombstones, &plan.tombstones);
-            self.dirty.extend(plan.tombstones.iter().map(|(member, _)| Unit::Report(member.clone())));
+            self.world
+                .exchange_tombstones(&state.tombstones, &plan.tombstones);
+            self.dirty.extend(
+                plan.tombstones
+                    .iter()
+                    .map(|(member, _)| Unit::Report(member.clone())),
+            );
         }
         let retry = self.start_writes(&unit, &mut state.slots, plan.writes);
         let is_over = !has_subject && state.slots.is_empty();
@@ -175,12 +225,19 @@ impl Engine {
             plan.reads.clear();
         }
         for topic in state.reads.difference(&plan.reads) {
-            if self.readers.get_mut(topic).is_some_and(|units| units.remove(&unit) && units.is_empty()) {
+            if self
+                .readers
+                .get_mut(topic)
+                .is_some_and(|units| units.remove(&unit) && units.is_empty())
+            {
                 self.readers.remove(topic);
             }
         }
         for topic in plan.reads.difference(&state.reads) {
-            self.readers.entry(topic.clone()).or_default().insert(unit.clone());
+            self.readers
+                .entry(topic.clone())
+                .or_default()
+                .insert(unit.clone());
         }
         if let Some(at) = state.alarm {
             self.alarms.remove(&(at, unit.clone()));
@@ -188,13 +245,21 @@ impl Engine {
         if !is_over {
             let alarm = retry.into_iter().chain(plan.alarm).min();
             self.alarms.extend(alarm.map(|at| (at, unit.clone())));
-            self.units
-                .insert(unit, UnitState { reads: plan.reads, slots: state.slots, tombstones: plan.tombstones, alarm });
+            self.units.insert(
+                unit,
+                UnitState {
+                    reads: plan.reads,
+                    slots: state.slots,
+                    tombstones: plan.tombstones,
+                    alarm,
+                },
+            );
         }
     }
 
     fn touch(&mut self, topic: &Topic) {
-        self.dirty.extend(self.readers.get(topic).into_iter().flatten().cloned());
+        self.dirty
+            .extend(self.readers.get(topic).into_iter().flatten().cloned());
     }
 
     fn next_serial(&mut self) -> u64 {

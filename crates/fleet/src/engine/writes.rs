@@ -51,12 +51,23 @@ impl Engine {
         let address = id.address.clone();
         let table = self.table(&address.place, address.feed);
         let (lists, resource) = (table.lists, table.resource.clone());
-        let Some(session) = self.sessions.get(&address.place) else { return false };
-        let (lane, leadership, inputs) = (session.lane(address.feed), self.leadership.clone(), self.inputs.clone());
+        let Some(session) = self.sessions.get(&address.place) else {
+            return false;
+        };
+        let (lane, leadership, inputs) = (
+            session.lane(address.feed),
+            self.leadership.clone(),
+            self.inputs.clone(),
+        );
         let (client, allowance) = (session.client.clone(), session.allowance.clone());
         let (hub, versions) = (self.hub.clone(), address.feed.resource().all_versions());
         self.tasks.spawn(async move {
-            let interrupted = || Err(Problem::new(Problem::STALE, "the connection or the Lease was lost"));
+            let interrupted = || {
+                Err(Problem::new(
+                    Problem::STALE,
+                    "the connection or the Lease was lost",
+                ))
+            };
             let mut result = interrupted();
             // An empty list does not tell which version the cluster serves.
             let resources = resource.map_or_else(|| versions.collect(), |known| vec![known]);
@@ -69,31 +80,65 @@ impl Engine {
                         resource,
                         address: address.clone(),
                     };
-                    let timed = tokio::time::timeout(TIMEOUT, leadership.guard(target.perform(&write))).await;
+                    let timed =
+                        tokio::time::timeout(TIMEOUT, leadership.guard(target.perform(&write)))
+                            .await;
                     result = match timed {
                         Ok(guarded) => guarded.unwrap_or_else(interrupted),
                         Err(_) => Err(Problem::new("Unreachable", "the call timed out")),
                     };
-                    if !result.as_ref().is_err_and(|problem| problem.reason == "NotFound") {
+                    if !result
+                        .as_ref()
+                        .is_err_and(|problem| problem.reason == "NotFound")
+                    {
                         break;
                     }
                 }
             }
-            inputs.send(Input::Finished(Finished { unit, id, write, lists, result })).await.ok();
+            inputs
+                .send(Input::Finished(Finished {
+                    unit,
+                    id,
+                    write,
+                    lists,
+                    result,
+                }))
+                .await
+                .ok();
         });
         true
     }
 
-    pub(super) fn finished(&mut self, Finished { unit, id, write, lists, result }: Finished) {
+    pub(super) fn finished(
+        &mut self,
+        Finished {
+            unit,
+            id,
+            write,
+            lists,
+            result,
+        }: Finished,
+    ) {
         let address = &id.address;
         self.metrics.wrote(&address.place, result.as_ref().err());
         if let Ok(Done::Wrote(object)) = &result
-            && let Some(table) = self.world.tables.get(&(address.place.clone(), address.feed))
+            && let Some(table) = self
+                .world
+                .tables
+                .get(&(address.place.clone(), address.feed))
             && table.lists == lists
             && table.revision < object.revision()
-            && table.objects.get(&object.key).is_none_or(|known| known.revision() < object.revision())
+            && table
+                .objects
+                .get(&object.key)
+                .is_none_or(|known| known.revision() < object.revision())
         {
-            self.set(&address.place, address.feed, &address.key, Some(object.clone()));
+            self.set(
+                &address.place,
+                address.feed,
+                &address.key,
+                Some(object.clone()),
+            );
         }
         if let (Write::Apply { .. }, Place::Member(member)) = (&write, &address.place)
             && result.as_ref().is_err_and(Problem::leaves_doubt)
@@ -101,9 +146,23 @@ impl Engine {
         {
             standing.doubt(Timestamp::now());
         }
-        let Some(slot) = self.units.get_mut(&unit).and_then(|state| state.slots.get_mut(&id)) else { return };
-        if let Some(problem) = result.as_ref().err().filter(|it| !it.is_stale() && slot.problem.as_ref() != Some(it)) {
-            let cluster = if let Place::Member(key) = &address.place { key.to_string() } else { "hub".to_owned() };
+        let Some(slot) = self
+            .units
+            .get_mut(&unit)
+            .and_then(|state| state.slots.get_mut(&id))
+        else {
+            return;
+        };
+        if let Some(problem) = result
+            .as_ref()
+            .err()
+            .filter(|it| !it.is_stale() && slot.problem.as_ref() != Some(it))
+        {
+            let cluster = if let Place::Member(key) = &address.place {
+                key.to_string()
+            } else {
+                "hub".to_owned()
+            };
             warn!(%cluster, kind = address.feed.resource().kind, object = %address.key, "cannot write: {problem}");
         }
         slot.finish(write, result, Instant::now());

@@ -1,7 +1,7 @@
 //! Bounds the memory that one member can make the hub use.
 //!
-//! Whoever runs a member decides what it answers. An answer is charged as it arrives, for what parsing it will take,
-//! and an object for as long as it is kept. Both are estimates.
+//! Whoever runs a member decides what it answers. An answer is charged as it arrives, for what
+//! parsing it will take, and an object for as long as it is kept. Both are estimates.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -27,7 +27,8 @@ const OBJECT_BYTES: usize = 1024;
 /// How often the client holds an answer's text while it reads it.
 const TEXT_COPIES: usize = 3;
 
-/// One member's share of memory. Once that is exceeded, every answer fails until [`Allowance::reopen`].
+/// One member's share of memory. Once that is exceeded, every answer fails until
+/// [`Allowance::reopen`].
 #[derive(Clone)]
 pub(crate) struct Allowance(Arc<Account>);
 
@@ -67,7 +68,11 @@ enum Position {
 
 impl Allowance {
     pub fn new(max_mib: usize) -> Self {
-        Self(Arc::new(Account { max_mib, used: AtomicUsize::new(0), is_exceeded: AtomicBool::new(false) }))
+        Self(Arc::new(Account {
+            max_mib,
+            used: AtomicUsize::new(0),
+            is_exceeded: AtomicBool::new(false),
+        }))
     }
 
     pub fn unlimited() -> Self {
@@ -90,7 +95,8 @@ impl Allowance {
         self.0.is_exceeded.store(false, Relaxed);
     }
 
-    /// Charges for an object until it is dropped. This never refuses, since the answer that held it was admitted.
+    /// Charges for an object until it is dropped. This never refuses, since the answer that held it
+    /// was admitted.
     pub fn hold(&self, mut object: Object) -> Object {
         let bytes = object_size(&object);
         object.charge.insert(self.charge()).add(bytes);
@@ -99,16 +105,27 @@ impl Allowance {
 
     /// Has every answer of a service metered.
     pub fn guard<S>(&self, service: S) -> Guarded<S> {
-        Guarded { service, allowance: self.clone() }
+        Guarded {
+            service,
+            allowance: self.clone(),
+        }
     }
 
     fn meter<B>(&self, response: Response<B>, is_watch: bool) -> Response<Metered<B>> {
         let is_stream = is_watch && response.status().is_success();
-        response.map(|body| Metered { body, charge: self.charge(), is_stream, position: Position::Outside })
+        response.map(|body| Metered {
+            body,
+            charge: self.charge(),
+            is_stream,
+            position: Position::Outside,
+        })
     }
 
     fn charge(&self) -> Charge {
-        Charge { allowance: self.clone(), bytes: 0 }
+        Charge {
+            allowance: self.clone(),
+            bytes: 0,
+        }
     }
 }
 
@@ -125,7 +142,10 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let is_watch = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         let (answer, allowance) = (self.service.call(request), self.allowance.clone());
         Box::pin(async move { Ok(allowance.meter(answer.await?, is_watch)) })
     }
@@ -135,13 +155,17 @@ impl Charge {
     fn add(&mut self, bytes: usize) {
         let account = &self.allowance.0;
         self.bytes += bytes;
-        if account.used.fetch_add(bytes, Relaxed) + bytes > account.max_mib.saturating_mul(1 << 20) {
+        if account.used.fetch_add(bytes, Relaxed) + bytes > account.max_mib.saturating_mul(1 << 20)
+        {
             account.is_exceeded.store(true, Relaxed);
         }
     }
 
     fn release(&mut self) {
-        self.allowance.0.used.fetch_sub(std::mem::take(&mut self.bytes), Relaxed);
+        self.allowance
+            .0
+            .used
+            .fetch_sub(std::mem::take(&mut self.bytes), Relaxed);
     }
 }
 
@@ -170,12 +194,17 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin> Body for Metered<B> {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        Poll::Ready(ready!(Pin::new(&mut self.body).poll_frame(cx)).map(|frame| {
-            let frame = frame.map_err(Into::into)?;
-            frame.data_ref().map(|text| self.admit(text)).transpose()?;
-            Ok(frame)
-        }))
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        Poll::Ready(
+            ready!(Pin::new(&mut self.body).poll_frame(cx)).map(|frame| {
+                let frame = frame.map_err(Into::into)?;
+                frame.data_ref().map(|text| self.admit(text)).transpose()?;
+                Ok(frame)
+            }),
+        )
     }
 }
 
@@ -196,22 +225,54 @@ impl Position {
 }
 
 fn object_size(object: &Object) -> usize {
-    let Object { key, uid, version, labels, annotations, finalizers, owners, body, .. } = object;
+    let Object {
+        key,
+        uid,
+        version,
+        labels,
+        annotations,
+        finalizers,
+        owners,
+        body,
+        ..
+    } = object;
     let texts = [key.namespace.as_str(), key.name.as_str(), uid, version]
         .into_iter()
-        .chain(labels.iter().flat_map(|(key, value)| [key.as_str(), value.as_str()]))
-        .chain(annotations.iter().flat_map(|(key, value)| [key.as_str(), value.as_str()]))
+        .chain(
+            labels
+                .iter()
+                .flat_map(|(key, value)| [key.as_str(), value.as_str()]),
+        )
+        .chain(
+            annotations
+                .iter()
+                .flat_map(|(key, value)| [key.as_str(), value.as_str()]),
+        )
         .chain(finalizers.iter().map(String::as_str))
-        .chain(owners.iter().flat_map(|it| [&it.api_version, &it.kind, &it.name, &it.uid].map(String::as_str)));
+        .chain(
+            owners
+                .iter()
+                .flat_map(|it| [&it.api_version, &it.kind, &it.name, &it.uid].map(String::as_str)),
+        );
     OBJECT_BYTES + texts.map(|text| ITEM_BYTES + text.len()).sum::<usize>() + value_size(body)
 }
 
 fn value_size(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),
-        Value::Array(items) => ITEM_BYTES + items.iter().map(|item| ITEM_BYTES + value_size(item)).sum::<usize>(),
+        Value::Array(items) => {
+            ITEM_BYTES
+                + items
+                    .iter()
+                    .map(|item| ITEM_BYTES + value_size(item))
+                    .sum::<usize>()
+        }
         Value::Object(fields) => {
-            MAP_BYTES + fields.iter().map(|(name, field)| ITEM_BYTES + name.len() + value_size(field)).sum::<usize>()
+            MAP_BYTES
+                + fields
+                    .iter()
+                    .map(|(name, field)| ITEM_BYTES + name.len() + value_size(field))
+                    .sum::<usize>()
         }
         _ => 0,
     }
@@ -228,7 +289,9 @@ mod tests {
         let [whole, cut] = [text.len(), 1].map(|size| {
             let response = Response::builder().status(status).body(()).unwrap();
             let mut body = Allowance::new(1).meter(response, is_watch).into_body();
-            text.as_bytes().chunks(size).all(|chunk| body.admit(chunk).is_ok())
+            text.as_bytes()
+                .chunks(size)
+                .all(|chunk| body.admit(chunk).is_ok())
         });
         assert_eq!(whole, cut);
         whole
@@ -253,7 +316,12 @@ mod tests {
     #[test]
     fn an_object_counts_until_it_is_dropped() {
         let allowance = Allowance::new(1);
-        let hold = || allowance.hold(Object { body: json!("a".repeat(600_000)), ..Object::default() });
+        let hold = || {
+            allowance.hold(Object {
+                body: json!("a".repeat(600_000)),
+                ..Object::default()
+            })
+        };
         drop(hold());
         let first = hold();
         assert_eq!(allowance.check(), Ok(()));

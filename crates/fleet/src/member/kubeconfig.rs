@@ -9,33 +9,57 @@ use super::Policy;
 use super::link::Endpoint;
 use crate::Problem;
 
-/// Refuses whatever would make the hub run a program, or read one of its own files. Parse errors can quote keys, so
-/// none is passed on.
+/// Refuses whatever would make the hub run a program, or read one of its own files. Parse errors
+/// can quote keys, so none is passed on.
 pub(super) async fn endpoint(encoded: &str, policy: &Policy) -> Result<Endpoint, Problem> {
     let invalid = |why: &str| Problem::new("KubeconfigInvalid", format!("the kubeconfig {why}"));
-    let text = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    let parsed = text.and_then(|text| Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}')).ok());
+    let text = BASE64_STANDARD
+        .decode(encoded)
+        .ok()
+        .and_then(|bytes| String::from_utf8(bytes).ok());
+    let parsed =
+        text.and_then(|text| Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}')).ok());
     let mut kubeconfig = parsed.ok_or_else(|| invalid("cannot be parsed"))?;
     check(&kubeconfig, policy)?;
 
-    let context = kubeconfig.contexts.iter().find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
-    let user =
-        context.ok_or_else(|| invalid("has no current context"))?.context.as_ref().and_then(|it| it.user.clone());
-    let user = kubeconfig.auth_infos.iter_mut().find(|it| Some(&it.name) == user.as_ref());
+    let context = kubeconfig
+        .contexts
+        .iter()
+        .find(|it| Some(&it.name) == kubeconfig.current_context.as_ref());
+    let user = context
+        .ok_or_else(|| invalid("has no current context"))?
+        .context
+        .as_ref()
+        .and_then(|it| it.user.clone());
+    let user = kubeconfig
+        .auth_infos
+        .iter_mut()
+        .find(|it| Some(&it.name) == user.as_ref());
     let token = user.and_then(|user| {
-        let token = serde_json::to_value(&user.auth_info).ok()?["token"].as_str().map(str::to_owned);
+        let token = serde_json::to_value(&user.auth_info).ok()?["token"]
+            .as_str()
+            .map(str::to_owned);
         user.auth_info.as_mut()?.token = None;
         token
     });
     let identity = serde_json::to_string(&kubeconfig).unwrap_or_default();
     let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let config = config.map_err(|_| invalid("has no usable server and authority in its current context"))?;
-    Ok(Endpoint { config, identity, token })
+    let config =
+        config.map_err(|_| invalid("has no usable server and authority in its current context"))?;
+    Ok(Endpoint {
+        config,
+        identity,
+        token,
+    })
 }
 
 fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
     let (mut local, mut insecure) = (Vec::new(), Vec::new());
-    for user in kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {
+    for user in kubeconfig
+        .auth_infos
+        .iter()
+        .filter_map(|named| named.auth_info.as_ref())
+    {
         local.extend([
             ("exec", user.exec.is_some()),
             ("auth-provider", user.auth_provider.is_some()),
@@ -44,21 +68,59 @@ fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
             ("client-key", user.client_key.is_some()),
         ]);
     }
-    for cluster in kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref()) {
-        local.push(("certificate-authority", cluster.certificate_authority.is_some()));
+    for cluster in kubeconfig
+        .clusters
+        .iter()
+        .filter_map(|named| named.cluster.as_ref())
+    {
+        local.push((
+            "certificate-authority",
+            cluster.certificate_authority.is_some(),
+        ));
         insecure.extend([
-            ("insecure-skip-tls-verify", cluster.insecure_skip_tls_verify == Some(true)),
-            ("a server that is not https", cluster.server.as_ref().is_some_and(|url| !url.starts_with("https://"))),
+            (
+                "insecure-skip-tls-verify",
+                cluster.insecure_skip_tls_verify == Some(true),
+            ),
+            (
+                "a server that is not https",
+                cluster
+                    .server
+                    .as_ref()
+                    .is_some_and(|url| !url.starts_with("https://")),
+            ),
         ]);
     }
-    let refuse = |fields: Vec<(&str, bool)>, fix: &str| match fields.into_iter().find(|(_, is_used)| *is_used) {
-        Some((field, _)) => Err(Problem::new("KubeconfigRefused", format!("the kubeconfig uses {field}; {fix}"))),
+    let refuse = |fields: Vec<(&str, bool)>, fix: &str| match fields
+        .into_iter()
+        .find(|(_, is_used)| *is_used)
+    {
+        Some((field, _)) => Err(Problem::new(
+            "KubeconfigRefused",
+            format!("the kubeconfig uses {field}; {fix}"),
+        )),
         None => Ok(()),
     };
-    refuse(local, "give the credentials inline, as a token or as certificate data")?;
-    let mut clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
-    refuse(vec![("proxy-url", clusters.any(|cluster| cluster.proxy_url.is_some()))], "proxies are not supported")?;
-    if policy.allows_insecure { Ok(()) } else { refuse(insecure, "that needs --fleet-allow-insecure-kubeconfigs") }
+    refuse(
+        local,
+        "give the credentials inline, as a token or as certificate data",
+    )?;
+    let mut clusters = kubeconfig
+        .clusters
+        .iter()
+        .filter_map(|named| named.cluster.as_ref());
+    refuse(
+        vec![(
+            "proxy-url",
+            clusters.any(|cluster| cluster.proxy_url.is_some()),
+        )],
+        "proxies are not supported",
+    )?;
+    if policy.allows_insecure {
+        Ok(())
+    } else {
+        refuse(insecure, "that needs --fleet-allow-insecure-kubeconfigs")
+    }
 }
 
 #[cfg(test)]
@@ -78,21 +140,41 @@ mod tests {
         let server = "server: 'https://member.test'";
         for (cluster, user, field) in [
             (server, "exec: {command: helper}", "exec"),
-            (server, "auth-provider: {name: gcp, config: {}}", "auth-provider"),
+            (
+                server,
+                "auth-provider: {name: gcp, config: {}}",
+                "auth-provider",
+            ),
             (server, "tokenFile: token", "tokenFile"),
             (server, "client-certificate: crt", "client-certificate"),
             (server, "client-key: key", "client-key"),
             ("certificate-authority: ca", "", "certificate-authority"),
-            ("insecure-skip-tls-verify: true", "", "insecure-skip-tls-verify"),
+            (
+                "insecure-skip-tls-verify: true",
+                "",
+                "insecure-skip-tls-verify",
+            ),
             ("proxy-url: 'http://proxy.test'", "", "proxy-url"),
             ("server: 'http://member.test'", "", "not https"),
         ] {
             let problem = read(cluster, user).await.err().unwrap();
-            assert!(problem.reason == "KubeconfigRefused" && problem.message.contains(field), "{problem}");
+            assert!(
+                problem.reason == "KubeconfigRefused" && problem.message.contains(field),
+                "{problem}"
+            );
         }
-        assert_eq!(read(server, "token: [hunter2").await.err().unwrap().message, "the kubeconfig cannot be parsed");
+        assert_eq!(
+            read(server, "token: [hunter2").await.err().unwrap().message,
+            "the kubeconfig cannot be parsed"
+        );
 
-        let (old, new) = (read(server, "token: a").await.unwrap(), read(server, "token: b").await.unwrap());
-        assert_eq!((old.identity, new.token.as_deref()), (new.identity, Some("b")));
+        let (old, new) = (
+            read(server, "token: a").await.unwrap(),
+            read(server, "token: b").await.unwrap(),
+        );
+        assert_eq!(
+            (old.identity, new.token.as_deref()),
+            (new.identity, Some("b"))
+        );
     }
 }

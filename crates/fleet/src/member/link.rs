@@ -33,7 +33,8 @@ pub(crate) struct Link {
 /// Where a member is, and who we are to it.
 pub(super) struct Endpoint {
     pub config: Config,
-    /// All but the token. While it stays the same, so does the client, with its connections and watches.
+    /// All but the token. While it stays the same, so does the client, with its connections and
+    /// watches.
     pub identity: String,
     pub token: Option<String>,
 }
@@ -69,12 +70,17 @@ impl Link {
             loop {
                 let access = latest.borrow_and_update().clone();
                 let mut result = dialer.reach(&access).await;
-                if result.as_ref().is_err_and(|problem| problem.reason == "Unauthorized") {
+                if result
+                    .as_ref()
+                    .is_err_and(|problem| problem.reason == "Unauthorized")
+                {
                     dialer.eks.forget();
                     result = dialer.reach(&access).await;
                 }
                 let state = Some(result.as_ref().err().cloned());
-                let is_too_large = result.as_ref().is_err_and(|problem| problem.reason == Problem::TOO_LARGE);
+                let is_too_large = result
+                    .as_ref()
+                    .is_err_and(|problem| problem.reason == Problem::TOO_LARGE);
                 let pause = if result.is_ok() {
                     backoff.reset();
                     PROBE_INTERVAL
@@ -95,7 +101,12 @@ impl Link {
                 }
             }
         });
-        Self { serial, allowance, access, _task: AbortOnDropHandle::new(task) }
+        Self {
+            serial,
+            allowance,
+            access,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub fn update(&self, access: &Access) {
@@ -105,25 +116,45 @@ impl Link {
 
 impl Dialer {
     pub fn new(policy: Policy) -> Self {
-        Self { allowance: Allowance::new(policy.max_member_mib), policy, eks: eks::Session::default(), current: None }
+        Self {
+            allowance: Allowance::new(policy.max_member_mib),
+            policy,
+            eks: eks::Session::default(),
+            current: None,
+        }
     }
 
     /// Returns a client, and whether it is a new one.
     pub async fn dial(&mut self, access: &Access) -> Result<(Client, bool), Problem> {
-        let Endpoint { config, identity, token } = match access {
+        let Endpoint {
+            config,
+            identity,
+            token,
+        } = match access {
             Access::Eks(cluster) => self.eks.endpoint(cluster, &self.policy).await?,
             Access::Kubeconfig(encoded) => kubeconfig::endpoint(encoded, &self.policy).await?,
             Access::Unusable(problem) => return Err(problem.clone()),
         };
-        let header = token.map(|token| HeaderValue::try_from(format!("Bearer {}", token.trim()))).transpose();
+        let header = token
+            .map(|token| HeaderValue::try_from(format!("Bearer {}", token.trim())))
+            .transpose();
         let mut header = header.map_err(|_| unusable())?;
-        header.iter_mut().for_each(|header| header.set_sensitive(true));
+        header
+            .iter_mut()
+            .for_each(|header| header.set_sensitive(true));
 
-        let kept = self.current.take().filter(|current| current.identity == identity);
+        let kept = self
+            .current
+            .take()
+            .filter(|current| current.identity == identity);
         let is_new = kept.is_none();
-        let current =
-            self.current.insert(kept.map_or_else(|| Connection::new(&config, identity, &self.allowance), Ok)?);
-        *current.authorization.lock().unwrap_or_else(PoisonError::into_inner) = header;
+        let current = self
+            .current
+            .insert(kept.map_or_else(|| Connection::new(&config, identity, &self.allowance), Ok)?);
+        *current
+            .authorization
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = header;
         Ok((current.client.clone(), is_new))
     }
 
@@ -132,7 +163,10 @@ impl Dialer {
         let (client, is_new) = self.dial(access).await?;
         let answer = match timeout(PROBE_TIMEOUT, client.list_core_api_versions()).await {
             Ok(answer) => answer.map_err(Problem::from),
-            Err(_) => Err(Problem::new("Unreachable", format!("no answer within {PROBE_TIMEOUT:?}"))),
+            Err(_) => Err(Problem::new(
+                "Unreachable",
+                format!("no answer within {PROBE_TIMEOUT:?}"),
+            )),
         };
         let answer = self.allowance.check().and(answer);
         if answer.is_err() {
@@ -147,17 +181,34 @@ impl Connection {
         let authorization = Arc::new(Mutex::new(None::<HeaderValue>));
         let shared = authorization.clone();
         let authorize = MapRequestLayer::new(move |mut request: http::Request<Body>| {
-            if let Some(header) = shared.lock().unwrap_or_else(PoisonError::into_inner).clone() {
-                request.headers_mut().insert(http::header::AUTHORIZATION, header);
+            if let Some(header) = shared
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone()
+            {
+                request
+                    .headers_mut()
+                    .insert(http::header::AUTHORIZATION, header);
             }
             request
         });
         let meter = layer_fn(|transport| allowance.guard(transport));
-        let client = client_builder(config).map_err(|_| unusable())?.with_layer(&authorize).with_layer(&meter).build();
-        Ok(Self { identity, client, authorization })
+        let client = client_builder(config)
+            .map_err(|_| unusable())?
+            .with_layer(&authorize)
+            .with_layer(&meter)
+            .build();
+        Ok(Self {
+            identity,
+            client,
+            authorization,
+        })
     }
 }
 
 fn unusable() -> Problem {
-    Problem::new("CredentialsInvalid", "the member's token, certificate, key, authority or proxy cannot be used")
+    Problem::new(
+        "CredentialsInvalid",
+        "the member's token, certificate, key, authority or proxy cannot be used",
+    )
 }

@@ -21,7 +21,12 @@ use crate::{Problem, keys};
 pub use eks::RolePattern;
 
 /// The feeds whose objects define members.
-pub(crate) const FEEDS: [Feed; 4] = [Feed::Eks, Feed::Clusters, Feed::ClusterSecrets, Feed::MemberSecrets];
+pub(crate) const FEEDS: [Feed; 4] = [
+    Feed::Eks,
+    Feed::Clusters,
+    Feed::ClusterSecrets,
+    Feed::MemberSecrets,
+];
 /// The reason of a member that has not been tried yet.
 pub(crate) const CONNECTING: &str = "Connecting";
 const SECRET_SUFFIX: &str = "-kubeconfig";
@@ -39,7 +44,11 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { roles: Vec::new(), allows_insecure: false, max_member_mib: 1024 }
+        Self {
+            roles: Vec::new(),
+            allows_insecure: false,
+            max_member_mib: 1024,
+        }
     }
 }
 
@@ -65,29 +74,51 @@ pub struct Condition {
 /// Lists the members of one namespace or of all. A cluster that is no hub has none.
 pub async fn list(hub: &Client, namespace: Option<&str>) -> kube::Result<Vec<Report>> {
     let api = dynamic_api(hub, namespace, &Feed::Reports.resource().best());
-    let reports = absent_is_none(api.list(&ListParams::default()).await)?.into_iter().flatten().map(|raw| Report {
-        source: text(&raw.data["status"]["source"]).to_owned(),
-        conditions: Vec::deserialize(&raw.data["status"]["conditions"]).unwrap_or_default(),
-        namespace: raw.metadata.namespace.unwrap_or_default(),
-        name: raw.metadata.name.unwrap_or_default(),
-    });
+    let reports = absent_is_none(api.list(&ListParams::default()).await)?
+        .into_iter()
+        .flatten()
+        .map(|raw| Report {
+            source: text(&raw.data["status"]["source"]).to_owned(),
+            conditions: Vec::deserialize(&raw.data["status"]["conditions"]).unwrap_or_default(),
+            namespace: raw.metadata.namespace.unwrap_or_default(),
+            name: raw.metadata.name.unwrap_or_default(),
+        });
     Ok(reports.collect())
 }
 
 /// Makes a client for a member, from its object on the hub. An EKS member's token is not renewed.
-pub async fn connect(hub: &Client, namespace: &str, name: &str, policy: &Policy) -> Result<Client, Problem> {
+pub async fn connect(
+    hub: &Client,
+    namespace: &str,
+    name: &str,
+    policy: &Policy,
+) -> Result<Client, Problem> {
     let (key, secret) = (Key::new(namespace, name), format!("{name}{SECRET_SUFFIX}"));
     let mut found = Vec::new();
-    for (feed, name) in FEEDS.into_iter().zip([name, name, &secret, &secret]).chain([(Feed::MemberSecrets, name)]) {
+    for (feed, name) in FEEDS
+        .into_iter()
+        .zip([name, name, &secret, &secret])
+        .chain([(Feed::MemberSecrets, name)])
+    {
         for resource in feed.resource().all_versions() {
             let raw = absent_is_none(dynamic_api(hub, Some(namespace), &resource).get(name).await)?;
             found.extend(raw.map(|raw| (feed, Object::new(feed, raw))));
         }
     }
-    found.retain(|(feed, object)| *feed != Feed::MemberSecrets || object.labels.contains_key(keys::MEMBER));
-    let get = |feed, key: &Key| found.iter().find(|(of, it)| *of == feed && it.key == *key).map(|(_, it)| it);
+    found.retain(|(feed, object)| {
+        *feed != Feed::MemberSecrets || object.labels.contains_key(keys::MEMBER)
+    });
+    let get = |feed, key: &Key| {
+        found
+            .iter()
+            .find(|(of, it)| *of == feed && it.key == *key)
+            .map(|(_, it)| it)
+    };
     let member = Member::find(&key, get).ok_or_else(|| not_found(&key))?;
-    link::Dialer::new(policy.clone()).dial(&member.access).await.map(|(client, _)| client)
+    link::Dialer::new(policy.clone())
+        .dial(&member.access)
+        .await
+        .map(|(client, _)| client)
 }
 
 #[derive(Clone, PartialEq)]
@@ -111,10 +142,13 @@ pub(crate) enum Access {
 }
 
 impl Member {
-    /// Looks only in the member's own namespace. An EKS object comes before a Cluster, and that before a Secret.
+    /// Looks only in the member's own namespace. An EKS object comes before a Cluster, and that
+    /// before a Secret.
     pub fn find<'a>(key: &Key, get: impl Fn(Feed, &Key) -> Option<&'a Object>) -> Option<Self> {
         let secret_key = key.sibling(format!("{}{SECRET_SUFFIX}", key.name));
-        let kubeconfig = |secret: Option<&Object>| match secret.and_then(|it| it.body["data"]["value"].as_str()) {
+        let kubeconfig = |secret: Option<&Object>| match secret
+            .and_then(|it| it.body["data"]["value"].as_str())
+        {
             Some(encoded) => Access::Kubeconfig(encoded.to_owned()),
             None => Access::Unusable(Problem::new(
                 "KubeconfigMissing",
@@ -127,12 +161,21 @@ impl Member {
         };
         let labelled = get(Feed::MemberSecrets, &secret_key);
         let (feed, object, access) = if let Some(object) = get(Feed::Eks, key) {
-            (Feed::Eks, object, eks::Cluster::of(object).map_or_else(Access::Unusable, Access::Eks))
+            (
+                Feed::Eks,
+                object,
+                eks::Cluster::of(object).map_or_else(Access::Unusable, Access::Eks),
+            )
         } else if let Some(object) = get(Feed::Clusters, key) {
-            (Feed::Clusters, object, kubeconfig(get(Feed::ClusterSecrets, &secret_key).or(labelled)))
+            (
+                Feed::Clusters,
+                object,
+                kubeconfig(get(Feed::ClusterSecrets, &secret_key).or(labelled)),
+            )
         } else {
-            let secret =
-                labelled.or_else(|| get(Feed::MemberSecrets, key).filter(|_| !key.name.ends_with(SECRET_SUFFIX)))?;
+            let secret = labelled.or_else(|| {
+                get(Feed::MemberSecrets, key).filter(|_| !key.name.ends_with(SECRET_SUFFIX))
+            })?;
             (Feed::MemberSecrets, secret, kubeconfig(Some(secret)))
         };
         Some(Self {
@@ -161,16 +204,28 @@ impl Member {
 
 /// Whether the garbage collector is deleting what this object owns.
 pub(crate) fn is_cascading(object: &Object) -> bool {
-    object.is_deleting && object.finalizers.iter().any(|name| name == "foregroundDeletion")
+    object.is_deleting
+        && object
+            .finalizers
+            .iter()
+            .any(|name| name == "foregroundDeletion")
 }
 
 /// The member that an object of one of the [`FEEDS`] has a bearing on.
 pub(crate) fn named_by(feed: Feed, key: &Key) -> Key {
     let is_secret = matches!(feed, Feed::ClusterSecrets | Feed::MemberSecrets);
-    key.sibling(key.name.strip_suffix(SECRET_SUFFIX).filter(|_| is_secret).unwrap_or(&key.name))
+    key.sibling(
+        key.name
+            .strip_suffix(SECRET_SUFFIX)
+            .filter(|_| is_secret)
+            .unwrap_or(&key.name),
+    )
 }
 
 pub(crate) fn not_found(key: &Key) -> Problem {
     let (name, namespace) = (&key.name, &key.namespace);
-    Problem::new("MemberNotFound", format!("namespace {namespace} has no EKS, Cluster or member Secret named {name}"))
+    Problem::new(
+        "MemberNotFound",
+        format!("namespace {namespace} has no EKS, Cluster or member Secret named {name}"),
+    )
 }

@@ -15,28 +15,40 @@ use crate::{Problem, keys};
 
 pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let address = Address::on_hub(Feed::GatewayDns, key);
-    let (Ok(object), Ok(siblings)) = (cx.get(&address), cx.group(&Place::Hub, Feed::GatewayDns, &key.namespace)) else {
+    let (Ok(object), Ok(siblings)) = (
+        cx.get(&address),
+        cx.group(&Place::Hub, Feed::GatewayDns, &key.namespace),
+    ) else {
         return true;
     };
-    let (object, members) = (object.filter(|object| !object.is_deleting), cx.members(&key.namespace));
+    let (object, members) = (
+        object.filter(|object| !object.is_deleting),
+        cx.members(&key.namespace),
+    );
     let (mut wanted, mut unknown, mut waits) = (Vec::new(), Vec::new(), Vec::new());
     for (member, standing) in &members {
-        let Some(object) = object.filter(|object| selects(object, &standing.member)) else { continue };
-        let hostname =
-            format!("*.gateway.{}.{}.clusters.{}", member.name, key.namespace, cx.world.options.domain_suffix);
+        let Some(object) = object.filter(|object| selects(object, &standing.member)) else {
+            continue;
+        };
+        let hostname = format!(
+            "*.gateway.{}.{}.clusters.{}",
+            member.name, key.namespace, cx.world.options.domain_suffix
+        );
         let oldest = siblings
             .iter()
             .filter(|it| !it.is_deleting && selects(it, &standing.member))
             .min_by_key(|it| (it.created, &it.key));
         let found = match oldest.filter(|oldest| oldest.key != *key) {
-            Some(oldest) => {
-                Ok(Err(Problem::new("Conflict", format!("the older GatewayDNS {} selects it too", oldest.key.name))))
-            }
+            Some(oldest) => Ok(Err(Problem::new(
+                "Conflict",
+                format!("the older GatewayDNS {} selects it too", oldest.key.name),
+            ))),
             None => gateway(cx, member, object),
         };
         match found {
             Ok(Ok(endpoints)) => {
-                let annotations = json!({ DNS_HOSTNAME: hostname, keys::GATEWAY_DNS_REF: key.to_string() });
+                let annotations =
+                    json!({ DNS_HOSTNAME: hostname, keys::GATEWAY_DNS_REF: key.to_string() });
                 wanted.extend(slices::render(
                     &format!("{}-{}-gateway", key.namespace, member.name),
                     &annotations,
@@ -53,20 +65,35 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let selects_none = wanted.is_empty() && waits.is_empty();
     let (are_removals_final, mut has_slices) = (cx.are_removals_final(), false);
     let stays = |slice: &Object| {
-        !are_removals_final || slice.annotations.get(DNS_HOSTNAME).is_some_and(|name| unknown.contains(name))
+        !are_removals_final
+            || slice
+                .annotations
+                .get(DNS_HOSTNAME)
+                .is_some_and(|name| unknown.contains(name))
     };
     for (member, _) in &members {
         has_slices |= slices::existing(cx, member, owner).is_ok_and(|slices| !slices.is_empty());
-        waits.extend(slices::publish(cx, member, owner, &wanted, stays).err().map(|wait| (member.name.as_str(), wait)));
+        waits.extend(
+            slices::publish(cx, member, owner, &wanted, stays)
+                .err()
+                .map(|wait| (member.name.as_str(), wait)),
+        );
     }
-    let Some(object) = object else { return has_slices };
+    let Some(object) = object else {
+        return has_slices;
+    };
     waits.dedup();
     let verdict = if selects_none {
-        Err(Problem::new("NoMembers", "spec.clusterSelector matches no member of this namespace").into())
+        Err(Problem::new(
+            "NoMembers",
+            "spec.clusterSelector matches no member of this namespace",
+        )
+        .into())
     } else {
         status::verdict(waits.iter().map(|(member, wait)| (*member, wait)))
     };
-    if let Some(ready) = status::settled(&verdict, READY, "Published", "Every member has the names") {
+    if let Some(ready) = status::settled(&verdict, READY, "Published", "Every member has the names")
+    {
         let conditions = status::conditions(cx, Some(object), [ready]);
         cx.set_status(&address, object, json!({ "conditions": conditions }));
     }
@@ -76,21 +103,34 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
 fn selects(object: &Object, member: &Member) -> bool {
     match &object.spec()["clusterSelector"] {
         Value::Null => true,
-        selector => placement::selector(selector).is_ok_and(|selector| selector.matches(&member.labels)),
+        selector => {
+            placement::selector(selector).is_ok_and(|selector| selector.matches(&member.labels))
+        }
     }
 }
 
 /// The outer error means that we cannot tell, and the inner that there is no gateway.
-fn gateway(cx: &mut Planner<'_>, member: &Key, object: &Object) -> Result<Result<slices::Endpoints, Problem>, Wait> {
+fn gateway(
+    cx: &mut Planner<'_>,
+    member: &Key,
+    object: &Object,
+) -> Result<Result<slices::Endpoints, Problem>, Wait> {
     let parts = text(&object.spec()["service"]).split_once('/');
-    let (namespace, name) = parts.ok_or_else(|| Problem::new("Invalid", "spec.service must be NAMESPACE/NAME"))?;
+    let (namespace, name) =
+        parts.ok_or_else(|| Problem::new("Invalid", "spec.service must be NAMESPACE/NAME"))?;
     let key = Key::new(namespace, name);
     let Some(service) = cx.get(&Address::on(member, Feed::Services, &key))? else {
-        return Ok(Err(Problem::new("ServiceNotFound", format!("there is no Service {key}"))));
+        return Ok(Err(Problem::new(
+            "ServiceNotFound",
+            format!("there is no Service {key}"),
+        )));
     };
     let endpoints = slices::load_balancer(service.status());
     if endpoints.is_empty() || service.spec()["type"] != "LoadBalancer" {
-        return Ok(Err(Problem::new("NoLoadBalancer", format!("Service {key} has no load balancer"))));
+        return Ok(Err(Problem::new(
+            "NoLoadBalancer",
+            format!("Service {key} has no load balancer"),
+        )));
     }
     Ok(Ok(endpoints))
 }

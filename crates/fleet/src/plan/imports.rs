@@ -1,4 +1,5 @@
-//! Multi-Cluster Services: the exports of one name become an import in every member that has its namespace.
+//! Multi-Cluster Services: the exports of one name become an import in every member that has its
+//! namespace.
 
 use std::collections::BTreeSet;
 
@@ -22,8 +23,10 @@ const SHARED: [(&str, &str); 4] = [
     ("trafficDistribution", "TrafficDistributionConflict"),
 ];
 /// Likewise, the fields of an export.
-const EXPORTED: [(&str, &str); 2] =
-    [("exportedLabels", "LabelsConflict"), ("exportedAnnotations", "AnnotationsConflict")];
+const EXPORTED: [(&str, &str); 2] = [
+    ("exportedLabels", "LabelsConflict"),
+    ("exportedAnnotations", "AnnotationsConflict"),
+];
 
 /// A valid export.
 struct Export<'w> {
@@ -56,40 +59,84 @@ pub(super) fn plan(cx: &mut Planner<'_>, namespace: &Str, key: &Key, owner: &str
         }
     }
     exports.sort_by_key(|export| (export.object.created, export.member));
-    let merged = Merged { key, owner, exports: &exports, unknown: &unknown };
+    let merged = Merged {
+        key,
+        owner,
+        exports: &exports,
+        unknown: &unknown,
+    };
     let mut waits = Vec::new();
     for (member, _) in &members {
-        waits.extend(unserved_is_empty(merged.import(cx, member)).err().map(|wait| (member.name.as_str(), wait)));
+        waits.extend(
+            unserved_is_empty(merged.import(cx, member))
+                .err()
+                .map(|wait| (member.name.as_str(), wait)),
+        );
     }
     let verdict = status::verdict(waits.iter().map(|(member, wait)| (*member, wait)));
     for export in &exports {
         let ready = match &verdict {
-            Ok(()) => Condition::new(READY, true, "Exported", "Every member with this namespace imports it"),
+            Ok(()) => Condition::new(
+                READY,
+                true,
+                "Exported",
+                "Every member with this namespace imports it",
+            ),
             Err(Wait::Stuck(problem)) => Condition::new(READY, false, "Failed", &problem.message),
             Err(Wait::Soon) => break,
         };
-        let ours = [Condition::new("Valid", true, "Valid", "The Service can be exported"), ready, merged.conflict()];
-        report(cx, &Address::on(export.member, Feed::Exports, key), export.object, ours);
+        let ours = [
+            Condition::new("Valid", true, "Valid", "The Service can be exported"),
+            ready,
+            merged.conflict(),
+        ];
+        report(
+            cx,
+            &Address::on(export.member, Feed::Exports, key),
+            export.object,
+            ours,
+        );
     }
     exists
 }
 
 /// A member's export, if it is valid. One that is not is told why.
-fn export<'w>(cx: &mut Planner<'w>, member: &'w Key, key: &Key) -> Result<Option<Export<'w>>, Wait> {
+fn export<'w>(
+    cx: &mut Planner<'w>,
+    member: &'w Key,
+    key: &Key,
+) -> Result<Option<Export<'w>>, Wait> {
     let address = Address::on(member, Feed::Exports, key);
-    let Some(object) = unserved_is_empty(cx.get(&address))?.filter(|it| !it.is_deleting) else { return Ok(None) };
+    let Some(object) = unserved_is_empty(cx.get(&address))?.filter(|it| !it.is_deleting) else {
+        return Ok(None);
+    };
     let (reason, message) = match cx.get(&Address::on(member, Feed::Services, key))? {
         None => ("NoService", "There is no Service of this name"),
-        Some(service) if service.spec()["type"] == "ExternalName" => {
-            ("InvalidServiceType", "An ExternalName Service cannot be exported")
-        }
+        Some(service) if service.spec()["type"] == "ExternalName" => (
+            "InvalidServiceType",
+            "An ExternalName Service cannot be exported",
+        ),
         Some(service) => {
             let slices = cx.group(&address.place, Feed::ServiceSlices, &key.to_string())?;
-            return Ok(Some(Export { member, object, service, slices }));
+            return Ok(Some(Export {
+                member,
+                object,
+                service,
+                slices,
+            }));
         }
     };
-    let ours = [("Valid", reason), (READY, "Failed"), ("Conflict", "NoConflicts")];
-    report(cx, &address, object, ours.map(|(kind, reason)| Condition::new(kind, false, reason, message)));
+    let ours = [
+        ("Valid", reason),
+        (READY, "Failed"),
+        ("Conflict", "NoConflicts"),
+    ];
+    report(
+        cx,
+        &address,
+        object,
+        ours.map(|(kind, reason)| Condition::new(kind, false, reason, message)),
+    );
     Ok(None)
 }
 
@@ -100,7 +147,9 @@ fn report(cx: &mut Planner<'_>, address: &Address, export: &Object, ours: [Condi
 
 /// The clusters that an import says it comes from.
 pub(super) fn exporters(import: &Object) -> impl Iterator<Item = &str> {
-    items(&import.status()["clusters"]).iter().map(|entry| text(&entry["cluster"]))
+    items(&import.status()["clusters"])
+        .iter()
+        .map(|entry| text(&entry["cluster"]))
 }
 
 fn cluster_id(member: &Key) -> String {
@@ -114,7 +163,9 @@ impl Export<'_> {
 
     fn ports(&self) -> Vec<Value> {
         let ports = items(&self.service.spec()["ports"]).iter();
-        let mut ports: Vec<_> = ports.map(|port| pick(port, &["name", "protocol", "port", "appProtocol"])).collect();
+        let mut ports: Vec<_> = ports
+            .map(|port| pick(port, &["name", "protocol", "port", "appProtocol"]))
+            .collect();
         ports.sort_by_key(Value::to_string);
         ports
     }
@@ -124,16 +175,26 @@ impl Merged<'_> {
     fn import(&self, cx: &mut Planner<'_>, member: &Key) -> Result<(), Wait> {
         let address = Address::on(member, Feed::Imports, self.key);
         let derived_name = format!("derived-{:016x}", syntax::digest(self.key.name.as_bytes()));
-        let derived = Address::on(member, Feed::Copies(Component::Service), &self.key.sibling(&derived_name));
-        let current = cx.get(&address)?.filter(|import| import.owner().as_deref() == Some(self.owner));
+        let derived = Address::on(
+            member,
+            Feed::Copies(Component::Service),
+            &self.key.sibling(&derived_name),
+        );
+        let current = cx
+            .get(&address)?
+            .filter(|import| import.owner().as_deref() == Some(self.owner));
         let are_removals_final = cx.are_removals_final();
         let members = cx.members(&member.namespace);
         let stays = |cluster: &str| {
             let has_left = || !members.iter().any(|(key, _)| cluster_id(key) == cluster);
             self.unknown.iter().any(|it| it == cluster) || (!are_removals_final && has_left())
         };
-        let stale: BTreeSet<String> =
-            current.into_iter().flat_map(exporters).filter(|it| stays(it)).map(str::to_owned).collect();
+        let stale: BTreeSet<String> = current
+            .into_iter()
+            .flat_map(exporters)
+            .filter(|it| stays(it))
+            .map(str::to_owned)
+            .collect();
         let Some(oldest) = self.exports.first() else {
             // The import goes last, since it is what brings us here after a restart.
             if current.is_some() && stale.is_empty() {
@@ -147,7 +208,11 @@ impl Merged<'_> {
             return Ok(());
         };
         if cx
-            .get(&Address::on(member, Feed::Namespaces, &Key::new("", &self.key.namespace)))?
+            .get(&Address::on(
+                member,
+                Feed::Namespaces,
+                &Key::new("", &self.key.namespace),
+            ))?
             .is_none_or(|it| it.is_deleting)
         {
             return Ok(());
@@ -155,8 +220,13 @@ impl Merged<'_> {
         let mut spec = pick(oldest.service.spec(), &SHARED.map(|(field, _)| field));
         spec["ports"] = self.ports().into();
         let [labels, annotations] = EXPORTED.map(|(field, _)| fields(&oldest.object.spec()[field]));
-        let mut manifest = json!({ "metadata": { "labels": labels, "annotations": annotations }, "spec": spec });
-        manifest["spec"]["type"] = json!(if oldest.is_headless() { "Headless" } else { "ClusterSetIP" });
+        let mut manifest =
+            json!({ "metadata": { "labels": labels, "annotations": annotations }, "spec": spec });
+        manifest["spec"]["type"] = json!(if oldest.is_headless() {
+            "Headless"
+        } else {
+            "ClusterSetIP"
+        });
         manifest["spec"]["ipFamilies"] = oldest.service.spec()["ipFamilies"].clone();
         let service = cx.get(&derived)?.filter(|_| !oldest.is_headless());
         if let Some(service) = service {
@@ -165,8 +235,14 @@ impl Merged<'_> {
             manifest["spec"]["ipFamilies"] = service.spec()["ipFamilies"].clone();
         }
         let ensured = cx.ensure(&address, manifest, Claim::of(self.owner));
-        let Some(import) = current else { return ensured.map(drop) };
-        let resource = cx.table(&address.place, Feed::Imports)?.resource.as_ref().ok_or(Wait::Soon)?;
+        let Some(import) = current else {
+            return ensured.map(drop);
+        };
+        let resource = cx
+            .table(&address.place, Feed::Imports)?
+            .resource
+            .as_ref()
+            .ok_or(Wait::Soon)?;
         let owners = json!([{ "apiVersion": resource.api_version, "kind": resource.kind, "name": self.key.name, "uid": import.uid }]);
 
         let mut result = ensured.map(drop);
@@ -176,7 +252,10 @@ impl Merged<'_> {
                 _ => spec["ipFamilyPolicy"] = json!("PreferDualStack"),
             }
             let manifest = json!({ "metadata": { "ownerReferences": owners }, "spec": spec });
-            result = result.and(cx.ensure(&derived, manifest, Claim::of(self.owner)).map(drop));
+            result = result.and(
+                cx.ensure(&derived, manifest, Claim::of(self.owner))
+                    .map(drop),
+            );
         } else if cx.get(&derived)?.is_some() {
             cx.discard(&derived, self.owner);
         }
@@ -184,19 +263,39 @@ impl Merged<'_> {
         result = result.and(self.import_slices(cx, member, &owners, service, &stale));
 
         let ready = match &result {
-            Ok(()) => Some(Condition::new(READY, true, "Ready", "The service is imported")),
+            Ok(()) => Some(Condition::new(
+                READY,
+                true,
+                "Ready",
+                "The service is imported",
+            )),
             Err(Wait::Stuck(Problem { message, .. })) => {
-                let reason = if message.contains("ipFamilies") { "IPFamilyNotSupported" } else { "Pending" };
+                let reason = if message.contains("ipFamilies") {
+                    "IPFamilyNotSupported"
+                } else {
+                    "Pending"
+                };
                 Some(Condition::new(READY, false, reason, message))
             }
             Err(Wait::Soon) => None,
         };
         if ready.is_some() {
-            let clusters: BTreeSet<_> =
-                self.exports.iter().map(|export| cluster_id(export.member)).chain(stale).collect();
-            let clusters: Value = clusters.into_iter().map(|cluster| json!({ "cluster": cluster })).collect();
+            let clusters: BTreeSet<_> = self
+                .exports
+                .iter()
+                .map(|export| cluster_id(export.member))
+                .chain(stale)
+                .collect();
+            let clusters: Value = clusters
+                .into_iter()
+                .map(|cluster| json!({ "cluster": cluster }))
+                .collect();
             let conditions = status::conditions(cx, Some(import), ready);
-            cx.set_status(&address, import, json!({ "clusters": clusters, "conditions": conditions }));
+            cx.set_status(
+                &address,
+                import,
+                json!({ "clusters": clusters, "conditions": conditions }),
+            );
         }
         result
     }
@@ -211,13 +310,18 @@ impl Merged<'_> {
         stale: &BTreeSet<String>,
     ) -> Result<(), Wait> {
         let (mut result, mut wanted) = (Ok(()), BTreeSet::new());
-        for (export, slice) in
-            self.exports.iter().flat_map(|export| export.slices.iter().map(move |slice| (export, slice)))
+        for (export, slice) in self
+            .exports
+            .iter()
+            .flat_map(|export| export.slices.iter().map(move |slice| (export, slice)))
         {
             let cluster = cluster_id(export.member);
-            let origin =
-                syntax::digest(format!("{cluster}/{}/{}", slice.key.name, slice.body["addressType"]).as_bytes());
-            let key = self.key.sibling(format!("imported-{}-{origin:016x}", self.key.name));
+            let origin = syntax::digest(
+                format!("{cluster}/{}/{}", slice.key.name, slice.body["addressType"]).as_bytes(),
+            );
+            let key = self
+                .key
+                .sibling(format!("imported-{}-{origin:016x}", self.key.name));
             let labels = json!({
                 multicluster::SERVICE_NAME: self.key.name, multicluster::SOURCE_CLUSTER: cluster,
                 SLICE_MANAGED_BY: "fleet.tombolo.dev", SERVICE_NAME: derived,
@@ -225,26 +329,52 @@ impl Merged<'_> {
             let mut manifest = pick(&slice.body, &["addressType", "endpoints", "ports"]);
             manifest["metadata"] = json!({ "labels": labels, "ownerReferences": owners });
             result = result.and(
-                cx.ensure(&Address::on(member, Feed::ImportedSlices, &key), manifest, Claim::of(self.owner)).map(drop),
+                cx.ensure(
+                    &Address::on(member, Feed::ImportedSlices, &key),
+                    manifest,
+                    Claim::of(self.owner),
+                )
+                .map(drop),
             );
             wanted.insert(key);
         }
         let is_stale = |slice: &Object| {
-            slice.labels.get(multicluster::SOURCE_CLUSTER).is_some_and(|it| stale.contains(it.as_str()))
+            slice
+                .labels
+                .get(multicluster::SOURCE_CLUSTER)
+                .is_some_and(|it| stale.contains(it.as_str()))
         };
-        self.sweep(cx, member, |slice| wanted.contains(&slice.key) || is_stale(slice))?;
+        self.sweep(cx, member, |slice| {
+            wanted.contains(&slice.key) || is_stale(slice)
+        })?;
         result
     }
 
-    /// Removes the imported slices that `stays` does not accept, and returns whether there were any.
-    fn sweep(&self, cx: &mut Planner<'_>, member: &Key, stays: impl Fn(&Object) -> bool) -> Result<bool, Wait> {
-        let mut slices = cx.group(&Place::Member(member.clone()), Feed::ImportedSlices, self.owner)?;
+    /// Removes the imported slices that `stays` does not accept, and returns whether there were
+    /// any.
+    fn sweep(
+        &self,
+        cx: &mut Planner<'_>,
+        member: &Key,
+        stays: impl Fn(&Object) -> bool,
+    ) -> Result<bool, Wait> {
+        let mut slices = cx.group(
+            &Place::Member(member.clone()),
+            Feed::ImportedSlices,
+            self.owner,
+        )?;
         slices.retain(|slice| !stays(slice));
-        slices.iter().for_each(|slice| cx.discard(&Address::on(member, Feed::ImportedSlices, &slice.key), self.owner));
+        slices.iter().for_each(|slice| {
+            cx.discard(
+                &Address::on(member, Feed::ImportedSlices, &slice.key),
+                self.owner,
+            )
+        });
         Ok(!slices.is_empty())
     }
 
-    /// The union of all ports, in which an older export keeps a name or a number. A port with no name stands alone.
+    /// The union of all ports, in which an older export keeps a name or a number. A port with no
+    /// name stands alone.
     fn ports(&self) -> Vec<Value> {
         let mut ports: Vec<Value> = Vec::new();
         for port in self.exports.iter().flat_map(Export::ports) {
@@ -261,19 +391,32 @@ impl Merged<'_> {
     }
 
     fn conflict(&self) -> Condition {
-        let differ =
-            |of: &dyn Fn(&Export<'_>) -> Value| self.exports.windows(2).any(|pair| of(&pair[0]) != of(&pair[1]));
+        let differ = |of: &dyn Fn(&Export<'_>) -> Value| {
+            self.exports
+                .windows(2)
+                .any(|pair| of(&pair[0]) != of(&pair[1]))
+        };
         let mut checks = vec![
             ("PortConflict", differ(&|it| it.ports().into())),
             ("TypeConflict", differ(&|it| it.is_headless().into())),
         ];
-        for (field, reason) in SHARED.into_iter().chain([("ipFamilies", "IPFamilyConflict")]) {
+        for (field, reason) in SHARED
+            .into_iter()
+            .chain([("ipFamilies", "IPFamilyConflict")])
+        {
             checks.push((reason, differ(&|it| it.service.spec()[field].clone())));
         }
         for (field, reason) in EXPORTED {
-            checks.push((reason, differ(&|it| fields(&it.object.spec()[field]).into())));
+            checks.push((
+                reason,
+                differ(&|it| fields(&it.object.spec()[field]).into()),
+            ));
         }
-        let reasons: Vec<_> = checks.into_iter().filter(|(_, differs)| *differs).map(|(reason, _)| reason).collect();
+        let reasons: Vec<_> = checks
+            .into_iter()
+            .filter(|(_, differs)| *differs)
+            .map(|(reason, _)| reason)
+            .collect();
         match self.exports.first().filter(|_| !reasons.is_empty()) {
             Some(oldest) => Condition::new(
                 "Conflict",

@@ -28,25 +28,46 @@ pub(super) fn of(kind: Component, object: &Object) -> Value {
         Component::ServiceAccount => {
             for field in ["labels", "annotations"] {
                 let own = spec.get_mut("metadata").map(|own| take_map(own, field));
-                own.into_iter().flatten().for_each(|(key, value)| metadata[field][key] = value);
+                own.into_iter()
+                    .flatten()
+                    .for_each(|(key, value)| metadata[field][key] = value);
             }
             if items(&spec["secrets"]).is_empty() {
                 take(&mut spec, "secrets");
             }
-            pick(&spec, &["secrets", "imagePullSecrets", "automountServiceAccountToken"])
+            pick(
+                &spec,
+                &[
+                    "secrets",
+                    "imagePullSecrets",
+                    "automountServiceAccountToken",
+                ],
+            )
         }
-        Component::ClusterRole if spec["aggregationRule"].is_object() => pick(&spec, &["aggregationRule"]),
+        Component::ClusterRole if spec["aggregationRule"].is_object() => {
+            pick(&spec, &["aggregationRule"])
+        }
         Component::ClusterRole => pick(&spec, &["rules"]),
         Component::ClusterRoleBinding => pick(&spec, &["roleRef", "subjects"]),
         // Its only field is the list of finalizers, which the member keeps.
         Component::Namespace => json!({}),
         _ => json!({ "spec": spec }),
     };
-    for key in [keys::PLACED_ON, keys::ADOPT, keys::ORPHAN, keys::ALLOW_DELETE, keys::LAST_APPLIED] {
+    for key in [
+        keys::PLACED_ON,
+        keys::ADOPT,
+        keys::ORPHAN,
+        keys::ALLOW_DELETE,
+        keys::LAST_APPLIED,
+    ] {
         take(&mut metadata["annotations"], key);
     }
-    // With these, a member's own GitOps tool or kubectl would take the copy for one of its own, and prune it.
-    take(&mut metadata["annotations"], "argocd.argoproj.io/tracking-id");
+    // With these, a member's own GitOps tool or kubectl would take the copy for one of its own, and
+    // prune it.
+    take(
+        &mut metadata["annotations"],
+        "argocd.argoproj.io/tracking-id",
+    );
     take(&mut metadata["labels"], "applyset.kubernetes.io/part-of");
     manifest["metadata"] = metadata;
     manifest
@@ -69,10 +90,15 @@ pub(super) fn payload(kind: Component, object: &Object) -> Value {
 
 fn upgrade_ingress(spec: &mut Value) {
     fn upgrade_backend(backend: &mut Value) {
-        let Some(name) = take(backend, "serviceName") else { return };
+        let Some(name) = take(backend, "serviceName") else {
+            return;
+        };
         let port = take(backend, "servicePort").unwrap_or_default();
         let number = port.as_u64().or_else(|| text(&port).parse().ok());
-        let port = number.map_or_else(|| json!({ "name": port }), |number| json!({ "number": number }));
+        let port = number.map_or_else(
+            || json!({ "name": port }),
+            |number| json!({ "number": number }),
+        );
         backend["service"] = json!({ "name": name, "port": port });
     }
     if let Some(backend) = take(spec, "backend") {
@@ -94,33 +120,43 @@ fn upgrade_crd(spec: &mut Value) {
     ]
     .map(|(new, old)| (new, take(spec, old)));
     let is_old = version.is_some() || shared.iter().any(|(_, value)| value.is_some());
-    let prunes = take(spec, "preserveUnknownFields").map_or(!is_old, |preserves| preserves == false);
+    let prunes =
+        take(spec, "preserveUnknownFields").map_or(!is_old, |preserves| preserves == false);
     if let Some(name) = version.filter(|_| items(&spec["versions"]).is_empty()) {
         spec["versions"] = json!([{ "name": name, "served": true, "storage": true }]);
     }
     default(spec, "scope", json!("Namespaced"));
     for version in each(spec, "/versions") {
         for (field, value) in &shared {
-            value.iter().for_each(|value| default(version, field, value.clone()));
+            value
+                .iter()
+                .for_each(|value| default(version, field, value.clone()));
         }
         default(
             version,
             "schema",
             json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } }),
         );
-        if let Some(schema) = version.pointer_mut("/schema/openAPIV3Schema").filter(|_| !prunes) {
+        if let Some(schema) = version
+            .pointer_mut("/schema/openAPIV3Schema")
+            .filter(|_| !prunes)
+        {
             default(schema, "type", json!("object"));
             keep_unknown_fields(schema);
         }
         for column in each(version, "/additionalPrinterColumns") {
-            take(column, "JSONPath").into_iter().for_each(|path| default(column, "jsonPath", path));
+            take(column, "JSONPath")
+                .into_iter()
+                .for_each(|path| default(column, "jsonPath", path));
         }
     }
     if let Some(conversion) = spec.get_mut("conversion")
         && let Some(client) = take(conversion, "webhookClientConfig")
     {
-        let versions = take(conversion, "conversionReviewVersions").unwrap_or_else(|| json!(["v1beta1"]));
-        conversion["webhook"] = json!({ "clientConfig": client, "conversionReviewVersions": versions });
+        let versions =
+            take(conversion, "conversionReviewVersions").unwrap_or_else(|| json!(["v1beta1"]));
+        conversion["webhook"] =
+            json!({ "clientConfig": client, "conversionReviewVersions": versions });
     }
 }
 
@@ -129,12 +165,19 @@ fn keep_unknown_fields(schema: &mut Value) {
     if schema["type"] == "object" && schema.get("additionalProperties").is_none() {
         default(schema, "x-kubernetes-preserve-unknown-fields", json!(true));
     }
-    let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    properties.filter(|(name, _)| *name != "metadata").for_each(|(_, property)| keep_unknown_fields(property));
+    let properties = schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten();
+    properties
+        .filter(|(name, _)| *name != "metadata")
+        .for_each(|(_, property)| keep_unknown_fields(property));
     schema.get_mut("items").map(keep_unknown_fields);
 }
 
-/// A cluster IP on the hub shows that one member's choices were written back, and those suit no other member.
+/// A cluster IP on the hub shows that one member's choices were written back, and those suit no
+/// other member.
 fn drop_allocated(spec: &mut Value) {
     if matches!(text(&spec["clusterIP"]), "" | "None") {
         return;
@@ -150,15 +193,25 @@ pub(super) fn take(value: &mut Value, field: &str) -> Option<Value> {
 }
 
 fn take_map(value: &mut Value, field: &str) -> Map<String, Value> {
-    if let Some(Value::Object(map)) = take(value, field) { map } else { Map::new() }
+    if let Some(Value::Object(map)) = take(value, field) {
+        map
+    } else {
+        Map::new()
+    }
 }
 
 fn default(value: &mut Value, field: &str, fallback: Value) {
-    value.as_object_mut().map(|map| map.entry(field).or_insert(fallback));
+    value
+        .as_object_mut()
+        .map(|map| map.entry(field).or_insert(fallback));
 }
 
 fn each<'v>(value: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> + use<'v> {
-    value.pointer_mut(pointer).and_then(Value::as_array_mut).into_iter().flatten()
+    value
+        .pointer_mut(pointer)
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
 }
 
 #[cfg(test)]
@@ -166,7 +219,13 @@ mod tests {
     use super::*;
 
     fn check(kind: Component, spec: Value, expected: Value) {
-        let mut manifest = of(kind, &Object { body: json!({ "spec": spec }), ..Object::default() });
+        let mut manifest = of(
+            kind,
+            &Object {
+                body: json!({ "spec": spec }),
+                ..Object::default()
+            },
+        );
         take(&mut manifest, "metadata");
         assert_eq!(manifest, expected);
     }
@@ -198,9 +257,25 @@ mod tests {
             json!({ "clusterIP": "10.0.0.1", "ports": ports }),
             json!({ "spec": { "ports": [{ "port": 80 }] } }),
         );
-        check(Component::Service, json!({ "ports": ports }), json!({ "spec": { "ports": ports } }));
-        check(Component::Secret, json!({ "stringData": { "a": "b" } }), json!({ "data": { "a": "Yg==" } }));
-        check(Component::ClusterRole, json!({ "rules": [], "aggregationRule": {} }), json!({ "aggregationRule": {} }));
-        check(Component::ServiceAccount, json!({ "secrets": [] }), json!({}));
+        check(
+            Component::Service,
+            json!({ "ports": ports }),
+            json!({ "spec": { "ports": ports } }),
+        );
+        check(
+            Component::Secret,
+            json!({ "stringData": { "a": "b" } }),
+            json!({ "data": { "a": "Yg==" } }),
+        );
+        check(
+            Component::ClusterRole,
+            json!({ "rules": [], "aggregationRule": {} }),
+            json!({ "aggregationRule": {} }),
+        );
+        check(
+            Component::ServiceAccount,
+            json!({ "secrets": [] }),
+            json!({}),
+        );
     }
 }

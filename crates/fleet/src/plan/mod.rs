@@ -39,7 +39,8 @@ pub(crate) enum Unit {
 }
 
 impl Unit {
-    /// Returns whether the unit has to hear of changes to what it read, even if it has nothing to write.
+    /// Returns whether the unit has to hear of changes to what it read, even if it has nothing to
+    /// write.
     pub fn plan(&self, cx: &mut Planner<'_>) -> bool {
         if !cx.world.knows_members {
             return true;
@@ -59,17 +60,29 @@ impl Unit {
         let key = object.key.clone();
         match (place, feed) {
             (Place::Hub, Feed::Placed(kind)) => {
-                let names = hostnames(kind, object).into_iter().filter(|name| names::is_published(name, options));
-                names.map(|name| Self::Name(key.sibling(name))).chain([Self::Placement(kind, key.clone())]).collect()
+                let names = hostnames(kind, object)
+                    .into_iter()
+                    .filter(|name| names::is_published(name, options));
+                names
+                    .map(|name| Self::Name(key.sibling(name)))
+                    .chain([Self::Placement(kind, key.clone())])
+                    .collect()
             }
             (Place::Hub, Feed::GatewayDns) => vec![Self::GatewayDns(key)],
             (Place::Hub, Feed::Reports) => vec![Self::Report(key)],
-            (Place::Member(member), Feed::Exports | Feed::Imports) => vec![Self::Import(member.namespace.clone(), key)],
+            (Place::Member(member), Feed::Exports | Feed::Imports) => {
+                vec![Self::Import(member.namespace.clone(), key)]
+            }
             (Place::Member(member), Feed::DnsSlices) => {
                 let owner = object.owner().unwrap_or_default();
-                let Some((_, name)) = owner.rsplit_once('/') else { return Vec::new() };
+                let Some((_, name)) = owner.rsplit_once('/') else {
+                    return Vec::new();
+                };
                 let units = [Self::Name, Self::GatewayDns].map(|unit| unit(member.sibling(name)));
-                units.into_iter().filter(|unit| unit.owner() == owner).collect()
+                units
+                    .into_iter()
+                    .filter(|unit| unit.owner() == owner)
+                    .collect()
             }
             _ => Vec::new(),
         }
@@ -88,7 +101,10 @@ impl Unit {
     /// The mark on what the unit writes.
     fn owner(&self) -> String {
         match self {
-            Self::Name(key) | Self::GatewayDns(key) | Self::Report(key) | Self::Placement(_, key) => {
+            Self::Name(key)
+            | Self::GatewayDns(key)
+            | Self::Report(key)
+            | Self::Placement(_, key) => {
                 format!("{}/{key}", self.kind())
             }
             Self::Import(namespace, service) => format!("{}/{namespace}/{service}", self.kind()),

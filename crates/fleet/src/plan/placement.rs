@@ -1,7 +1,7 @@
 //! Keeps a hub object's copies on its members, and nowhere else.
 //!
-//! A target is recorded on the hub before it is written to, and forgotten only when its cluster has said that the
-//! copy is gone. So a process may die between any two writes.
+//! A target is recorded on the hub before it is written to, and forgotten only when its cluster has
+//! said that the copy is gone. So a process may die between any two writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,7 +33,8 @@ struct Placement<'w> {
     kind: Component,
     object: &'w Object,
     owner: &'w str,
-    /// Whether it still has the finalizer of aws-eks-cluster-controller, whose copy carries no mark.
+    /// Whether it still has the finalizer of aws-eks-cluster-controller, whose copy carries no
+    /// mark.
     is_inherited: bool,
     /// What each copy should hold.
     manifest: Value,
@@ -42,15 +43,32 @@ struct Placement<'w> {
 
 pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str) -> bool {
     let address = Address::on_hub(Feed::Placed(kind), key);
-    let Ok(Some(object)) = cx.get(&address) else { return false };
+    let Ok(Some(object)) = cx.get(&address) else {
+        return false;
+    };
     let is_inherited = object.finalizers.contains(&kind.inherited_finalizer());
     let (manifest, reported) = (manifest::of(kind, object), reported(object));
-    let placement = Placement { kind, object, owner, is_inherited, manifest, reported };
+    let placement = Placement {
+        kind,
+        object,
+        owner,
+        is_inherited,
+        manifest,
+        reported,
+    };
     let named = match targets(cx, kind, object) {
         Ok(named) => named,
         Err(problem) if !object.is_deleting => {
-            let conditions = status::conditions(cx, Some(object), status::settled(&Err(problem.into()), READY, "", ""));
-            cx.set_status(&address, object, json!({ "conditions": conditions, "members": object.status()["members"] }));
+            let conditions = status::conditions(
+                cx,
+                Some(object),
+                status::settled(&Err(problem.into()), READY, "", ""),
+            );
+            cx.set_status(
+                &address,
+                object,
+                json!({ "conditions": conditions, "members": object.status()["members"] }),
+            );
             return true;
         }
         Err(_) => BTreeSet::new(),
@@ -89,22 +107,36 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
     // One write at a time: the second would only find its version stale.
     match placement.metadata(cx, &noted, &kept, is_placed) {
         Some(metadata) => _ = cx.patch(&address, object, json!({ "metadata": metadata })),
-        None => placement.status(cx, &states).into_iter().for_each(|status| cx.set_status(&address, object, status)),
+        None => placement
+            .status(cx, &states)
+            .into_iter()
+            .for_each(|status| cx.set_status(&address, object, status)),
     }
     true
 }
 
 /// Where the spec says that copies should be.
-pub(super) fn targets(cx: &mut Planner<'_>, kind: Component, object: &Object) -> Result<BTreeSet<Target>, Problem> {
+pub(super) fn targets(
+    cx: &mut Planner<'_>,
+    kind: Component,
+    object: &Object,
+) -> Result<BTreeSet<Target>, Problem> {
     let spec = object.spec();
-    let namespace = if kind.is_namespaced() { text(&spec["namespace"]) } else { "" };
+    let namespace = if kind.is_namespaced() {
+        text(&spec["namespace"])
+    } else {
+        ""
+    };
     let target = |cluster: &str| Target {
         cluster: cluster.into(),
         namespace: namespace.into(),
         name: text(&spec["name"]).into(),
     };
     if !target("").is_valid(kind) {
-        return Err(Problem::new("Invalid", "spec.name and spec.namespace must be valid names"));
+        return Err(Problem::new(
+            "Invalid",
+            "spec.name and spec.namespace must be valid names",
+        ));
     }
     match spec["cluster"].as_str() {
         Some(cluster) => Ok([target(cluster)].into()),
@@ -120,39 +152,65 @@ pub(super) fn targets(cx: &mut Planner<'_>, kind: Component, object: &Object) ->
 }
 
 pub(super) fn selector(value: &Value) -> Result<Selector, Problem> {
-    Selector::deserialize(value).map_err(|error| Problem::new("Invalid", format!("spec.clusterSelector: {error}")))
+    Selector::deserialize(value)
+        .map_err(|error| Problem::new("Invalid", format!("spec.clusterSelector: {error}")))
 }
 
 fn noted(object: &Object) -> BTreeSet<Target> {
-    object.annotations.get(keys::PLACED_ON).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
+    object
+        .annotations
+        .get(keys::PLACED_ON)
+        .and_then(|list| serde_json::from_str(list).ok())
+        .unwrap_or_default()
 }
 
-/// The copies that status knows of, with their UIDs. Unlike the annotation, it survives `kubectl replace`.
+/// The copies that status knows of, with their UIDs. Unlike the annotation, it survives
+/// `kubectl replace`.
 fn reported(object: &Object) -> BTreeMap<Target, &str> {
     let entries = items(&object.status()["members"]).iter();
-    entries.filter_map(|entry| Some((Target::deserialize(entry).ok()?, entry["uid"].as_str()?))).collect()
+    entries
+        .filter_map(|entry| Some((Target::deserialize(entry).ok()?, entry["uid"].as_str()?)))
+        .collect()
 }
 
 impl Target {
     pub fn address(&self, kind: Component, source: &Key) -> Address {
-        Address::on(&source.sibling(&self.cluster), Feed::Copies(kind), &Key::new(&self.namespace, &self.name))
+        Address::on(
+            &source.sibling(&self.cluster),
+            Feed::Copies(kind),
+            &Key::new(&self.namespace, &self.name),
+        )
     }
 
     /// Both names go into a URL. Those of RBAC objects may hold more than a DNS name does.
     pub fn is_valid(&self, kind: Component) -> bool {
-        let is_plain = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-._:@".contains(c));
-        let is_scoped =
-            if kind.is_namespaced() { syntax::is_label(&self.namespace) } else { self.namespace.is_empty() };
+        let is_plain = self
+            .name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-._:@".contains(c));
+        let is_scoped = if kind.is_namespaced() {
+            syntax::is_label(&self.namespace)
+        } else {
+            self.namespace.is_empty()
+        };
         is_plain && is_scoped && !matches!(self.name.as_str(), "" | "." | "..")
     }
 }
 
 impl Placement<'_> {
     fn place<'w>(&self, cx: &mut Planner<'w>, target: &Target) -> Result<&'w Object, Wait> {
-        let (address, mut manifest) = (target.address(self.kind, &self.object.key), self.manifest.clone());
-        if let Some(live) = cx.get(&address)?.filter(|live| live.owner().as_deref() == Some(self.owner)) {
+        let (address, mut manifest) = (
+            target.address(self.kind, &self.object.key),
+            self.manifest.clone(),
+        );
+        if let Some(live) = cx
+            .get(&address)?
+            .filter(|live| live.owner().as_deref() == Some(self.owner))
+        {
             if live.is_autoscaled {
-                manifest.get_mut("spec").map(|spec| manifest::take(spec, "replicas"));
+                manifest
+                    .get_mut("spec")
+                    .map(|spec| manifest::take(spec, "replicas"));
             }
             // The default of `rollingUpdate` has no manager, so an apply cannot remove it.
             if manifest["spec"]["strategy"]["type"] == "Recreate"
@@ -166,7 +224,11 @@ impl Placement<'_> {
                 ));
             }
         }
-        cx.ensure(&address, manifest, self.claim(target, self.object.is_set(keys::ADOPT)))
+        cx.ensure(
+            &address,
+            manifest,
+            self.claim(target, self.object.is_set(keys::ADOPT)),
+        )
     }
 
     /// Succeeds when there is nothing more to do about a target.
@@ -177,40 +239,76 @@ impl Placement<'_> {
         }
         let key = self.object.key.sibling(&target.cluster);
         let Some(standing) = cx.member(&key) else {
-            return if self.object.is_set(keys::ORPHAN) || cx.are_removals_final() { Ok(()) } else { Err(Wait::Soon) };
+            return if self.object.is_set(keys::ORPHAN) || cx.are_removals_final() {
+                Ok(())
+            } else {
+                Err(Wait::Soon)
+            };
         };
         let member = &standing.member;
-        let was_replaced =
-            self.object.owners.iter().any(|it| is_member(it) && it.name == *target.cluster && it.uid != member.uid);
+        let was_replaced = self
+            .object
+            .owners
+            .iter()
+            .any(|it| is_member(it) && it.name == *target.cluster && it.uid != member.uid);
         if self.object.is_deleting && (member.is_cascading || was_replaced) {
             return Ok(());
         }
-        let is_precious = matches!(self.kind, Component::Namespace | Component::CustomResourceDefinition)
-            || (self.kind == Component::ConfigMap && address.key == Key::new("kube-system", "aws-auth"));
-        if self.object.is_set(keys::ORPHAN) || (is_precious && !self.object.is_set(keys::ALLOW_DELETE)) {
+        let is_precious = matches!(
+            self.kind,
+            Component::Namespace | Component::CustomResourceDefinition
+        ) || (self.kind == Component::ConfigMap
+            && address.key == Key::new("kube-system", "aws-auth"));
+        if self.object.is_set(keys::ORPHAN)
+            || (is_precious && !self.object.is_set(keys::ALLOW_DELETE))
+        {
             // Taking the marks off is a courtesy, which must not hold up the way out.
             let released = cx.remove(&address, self.claim(target, false), Removal::Release);
-            return if released == Err(Wait::Soon) { released } else { Ok(()) };
+            return if released == Err(Wait::Soon) {
+                released
+            } else {
+                Ok(())
+            };
         }
         let removal = Removal::DeleteUnlessLeaving(member.source.0, member.source.1.clone());
-        cx.remove(&address, self.claim(target, false), removal).map_err(|wait| match wait {
-            Wait::Stuck(Problem { reason, message }) => {
-                let hint = format!("to leave it there, set the annotation {}: \"true\"", keys::ORPHAN);
-                Problem::new(
-                    reason,
-                    format!("waiting to delete {} {} ({message}); {hint}", self.kind.name(), address.key),
-                )
-                .into()
-            }
-            Wait::Soon => Wait::Soon,
-        })?;
+        cx.remove(&address, self.claim(target, false), removal)
+            .map_err(|wait| match wait {
+                Wait::Stuck(Problem { reason, message }) => {
+                    let hint = format!(
+                        "to leave it there, set the annotation {}: \"true\"",
+                        keys::ORPHAN
+                    );
+                    Problem::new(
+                        reason,
+                        format!(
+                            "waiting to delete {} {} ({message}); {hint}",
+                            self.kind.name(),
+                            address.key
+                        ),
+                    )
+                    .into()
+                }
+                Wait::Soon => Wait::Soon,
+            })?;
         let source = self.object.key.name.clone();
-        tombstones::record(cx, &key, Tombstone { kind: self.kind, source, target: target.clone() })
+        tombstones::record(
+            cx,
+            &key,
+            Tombstone {
+                kind: self.kind,
+                source,
+                target: target.clone(),
+            },
+        )
     }
 
     fn claim(&self, target: &Target, adopts: bool) -> Claim {
         let uid = self.reported.get(target).map(|uid| (*uid).to_owned());
-        Claim { owner: self.owner.to_owned(), adopts: adopts || self.is_inherited, uid }
+        Claim {
+            owner: self.owner.to_owned(),
+            adopts: adopts || self.is_inherited,
+            uid,
+        }
     }
 
     /// The hub object's finalizers, owners and record of targets, if any has to change.
@@ -225,7 +323,8 @@ impl Placement<'_> {
         let is_finished = object.is_deleting && kept.is_empty();
         let mut finalizers = object.finalizers.clone();
         finalizers.retain(|name| {
-            !(*name == keys::FINALIZER && is_finished || *name == inherited && (is_finished || is_placed))
+            !(*name == keys::FINALIZER && is_finished
+                || *name == inherited && (is_finished || is_placed))
         });
         if object.is_deleting {
             return (finalizers != object.finalizers).then(|| json!({ "finalizers": finalizers }));
@@ -234,10 +333,14 @@ impl Placement<'_> {
             finalizers.push(keys::FINALIZER.to_owned());
         }
         let cluster = object.spec()["cluster"].as_str();
-        let member = cluster.and_then(|name| cx.member(&object.key.sibling(name))).map(|standing| &standing.member);
+        let member = cluster
+            .and_then(|name| cx.member(&object.key.sibling(name)))
+            .map(|standing| &standing.member);
         let mut owners = object.owners.clone();
         owners.retain(|it| {
-            !is_member(it) || (Some(it.name.as_str()) == cluster && member.is_none_or(|member| member.uid == it.uid))
+            !is_member(it)
+                || (Some(it.name.as_str()) == cluster
+                    && member.is_none_or(|member| member.uid == it.uid))
         });
         if !owners.iter().any(is_member) {
             owners.extend(member.and_then(|member| owner_reference(cx, member)));
@@ -248,26 +351,46 @@ impl Placement<'_> {
         })
     }
 
-    fn status(&self, cx: &mut Planner<'_>, states: &[(&Target, Result<&Object, Wait>)]) -> Option<Value> {
-        let waits = states.iter().filter_map(|(target, state)| Some((target.cluster.as_str(), state.as_ref().err()?)));
+    fn status(
+        &self,
+        cx: &mut Planner<'_>,
+        states: &[(&Target, Result<&Object, Wait>)],
+    ) -> Option<Value> {
+        let waits = states
+            .iter()
+            .filter_map(|(target, state)| Some((target.cluster.as_str(), state.as_ref().err()?)));
         let verdict = match states {
             [] if self.object.is_deleting => return None,
-            [] => Err(Problem::new("NoMembers", "spec.clusterSelector matches no member of this namespace").into()),
+            [] => Err(Problem::new(
+                "NoMembers",
+                "spec.clusterSelector matches no member of this namespace",
+            )
+            .into()),
             _ => status::verdict(waits),
         };
         let ready = status::settled(&verdict, READY, "Placed", "Every copy is in step")?;
         let (mut status, mut members) = (json!({}), Vec::new());
         for (target, state) in states {
             let mut entry = json!(target);
-            let seen = cx.get(&target.address(self.kind, &self.object.key)).ok().flatten();
+            let seen = cx
+                .get(&target.address(self.kind, &self.object.key))
+                .ok()
+                .flatten();
             let copy = seen.filter(|copy| copy.owner().as_deref() == Some(self.owner));
-            entry["uid"] = json!(copy.map(|copy| copy.uid.clone()).or_else(|| self.claim(target, false).uid));
+            entry["uid"] = json!(
+                copy.map(|copy| copy.uid.clone())
+                    .or_else(|| self.claim(target, false).uid)
+            );
             entry["status"] = json!(copy.map(Object::status));
             entry["ready"] = json!(state.is_ok());
             if let Err(Wait::Stuck(problem)) = state {
-                (entry["reason"], entry["message"]) = (json!(problem.reason), json!(problem.message));
+                (entry["reason"], entry["message"]) =
+                    (json!(problem.reason), json!(problem.message));
             }
-            if self.object.spec()["cluster"] == *target.cluster && status == json!({}) && entry["status"].is_object() {
+            if self.object.spec()["cluster"] == *target.cluster
+                && status == json!({})
+                && entry["status"].is_object()
+            {
                 status = entry["status"].clone();
             }
             members.push(entry);
@@ -287,13 +410,20 @@ impl Placement<'_> {
 
 fn is_member(owner: &OwnerReference) -> bool {
     let group = owner.api_version.split('/').next();
-    [Feed::Eks, Feed::Clusters].map(Feed::resource).iter().any(|it| it.kind == owner.kind && Some(it.group) == group)
+    [Feed::Eks, Feed::Clusters]
+        .map(Feed::resource)
+        .iter()
+        .any(|it| it.kind == owner.kind && Some(it.group) == group)
 }
 
 /// A Secret never owns: making it again would delete all that it owned.
 fn owner_reference(cx: &mut Planner<'_>, member: &Member) -> Option<OwnerReference> {
     let (feed, key) = &member.source;
-    let resource = cx.table(&crate::world::Place::Hub, *feed).ok()?.resource.as_ref()?;
+    let resource = cx
+        .table(&crate::world::Place::Hub, *feed)
+        .ok()?
+        .resource
+        .as_ref()?;
     (*feed != Feed::MemberSecrets && !member.is_deleting).then(|| OwnerReference {
         api_version: resource.api_version.clone(),
         kind: resource.kind.clone(),

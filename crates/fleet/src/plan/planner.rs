@@ -16,7 +16,8 @@ use crate::world::{Place, Standing, Table, Topic, World};
 use crate::write::{Address, Claim, Removal, Write};
 use crate::{Problem, keys, member};
 
-/// How long a member must stay away to count as removed. A Secret is often deleted only to be made again.
+/// How long a member must stay away to count as removed. A Secret is often deleted only to be made
+/// again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(3);
 const KIND_NOT_SERVED: &str = "KindNotServed";
 
@@ -48,7 +49,13 @@ pub(crate) enum Wait {
 
 impl<'w> Planner<'w> {
     pub fn new(world: &'w World, slots: &'w Slots, now: Instant, time: Timestamp) -> Self {
-        Self { world, now, time, slots, plan: Plan::default() }
+        Self {
+            world,
+            now,
+            time,
+            slots,
+            plan: Plan::default(),
+        }
     }
 
     pub fn finish(self) -> Plan {
@@ -58,11 +65,17 @@ impl<'w> Planner<'w> {
     /// The members of a namespace, by name.
     pub fn members(&mut self, namespace: &Str) -> Vec<(&'w Key, &'w Standing)> {
         self.plan.reads.insert(Topic::Members(namespace.clone()));
-        self.world.members.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == *namespace).collect()
+        self.world
+            .members
+            .range(Key::new(namespace, "")..)
+            .take_while(|(key, _)| key.namespace == *namespace)
+            .collect()
     }
 
     pub fn member(&mut self, key: &Key) -> Option<&'w Standing> {
-        self.plan.reads.insert(Topic::Members(key.namespace.clone()));
+        self.plan
+            .reads
+            .insert(Topic::Members(key.namespace.clone()));
         self.world.members.get(key)
     }
 
@@ -92,18 +105,36 @@ impl<'w> Planner<'w> {
 
     /// The object as it was last seen, even in a cluster that cannot be reached now.
     pub fn get(&mut self, address: &Address) -> Result<Option<&'w Object>, Wait> {
-        self.plan.reads.insert(Topic::Object(address.place.clone(), address.feed, address.key.clone()));
-        Ok(self.table(&address.place, address.feed)?.objects.get(&address.key).map(|object| &**object))
+        self.plan.reads.insert(Topic::Object(
+            address.place.clone(),
+            address.feed,
+            address.key.clone(),
+        ));
+        Ok(self
+            .table(&address.place, address.feed)?
+            .objects
+            .get(&address.key)
+            .map(|object| &**object))
     }
 
-    pub fn group(&mut self, place: &Place, feed: Feed, name: &str) -> Result<Vec<&'w Object>, Wait> {
-        self.plan.reads.insert(Topic::Group(place.clone(), feed, name.to_owned()));
+    pub fn group(
+        &mut self,
+        place: &Place,
+        feed: Feed,
+        name: &str,
+    ) -> Result<Vec<&'w Object>, Wait> {
+        self.plan
+            .reads
+            .insert(Topic::Group(place.clone(), feed, name.to_owned()));
         Ok(self.table(place, feed)?.group(name).collect())
     }
 
     pub fn table(&mut self, place: &Place, feed: Feed) -> Result<&'w Table, Wait> {
         self.plan.reads.insert(Topic::Feed(place.clone(), feed));
-        let (table, reachable) = (self.world.tables.get(&(place.clone(), feed)), self.reach(place));
+        let (table, reachable) = (
+            self.world.tables.get(&(place.clone(), feed)),
+            self.reach(place),
+        );
         if let Some(table) = table.filter(|table| table.lists > 0) {
             return Ok(table);
         }
@@ -111,18 +142,28 @@ impl<'w> Planner<'w> {
         let plural = feed.resource().plural;
         Err(match table.and_then(|table| table.failure.as_ref()) {
             None => Wait::Soon,
-            Some(Failure::Missing) => {
-                Problem::new(KIND_NOT_SERVED, format!("the cluster does not serve {plural}; install their CRD")).into()
-            }
+            Some(Failure::Missing) => Problem::new(
+                KIND_NOT_SERVED,
+                format!("the cluster does not serve {plural}; install their CRD"),
+            )
+            .into(),
             Some(Failure::Forbidden(why)) => Problem::new("Forbidden", why).into(),
-            Some(Failure::Other(why)) => Problem::new("Unreachable", format!("cannot read {plural}: {why}")).into(),
+            Some(Failure::Other(why)) => {
+                Problem::new("Unreachable", format!("cannot read {plural}: {why}")).into()
+            }
         })
     }
 
     /// Succeeds if the cluster can be written to.
     pub fn reach(&mut self, place: &Place) -> Result<(), Wait> {
-        let Place::Member(key) = place else { return Ok(()) };
-        match &self.member(key).ok_or_else(|| member::not_found(key))?.outage {
+        let Place::Member(key) = place else {
+            return Ok(());
+        };
+        match &self
+            .member(key)
+            .ok_or_else(|| member::not_found(key))?
+            .outage
+        {
             None => Ok(()),
             Some((problem, _)) if problem.reason == member::CONNECTING => Err(Wait::Soon),
             Some((problem, _)) => Err(problem.clone().into()),
@@ -130,35 +171,83 @@ impl<'w> Planner<'w> {
     }
 
     /// Has an object hold what `manifest` says, under our marks, and returns it once it does.
-    pub fn ensure(&mut self, address: &Address, manifest: Value, claim: Claim) -> Result<&'w Object, Wait> {
-        let live = self.get(address)?.filter(|live| live.owner().as_ref() == Some(&claim.owner));
+    pub fn ensure(
+        &mut self,
+        address: &Address,
+        manifest: Value,
+        claim: Claim,
+    ) -> Result<&'w Object, Wait> {
+        let live = self
+            .get(address)?
+            .filter(|live| live.owner().as_ref() == Some(&claim.owner));
         self.reach(&address.place)?;
         let mut manifest = without_nulls(manifest);
         manifest["metadata"]["annotations"][keys::OWNER] = json!(claim.owner);
         if let Place::Member(member) = &address.place {
             manifest["metadata"]["labels"][keys::FLEET] = json!(member.namespace);
         }
-        let id = SlotId { address: address.clone(), is_status: false };
-        if let (Some(live), Some(Outcome::Applied { manifest: sent, uid, fields, .. })) = (live, self.outcome(&id))
+        let id = SlotId {
+            address: address.clone(),
+            is_status: false,
+        };
+        if let (
+            Some(live),
+            Some(Outcome::Applied {
+                manifest: sent,
+                uid,
+                fields,
+                ..
+            }),
+        ) = (live, self.outcome(&id))
             && (*sent, uid, *fields) == (digest_of(&manifest), &live.uid, live.our_fields)
         {
             self.plan.writes.insert(id, None);
             return Ok(live);
         }
-        let version = live.filter(|live| live.our_fields != 0).map(|live| live.version.clone());
-        Err(self.write(id, Write::Apply { manifest, version, claim }))
+        let version = live
+            .filter(|live| live.our_fields != 0)
+            .map(|live| live.version.clone());
+        Err(self.write(
+            id,
+            Write::Apply {
+                manifest,
+                version,
+                claim,
+            },
+        ))
     }
 
-    /// Succeeds once the cluster itself has said that it holds no copy of ours. A feed could be behind.
-    pub fn remove(&mut self, address: &Address, claim: Claim, removal: Removal) -> Result<(), Wait> {
-        let seen = self.get(address).ok().flatten().map(|live| live.uid.clone());
+    /// Succeeds once the cluster itself has said that it holds no copy of ours. A feed could be
+    /// behind.
+    pub fn remove(
+        &mut self,
+        address: &Address,
+        claim: Claim,
+        removal: Removal,
+    ) -> Result<(), Wait> {
+        let seen = self
+            .get(address)
+            .ok()
+            .flatten()
+            .map(|live| live.uid.clone());
         self.reach(&address.place)?;
-        let id = SlotId { address: address.clone(), is_status: false };
-        if matches!(self.outcome(&id), Some(Outcome::Gone(then)) if seen.is_none() || *then == seen) {
+        let id = SlotId {
+            address: address.clone(),
+            is_status: false,
+        };
+        if matches!(self.outcome(&id), Some(Outcome::Gone(then)) if seen.is_none() || *then == seen)
+        {
             self.plan.writes.insert(id, None);
             return Ok(());
         }
-        Err(self.write(id, Write::Remove { seen, claim, removal }))
+        Err(self.write(
+            id,
+            Write::Remove {
+                seen,
+                claim,
+                removal,
+            },
+        ))
     }
 
     /// Removes an object of ours that a feed shows.
@@ -169,19 +258,35 @@ impl<'w> Planner<'w> {
     /// Merges `patch` into the object, unless that has changed since it was read.
     pub fn patch(&mut self, address: &Address, object: &Object, mut patch: Value) -> Wait {
         patch["metadata"]["resourceVersion"] = json!(object.version);
-        self.write(SlotId { address: address.clone(), is_status: false }, Write::Patch(patch))
+        self.write(
+            SlotId {
+                address: address.clone(),
+                is_status: false,
+            },
+            Write::Patch(patch),
+        )
     }
 
     pub fn set_status(&mut self, address: &Address, object: &Object, status: Value) {
         let status = without_nulls(status);
         if status != *object.status() && self.reach(&address.place).is_ok() {
             let patch = json!({ "metadata": { "resourceVersion": object.version }, "status": replacing(object.status(), status) });
-            self.write(SlotId { address: address.clone(), is_status: true }, Write::PatchStatus(patch));
+            self.write(
+                SlotId {
+                    address: address.clone(),
+                    is_status: true,
+                },
+                Write::PatchStatus(patch),
+            );
         }
     }
 
     fn outcome(&self, id: &SlotId) -> Option<&'w Outcome> {
-        self.slots.get(id).filter(|slot| !slot.is_in_flight)?.outcome.as_ref()
+        self.slots
+            .get(id)
+            .filter(|slot| !slot.is_in_flight)?
+            .outcome
+            .as_ref()
     }
 
     fn write(&mut self, id: SlotId, write: Write) -> Wait {

@@ -1,4 +1,5 @@
-//! The FleetMember that tells how a member stands. Its own object is another controller's, or has no status.
+//! The FleetMember that tells how a member stands. Its own object is another controller's, or has
+//! no status.
 
 use serde_json::json;
 
@@ -13,30 +14,65 @@ use crate::world::Place;
 use crate::write::{Address, Claim};
 
 pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
-    let (address, place) = (Address::on_hub(Feed::Reports, key), Place::Member(key.clone()));
-    let Ok(report) = cx.get(&address) else { return true };
+    let (address, place) = (
+        Address::on_hub(Feed::Reports, key),
+        Place::Member(key.clone()),
+    );
+    let Ok(report) = cx.get(&address) else {
+        return true;
+    };
     let Some(standing) = cx.member(key) else {
         report.inspect(|_| cx.discard(&address, owner));
         return false;
     };
     let reached = cx.reach(&place);
     let dns = reached.clone().and_then(|()| {
-        can_read(cx, &place, &[Feed::DnsSlices, Feed::Namespaces, Feed::Services, Feed::ServiceSlices])?;
+        can_read(
+            cx,
+            &place,
+            &[
+                Feed::DnsSlices,
+                Feed::Namespaces,
+                Feed::Services,
+                Feed::ServiceSlices,
+            ],
+        )?;
         // Only a member that serves Gateways needs to let us read them.
         if !cx.world.options.route_zones.is_empty() {
             super::planner::unserved_is_empty(can_read(cx, &place, &[Feed::Gateways]))?;
         }
         let namespace = &cx.world.options.dns_namespace;
         let missing = || {
-            Problem::new("NamespaceMissing", format!("the member has no namespace {namespace}; see tombolo fleet join"))
+            Problem::new(
+                "NamespaceMissing",
+                format!("the member has no namespace {namespace}; see tombolo fleet join"),
+            )
         };
-        cx.get(&Address::on(key, Feed::Namespaces, &Key::new("", namespace)))?.map(drop).ok_or_else(|| missing().into())
+        cx.get(&Address::on(
+            key,
+            Feed::Namespaces,
+            &Key::new("", namespace),
+        ))?
+        .map(drop)
+        .ok_or_else(|| missing().into())
     });
-    let services = reached.clone().and_then(|()| can_read(cx, &place, &[Feed::Exports, Feed::Imports]));
+    let services = reached
+        .clone()
+        .and_then(|()| can_read(cx, &place, &[Feed::Exports, Feed::Imports]));
     let ours = [
         status::settled(&reached, READY, "Connected", "The hub reaches the member"),
-        status::settled(&dns, "DNSReady", "Ready", "Names can be published in the member"),
-        status::settled(&services, "MultiClusterServicesReady", "Ready", "The member can export and import Services"),
+        status::settled(
+            &dns,
+            "DNSReady",
+            "Ready",
+            "Names can be published in the member",
+        ),
+        status::settled(
+            &services,
+            "MultiClusterServicesReady",
+            "Ready",
+            "The member can export and import Services",
+        ),
     ];
     if ours[0].is_some() {
         // The status is part of the object, so a generation in it would change with every write.
@@ -44,9 +80,12 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         for condition in conditions.as_array_mut().into_iter().flatten() {
             manifest::take(condition, "observedGeneration");
         }
-        let (source, tombstones) =
-            (standing.member.source.0.resource().kind, tombstones::tend(cx, key, report, standing.in_doubt_until));
-        let status = json!({ "source": source, "conditions": conditions, "tombstones": tombstones });
+        let (source, tombstones) = (
+            standing.member.source.0.resource().kind,
+            tombstones::tend(cx, key, report, standing.in_doubt_until),
+        );
+        let status =
+            json!({ "source": source, "conditions": conditions, "tombstones": tombstones });
         cx.ensure(
             &address,
             json!({ "metadata": { "labels": standing.member.labels }, "status": status }),
@@ -58,5 +97,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
 }
 
 fn can_read(cx: &mut Planner<'_>, place: &Place, feeds: &[Feed]) -> Result<(), Wait> {
-    feeds.iter().try_for_each(|feed| cx.table(place, *feed).map(drop))
+    feeds
+        .iter()
+        .try_for_each(|feed| cx.table(place, *feed).map(drop))
 }

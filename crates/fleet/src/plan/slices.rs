@@ -15,13 +15,24 @@ use crate::write::{Address, Claim};
 
 pub(super) type Endpoints = BTreeSet<Endpoint>;
 
-/// One slice per address type, since a slice cannot change its own. A CNAME stands alone, so a hostname counts only
-/// where there is no address.
-pub(super) fn render(name: &str, annotations: &Value, endpoints: &Endpoints) -> Vec<(String, Value)> {
+/// One slice per address type, since a slice cannot change its own. A CNAME stands alone, so a
+/// hostname counts only where there is no address.
+pub(super) fn render(
+    name: &str,
+    annotations: &Value,
+    endpoints: &Endpoints,
+) -> Vec<(String, Value)> {
     let ips = |is_wanted: fn(&IpAddr) -> bool| -> Vec<String> {
-        endpoints.iter().filter(|it| matches!(it, Endpoint::Ip(ip) if is_wanted(ip))).map(ToString::to_string).collect()
+        endpoints
+            .iter()
+            .filter(|it| matches!(it, Endpoint::Ip(ip) if is_wanted(ip)))
+            .map(ToString::to_string)
+            .collect()
     };
-    let alias = endpoints.first().filter(|first| matches!(first, Endpoint::Name(_))).map(ToString::to_string);
+    let alias = endpoints
+        .first()
+        .filter(|first| matches!(first, Endpoint::Name(_)))
+        .map(ToString::to_string);
     let types = [
         ("", "IPv4", ips(IpAddr::is_ipv4)),
         ("-ipv6", "IPv6", ips(IpAddr::is_ipv6)),
@@ -36,7 +47,8 @@ pub(super) fn render(name: &str, annotations: &Value, endpoints: &Endpoints) -> 
     slices.collect()
 }
 
-/// Gives a member the wanted slices, and then removes the owner's others, but for those that `stays` accepts.
+/// Gives a member the wanted slices, and then removes the owner's others, but for those that
+/// `stays` accepts.
 pub(super) fn publish(
     cx: &mut Planner<'_>,
     member: &Key,
@@ -48,24 +60,34 @@ pub(super) fn publish(
     let mut result = Ok(());
     for (name, manifest) in wanted {
         let key = Key::new(&cx.world.options.dns_namespace, name);
-        result = result.and(cx.ensure(&address(&key), manifest.clone(), Claim::of(owner)).map(drop));
+        result = result.and(
+            cx.ensure(&address(&key), manifest.clone(), Claim::of(owner))
+                .map(drop),
+        );
     }
     let present = existing(cx, member, owner)?;
     if result != Err(Wait::Soon) {
-        let stale = present
-            .into_iter()
-            .filter(|slice| !stays(slice) && !wanted.iter().any(|(name, _)| slice.key.name == *name));
+        let stale = present.into_iter().filter(|slice| {
+            !stays(slice) && !wanted.iter().any(|(name, _)| slice.key.name == *name)
+        });
         stale.for_each(|slice| cx.discard(&address(&slice.key), owner));
     }
     result
 }
 
-pub(super) fn existing<'w>(cx: &mut Planner<'w>, member: &Key, owner: &str) -> Result<Vec<&'w Object>, Wait> {
+pub(super) fn existing<'w>(
+    cx: &mut Planner<'w>,
+    member: &Key,
+    owner: &str,
+) -> Result<Vec<&'w Object>, Wait> {
     cx.group(&Place::Member(member.clone()), Feed::DnsSlices, owner)
 }
 
 /// The addresses in the status of a Service or an Ingress.
 pub(super) fn load_balancer(status: &Value) -> Endpoints {
     let entries = items(&status["loadBalancer"]["ingress"]).iter();
-    entries.filter_map(|entry| entry["ip"].as_str().or(entry["hostname"].as_str())).map(Endpoint::parse).collect()
+    entries
+        .filter_map(|entry| entry["ip"].as_str().or(entry["hostname"].as_str()))
+        .map(Endpoint::parse)
+        .collect()
 }

@@ -34,7 +34,13 @@ pub(crate) struct Slot {
 
 pub(crate) enum Outcome {
     /// With digests of what was sent and of the fields that it gave us.
-    Applied { manifest: u64, uid: String, fields: u64, repairs: u32, at: Instant },
+    Applied {
+        manifest: u64,
+        uid: String,
+        fields: u64,
+        repairs: u32,
+        at: Instant,
+    },
     /// The cluster itself has said so, while the feed showed this UID.
     Gone(Option<String>),
 }
@@ -50,10 +56,19 @@ impl Slot {
     pub fn hold(&self, write: &Write) -> Option<Instant> {
         match (&self.outcome, write) {
             (
-                Some(Outcome::Applied { manifest: last, repairs: FIGHT_REPAIRS.., at, .. }),
+                Some(Outcome::Applied {
+                    manifest: last,
+                    repairs: FIGHT_REPAIRS..,
+                    at,
+                    ..
+                }),
                 Write::Apply { manifest, .. },
             ) if *last == digest_of(manifest) => Some(*at + FIGHT_PAUSE),
-            _ => self.last.as_ref().filter(|(last, _)| last == write).map(|(_, until)| *until),
+            _ => self
+                .last
+                .as_ref()
+                .filter(|(last, _)| last == write)
+                .map(|(_, until)| *until),
         }
     }
 
@@ -63,7 +78,9 @@ impl Slot {
         let before = self.outcome.take();
         match result {
             // The write was overtaken by events, which the next plan will see.
-            Err(problem) if problem.is_stale() => self.outcome = before.filter(|it| !matches!(it, Outcome::Gone(_))),
+            Err(problem) if problem.is_stale() => {
+                self.outcome = before.filter(|it| !matches!(it, Outcome::Gone(_)))
+            }
             Err(problem) => self.problem = Some(problem),
             Ok(done) => {
                 self.problem = None;
@@ -82,17 +99,32 @@ impl Slot {
 
 fn applied(before: Option<Outcome>, manifest: u64, object: &Object, now: Instant) -> Outcome {
     let repairs = match before {
-        Some(Outcome::Applied { manifest: same, repairs, at, .. }) if same == manifest && now < at + FIGHT_INTERVAL => {
-            repairs + 1
-        }
+        Some(Outcome::Applied {
+            manifest: same,
+            repairs,
+            at,
+            ..
+        }) if same == manifest && now < at + FIGHT_INTERVAL => repairs + 1,
         _ => 0,
     };
-    Outcome::Applied { manifest, uid: object.uid.clone(), fields: object.our_fields, repairs, at: now }
+    Outcome::Applied {
+        manifest,
+        uid: object.uid.clone(),
+        fields: object.our_fields,
+        repairs,
+        at: now,
+    }
 }
 
 impl Default for Slot {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(20));
-        Self { is_in_flight: false, outcome: None, problem: None, last: None, backoff }
+        Self {
+            is_in_flight: false,
+            outcome: None,
+            problem: None,
+            last: None,
+            backoff,
+        }
     }
 }

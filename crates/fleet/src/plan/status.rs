@@ -17,24 +17,45 @@ pub(super) struct Condition {
 
 impl Condition {
     pub fn new(kind: &'static str, holds: bool, reason: &str, message: &str) -> Self {
-        Self { kind, holds, reason: reason.to_owned(), message: message.to_owned() }
+        Self {
+            kind,
+            holds,
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+        }
     }
 
     /// True with the given reason and message, unless there is a problem.
-    pub fn unless(problem: Option<&Problem>, kind: &'static str, reason: &str, message: &str) -> Self {
-        problem
-            .map_or_else(|| Self::new(kind, true, reason, message), |it| Self::new(kind, false, it.reason, &it.message))
+    pub fn unless(
+        problem: Option<&Problem>,
+        kind: &'static str,
+        reason: &str,
+        message: &str,
+    ) -> Self {
+        problem.map_or_else(
+            || Self::new(kind, true, reason, message),
+            |it| Self::new(kind, false, it.reason, &it.message),
+        )
     }
 }
 
-/// The object's conditions with ours set. Those of others stay, and so does the time of one that has not turned.
+/// The object's conditions with ours set. Those of others stay, and so does the time of one that
+/// has not turned.
 pub(super) fn conditions(
     cx: &Planner<'_>,
     object: Option<&Object>,
     ours: impl IntoIterator<Item = Condition>,
 ) -> Value {
-    let mut all = object.map_or(Vec::new(), |object| items(&object.status()["conditions"]).to_vec());
-    for Condition { kind, holds, reason, message } in ours {
+    let mut all = object.map_or(Vec::new(), |object| {
+        items(&object.status()["conditions"]).to_vec()
+    });
+    for Condition {
+        kind,
+        holds,
+        reason,
+        message,
+    } in ours
+    {
         let mut new = json!({
             "type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message,
             "observedGeneration": object.and_then(|object| object.generation),
@@ -53,8 +74,11 @@ pub(super) fn conditions(
     all.into()
 }
 
-/// Sums up how things stand on each member. What is stuck is told at once, and anything else when it has settled.
-pub(super) fn verdict<'a>(waits: impl IntoIterator<Item = (&'a str, &'a Wait)>) -> Result<(), Wait> {
+/// Sums up how things stand on each member. What is stuck is told at once, and anything else when
+/// it has settled.
+pub(super) fn verdict<'a>(
+    waits: impl IntoIterator<Item = (&'a str, &'a Wait)>,
+) -> Result<(), Wait> {
     let (mut stuck, mut is_settled) = (Vec::new(), true);
     for (member, wait) in waits {
         match wait {
@@ -88,5 +112,7 @@ pub(super) fn settled(
 
 /// Whether the conditions in a status have this one as `value`.
 pub(super) fn has(status: &Value, kind: &str, value: &str) -> bool {
-    items(&status["conditions"]).iter().any(|condition| condition["type"] == kind && condition["status"] == value)
+    items(&status["conditions"])
+        .iter()
+        .any(|condition| condition["type"] == kind && condition["status"] == value)
 }

@@ -1,9 +1,10 @@
 //! Removes a copy that comes back after its removal.
 //!
-//! A former leader's apply, or one of ours that got no answer, can create a copy late, when the hub object has already
-//! forgotten the target. A copy without a hub object may also have been left on purpose, so it cannot just be collected.
-//! While a member may have such a write on its way, each removal is therefore recorded in its FleetMember before the
-//! target is forgotten, and any leader acts on that record.
+//! A former leader's apply, or one of ours that got no answer, can create a copy late, when the hub
+//! object has already forgotten the target. A copy without a hub object may also have been left on
+//! purpose, so it cannot just be collected. While a member may have such a write on its way, each
+//! removal is therefore recorded in its FleetMember before the target is forgotten, and any leader
+//! acts on that record.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -21,12 +22,14 @@ use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object, items, text};
 use crate::write::{Address, Claim, Removal};
 
-/// How long a write may still take effect after its sender has given up. An API server allows a call 60 s.
+/// How long a write may still take effect after its sender has given up. An API server allows a
+/// call 60 s.
 pub(crate) const STRAGGLER_DELAY: Duration = Duration::from_secs(90);
 /// Keeps a FleetMember well within the size of an object. Further removals wait for room.
 const MAX_TOMBSTONES: usize = 1000;
-/// Tombstones expire together, and each then costs a call. Making them in turns spares the member a burst of new
-/// connections. Each turn reads the whole list, so a long one gets wider turns and not more of them.
+/// Tombstones expire together, and each then costs a call. Making them in turns spares the member a
+/// burst of new connections. Each turn reads the whole list, so a long one gets wider turns and not
+/// more of them.
 const MAX_TURNS: usize = 64;
 
 /// A copy that has been removed.
@@ -43,7 +46,9 @@ type Tombstones = BTreeMap<Tombstone, Timestamp>;
 
 /// Succeeds once the target of a removed copy may be forgotten.
 pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -> Result<(), Wait> {
-    let Some(standing) = cx.member(member) else { return Ok(()) };
+    let Some(standing) = cx.member(member) else {
+        return Ok(());
+    };
     if cx.has_come(standing.in_doubt_until) {
         return Ok(());
     }
@@ -54,21 +59,32 @@ pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -
         Err(Wait::Stuck(_)) => return Ok(()),
     };
     let is_stored = entries(report).iter().any(|entry| {
-        entry["source"] == *tombstone.source && read(member, entry).is_some_and(|(stored, _)| stored == tombstone)
+        entry["source"] == *tombstone.source
+            && read(member, entry).is_some_and(|(stored, _)| stored == tombstone)
     });
     cx.ask_for(member, tombstone);
     match is_stored {
         true => Ok(()),
         false if entries(report).len() < MAX_TOMBSTONES => Err(Wait::Soon),
-        false => {
-            Err(Problem::new("Terminating", "the copy is gone, but an interrupted write could bring it back").into())
-        }
+        false => Err(Problem::new(
+            "Terminating",
+            "the copy is gone, but an interrupted write could bring it back",
+        )
+        .into()),
     }
 }
 
 /// Acts on a member's tombstones, and returns those that its FleetMember should hold.
-pub(super) fn tend(cx: &mut Planner<'_>, member: &Key, report: Option<&Object>, in_doubt_until: Timestamp) -> Value {
-    let stored = entries(report).iter().filter_map(|entry| read(member, entry)).take(MAX_TOMBSTONES);
+pub(super) fn tend(
+    cx: &mut Planner<'_>,
+    member: &Key,
+    report: Option<&Object>,
+    in_doubt_until: Timestamp,
+) -> Value {
+    let stored = entries(report)
+        .iter()
+        .filter_map(|entry| read(member, entry))
+        .take(MAX_TOMBSTONES);
     let mut kept = unspent(cx, member, stored.collect());
     for tombstone in cx.world.asked_tombstones.get(member).into_iter().flatten() {
         if kept.len() == MAX_TOMBSTONES {
@@ -76,35 +92,66 @@ pub(super) fn tend(cx: &mut Planner<'_>, member: &Key, report: Option<&Object>, 
         }
         kept.entry(tombstone.clone()).or_insert(in_doubt_until);
     }
-    let entries = kept.into_iter().map(|(Tombstone { kind, source, target }, until)| {
-        let mut entry = json!(target);
-        (entry["kind"], entry["source"], entry["until"]) = (json!(kind.name()), json!(source), json!(until));
-        entry
-    });
-    Some(entries.collect::<Vec<_>>()).filter(|entries| !entries.is_empty()).into()
+    let entries = kept.into_iter().map(
+        |(
+            Tombstone {
+                kind,
+                source,
+                target,
+            },
+            until,
+        )| {
+            let mut entry = json!(target);
+            (entry["kind"], entry["source"], entry["until"]) =
+                (json!(kind.name()), json!(source), json!(until));
+            entry
+        },
+    );
+    Some(entries.collect::<Vec<_>>())
+        .filter(|entries| !entries.is_empty())
+        .into()
 }
 
-/// Removes the copies that are back. A tombstone is spent once its copy is wanted again, or is gone for good.
+/// Removes the copies that are back. A tombstone is spent once its copy is wanted again, or is gone
+/// for good.
 fn unspent(cx: &mut Planner<'_>, member: &Key, mut stored: Tombstones) -> Tombstones {
     let (turn, mut calls, mut gone) = (stored.len().div_ceil(MAX_TURNS), 0, Vec::new());
-    stored.retain(|tombstone @ Tombstone { kind, source, target }, until| {
-        let source = member.sibling(source);
-        let Ok(object) = unserved_is_empty(cx.get(&Address::on_hub(Feed::Placed(*kind), &source))) else { return true };
-        if object.is_some_and(|it| !it.is_deleting && targets(cx, *kind, it).is_ok_and(|all| all.contains(target))) {
-            return false;
-        }
-        let (address, owner) = (target.address(*kind, &source), Unit::Placement(*kind, source).owner());
-        let is_back = cx.get(&address).is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
-        let has_expired = cx.has_come(*until);
-        if is_back || (has_expired && calls < turn) {
-            match cx.remove(&address, Claim::of(&owner), Removal::Delete) {
-                Ok(()) if has_expired => gone.push(tombstone.clone()),
-                Err(Wait::Soon) => calls += 1,
-                Ok(()) | Err(Wait::Stuck(_)) => {}
+    stored.retain(
+        |tombstone @ Tombstone {
+             kind,
+             source,
+             target,
+         },
+         until| {
+            let source = member.sibling(source);
+            let Ok(object) =
+                unserved_is_empty(cx.get(&Address::on_hub(Feed::Placed(*kind), &source)))
+            else {
+                return true;
+            };
+            if object.is_some_and(|it| {
+                !it.is_deleting && targets(cx, *kind, it).is_ok_and(|all| all.contains(target))
+            }) {
+                return false;
             }
-        }
-        true
-    });
+            let (address, owner) = (
+                target.address(*kind, &source),
+                Unit::Placement(*kind, source).owner(),
+            );
+            let is_back = cx
+                .get(&address)
+                .is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
+            let has_expired = cx.has_come(*until);
+            if is_back || (has_expired && calls < turn) {
+                match cx.remove(&address, Claim::of(&owner), Removal::Delete) {
+                    Ok(()) if has_expired => gone.push(tombstone.clone()),
+                    Err(Wait::Soon) => calls += 1,
+                    Ok(()) | Err(Wait::Stuck(_)) => {}
+                }
+            }
+            true
+        },
+    );
     // One write of the FleetMember drops them all.
     if calls == 0 {
         for tombstone in &gone {
@@ -118,10 +165,22 @@ fn entries(report: Option<&Object>) -> &[Value] {
     report.map_or(&[], |report| items(&report.status()["tombstones"]))
 }
 
-/// Whoever can edit a FleetMember can forge an entry, so it can only name a copy of that namespace on that member.
+/// Whoever can edit a FleetMember can forge an entry, so it can only name a copy of that namespace
+/// on that member.
 fn read(member: &Key, entry: &Value) -> Option<(Tombstone, Timestamp)> {
-    let (kind, target) = (text(&entry["kind"]).parse().ok()?, Target::deserialize(entry).ok()?);
+    let (kind, target) = (
+        text(&entry["kind"]).parse().ok()?,
+        Target::deserialize(entry).ok()?,
+    );
     let until = text(&entry["until"]).parse().ok()?;
-    (target.cluster == member.name && target.is_valid(kind))
-        .then(|| (Tombstone { kind, source: text(&entry["source"]).into(), target }, until))
+    (target.cluster == member.name && target.is_valid(kind)).then(|| {
+        (
+            Tombstone {
+                kind,
+                source: text(&entry["source"]).into(),
+                target,
+            },
+            until,
+        )
+    })
 }

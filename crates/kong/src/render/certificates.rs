@@ -8,7 +8,8 @@ use tombolo_model::{Certificate, Listener, Origin, OriginKind, Route};
 
 use super::{Builder, Exclusions, digest};
 
-/// A name has one certificate in Kong. A listener's first one wins, and then those of `routes`, which come oldest first.
+/// A name has one certificate in Kong. A listener's first one wins, and then those of `routes`,
+/// which come oldest first.
 pub(super) fn render<'a>(
     out: &mut Builder<'_>,
     listeners: impl Iterator<Item = &'a Listener>,
@@ -20,8 +21,12 @@ pub(super) fn render<'a>(
         .iter()
         .flat_map(|route| &route.certificates)
         .filter_map(|host| Some((host.hostname.as_deref()?, &host.certificate)));
-    let of_listeners = listeners
-        .filter_map(|listener| Some((listener.hostname.as_deref().unwrap_or("*"), listener.certificates.first()?)));
+    let of_listeners = listeners.filter_map(|listener| {
+        Some((
+            listener.hostname.as_deref().unwrap_or("*"),
+            listener.certificates.first()?,
+        ))
+    });
     let mut claimed = BTreeSet::new();
     let mut used: BTreeMap<Origin, (&Certificate, Vec<Value>)> = BTreeMap::new();
     for (name, certificate) in of_listeners.chain(of_routes) {
@@ -29,7 +34,10 @@ pub(super) fn render<'a>(
         let origin = Origin::new(OriginKind::Secret, namespace, secret);
         if !excluded.contains_key(&origin) && claimed.insert(name) {
             let sni = json!({ "name": name, "tags": out.tags(&origin) });
-            used.entry(origin).or_insert((certificate, Vec::new())).1.push(sni);
+            used.entry(origin)
+                .or_insert((certificate, Vec::new()))
+                .1
+                .push(sni);
         }
     }
     let entity = |(origin, (certificate, snis)): (Origin, (&Certificate, Vec<Value>))| {
@@ -46,7 +54,9 @@ pub(super) fn render<'a>(
 }
 
 fn pem(der: &[u8]) -> String {
-    let lines: String =
-        der.chunks(48).map(|chunk| base64::engine::general_purpose::STANDARD.encode(chunk) + "\n").collect();
+    let lines: String = der
+        .chunks(48)
+        .map(|chunk| base64::engine::general_purpose::STANDARD.encode(chunk) + "\n")
+        .collect();
     format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
 }

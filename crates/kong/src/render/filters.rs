@@ -1,12 +1,19 @@
 //! Filters and route options, as Kong's bundled plugins.
 
 use serde_json::{Value, json};
-use tombolo_model::{Cors, Filter, HeaderEdits, Match, PathEdit, PathMatch, Redirect, RouteOptions, Rule, Str};
+use tombolo_model::{
+    Cors, Filter, HeaderEdits, Match, PathEdit, PathMatch, Redirect, RouteOptions, Rule, Str,
+};
 
 use super::tidy;
 
 /// `scheme` is that of the route's listeners, for a redirect that names none.
-pub(super) fn plugins(rule: &Rule, matcher: &Match, options: &RouteOptions, scheme: &str) -> Vec<Value> {
+pub(super) fn plugins(
+    rule: &Rule,
+    matcher: &Match,
+    options: &RouteOptions,
+    scheme: &str,
+) -> Vec<Value> {
     let (mut request, mut response) = (HeaderEdits::default(), HeaderEdits::default());
     let (mut host, mut uri) = (None, None);
     let mut plugins = Vec::new();
@@ -19,10 +26,17 @@ pub(super) fn plugins(rule: &Rule, matcher: &Match, options: &RouteOptions, sche
             Filter::RequestHeaders(edits) => request = edits.clone(),
             Filter::ResponseHeaders(edits) => response = edits.clone(),
             Filter::Rewrite(rewrite) => {
-                (host, uri) =
-                    (rewrite.hostname.clone(), rewrite.path.as_ref().map(|edit| rewritten(edit, &matcher.path)))
+                (host, uri) = (
+                    rewrite.hostname.clone(),
+                    rewrite
+                        .path
+                        .as_ref()
+                        .map(|edit| rewritten(edit, &matcher.path)),
+                )
             }
-            Filter::Redirect(redirect) => add("redirect", location(redirect, scheme).unwrap_or(json!({}))),
+            Filter::Redirect(redirect) => {
+                add("redirect", location(redirect, scheme).unwrap_or(json!({})))
+            }
             Filter::Cors(cors) => add("cors", self::cors(cors)),
             Filter::Mirror(_) => {}
         }
@@ -30,16 +44,28 @@ pub(super) fn plugins(rule: &Rule, matcher: &Match, options: &RouteOptions, sche
     request.set.extend(host.map(|host| ("host".into(), host)));
     add("request-transformer", transformer(&request, uri));
     add("response-transformer", transformer(&response, None));
-    add("ip-restriction", json!({ "allow": options.allowed_sources, "deny": options.denied_sources }));
+    add(
+        "ip-restriction",
+        json!({ "allow": options.allowed_sources, "deny": options.denied_sources }),
+    );
     if let Some(bytes) = options.max_body_bytes {
-        add("request-size-limiting", json!({ "allowed_payload_size": bytes, "size_unit": "bytes" }));
+        add(
+            "request-size-limiting",
+            json!({ "allowed_payload_size": bytes, "size_unit": "bytes" }),
+        );
     }
     plugins
 }
 
-/// Kong's `replace` changes a header that is there and its `add` one that is not, so setting takes both.
+/// Kong's `replace` changes a header that is there and its `add` one that is not, so setting takes
+/// both.
 fn transformer(edits: &HeaderEdits, uri: Option<String>) -> Value {
-    let pairs = |pairs: &[(Str, Str)]| pairs.iter().map(|(name, value)| format!("{name}:{value}")).collect::<Vec<_>>();
+    let pairs = |pairs: &[(Str, Str)]| {
+        pairs
+            .iter()
+            .map(|(name, value)| format!("{name}:{value}"))
+            .collect::<Vec<_>>()
+    };
     json!({
         "remove": tidy(json!({ "headers": edits.remove })),
         "replace": tidy(json!({ "headers": pairs(&edits.set), "uri": uri })),
@@ -51,7 +77,8 @@ fn transformer(edits: &HeaderEdits, uri: Option<String>) -> Value {
 /// The template for the new path. Its groups are those of the paths that the route gets.
 fn rewritten(edit: &PathEdit, matched: &PathMatch) -> String {
     const REST: &str = "uri_captures[1]";
-    let is_root = matches!(matched, PathMatch::Prefix(prefix) if prefix.trim_end_matches('/').is_empty());
+    let is_root =
+        matches!(matched, PathMatch::Prefix(prefix) if prefix.trim_end_matches('/').is_empty());
     match edit {
         PathEdit::Full(path) => if path.is_empty() { "/" } else { path }.to_owned(),
         PathEdit::Prefix(prefix) => match prefix.trim_end_matches('/') {
@@ -59,25 +86,42 @@ fn rewritten(edit: &PathEdit, matched: &PathMatch) -> String {
             "" => format!("$({REST} == nil and \"/\" or {REST})"),
             prefix => format!("{prefix}$({REST})"),
         },
-        PathEdit::Template(template) => (1..=9)
-            .fold(template.to_string(), |text, n| text.replace(&format!("${n}"), &format!("$(uri_captures[{n}])"))),
+        PathEdit::Template(template) => (1..=9).fold(template.to_string(), |text, n| {
+            text.replace(&format!("${n}"), &format!("$(uri_captures[{n}])"))
+        }),
     }
 }
 
 /// `None` for a redirect to HTTPS alone, which the route's protocols express.
 fn location(redirect: &Redirect, scheme: &str) -> Option<Value> {
-    let (scheme, host) = (redirect.scheme.as_deref().unwrap_or(scheme), redirect.hostname.as_ref()?);
-    let port = redirect.port.filter(|port| !matches!((scheme, port), ("http", 80) | ("https", 443)));
+    let (scheme, host) = (
+        redirect.scheme.as_deref().unwrap_or(scheme),
+        redirect.hostname.as_ref()?,
+    );
+    let port = redirect
+        .port
+        .filter(|port| !matches!((scheme, port), ("http", 80) | ("https", 443)));
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
-    let path = if let Some(PathEdit::Full(path)) = &redirect.path { Some(path.as_str()) } else { None };
+    let path = if let Some(PathEdit::Full(path)) = &redirect.path {
+        Some(path.as_str())
+    } else {
+        None
+    };
     let location = format!("{scheme}://{host}{port}{}", path.unwrap_or("/"));
-    Some(json!({ "status_code": redirect.status, "location": location, "keep_incoming_path": path.is_none() }))
+    Some(
+        json!({ "status_code": redirect.status, "location": location, "keep_incoming_path": path.is_none() }),
+    )
 }
 
 fn cors(cors: &Cors) -> Value {
     // Kong reads an origin as a pattern.
-    let origin =
-        |origin: &Str| if origin == "*" { origin.to_string() } else { regex::escape(origin).replace("\\*", ".+") };
+    let origin = |origin: &Str| {
+        if origin == "*" {
+            origin.to_string()
+        } else {
+            regex::escape(origin).replace("\\*", ".+")
+        }
+    };
     // With no list Kong allows every method and header, so only "*" may leave it out.
     let list = |items: &[Str], least: &[&str]| match items {
         [] => json!(least),

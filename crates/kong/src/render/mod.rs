@@ -21,7 +21,8 @@ pub type Exclusions = BTreeMap<Origin, Str>;
 pub struct Rendered {
     /// It holds private keys and plugins' secrets.
     pub config: Value,
-    /// The exclusions that were asked for, the routes that went with them, and those that Kong is sure to refuse.
+    /// The exclusions that were asked for, the routes that went with them, and those that Kong is
+    /// sure to refuse.
     pub left_out: Exclusions,
     /// The policy in the configuration for each Service and facade.
     pub policies: BTreeMap<Origin, Arc<Policy>>,
@@ -31,11 +32,14 @@ pub struct Rendered {
 
 /// Leaves out the `excluded` objects, and every route that depends on one.
 pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
-    let all = model
-        .gateways
-        .iter()
-        .flat_map(|(origin, gateway)| gateway.listeners.iter().map(move |listener| (origin, listener)));
-    let listeners: BTreeMap<&ListenerId, (&Origin, &Listener)> = all.map(|entry| (&entry.1.id, entry)).collect();
+    let all = model.gateways.iter().flat_map(|(origin, gateway)| {
+        gateway
+            .listeners
+            .iter()
+            .map(move |listener| (origin, listener))
+    });
+    let listeners: BTreeMap<&ListenerId, (&Origin, &Listener)> =
+        all.map(|entry| (&entry.1.id, entry)).collect();
     let mut out = Builder::new(model);
     let mut left_out = excluded.clone();
     let mut routes: Vec<&Route> = model.routes.values().map(AsRef::as_ref).collect();
@@ -43,16 +47,33 @@ pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
 
     let mut kept = Vec::new();
     for route in routes {
-        let attached: Vec<_> = route.listeners.iter().filter_map(|id| listeners.get(id)).collect();
-        let needs = dependencies(model, route)
-            .chain(attached.iter().flat_map(|(gateway, listener)| [*gateway, &listener.id.owner]));
+        let attached: Vec<_> = route
+            .listeners
+            .iter()
+            .filter_map(|id| listeners.get(id))
+            .collect();
+        let needs = dependencies(model, route).chain(
+            attached
+                .iter()
+                .flat_map(|(gateway, listener)| [*gateway, &listener.id.owner]),
+        );
         let needs: Vec<_> = needs.inspect(|origin| _ = out.tags(origin)).collect();
-        if let Some(origin) = needs.into_iter().find(|origin| excluded.contains_key(origin)) {
+        if let Some(origin) = needs
+            .into_iter()
+            .find(|origin| excluded.contains_key(origin))
+        {
             left_out
                 .entry(route.origin.clone())
                 .or_insert_with(|| format!("it depends on {origin}, which Kong rejected").into());
         } else if !attached.is_empty() {
-            match routes::add(&mut out, route, &attached.iter().map(|(_, listener)| *listener).collect::<Vec<_>>()) {
+            match routes::add(
+                &mut out,
+                route,
+                &attached
+                    .iter()
+                    .map(|(_, listener)| *listener)
+                    .collect::<Vec<_>>(),
+            ) {
                 Ok(()) => kept.push(route),
                 Err(why) => _ = left_out.insert(route.origin.clone(), why),
             }
@@ -62,10 +83,21 @@ pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
     for plugin in &model.kong.global_plugins {
         out.plugin(plugin, None);
     }
-    let certificates =
-        certificates::render(&mut out, listeners.values().map(|(_, listener)| *listener), &kept, excluded);
+    let certificates = certificates::render(
+        &mut out,
+        listeners.values().map(|(_, listener)| *listener),
+        &kept,
+        excluded,
+    );
 
-    let Builder { services, mut upstreams, plugins, policies, origins, .. } = out;
+    let Builder {
+        services,
+        mut upstreams,
+        plugins,
+        policies,
+        origins,
+        ..
+    } = out;
     if services.is_empty() {
         // Kong takes an empty configuration for none at all, and would never turn ready.
         upstreams.push(json!({ "name": "kong" }));
@@ -77,16 +109,35 @@ pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
         ("plugins", plugins.into()),
         ("certificates", certificates.into()),
     ]);
-    Rendered { config: tidy(config), left_out, policies, origins }
+    Rendered {
+        config: tidy(config),
+        left_out,
+        policies,
+        origins,
+    }
 }
 
 /// The route itself, and its plugins, backends and backends' plugins.
 fn dependencies<'a>(model: &'a Model, route: &'a Route) -> impl Iterator<Item = &'a Origin> {
-    let ids = || route.rules.iter().flat_map(|rule| &rule.backends).filter_map(|backend| backend.upstream.as_ref());
-    let of_backends =
-        ids().filter_map(|id| model.upstreams.get(id)?.options.as_ref()).flat_map(|options| &options.plugins);
-    let plugins = route.options.iter().flat_map(|options| &options.plugins).chain(of_backends);
-    [&route.origin].into_iter().chain(ids().map(|id| &id.service)).chain(plugins.map(|plugin| &plugin.origin))
+    let ids = || {
+        route
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.backends)
+            .filter_map(|backend| backend.upstream.as_ref())
+    };
+    let of_backends = ids()
+        .filter_map(|id| model.upstreams.get(id)?.options.as_ref())
+        .flat_map(|options| &options.plugins);
+    let plugins = route
+        .options
+        .iter()
+        .flat_map(|options| &options.plugins)
+        .chain(of_backends);
+    [&route.origin]
+        .into_iter()
+        .chain(ids().map(|id| &id.service))
+        .chain(plugins.map(|plugin| &plugin.origin))
 }
 
 /// The entities so far.
@@ -134,7 +185,8 @@ impl<'a> Builder<'a> {
 
     /// Adds a plugin for everything, or for the `service` or `route` of some name.
     fn plugin(&mut self, plugin: &Plugin, target: Option<(&str, &str)>) {
-        let mut entity: Value = serde_json::from_str(plugin.fields.expose_json()).unwrap_or_default();
+        let mut entity: Value =
+            serde_json::from_str(plugin.fields.expose_json()).unwrap_or_default();
         entity["name"] = plugin.name.as_str().into();
         entity["tags"] = self.tags(&plugin.origin);
         if let Some((field, name)) = target {
@@ -151,7 +203,8 @@ impl<'a> Builder<'a> {
 /// The prefixes of the tags for an object's kind, namespace and name.
 pub(crate) const TAGS: [&str; 3] = ["k8s-kind:", "k8s-namespace:", "k8s-name:"];
 
-/// Drops the fields of one object that are null, or an empty list or map, so that Kong's defaults apply.
+/// Drops the fields of one object that are null, or an empty list or map, so that Kong's defaults
+/// apply.
 fn tidy(mut entity: Value) -> Value {
     if let Some(fields) = entity.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && *value != json!([]) && *value != json!({}));

@@ -5,20 +5,31 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value, json};
 use tombolo_model::kong::Plugin;
 use tombolo_model::{
-    Filter, Listener, Match, OriginKind, PathEdit, PathMatch, PlainHttp, Protocol, Route, RouteOptions, Rule, Str,
-    ValueMatch, hostname,
+    Filter, Listener, Match, OriginKind, PathEdit, PathMatch, PlainHttp, Protocol, Route,
+    RouteOptions, Rule, Str, ValueMatch, hostname,
 };
 
 use super::upgrades::is_https_only;
 use super::{Builder, filters, services, termination, tidy};
 
 /// The error says why the route has to be left out.
-pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener]) -> Result<(), Str> {
+pub(super) fn add(
+    out: &mut Builder<'_>,
+    route: &Route,
+    listeners: &[&Listener],
+) -> Result<(), Str> {
     let default = RouteOptions::default();
-    let context = Context { route, listeners, options: route.options.as_deref().unwrap_or(&default) };
+    let context = Context {
+        route,
+        listeners,
+        options: route.options.as_deref().unwrap_or(&default),
+    };
     if let Some(plugin) = context.doubled_plugin() {
         let Plugin { origin, name, .. } = plugin;
-        return Err(format!("a rule needs a {name} plugin beside {origin}, and Kong takes only one").into());
+        return Err(format!(
+            "a rule needs a {name} plugin beside {origin}, and Kong takes only one"
+        )
+        .into());
     }
     // Each entity with its service and its name. Matches that differ only in their path share one.
     let mut entities: Vec<(String, String, Value, Vec<String>)> = Vec::new();
@@ -29,7 +40,14 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
         }
         let service = services::add(out, route, rule, listeners);
         let any = [Match::default()];
-        for (at, matcher) in (if rule.matches.is_empty() { &any[..] } else { &rule.matches }).iter().enumerate() {
+        for (at, matcher) in (if rule.matches.is_empty() {
+            &any[..]
+        } else {
+            &rule.matches
+        })
+        .iter()
+        .enumerate()
+        {
             let (entity, paths) = context.entity(rule, matcher);
             let key = (service.clone(), entity.to_string(), rule.is_default);
             let position = *positions.entry(key).or_insert(entities.len());
@@ -50,15 +68,30 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, listeners: &[&Listener])
         }
         let mut seen = BTreeSet::new();
         paths.retain(|path| seen.insert(path.clone()));
-        context.options.plugins.iter().for_each(|plugin| out.plugin(plugin, Some(("route", &name))));
+        context
+            .options
+            .plugins
+            .iter()
+            .for_each(|plugin| out.plugin(plugin, Some(("route", &name))));
         let tags = out.tags(&route.origin);
-        entity["plugins"].as_array_mut().into_iter().flatten().for_each(|plugin| plugin["tags"] = tags.clone());
+        entity["plugins"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|plugin| plugin["tags"] = tags.clone());
         let is_bare_redirect = is_https_only(&entity) && entity["plugins"] == json!([]);
-        if is_bare_redirect && context.only(Protocol::Http) && route.rules.iter().all(|rule| rule.backends.is_empty()) {
+        if is_bare_redirect
+            && context.only(Protocol::Http)
+            && route.rules.iter().all(|rule| rule.backends.is_empty())
+        {
             out.upgrades.insert(name.clone());
         }
         (entity["name"], entity["paths"], entity["tags"]) = (name.into(), paths.into(), tags);
-        if let Some(routes) = out.services.get_mut(&service).and_then(|service| service["routes"].as_array_mut()) {
+        if let Some(routes) = out
+            .services
+            .get_mut(&service)
+            .and_then(|service| service["routes"].as_array_mut())
+        {
             routes.push(tidy(entity));
         }
     }
@@ -76,8 +109,14 @@ impl Context<'_> {
         let origin = &self.route.origin;
         let (namespace, name) = (&origin.namespace, &origin.name);
         let host = rule.host.as_deref().unwrap_or_default().replace('*', "_");
-        match rule.backends.first().and_then(|backend| backend.upstream.as_ref()) {
-            _ if origin.kind != OriginKind::Ingress => format!("{}.{matcher}", services::rule_name(origin, rule)),
+        match rule
+            .backends
+            .first()
+            .and_then(|backend| backend.upstream.as_ref())
+        {
+            _ if origin.kind != OriginKind::Ingress => {
+                format!("{}.{matcher}", services::rule_name(origin, rule))
+            }
             _ if rule.is_default => format!("{namespace}.{name}"),
             Some(to) if to.service.kind == OriginKind::KongServiceFacade => {
                 format!("{namespace}.{name}.{host}.{}.svc.facade", to.service.name)
@@ -90,13 +129,28 @@ impl Context<'_> {
     /// A route with no name, and its paths.
     fn entity(&self, rule: &Rule, matcher: &Match) -> (Value, Vec<String>) {
         let (kind, options) = (self.route.origin.kind, self.options);
-        let destinations = || self.listeners.iter().map(|listener| json!({ "port": listener.port })).collect::<Value>();
+        let destinations = || {
+            self.listeners
+                .iter()
+                .map(|listener| json!({ "port": listener.port }))
+                .collect::<Value>()
+        };
         let stream = match kind {
-            OriginKind::TcpRoute => Some(json!({ "protocols": ["tcp"], "destinations": destinations() })),
-            OriginKind::UdpRoute => Some(json!({ "protocols": ["udp"], "destinations": destinations() })),
+            OriginKind::TcpRoute => {
+                Some(json!({ "protocols": ["tcp"], "destinations": destinations() }))
+            }
+            OriginKind::UdpRoute => {
+                Some(json!({ "protocols": ["udp"], "destinations": destinations() }))
+            }
             OriginKind::TlsRoute => {
-                let protocol = if self.only(Protocol::TlsTerminate) { "tls" } else { "tls_passthrough" };
-                Some(json!({ "protocols": [protocol], "snis": self.hosts(rule), "destinations": destinations() }))
+                let protocol = if self.only(Protocol::TlsTerminate) {
+                    "tls"
+                } else {
+                    "tls_passthrough"
+                };
+                Some(
+                    json!({ "protocols": [protocol], "snis": self.hosts(rule), "destinations": destinations() }),
+                )
             }
             _ => None,
         };
@@ -106,8 +160,11 @@ impl Context<'_> {
 
         let is_grpc = kind == OriginKind::GrpcRoute;
         let (protocols, redirect) = self.protocols(rule);
-        let headers: BTreeMap<_, _> =
-            matcher.headers.iter().map(|header| (&header.name, values(&header.value))).collect();
+        let headers: BTreeMap<_, _> = matcher
+            .headers
+            .iter()
+            .map(|header| (&header.name, values(&header.value)))
+            .collect();
         let mut entity = json!({
             "hosts": self.hosts(rule),
             "headers": headers,
@@ -123,34 +180,48 @@ impl Context<'_> {
             entity["strip_path"] = options.strip_path.unwrap_or(false).into();
         }
         if kind == OriginKind::Ingress {
-            (entity["regex_priority"], entity["request_buffering"], entity["response_buffering"]) =
-                (0.into(), true.into(), true.into());
+            (
+                entity["regex_priority"],
+                entity["request_buffering"],
+                entity["response_buffering"],
+            ) = (0.into(), true.into(), true.into());
         }
         (entity, paths(rule, &matcher.path, is_grpc))
     }
 
     /// Those that stand for the rule's filters and the route's options.
     fn plugins(&self, rule: &Rule, matcher: &Match) -> Vec<Value> {
-        let scheme = if self.only(Protocol::Https) { "https" } else { "http" };
+        let scheme = if self.only(Protocol::Https) {
+            "https"
+        } else {
+            "http"
+        };
         match &rule.failure {
             Some(_) => vec![termination("this route cannot be served; see its status")],
             None => filters::plugins(rule, matcher, self.options, scheme),
         }
     }
 
-    /// A named plugin of the same type as one of ours. Kong would blame it, though other namespaces may use it too.
+    /// A named plugin of the same type as one of ours. Kong would blame it, though other namespaces
+    /// may use it too.
     fn doubled_plugin(&self) -> Option<&Plugin> {
         let named = &self.options.plugins;
         let rules = self.route.rules.iter().filter(|_| !named.is_empty());
-        let mut ours = rules.filter_map(|rule| Some(self.plugins(rule, rule.matches.first()?))).flatten();
-        ours.find_map(|ours| named.iter().find(|plugin| ours["name"] == *plugin.name)).map(AsRef::as_ref)
+        let mut ours = rules
+            .filter_map(|rule| Some(self.plugins(rule, rule.matches.first()?)))
+            .flatten();
+        ours.find_map(|ours| named.iter().find(|plugin| ours["name"] == *plugin.name))
+            .map(AsRef::as_ref)
     }
 
     fn only(&self, protocol: Protocol) -> bool {
-        self.listeners.iter().all(|listener| listener.protocol == protocol)
+        self.listeners
+            .iter()
+            .all(|listener| listener.protocol == protocol)
     }
 
-    /// Kong has no listeners, so theirs and the route's hostnames are intersected here. Empty matches all.
+    /// Kong has no listeners, so theirs and the route's hostnames are intersected here. Empty
+    /// matches all.
     fn hosts<'a>(&'a self, rule: &'a Rule) -> BTreeSet<&'a str> {
         let own = &self.route.hostnames;
         let mut hosts = BTreeSet::from_iter(rule.host.as_deref());
@@ -159,13 +230,16 @@ impl Context<'_> {
                 None if own.is_empty() => return BTreeSet::new(),
                 None => hosts.extend(own.iter().map(|name| name.as_str())),
                 Some(name) if own.is_empty() => _ = hosts.insert(name),
-                Some(name) => hosts.extend(own.iter().filter_map(|own| hostname::intersect(name, own))),
+                Some(name) => {
+                    hosts.extend(own.iter().filter_map(|own| hostname::intersect(name, own)))
+                }
             }
         }
         hosts
     }
 
-    /// The protocols to match, where not Kong's default, and what plain HTTP gets if it is not among them.
+    /// The protocols to match, where not Kong's default, and what plain HTTP gets if it is not
+    /// among them.
     fn protocols(&self, rule: &Rule) -> (Vec<&'static str>, u16) {
         let options = self.options;
         let upgrade = rule.filters.iter().find_map(|filter| match filter {
@@ -174,19 +248,30 @@ impl Context<'_> {
         });
         let refusal = upgrade.or(match options.plain_http {
             Some(PlainHttp::Redirect(status)) => Some(status),
-            Some(PlainHttp::RedirectIfCertificate) if !self.route.certificates.is_empty() => Some(308),
+            Some(PlainHttp::RedirectIfCertificate) if !self.route.certificates.is_empty() => {
+                Some(308)
+            }
             Some(PlainHttp::Refuse) => Some(426),
             _ => (self.only(Protocol::Https) || !options.server_names.is_empty()).then_some(426),
         });
-        let protocols = match (self.route.origin.kind == OriginKind::GrpcRoute, options.plain_http_only) {
-            (true, _) if options.plain_http.is_some() || !options.server_names.is_empty() => vec!["grpcs"],
+        let protocols = match (
+            self.route.origin.kind == OriginKind::GrpcRoute,
+            options.plain_http_only,
+        ) {
+            (true, _) if options.plain_http.is_some() || !options.server_names.is_empty() => {
+                vec!["grpcs"]
+            }
             (true, true) => vec!["grpc"],
             (true, false) => vec!["grpc", "grpcs"],
             (false, _) if refusal.is_some() => vec!["https"],
             (false, true) => vec!["http"],
             // Over HTTPS as well, a redirect to a host of its own would loop.
             (false, false)
-                if self.only(Protocol::Http) && rule.filters.iter().any(|it| matches!(it, Filter::Redirect(_))) =>
+                if self.only(Protocol::Http)
+                    && rule
+                        .filters
+                        .iter()
+                        .any(|it| matches!(it, Filter::Redirect(_))) =>
             {
                 vec!["http"]
             }
@@ -199,7 +284,9 @@ impl Context<'_> {
 fn values(value: &ValueMatch) -> Vec<String> {
     match value {
         // A lone value that starts so would be read as a pattern.
-        ValueMatch::Exact(text) if text.starts_with("~*") => vec![format!("~*^{}$", regex::escape(text))],
+        ValueMatch::Exact(text) if text.starts_with("~*") => {
+            vec![format!("~*^{}$", regex::escape(text))]
+        }
         ValueMatch::Exact(text) => vec![text.to_string()],
         ValueMatch::Regex(pattern) => vec![format!("~*^(?:{pattern})$")],
         ValueMatch::AnyOf(texts) => texts.iter().map(ToString::to_string).collect(),
@@ -212,14 +299,22 @@ fn paths(rule: &Rule, path: &PathMatch, is_grpc: bool) -> Vec<String> {
     match path {
         PathMatch::Exact(path) if is_grpc => vec![format!("~{path}")],
         PathMatch::Exact(path) => vec![format!("~{}$", escape(path))],
-        PathMatch::Prefix(prefix) => match (prefix.trim_end_matches('/'), rule.filters.iter().any(replaces_prefix)) {
+        PathMatch::Prefix(prefix) => match (
+            prefix.trim_end_matches('/'),
+            rule.filters.iter().any(replaces_prefix),
+        ) {
             ("", true) => vec!["~/(.*)".to_owned()],
-            (prefix, true) => vec![format!("~{}$", escape(prefix)), format!("~{}(/.*)", escape(prefix))],
+            (prefix, true) => vec![
+                format!("~{}$", escape(prefix)),
+                format!("~{}(/.*)", escape(prefix)),
+            ],
             (prefix, false) if is_grpc || prefix.is_empty() => vec![format!("{prefix}/")],
             (prefix, false) => vec![format!("~{}$", escape(prefix)), format!("{prefix}/")],
         },
         PathMatch::StartsWith(prefix) => vec![prefix.to_string()],
-        PathMatch::Regex(pattern) => vec![format!("{}$", regex_path(pattern.trim_end_matches('$')))],
+        PathMatch::Regex(pattern) => {
+            vec![format!("{}$", regex_path(pattern.trim_end_matches('$')))]
+        }
         PathMatch::RegexPrefix(pattern) => vec![regex_path(pattern)],
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tombolo_model::policy::{HashOn, Policy};
 use tombolo_model::{
-    Backend, BackendProtocol, Listener, Origin, OriginKind, Protocol, Route, Rule, Upstream, UpstreamId,
-    UpstreamOptions,
+    Backend, BackendProtocol, Listener, Origin, OriginKind, Protocol, Route, Rule, Upstream,
+    UpstreamId, UpstreamOptions,
 };
 
 use super::{Builder, termination, tidy};
@@ -17,36 +17,72 @@ const MAX_TIMEOUT_MILLIS: u128 = (1 << 31) - 2;
 const MAX_WEIGHT: u64 = 65_535;
 
 /// Makes the service of a rule unless it exists, and returns its name.
-pub(super) fn add(out: &mut Builder<'_>, route: &Route, rule: &Rule, listeners: &[&Listener]) -> String {
+pub(super) fn add(
+    out: &mut Builder<'_>,
+    route: &Route,
+    rule: &Rule,
+    listeners: &[&Listener],
+) -> String {
     let (model, kind) = (out.model, route.origin.kind);
-    let resolved: Vec<&UpstreamId> = rule.backends.iter().filter_map(|backend| backend.upstream.as_ref()).collect();
+    let resolved: Vec<&UpstreamId> = rule
+        .backends
+        .iter()
+        .filter_map(|backend| backend.upstream.as_ref())
+        .collect();
     let (name, host, owner) = names(route, rule, resolved.first().copied());
     if out.services.contains_key(&name) {
         return name;
     }
     // The Services of one rule agree on their settings, or translation has failed the rule.
-    let upstreams: Vec<(&UpstreamId, &Upstream)> =
-        resolved.iter().filter_map(|id| Some((*id, model.upstreams.get(*id)?.as_ref()))).collect();
+    let upstreams: Vec<(&UpstreamId, &Upstream)> = resolved
+        .iter()
+        .filter_map(|id| Some((*id, model.upstreams.get(*id)?.as_ref())))
+        .collect();
     let first = upstreams.first().map(|(_, upstream)| *upstream);
     let default = UpstreamOptions::default();
-    let options = first.and_then(|upstream| upstream.options.as_deref()).unwrap_or(&default);
+    let options = first
+        .and_then(|upstream| upstream.options.as_deref())
+        .unwrap_or(&default);
     let tags = out.tags(owner);
 
-    let is_stream = matches!(kind, OriginKind::TcpRoute | OriginKind::UdpRoute | OriginKind::TlsRoute);
-    let has_failed = upstreams.iter().any(|(_, upstream)| upstream.failure.is_some());
-    let message =
-        if has_failed { "this backend cannot be served; see its events" } else { "no existing backendRef provided" };
+    let is_stream = matches!(
+        kind,
+        OriginKind::TcpRoute | OriginKind::UdpRoute | OriginKind::TlsRoute
+    );
+    let has_failed = upstreams
+        .iter()
+        .any(|(_, upstream)| upstream.failure.is_some());
+    let message = if has_failed {
+        "this backend cannot be served; see its events"
+    } else {
+        "no existing backendRef provided"
+    };
     let failure = (!is_stream && (has_failed || resolved.is_empty())).then(|| termination(message));
-    let redirects = rule.filters.iter().any(|filter| matches!(filter, tombolo_model::Filter::Redirect(_)));
-    let protocol = protocol(kind, first.and_then(|upstream| upstream.protocol), listeners);
+    let redirects = rule
+        .filters
+        .iter()
+        .any(|filter| matches!(filter, tombolo_model::Filter::Redirect(_)));
+    let protocol = protocol(
+        kind,
+        first.and_then(|upstream| upstream.protocol),
+        listeners,
+    );
     let failure = failure.filter(|_| !redirects);
-    // Kong takes one plugin of a name, and might blame a second on an object that other namespaces use too.
-    for plugin in
-        options.plugins.iter().filter(|plugin| failure.as_ref().is_none_or(|ours| ours["name"] != *plugin.name))
-    {
+    // Kong takes one plugin of a name, and might blame a second on an object that other namespaces
+    // use too.
+    for plugin in options.plugins.iter().filter(|plugin| {
+        failure
+            .as_ref()
+            .is_none_or(|ours| ours["name"] != *plugin.name)
+    }) {
         out.plugin(plugin, Some(("service", &name)));
     }
-    let millis = |own: Option<Duration>| match rule.backend_timeout.or(own).unwrap_or(DEFAULT_TIMEOUT).as_millis() {
+    let millis = |own: Option<Duration>| match rule
+        .backend_timeout
+        .or(own)
+        .unwrap_or(DEFAULT_TIMEOUT)
+        .as_millis()
+    {
         0 => MAX_TIMEOUT_MILLIS,
         millis => millis.min(MAX_TIMEOUT_MILLIS),
     };
@@ -67,47 +103,78 @@ pub(super) fn add(out: &mut Builder<'_>, route: &Route, rule: &Rule, listeners: 
     service["routes"] = json!([]);
 
     let policy = first.and_then(|upstream| upstream.policy.as_ref());
-    let mut upstream = policy.map_or_else(|| json!({ "algorithm": "round-robin" }), |policy| settings(policy));
+    let mut upstream = policy.map_or_else(
+        || json!({ "algorithm": "round-robin" }),
+        |policy| settings(policy),
+    );
     if !has_failed && (!is_stream || rule.failure.is_none()) {
         upstream["targets"] = targets(out, &rule.backends, kind != OriginKind::Ingress, &tags);
     }
-    (upstream["name"], upstream["host_header"], upstream["tags"]) = (host.into(), json!(options.host_header), tags);
-    out.policies
-        .extend(policy.into_iter().flat_map(|policy| resolved.iter().map(|id| (id.service.clone(), policy.clone()))));
+    (upstream["name"], upstream["host_header"], upstream["tags"]) =
+        (host.into(), json!(options.host_header), tags);
+    out.policies.extend(policy.into_iter().flat_map(|policy| {
+        resolved
+            .iter()
+            .map(|id| (id.service.clone(), policy.clone()))
+    }));
     out.upstreams.push(tidy(upstream));
     out.services.insert(name.clone(), service);
     name
 }
 
 pub(super) fn rule_name(origin: &Origin, rule: &Rule) -> String {
-    format!("{}.{}.{}.{}", origin.kind.as_str().to_lowercase(), origin.namespace, origin.name, rule.index)
+    format!(
+        "{}.{}.{}.{}",
+        origin.kind.as_str().to_lowercase(),
+        origin.namespace,
+        origin.name,
+        rule.index
+    )
 }
 
 /// The names of the service and the upstream, and the object to blame for them.
-fn names<'a>(route: &'a Route, rule: &Rule, backend: Option<&'a UpstreamId>) -> (String, String, &'a Origin) {
+fn names<'a>(
+    route: &'a Route,
+    rule: &Rule,
+    backend: Option<&'a UpstreamId>,
+) -> (String, String, &'a Origin) {
     let same = |name: String, owner| (name.clone(), name, owner);
     let origin = &route.origin;
     match (origin.kind, backend) {
-        (OriginKind::Ingress, None) => same(format!("{}.{}.unresolved", origin.namespace, origin.name), origin),
+        (OriginKind::Ingress, None) => same(
+            format!("{}.{}.unresolved", origin.namespace, origin.name),
+            origin,
+        ),
         (OriginKind::Ingress, Some(UpstreamId { service, port, .. })) => {
-            let Origin { kind, namespace, name } = service;
+            let Origin {
+                kind,
+                namespace,
+                name,
+            } = service;
             if *kind == OriginKind::KongServiceFacade {
                 return same(format!("{namespace}.{name}.svc.facade"), service);
             }
-            (format!("{namespace}.{name}.{port}"), format!("{name}.{namespace}.{port}.svc"), service)
+            (
+                format!("{namespace}.{name}.{port}"),
+                format!("{name}.{namespace}.{port}.svc"),
+                service,
+            )
         }
         (OriginKind::HttpRoute, Some(_)) => {
-            let twin = route
-                .rules
-                .iter()
-                .find(|other| other.backends == rule.backends && other.backend_timeout == rule.backend_timeout);
+            let twin = route.rules.iter().find(|other| {
+                other.backends == rule.backends && other.backend_timeout == rule.backend_timeout
+            });
             same(rule_name(origin, twin.unwrap_or(rule)), origin)
         }
         _ => same(rule_name(origin, rule), origin),
     }
 }
 
-fn protocol(kind: OriginKind, declared: Option<BackendProtocol>, listeners: &[&Listener]) -> &'static str {
+fn protocol(
+    kind: OriginKind,
+    declared: Option<BackendProtocol>,
+    listeners: &[&Listener],
+) -> &'static str {
     match (kind, declared) {
         (OriginKind::TcpRoute | OriginKind::TlsRoute, _) => "tcp",
         (OriginKind::UdpRoute, _) => "udp",
@@ -115,7 +182,13 @@ fn protocol(kind: OriginKind, declared: Option<BackendProtocol>, listeners: &[&L
         (_, Some(BackendProtocol::Http1Tls)) => "https",
         (_, Some(BackendProtocol::Http2)) => "grpc",
         (_, Some(BackendProtocol::Http2Tls)) => "grpcs",
-        (OriginKind::GrpcRoute, None) if listeners.iter().any(|listener| listener.protocol == Protocol::Http) => "grpc",
+        (OriginKind::GrpcRoute, None)
+            if listeners
+                .iter()
+                .any(|listener| listener.protocol == Protocol::Http) =>
+        {
+            "grpc"
+        }
         (OriginKind::GrpcRoute, None) => "grpcs",
         (_, None) => "http",
     }
@@ -127,20 +200,40 @@ fn protocol(kind: OriginKind, declared: Option<BackendProtocol>, listeners: &[&L
 fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool, tags: &Value) -> Value {
     let mut weights: BTreeMap<String, u64> = BTreeMap::new();
     for backend in backends {
-        let Some((id, upstream)) = backend.upstream.as_ref().and_then(|id| out.model.upstreams.get_key_value(id))
+        let Some((id, upstream)) = backend
+            .upstream
+            .as_ref()
+            .and_then(|id| out.model.upstreams.get_key_value(id))
         else {
             continue;
         };
         let all_drain = upstream.endpoints.iter().all(|endpoint| endpoint.draining);
-        let endpoints = upstream.endpoints.iter().filter(|endpoint| all_drain || !endpoint.draining);
-        let external = upstream.external_name.iter().map(|name| format!("{name}:{}", id.port));
-        let addresses: Vec<_> = endpoints.map(|endpoint| endpoint.address.to_string()).chain(external).collect();
-        let share = (u64::from(backend.weight) / addresses.len().max(1) as u64).max(backend.weight.min(1).into());
-        addresses.into_iter().for_each(|address| *weights.entry(address).or_default() += share);
+        let endpoints = upstream
+            .endpoints
+            .iter()
+            .filter(|endpoint| all_drain || !endpoint.draining);
+        let external = upstream
+            .external_name
+            .iter()
+            .map(|name| format!("{name}:{}", id.port));
+        let addresses: Vec<_> = endpoints
+            .map(|endpoint| endpoint.address.to_string())
+            .chain(external)
+            .collect();
+        let share = (u64::from(backend.weight) / addresses.len().max(1) as u64)
+            .max(backend.weight.min(1).into());
+        addresses
+            .into_iter()
+            .for_each(|address| *weights.entry(address).or_default() += share);
     }
-    let scale = weights.values().max().map_or(1, |most| most.div_ceil(MAX_WEIGHT).max(1));
+    let scale = weights
+        .values()
+        .max()
+        .map_or(1, |most| most.div_ceil(MAX_WEIGHT).max(1));
     let target = |(address, weight): (String, u64)| {
-        tidy(json!({ "target": address, "weight": is_weighted.then(|| weight.div_ceil(scale)), "tags": tags }))
+        tidy(
+            json!({ "target": address, "weight": is_weighted.then(|| weight.div_ceil(scale)), "tags": tags }),
+        )
     };
     weights.into_iter().map(target).collect()
 }
@@ -169,7 +262,10 @@ fn settings(policy: &Policy) -> Value {
         "sticky_sessions_cookie_path": policy.sticky_cookie.as_ref().map(|cookie| &cookie.path),
         "healthchecks": tidy(json!({ "active": active, "passive": passive, "threshold": policy.threshold })),
     });
-    for (field, input) in [("hash_on", &policy.hash_on), ("hash_fallback", &policy.hash_fallback)] {
+    for (field, input) in [
+        ("hash_on", &policy.hash_on),
+        ("hash_fallback", &policy.hash_fallback),
+    ] {
         let (source, name) = match input {
             None => continue,
             Some(HashOn::Ip) => ("ip", None),

@@ -18,13 +18,14 @@ pub struct Candidate<T = ()> {
     place: Place,
     /// The path to compare with, normalised as requests are.
     literal: Str,
-    /// The compiled expressions of the path, the headers and the query, in that order, if there are any.
+    /// The compiled expressions of the path, the headers and the query, in that order, if there are
+    /// any.
     patterns: Option<Patterns>,
 }
 
 type Patterns = Arc<[Option<Arc<Regex>>]>;
-/// A route's expressions, by pattern and by whether it must match the whole text. An annotation repeats its own in
-/// every match.
+/// A route's expressions, by pattern and by whether it must match the whole text. An annotation
+/// repeats its own in every match.
 type Compiled<'r> = HashMap<(&'r str, bool), Option<Arc<Regex>>>;
 
 /// Where in its route a candidate comes from.
@@ -71,10 +72,21 @@ impl<T> Candidate<T> {
         places(&entry.route).map(move |place| {
             let conditions = place.conditions(&entry.route);
             let (literal, patterns) = match last.take() {
-                Some(last) if std::ptr::eq(last.conditions(), conditions) => (last.literal, last.patterns),
-                _ => (path::literal(&conditions.path), compile(conditions, &mut compiled)),
+                Some(last) if std::ptr::eq(last.conditions(), conditions) => {
+                    (last.literal, last.patterns)
+                }
+                _ => (
+                    path::literal(&conditions.path),
+                    compile(conditions, &mut compiled),
+                ),
             };
-            last.insert(Self { entry: entry.clone(), place, literal, patterns }).clone()
+            last.insert(Self {
+                entry: entry.clone(),
+                place,
+                literal,
+                patterns,
+            })
+            .clone()
         })
     }
 
@@ -114,7 +126,9 @@ impl<T> Candidate<T> {
             PathMatch::Exact(_) => rest().filter(|rest| rest.is_empty()),
             PathMatch::Prefix(_) => rest().filter(|rest| rest.is_empty() || rest.starts_with('/')),
             PathMatch::StartsWith(_) => rest(),
-            PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => Some(&path[self.pattern(0)?.find(path)?.end()..]),
+            PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => {
+                Some(&path[self.pattern(0)?.find(path)?.end()..])
+            }
         }
     }
 
@@ -124,7 +138,12 @@ impl<T> Candidate<T> {
     }
 
     pub(super) fn check(&self, request: &Request) -> Result<(), Mismatch> {
-        let Match { methods, headers, query, .. } = self.conditions();
+        let Match {
+            methods,
+            headers,
+            query,
+            ..
+        } = self.conditions();
         if !self.covers(request.host) {
             return Err(Mismatch::Hostname);
         }
@@ -133,22 +152,33 @@ impl<T> Candidate<T> {
             return Err(Mismatch::Method);
         }
         for (index, field) in headers.iter().enumerate() {
-            if !header(request.headers, &field.name).is_some_and(|value| self.accepts(1 + index, &field.value, &value))
+            if !header(request.headers, &field.name)
+                .is_some_and(|value| self.accepts(1 + index, &field.value, &value))
             {
                 return Err(Mismatch::Header(field.name.clone()));
             }
         }
         for (index, field) in query.iter().enumerate() {
-            let first = form_urlencoded::parse(request.query.as_bytes()).find(|(name, _)| *name == *field.name);
-            if !first.is_some_and(|(_, value)| self.accepts(1 + headers.len() + index, &field.value, &value)) {
+            let first = form_urlencoded::parse(request.query.as_bytes())
+                .find(|(name, _)| *name == *field.name);
+            if !first.is_some_and(|(_, value)| {
+                self.accepts(1 + headers.len() + index, &field.value, &value)
+            }) {
                 return Err(Mismatch::Query(field.name.clone()));
             }
         }
-        let Some(options) = &self.route().options else { return Ok(()) };
+        let Some(options) = &self.route().options else {
+            return Ok(());
+        };
         if options.plain_http_only && request.tls {
             return Err(Mismatch::PlainHttpOnly);
         }
-        let named = |name: &str| options.server_names.iter().any(|pattern| covers(pattern, name, false));
+        let named = |name: &str| {
+            options
+                .server_names
+                .iter()
+                .any(|pattern| covers(pattern, name, false))
+        };
         if !options.server_names.is_empty() && !request.server_name.is_some_and(named) {
             return Err(Mismatch::ServerName);
         }
@@ -159,17 +189,37 @@ impl<T> Candidate<T> {
     pub(super) fn compare(&self, other: &Self) -> (Ordering, Criterion) {
         let (a, b) = (self.conditions(), other.conditions());
         let (ours, theirs) = (&self.route().origin, &other.route().origin);
-        let names = (&ours.namespace, &ours.name, ours.kind).cmp(&(&theirs.namespace, &theirs.name, theirs.kind));
-        let order = (self.place.rule, self.place.conditions).cmp(&(other.place.rule, other.place.conditions));
+        let names = (&ours.namespace, &ours.name, ours.kind).cmp(&(
+            &theirs.namespace,
+            &theirs.name,
+            theirs.kind,
+        ));
+        let order = (self.place.rule, self.place.conditions)
+            .cmp(&(other.place.rule, other.place.conditions));
         [
-            (self.rule().is_default.cmp(&other.rule().is_default), Criterion::DefaultBackend),
-            (other.host_rank().cmp(&self.host_rank()), Criterion::Hostname),
+            (
+                self.rule().is_default.cmp(&other.rule().is_default),
+                Criterion::DefaultBackend,
+            ),
+            (
+                other.host_rank().cmp(&self.host_rank()),
+                Criterion::Hostname,
+            ),
             (other.path_rank().cmp(&self.path_rank()), Criterion::Path),
-            (a.methods.is_empty().cmp(&b.methods.is_empty()), Criterion::Method),
+            (
+                a.methods.is_empty().cmp(&b.methods.is_empty()),
+                Criterion::Method,
+            ),
             (b.headers.len().cmp(&a.headers.len()), Criterion::Headers),
             (b.query.len().cmp(&a.query.len()), Criterion::Query),
-            (other.needs_server_name().cmp(&self.needs_server_name()), Criterion::ServerName),
-            (self.route().created.cmp(&other.route().created), Criterion::Age),
+            (
+                other.needs_server_name().cmp(&self.needs_server_name()),
+                Criterion::ServerName,
+            ),
+            (
+                self.route().created.cmp(&other.route().created),
+                Criterion::Age,
+            ),
             (names, Criterion::Name),
         ]
         .into_iter()
@@ -178,7 +228,8 @@ impl<T> Candidate<T> {
     }
 
     fn host_rank(&self) -> Option<(bool, usize)> {
-        self.hostname().map(|name| (!name.starts_with('*'), name.len()))
+        self.hostname()
+            .map(|name| (!name.starts_with('*'), name.len()))
     }
 
     fn path_rank(&self) -> (u8, usize) {
@@ -190,11 +241,15 @@ impl<T> Candidate<T> {
     }
 
     fn needs_server_name(&self) -> bool {
-        self.route().options.as_ref().is_some_and(|options| !options.server_names.is_empty())
+        self.route()
+            .options
+            .as_ref()
+            .is_some_and(|options| !options.server_names.is_empty())
     }
 
     fn covers(&self, host: &str) -> bool {
-        self.hostname().is_none_or(|pattern| covers(pattern, host, self.rule().host.is_some()))
+        self.hostname()
+            .is_none_or(|pattern| covers(pattern, host, self.rule().host.is_some()))
     }
 
     fn pattern(&self, index: usize) -> Option<&Regex> {
@@ -204,16 +259,30 @@ impl<T> Candidate<T> {
     fn accepts(&self, index: usize, wanted: &ValueMatch, value: &str) -> bool {
         match wanted {
             ValueMatch::Exact(wanted) => wanted == value,
-            ValueMatch::Regex(_) => self.pattern(index).is_some_and(|pattern| pattern.is_match(value)),
-            ValueMatch::AnyOf(wanted) => wanted.iter().any(|wanted| wanted.eq_ignore_ascii_case(value)),
+            ValueMatch::Regex(_) => self
+                .pattern(index)
+                .is_some_and(|pattern| pattern.is_match(value)),
+            ValueMatch::AnyOf(wanted) => wanted
+                .iter()
+                .any(|wanted| wanted.eq_ignore_ascii_case(value)),
         }
     }
 }
 
 impl<T> Clone for Candidate<T> {
     fn clone(&self) -> Self {
-        let Self { entry, place, literal, patterns } = self;
-        Self { entry: entry.clone(), place: place.clone(), literal: literal.clone(), patterns: patterns.clone() }
+        let Self {
+            entry,
+            place,
+            literal,
+            patterns,
+        } = self;
+        Self {
+            entry: entry.clone(),
+            place: place.clone(),
+            literal: literal.clone(),
+            patterns: patterns.clone(),
+        }
     }
 }
 
@@ -225,50 +294,77 @@ impl Place {
     /// A rule with no matches takes everything.
     pub fn conditions<'r>(&self, route: &'r Route) -> &'r Match {
         static EVERYTHING: LazyLock<Match> = LazyLock::new(Match::default);
-        self.rule(route).matches.get(self.conditions as usize).unwrap_or_else(|| &EVERYTHING)
+        self.rule(route)
+            .matches
+            .get(self.conditions as usize)
+            .unwrap_or_else(|| &EVERYTHING)
     }
 }
 
 pub(super) fn places(route: &Route) -> impl Iterator<Item = Place> {
-    route.rules.iter().zip(0..).flat_map(move |(rule, position)| {
-        let hostnames = rule.host.as_ref().map_or(&route.hostnames[..], std::slice::from_ref);
-        (0..rule.matches.len().max(1) as u32).flat_map(move |conditions| {
-            (0..hostnames.len().max(1)).map(move |host| Place {
-                hostname: hostnames.get(host).cloned(),
-                rule: position,
-                conditions,
+    route
+        .rules
+        .iter()
+        .zip(0..)
+        .flat_map(move |(rule, position)| {
+            let hostnames = rule
+                .host
+                .as_ref()
+                .map_or(&route.hostnames[..], std::slice::from_ref);
+            (0..rule.matches.len().max(1) as u32).flat_map(move |conditions| {
+                (0..hostnames.len().max(1)).map(move |host| Place {
+                    hostname: hostnames.get(host).cloned(),
+                    rule: position,
+                    conditions,
+                })
             })
         })
-    })
 }
 
 fn compile<'r>(conditions: &'r Match, compiled: &mut Compiled<'r>) -> Option<Patterns> {
     let mut once = |pattern: &'r Str, whole| {
-        compiled.entry((pattern, whole)).or_insert_with(|| compile_regex(pattern, whole).ok().map(Arc::new)).clone()
+        compiled
+            .entry((pattern, whole))
+            .or_insert_with(|| compile_regex(pattern, whole).ok().map(Arc::new))
+            .clone()
     };
     let path = match &conditions.path {
         PathMatch::Regex(pattern) => once(pattern, true),
         PathMatch::RegexPrefix(pattern) => once(pattern, false),
         _ => None,
     };
-    let fields = conditions.headers.iter().chain(&conditions.query).map(|field| match &field.value {
-        ValueMatch::Regex(pattern) => once(pattern, true),
-        _ => None,
-    });
+    let fields = conditions
+        .headers
+        .iter()
+        .chain(&conditions.query)
+        .map(|field| match &field.value {
+            ValueMatch::Regex(pattern) => once(pattern, true),
+            _ => None,
+        });
     let patterns: Arc<[_]> = std::iter::once(path).chain(fields).collect();
     patterns.iter().any(Option::is_some).then_some(patterns)
 }
 
-/// Like [`crate::hostname::covers`], for a name in any case, and with Ingress's narrower wildcard as an option.
+/// Like [`crate::hostname::covers`], for a name in any case, and with Ingress's narrower wildcard
+/// as an option.
 fn covers(pattern: &str, name: &str, one_label: bool) -> bool {
-    let Some(suffix) = pattern.strip_prefix('*') else { return pattern.eq_ignore_ascii_case(name) };
-    let (labels, rest) = name.as_bytes().split_at(name.len().saturating_sub(suffix.len()));
-    !labels.is_empty() && rest.eq_ignore_ascii_case(suffix.as_bytes()) && !(one_label && labels.contains(&b'.'))
+    let Some(suffix) = pattern.strip_prefix('*') else {
+        return pattern.eq_ignore_ascii_case(name);
+    };
+    let (labels, rest) = name
+        .as_bytes()
+        .split_at(name.len().saturating_sub(suffix.len()));
+    !labels.is_empty()
+        && rest.eq_ignore_ascii_case(suffix.as_bytes())
+        && !(one_label && labels.contains(&b'.'))
 }
 
 /// A header's value. Repeated fields are joined by commas, which RFC 9110 makes equivalent.
 fn header<'h>(headers: &'h HeaderMap, name: &str) -> Option<Cow<'h, str>> {
-    let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let values = headers
+        .get_all(name)
+        .iter()
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
     values.reduce(|joined, value| format!("{joined},{value}").into())
 }
 
@@ -283,7 +379,9 @@ impl fmt::Display for Criterion {
             Self::Query => "the winner matches more query parameters",
             Self::ServerName => "the winner also matches the TLS server name",
             Self::Age => "the winner is as specific, and older",
-            Self::Name => "the winner is as specific and as old, and comes first by namespace and name",
+            Self::Name => {
+                "the winner is as specific and as old, and comes first by namespace and name"
+            }
             Self::RuleOrder => "the winner is as specific, and comes earlier in the route",
         })
     }

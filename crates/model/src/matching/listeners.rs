@@ -23,15 +23,20 @@ impl<L> Listeners<L> {
         for (index, listener) in listeners.iter().enumerate() {
             by_hostname.edit(hostname(listener), |slot| *slot = slot.or(Some(index)));
         }
-        Self { listeners, by_hostname }
+        Self {
+            listeners,
+            by_hostname,
+        }
     }
 
-    /// The listener for `name`: the exact name, else the longest wildcard, else the one with no hostname.
+    /// The listener for `name`: the exact name, else the longest wildcard, else the one with no
+    /// hostname.
     pub fn select(&self, name: &str) -> Option<&L> {
         self.index(name).map(|index| &self.listeners[index])
     }
 
-    /// The listener for an HTTP request. `server_name` is unset without TLS, and empty if the client sent none.
+    /// The listener for an HTTP request. `server_name` is unset without TLS, and empty if the
+    /// client sent none.
     pub fn for_request(&self, host: &str, server_name: Option<&str>) -> Result<&L, NoListener> {
         let index = self.index(host).ok_or(NoListener::UnknownHost)?;
         if server_name.is_some_and(|name| name != host && self.index(name) != Some(index)) {
@@ -66,8 +71,17 @@ mod tests {
     #[test]
     fn a_host_of_another_listener_is_misdirected() {
         let all = listeners(&[Some("*.a.com"), Some("x.a.com")]);
-        assert_eq!(all.for_request("z.a.com", Some("y.a.com")), Ok(&Some("*.a.com")));
-        assert_eq!(all.for_request("x.a.com", Some("y.a.com")), Err(NoListener::Misdirected));
-        assert_eq!(all.for_request("b.com", Some("y.a.com")), Err(NoListener::UnknownHost));
+        assert_eq!(
+            all.for_request("z.a.com", Some("y.a.com")),
+            Ok(&Some("*.a.com"))
+        );
+        assert_eq!(
+            all.for_request("x.a.com", Some("y.a.com")),
+            Err(NoListener::Misdirected)
+        );
+        assert_eq!(
+            all.for_request("b.com", Some("y.a.com")),
+            Err(NoListener::UnknownHost)
+        );
     }
 }

@@ -1,7 +1,8 @@
 //! Which listener, route and rule take a request. The proxy and `tombolo explain` share this code.
 //!
-//! The listener is chosen first and alone, by [`Listeners`]. A [`Router`] then tries that listener's candidates, one
-//! for each hostname and match of each rule, in the order of [`Criterion`].
+//! The listener is chosen first and alone, by [`Listeners`]. A [`Router`] then tries that
+//! listener's candidates, one for each hostname and match of each rule, in the order of
+//! [`Criterion`].
 
 use std::sync::Arc;
 
@@ -35,7 +36,8 @@ pub struct Entry<T> {
     pub data: T,
 }
 
-/// What matching looks at. A TLS, TCP or UDP connection is a request for `/` with its server name, if any, as host.
+/// What matching looks at. A TLS, TCP or UDP connection is a request for `/` with its server name,
+/// if any, as host.
 #[derive(Clone, Copy, Debug)]
 pub struct Request<'a> {
     /// Without port or final dot, in any case.
@@ -59,15 +61,23 @@ pub enum Verdict {
 }
 
 impl<T> Router<T> {
-    /// Catches up with `routes`, at a cost that follows what changed. `derive` runs for new and changed routes.
-    pub fn update(&mut self, routes: &OrdMap<Origin, Arc<Route>>, mut derive: impl FnMut(&Route) -> T) {
+    /// Catches up with `routes`, at a cost that follows what changed. `derive` runs for new and
+    /// changed routes.
+    pub fn update(
+        &mut self,
+        routes: &OrdMap<Origin, Arc<Route>>,
+        mut derive: impl FnMut(&Route) -> T,
+    ) {
         let previous = std::mem::replace(&mut self.routes, routes.clone());
         for (_, old, new) in changes(&previous, routes) {
             if let Some(route) = old {
                 self.remove(route);
             }
             if let Some(route) = new {
-                self.insert(Entry { route: route.clone(), data: derive(route) });
+                self.insert(Entry {
+                    route: route.clone(),
+                    data: derive(route),
+                });
             }
         }
     }
@@ -79,7 +89,9 @@ impl<T> Router<T> {
 
     /// Every candidate on `listener` in rank order, with why it won or lost.
     pub fn trace(&self, listener: &ListenerId, request: &Request) -> Vec<(&Candidate<T>, Verdict)> {
-        let Some(table) = self.tables.get(listener) else { return Vec::new() };
+        let Some(table) = self.tables.get(listener) else {
+            return Vec::new();
+        };
         let chosen = table.find(request);
         let verdict = |candidate: &Candidate<T>| match (candidate.check(request), chosen) {
             (Err(mismatch), _) => Verdict::Mismatch(mismatch),
@@ -90,21 +102,29 @@ impl<T> Router<T> {
         };
         let mut candidates = table.candidates();
         candidates.sort_by(|a, b| a.compare(b).0);
-        candidates.into_iter().map(|candidate| (candidate, verdict(candidate))).collect()
+        candidates
+            .into_iter()
+            .map(|candidate| (candidate, verdict(candidate)))
+            .collect()
     }
 
     fn insert(&mut self, entry: Entry<T>) {
         let entry = Arc::new(entry);
         for candidate in Candidate::all(&entry) {
             for listener in &entry.route.listeners {
-                self.tables.entry(listener.clone()).or_default().insert(candidate.clone());
+                self.tables
+                    .entry(listener.clone())
+                    .or_default()
+                    .insert(candidate.clone());
             }
         }
     }
 
     fn remove(&mut self, route: &Route) {
         for listener in &route.listeners {
-            let Some(table) = self.tables.get_mut(listener) else { continue };
+            let Some(table) = self.tables.get_mut(listener) else {
+                continue;
+            };
             table.remove(route);
             if table.is_empty() {
                 self.tables.remove(listener);
@@ -123,13 +143,19 @@ impl Router {
 
 impl<T> Default for Router<T> {
     fn default() -> Self {
-        Self { routes: OrdMap::new(), tables: OrdMap::new() }
+        Self {
+            routes: OrdMap::new(),
+            tables: OrdMap::new(),
+        }
     }
 }
 
 impl<T> Clone for Router<T> {
     fn clone(&self) -> Self {
-        Self { routes: self.routes.clone(), tables: self.tables.clone() }
+        Self {
+            routes: self.routes.clone(),
+            tables: self.tables.clone(),
+        }
     }
 }
 
@@ -140,7 +166,10 @@ pub fn changes<'a, K: Ord, V: PartialEq>(
 ) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
     old.diff(new).map(|item| match item {
         DiffItem::Add(key, new) => (key, None, Some(new)),
-        DiffItem::Update { old: (_, old), new: (key, new) } => (key, Some(old), Some(new)),
+        DiffItem::Update {
+            old: (_, old),
+            new: (key, new),
+        } => (key, Some(old), Some(new)),
         DiffItem::Remove(key, old) => (key, Some(old), None),
     })
 }

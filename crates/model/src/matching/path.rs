@@ -6,8 +6,9 @@ use crate::{PathMatch, Str};
 
 /// Decodes escapes of unreserved characters, merges slashes and resolves dot segments.
 ///
-/// Returns nothing for a path that backends could read in more than one way: one that does not start with a slash,
-/// has a broken escape, or hides `..` beside an encoded slash, a backslash or a semicolon.
+/// Returns nothing for a path that backends could read in more than one way: one that does not
+/// start with a slash, has a broken escape, or hides `..` beside an encoded slash, a backslash or a
+/// semicolon.
 pub fn normalize(path: &str) -> Option<Cow<'_, str>> {
     if !path.starts_with('/') {
         return None;
@@ -39,25 +40,40 @@ pub fn climbs(path: &str) -> bool {
     if !path.contains("..") {
         return false;
     }
-    let path = path.to_ascii_lowercase().replace("%2f", "/").replace("%5c", "/");
-    path.split(['/', '\\']).any(|segment| segment == ".." || segment.starts_with("..;"))
+    let path = path
+        .to_ascii_lowercase()
+        .replace("%2f", "/")
+        .replace("%5c", "/");
+    path.split(['/', '\\'])
+        .any(|segment| segment == ".." || segment.starts_with("..;"))
 }
 
 /// What a normalised path is compared with. It is empty for a regular expression.
 pub(super) fn literal(wanted: &PathMatch) -> Str {
-    let (PathMatch::Exact(text) | PathMatch::Prefix(text) | PathMatch::StartsWith(text)) = wanted else {
+    let (PathMatch::Exact(text) | PathMatch::Prefix(text) | PathMatch::StartsWith(text)) = wanted
+    else {
         return Str::new();
     };
     let normal = normalize(text).unwrap_or(Cow::Borrowed(text));
-    let literal = if matches!(wanted, PathMatch::Prefix(_)) { normal.trim_end_matches('/') } else { &normal };
-    if text == literal { text.clone() } else { literal.into() }
+    let literal = if matches!(wanted, PathMatch::Prefix(_)) {
+        normal.trim_end_matches('/')
+    } else {
+        &normal
+    };
+    if text == literal {
+        text.clone()
+    } else {
+        literal.into()
+    }
 }
 
 fn decode_unreserved(path: &str) -> Option<String> {
     let mut pieces = path.split('%');
     let mut decoded = String::from(pieces.next()?);
     for piece in pieces {
-        let digits = piece.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
+        let digits = piece
+            .get(..2)
+            .filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
         let byte = u8::from_str_radix(digits, 16).ok()?;
         if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
             decoded.push(char::from(byte));
@@ -93,7 +109,18 @@ mod tests {
 
     #[test]
     fn ambiguous_paths_are_refused() {
-        for path in ["", "*", "/%", "/%2", "/%+1", "/%%32%65", "/a/..%2Fb", "/a%5c%2e%2e", "/a\\..\\b", "/a/..;/b"] {
+        for path in [
+            "",
+            "*",
+            "/%",
+            "/%2",
+            "/%+1",
+            "/%%32%65",
+            "/a/..%2Fb",
+            "/a%5c%2e%2e",
+            "/a\\..\\b",
+            "/a/..;/b",
+        ] {
             assert_eq!(normalize(path), None, "{path}");
         }
     }

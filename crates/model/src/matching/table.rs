@@ -23,19 +23,39 @@ type Bucket<T> = Arc<Vec<Candidate<T>>>;
 
 impl<T> Table<T> {
     pub fn find<'a>(&'a self, request: &Request) -> Option<&'a Candidate<T>> {
-        let first = |bucket: &'a Bucket<T>| bucket.iter().find(|candidate| candidate.check(request).is_ok());
+        let first = |bucket: &'a Bucket<T>| {
+            bucket
+                .iter()
+                .find(|candidate| candidate.check(request).is_ok())
+        };
         let path = request.path.as_bytes();
         let on_host = |paths: &'a Paths<T>| {
-            (paths.exact.find(path, |length, bucket| if length == path.len() { first(bucket) } else { None }))
-                .or_else(|| paths.patterns.as_ref().and_then(first))
-                .or_else(|| paths.prefixes.find(path, |_, bucket| first(bucket)))
+            (paths.exact.find(path, |length, bucket| {
+                if length == path.len() {
+                    first(bucket)
+                } else {
+                    None
+                }
+            }))
+            .or_else(|| paths.patterns.as_ref().and_then(first))
+            .or_else(|| paths.prefixes.find(path, |_, bucket| first(bucket)))
         };
-        self.hosts.find(request.host, on_host).or_else(|| self.defaults.as_ref().and_then(first))
+        self.hosts
+            .find(request.host, on_host)
+            .or_else(|| self.defaults.as_ref().and_then(first))
     }
 
     pub fn candidates(&self) -> Vec<&Candidate<T>> {
-        let buckets = self.hosts.values().flat_map(|p| p.exact.values().chain(&p.patterns).chain(p.prefixes.values()));
-        buckets.chain(&self.defaults).flat_map(|bucket| bucket.iter()).collect()
+        let buckets = self.hosts.values().flat_map(|p| {
+            p.exact
+                .values()
+                .chain(&p.patterns)
+                .chain(p.prefixes.values())
+        });
+        buckets
+            .chain(&self.defaults)
+            .flat_map(|bucket| bucket.iter())
+            .collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -54,7 +74,9 @@ impl<T> Table<T> {
 
     pub fn remove(&mut self, route: &Route) {
         for place in places(route) {
-            self.edit(route, &place, |bucket| bucket.retain(|candidate| candidate.route().origin != route.origin));
+            self.edit(route, &place, |bucket| {
+                bucket.retain(|candidate| candidate.route().origin != route.origin)
+            });
         }
     }
 
@@ -67,32 +89,49 @@ impl<T> Table<T> {
             return edit(&mut self.defaults);
         }
         self.hosts.edit(place.hostname.as_deref(), |slot| {
-            let paths =
-                slot.get_or_insert_with(|| Paths { exact: Trie::default(), patterns: None, prefixes: Trie::default() });
+            let paths = slot.get_or_insert_with(|| Paths {
+                exact: Trie::default(),
+                patterns: None,
+                prefixes: Trie::default(),
+            });
             match &place.conditions(route).path {
                 PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => edit(&mut paths.patterns),
-                exact @ PathMatch::Exact(_) => paths.exact.edit(path::literal(exact).as_bytes(), edit),
+                exact @ PathMatch::Exact(_) => {
+                    paths.exact.edit(path::literal(exact).as_bytes(), edit)
+                }
                 prefix => paths.prefixes.edit(path::literal(prefix).as_bytes(), edit),
             }
-            slot.take_if(|paths| paths.exact.is_empty() && paths.patterns.is_none() && paths.prefixes.is_empty());
+            slot.take_if(|paths| {
+                paths.exact.is_empty() && paths.patterns.is_none() && paths.prefixes.is_empty()
+            });
         });
     }
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { hosts: HostTrie::default(), defaults: None }
+        Self {
+            hosts: HostTrie::default(),
+            defaults: None,
+        }
     }
 }
 
 impl<T> Clone for Table<T> {
     fn clone(&self) -> Self {
-        Self { hosts: self.hosts.clone(), defaults: self.defaults.clone() }
+        Self {
+            hosts: self.hosts.clone(),
+            defaults: self.defaults.clone(),
+        }
     }
 }
 
 impl<T> Clone for Paths<T> {
     fn clone(&self) -> Self {
-        Self { exact: self.exact.clone(), patterns: self.patterns.clone(), prefixes: self.prefixes.clone() }
+        Self {
+            exact: self.exact.clone(),
+            patterns: self.patterns.clone(),
+            prefixes: self.prefixes.clone(),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! A persistent radix tree. It hashes nothing, so no choice of keys makes a lookup cost more than the key's length.
+//! A persistent radix tree. It hashes nothing, so no choice of keys makes a lookup cost more than
+//! the key's length.
 
 use std::sync::Arc;
 
@@ -20,8 +21,13 @@ impl<V> Trie<V> {
         self.0.is_none()
     }
 
-    /// Offers `pick` each stored prefix of `key`, as its length and value, longest first, until it takes one.
-    pub fn find<'a, R>(&'a self, key: &[u8], mut pick: impl FnMut(usize, &'a V) -> Option<R>) -> Option<R> {
+    /// Offers `pick` each stored prefix of `key`, as its length and value, longest first, until it
+    /// takes one.
+    pub fn find<'a, R>(
+        &'a self,
+        key: &[u8],
+        mut pick: impl FnMut(usize, &'a V) -> Option<R>,
+    ) -> Option<R> {
         let mut prefixes = SmallVec::<[(usize, &V); 8]>::new();
         let mut rest = key;
         let mut next = self.0.as_deref();
@@ -32,9 +38,15 @@ impl<V> Trie<V> {
             if let Some(value) = &node.value {
                 prefixes.push((key.len() - rest.len(), value));
             }
-            next = rest.first().and_then(|&byte| node.position(byte)).map(|at| &*node.children[at].1);
+            next = rest
+                .first()
+                .and_then(|&byte| node.position(byte))
+                .map(|at| &*node.children[at].1);
         }
-        prefixes.iter().rev().find_map(|&(length, value)| pick(length, value))
+        prefixes
+            .iter()
+            .rev()
+            .find_map(|&(length, value)| pick(length, value))
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {
@@ -49,7 +61,8 @@ impl<V> Trie<V> {
 }
 
 impl<V: Clone> Trie<V> {
-    /// Lets `edit` set, change or clear the value at `key`. Only the nodes on the way there are copied.
+    /// Lets `edit` set, change or clear the value at `key`. Only the nodes on the way there are
+    /// copied.
     pub fn edit(&mut self, key: &[u8], edit: impl FnOnce(&mut Option<V>)) {
         let root = self.0.get_or_insert_with(|| Node::empty(key));
         if !Arc::make_mut(root).edit(key, edit) {
@@ -66,7 +79,11 @@ impl<V> Default for Trie<V> {
 
 impl<V> Node<V> {
     fn empty(label: &[u8]) -> Arc<Self> {
-        Arc::new(Self { label: label.into(), value: None, children: Vec::new() })
+        Arc::new(Self {
+            label: label.into(),
+            value: None,
+            children: Vec::new(),
+        })
     }
 
     fn position(&self, byte: u8) -> Option<usize> {
@@ -77,7 +94,12 @@ impl<V> Node<V> {
 impl<V: Clone> Node<V> {
     /// Returns whether anything is left at or below this node.
     fn edit(&mut self, key: &[u8], edit: impl FnOnce(&mut Option<V>)) -> bool {
-        let common = self.label.iter().zip(key).take_while(|(a, b)| a == b).count();
+        let common = self
+            .label
+            .iter()
+            .zip(key)
+            .take_while(|(a, b)| a == b)
+            .count();
         if common < self.label.len() {
             self.split(common);
         }
@@ -103,13 +125,18 @@ impl<V: Clone> Node<V> {
 
     fn split(&mut self, at: usize) {
         let children = std::mem::take(&mut self.children);
-        let child = Self { label: self.label[at..].into(), value: self.value.take(), children };
+        let child = Self {
+            label: self.label[at..].into(),
+            value: self.value.take(),
+            children,
+        };
         self.children = vec![(self.label[at], Arc::new(child))];
         self.label.truncate(at);
     }
 }
 
-/// Values by hostname pattern. Names are stored backwards, which turns a wildcard's suffix into a prefix.
+/// Values by hostname pattern. Names are stored backwards, which turns a wildcard's suffix into a
+/// prefix.
 #[derive(Clone)]
 pub(super) struct HostTrie<V>(Trie<V>);
 
@@ -121,12 +148,23 @@ impl<V> HostTrie<V> {
         self.0.is_empty()
     }
 
-    /// Offers `pick` the values whose patterns cover `name`: the exact name, wildcards from the longest, no name.
-    pub fn find<'a, R>(&'a self, name: &str, mut pick: impl FnMut(&'a V) -> Option<R>) -> Option<R> {
+    /// Offers `pick` the values whose patterns cover `name`: the exact name, wildcards from the
+    /// longest, no name.
+    pub fn find<'a, R>(
+        &'a self,
+        name: &str,
+        mut pick: impl FnMut(&'a V) -> Option<R>,
+    ) -> Option<R> {
         let mut key = backwards(name);
         key.push(END);
         // A wildcard stands for at least one character.
-        self.0.find(&key, |length, value| if length == 0 || length != name.len() { pick(value) } else { None })
+        self.0.find(&key, |length, value| {
+            if length == 0 || length != name.len() {
+                pick(value)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {

@@ -16,10 +16,13 @@ use super::request_body::{Progress, Upload};
 use super::response_body::{Content, Download};
 use crate::reason::{Failure, Reason};
 use crate::tls::Identity;
-use crate::upstream::{Affinity, Balancer, Destination, InFlight, Lease, Outcome, Outgoing, SendError, Slot, Tried};
+use crate::upstream::{
+    Affinity, Balancer, Destination, InFlight, Lease, Outcome, Outgoing, SendError, Slot, Tried,
+};
 use crate::worker::Worker;
 
-/// How often one request may meet a pooled connection that the backend had given up. These cost it no retry.
+/// How often one request may meet a pooled connection that the backend had given up. These cost it
+/// no retry.
 const MAX_STALE: u16 = 3;
 
 /// A request that is ready to forward.
@@ -81,33 +84,55 @@ impl Call {
         let mut response = self.run(&record.client.worker, &mut record.trail).await?;
         let protocol = match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {
-                let agreed = response.headers().get(UPGRADE).filter(|_| self.upgrade).cloned();
-                Some(agreed.ok_or_else(|| Reason::BadResponse.with("the backend switched protocols unasked"))?)
+                let agreed = response
+                    .headers()
+                    .get(UPGRADE)
+                    .filter(|_| self.upgrade)
+                    .cloned();
+                Some(agreed.ok_or_else(|| {
+                    Reason::BadResponse.with("the backend switched protocols unasked")
+                })?)
             }
             _ => None,
         };
         headers::clean_response(response.headers_mut());
-        if let Some(cookie) = self.affinity.cookie_for(&self.slot.balancer(), &response.body().target) {
+        if let Some(cookie) = self
+            .affinity
+            .cookie_for(&self.slot.balancer(), &response.body().target)
+        {
             response.headers_mut().append(SET_COOKIE, cookie);
         }
-        let Some(protocol) = protocol else { return Ok(response.map(Content::Backend)) };
+        let Some(protocol) = protocol else {
+            return Ok(response.map(Content::Backend));
+        };
         headers::set_upgrade(response.headers_mut(), protocol);
         let (head, Download { body, target, .. }) = response.into_parts();
-        record.client.upgrade.set(Some((body.into_io().ok_or(Reason::BadResponse)?, target)));
+        record
+            .client
+            .upgrade
+            .set(Some((body.into_io().ok_or(Reason::BadResponse)?, target)));
         Ok(Response::from_parts(head, Content::Local(None)))
     }
 
-    pub async fn run(&self, worker: &Worker, trail: &mut Trail) -> Result<Response<Download>, Failure> {
+    pub async fn run(
+        &self,
+        worker: &Worker,
+        trail: &mut Trail,
+    ) -> Result<Response<Download>, Failure> {
         let (mut tried, mut stale, mut last) = (Tried::new(), 0, None);
         loop {
             // Each try sees the latest endpoints, which matters most while pods are being replaced.
             let balancer = arc_swap::Guard::into_inner(self.slot.balancer());
-            let target =
-                balancer.pick(&self.slot, &self.affinity, &tried).map_err(|failure| last.unwrap_or(failure))?;
+            let target = balancer
+                .pick(&self.slot, &self.affinity, &tried)
+                .map_err(|failure| last.unwrap_or(failure))?;
             if trail.attempts > 0 {
                 worker.shared.totals.retries.add(1);
             }
-            *trail = Trail { endpoint: Some(target.address), attempts: trail.attempts + 1 };
+            *trail = Trail {
+                endpoint: Some(target.address),
+                attempts: trail.attempts + 1,
+            };
             let attempt = Attempt::new(self, &balancer, &target);
             last = Some(match attempt.run(worker, stale == 0).await {
                 Ok((response, lease)) => {
@@ -126,7 +151,9 @@ impl Call {
                     tried.push(target.address);
                     failure
                 }
-                Err(Setback::Final(failure) | Setback::Stale(failure) | Setback::Elsewhere(failure)) => {
+                Err(
+                    Setback::Final(failure) | Setback::Stale(failure) | Setback::Elsewhere(failure),
+                ) => {
                     return Err(failure);
                 }
             });
@@ -141,7 +168,8 @@ impl Call {
 impl<'a> Attempt<'a> {
     fn new(call: &'a Call, balancer: &'a Balancer, target: &'a InFlight) -> Self {
         let (started, ours, theirs) = (Instant::now(), call.limits.io, balancer.timeouts());
-        let either = |ours: Option<Duration>, theirs| ours.or(theirs).filter(|time| !time.is_zero());
+        let either =
+            |ours: Option<Duration>, theirs| ours.or(theirs).filter(|time| !time.is_zero());
         let io = IoTimeouts {
             connect: either(ours.connect, theirs.connect),
             read: either(ours.read, theirs.read),
@@ -149,17 +177,39 @@ impl<'a> Attempt<'a> {
         };
         let whole = call.limits.deadline.map(|at| (at, Reason::RequestTimeout));
         let deadline = earlier(whole, after(started, call.limits.each_try));
-        Self { call, balancer, target, started, deadline, io }
+        Self {
+            call,
+            balancer,
+            target,
+            started,
+            deadline,
+            io,
+        }
     }
 
-    async fn run(&self, worker: &Worker, may_reuse: bool) -> Result<(Response<()>, Lease), Setback> {
+    async fn run(
+        &self,
+        worker: &Worker,
+        may_reuse: bool,
+    ) -> Result<(Response<()>, Lease), Setback> {
         let Self { call, balancer, .. } = self;
-        let default = if call.grpc_route { BackendProtocol::Http2 } else { BackendProtocol::Http1 };
-        let protocol = call.protocol.or(balancer.upstream.protocol).unwrap_or(default);
+        let default = if call.grpc_route {
+            BackendProtocol::Http2
+        } else {
+            BackendProtocol::Http1
+        };
+        let protocol = call
+            .protocol
+            .or(balancer.upstream.protocol)
+            .unwrap_or(default);
         let tls = balancer.upstream.tls.is_some()
-            || matches!(protocol, BackendProtocol::Http1Tls | BackendProtocol::Http2Tls);
+            || matches!(
+                protocol,
+                BackendProtocol::Http1Tls | BackendProtocol::Http2Tls
+            );
         // Only HTTP/1.1 can upgrade.
-        let http2 = matches!(protocol, BackendProtocol::Http2 | BackendProtocol::Http2Tls) && !call.upgrade;
+        let http2 =
+            matches!(protocol, BackendProtocol::Http2 | BackendProtocol::Http2Tls) && !call.upgrade;
         let destination = Destination {
             address: self.target.address,
             http2,
@@ -171,16 +221,37 @@ impl<'a> Attempt<'a> {
             Some(lease) => lease,
             None => {
                 let patience = self.io.connect.unwrap_or(worker.limits().connect_timeout);
-                let patience = self.deadline.map_or(patience, |(at, _)| patience.min(at - self.started));
-                Box::pin(connections.open(patience)).await.map_err(|failure| self.unreachable(failure))?
+                let patience = self
+                    .deadline
+                    .map_or(patience, |(at, _)| patience.min(at - self.started));
+                Box::pin(connections.open(patience))
+                    .await
+                    .map_err(|failure| self.unreachable(failure))?
             }
         };
 
         let sent = {
-            let own_host = call.headers.get(HOST).filter(|host| !(http2 && host.is_empty()));
+            let own_host = call
+                .headers
+                .get(HOST)
+                .filter(|host| !(http2 && host.is_empty()));
             let host = own_host.map_or_else(|| Cow::Owned(self.default_host()), Cow::Borrowed);
-            let (Call { method, uri, headers, .. }, body) = (call, call.upload.as_ref().map(Upload::replay));
-            let mut sending = pin!(lease.send(Outgoing { method, uri, host: &host, headers, body }));
+            let (
+                Call {
+                    method,
+                    uri,
+                    headers,
+                    ..
+                },
+                body,
+            ) = (call, call.upload.as_ref().map(Upload::replay));
+            let mut sending = pin!(lease.send(Outgoing {
+                method,
+                uri,
+                host: &host,
+                headers,
+                body
+            }));
             match (self.deadline, self.io.read.or(self.io.write)) {
                 (None, None) => sending.await,
                 _ => Box::pin(self.in_time(&mut sending)).await?,
@@ -192,30 +263,53 @@ impl<'a> Attempt<'a> {
     }
 
     fn default_host(&self) -> HeaderValue {
-        let name = self.balancer.upstream.external_name.as_ref().and_then(|name| name.parse().ok());
+        let name = self
+            .balancer
+            .upstream
+            .external_name
+            .as_ref()
+            .and_then(|name| name.parse().ok());
         name.unwrap_or_else(|| headers::address(self.target.address))
     }
 
-    /// Waits for the response head. Time spent waiting for the client counts against no read or write timeout.
+    /// Waits for the response head. Time spent waiting for the client counts against no read or
+    /// write timeout.
     async fn in_time<T>(&self, mut sending: impl Future<Output = T> + Unpin) -> Result<T, Setback> {
         let (begun, IoTimeouts { read, write, .. }) = (Instant::now(), self.io);
         loop {
             let now = Instant::now();
-            let step = match self.call.upload.as_ref().map_or(Progress::Done(begun), Upload::progress) {
+            let step = match self
+                .call
+                .upload
+                .as_ref()
+                .map_or(Progress::Done(begun), Upload::progress)
+            {
                 Progress::Done(since) => after(since.max(begun), read),
                 Progress::Writing(since) => after(since.max(begun), write),
                 Progress::Waiting => None,
             };
             if let Some((_, reason)) = earlier(self.deadline, step).filter(|&(at, _)| at <= now) {
                 self.observe(Outcome::Timeout);
-                // Waiting again multiplies the client's wait, so it takes an explicit number of retries.
-                let asked = self.balancer.upstream.options.as_ref().is_some_and(|options| options.retries.is_some());
+                // Waiting again multiplies the client's wait, so it takes an explicit number of
+                // retries.
+                let asked = self
+                    .balancer
+                    .upstream
+                    .options
+                    .as_ref()
+                    .is_some_and(|options| options.retries.is_some());
                 let again = asked && self.overdue().is_none() && self.may_repeat();
-                return Err(if again { Setback::Elsewhere(reason.into()) } else { Setback::Final(reason.into()) });
+                return Err(if again {
+                    Setback::Elsewhere(reason.into())
+                } else {
+                    Setback::Final(reason.into())
+                });
             }
             // The upload may move on to another step meanwhile, and no step ends sooner than this.
             let next_step = earlier(after(now, read), after(now, write));
-            let Some((wake, _)) = earlier(self.deadline, earlier(step, next_step)) else { return Ok(sending.await) };
+            let Some((wake, _)) = earlier(self.deadline, earlier(step, next_step)) else {
+                return Ok(sending.await);
+            };
             if let Ok(sent) = tokio::time::timeout_at(wake.into(), &mut sending).await {
                 return Ok(sent);
             }
@@ -223,8 +317,16 @@ impl<'a> Attempt<'a> {
     }
 
     fn unreachable(&self, failure: Failure) -> Setback {
-        self.balancer.observe_unreachable(&self.call.slot, self.target, failure.reason, self.started);
-        self.overdue().map_or(Setback::Elsewhere(failure), |reason| Setback::Final(reason.into()))
+        self.balancer.observe_unreachable(
+            &self.call.slot,
+            self.target,
+            failure.reason,
+            self.started,
+        );
+        self.overdue()
+            .map_or(Setback::Elsewhere(failure), |reason| {
+                Setback::Final(reason.into())
+            })
     }
 
     fn broken(&self, SendError { failure, untouched }: SendError, reused: bool) -> Setback {
@@ -241,7 +343,11 @@ impl<'a> Attempt<'a> {
             return Setback::Stale(failure);
         }
         self.observe(Outcome::TcpFailure);
-        if self.may_repeat() { Setback::Elsewhere(failure) } else { Setback::Final(failure) }
+        if self.may_repeat() {
+            Setback::Elsewhere(failure)
+        } else {
+            Setback::Final(failure)
+        }
     }
 
     /// Whether the request may be sent again although a backend may have acted on it.
@@ -250,11 +356,14 @@ impl<'a> Attempt<'a> {
     }
 
     fn overdue(&self) -> Option<Reason> {
-        self.deadline.filter(|&(at, _)| at <= Instant::now()).map(|(_, reason)| reason)
+        self.deadline
+            .filter(|&(at, _)| at <= Instant::now())
+            .map(|(_, reason)| reason)
     }
 
     fn observe(&self, outcome: Outcome) {
-        self.balancer.observe(&self.call.slot, self.target, outcome, self.started);
+        self.balancer
+            .observe(&self.call.slot, self.target, outcome, self.started);
     }
 }
 

@@ -24,8 +24,9 @@ use crate::tls::Session;
 use crate::upstream::InFlight;
 use crate::worker::{LocalExecutor, Worker};
 
-/// How often a connection's limits are looked at: soon while it may be about to go idle, else seldom.
-/// A new connection is looked at sooner still, so that a burst of them does not hold buffers all at once.
+/// How often a connection's limits are looked at: soon while it may be about to go idle, else
+/// seldom. A new connection is looked at sooner still, so that a burst of them does not hold
+/// buffers all at once.
 const FIRST_LOOK: Duration = Duration::from_millis(4);
 const SHORT_LOOK: Duration = Duration::from_millis(100);
 const LONG_LOOK: Duration = Duration::from_secs(1);
@@ -48,7 +49,8 @@ pub(super) struct Client {
     pub upgrade: Cell<Option<(Io, InFlight)>>,
 }
 
-/// Between requests, an HTTP/1 connection gives up hyper's state and buffers and waits here, in a few hundred bytes.
+/// Between requests, an HTTP/1 connection gives up hyper's state and buffers and waits here, in a
+/// few hundred bytes.
 pub async fn serve(
     worker: &Rc<Worker>,
     binding: &Arc<Binding>,
@@ -73,12 +75,18 @@ pub async fn serve(
             return Ok(());
         }
     }
-    if client.tls.as_ref().map_or(io.unread().starts_with(HTTP2_PREFACE), |tls| tls.http2) {
+    if client
+        .tls
+        .as_ref()
+        .map_or(io.unread().starts_with(HTTP2_PREFACE), |tls| tls.http2)
+    {
         return Box::pin(serve_http2(&client, io)).await;
     }
     let born = Instant::now();
     loop {
-        let Some(idle) = Box::pin(serve_http1(&client, io, born)).await? else { return Ok(()) };
+        let Some(idle) = Box::pin(serve_http1(&client, io, born)).await? else {
+            return Ok(());
+        };
         io = idle;
         if io.unread().is_empty() && !wait_for_bytes(&client, &mut io).await {
             return Ok(());
@@ -105,12 +113,17 @@ async fn wait_for_bytes(client: &Client, io: &mut Watched) -> bool {
 }
 
 /// Returns the stream if it has gone idle, and nothing if it has ended.
-async fn serve_http1(client: &Rc<Client>, io: Watched, born: Instant) -> Result<Option<Watched>, Failure> {
+async fn serve_http1(
+    client: &Rc<Client>,
+    io: Watched,
+    born: Instant,
+) -> Result<Option<Watched>, Failure> {
     let limits = client.worker.limits();
     client.activity.keep_heads(true);
     let service = service_fn(|request| handle(client, request));
-    let mut connection =
-        http1::Builder::new().max_header_size(limits.max_header_bytes).serve_connection(TokioIo::new(io), service);
+    let mut connection = http1::Builder::new()
+        .max_header_size(limits.max_header_bytes)
+        .serve_connection(TokioIo::new(io), service);
     let soon = || born.elapsed().clamp(FIRST_LOOK, SHORT_LOOK);
     let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(soon())));
     let ended = loop {
@@ -135,19 +148,32 @@ async fn serve_http1(client: &Rc<Client>, io: Watched, born: Instant) -> Result<
     drop(read_buf);
     client.activity.keep_heads(false);
 
-    let Some(ended) = ended else { return Ok(Some(io)) };
+    let Some(ended) = ended else {
+        return Ok(Some(io));
+    };
     if let (Ok(()), Some((backend, _in_flight))) = (&ended, client.upgrade.take()) {
         return Box::pin(splice(io, backend, limits)).await.map(|_| None);
     }
     let refusal = ended.err().filter(hyper::Error::is_parse).map(|error| {
-        if error.is_parse_too_large() { Reason::HeadTooLarge } else { Reason::BadRequest }.because(&error)
+        if error.is_parse_too_large() {
+            Reason::HeadTooLarge
+        } else {
+            Reason::BadRequest
+        }
+        .because(&error)
     });
     if let Some(failure) = &refusal {
-        client.worker.report(client.binding.socket, Some(client.peer), failure);
+        client
+            .worker
+            .report(client.binding.socket, Some(client.peer), failure);
     }
     if refusal.is_some() || client.unfinished_bodies.get() > 0 {
         // Closing with input unread sends a reset, which can destroy the response on its way.
-        let linger = async { io.shutdown().await.and(tokio::io::copy(&mut io, &mut tokio::io::sink()).await) };
+        let linger = async {
+            io.shutdown()
+                .await
+                .and(tokio::io::copy(&mut io, &mut tokio::io::sink()).await)
+        };
         let _ = timeout(GRACE, linger).await;
     }
     Ok(None)
@@ -161,14 +187,21 @@ async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), Failure> {
         .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
-        .serve_connection(TokioIo::new(io.clone()), service_fn(|request| handle(client, request)));
+        .serve_connection(
+            TokioIo::new(io.clone()),
+            service_fn(|request| handle(client, request)),
+        );
     let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(LONG_LOOK)));
     let mut closing = pin!(client.binding.closing());
     let mut leaving = false;
     loop {
         let ended = poll_fn(|cx| {
             let ended = Pin::new(&mut connection).poll(cx).is_ready();
-            if matches!(io.poll_send(cx), Poll::Ready(Err(_))) || ended { Poll::Ready(()) } else { Poll::Pending }
+            if matches!(io.poll_send(cx), Poll::Ready(Err(_))) || ended {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         });
         let leave = tokio::select! {
             biased;
@@ -178,7 +211,8 @@ async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), Failure> {
                 look.as_mut().reset(Instant::now() + LONG_LOOK);
                 match watchdog.look(&client.activity, limits) {
                     State::Busy => false,
-                    // The client has been told to leave, and has had time to take what was left to send.
+                    // The client has been told to leave, and has had time to take what was left to
+                    // send.
                     State::Idle(idle) if leaving && idle > limits.idle_timeout + limits.header_timeout => return Ok(()),
                     State::Idle(idle) => idle > limits.idle_timeout,
                     State::TimedOut(why) => return Err(Reason::ClientTimeout.with(why)),

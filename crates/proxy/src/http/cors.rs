@@ -1,9 +1,10 @@
-//! The CORS filter. It alone decides what a browser may do: a backend's own CORS headers are replaced.
+//! The CORS filter. It alone decides what a browser may do: a backend's own CORS headers are
+//! replaced.
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
-    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
+    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
+    ACCESS_CONTROL_REQUEST_HEADERS, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method};
@@ -26,7 +27,11 @@ enum Names {
 impl Cors {
     pub fn new(cors: &tombolo_model::Cors) -> Self {
         Self {
-            origins: cors.allow_origins.iter().map(|origin| origin.to_ascii_lowercase()).collect(),
+            origins: cors
+                .allow_origins
+                .iter()
+                .map(|origin| origin.to_ascii_lowercase())
+                .collect(),
             methods: Names::new(&cors.allow_methods),
             headers: Names::new(&cors.allow_headers),
             exposed: Names::new(&cors.expose_headers),
@@ -40,13 +45,16 @@ impl Cors {
         let value = headers.get(ORIGIN)?;
         let origin = value.to_str().ok()?.to_ascii_lowercase();
         let allows = |pattern: &String| match (split(pattern), split(&origin)) {
-            (Some(wanted), Some(got)) => (wanted.0, wanted.2) == (got.0, got.2) && hostname::covers(wanted.1, got.1),
+            (Some(wanted), Some(got)) => {
+                (wanted.0, wanted.2) == (got.0, got.2) && hostname::covers(wanted.1, got.1)
+            }
             _ => pattern == "*",
         };
         self.origins.iter().any(allows).then(|| value.clone())
     }
 
-    /// If this is a preflight request, the headers of its answer, beyond those that every response gets.
+    /// If this is a preflight request, the headers of its answer, beyond those that every response
+    /// gets.
     pub fn preflight(&self, head: &Parts, allowed: bool) -> Option<HeaderMap> {
         let method = head.headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
         if head.method != Method::OPTIONS || !head.headers.contains_key(ORIGIN) {
@@ -55,30 +63,58 @@ impl Cors {
         let mut answer = HeaderMap::new();
         if allowed {
             let grants = [
-                (ACCESS_CONTROL_ALLOW_METHODS, self.methods.value(Some(method))),
-                (ACCESS_CONTROL_ALLOW_HEADERS, self.headers.value(head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS))),
+                (
+                    ACCESS_CONTROL_ALLOW_METHODS,
+                    self.methods.value(Some(method)),
+                ),
+                (
+                    ACCESS_CONTROL_ALLOW_HEADERS,
+                    self.headers
+                        .value(head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS)),
+                ),
                 (ACCESS_CONTROL_MAX_AGE, Some(self.max_age.clone())),
             ];
-            answer.extend(grants.into_iter().filter_map(|(name, value)| Some((name, value?))));
+            answer.extend(
+                grants
+                    .into_iter()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            );
         }
-        answer.insert(VARY, HeaderValue::from_static("Access-Control-Request-Method, Access-Control-Request-Headers"));
+        answer.insert(
+            VARY,
+            HeaderValue::from_static(
+                "Access-Control-Request-Method, Access-Control-Request-Headers",
+            ),
+        );
         Some(answer)
     }
 
     pub fn apply(&self, origin: Option<HeaderValue>, response: &mut HeaderMap) {
-        for name in [ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_EXPOSE_HEADERS] {
+        for name in [
+            ACCESS_CONTROL_ALLOW_ORIGIN,
+            ACCESS_CONTROL_ALLOW_CREDENTIALS,
+            ACCESS_CONTROL_EXPOSE_HEADERS,
+        ] {
             response.remove(name);
         }
         if let Some(origin) = origin {
-            // With credentials a browser takes `*` for the name of a header, so the names are spelt out.
+            // With credentials a browser takes `*` for the name of a header, so the names are spelt
+            // out.
             let all = match self.exposed {
                 Names::Any if self.credentials => list(response.keys().map(|name| name.as_str())),
                 _ => Some(HeaderValue::from_static("*")),
             };
-            response.extend(self.exposed.value(all.as_ref()).map(|names| (ACCESS_CONTROL_EXPOSE_HEADERS, names)));
+            response.extend(
+                self.exposed
+                    .value(all.as_ref())
+                    .map(|names| (ACCESS_CONTROL_EXPOSE_HEADERS, names)),
+            );
             response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
             if self.credentials {
-                response.insert(ACCESS_CONTROL_ALLOW_CREDENTIALS, HeaderValue::from_static("true"));
+                response.insert(
+                    ACCESS_CONTROL_ALLOW_CREDENTIALS,
+                    HeaderValue::from_static("true"),
+                );
             }
         }
         response.append(VARY, HeaderValue::from_static("Origin"));
@@ -87,7 +123,11 @@ impl Cors {
 
 impl Names {
     fn new(names: &[Str]) -> Self {
-        if names.iter().any(|name| name == "*") { Self::Any } else { Self::These(list(names.iter().map(Str::as_str))) }
+        if names.iter().any(|name| name == "*") {
+            Self::Any
+        } else {
+            Self::These(list(names.iter().map(Str::as_str)))
+        }
     }
 
     fn value(&self, any: Option<&HeaderValue>) -> Option<HeaderValue> {
@@ -99,7 +139,9 @@ impl Names {
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> Option<HeaderValue> {
-    HeaderValue::try_from(names.collect::<Vec<_>>().join(", ")).ok().filter(|list| !list.is_empty())
+    HeaderValue::try_from(names.collect::<Vec<_>>().join(", "))
+        .ok()
+        .filter(|list| !list.is_empty())
 }
 
 /// An origin's scheme, host and port.

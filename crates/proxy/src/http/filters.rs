@@ -40,7 +40,11 @@ impl Filters {
                 Filter::ResponseHeaders(edits) => all.response.extend(edits),
                 Filter::Redirect(redirect) => all.redirect = Some(redirect.clone()),
                 Filter::Rewrite(rewrite) => {
-                    all.host = rewrite.hostname.as_ref().and_then(|name| name.parse().ok()).or(all.host);
+                    all.host = rewrite
+                        .hostname
+                        .as_ref()
+                        .and_then(|name| name.parse().ok())
+                        .or(all.host);
                     all.path = rewrite.path.clone().or(all.path);
                 }
                 Filter::Mirror(mirror) => all.mirrors.push(Mirror::new(mirror, upstreams)),
@@ -52,14 +56,25 @@ impl Filters {
 }
 
 impl Edits {
-    /// Edits of framing and hop-by-hop headers are left out: they could make a peer misread where a message ends.
+    /// Edits of framing and hop-by-hop headers are left out: they could make a peer misread where a
+    /// message ends.
     fn extend(&mut self, edits: &HeaderEdits) {
         let value = |value: &Str| HeaderValue::from_bytes(value.as_bytes()).ok();
         let remove = edits.remove.iter().map(|name| (name, Some(Edit::Remove)));
-        let set = edits.set.iter().map(|(name, text)| (name, value(text).map(Edit::Set)));
-        let add = edits.add.iter().map(|(name, text)| (name, value(text).map(Edit::Add)));
-        let all = remove.chain(set).chain(add).filter_map(|(name, edit)| Some((name.parse().ok()?, edit?)));
-        self.0.extend(all.filter(|(name, _)| !is_hop_by_hop(name) && name != CONTENT_LENGTH));
+        let set = edits
+            .set
+            .iter()
+            .map(|(name, text)| (name, value(text).map(Edit::Set)));
+        let add = edits
+            .add
+            .iter()
+            .map(|(name, text)| (name, value(text).map(Edit::Add)));
+        let all = remove
+            .chain(set)
+            .chain(add)
+            .filter_map(|(name, edit)| Some((name.parse().ok()?, edit?)));
+        self.0
+            .extend(all.filter(|(name, _)| !is_hop_by_hop(name) && name != CONTENT_LENGTH));
     }
 
     pub fn apply(&self, headers: &mut HeaderMap) {

@@ -54,11 +54,19 @@ pub(super) fn handle(
 }
 
 /// Everything up to the first wait, so that no request holds on to a snapshot.
-fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<ClientBody>) -> Result<Action, Failure> {
+fn decide(
+    client: &Client,
+    record: &mut Record,
+    mut head: Parts,
+    body: Option<ClientBody>,
+) -> Result<Action, Failure> {
     let snapshot = client.worker.shared.snapshot.load();
     let site = snapshot.sites.get(&client.binding.socket);
     record.traffic = site.map(|site| site.traffic.clone());
-    if client.activity.take_head(|raw| body.is_some() && headers::has_ambiguous_framing(&head.headers, raw)) {
+    if client
+        .activity
+        .take_head(|raw| body.is_some() && headers::has_ambiguous_framing(&head.headers, raw))
+    {
         return Err(Reason::AmbiguousFraming.into());
     }
     if head.method == Method::CONNECT {
@@ -66,7 +74,10 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
     }
     let authority = headers::authority(&head)?;
     record.authority = authority.clone();
-    let host = authority.as_ref().map_or(Some(""), headers::host).ok_or(Reason::BadHost)?;
+    let host = authority
+        .as_ref()
+        .map_or(Some(""), headers::host)
+        .ok_or(Reason::BadHost)?;
     let uri = std::mem::take(&mut head.uri);
     // It asks about the server as a whole (RFC 9110, 9.3.7), so no route can take it.
     if head.method == Method::OPTIONS && uri.path() == "*" {
@@ -83,7 +94,12 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
     }
     let sender = Sender::of(client, &head.headers);
     record.sender = sender.address;
-    headers::add_forwarded(&mut head.headers, client, authority.as_ref(), &listener.port_header);
+    headers::add_forwarded(
+        &mut head.headers,
+        client,
+        authority.as_ref(),
+        &listener.port_header,
+    );
     if let (Some(authority), Some(_)) = (&authority, uri.authority()) {
         head.headers.insert(HOST, authority.clone());
     }
@@ -96,7 +112,10 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
         tls: sender.secure,
         server_name: client.tls.as_ref().map(|tls| &*tls.server_name),
     };
-    let candidate = snapshot.router.find(&listener.id, &request).ok_or(Reason::NoRoute)?;
+    let candidate = snapshot
+        .router
+        .find(&listener.id, &request)
+        .ok_or(Reason::NoRoute)?;
     record.route = Some((candidate.entry().clone(), candidate.rule().index));
     let (route, rule, plan) = (candidate.route(), candidate.rule(), RulePlan::of(candidate));
     let options = route.options.as_deref();
@@ -104,21 +123,39 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
         return Err(Reason::FailedClosed.with(why));
     }
 
-    let target = Target { path: &path, query: uri.query(), candidate };
-    // Behind a proxy that changed the scheme, the listener's port is not the one that the client dialled.
+    let target = Target {
+        path: &path,
+        query: uri.query(),
+        candidate,
+    };
+    // Behind a proxy that changed the scheme, the listener's port is not the one that the client
+    // dialled.
     let port = (sender.secure == client.tls.is_some()).then_some(listener.port);
-    let reached = Reached { secure: sender.secure, host, port };
+    let reached = Reached {
+        secure: sender.secure,
+        host,
+        port,
+    };
     if let Some(options) = options {
         admit(options, sender.address, body.as_ref())?;
         if let Some(status) = https_redirect(options, &snapshot, listener, &request)? {
-            let redirect = Redirect { scheme: Some("https".into()), hostname: None, port: None, path: None, status };
+            let redirect = Redirect {
+                scheme: Some("https".into()),
+                hostname: None,
+                port: None,
+                path: None,
+                status,
+            };
             return answer_redirect(&redirect, &target, &reached);
         }
     }
     if let Some(answer) = enter(&plan.filters, record, &head, &target, &reached) {
         return answer;
     }
-    let (backend, affinity) = plan.choose(&Subject { client: sender.address, request: Some((&request, candidate)) })?;
+    let (backend, affinity) = plan.choose(&Subject {
+        client: sender.address,
+        request: Some((&request, candidate)),
+    })?;
     let slot = backend.upstream.clone().ok_or(Reason::InvalidBackend)?;
     if let Some(answer) = enter(&backend.filters, record, &head, &target, &reached) {
         return answer;
@@ -128,13 +165,22 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
     let upstream_options = balancer.upstream.options.as_deref();
     let filters = || plan.filters.iter().chain(&backend.filters);
     let strip = PathEdit::Prefix(Str::new());
-    let strip = options.filter(|options| options.strip_path == Some(true)).map(|_| &strip);
-    let edit = filters().rev().find_map(|filters| filters.path.as_ref()).or(strip);
-    let base = upstream_options.and_then(|options| options.path.as_deref()).filter(|_| !record.grpc);
+    let strip = options
+        .filter(|options| options.strip_path == Some(true))
+        .map(|_| &strip);
+    let edit = filters()
+        .rev()
+        .find_map(|filters| filters.path.as_ref())
+        .or(strip);
+    let base = upstream_options
+        .and_then(|options| options.path.as_deref())
+        .filter(|_| !record.grpc);
     let forwarded = target.forwarded(&uri, edit, base)?;
     head.uri = forwarded.unwrap_or(uri);
     if options.is_some_and(|options| options.preserve_host == Some(false)) {
-        match upstream_options.and_then(|options| options.host_header.as_ref()?.parse::<HeaderValue>().ok()) {
+        match upstream_options
+            .and_then(|options| options.host_header.as_ref()?.parse::<HeaderValue>().ok())
+        {
             Some(host) => head.headers.insert(HOST, host),
             None => head.headers.remove(HOST),
         };
@@ -143,7 +189,9 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
         headers::add_real_ip(&mut head.headers, client, sender.address);
     }
     if let Some(id) = &record.id {
-        head.headers.entry(headers::X_REQUEST_ID).or_insert_with(|| id.clone());
+        head.headers
+            .entry(headers::X_REQUEST_ID)
+            .or_insert_with(|| id.clone());
     }
     for filters in filters() {
         if let Some(host) = &filters.host {
@@ -165,7 +213,8 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
         identity: site.backend_identity.clone(),
         limits: limits(candidate, record),
     });
-    let mut body = body.map(|body| body.limited(options.and_then(|options| options.max_body_bytes)));
+    let mut body =
+        body.map(|body| body.limited(options.and_then(|options| options.max_body_bytes)));
     for mirror in filters().flat_map(|filters| &filters.mirrors) {
         mirror.start(&client.worker, &call, body.as_mut());
     }
@@ -173,13 +222,17 @@ fn decide(client: &Client, record: &mut Record, mut head: Parts, body: Option<Cl
     Ok(Action::Forward(call))
 }
 
-/// The listener for a request. The Model may have changed since the connection was made, so its TLS is checked anew.
+/// The listener for a request. The Model may have changed since the connection was made, so its TLS
+/// is checked anew.
 fn listener<'s>(client: &Client, site: &'s Site, host: &str) -> Result<&'s Listener, Reason> {
     let server_name = client.tls.as_ref().map(|tls| &*tls.server_name);
-    let listener = site.listeners.for_request(host, server_name).map_err(|why| match why {
-        NoListener::UnknownHost => Reason::NoListener,
-        NoListener::Misdirected => Reason::Misdirected,
-    })?;
+    let listener = site
+        .listeners
+        .for_request(host, server_name)
+        .map_err(|why| match why {
+            NoListener::UnknownHost => Reason::NoListener,
+            NoListener::Misdirected => Reason::Misdirected,
+        })?;
     match (listener.protocol, &client.tls) {
         (Protocol::Http, None) => Ok(listener),
         (Protocol::Https, Some(session)) if session.satisfies(listener) => Ok(listener),
@@ -205,13 +258,17 @@ fn https_redirect(
     listener: &Listener,
     request: &matching::Request,
 ) -> Result<Option<u16>, Reason> {
-    match options.plain_http.filter(|_| !request.tls && !request.path.starts_with(ACME_CHALLENGES)) {
+    match options
+        .plain_http
+        .filter(|_| !request.tls && !request.path.starts_with(ACME_CHALLENGES))
+    {
         None => Ok(None),
         Some(PlainHttp::Refuse) => Err(Reason::TlsRequired),
         Some(PlainHttp::Redirect(status)) => Ok(Some(status)),
-        Some(PlainHttp::RedirectIfCertificate) => {
-            Ok(snapshot.route_certificates.find(&listener.id.owner, &request.host.to_ascii_lowercase()).map(|_| 308))
-        }
+        Some(PlainHttp::RedirectIfCertificate) => Ok(snapshot
+            .route_certificates
+            .find(&listener.id.owner, &request.host.to_ascii_lowercase())
+            .map(|_| 308)),
     }
 }
 
@@ -224,25 +281,51 @@ fn enter(
     reached: &Reached,
 ) -> Option<Result<Action, Failure>> {
     let filters = filters.as_ref()?;
-    let origin = filters.cors.as_ref().and_then(|cors| cors.allowed_origin(&head.headers));
-    let preflight = filters.cors.as_ref().and_then(|cors| cors.preflight(head, origin.is_some()));
+    let origin = filters
+        .cors
+        .as_ref()
+        .and_then(|cors| cors.allowed_origin(&head.headers));
+    let preflight = filters
+        .cors
+        .as_ref()
+        .and_then(|cors| cors.preflight(head, origin.is_some()));
     record.filters.push((filters.clone(), origin));
     match preflight {
         Some(headers) => Some(Ok(Action::Answer(StatusCode::NO_CONTENT, headers))),
-        None => filters.redirect.as_ref().map(|redirect| answer_redirect(redirect, target, reached)),
+        None => filters
+            .redirect
+            .as_ref()
+            .map(|redirect| answer_redirect(redirect, target, reached)),
     }
 }
 
-fn answer_redirect(redirect: &Redirect, target: &Target, reached: &Reached) -> Result<Action, Failure> {
+fn answer_redirect(
+    redirect: &Redirect,
+    target: &Target,
+    reached: &Reached,
+) -> Result<Action, Failure> {
     let status = StatusCode::from_u16(redirect.status).unwrap_or(StatusCode::FOUND);
-    Ok(Action::Answer(status, HeaderMap::from_iter([(LOCATION, target.location(redirect, reached)?)])))
+    Ok(Action::Answer(
+        status,
+        HeaderMap::from_iter([(LOCATION, target.location(redirect, reached)?)]),
+    ))
 }
 
 fn limits(candidate: &Candidate<RoutePlan>, record: &Record) -> Limits {
-    let (rule, set) = (candidate.rule(), |time: &std::time::Duration| !time.is_zero());
+    let (rule, set) = (candidate.rule(), |time: &std::time::Duration| {
+        !time.is_zero()
+    });
     Limits {
-        deadline: rule.request_timeout.filter(set).and_then(|time| record.started.checked_add(time)),
+        deadline: rule
+            .request_timeout
+            .filter(set)
+            .and_then(|time| record.started.checked_add(time)),
         each_try: rule.backend_timeout.filter(set),
-        io: candidate.route().options.as_ref().map(|options| options.timeouts).unwrap_or_default(),
+        io: candidate
+            .route()
+            .options
+            .as_ref()
+            .map(|options| options.timeouts)
+            .unwrap_or_default(),
     }
 }

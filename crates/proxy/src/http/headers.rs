@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, Entry, HOST, TE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, Entry, HOST, TE, TRANSFER_ENCODING, UPGRADE,
+};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 use smallvec::SmallVec;
@@ -21,7 +23,11 @@ const X_REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
 pub fn authority(head: &Parts) -> Result<Option<HeaderValue>, Reason> {
     let mut hosts = head.headers.get_all(HOST).iter();
     match (head.uri.authority(), hosts.next(), hosts.next()) {
-        (Some(authority), _, None) => authority.as_str().parse().map(Some).map_err(|_| Reason::BadHost),
+        (Some(authority), _, None) => authority
+            .as_str()
+            .parse()
+            .map(Some)
+            .map_err(|_| Reason::BadHost),
         (None, Some(host), None) => Ok(Some(host.clone())),
         (None, None, _) if head.version == Version::HTTP_10 => Ok(None),
         _ => Err(Reason::BadHost),
@@ -39,25 +45,38 @@ pub fn host(authority: &HeaderValue) -> Option<&str> {
         let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
         authority.split_at(authority.bytes().take_while(|&byte| in_name(byte)).count())
     };
-    let digits = if port.is_empty() { port } else { port.strip_prefix(':')? };
+    let digits = if port.is_empty() {
+        port
+    } else {
+        port.strip_prefix(':')?
+    };
     (digits.bytes().all(|byte| byte.is_ascii_digit()) && host.len() <= 254)
         .then(|| host.strip_suffix('.').unwrap_or(host))
 }
 
-/// Whether two readers could disagree on where the body ends. hyper drops a `Content-Length` that comes with
-/// `Transfer-Encoding`, so that one is looked for in the `raw` head.
+/// Whether two readers could disagree on where the body ends. hyper drops a `Content-Length` that
+/// comes with `Transfer-Encoding`, so that one is looked for in the `raw` head.
 pub fn has_ambiguous_framing(headers: &HeaderMap, raw: &[u8]) -> bool {
     let mut encodings = headers.get_all(TRANSFER_ENCODING).iter();
-    let Some(encoding) = encodings.next() else { return false };
-    let is_length = |line: &[u8]| line.get(..15).is_some_and(|name| name.eq_ignore_ascii_case(b"content-length:"));
+    let Some(encoding) = encodings.next() else {
+        return false;
+    };
+    let is_length = |line: &[u8]| {
+        line.get(..15)
+            .is_some_and(|name| name.eq_ignore_ascii_case(b"content-length:"))
+    };
     let lines = raw.trim_ascii_start().split(|&byte| byte == b'\n');
     encodings.next().is_some()
         || !encoding.as_bytes().eq_ignore_ascii_case(b"chunked")
-        || lines.take_while(|line| !line.trim_ascii().is_empty()).any(is_length)
+        || lines
+            .take_while(|line| !line.trim_ascii().is_empty())
+            .any(is_length)
 }
 
 pub fn is_grpc(headers: &HeaderMap) -> bool {
-    let rest = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
+    let rest = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
     matches!(rest, Some([] | [b'+' | b';', ..]))
 }
 
@@ -77,7 +96,8 @@ pub fn is_hop_by_hop(name: &HeaderName) -> bool {
     )
 }
 
-/// Makes a request's headers fit to forward, and returns the protocol that the client asks to upgrade to.
+/// Makes a request's headers fit to forward, and returns the protocol that the client asks to
+/// upgrade to.
 pub fn clean_request(head: &mut Parts, trusted: bool) -> Option<HeaderValue> {
     let headers = &mut head.headers;
     if head.version == Version::HTTP_2 {
@@ -87,11 +107,16 @@ pub fn clean_request(head: &mut Parts, trusted: bool) -> Option<HeaderValue> {
     let claims_origin = |name: &str| {
         let dashed = |prefix: &str| {
             name.len() >= prefix.len()
-                && name.bytes().zip(prefix.bytes()).all(|(a, b)| a == b || (a, b) == (b'_', b'-'))
+                && name
+                    .bytes()
+                    .zip(prefix.bytes())
+                    .all(|(a, b)| a == b || (a, b) == (b'_', b'-'))
         };
         name == "forwarded" || dashed("x-forwarded-") || dashed("x-real-ip")
     };
-    let unwanted = unwanted(headers, |name| name == "expect" || (!trusted && claims_origin(name)));
+    let unwanted = unwanted(headers, |name| {
+        name == "expect" || (!trusted && claims_origin(name))
+    });
     if unwanted.is_empty() {
         return None;
     }
@@ -131,17 +156,28 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Behind trusted proxies, the sender is the last address in `X-Forwarded-For` that is not one of them.
+    /// Behind trusted proxies, the sender is the last address in `X-Forwarded-For` that is not one
+    /// of them.
     pub fn of(client: &Client, headers: &HeaderMap) -> Self {
-        let mut sender = Self { address: client.peer.ip(), secure: client.tls.is_some() };
+        let mut sender = Self {
+            address: client.peer.ip(),
+            secure: client.tls.is_some(),
+        };
         if !client.trusted {
             return sender;
         }
         if let Some(scheme) = tokens(headers, X_FORWARDED_PROTO).next() {
             sender.secure = scheme.eq_ignore_ascii_case(b"https");
         }
-        let parse = |hop: &str| hop.parse().or_else(|_| hop.parse().map(|hop: std::net::SocketAddr| hop.ip())).ok();
-        for hop in tokens(headers, X_FORWARDED_FOR).rev().map_while(|hop| parse(str::from_utf8(hop).ok()?)) {
+        let parse = |hop: &str| {
+            hop.parse()
+                .or_else(|_| hop.parse().map(|hop: std::net::SocketAddr| hop.ip()))
+                .ok()
+        };
+        for hop in tokens(headers, X_FORWARDED_FOR)
+            .rev()
+            .map_while(|hop| parse(str::from_utf8(hop).ok()?))
+        {
             sender.address = hop.to_canonical();
             if !client.worker.shared.options.trusts(sender.address) {
                 break;
@@ -152,38 +188,70 @@ impl Sender {
 }
 
 /// Adds this hop to the `X-Forwarded-*` headers that [`clean_request`] has left.
-pub fn add_forwarded(headers: &mut HeaderMap, client: &Client, authority: Option<&HeaderValue>, port: &HeaderValue) {
+pub fn add_forwarded(
+    headers: &mut HeaderMap,
+    client: &Client,
+    authority: Option<&HeaderValue>,
+    port: &HeaderValue,
+) {
     const HTTP: HeaderValue = HeaderValue::from_static("http");
     const HTTPS: HeaderValue = HeaderValue::from_static("https");
     headers.reserve(4);
     join(headers, X_FORWARDED_FOR, b", ", Some(&client.peer_header));
-    headers.entry(X_FORWARDED_PROTO).or_insert(if client.tls.is_some() { HTTPS } else { HTTP });
-    headers.entry(X_FORWARDED_PORT).or_insert_with(|| port.clone());
+    headers
+        .entry(X_FORWARDED_PROTO)
+        .or_insert(if client.tls.is_some() { HTTPS } else { HTTP });
+    headers
+        .entry(X_FORWARDED_PORT)
+        .or_insert_with(|| port.clone());
     if let Some(authority) = authority {
-        headers.entry(X_FORWARDED_HOST).or_insert_with(|| authority.clone());
+        headers
+            .entry(X_FORWARDED_HOST)
+            .or_insert_with(|| authority.clone());
     }
 }
 
 /// Backends behind an Ingress are used to this header.
 pub fn add_real_ip(headers: &mut HeaderMap, client: &Client, sender: IpAddr) {
-    headers.insert(X_REAL_IP, if sender == client.peer.ip() { client.peer_header.clone() } else { address(sender) });
+    headers.insert(
+        X_REAL_IP,
+        if sender == client.peer.ip() {
+            client.peer_header.clone()
+        } else {
+            address(sender)
+        },
+    );
 }
 
 pub fn address(address: impl std::fmt::Display) -> HeaderValue {
-    address.to_string().parse().expect("an address prints as visible ASCII")
+    address
+        .to_string()
+        .parse()
+        .expect("an address prints as visible ASCII")
 }
 
 pub fn new_request_id() -> HeaderValue {
-    format!("{:032x}", rand::random::<u128>()).parse().expect("hexadecimal digits are visible ASCII")
+    format!("{:032x}", rand::random::<u128>())
+        .parse()
+        .expect("hexadecimal digits are visible ASCII")
 }
 
-/// The hop-by-hop headers that are present, those that `Connection` names, and those that `also` picks.
+/// The hop-by-hop headers that are present, those that `Connection` names, and those that `also`
+/// picks.
 fn unwanted(headers: &HeaderMap, also: impl Fn(&str) -> bool) -> SmallVec<[HeaderName; 4]> {
-    let mut names: SmallVec<_> =
-        headers.keys().filter(|name| is_hop_by_hop(name) || also(name.as_str())).cloned().collect();
+    let mut names: SmallVec<_> = headers
+        .keys()
+        .filter(|name| is_hop_by_hop(name) || also(name.as_str()))
+        .cloned()
+        .collect();
     if names.contains(&CONNECTION) {
-        let named = tokens(headers, CONNECTION).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
-        names.extend(named.filter_map(|token| HeaderName::from_bytes(token).ok()).filter(|name| name != HOST));
+        let named =
+            tokens(headers, CONNECTION).filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"));
+        names.extend(
+            named
+                .filter_map(|token| HeaderName::from_bytes(token).ok())
+                .filter(|name| name != HOST),
+        );
     }
     names
 }
@@ -193,8 +261,17 @@ fn join(headers: &mut HeaderMap, name: HeaderName, separator: &[u8], last: Optio
     match (headers.entry(name), last) {
         (Entry::Vacant(entry), Some(last)) => drop(entry.insert(last.clone())),
         (Entry::Occupied(mut entry), _) if entry.iter().chain(last).nth(1).is_some() => {
-            let values: Vec<_> = entry.iter().chain(last).map(HeaderValue::as_bytes).collect();
-            entry.insert(values.join(separator).try_into().expect("valid values stay valid when joined"));
+            let values: Vec<_> = entry
+                .iter()
+                .chain(last)
+                .map(HeaderValue::as_bytes)
+                .collect();
+            entry.insert(
+                values
+                    .join(separator)
+                    .try_into()
+                    .expect("valid values stay valid when joined"),
+            );
         }
         _ => {}
     }

@@ -1,4 +1,5 @@
-//! Copies of requests, whose responses are thrown away. A mirror that cannot keep up is dropped, never waited for.
+//! Copies of requests, whose responses are thrown away. A mirror that cannot keep up is dropped,
+//! never waited for.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -40,7 +41,12 @@ pub struct MirrorBudget {
 impl Mirror {
     pub fn new(mirror: &tombolo_model::Mirror, upstreams: &mut Upstreams) -> Self {
         let (numerator, denominator) = (mirror.numerator.into(), mirror.denominator.into());
-        Self { slot: upstreams.slot(&mirror.upstream), numerator, denominator, spread: Spread::default() }
+        Self {
+            slot: upstreams.slot(&mirror.upstream),
+            numerator,
+            denominator,
+            spread: Spread::default(),
+        }
     }
 
     pub fn start(&self, worker: &Rc<Worker>, primary: &Call, body: Option<&mut ClientBody>) {
@@ -52,7 +58,12 @@ impl Mirror {
         }
         let upload = body.map(|body| {
             let budget = worker.mirrors.clone();
-            let queue = Rc::new(RefCell::new(Queue { frames: VecDeque::new(), end: None, reader: None, budget }));
+            let queue = Rc::new(RefCell::new(Queue {
+                frames: VecDeque::new(),
+                end: None,
+                reader: None,
+                budget,
+            }));
             body.tees.push(Tee(Rc::downgrade(&queue)));
             Upload::new(MirrorBody(queue))
         });
@@ -71,7 +82,11 @@ impl Mirror {
         worker.mirrors.calls.update(|calls| calls + 1);
         tokio::task::spawn_local(async move {
             let exchange = async {
-                let mut download = call.run(&worker, &mut Trail::default()).await.ok()?.into_body();
+                let mut download = call
+                    .run(&worker, &mut Trail::default())
+                    .await
+                    .ok()?
+                    .into_body();
                 // Reading the response to its end keeps the connection fit for reuse.
                 while let Some(frame) = download.body.frame().await {
                     frame.ok()?;
@@ -96,7 +111,11 @@ struct Queue {
 
 impl Queue {
     fn pop(&mut self) -> Option<Frame<Bytes>> {
-        self.frames.pop_front().inspect(|frame| self.budget.queued_bytes.update(|bytes| bytes - weight(frame)))
+        self.frames.pop_front().inspect(|frame| {
+            self.budget
+                .queued_bytes
+                .update(|bytes| bytes - weight(frame))
+        })
     }
 
     fn clear(&mut self) {
@@ -155,7 +174,10 @@ impl Body for MirrorBody {
     type Data = Bytes;
     type Error = Reason;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Reason>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Reason>>> {
         let mut queue = self.0.borrow_mut();
         match (queue.pop(), queue.end) {
             (Some(frame), _) => Poll::Ready(Some(Ok(frame))),

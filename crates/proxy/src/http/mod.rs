@@ -1,7 +1,8 @@
 //! HTTP in all its versions, from a client's connection to a backend's response.
 //!
-//! `connection` feeds requests to `handler`, which routes each and applies its `filters`. A `call` then tries
-//! endpoints until one answers. The `record` of a request lives until the last byte of its response.
+//! `connection` feeds requests to `handler`, which routes each and applies its `filters`. A `call`
+//! then tries endpoints until one answers. The `record` of a request lives until the last byte of
+//! its response.
 
 mod call;
 mod connection;

@@ -34,7 +34,8 @@ pub(super) struct Record {
     pub traffic: Option<Arc<Traffic>>,
     /// The route, and the index of its rule.
     pub route: Option<(Arc<Entry<RoutePlan>>, u32)>,
-    /// The rule's filters and then the backend's, each with the request's origin if its CORS filter allows that.
+    /// The rule's filters and then the backend's, each with the request's origin if its CORS filter
+    /// allows that.
     pub filters: Vec<(Arc<Filters>, Option<HeaderValue>)>,
     pub trail: Trail,
     pub bytes: u64,
@@ -46,7 +47,8 @@ pub(super) struct Record {
     _busy: Busy,
 }
 
-/// Logs a request. The query is left out, since it often holds secrets; other text from the client is quoted.
+/// Logs a request. The query is left out, since it often holds secrets; other text from the client
+/// is quoted.
 macro_rules! log {
     ($level:ident, $target:expr, $record:expr, $($more:tt)*) => {{
         let record = &$record;
@@ -70,12 +72,23 @@ macro_rules! log {
 
 impl Record {
     pub fn new(client: &Rc<Client>, head: &Parts) -> Box<Self> {
-        let id = head.headers.get(X_REQUEST_ID).filter(|id| id.len() <= 128).cloned();
+        let id = head
+            .headers
+            .get(X_REQUEST_ID)
+            .filter(|id| id.len() <= 128)
+            .cloned();
         Box::new(Self {
             client: client.clone(),
             started: Instant::now(),
             sender: client.peer.ip(),
-            id: id.or_else(|| client.worker.shared.options.access_log.then(headers::new_request_id)),
+            id: id.or_else(|| {
+                client
+                    .worker
+                    .shared
+                    .options
+                    .access_log
+                    .then(headers::new_request_id)
+            }),
             authority: None,
             grpc: headers::is_grpc(&head.headers),
             traffic: None,
@@ -93,26 +106,40 @@ impl Record {
     }
 
     /// Finishes a response, whoever made it.
-    pub fn respond(mut self: Box<Self>, outcome: Result<Response<Content>, Failure>) -> Response<ResponseBody> {
+    pub fn respond(
+        mut self: Box<Self>,
+        outcome: Result<Response<Content>, Failure>,
+    ) -> Response<ResponseBody> {
         let mut response = outcome.unwrap_or_else(|failure| self.refuse(&failure));
         if self.reason.is_none() {
             self.status = response.status().as_u16();
         }
         *response.version_mut() = Version::HTTP_11;
         let headers = response.headers_mut();
-        headers.entry(SERVER).or_insert(const { HeaderValue::from_static("tombolo") });
+        headers
+            .entry(SERVER)
+            .or_insert(const { HeaderValue::from_static("tombolo") });
         for (filters, origin) in self.filters.drain(..) {
             filters.response.apply(headers);
             if let Some(cors) = &filters.cors {
                 cors.apply(origin, headers);
             }
         }
-        let spoilt = matches!(self.reason, Some(Reason::AmbiguousFraming | Reason::Misdirected));
+        let spoilt = matches!(
+            self.reason,
+            Some(Reason::AmbiguousFraming | Reason::Misdirected)
+        );
         let upgraded = self.status == StatusCode::SWITCHING_PROTOCOLS;
-        if self.version != Version::HTTP_2 && !upgraded && (spoilt || self.client.binding.is_closing()) {
+        if self.version != Version::HTTP_2
+            && !upgraded
+            && (spoilt || self.client.binding.is_closing())
+        {
             headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        response.map(|content| ResponseBody { content, record: self })
+        response.map(|content| ResponseBody {
+            content,
+            record: self,
+        })
     }
 
     /// Counts and logs a failure, which may come after the response has begun.
@@ -130,7 +157,8 @@ impl Record {
         }
     }
 
-    /// A gRPC client gets its error in a 200, but metrics and logs keep the status that it stands for.
+    /// A gRPC client gets its error in a 200, but metrics and logs keep the status that it stands
+    /// for.
     fn refuse(&mut self, failure: &Failure) -> Response<Content> {
         let (reason, status) = (failure.reason, failure.reason.status());
         self.status = status.as_u16();
@@ -144,16 +172,23 @@ impl Record {
             headers.insert("grpc-message", HeaderValue::from_static(reason.code()));
             return response;
         }
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("text/plain; charset=utf-8"),
+        );
         if reason == Reason::MethodNotAllowed {
-            headers.insert(ALLOW, HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
+            headers.insert(
+                ALLOW,
+                HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"),
+            );
         } else if reason == Reason::TlsRequired && self.version != Version::HTTP_2 {
             headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
             headers.insert(UPGRADE, HeaderValue::from_static("TLS/1.2, HTTP/1.1"));
         }
         *response.status_mut() = status;
         if self.method != Method::HEAD {
-            *response.body_mut() = Content::Local(Some(format!("{status}: {}\n", reason.code()).into()));
+            *response.body_mut() =
+                Content::Local(Some(format!("{status}: {}\n", reason.code()).into()));
         }
         response
     }
@@ -163,7 +198,9 @@ impl Drop for Record {
     fn drop(&mut self) {
         let (worker, duration) = (&self.client.worker, self.started.elapsed());
         if let Some(traffic) = &self.traffic {
-            traffic.share(worker.index).count_request(self.status, self.bytes, duration);
+            traffic
+                .share(worker.index)
+                .count_request(self.status, self.bytes, duration);
         }
         if worker.shared.options.access_log {
             let duration_ms = duration.as_micros() as f64 / 1e3;

@@ -1,4 +1,5 @@
-//! A request's body on its way to a backend. It streams, but its start is kept so that a try can be repeated.
+//! A request's body on its way to a backend. It streams, but its start is kept so that a try can be
+//! repeated.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -36,13 +37,24 @@ impl ClientBody {
         if incoming.is_end_stream() {
             return None;
         }
-        client.unfinished_bodies.update(|count| count.wrapping_add(1));
+        client
+            .unfinished_bodies
+            .update(|count| count.wrapping_add(1));
         let busy = Some(Busy::new(&client.activity));
-        Some(Self { incoming, client: client.clone(), allowance: u64::MAX, tees: Vec::new(), busy })
+        Some(Self {
+            incoming,
+            client: client.clone(),
+            allowance: u64::MAX,
+            tees: Vec::new(),
+            busy,
+        })
     }
 
     pub fn limited(self, limit: Option<u64>) -> Self {
-        Self { allowance: limit.unwrap_or(u64::MAX), ..self }
+        Self {
+            allowance: limit.unwrap_or(u64::MAX),
+            ..self
+        }
     }
 }
 
@@ -51,15 +63,22 @@ impl Body for ClientBody {
     type Error = Reason;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
-        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose().map_err(|_| Reason::BadRequest)?;
+        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx))
+            .transpose()
+            .map_err(|_| Reason::BadRequest)?;
         if let Some(frame) = &frame {
             let length = frame.data_ref().map_or(0, |data| data.len() as u64);
-            self.allowance = self.allowance.checked_sub(length).ok_or(Reason::BodyTooLarge)?;
+            self.allowance = self
+                .allowance
+                .checked_sub(length)
+                .ok_or(Reason::BodyTooLarge)?;
             self.tees.retain(|tee| tee.push(frame));
         }
         let ended = frame.as_ref().is_none_or(Frame::is_trailers) || self.incoming.is_end_stream();
         if ended && self.busy.take().is_some() {
-            self.client.unfinished_bodies.update(|count| count.wrapping_sub(1));
+            self.client
+                .unfinished_bodies
+                .update(|count| count.wrapping_sub(1));
             self.tees.drain(..).for_each(Tee::finish);
         }
         Poll::Ready(frame.map(Ok))
@@ -79,7 +98,8 @@ pub(super) struct Upload(Rc<RefCell<Source>>);
 
 struct Source {
     body: Pin<Box<dyn Body<Data = Bytes, Error = Reason>>>,
-    /// The frames read so far. Those of a try that can no longer be repeated are dropped once it has sent them.
+    /// The frames read so far. Those of a try that can no longer be repeated are dropped once it
+    /// has sent them.
     kept: Vec<Frame<Bytes>>,
     kept_bytes: usize,
     replayable: bool,
@@ -118,7 +138,8 @@ impl Upload {
     /// The body from its start, for a new try. Earlier tries get an error from here on.
     pub fn replay(&self) -> RequestBody {
         let mut source = self.0.borrow_mut();
-        (source.reader, source.position, source.progress) = (source.reader + 1, 0, Progress::Waiting);
+        (source.reader, source.position, source.progress) =
+            (source.reader + 1, 0, Progress::Waiting);
         RequestBody(Some((self.0.clone(), source.reader)))
     }
 
@@ -182,19 +203,29 @@ impl Body for RequestBody {
     type Error = Failure;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Failure> {
-        let Some((source, reader)) = &self.0 else { return Poll::Ready(None) };
+        let Some((source, reader)) = &self.0 else {
+            return Poll::Ready(None);
+        };
         let mut source = source.borrow_mut();
         if source.reader != *reader {
             return Poll::Ready(Some(Err(Reason::BackendReset.into())));
         }
         source.progress = Progress::Waiting;
         let frame = ready!(source.poll_next(cx));
-        source.progress = if source.is_sent() { Progress::Done } else { Progress::Writing }(Instant::now());
-        Poll::Ready(frame.map(|frame| frame.map_err(|reason| (*source.failure.insert(reason)).into())))
+        source.progress = if source.is_sent() {
+            Progress::Done
+        } else {
+            Progress::Writing
+        }(Instant::now());
+        Poll::Ready(
+            frame.map(|frame| frame.map_err(|reason| (*source.failure.insert(reason)).into())),
+        )
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|(source, reader)| source.borrow().reader == *reader && source.borrow().is_sent())
+        self.0.as_ref().is_none_or(|(source, reader)| {
+            source.borrow().reader == *reader && source.borrow().is_sent()
+        })
     }
 }
 

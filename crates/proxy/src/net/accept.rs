@@ -19,10 +19,15 @@ use crate::reason::{Failure, Reason};
 use crate::tls::{Hello, Session};
 use crate::worker::{Permit, Worker};
 
-/// How long to wait after an error such as having no file descriptor left, which would recur at once.
+/// How long to wait after an error such as having no file descriptor left, which would recur at
+/// once.
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) async fn run(worker: Rc<Worker>, binding: Arc<Binding>, listener: std::net::TcpListener) -> io::Result<()> {
+pub(super) async fn run(
+    worker: Rc<Worker>,
+    binding: Arc<Binding>,
+    listener: std::net::TcpListener,
+) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
     let mut closing = pin!(binding.closing());
     loop {
@@ -57,14 +62,26 @@ fn dispatch(here: &Rc<Worker>, binding: &Arc<Binding>, stream: TcpStream, peer: 
     };
     let (chosen, binding) = (permit.worker, binding.clone());
     let start = move |worker: &Rc<Worker>, stream: io::Result<TcpStream>| match stream {
-        Ok(stream) => drop(tokio::task::spawn_local(serve(worker.clone(), binding, stream, peer, permit))),
-        Err(error) => worker.report(binding.socket, Some(peer), &Reason::AcceptFailed.because(&error)),
+        Ok(stream) => drop(tokio::task::spawn_local(serve(
+            worker.clone(),
+            binding,
+            stream,
+            peer,
+            permit,
+        ))),
+        Err(error) => worker.report(
+            binding.socket,
+            Some(peer),
+            &Reason::AcceptFailed.because(&error),
+        ),
     };
     if chosen == here.index {
         return start(here, Ok(stream));
     }
     let stream = stream.into_std();
-    here.shared.run_on(chosen, move |there| start(there, stream.and_then(TcpStream::from_std)));
+    here.shared.run_on(chosen, move |there| {
+        start(there, stream.and_then(TcpStream::from_std))
+    });
 }
 
 enum Purpose {
@@ -75,9 +92,21 @@ enum Purpose {
 }
 
 /// Each stage is boxed, so that an idle connection does not hold the memory of its largest one.
-async fn serve(worker: Rc<Worker>, binding: Arc<Binding>, stream: TcpStream, mut peer: SocketAddr, _permit: Permit) {
-    let purpose = Box::pin(timeout(worker.limits().header_timeout, open(&worker, &binding, stream, &mut peer))).await;
-    let served = match purpose.unwrap_or_else(|_| Err(Reason::ClientTimeout.with("the handshake is incomplete"))) {
+async fn serve(
+    worker: Rc<Worker>,
+    binding: Arc<Binding>,
+    stream: TcpStream,
+    mut peer: SocketAddr,
+    _permit: Permit,
+) {
+    let purpose = Box::pin(timeout(
+        worker.limits().header_timeout,
+        open(&worker, &binding, stream, &mut peer),
+    ))
+    .await;
+    let served = match purpose
+        .unwrap_or_else(|_| Err(Reason::ClientTimeout.with("the handshake is incomplete")))
+    {
         Ok(Purpose::Http(io, tls)) => http::serve(&worker, &binding, peer, io, tls).await,
         Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await,
         Ok(Purpose::None) => Ok(()),
@@ -114,25 +143,45 @@ async fn open(
     }
 
     let snapshot = worker.shared.snapshot.load_full();
-    let site = snapshot.sites.get(&binding.socket).ok_or(Reason::NoListener)?;
+    let site = snapshot
+        .sites
+        .get(&binding.socket)
+        .ok_or(Reason::NoListener)?;
     site.traffic.share(worker.index).connections.add(1);
     match site.protocol {
         Protocol::Http => return Ok(Purpose::Http(io, None)),
-        Protocol::Tcp | Protocol::Udp => return Ok(Purpose::Tunnel(io, Tunnel::new(&snapshot, site, *peer, None)?)),
+        Protocol::Tcp | Protocol::Udp => {
+            return Ok(Purpose::Tunnel(
+                io,
+                Tunnel::new(&snapshot, site, *peer, None)?,
+            ));
+        }
         Protocol::Https | Protocol::TlsPassthrough | Protocol::TlsTerminate => {}
     }
 
-    let Some(hello) = Hello::read(io).await? else { return Ok(Purpose::None) };
+    let Some(hello) = Hello::read(io).await? else {
+        return Ok(Purpose::None);
+    };
     let name = &*hello.server_name;
-    let listener = site.listeners.select(name).ok_or_else(|| Reason::NoListener.with(name))?;
+    let listener = site
+        .listeners
+        .select(name)
+        .ok_or_else(|| Reason::NoListener.with(name))?;
     if listener.protocol == Protocol::Https {
-        let (io, session) = hello.terminate(listener, &snapshot.route_certificates).await?;
+        let (io, session) = hello
+            .terminate(listener, &snapshot.route_certificates)
+            .await?;
         return Ok(Purpose::Http(io, Some(Box::new(session))));
     }
     let tunnel = Tunnel::new(&snapshot, site, *peer, Some(name))?;
     let io = match listener.protocol {
         Protocol::TlsPassthrough => hello.pass_through(),
-        _ => hello.terminate(listener, &snapshot.route_certificates).await?.0,
+        _ => {
+            hello
+                .terminate(listener, &snapshot.route_certificates)
+                .await?
+                .0
+        }
     };
     Ok(Purpose::Tunnel(io, tunnel))
 }

@@ -38,7 +38,8 @@ impl Activity {
         self.head.replace(keep.then(Vec::new));
     }
 
-    /// Lets `inspect` see the head that has just been parsed, as far as it was kept, and forgets it.
+    /// Lets `inspect` see the head that has just been parsed, as far as it was kept, and forgets
+    /// it.
     pub fn take_head<R>(&self, inspect: impl FnOnce(&[u8]) -> R) -> R {
         let mut head = self.head.borrow_mut();
         let result = inspect(head.as_deref().unwrap_or_default());
@@ -78,7 +79,12 @@ pub struct Watchdog {
 impl Watchdog {
     pub fn start() -> Self {
         let now = Instant::now();
-        Self { opened: 0, last_busy: now, last_moved: now, head_started: None }
+        Self {
+            opened: 0,
+            last_busy: now,
+            last_moved: now,
+            head_started: None,
+        }
     }
 
     pub fn look(&mut self, activity: &Activity, limits: &Limits) -> State {
@@ -86,14 +92,17 @@ impl Watchdog {
         if activity.moved.take() {
             self.last_moved = now;
         }
-        let opened = std::mem::replace(&mut self.opened, activity.opened.get()) != activity.opened.get();
+        let opened =
+            std::mem::replace(&mut self.opened, activity.opened.get()) != activity.opened.get();
         if opened || activity.open.get() > 0 || activity.write_blocked.get() {
             (self.last_busy, self.head_started) = (now, None);
             return match self.quiet() {
                 quiet if activity.write_blocked.get() && quiet > limits.idle_timeout => {
                     State::TimedOut("the client takes nothing of what is sent")
                 }
-                quiet if quiet > limits.stall_timeout => State::TimedOut("nothing moves either way"),
+                quiet if quiet > limits.stall_timeout => {
+                    State::TimedOut("nothing moves either way")
+                }
                 _ => State::Busy,
             };
         }
@@ -120,7 +129,13 @@ pub struct Watched {
 
 impl Watched {
     pub fn new(io: Io) -> Self {
-        Self { stream: Rewind { unread: Bytes::new(), io }, activity: Rc::default() }
+        Self {
+            stream: Rewind {
+                unread: Bytes::new(),
+                io,
+            },
+            activity: Rc::default(),
+        }
     }
 
     /// What has been read ahead, and will be read again.
@@ -132,7 +147,8 @@ impl Watched {
         self.stream.unread = [bytes, self.unread()].concat().into();
     }
 
-    /// Adds to what is unread, holding no buffer while it waits. Returns false at the end of the stream.
+    /// Adds to what is unread, holding no buffer while it waits. Returns false at the end of the
+    /// stream.
     pub async fn read_ahead(&mut self) -> bool {
         poll_fn(|cx| {
             let mut space = [MaybeUninit::uninit(); 4096];
@@ -146,17 +162,26 @@ impl Watched {
 
     fn wrote(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         self.activity.write_blocked.set(result.is_pending());
-        self.activity.moved.update(|moved| moved || result.is_ready());
+        self.activity
+            .moved
+            .update(|moved| moved || result.is_ready());
         result
     }
 }
 
 impl AsyncRead for Watched {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
         self.activity.moved.set(true);
-        if let (0, Some(head)) = (self.activity.open.get(), &mut *self.activity.head.borrow_mut()) {
+        if let (0, Some(head)) = (
+            self.activity.open.get(),
+            &mut *self.activity.head.borrow_mut(),
+        ) {
             head.extend_from_slice(&buffer.filled()[before..]);
         }
         Poll::Ready(Ok(()))
@@ -164,12 +189,20 @@ impl AsyncRead for Watched {
 }
 
 impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let result = Pin::new(&mut self.stream).poll_write(cx, bytes);
         self.wrote(result)
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Self>, cx: &mut Context<'_>, all: &[IoSlice]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        all: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         let result = Pin::new(&mut self.stream).poll_write_vectored(cx, all);
         self.wrote(result)
     }

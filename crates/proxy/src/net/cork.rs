@@ -1,6 +1,7 @@
 //! Gathering small writes into one.
 //!
-//! The h2 crate flushes after each frame of data, which makes a TLS record and a system call of every response.
+//! The h2 crate flushes after each frame of data, which makes a TLS record and a system call of
+//! every response.
 
 use std::cell::RefCell;
 use std::io::{self, IoSlice};
@@ -16,7 +17,8 @@ use super::Watched;
 /// With this much gathered, a write must wait for it to leave.
 const MAX_GATHERED: usize = 48 * 1024;
 
-/// A stream that ignores flushes. Whoever polls its user must call [`Corked::poll_send`] afterwards.
+/// A stream that ignores flushes. Whoever polls its user must call [`Corked::poll_send`]
+/// afterwards.
 #[derive(Clone)]
 pub struct Corked(Rc<RefCell<(Watched, BytesMut)>>);
 
@@ -41,17 +43,29 @@ impl Corked {
 }
 
 impl AsyncRead for Corked {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0.borrow_mut().0).poll_read(cx, buffer)
     }
 }
 
 impl AsyncWrite for Corked {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(self: Pin<&mut Self>, cx: &mut Context<'_>, all: &[IoSlice]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        all: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         if self.0.borrow().1.len() >= MAX_GATHERED {
             ready!(self.poll_send(cx))?;
         }
@@ -59,7 +73,8 @@ impl AsyncWrite for Corked {
         if gathered.is_empty() {
             gathered.reserve(MAX_GATHERED / 3);
         }
-        all.iter().for_each(|bytes| gathered.extend_from_slice(bytes));
+        all.iter()
+            .for_each(|bytes| gathered.extend_from_slice(bytes));
         Poll::Ready(Ok(all.iter().map(|bytes| bytes.len()).sum()))
     }
 

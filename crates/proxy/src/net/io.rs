@@ -15,7 +15,11 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// A stream that yields `unread`, and then what `io` does.
 pub fn rewind(unread: Bytes, io: Io) -> Io {
-    if unread.is_empty() { io } else { Box::new(Rewind { unread, io }) }
+    if unread.is_empty() {
+        io
+    } else {
+        Box::new(Rewind { unread, io })
+    }
 }
 
 pub(super) struct Rewind {
@@ -24,24 +28,40 @@ pub(super) struct Rewind {
 }
 
 impl AsyncRead for Rewind {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
             return Pin::new(&mut self.io).poll_read(cx, buffer);
         }
         let length = self.unread.len().min(buffer.remaining());
         buffer.put_slice(&self.unread[..length]);
         // Even an empty slice would keep the allocation.
-        self.unread = if length == self.unread.len() { Bytes::new() } else { self.unread.slice(length..) };
+        self.unread = if length == self.unread.len() {
+            Bytes::new()
+        } else {
+            self.unread.slice(length..)
+        };
         Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for Rewind {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write(cx, bytes)
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Self>, cx: &mut Context<'_>, all: &[IoSlice]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        all: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write_vectored(cx, all)
     }
 

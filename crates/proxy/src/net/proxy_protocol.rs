@@ -1,4 +1,5 @@
-//! The header by which a load balancer names the real client: versions 1 and 2 of the PROXY protocol.
+//! The header by which a load balancer names the real client: versions 1 and 2 of the PROXY
+//! protocol.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -19,12 +20,20 @@ pub struct Header {
 pub fn parse(bytes: &[u8]) -> Result<Option<Header>, Reason> {
     let starts = |signature: &[u8]| bytes.iter().zip(signature).all(|(a, b)| a == b);
     let (length, source) = if starts(BINARY_SIGNATURE) {
-        let Some(&[command, family, high, low]) = bytes.get(12..16) else { return Ok(None) };
+        let Some(&[command, family, high, low]) = bytes.get(12..16) else {
+            return Ok(None);
+        };
         let length = 16 + usize::from(u16::from_be_bytes([high, low]));
-        let Some(addresses) = bytes.get(16..length) else { return Ok(None) };
+        let Some(addresses) = bytes.get(16..length) else {
+            return Ok(None);
+        };
         (length, binary_source(command, family, addresses))
     } else if starts(TEXT_SIGNATURE) {
-        match bytes.windows(2).take(MAX_TEXT_BYTES - 1).position(|pair| pair == b"\r\n") {
+        match bytes
+            .windows(2)
+            .take(MAX_TEXT_BYTES - 1)
+            .position(|pair| pair == b"\r\n")
+        {
             Some(end) => (end + 2, text_source(&bytes[..end])),
             None if bytes.len() < MAX_TEXT_BYTES => return Ok(None),
             None => return Err(Reason::BadProxyHeader),
@@ -33,7 +42,10 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Header>, Reason> {
         return Err(Reason::BadProxyHeader);
     };
     let source = source.ok_or(Reason::BadProxyHeader)?;
-    Ok(Some(Header { length, source: source.map(|(ip, port)| SocketAddr::new(ip.to_canonical(), port)) }))
+    Ok(Some(Header {
+        length,
+        source: source.map(|(ip, port)| SocketAddr::new(ip.to_canonical(), port)),
+    }))
 }
 
 type Source = Option<(IpAddr, u16)>;
@@ -41,7 +53,9 @@ type Source = Option<(IpAddr, u16)>;
 fn text_source(line: &[u8]) -> Option<Source> {
     match str::from_utf8(line).ok()?.split(' ').collect::<Vec<_>>()[..] {
         [_, "UNKNOWN", ..] => Some(None),
-        [_, "TCP4" | "TCP6", source, _, port, _] => Some(Some((source.parse().ok()?, port.parse().ok()?))),
+        [_, "TCP4" | "TCP6", source, _, port, _] => {
+            Some(Some((source.parse().ok()?, port.parse().ok()?)))
+        }
         _ => None,
     }
 }
@@ -49,10 +63,20 @@ fn text_source(line: &[u8]) -> Option<Source> {
 fn binary_source(command: u8, family: u8, addresses: &[u8]) -> Option<Source> {
     const LOCAL: u8 = 0x20;
     const PROXY: u8 = 0x21;
-    let port = |at: usize| Some(u16::from_be_bytes(*addresses.get(at..at + 4)?.first_chunk()?));
+    let port = |at: usize| {
+        Some(u16::from_be_bytes(
+            *addresses.get(at..at + 4)?.first_chunk()?,
+        ))
+    };
     match (command, family >> 4) {
-        (PROXY, 1) => Some(Some((IpAddr::from(*addresses.first_chunk::<4>()?), port(8)?))),
-        (PROXY, 2) => Some(Some((IpAddr::from(*addresses.first_chunk::<16>()?), port(32)?))),
+        (PROXY, 1) => Some(Some((
+            IpAddr::from(*addresses.first_chunk::<4>()?),
+            port(8)?,
+        ))),
+        (PROXY, 2) => Some(Some((
+            IpAddr::from(*addresses.first_chunk::<16>()?),
+            port(32)?,
+        ))),
         (PROXY | LOCAL, _) => Some(None),
         _ => None,
     }
@@ -66,16 +90,30 @@ mod tests {
     fn a_header_is_read_once_it_is_complete() {
         let binary = |rest: &[u8]| [BINARY_SIGNATURE, rest].concat();
         for (header, source) in [
-            (b"PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n".to_vec(), Some("192.0.2.1:1000")),
-            (b"PROXY TCP6 2001:db8::1 2001:db8::2 1000 80\r\n".to_vec(), Some("[2001:db8::1]:1000")),
+            (
+                b"PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n".to_vec(),
+                Some("192.0.2.1:1000"),
+            ),
+            (
+                b"PROXY TCP6 2001:db8::1 2001:db8::2 1000 80\r\n".to_vec(),
+                Some("[2001:db8::1]:1000"),
+            ),
             (b"PROXY UNKNOWN\r\n".to_vec(), None),
-            (binary(&[0x21, 0x11, 0, 15, 192, 0, 2, 1, 192, 0, 2, 2, 1, 0, 0, 80, 4, 0, 0]), Some("192.0.2.1:256")),
+            (
+                binary(&[
+                    0x21, 0x11, 0, 15, 192, 0, 2, 1, 192, 0, 2, 2, 1, 0, 0, 80, 4, 0, 0,
+                ]),
+                Some("192.0.2.1:256"),
+            ),
             (binary(&[0x20, 0, 0, 0]), None),
         ] {
             for end in 0..header.len() {
                 assert_eq!(parse(&header[..end]), Ok(None));
             }
-            let expected = Header { length: header.len(), source: source.map(|source| source.parse().unwrap()) };
+            let expected = Header {
+                length: header.len(),
+                source: source.map(|source| source.parse().unwrap()),
+            };
             assert_eq!(parse(&[&header[..], b"GET"].concat()), Ok(Some(expected)));
         }
     }

@@ -1,7 +1,8 @@
 //! Binding and closing the sockets that the Model asks for.
 //!
-//! Each is bound once, without `SO_REUSEPORT`, so that a port that any other process holds is found to be in use.
-//! A socket knows only its address: it stays open while listeners, and even Gateways, come and go behind it.
+//! Each is bound once, without `SO_REUSEPORT`, so that a port that any other process holds is found
+//! to be in use. A socket knows only its address: it stays open while listeners, and even Gateways,
+//! come and go behind it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -41,12 +42,20 @@ pub struct Binding {
 
 impl Sockets {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, wanted: BTreeSet::new(), open: BTreeMap::new(), failed: Binds::new() }
+        Self {
+            shared,
+            wanted: BTreeSet::new(),
+            open: BTreeMap::new(),
+            failed: Binds::new(),
+        }
     }
 
     /// Closes all other sockets, and waits until their ports are free.
     pub async fn want(&mut self, wanted: BTreeSet<Socket>) {
-        let unwanted: Vec<_> = self.open.extract_if(.., |socket, _| !wanted.contains(socket)).collect();
+        let unwanted: Vec<_> = self
+            .open
+            .extract_if(.., |socket, _| !wanted.contains(socket))
+            .collect();
         for (_, Open { binding, .. }) in &unwanted {
             binding.closing.store(true, Ordering::SeqCst);
             binding.notify.notify_waiters();
@@ -60,7 +69,8 @@ impl Sockets {
 
     /// Tries to bind what is wanted and not yet open.
     pub fn bind(&mut self) -> Binds {
-        self.open.retain(|_, open| open.closed.try_recv() == Err(oneshot::error::TryRecvError::Empty));
+        self.open
+            .retain(|_, open| open.closed.try_recv() == Err(oneshot::error::TryRecvError::Empty));
         for &socket in &self.wanted {
             if self.open.contains_key(&socket) {
                 continue;
@@ -83,20 +93,30 @@ impl Sockets {
                 }
             }
         }
-        self.open.keys().map(|&socket| (socket, Bind::Listening)).chain(self.failed.clone()).collect()
+        self.open
+            .keys()
+            .map(|&socket| (socket, Bind::Listening))
+            .chain(self.failed.clone())
+            .collect()
     }
 
     fn open(&self, socket: Socket) -> io::Result<Open> {
         let Socket { transport, address } = socket;
         let tcp = transport == Transport::Tcp;
-        let raw =
-            socket2::Socket::new(Domain::for_address(address), if tcp { Type::STREAM } else { Type::DGRAM }, None)?;
+        let raw = socket2::Socket::new(
+            Domain::for_address(address),
+            if tcp { Type::STREAM } else { Type::DGRAM },
+            None,
+        )?;
         raw.set_nonblocking(true)?;
         // For UDP this option would let two processes share the port.
         raw.set_reuse_address(tcp)?;
         if address.is_ipv6() {
             let ipv4 = SocketAddr::from((Ipv4Addr::UNSPECIFIED, address.port()));
-            raw.set_only_v6(self.wanted.contains(&Socket { transport, address: ipv4 }))?;
+            raw.set_only_v6(self.wanted.contains(&Socket {
+                transport,
+                address: ipv4,
+            }))?;
         }
         if !tcp {
             datagram::ask_for_local_address(&raw, address)?;
@@ -106,22 +126,32 @@ impl Sockets {
             raw.listen(BACKLOG)?;
         }
 
-        let binding = Arc::new(Binding { socket, closing: AtomicBool::new(false), notify: Notify::new() });
-        let (alive, closed) = oneshot::channel();
-        let open = Open { binding: binding.clone(), closed };
-        self.shared.run_on(self.open.len() % self.shared.options.workers, move |worker| {
-            let worker = worker.clone();
-            tokio::task::spawn_local(async move {
-                let served = match transport {
-                    Transport::Tcp => accept::run(worker, binding, raw.into()).await,
-                    Transport::Udp => udp::run(worker, binding, raw.into()).await,
-                };
-                if let Err(error) = served {
-                    tracing::warn!(%socket, %error, "cannot serve a socket; binding it again");
-                }
-                drop(alive);
-            });
+        let binding = Arc::new(Binding {
+            socket,
+            closing: AtomicBool::new(false),
+            notify: Notify::new(),
         });
+        let (alive, closed) = oneshot::channel();
+        let open = Open {
+            binding: binding.clone(),
+            closed,
+        };
+        self.shared.run_on(
+            self.open.len() % self.shared.options.workers,
+            move |worker| {
+                let worker = worker.clone();
+                tokio::task::spawn_local(async move {
+                    let served = match transport {
+                        Transport::Tcp => accept::run(worker, binding, raw.into()).await,
+                        Transport::Udp => udp::run(worker, binding, raw.into()).await,
+                    };
+                    if let Err(error) = served {
+                        tracing::warn!(%socket, %error, "cannot serve a socket; binding it again");
+                    }
+                    drop(alive);
+                });
+            },
+        );
         Ok(open)
     }
 }

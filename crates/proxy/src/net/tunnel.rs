@@ -33,20 +33,40 @@ pub(super) struct Tunnel {
 }
 
 impl Tunnel {
-    pub fn new(snapshot: &Snapshot, site: &Site, client: SocketAddr, name: Option<&str>) -> Result<Box<Self>, Failure> {
-        let listener = site.listeners.select(name.unwrap_or_default()).ok_or(Reason::NoListener)?;
+    pub fn new(
+        snapshot: &Snapshot,
+        site: &Site,
+        client: SocketAddr,
+        name: Option<&str>,
+    ) -> Result<Box<Self>, Failure> {
+        let listener = site
+            .listeners
+            .select(name.unwrap_or_default())
+            .ok_or(Reason::NoListener)?;
         let rule = stream_rule(snapshot, &listener.id, name)?;
         let (slot, affinity) = stream_upstream(rule, client.ip())?;
         let passthrough = listener.protocol == Protocol::TlsPassthrough;
         let (route, identity) = (rule.route().origin.clone(), site.backend_identity.clone());
-        Ok(Box::new(Self { client, route, slot, affinity, passthrough, identity }))
+        Ok(Box::new(Self {
+            client,
+            route,
+            slot,
+            affinity,
+            passthrough,
+            identity,
+        }))
     }
 
     pub async fn run(self: Box<Self>, worker: &Worker, client: Io) -> Result<(), Failure> {
         let started = Instant::now();
         let (backend, target) = Box::pin(self.connect(worker)).await.map_err(|failure| {
-            let detail = failure.detail.as_deref().unwrap_or("no endpoint took the connection");
-            failure.reason.with(&format!("{} to {}: {detail}", self.route, self.slot.id))
+            let detail = failure
+                .detail
+                .as_deref()
+                .unwrap_or("no endpoint took the connection");
+            failure
+                .reason
+                .with(&format!("{} to {}: {detail}", self.route, self.slot.id))
         })?;
         let carried = splice(Watched::new(client), backend, worker.limits()).await;
         if worker.shared.options.access_log {
@@ -69,13 +89,19 @@ impl Tunnel {
         let (mut tried, mut last) = (Tried::new(), None);
         loop {
             let balancer = self.slot.balancer();
-            let target =
-                balancer.pick(&self.slot, &self.affinity, &tried).map_err(|failure| last.unwrap_or(failure))?;
+            let target = balancer
+                .pick(&self.slot, &self.affinity, &tried)
+                .map_err(|failure| last.unwrap_or(failure))?;
             let tls = (balancer.upstream.tls.is_some() && !self.passthrough)
                 .then(|| Connector::new(balancer.trust(), self.identity.as_deref(), None));
             let (started, patience) = (Instant::now(), balancer.timeouts().connect);
             let connecting = connect(target.address, tls.as_ref());
-            let failure = match timeout(patience.unwrap_or(worker.limits().connect_timeout), connecting).await {
+            let failure = match timeout(
+                patience.unwrap_or(worker.limits().connect_timeout),
+                connecting,
+            )
+            .await
+            {
                 Ok(Ok(backend)) => {
                     balancer.observe(&self.slot, &target, Outcome::Success, started);
                     return Ok((backend, target));
@@ -93,7 +119,8 @@ impl Tunnel {
     }
 }
 
-/// Copies both ways, passing on half-closes. Returns the bytes from and to the client, unless a side broke off.
+/// Copies both ways, passing on half-closes. Returns the bytes from and to the client, unless a
+/// side broke off.
 pub async fn splice(
     mut client: Watched,
     mut backend: impl AsyncRead + AsyncWrite + Unpin,
@@ -101,7 +128,12 @@ pub async fn splice(
 ) -> Result<Option<(u64, u64)>, Failure> {
     let activity = client.activity.clone();
     let (_busy, mut watchdog) = (Busy::new(&activity), Watchdog::start());
-    let mut copy = pin!(copy_bidirectional_with_sizes(&mut client, &mut backend, BUFFER_BYTES, BUFFER_BYTES));
+    let mut copy = pin!(copy_bidirectional_with_sizes(
+        &mut client,
+        &mut backend,
+        BUFFER_BYTES,
+        BUFFER_BYTES
+    ));
     let period = (limits.idle_timeout.min(limits.stall_timeout) / 4).max(Duration::from_millis(10));
     loop {
         if let Ok(copied) = timeout(period, &mut copy).await {

@@ -44,10 +44,20 @@ struct Session {
     _permit: Permit,
 }
 
-pub(super) async fn run(worker: Rc<Worker>, binding: Arc<Binding>, socket: std::net::UdpSocket) -> io::Result<()> {
+pub(super) async fn run(
+    worker: Rc<Worker>,
+    binding: Arc<Binding>,
+    socket: std::net::UdpSocket,
+) -> io::Result<()> {
     let socket = UdpSocket::from_std(socket)?;
     let buffer = RefCell::new(vec![0; usize::from(u16::MAX)].into());
-    let relay = Rc::new(Relay { worker, binding, socket, sessions: RefCell::default(), buffer });
+    let relay = Rc::new(Relay {
+        worker,
+        binding,
+        socket,
+        sessions: RefCell::default(),
+        buffer,
+    });
     let mut closing = pin!(relay.binding.closing());
     loop {
         let forward = || {
@@ -74,11 +84,23 @@ pub(super) async fn run(worker: Rc<Worker>, binding: Arc<Binding>, socket: std::
 impl Relay {
     fn forward(self: &Rc<Self>, flow: Flow, bytes: &[u8]) -> Result<(), Failure> {
         let snapshot = self.worker.shared.snapshot.load();
-        let site = snapshot.sites.get(&self.binding.socket).ok_or(Reason::NoListener)?;
-        let rule = stream_rule(&snapshot, &site.listeners.select("").ok_or(Reason::NoListener)?.id, None)?;
+        let site = snapshot
+            .sites
+            .get(&self.binding.socket)
+            .ok_or(Reason::NoListener)?;
+        let rule = stream_rule(
+            &snapshot,
+            &site.listeners.select("").ok_or(Reason::NoListener)?.id,
+            None,
+        )?;
         let mut sessions = self.sessions.borrow_mut();
-        let stands = |session: &Session| session.target.is_usable() && RulePlan::of(rule).uses(&session.slot);
-        if !sessions.get(&flow).is_some_and(|(session, _)| stands(session)) {
+        let stands = |session: &Session| {
+            session.target.is_usable() && RulePlan::of(rule).uses(&session.slot)
+        };
+        if !sessions
+            .get(&flow)
+            .is_some_and(|(session, _)| stands(session))
+        {
             if let Some((_, replies)) = sessions.remove(&flow) {
                 replies.abort();
             }
@@ -88,14 +110,28 @@ impl Relay {
             let _permit = self.worker.shared.admit(self.worker.index)?;
             let (slot, affinity) = stream_upstream(rule, flow.peer.ip().to_canonical())?;
             let target = slot.balancer().pick(&slot, &affinity, &[])?;
-            let socket = connect(target.address).map_err(|error| Reason::NoSocket.because(&error))?;
+            let socket =
+                connect(target.address).map_err(|error| Reason::NoSocket.because(&error))?;
             site.traffic.share(self.worker.index).connections.add(1);
             if self.worker.shared.options.access_log {
-                let (client, route, endpoint) = (flow.peer.ip(), &rule.route().origin, target.address);
+                let (client, route, endpoint) =
+                    (flow.peer.ip(), &rule.route().origin, target.address);
                 tracing::info!(target: "access", %client, %route, %endpoint, "session");
             }
-            let session = Rc::new(Session { socket, slot, target, last_sent: Cell::new(Instant::now()), _permit });
-            sessions.insert(flow, (session.clone(), tokio::task::spawn_local(self.clone().reply(flow, session))));
+            let session = Rc::new(Session {
+                socket,
+                slot,
+                target,
+                last_sent: Cell::new(Instant::now()),
+                _permit,
+            });
+            sessions.insert(
+                flow,
+                (
+                    session.clone(),
+                    tokio::task::spawn_local(self.clone().reply(flow, session)),
+                ),
+            );
         }
         let (session, _) = &sessions[&flow];
         session.last_sent.set(Instant::now());
@@ -114,13 +150,33 @@ impl Relay {
                 let _ = datagram::send(&self.socket, &buffer[..length], flow);
                 Ok(())
             };
-            match timeout(patience, session.socket.async_io(Interest::READABLE | Interest::ERROR, reply)).await {
+            match timeout(
+                patience,
+                session
+                    .socket
+                    .async_io(Interest::READABLE | Interest::ERROR, reply),
+            )
+            .await
+            {
                 Ok(Ok(())) => patience = idle_timeout,
                 Err(_) => patience = idle_timeout.saturating_sub(session.last_sent.get().elapsed()),
                 Ok(Err(error)) => {
-                    let Session { slot, target, last_sent, .. } = &*session;
-                    slot.balancer().observe_unreachable(slot, target, Reason::ConnectFailed, last_sent.get());
-                    self.report(flow, &Reason::ConnectFailed.with(&format!("{}: {error}", target.address)));
+                    let Session {
+                        slot,
+                        target,
+                        last_sent,
+                        ..
+                    } = &*session;
+                    slot.balancer().observe_unreachable(
+                        slot,
+                        target,
+                        Reason::ConnectFailed,
+                        last_sent.get(),
+                    );
+                    self.report(
+                        flow,
+                        &Reason::ConnectFailed.with(&format!("{}: {error}", target.address)),
+                    );
                     break;
                 }
             }
@@ -129,7 +185,8 @@ impl Relay {
     }
 
     fn report(&self, flow: Flow, failure: &Failure) {
-        self.worker.report(self.binding.socket, Some(flow.peer), failure);
+        self.worker
+            .report(self.binding.socket, Some(flow.peer), failure);
     }
 }
 

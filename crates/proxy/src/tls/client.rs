@@ -20,7 +20,9 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if roots.is_empty() {
-        tracing::warn!("the system has no root certificates; backends that are verified against them will fail");
+        tracing::warn!(
+            "the system has no root certificates; backends that are verified against them will fail"
+        );
     }
     Arc::new(roots)
 });
@@ -44,7 +46,11 @@ impl Trust {
         };
         Arc::new(Self {
             server_name: tls.hostname.to_string().try_into().ok(),
-            roots: Some(tls.authorities.as_ref().map_or_else(|| SYSTEM_ROOTS.clone(), roots)),
+            roots: Some(
+                tls.authorities
+                    .as_ref()
+                    .map_or_else(|| SYSTEM_ROOTS.clone(), roots),
+            ),
             names,
             fingerprint: fingerprint(tls),
         })
@@ -69,19 +75,21 @@ impl ServerCertVerifier for Trust {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
+        let Some(roots) = &self.roots else {
+            return Ok(ServerCertVerified::assertion());
+        };
         let parsed = ParsedCertificate::try_from(leaf)?;
         let algorithms = PROVIDER.signature_verification_algorithms.all;
         verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, algorithms)?;
-        let names = webpki::EndEntityCert::try_from(leaf).map_err(|_| CertificateError::BadEncoding)?;
+        let names =
+            webpki::EndEntityCert::try_from(leaf).map_err(|_| CertificateError::BadEncoding)?;
         let has = |wanted: &SubjectAltName| match wanted {
             SubjectAltName::Uri(uri) => names.valid_uri_names().any(|name| uri == name),
-            SubjectAltName::Hostname(pattern) if pattern.starts_with('*') => {
-                names.valid_dns_names().any(|name| tombolo_model::hostname::covers(pattern, &name.to_ascii_lowercase()))
-            }
-            SubjectAltName::Hostname(name) => {
-                ServerName::try_from(name.as_str()).is_ok_and(|name| verify_server_name(&parsed, &name).is_ok())
-            }
+            SubjectAltName::Hostname(pattern) if pattern.starts_with('*') => names
+                .valid_dns_names()
+                .any(|name| tombolo_model::hostname::covers(pattern, &name.to_ascii_lowercase())),
+            SubjectAltName::Hostname(name) => ServerName::try_from(name.as_str())
+                .is_ok_and(|name| verify_server_name(&parsed, &name).is_ok()),
         };
         if !self.names.iter().any(has) {
             return Err(CertificateError::NotValidForName.into());
@@ -92,7 +100,8 @@ impl ServerCertVerifier for Trust {
     verify_signatures!();
 }
 
-/// Opens TLS connections with one [`Trust`] and one client certificate, resuming sessions among them.
+/// Opens TLS connections with one [`Trust`] and one client certificate, resuming sessions among
+/// them.
 pub struct Connector {
     connector: TlsConnector,
     server_name: Option<ServerName<'static>>,
@@ -106,11 +115,15 @@ impl Connector {
             .dangerous()
             .with_custom_certificate_verifier(trust.clone());
         let mut config = match identity {
-            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key.clone()))),
+            Some(identity) => builder
+                .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.key.clone()))),
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols.extend(alpn.map(Vec::from));
-        Self { connector: Arc::new(config).into(), server_name: trust.server_name.clone() }
+        Self {
+            connector: Arc::new(config).into(),
+            server_name: trust.server_name.clone(),
+        }
     }
 
     pub async fn connect(&self, stream: Tcp, peer: IpAddr) -> io::Result<Io> {

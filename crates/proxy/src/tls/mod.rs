@@ -35,7 +35,9 @@ macro_rules! verify_signatures {
         }
 
         fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
-            PROVIDER.signature_verification_algorithms.supported_schemes()
+            PROVIDER
+                .signature_verification_algorithms
+                .supported_schemes()
         }
     };
 }
@@ -48,8 +50,12 @@ pub use client::{Connector, Trust};
 pub use route_certificates::RouteCertificates;
 pub use server::{Acceptor, Hello, Session};
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
+)]
+static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
 /// A certificate that is ready to sign.
 pub struct Identity {
@@ -64,12 +70,24 @@ impl Identity {
         // The parser's message can quote the key.
         let key = PrivateKeyDer::from_pem_slice(certificate.key.expose_pem())
             .map_err(|_| rustls::Error::General("the private key is not PEM".into()))?;
-        let chain = certificate.chain.iter().map(|der| CertificateDer::from(der.to_vec())).collect();
+        let chain = certificate
+            .chain
+            .iter()
+            .map(|der| CertificateDer::from(der.to_vec()))
+            .collect();
         let key = CertifiedKey::new(chain, PROVIDER.key_provider.load_private_key(key)?);
         let names = webpki::EndEntityCert::try_from(key.end_entity_cert()?)
-            .map(|leaf| leaf.valid_dns_names().map(|name| name.to_ascii_lowercase().into()).collect())
+            .map(|leaf| {
+                leaf.valid_dns_names()
+                    .map(|name| name.to_ascii_lowercase().into())
+                    .collect()
+            })
             .unwrap_or_default();
-        Ok(Self { key: Arc::new(key), names, fingerprint: fingerprint(certificate) })
+        Ok(Self {
+            key: Arc::new(key),
+            names,
+            fingerprint: fingerprint(certificate),
+        })
     }
 }
 
@@ -94,8 +112,10 @@ impl TlsCache {
     }
 
     pub fn sweep(&mut self) {
-        self.identities.retain(|_, identity| Arc::strong_count(identity) > 1);
-        self.acceptors.retain(|_, acceptor| Arc::strong_count(acceptor) > 1);
+        self.identities
+            .retain(|_, identity| Arc::strong_count(identity) > 1);
+        self.acceptors
+            .retain(|_, acceptor| Arc::strong_count(acceptor) > 1);
     }
 }
 
@@ -118,11 +138,17 @@ fn fingerprint(settings: impl Hash) -> u64 {
 
 fn roots(authorities: &Authorities) -> Arc<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities.certificates.iter().map(|der| CertificateDer::from(&der[..])));
+    roots.add_parsable_certificates(
+        authorities
+            .certificates
+            .iter()
+            .map(|der| CertificateDer::from(&der[..])),
+    );
     Arc::new(roots)
 }
 
 /// The pattern that covers `name` in a certificate, where a wildcard stands for exactly one label.
 fn wildcard_of(name: &str) -> Option<String> {
-    name.split_once('.').map(|(_, parent)| format!("*.{parent}"))
+    name.split_once('.')
+        .map(|(_, parent)| format!("*.{parent}"))
 }

@@ -20,7 +20,12 @@ struct Claim {
 }
 
 impl RouteCertificates {
-    pub fn replace(&mut self, old: Option<&Arc<Route>>, new: Option<&Arc<Route>>, cache: &mut TlsCache) {
+    pub fn replace(
+        &mut self,
+        old: Option<&Arc<Route>>,
+        new: Option<&Arc<Route>>,
+        cache: &mut TlsCache,
+    ) {
         for (claim, _) in old.map(|route| claims(route, cache)).unwrap_or_default() {
             self.0.remove(&claim);
         }
@@ -35,7 +40,11 @@ impl RouteCertificates {
             return None;
         }
         let first = |name: &str| {
-            let (claim, identity) = self.0.get_next(&Claim { owner: owner.clone(), name: name.into(), route: None })?;
+            let (claim, identity) = self.0.get_next(&Claim {
+                owner: owner.clone(),
+                name: name.into(),
+                route: None,
+            })?;
             (claim.owner == *owner && claim.name == name).then_some(identity)
         };
         first(name).or_else(|| first(&wildcard_of(name)?))
@@ -45,11 +54,24 @@ impl RouteCertificates {
 fn claims(route: &Route, cache: &mut TlsCache) -> Vec<(Claim, Arc<Identity>)> {
     let mut claims = Vec::new();
     for certificate in &route.certificates {
-        let Some(identity) = cache.identity(&certificate.certificate) else { continue };
-        for name in certificate.hostname.as_ref().map_or(&identity.names[..], std::slice::from_ref) {
+        let Some(identity) = cache.identity(&certificate.certificate) else {
+            continue;
+        };
+        for name in certificate
+            .hostname
+            .as_ref()
+            .map_or(&identity.names[..], std::slice::from_ref)
+        {
             claims.extend(route.listeners.iter().map(|listener| {
                 let route = Some((route.created, route.origin.clone()));
-                (Claim { owner: listener.owner.clone(), name: name.clone(), route }, identity.clone())
+                (
+                    Claim {
+                        owner: listener.owner.clone(),
+                        name: name.clone(),
+                        route,
+                    },
+                    identity.clone(),
+                )
             }));
         }
     }

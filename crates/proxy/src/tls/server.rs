@@ -19,8 +19,8 @@ use crate::snapshot::Listener;
 
 const MAX_HELLO_BYTES: usize = 64 * 1024;
 
-/// The settings of all listeners that check clients in one way. Each has session secrets of its own, so a session
-/// never resumes under other checks than those it passed.
+/// The settings of all listeners that check clients in one way. Each has session secrets of its
+/// own, so a session never resumes under other checks than those it passed.
 pub struct Acceptor {
     config: ServerConfig,
     verifier: Arc<dyn ClientCertVerifier>,
@@ -48,11 +48,12 @@ impl Acceptor {
         let verifier = match validation {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(validation) if validation.insecure_fallback => Arc::new(AnyClient),
-            Some(validation) => {
-                WebPkiClientVerifier::builder_with_provider(roots(&validation.authorities), PROVIDER.clone())
-                    .build()
-                    .map_err(|error| rustls::Error::General(error.to_string()))?
-            }
+            Some(validation) => WebPkiClientVerifier::builder_with_provider(
+                roots(&validation.authorities),
+                PROVIDER.clone(),
+            )
+            .build()
+            .map_err(|error| rustls::Error::General(error.to_string()))?,
         };
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()?
@@ -78,11 +79,24 @@ impl Hello {
                 _ => break,
             }
             let mut fresh = &bytes[start..];
-            while acceptor.read_tls(&mut fresh).map_err(|error| failed(&error))? > 0 && !fresh.is_empty() {}
+            while acceptor
+                .read_tls(&mut fresh)
+                .map_err(|error| failed(&error))?
+                > 0
+                && !fresh.is_empty()
+            {}
             if let Some(accepted) = acceptor.accept().map_err(|(error, _)| failed(&error))? {
                 let hello = accepted.client_hello();
-                let name = hello.server_name().unwrap_or_default().trim_end_matches('.');
-                return Ok(Some(Self { server_name: name.to_ascii_lowercase().into(), accepted, bytes, io }));
+                let name = hello
+                    .server_name()
+                    .unwrap_or_default()
+                    .trim_end_matches('.');
+                return Ok(Some(Self {
+                    server_name: name.to_ascii_lowercase().into(),
+                    accepted,
+                    bytes,
+                    io,
+                }));
             }
         }
         Err(Reason::TlsHandshake.with("the ClientHello is incomplete or too large"))
@@ -93,18 +107,28 @@ impl Hello {
         rewind(self.bytes.into(), self.io)
     }
 
-    pub async fn terminate(self, listener: &Listener, of_routes: &RouteCertificates) -> Result<(Io, Session), Failure> {
-        let identity = of_routes.find(&listener.id.owner, &self.server_name).or_else(|| self.choose(listener));
+    pub async fn terminate(
+        self,
+        listener: &Listener,
+        of_routes: &RouteCertificates,
+    ) -> Result<(Io, Session), Failure> {
+        let identity = of_routes
+            .find(&listener.id.owner, &self.server_name)
+            .or_else(|| self.choose(listener));
         let (Some(identity), Some(acceptor)) = (identity, listener.acceptor.clone()) else {
             return Err(Reason::NoCertificate.with(&self.server_name));
         };
         let mut config = acceptor.config.clone();
         config.cert_resolver = Arc::new(SingleCertAndKey::from(identity.key.clone()));
         if listener.protocol == Protocol::Https {
-            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+            config.alpn_protocols =
+                vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         }
-        let handshake = StartHandshake::from_parts(self.accepted, self.io).into_stream(Arc::new(config));
-        let stream = handshake.await.map_err(|error| Reason::TlsHandshake.because(&error))?;
+        let handshake =
+            StartHandshake::from_parts(self.accepted, self.io).into_stream(Arc::new(config));
+        let stream = handshake
+            .await
+            .map_err(|error| Reason::TlsHandshake.because(&error))?;
         let state = stream.get_ref().1;
         let session = Session {
             server_name: self.server_name,
@@ -115,27 +139,44 @@ impl Hello {
         Ok((Box::new(stream), session))
     }
 
-    /// Of the certificates that the client can verify: one for the very name, else a wildcard, else the first.
+    /// Of the certificates that the client can verify: one for the very name, else a wildcard, else
+    /// the first.
     fn choose<'l>(&self, listener: &'l Listener) -> Option<&'l Arc<Identity>> {
         let (hello, wildcard) = (self.accepted.client_hello(), wildcard_of(&self.server_name));
         listener.identities.iter().min_by_key(|identity| {
             let has = |name: &str| identity.names.iter().any(|own| own == name);
-            let unusable = identity.key.key.choose_scheme(hello.signature_schemes()).is_none();
-            (unusable, !has(&self.server_name), !wildcard.as_deref().is_some_and(has))
+            let unusable = identity
+                .key
+                .key
+                .choose_scheme(hello.signature_schemes())
+                .is_none();
+            (
+                unusable,
+                !has(&self.server_name),
+                !wildcard.as_deref().is_some_and(has),
+            )
         })
     }
 }
 
 impl Session {
-    /// Whether this client would pass the listener's checks, which may have changed since the handshake.
+    /// Whether this client would pass the listener's checks, which may have changed since the
+    /// handshake.
     pub fn satisfies(&self, listener: &Listener) -> bool {
-        let Some(acceptor) = &listener.acceptor else { return false };
+        let Some(acceptor) = &listener.acceptor else {
+            return false;
+        };
         if Arc::ptr_eq(acceptor, &self.checked_by.borrow()) {
             return true;
         }
         let verifier = &acceptor.verifier;
-        let verified = |(leaf, rest)| verifier.verify_client_cert(leaf, rest, UnixTime::now()).is_ok();
-        let passes = !verifier.client_auth_mandatory() || self.client_chain.split_first().is_some_and(verified);
+        let verified = |(leaf, rest)| {
+            verifier
+                .verify_client_cert(leaf, rest, UnixTime::now())
+                .is_ok()
+        };
+        let passes = !verifier.client_auth_mandatory()
+            || self.client_chain.split_first().is_some_and(verified);
         if passes {
             self.checked_by.replace(acceptor.clone());
         }

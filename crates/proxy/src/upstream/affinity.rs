@@ -29,13 +29,16 @@ pub struct Subject<'a> {
 impl Affinity {
     pub fn of(balancer: &Balancer, subject: &Subject) -> Self {
         let mut affinity = Self::default();
-        let Some(policy) = &balancer.upstream.policy else { return affinity };
+        let Some(policy) = &balancer.upstream.policy else {
+            return affinity;
+        };
         if policy.algorithm == Some(Algorithm::ConsistentHashing) {
             let mut inputs = policy.hash_on.iter().chain(&policy.hash_fallback);
             affinity.key = inputs.find_map(|input| affinity.read(input, subject));
         }
         if let (Some(wanted), Some((request, _))) = (balancer.sticky_cookie(), subject.request) {
-            let value = cookie(request.headers, &wanted.name).and_then(|value| str::from_utf8(value).ok());
+            let value =
+                cookie(request.headers, &wanted.name).and_then(|value| str::from_utf8(value).ok());
             affinity.session = value.and_then(|value| u64::from_str_radix(value, 16).ok());
         }
         affinity
@@ -44,7 +47,9 @@ impl Affinity {
     /// The `Set-Cookie` value, if any, that brings the client back to `target`.
     pub fn cookie_for(&mut self, balancer: &Balancer, target: &Target) -> Option<HeaderValue> {
         match balancer.sticky_cookie() {
-            Some(cookie) if self.session != Some(target.token) => set_cookie(cookie, &format!("{:016x}", target.token)),
+            Some(cookie) if self.session != Some(target.token) => {
+                set_cookie(cookie, &format!("{:016x}", target.token))
+            }
             _ => self.made_up.take(),
         }
     }
@@ -56,32 +61,51 @@ impl Affinity {
             (HashOn::Consumer, _) | (_, None) => None,
             (HashOn::Path, Some((request, _))) => present(request.path.as_bytes()),
             (HashOn::Header(name), Some((request, _))) => {
-                let values = request.headers.get_all(name.as_str()).iter().filter_map(|v| present(v.as_bytes()));
+                let values = request
+                    .headers
+                    .get_all(name.as_str())
+                    .iter()
+                    .filter_map(|v| present(v.as_bytes()));
                 values.reduce(|all, value| mix(all) ^ value)
             }
             (HashOn::QueryArg(name), Some((request, _))) => {
-                let arguments = form_urlencoded::parse(request.query.as_bytes()).filter(|(key, _)| **key == **name);
+                let arguments = form_urlencoded::parse(request.query.as_bytes())
+                    .filter(|(key, _)| **key == **name);
                 // A sum, so that the order of repeated arguments does not matter.
-                arguments.filter_map(|(_, value)| present(value.as_bytes())).reduce(u64::wrapping_add)
+                arguments
+                    .filter_map(|(_, value)| present(value.as_bytes()))
+                    .reduce(u64::wrapping_add)
             }
             (HashOn::UriCapture(name), Some((request, candidate))) => {
                 let groups = candidate.captures(request.path)?;
-                present(groups.named(name).or_else(|| groups.numbered(name.parse().ok()?))?.as_bytes())
+                present(
+                    groups
+                        .named(name)
+                        .or_else(|| groups.numbered(name.parse().ok()?))?
+                        .as_bytes(),
+                )
             }
-            (HashOn::Cookie(wanted), Some((request, _))) => {
-                cookie(request.headers, &wanted.name).and_then(present).or_else(|| {
+            (HashOn::Cookie(wanted), Some((request, _))) => cookie(request.headers, &wanted.name)
+                .and_then(present)
+                .or_else(|| {
                     let value = format!("{:032x}", rand::random::<u128>());
                     self.made_up = set_cookie(wanted, &value);
                     present(value.as_bytes())
-                })
-            }
+                }),
         }
     }
 }
 
 fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h [u8]> {
-    let mut pairs = headers.get_all(COOKIE).iter().flat_map(|field| field.as_bytes().split(|&byte| byte == b';'));
-    pairs.find_map(|pair| pair.trim_ascii().strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+    let mut pairs = headers
+        .get_all(COOKIE)
+        .iter()
+        .flat_map(|field| field.as_bytes().split(|&byte| byte == b';'));
+    pairs.find_map(|pair| {
+        pair.trim_ascii()
+            .strip_prefix(name.as_bytes())?
+            .strip_prefix(b"=")
+    })
 }
 
 fn set_cookie(cookie: &Cookie, value: &str) -> Option<HeaderValue> {
@@ -89,12 +113,17 @@ fn set_cookie(cookie: &Cookie, value: &str) -> Option<HeaderValue> {
     if name.contains([';', '=']) || path.contains(';') {
         return None;
     }
-    format!("{name}={value}; Path={path}; HttpOnly; SameSite=Lax").try_into().ok()
+    format!("{name}={value}; Path={path}; HttpOnly; SameSite=Lax")
+        .try_into()
+        .ok()
 }
 
-/// FNV-1a with a finishing mix. It has no key, since every replica and every release must agree on it.
+/// FNV-1a with a finishing mix. It has no key, since every replica and every release must agree on
+/// it.
 pub fn hash(bytes: &[u8]) -> u64 {
-    mix(bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
+    mix(bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    }))
 }
 
 pub fn hash_address(address: IpAddr) -> u64 {

@@ -44,22 +44,43 @@ struct Member {
 
 impl Balancer {
     /// The version after this one, which keeps what is known of the endpoints that stay.
-    pub(super) fn next(&self, upstream: &Arc<Upstream>, endpoints: &[Endpoint], cool_down: Duration) -> Self {
+    pub(super) fn next(
+        &self,
+        upstream: &Arc<Upstream>,
+        endpoints: &[Endpoint],
+        cool_down: Duration,
+    ) -> Self {
         let now = now();
-        let total: f64 = self.members.iter().map(|member| member.target.latency(now)).sum();
+        let total: f64 = self
+            .members
+            .iter()
+            .map(|member| member.target.latency(now))
+            .sum();
         let mean_latency = total / self.members.len().max(1) as f64;
         let member = |&Endpoint { address, draining }| {
             let known = self.member(address).map(|member| member.target.clone());
-            Member { target: known.unwrap_or_else(|| Arc::new(Target::new(address, mean_latency))), draining }
+            Member {
+                target: known.unwrap_or_else(|| Arc::new(Target::new(address, mean_latency))),
+                draining,
+            }
         };
         let mut members: Box<[_]> = endpoints.iter().map(member).collect();
         members.sort_by_key(|member| member.target.address);
 
-        let active = upstream.policy.as_ref().and_then(|policy| policy.active.as_ref());
-        let probes_restore =
-            active.is_some_and(|check| check.unhealthy.interval > Some(0) && check.healthy.successes > Some(0));
+        let active = upstream
+            .policy
+            .as_ref()
+            .and_then(|policy| policy.active.as_ref());
+        let probes_restore = active.is_some_and(|check| {
+            check.unhealthy.interval > Some(0) && check.healthy.successes > Some(0)
+        });
         let cool_down = (!probes_restore).then_some(cool_down);
-        let next = Self { upstream: upstream.clone(), members, trust: OnceLock::new(), cool_down };
+        let next = Self {
+            upstream: upstream.clone(),
+            members,
+            trust: OnceLock::new(),
+            cool_down,
+        };
         if upstream.tls.is_some() {
             // Reading the system's roots must not hold up a worker.
             next.trust();
@@ -68,15 +89,26 @@ impl Balancer {
         for Member { target, .. } in &self.members {
             if next.member(target.address).is_none() {
                 target.removed.store(true, Relaxed);
-            } else if let Some(cool_down) = cool_down.filter(|_| upstream.policy != self.upstream.policy) {
-                target.health.restore_within(if next.is_checked() { cool_down } else { Duration::ZERO });
+            } else if let Some(cool_down) =
+                cool_down.filter(|_| upstream.policy != self.upstream.policy)
+            {
+                target.health.restore_within(if next.is_checked() {
+                    cool_down
+                } else {
+                    Duration::ZERO
+                });
             }
         }
         next
     }
 
     /// An endpoint that has not been `tried`. Draining ones come last.
-    pub fn pick(&self, slot: &Slot, affinity: &Affinity, tried: &[SocketAddr]) -> Result<InFlight, Failure> {
+    pub fn pick(
+        &self,
+        slot: &Slot,
+        affinity: &Affinity,
+        tried: &[SocketAddr],
+    ) -> Result<InFlight, Failure> {
         if let Some(why) = &self.upstream.failure {
             return Err(Reason::FailedClosed.with(why));
         }
@@ -87,8 +119,13 @@ impl Balancer {
             return Err(Reason::Unhealthy.into());
         }
         let open = |target: &Target| !tried.contains(&target.address) && target.health.is_healthy();
-        let choose = |allowed: &dyn Fn(&Member) -> bool| self.choose(slot, affinity, |m| allowed(m) && open(&m.target));
-        let session = affinity.session.and_then(|token| self.session(token)).filter(|target| open(target));
+        let choose = |allowed: &dyn Fn(&Member) -> bool| {
+            self.choose(slot, affinity, |m| allowed(m) && open(&m.target))
+        };
+        let session = affinity
+            .session
+            .and_then(|token| self.session(token))
+            .filter(|target| open(target));
         let target = session
             .or_else(|| choose(&|member| !member.draining && !member.target.health.is_avoided()))
             .or_else(|| choose(&|member| !member.draining))
@@ -98,7 +135,8 @@ impl Balancer {
 
     /// The endpoint of a sticky session, if it can serve. A draining endpoint keeps its sessions.
     pub fn session(&self, token: u64) -> Option<&Arc<Target>> {
-        self.targets().find(|target| target.token == token && target.health.is_healthy())
+        self.targets()
+            .find(|target| target.token == token && target.health.is_healthy())
     }
 
     /// Learns from a try that began at `started`.
@@ -106,16 +144,33 @@ impl Balancer {
         let Some(policy) = self.policy() else { return };
         if policy.algorithm == Some(Algorithm::Latency) {
             let answered = matches!(outcome, Outcome::Success | Outcome::Status(..500));
-            target.sample_latency(started.elapsed().max(if answered { Duration::ZERO } else { FAILURE_LATENCY }));
+            target.sample_latency(started.elapsed().max(if answered {
+                Duration::ZERO
+            } else {
+                FAILURE_LATENCY
+            }));
         }
         if let Some(check) = &policy.passive {
-            report(slot, target, outcome, &Rules::passive(check, self.cool_down));
+            report(
+                slot,
+                target,
+                outcome,
+                &Rules::passive(check, self.cool_down),
+            );
         }
     }
 
     /// Learns from a connection that could not be made.
-    pub fn observe_unreachable(&self, slot: &Slot, target: &Target, reason: Reason, started: Instant) {
-        let Some(outcome) = Outcome::of_connect(reason) else { return };
+    pub fn observe_unreachable(
+        &self,
+        slot: &Slot,
+        target: &Target,
+        reason: Reason,
+        started: Instant,
+    ) {
+        let Some(outcome) = Outcome::of_connect(reason) else {
+            return;
+        };
         self.observe(slot, target, outcome, started);
         if !self.is_checked() {
             target.health.avoid(AVOID_FOR);
@@ -130,15 +185,24 @@ impl Balancer {
     }
 
     pub fn retries(&self) -> u16 {
-        self.upstream.options.as_ref().and_then(|options| options.retries).unwrap_or(DEFAULT_RETRIES)
+        self.upstream
+            .options
+            .as_ref()
+            .and_then(|options| options.retries)
+            .unwrap_or(DEFAULT_RETRIES)
     }
 
     pub fn timeouts(&self) -> IoTimeouts {
-        self.upstream.options.as_ref().map(|options| options.timeouts).unwrap_or_default()
+        self.upstream
+            .options
+            .as_ref()
+            .map(|options| options.timeouts)
+            .unwrap_or_default()
     }
 
     pub fn is_checked(&self) -> bool {
-        self.policy().is_some_and(|policy| policy.active.is_some() || policy.passive.is_some())
+        self.policy()
+            .is_some_and(|policy| policy.active.is_some() || policy.passive.is_some())
     }
 
     pub fn health(&self) -> Vec<EndpointHealth> {
@@ -152,7 +216,13 @@ impl Balancer {
     }
 
     pub(super) fn endpoints(&self) -> Vec<Endpoint> {
-        self.members.iter().map(|m| Endpoint { address: m.target.address, draining: m.draining }).collect()
+        self.members
+            .iter()
+            .map(|m| Endpoint {
+                address: m.target.address,
+                draining: m.draining,
+            })
+            .collect()
     }
 
     pub(super) fn targets(&self) -> impl Iterator<Item = &Arc<Target>> {
@@ -160,7 +230,10 @@ impl Balancer {
     }
 
     pub(super) fn sticky_cookie(&self) -> Option<&Cookie> {
-        self.policy().filter(|policy| policy.algorithm == Some(Algorithm::StickySessions))?.sticky_cookie.as_ref()
+        self.policy()
+            .filter(|policy| policy.algorithm == Some(Algorithm::StickySessions))?
+            .sticky_cookie
+            .as_ref()
     }
 
     fn policy(&self) -> Option<&Policy> {
@@ -168,35 +241,78 @@ impl Balancer {
     }
 
     fn member(&self, address: SocketAddr) -> Option<&Member> {
-        self.members.binary_search_by_key(&address, |member| member.target.address).ok().map(|at| &self.members[at])
+        self.members
+            .binary_search_by_key(&address, |member| member.target.address)
+            .ok()
+            .map(|at| &self.members[at])
     }
 
     fn is_above_threshold(&self) -> bool {
-        let Some(threshold @ 1..) = self.policy().and_then(|policy| policy.threshold) else { return true };
+        let Some(threshold @ 1..) = self.policy().and_then(|policy| policy.threshold) else {
+            return true;
+        };
         let all_draining = self.members.iter().all(|member| member.draining);
-        let counted = || self.members.iter().filter(|member| member.draining == all_draining);
-        counted().filter(|member| member.target.health.is_healthy()).count() * 100
+        let counted = || {
+            self.members
+                .iter()
+                .filter(|member| member.draining == all_draining)
+        };
+        counted()
+            .filter(|member| member.target.health.is_healthy())
+            .count()
+            * 100
             > counted().count() * usize::from(threshold)
     }
 
-    fn choose(&self, slot: &Slot, affinity: &Affinity, allowed: impl Fn(&Member) -> bool) -> Option<&Arc<Target>> {
+    fn choose(
+        &self,
+        slot: &Slot,
+        affinity: &Affinity,
+        allowed: impl Fn(&Member) -> bool,
+    ) -> Option<&Arc<Target>> {
         // Starting from a different endpoint each time shares out ties.
         let in_turn = || {
-            let (before, after) = self.members.split_at(slot.turn.fetch_add(1, Relaxed) % self.members.len());
-            after.iter().chain(before).enumerate().filter(|(_, member)| allowed(member))
+            let (before, after) = self
+                .members
+                .split_at(slot.turn.fetch_add(1, Relaxed) % self.members.len());
+            after
+                .iter()
+                .chain(before)
+                .enumerate()
+                .filter(|(_, member)| allowed(member))
         };
-        let member = match (self.policy().and_then(|policy| policy.algorithm), affinity.key) {
-            // Rendezvous hashing: each slot belongs to the endpoint that draws the highest number for it.
+        let member = match (
+            self.policy().and_then(|policy| policy.algorithm),
+            affinity.key,
+        ) {
+            // Rendezvous hashing: each slot belongs to the endpoint that draws the highest number
+            // for it.
             (Some(Algorithm::ConsistentHashing), Some(key)) => {
-                let slots = self.policy().and_then(|policy| policy.slots).unwrap_or(DEFAULT_SLOTS).max(MIN_SLOTS);
+                let slots = self
+                    .policy()
+                    .and_then(|policy| policy.slots)
+                    .unwrap_or(DEFAULT_SLOTS)
+                    .max(MIN_SLOTS);
                 let position = mix(key % u64::from(slots));
-                self.members.iter().filter(|m| allowed(m)).max_by_key(|member| mix(position ^ member.target.token))?
+                self.members
+                    .iter()
+                    .filter(|m| allowed(m))
+                    .max_by_key(|member| mix(position ^ member.target.token))?
             }
-            (Some(Algorithm::LeastConnections), _) => in_turn().min_by_key(|(_, member)| member.target.in_flight())?.1,
+            (Some(Algorithm::LeastConnections), _) => {
+                in_turn()
+                    .min_by_key(|(_, member)| member.target.in_flight())?
+                    .1
+            }
             (Some(Algorithm::Latency), _) => {
                 let now = now();
-                let cost = |target: &Target| (target.latency(now) + 1e-6) * (target.in_flight() + 1) as f64;
-                in_turn().map(|(_, member)| (cost(&member.target), member)).min_by(|a, b| a.0.total_cmp(&b.0))?.1
+                let cost = |target: &Target| {
+                    (target.latency(now) + 1e-6) * (target.in_flight() + 1) as f64
+                };
+                in_turn()
+                    .map(|(_, member)| (cost(&member.target), member))
+                    .min_by(|a, b| a.0.total_cmp(&b.0))?
+                    .1
             }
             _ => {
                 let (skipped, member) = in_turn().next()?;

@@ -21,7 +21,8 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// What a failed connection says of the endpoint. Our own lack of file descriptors says nothing.
+    /// What a failed connection says of the endpoint. Our own lack of file descriptors says
+    /// nothing.
     pub(super) fn of_connect(reason: Reason) -> Option<Self> {
         match reason {
             Reason::NoSocket => None,
@@ -55,7 +56,8 @@ pub(super) struct Rules<'a> {
     passive: bool,
     /// Statuses mean nothing: any answer is a success.
     connect_only: bool,
-    /// How long an endpoint that these rules eject stays out. Unset means until successes bring it back.
+    /// How long an endpoint that these rules eject stays out. Unset means until successes bring it
+    /// back.
     cool_down: Option<Duration>,
 }
 
@@ -72,17 +74,33 @@ impl<'a> Rules<'a> {
 
     pub fn passive(check: &'a PassiveCheck, cool_down: Option<Duration>) -> Self {
         let connect_only = check.kind == Some(CheckKind::Tcp);
-        Self { healthy: &check.healthy, unhealthy: &check.unhealthy, passive: true, connect_only, cool_down }
+        Self {
+            healthy: &check.healthy,
+            unhealthy: &check.unhealthy,
+            passive: true,
+            connect_only,
+            cool_down,
+        }
     }
 
     /// A status in neither list stays as it is, and counts for nothing.
     fn classify(&self, outcome: Outcome) -> Outcome {
-        let Outcome::Status(status) = outcome else { return outcome };
-        let listed = |list: &Option<Vec<u16>>, default| list.as_ref().map_or(default, |list| list.contains(&status));
+        let Outcome::Status(status) = outcome else {
+            return outcome;
+        };
+        let listed = |list: &Option<Vec<u16>>, default| {
+            list.as_ref().map_or(default, |list| list.contains(&status))
+        };
         let (good, bad) = if self.passive {
-            (matches!(status, 200..=208 | 226 | 300..=308), matches!(status, 429 | 500 | 503))
+            (
+                matches!(status, 200..=208 | 226 | 300..=308),
+                matches!(status, 429 | 500 | 503),
+            )
         } else {
-            (matches!(status, 200 | 302), matches!(status, 404 | 429 | 500..=505))
+            (
+                matches!(status, 200 | 302),
+                matches!(status, 404 | 429 | 500..=505),
+            )
         };
         if self.connect_only {
             Outcome::Success
@@ -134,11 +152,21 @@ impl Health {
         *counter = counter.saturating_add(disagrees.into());
         if disagrees && *counter >= limit {
             *counters = Counters::default();
-            self.down_until.store(if success { 0 } else { rules.cool_down.map_or(u64::MAX, after) }, Relaxed);
+            self.down_until.store(
+                if success {
+                    0
+                } else {
+                    rules.cool_down.map_or(u64::MAX, after)
+                },
+                Relaxed,
+            );
             return Some(success);
         }
         if success {
-            *counters = Counters { successes: counters.successes, ..Counters::default() };
+            *counters = Counters {
+                successes: counters.successes,
+                ..Counters::default()
+            };
         } else {
             counters.successes = 0;
         }
@@ -153,7 +181,12 @@ fn after(time: Duration) -> u64 {
 /// Reads the clock only while a time is set.
 fn has_passed(time: &AtomicU64) -> bool {
     let at = time.load(Relaxed);
-    at == 0 || (at <= now() && time.compare_exchange(at, 0, Relaxed, Relaxed).unwrap_or_else(|other| other) <= at)
+    at == 0
+        || (at <= now()
+            && time
+                .compare_exchange(at, 0, Relaxed, Relaxed)
+                .unwrap_or_else(|other| other)
+                <= at)
 }
 
 #[cfg(test)]
@@ -164,8 +197,15 @@ mod tests {
     fn states(successes: u8, outcomes: &[Outcome]) -> Vec<bool> {
         let check = PassiveCheck {
             kind: None,
-            healthy: Healthy { successes: Some(successes), ..Healthy::default() },
-            unhealthy: Unhealthy { http_failures: Some(2), timeouts: Some(2), ..Unhealthy::default() },
+            healthy: Healthy {
+                successes: Some(successes),
+                ..Healthy::default()
+            },
+            unhealthy: Unhealthy {
+                http_failures: Some(2),
+                timeouts: Some(2),
+                ..Unhealthy::default()
+            },
         };
         let health = Health::default();
         let report = |&outcome: &Outcome| {
@@ -181,21 +221,33 @@ mod tests {
     #[test]
     fn a_success_clears_failures_unless_its_limit_is_zero() {
         assert_eq!(states(1, &[BAD, GOOD, BAD]), [true, true, true]);
-        assert_eq!(states(0, &[BAD, GOOD, BAD, GOOD]), [true, true, false, false]);
+        assert_eq!(
+            states(0, &[BAD, GOOD, BAD, GOOD]),
+            [true, true, false, false]
+        );
     }
 
     #[test]
     fn a_failure_clears_successes() {
-        assert_eq!(states(2, &[BAD, BAD, GOOD, BAD, GOOD, GOOD]), [true, false, false, false, false, true]);
+        assert_eq!(
+            states(2, &[BAD, BAD, GOOD, BAD, GOOD, GOOD]),
+            [true, false, false, false, false, true]
+        );
     }
 
     #[test]
     fn kinds_of_failure_are_counted_apart_and_504_is_a_timeout() {
-        assert_eq!(states(1, &[BAD, Outcome::Timeout, Outcome::Status(504)]), [true, true, false]);
+        assert_eq!(
+            states(1, &[BAD, Outcome::Timeout, Outcome::Status(504)]),
+            [true, true, false]
+        );
     }
 
     #[test]
     fn unlisted_statuses_and_kinds_without_a_limit_count_for_nothing() {
-        assert_eq!(states(1, &[BAD, Outcome::Status(404), Outcome::TcpFailure, BAD]), [true, true, true, false]);
+        assert_eq!(
+            states(1, &[BAD, Outcome::Status(404), Outcome::TcpFailure, BAD]),
+            [true, true, true, false]
+        );
     }
 }

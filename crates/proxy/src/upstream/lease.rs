@@ -29,7 +29,8 @@ pub struct Outgoing<'a> {
     pub body: Option<RequestBody>,
 }
 
-/// The use of a connection for one request, and then the body of its response. Dropping it gives the connection back.
+/// The use of a connection for one request, and then the body of its response. Dropping it gives
+/// the connection back.
 pub struct Lease {
     home: Rc<Connections>,
     /// Unset once the connection has left the pool for good.
@@ -50,12 +51,20 @@ pub struct SendError {
 
 impl Lease {
     pub(super) fn new(home: &Rc<Connections>, link: Link, reused: bool) -> Self {
-        Self { home: home.clone(), link: Some(link), reused }
+        Self {
+            home: home.clone(),
+            link: Some(link),
+            reused,
+        }
     }
 
     /// Returns the head of the response.
     pub async fn send(&mut self, request: Outgoing<'_>) -> Result<Response<()>, SendError> {
-        match self.link.as_mut().expect("a connection leaves only after its response") {
+        match self
+            .link
+            .as_mut()
+            .expect("a connection leaves only after its response")
+        {
             Link::Http1(connection) => Ok(connection.send(request).await?),
             Link::Http2(connection, body) => {
                 let response = Box::pin(send_http2(&self.home, connection, request)).await?;
@@ -76,11 +85,22 @@ impl Lease {
 async fn send_http2(
     home: &Connections,
     connection: &Rc<Multiplexed>,
-    Outgoing { method, uri, host, headers, body }: Outgoing<'_>,
+    Outgoing {
+        method,
+        uri,
+        host,
+        headers,
+        body,
+    }: Outgoing<'_>,
 ) -> Result<Response<Incoming>, SendError> {
     let mut parts = uri.clone().into_parts();
-    parts.scheme = Some(if home.is_tls() { Scheme::HTTPS } else { Scheme::HTTP });
-    parts.authority = Some(Authority::try_from(host.as_bytes()).map_err(|_| Failure::from(Reason::BadHost))?);
+    parts.scheme = Some(if home.is_tls() {
+        Scheme::HTTPS
+    } else {
+        Scheme::HTTP
+    });
+    parts.authority =
+        Some(Authority::try_from(host.as_bytes()).map_err(|_| Failure::from(Reason::BadHost))?);
     let mut request = Request::new(body.unwrap_or_default());
     *request.uri_mut() = Uri::from_parts(parts).map_err(|_| Failure::from(Reason::BadPath))?;
     (*request.method_mut(), *request.version_mut()) = (method.clone(), Version::HTTP_2);
@@ -90,21 +110,33 @@ async fn send_http2(
     let response = connection.sender.borrow_mut().try_send_request(request);
     response.await.map_err(|mut error| {
         let (unsent, error) = (error.take_message().is_some(), error.into_error());
-        let cause = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>());
+        let cause = error
+            .source()
+            .and_then(|cause| cause.downcast_ref::<h2::Error>());
         let going_away = cause.is_some_and(h2::Error::is_go_away);
         if going_away {
             home.forget(connection);
         }
-        let refused = cause.filter(|cause| cause.is_remote()).and_then(h2::Error::reason).is_some_and(|reason| {
-            reason == h2::Reason::REFUSED_STREAM || (going_away && reason == h2::Reason::NO_ERROR)
-        });
-        SendError { failure: Reason::BackendReset.because(&error), untouched: unsent || refused }
+        let refused = cause
+            .filter(|cause| cause.is_remote())
+            .and_then(h2::Error::reason)
+            .is_some_and(|reason| {
+                reason == h2::Reason::REFUSED_STREAM
+                    || (going_away && reason == h2::Reason::NO_ERROR)
+            });
+        SendError {
+            failure: Reason::BackendReset.because(&error),
+            untouched: unsent || refused,
+        }
     })
 }
 
 impl From<Failure> for SendError {
     fn from(failure: Failure) -> Self {
-        Self { failure, untouched: false }
+        Self {
+            failure,
+            untouched: false,
+        }
     }
 }
 
@@ -112,9 +144,15 @@ impl Body for Lease {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         match &mut self.get_mut().link {
-            Some(Link::Http1(connection)) => connection.poll_frame(cx).map(Result::transpose).map_err(Into::into),
+            Some(Link::Http1(connection)) => connection
+                .poll_frame(cx)
+                .map(Result::transpose)
+                .map_err(Into::into),
             Some(Link::Http2(_, Some(body))) => Pin::new(body).poll_frame(cx).map_err(Into::into),
             _ => Poll::Ready(None),
         }

@@ -59,7 +59,9 @@ impl Slot {
     }
 
     fn rebuild(&self, upstream: &Arc<Upstream>, endpoints: &[Endpoint], cool_down: Duration) {
-        self.balancer.store(Arc::new(self.balancer().next(upstream, endpoints, cool_down)));
+        self.balancer.store(Arc::new(
+            self.balancer().next(upstream, endpoints, cool_down),
+        ));
     }
 }
 
@@ -81,7 +83,11 @@ struct Task(JoinHandle<()>);
 
 impl Upstreams {
     pub fn new(cool_down: Duration) -> Self {
-        Self { entries: HashMap::new(), retired: HashSet::new(), cool_down }
+        Self {
+            entries: HashMap::new(),
+            retired: HashSet::new(),
+            cool_down,
+        }
     }
 
     pub fn slot(&mut self, id: &UpstreamId) -> Arc<Slot> {
@@ -90,17 +96,26 @@ impl Upstreams {
 
     pub fn set(&mut self, id: &UpstreamId, upstream: &Arc<Upstream>) -> Arc<Slot> {
         let cool_down = self.cool_down;
-        let Entry { slot, prober, resolver } = self.entry(id);
+        let Entry {
+            slot,
+            prober,
+            resolver,
+        } = self.entry(id);
         let previous = slot.balancer.load_full();
-        if upstream.external_name.is_some() && upstream.external_name == previous.upstream.external_name {
+        if upstream.external_name.is_some()
+            && upstream.external_name == previous.upstream.external_name
+        {
             slot.rebuild(upstream, &previous.endpoints(), cool_down);
         } else {
             slot.rebuild(upstream, &upstream.endpoints, cool_down);
         }
-        *resolver =
-            (upstream.external_name.clone()).map(|name| Task(spawn_local(resolve(slot.clone(), name, cool_down))));
+        *resolver = (upstream.external_name.clone())
+            .map(|name| Task(spawn_local(resolve(slot.clone(), name, cool_down))));
         if prober.is_none() || upstream.policy != previous.upstream.policy {
-            let check = upstream.policy.as_ref().and_then(|policy| policy.active.clone());
+            let check = upstream
+                .policy
+                .as_ref()
+                .and_then(|policy| policy.active.clone());
             *prober = check.map(|check| Task(spawn_local(probe::run(slot.clone(), check))));
         }
         let slot = slot.clone();
@@ -117,7 +132,10 @@ impl Upstreams {
 
     pub fn sweep(&mut self) {
         self.retired.retain(|id| {
-            let in_use = self.entries.get(id).is_some_and(|entry| Arc::strong_count(&entry.slot) > 1);
+            let in_use = self
+                .entries
+                .get(id)
+                .is_some_and(|entry| Arc::strong_count(&entry.slot) > 1);
             if !in_use {
                 self.entries.remove(id);
             }
@@ -135,7 +153,11 @@ impl Upstreams {
                 balancer: ArcSwap::default(),
                 turn: AtomicUsize::new(rand::random::<u16>().into()),
             };
-            Entry { slot: Arc::new(slot), prober: None, resolver: None }
+            Entry {
+                slot: Arc::new(slot),
+                prober: None,
+                resolver: None,
+            }
         })
     }
 }
@@ -152,7 +174,12 @@ async fn resolve(slot: Arc<Slot>, name: Str, cool_down: Duration) {
     loop {
         match tokio::net::lookup_host((name.as_str(), slot.id.port)).await {
             Ok(addresses) => {
-                let mut endpoints: Vec<_> = addresses.map(|address| Endpoint { address, draining: false }).collect();
+                let mut endpoints: Vec<_> = addresses
+                    .map(|address| Endpoint {
+                        address,
+                        draining: false,
+                    })
+                    .collect();
                 endpoints.sort();
                 endpoints.dedup();
                 let current = slot.balancer.load_full();
@@ -167,6 +194,11 @@ async fn resolve(slot: Arc<Slot>, name: Str, cool_down: Duration) {
                 }
             }
         }
-        tokio::time::sleep(if failing { RESOLVE_RETRY } else { RESOLVE_INTERVAL }).await;
+        tokio::time::sleep(if failing {
+            RESOLVE_RETRY
+        } else {
+            RESOLVE_INTERVAL
+        })
+        .await;
     }
 }

@@ -69,29 +69,56 @@ pub(super) struct Multiplexed {
 
 impl Pool {
     pub fn to(&self, destination: &Destination) -> Rc<Connections> {
-        let &Destination { address, http2, trust, identity } = destination;
-        let tls = trust.map(|trust| (trust.fingerprint, identity.map(|identity| identity.fingerprint)));
+        let &Destination {
+            address,
+            http2,
+            trust,
+            identity,
+        } = destination;
+        let tls = trust.map(|trust| {
+            (
+                trust.fingerprint,
+                identity.map(|identity| identity.fingerprint),
+            )
+        });
         let new = || Connections {
             address,
             http2,
-            tls: trust.map(|trust| Connector::new(trust, identity, Some(if http2 { "h2" } else { "http/1.1" }))),
+            tls: trust.map(|trust| {
+                Connector::new(trust, identity, Some(if http2 { "h2" } else { "http/1.1" }))
+            }),
             idle: RefCell::default(),
             shared: RefCell::default(),
             connecting: tokio::sync::Mutex::default(),
         };
-        self.0.borrow_mut().entry(Key { address, http2, tls }).or_insert_with(|| Rc::new(new())).clone()
+        self.0
+            .borrow_mut()
+            .entry(Key {
+                address,
+                http2,
+                tls,
+            })
+            .or_insert_with(|| Rc::new(new()))
+            .clone()
     }
 
     /// Closes connections that have been idle too long. It is called once a second.
     pub fn tick(&self) {
         self.0.borrow_mut().retain(|_, connections| {
-            let (mut idle, mut shared) = (connections.idle.borrow_mut(), connections.shared.borrow_mut());
+            let (mut idle, mut shared) = (
+                connections.idle.borrow_mut(),
+                connections.shared.borrow_mut(),
+            );
             idle.retain_mut(|(connection, seconds)| {
                 *seconds += 1;
                 *seconds < IDLE_SECONDS && connection.is_quiet()
             });
             shared.retain(|connection| {
-                let seconds = if Rc::strong_count(connection) > 1 { 0 } else { connection.idle_seconds.get() + 1 };
+                let seconds = if Rc::strong_count(connection) > 1 {
+                    0
+                } else {
+                    connection.idle_seconds.get() + 1
+                };
                 connection.idle_seconds.set(seconds);
                 seconds < IDLE_SECONDS && !connection.sender.borrow().is_closed()
             });
@@ -106,26 +133,42 @@ impl Connections {
         let link = if self.http2 {
             let shared = self.shared.borrow();
             let connection = shared.iter().find(|connection| {
-                connection.sender.borrow().is_ready() && Rc::strong_count(connection) <= connection.max_streams.get()
+                connection.sender.borrow().is_ready()
+                    && Rc::strong_count(connection) <= connection.max_streams.get()
             })?;
             connection.idle_seconds.set(0);
             Link::Http2(connection.clone(), None)
         } else {
             let mut idle = self.idle.borrow_mut();
-            while idle.pop_if(|(connection, _)| !connection.is_quiet()).is_some() {}
+            while idle
+                .pop_if(|(connection, _)| !connection.is_quiet())
+                .is_some()
+            {}
             Link::Http1(idle.pop()?.0)
         };
         Some(Lease::new(self, link, true))
     }
 
     pub async fn open(self: &Rc<Self>, patience: Duration) -> Result<Lease, Failure> {
-        let open = async { if self.http2 { self.open_http2().await } else { self.open_http1().await } };
-        tokio::time::timeout(patience, open).await.map_err(|_| Reason::ConnectTimeout)?
+        let open = async {
+            if self.http2 {
+                self.open_http2().await
+            } else {
+                self.open_http1().await
+            }
+        };
+        tokio::time::timeout(patience, open)
+            .await
+            .map_err(|_| Reason::ConnectTimeout)?
     }
 
     async fn open_http1(self: &Rc<Self>) -> Result<Lease, Failure> {
         let io = connect(self.address, self.tls.as_ref()).await?;
-        Ok(Lease::new(self, Link::Http1(http1::Connection::new(io)), false))
+        Ok(Lease::new(
+            self,
+            Link::Http1(http1::Connection::new(io)),
+            false,
+        ))
     }
 
     async fn open_http2(self: &Rc<Self>) -> Result<Lease, Failure> {
@@ -138,7 +181,9 @@ impl Connections {
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
             .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW.max(STREAM_WINDOW * MAX_STREAMS as u32))
+            .initial_connection_window_size(
+                CONNECTION_WINDOW.max(STREAM_WINDOW * MAX_STREAMS as u32),
+            )
             .max_header_list_size(256 * 1024)
             .handshake(io)
             .await
@@ -171,17 +216,29 @@ impl Connections {
 
     /// Gives no more requests to a connection.
     pub(super) fn forget(&self, connection: &Rc<Multiplexed>) {
-        self.shared.borrow_mut().retain(|other| !Rc::ptr_eq(other, connection));
+        self.shared
+            .borrow_mut()
+            .retain(|other| !Rc::ptr_eq(other, connection));
     }
 }
 
 pub async fn connect(address: SocketAddr, tls: Option<&Connector>) -> Result<Io, Failure> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    };
     let socket = socket.map_err(|error| Reason::NoSocket.because(&error))?;
-    let stream = socket.connect(address).await.map_err(|error| Reason::ConnectFailed.because(&error))?;
+    let stream = socket
+        .connect(address)
+        .await
+        .map_err(|error| Reason::ConnectFailed.because(&error))?;
     let stream = Tcp::new(stream);
     match tls {
-        Some(tls) => tls.connect(stream, address.ip()).await.map_err(|error| Reason::BackendTls.because(&error)),
+        Some(tls) => tls
+            .connect(stream, address.ip())
+            .await
+            .map_err(|error| Reason::BackendTls.because(&error)),
         None => Ok(Box::new(stream)),
     }
 }

@@ -37,7 +37,8 @@ pub(super) async fn run(slot: Arc<Slot>, check: ActiveCheck) {
 async fn probe_every(slot: &Slot, check: &ActiveCheck, seconds: Option<u32>, healthy: bool) {
     let Some(seconds @ 1..) = seconds else { return };
     let period = Duration::from_secs(seconds.into());
-    // Probes of the two kinds are staggered, so that an endpoint that changes sides is not probed twice at once.
+    // Probes of the two kinds are staggered, so that an endpoint that changes sides is not probed
+    // twice at once.
     let start = tokio::time::Instant::now() + if healthy { Duration::ZERO } else { period / 2 };
     let mut rounds = tokio::time::interval_at(start, period);
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -47,7 +48,11 @@ async fn probe_every(slot: &Slot, check: &ActiveCheck, seconds: Option<u32>, hea
         rounds.tick().await;
         let balancer = slot.balancer.load_full();
         let (balancer, tls) = (&balancer, &connector(check, &balancer, slot));
-        let due = futures::stream::iter(balancer.targets().filter(|target| target.health.is_healthy() == healthy));
+        let due = futures::stream::iter(
+            balancer
+                .targets()
+                .filter(|target| target.health.is_healthy() == healthy),
+        );
         due.for_each_concurrent(concurrency, |target| async move {
             let probed = async {
                 match connect(target.address, tls.as_ref()).await {
@@ -55,7 +60,10 @@ async fn probe_every(slot: &Slot, check: &ActiveCheck, seconds: Option<u32>, hea
                     Err(failure) => Outcome::of_connect(failure.reason),
                 }
             };
-            if let Some(outcome) = timeout(patience, probed).await.unwrap_or(Some(Outcome::Timeout)) {
+            if let Some(outcome) = timeout(patience, probed)
+                .await
+                .unwrap_or(Some(Outcome::Timeout))
+            {
                 report(slot, target, outcome, &Rules::active(check));
             }
         })
@@ -69,12 +77,25 @@ fn connector(check: &ActiveCheck, balancer: &Balancer, slot: &Slot) -> Option<Co
         CheckKind::Grpcs => "h2",
         CheckKind::Http | CheckKind::Grpc | CheckKind::Tcp => return None,
     };
-    let mut tls = balancer.upstream.tls.as_deref().cloned().unwrap_or_else(|| {
-        let service = &slot.id.service;
-        let in_cluster = || format!("{}.{}.svc", service.name, service.namespace).into();
-        let hostname = balancer.upstream.external_name.clone().unwrap_or_else(in_cluster);
-        BackendTls { hostname, subject_alt_names: Vec::new(), authorities: None }
-    });
+    let mut tls = balancer
+        .upstream
+        .tls
+        .as_deref()
+        .cloned()
+        .unwrap_or_else(|| {
+            let service = &slot.id.service;
+            let in_cluster = || format!("{}.{}.svc", service.name, service.namespace).into();
+            let hostname = balancer
+                .upstream
+                .external_name
+                .clone()
+                .unwrap_or_else(in_cluster);
+            BackendTls {
+                hostname,
+                subject_alt_names: Vec::new(),
+                authorities: None,
+            }
+        });
     if let Some(name) = &check.https_sni {
         tls.hostname = name.clone();
     }
@@ -88,18 +109,47 @@ fn connector(check: &ActiveCheck, balancer: &Balancer, slot: &Slot) -> Option<Co
 async fn probe(io: Io, check: &ActiveCheck, balancer: &Balancer, target: &Target) -> Outcome {
     let mut request = Request::new(());
     for (name, values) in &check.headers {
-        let Ok(name) = HeaderName::try_from(name.as_str()) else { continue };
-        for value in values.iter().filter_map(|value| HeaderValue::try_from(value.as_str()).ok()) {
+        let Ok(name) = HeaderName::try_from(name.as_str()) else {
+            continue;
+        };
+        for value in values
+            .iter()
+            .filter_map(|value| HeaderValue::try_from(value.as_str()).ok())
+        {
             request.headers_mut().append(&name, value);
         }
     }
-    request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static("tombolo-health-check"));
-    let host = request.headers_mut().remove(HOST).and_then(|host| Some(host.to_str().ok()?.to_owned()));
-    let host = host.or_else(|| Some(balancer.upstream.options.as_ref()?.host_header.as_ref()?.to_string()));
+    request
+        .headers_mut()
+        .entry(USER_AGENT)
+        .or_insert(HeaderValue::from_static("tombolo-health-check"));
+    let host = request
+        .headers_mut()
+        .remove(HOST)
+        .and_then(|host| Some(host.to_str().ok()?.to_owned()));
+    let host = host.or_else(|| {
+        Some(
+            balancer
+                .upstream
+                .options
+                .as_ref()?
+                .host_header
+                .as_ref()?
+                .to_string(),
+        )
+    });
     let host = host.unwrap_or_else(|| target.address.to_string());
     let outcome = match check.kind.unwrap_or(CheckKind::Http) {
         CheckKind::Tcp => return Outcome::Success,
-        CheckKind::Http | CheckKind::Https => get(io, request, &host, check.http_path.as_deref().unwrap_or("/")).await,
+        CheckKind::Http | CheckKind::Https => {
+            get(
+                io,
+                request,
+                &host,
+                check.http_path.as_deref().unwrap_or("/"),
+            )
+            .await
+        }
         CheckKind::Grpc => call(io, request, &format!("http://{host}")).await,
         CheckKind::Grpcs => call(io, request, &format!("https://{host}")).await,
     };
@@ -114,22 +164,39 @@ type ProbeResult = Result<Outcome, Box<dyn std::error::Error + Send + Sync>>;
 async fn get(io: Io, mut request: Request<()>, host: &str, path: &str) -> ProbeResult {
     *request.uri_mut() = path.parse()?;
     request.headers_mut().insert(HOST, host.parse()?);
-    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    request
+        .headers_mut()
+        .insert(CONNECTION, HeaderValue::from_static("close"));
     let (mut sender, connection) = http1::handshake(TokioIo::new(io)).await?;
     let _connection = Task(tokio::task::spawn_local(async { drop(connection.await) }));
-    let response = sender.send_request(request.map(|()| Empty::<Bytes>::new())).await?;
+    let response = sender
+        .send_request(request.map(|()| Empty::<Bytes>::new()))
+        .await?;
     Ok(Outcome::Status(response.status().as_u16()))
 }
 
 async fn call(io: Io, mut request: Request<()>, origin: &str) -> ProbeResult {
     *request.method_mut() = http::Method::POST;
     *request.uri_mut() = format!("{origin}/grpc.health.v1.Health/Check").parse()?;
-    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-    request.headers_mut().insert(TE, HeaderValue::from_static("trailers"));
+    request
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    request
+        .headers_mut()
+        .insert(TE, HeaderValue::from_static("trailers"));
     let (mut sender, connection) = http2::handshake(LocalExecutor, TokioIo::new(io)).await?;
     let _connection = Task(tokio::task::spawn_local(async { drop(connection.await) }));
-    let response = sender.send_request(request.map(|()| Full::new(Bytes::from_static(HEALTH_REQUEST)))).await?;
+    let response = sender
+        .send_request(request.map(|()| Full::new(Bytes::from_static(HEALTH_REQUEST))))
+        .await?;
     let body = Limited::new(response.into_body(), 4096).collect().await?;
-    let succeeded = body.trailers().and_then(|trailers| trailers.get("grpc-status")).is_some_and(|code| code == "0");
-    Ok(if succeeded && body.to_bytes() == SERVING { Outcome::Success } else { Outcome::HttpFailure })
+    let succeeded = body
+        .trailers()
+        .and_then(|trailers| trailers.get("grpc-status"))
+        .is_some_and(|code| code == "0");
+    Ok(if succeeded && body.to_bytes() == SERVING {
+        Outcome::Success
+    } else {
+        Outcome::HttpFailure
+    })
 }

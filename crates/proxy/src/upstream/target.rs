@@ -20,7 +20,8 @@ pub struct Target {
     /// Set once the endpoint has left its upstream.
     pub(super) removed: AtomicBool,
     in_flight: AtomicUsize,
-    /// The bits of a moving average in seconds. Two workers may race to update it, which loses one sample.
+    /// The bits of a moving average in seconds. Two workers may race to update it, which loses one
+    /// sample.
     latency: AtomicU64,
     /// When the average last took a sample, or 0.
     sampled: AtomicU64,
@@ -51,7 +52,8 @@ impl Target {
         self.in_flight.load(Relaxed)
     }
 
-    /// The average in seconds. It fades while there are no samples, so that a slow endpoint is tried again.
+    /// The average in seconds. It fades while there are no samples, so that a slow endpoint is
+    /// tried again.
     pub(super) fn latency(&self, now: u64) -> f64 {
         f64::from_bits(self.latency.load(Relaxed)) * self.kept(now).unwrap_or(1.0)
     }
@@ -59,7 +61,8 @@ impl Target {
     pub(super) fn sample_latency(&self, sample: Duration) {
         let now = now();
         let kept = self.kept(now).unwrap_or(0.0);
-        let average = f64::from_bits(self.latency.load(Relaxed)) * kept + sample.as_secs_f64() * (1.0 - kept);
+        let average =
+            f64::from_bits(self.latency.load(Relaxed)) * kept + sample.as_secs_f64() * (1.0 - kept);
         self.latency.store(average.to_bits(), Relaxed);
         self.sampled.store(now, Relaxed);
     }
@@ -67,8 +70,10 @@ impl Target {
     /// The weight that the average still has, if it rests on any sample.
     fn kept(&self, now: u64) -> Option<f64> {
         let sampled = self.sampled.load(Relaxed);
-        (sampled != 0)
-            .then(|| (-Duration::from_micros(now.saturating_sub(sampled)).div_duration_f64(LATENCY_DECAY)).exp())
+        (sampled != 0).then(|| {
+            (-Duration::from_micros(now.saturating_sub(sampled)).div_duration_f64(LATENCY_DECAY))
+                .exp()
+        })
     }
 }
 

@@ -21,7 +21,10 @@ fn hashing(addresses: &[SocketAddr], input: HashOn, fallback: Option<HashOn>) ->
 }
 
 fn cookie() -> Cookie {
-    Cookie { name: "session".into(), path: Some("/app".into()) }
+    Cookie {
+        name: "session".into(),
+        path: Some("/app".into()),
+    }
 }
 
 /// The endpoint that answers each of the requests for `/0`, `/1` and so on.
@@ -36,7 +39,9 @@ async fn endpoints(rig: &Rig, count: usize) -> Vec<SocketAddr> {
 
 fn tally(endpoints: &[SocketAddr]) -> HashMap<SocketAddr, usize> {
     let mut tally = HashMap::new();
-    endpoints.iter().for_each(|&endpoint| *tally.entry(endpoint).or_default() += 1);
+    endpoints
+        .iter()
+        .for_each(|&endpoint| *tally.entry(endpoint).or_default() += 1);
     tally
 }
 
@@ -44,10 +49,22 @@ fn tally(endpoints: &[SocketAddr]) -> HashMap<SocketAddr, usize> {
 async fn round_robin_is_even_and_weights_are_kept() {
     let all = servers(4).await;
     let backends = vec![backend("app", 9), backend("canary", 1), backend("off", 0)];
-    let mut rig = Rig::serving(Rule { backends, ..rule("/", "") }, upstream(all[..3].to_vec())).await;
+    let mut rig = Rig::serving(
+        Rule {
+            backends,
+            ..rule("/", "")
+        },
+        upstream(all[..3].to_vec()),
+    )
+    .await;
     rig.upstream("canary", upstream([all[3]])).apply().await;
     let tally = tally(&endpoints(&rig, 200).await);
-    assert!(all.iter().zip([60, 60, 60, 20]).all(|(server, share)| tally[server].abs_diff(share) <= 4), "{tally:?}");
+    assert!(
+        all.iter()
+            .zip([60, 60, 60, 20])
+            .all(|(server, share)| tally[server].abs_diff(share) <= 4),
+        "{tally:?}"
+    );
 }
 
 #[tokio::test]
@@ -56,17 +73,36 @@ async fn hashing_is_even_and_the_same_everywhere_and_moves_only_a_lost_endpoints
     const KEYS: usize = 15_000;
     let all = servers(10).await;
     let slots = |upstream: Upstream| {
-        let policy = policy::Policy { slots: Some(65_536), ..(**upstream.policy.as_ref().unwrap()).clone() };
-        Upstream { policy: Some(policy.into()), ..upstream }
+        let policy = policy::Policy {
+            slots: Some(65_536),
+            ..(**upstream.policy.as_ref().unwrap()).clone()
+        };
+        Upstream {
+            policy: Some(policy.into()),
+            ..upstream
+        }
     };
     let rig = Rig::serving(rule("/", "app"), slots(hashing(&all, HashOn::Path, None))).await;
     let before = endpoints(&rig, KEYS).await;
     let tally = tally(&before);
-    assert!(all.iter().all(|server| tally[server].abs_diff(KEYS / 10) <= KEYS / 10 * 15 / 100), "{tally:?}");
+    assert!(
+        all.iter()
+            .all(|server| tally[server].abs_diff(KEYS / 10) <= KEYS / 10 * 15 / 100),
+        "{tally:?}"
+    );
 
-    let replica = Rig::serving(rule("/", "app"), slots(hashing(&all[1..], HashOn::Path, None))).await;
+    let replica = Rig::serving(
+        rule("/", "app"),
+        slots(hashing(&all[1..], HashOn::Path, None)),
+    )
+    .await;
     let after = endpoints(&replica, 2_000).await;
-    assert!(before.iter().zip(after).all(|(&before, after)| (before == after) != (before == all[0])));
+    assert!(
+        before
+            .iter()
+            .zip(after)
+            .all(|(&before, after)| (before == after) != (before == all[0]))
+    );
 }
 
 #[tokio::test]
@@ -86,8 +122,14 @@ async fn each_hash_input_ties_requests_to_an_endpoint() {
         let rig = Rig::serving(rule, hashing(&all, input.clone(), fallback)).await;
         let mut reached = Vec::new();
         for n in 0..6 {
-            let target = format!("/ann/{n}?n={n}&{}", ["user=a&user=b", "user=b&user=a"][n % 2]);
-            let headers = [("x-user", "ann"), ("cookie", &format!("n={n}; session=ann"))];
+            let target = format!(
+                "/ann/{n}?n={n}&{}",
+                ["user=a&user=b", "user=b&user=a"][n % 2]
+            );
+            let headers = [
+                ("x-user", "ann"),
+                ("cookie", &format!("n={n}; session=ann")),
+            ];
             reached.push(rig.send(request("GET", &target, &headers)).await.endpoint());
         }
         assert_eq!(tally(&reached).len(), if tied { 1 } else { 3 }, "{input:?}");
@@ -98,29 +140,53 @@ async fn each_hash_input_ties_requests_to_an_endpoint() {
 async fn a_cookie_brings_a_client_back_to_its_backend_and_endpoint() {
     let sticky = |addresses: &[SocketAddr]| {
         with_policy(upstream(addresses.to_vec()), |policy| {
-            (policy.algorithm, policy.sticky_cookie) = (Some(Algorithm::StickySessions), Some(cookie()));
+            (policy.algorithm, policy.sticky_cookie) =
+                (Some(Algorithm::StickySessions), Some(cookie()));
         })
     };
     let hashed = |addresses: &[SocketAddr]| hashing(addresses, HashOn::Cookie(cookie()), None);
-    for (policy, is_sticky) in [(sticky as fn(&[SocketAddr]) -> Upstream, true), (hashed, false)] {
+    for (policy, is_sticky) in [
+        (sticky as fn(&[SocketAddr]) -> Upstream, true),
+        (hashed, false),
+    ] {
         let all = servers(4).await;
-        let rule = Rule { backends: vec![backend("app", 1), backend("canary", 1)], ..rule("/", "") };
+        let rule = Rule {
+            backends: vec![backend("app", 1), backend("canary", 1)],
+            ..rule("/", "")
+        };
         let mut rig = Rig::serving(rule, policy(&all[..2])).await;
         rig.upstream("canary", policy(&all[2..])).apply().await;
 
         let first = rig.get("/").await;
-        let (pair, attributes) = first.header("set-cookie").unwrap().split_once("; ").unwrap();
+        let (pair, attributes) = first
+            .header("set-cookie")
+            .unwrap()
+            .split_once("; ")
+            .unwrap();
         assert_eq!(attributes, "Path=/app; HttpOnly; SameSite=Lax");
         for _ in 0..10 {
             let reply = rig.send(request("GET", "/", &[("cookie", pair)])).await;
-            assert_eq!((reply.endpoint(), reply.header("set-cookie")), (first.endpoint(), None));
+            assert_eq!(
+                (reply.endpoint(), reply.header("set-cookie")),
+                (first.endpoint(), None)
+            );
         }
         assert_eq!(tally(&endpoints(&rig, 100).await).len(), 4);
 
-        let rest: Vec<_> = all.iter().copied().filter(|&address| address != first.endpoint()).collect();
-        rig.upstream("app", policy(&rest)).upstream("canary", policy(&rest)).apply().await;
+        let rest: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|&address| address != first.endpoint())
+            .collect();
+        rig.upstream("app", policy(&rest))
+            .upstream("canary", policy(&rest))
+            .apply()
+            .await;
         let moved = rig.send(request("GET", "/", &[("cookie", pair)])).await;
-        assert_eq!((moved.status, moved.header("set-cookie").is_some()), (200, is_sticky));
+        assert_eq!(
+            (moved.status, moved.header("set-cookie").is_some()),
+            (200, is_sticky)
+        );
     }
 }
 
@@ -132,10 +198,16 @@ async fn least_connections_and_latency_shun_a_slow_endpoint() {
             status(200)
         });
         let (slow, fast) = (slow.await.address, Server::echo().await.address);
-        let upstream = with_policy(upstream([slow, fast]), |policy| policy.algorithm = Some(algorithm));
+        let upstream = with_policy(upstream([slow, fast]), |policy| {
+            policy.algorithm = Some(algorithm)
+        });
         let rig = Rig::serving(rule("/", "app"), upstream).await;
         // Least connections needs requests to overlap; latency must do without.
-        let clients = if algorithm == Algorithm::Latency { 1 } else { 4 };
+        let clients = if algorithm == Algorithm::Latency {
+            1
+        } else {
+            4
+        };
         let left = std::cell::Cell::new(100);
         let client = async || {
             let mut reached = Vec::new();

@@ -23,7 +23,10 @@ async fn a_port_that_another_proxy_holds_is_in_use_until_it_is_free() {
         first.listen([listener.clone()]).apply().await;
         second.listen([listener]).apply().await;
         assert!(first.proxy.is_ready());
-        assert_eq!((binds(&first), binds(&second)), (vec![Bind::Listening], vec![Bind::InUse]));
+        assert_eq!(
+            (binds(&first), binds(&second)),
+            (vec![Bind::Listening], vec![Bind::InUse])
+        );
         drop(first);
         eventually(async || binds(&second) == [Bind::Listening]).await;
     }
@@ -38,25 +41,48 @@ async fn a_port_moves_between_gateways_and_addresses() {
 
     let mut listener = rig.listener("web", Protocol::Http);
     listener.id.owner.name = "another".into();
-    rig.route(Route { listeners: vec![listener.id.clone()], ..route("new", [rule("/", "new")]) });
+    rig.route(Route {
+        listeners: vec![listener.id.clone()],
+        ..route("new", [rule("/", "new")])
+    });
     rig.upstream("new", upstream([new.address])).listen([]);
     let mut bind_to = async |ip: [u8; 4]| {
         listener.sockets[0].address.set_ip(ip.into());
-        let gateway = Gateway { listeners: vec![listener.clone()], backend_certificate: None };
-        rig.model.gateways.insert(listener.id.owner.clone(), Arc::new(gateway));
+        let gateway = Gateway {
+            listeners: vec![listener.clone()],
+            backend_certificate: None,
+        };
+        rig.model
+            .gateways
+            .insert(listener.id.owner.clone(), Arc::new(gateway));
         rig.apply().await;
         (binds(&rig), rig.get("/").await.endpoint())
     };
-    assert_eq!(bind_to([127, 0, 0, 1]).await, (vec![Bind::Listening], new.address));
+    assert_eq!(
+        bind_to([127, 0, 0, 1]).await,
+        (vec![Bind::Listening], new.address)
+    );
     assert_eq!(client.get("/").await.endpoint(), new.address);
-    assert_eq!(bind_to([0, 0, 0, 0]).await, (vec![Bind::Listening], new.address));
+    assert_eq!(
+        bind_to([0, 0, 0, 0]).await,
+        (vec![Bind::Listening], new.address)
+    );
 }
 
 #[tokio::test]
 async fn a_post_goes_elsewhere_when_it_cannot_connect() {
-    let rig = Rig::serving(rule("/", "app"), upstream([free_address(), Server::echo().await.address])).await;
+    let rig = Rig::serving(
+        rule("/", "app"),
+        upstream([free_address(), Server::echo().await.address]),
+    )
+    .await;
     for _ in 0..4 {
-        assert!(rig.send(post("/", full("payload"))).await.body.ends_with("payload"));
+        assert!(
+            rig.send(post("/", full("payload")))
+                .await
+                .body
+                .ends_with("payload")
+        );
     }
     assert!(rig.metric("proxy_retries_total") >= 1);
 }
@@ -68,13 +94,26 @@ async fn only_an_idempotent_request_is_repeated_when_a_pooled_connection_dies_un
         let mut body = [0; 4];
         read_head(&mut stream).await;
         stream.read_exact(&mut body).await.unwrap();
-        stream.write_all(&[b"HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n", &body[..]].concat()).await.unwrap();
+        stream
+            .write_all(&[b"HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\n", &body[..]].concat())
+            .await
+            .unwrap();
         read_head(&mut stream).await;
     });
     let rig = Rig::serving(rule("/", "app"), upstream([server.await])).await;
     let mut client = Client::http1(connect(rig.address).await).await;
-    let mut send = async |method, body| client.send(request(method, "/", &[]).map(|_| full(body))).await;
-    assert_eq!((&*send("PUT", "1234").await.body, &*send("PUT", "5678").await.body), ("1234", "5678"));
+    let mut send = async |method, body| {
+        client
+            .send(request(method, "/", &[]).map(|_| full(body)))
+            .await
+    };
+    assert_eq!(
+        (
+            &*send("PUT", "1234").await.body,
+            &*send("PUT", "5678").await.body
+        ),
+        ("1234", "5678")
+    );
     assert_eq!(send("POST", "1234").await.status, 502);
 }
 
@@ -82,7 +121,9 @@ async fn only_an_idempotent_request_is_repeated_when_a_pooled_connection_dies_un
 async fn a_draining_endpoint_serves_only_when_no_other_can() {
     let (ready, draining) = (Server::echo().await, Server::echo().await);
     let mut both = upstream([ready.address, draining.address]);
-    both.endpoints.iter_mut().for_each(|endpoint| endpoint.draining = endpoint.address == draining.address);
+    both.endpoints
+        .iter_mut()
+        .for_each(|endpoint| endpoint.draining = endpoint.address == draining.address);
     let rig = Rig::serving(rule("/", "app"), both).await;
     for _ in 0..4 {
         assert_eq!(rig.get("/").await.endpoint(), ready.address);
@@ -95,15 +136,27 @@ async fn a_draining_endpoint_serves_only_when_no_other_can() {
 async fn no_request_fails_through_route_edits_rotations_and_rolling_restarts() {
     let (ca, mut rig) = (Authority::new("ca"), Rig::new());
     let rotate = |rig: &mut Rig| {
-        rig.listen([Listener { certificates: vec![ca.issue(&["app.test"])], ..rig.listener("web", Protocol::Https) }]);
+        rig.listen([Listener {
+            certificates: vec![ca.issue(&["app.test"])],
+            ..rig.listener("web", Protocol::Https)
+        }]);
     };
     let deploy = |rig: &mut Rig, pods: &[Server; 2]| {
         let http1 = upstream(pods.iter().map(|pod| pod.address));
-        rig.upstream("two", Upstream { protocol: Some(BackendProtocol::Http2), ..http1.clone() })
-            .upstream("one", http1);
+        rig.upstream(
+            "two",
+            Upstream {
+                protocol: Some(BackendProtocol::Http2),
+                ..http1.clone()
+            },
+        )
+        .upstream("one", http1);
     };
     let edit = |rig: &mut Rig, created| {
-        rig.route(Route { created: Some(created), ..route("app", [rule("/one", "one"), rule("/two", "two")]) });
+        rig.route(Route {
+            created: Some(created),
+            ..route("app", [rule("/one", "one"), rule("/two", "two")])
+        });
     };
     let mut pods = [Server::echo().await, Server::echo().await];
     rotate(&mut rig);
@@ -114,9 +167,17 @@ async fn no_request_fails_through_route_edits_rotations_and_rolling_restarts() {
     let (address, done, served) = (rig.address, Cell::new(false), Cell::new(0));
     let load = async |path| {
         while !done.get() {
-            let mut client = Client::http2(ca.client(None, &["h2"]).connect(address, "app.test").await.unwrap()).await;
+            let mut client = Client::http2(
+                ca.client(None, &["h2"])
+                    .connect(address, "app.test")
+                    .await
+                    .unwrap(),
+            )
+            .await;
             for _ in 0..50 {
-                let reply = client.send(request("PUT", path, &[]).map(|_| full("payload"))).await;
+                let reply = client
+                    .send(request("PUT", path, &[]).map(|_| full("payload")))
+                    .await;
                 assert!(reply.body.ends_with("payload"), "{reply:?}");
                 served.update(|served| served + 1);
             }
@@ -140,15 +201,25 @@ async fn no_request_fails_through_route_edits_rotations_and_rolling_restarts() {
         }
         done.set(true);
     };
-    tokio::join!(change, load("/one"), load("/one"), load("/two"), load("/two"));
+    tokio::join!(
+        change,
+        load("/one"),
+        load("/one"),
+        load("/two"),
+        load("/two")
+    );
 }
 
 #[tokio::test]
 async fn a_drain_finishes_open_requests_and_takes_no_new_connection() {
     static RELEASED: Semaphore = Semaphore::const_new(0);
-    let server = Server::start(async |_| RELEASED.acquire().await.map(|_| status(200)).unwrap()).await;
+    let server =
+        Server::start(async |_| RELEASED.acquire().await.map(|_| status(200)).unwrap()).await;
     let rig = Rig::serving(rule("/", "app"), upstream([server.address])).await;
-    let (idle, mut http2) = (connect(rig.address).await, Client::http2(connect(rig.address).await).await);
+    let (idle, mut http2) = (
+        connect(rig.address).await,
+        Client::http2(connect(rig.address).await).await,
+    );
     let drain = async {
         eventually(async || rig.proxy.health(&upstream_id("app"))[0].in_flight == 2).await;
         let release = async {
@@ -158,7 +229,10 @@ async fn a_drain_finishes_open_requests_and_takes_no_new_connection() {
         tokio::join!(soon(rig.proxy.drain(PATIENCE * 2)), release);
     };
     let (one, two, ()) = tokio::join!(rig.get("/"), http2.get("/"), drain);
-    assert_eq!((one.status, one.header("connection"), two.status), (200, Some("close"), 200));
+    assert_eq!(
+        (one.status, one.header("connection"), two.status),
+        (200, Some("close"), 200)
+    );
     assert_eq!(read_to_close(idle).await, "");
 }
 
@@ -170,5 +244,8 @@ async fn a_drain_cuts_what_outlasts_its_deadline() {
         eventually(async || server.connections() == 1).await;
         soon(rig.proxy.drain(Duration::from_millis(50))).await;
     };
-    assert_eq!(tokio::join!(exchange(rig.address, "GET / HTTP/1.0\r\n\r\n"), drain).0, "");
+    assert_eq!(
+        tokio::join!(exchange(rig.address, "GET / HTTP/1.0\r\n\r\n"), drain).0,
+        ""
+    );
 }

@@ -27,10 +27,18 @@ async fn a_request_is_cleaned_and_forwarded_over_one_pooled_connection() {
         ("x-forwarded-for", "192.0.2.1"),
         ("x_forwarded_for", "192.0.2.1"),
         ("x-forwarded-proto", "https"),
-        ("traceparent", "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"),
+        (
+            "traceparent",
+            "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
+        ),
     ];
-    let reply = client.send(request("GET", "/x/%2e%2e//api/a%2Fb?q=%20/../", &headers)).await;
-    assert_eq!((reply.status, reply.header("server")), (200, Some("tombolo")));
+    let reply = client
+        .send(request("GET", "/x/%2e%2e//api/a%2Fb?q=%20/../", &headers))
+        .await;
+    assert_eq!(
+        (reply.status, reply.header("server")),
+        (200, Some("tombolo"))
+    );
     let mut lines: Vec<_> = reply.body.trim().lines().collect();
     lines.sort();
     let expected = [
@@ -46,28 +54,52 @@ async fn a_request_is_cleaned_and_forwarded_over_one_pooled_connection() {
 
     // The pause lets the connection go idle, and give up its buffers.
     tokio::time::sleep(Duration::from_millis(300)).await;
-    assert!(client.send(post("/api", full("payload"))).await.body.ends_with("\n\npayload"));
+    assert!(
+        client
+            .send(post("/api", full("payload")))
+            .await
+            .body
+            .ends_with("\n\npayload")
+    );
     assert_eq!(server.connections(), 1);
-    eventually(async || rig.metric(r#"proxy_requests_total{gateway="Gateway ns/gateway",code="2xx"}"#) == 2).await;
+    eventually(async || {
+        rig.metric(r#"proxy_requests_total{gateway="Gateway ns/gateway",code="2xx"}"#) == 2
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn a_trusted_proxy_names_the_client() {
     let server = Server::echo().await;
-    let mut rig = Rig::with(|options| options.trusted_proxies = vec!["127.0.0.0/8".parse().unwrap()]);
+    let mut rig =
+        Rig::with(|options| options.trusted_proxies = vec!["127.0.0.0/8".parse().unwrap()]);
     let options = RouteOptions {
         allowed_sources: Some(vec!["192.0.2.0/24".parse().unwrap()]),
         denied_sources: vec!["192.0.2.9/32".parse().unwrap()],
         plain_http: Some(PlainHttp::Redirect(308)),
         ..RouteOptions::default()
     };
-    rig.route(Route { options: Some(Box::new(options)), ..route("app", [rule("/", "app")]) });
-    rig.upstream("app", upstream([server.address])).apply().await;
-    let via =
-        async |hops| rig.send(request("GET", "/", &[("x-forwarded-for", hops), ("x-forwarded-proto", "https")])).await;
+    rig.route(Route {
+        options: Some(Box::new(options)),
+        ..route("app", [rule("/", "app")])
+    });
+    rig.upstream("app", upstream([server.address]))
+        .apply()
+        .await;
+    let via = async |hops| {
+        rig.send(request(
+            "GET",
+            "/",
+            &[("x-forwarded-for", hops), ("x-forwarded-proto", "https")],
+        ))
+        .await
+    };
 
     let reply = via("192.0.2.1, 127.0.0.9").await;
-    assert_eq!(reply.echoed("x-forwarded-for"), ["192.0.2.1, 127.0.0.9, 127.0.0.1"]);
+    assert_eq!(
+        reply.echoed("x-forwarded-for"),
+        ["192.0.2.1, 127.0.0.9, 127.0.0.1"]
+    );
     assert_eq!(reply.echoed("x-forwarded-proto"), ["https"]);
     assert_eq!(via("192.0.2.1, 198.51.100.1").await.status, 403);
     assert_eq!(via("192.0.2.9").await.status, 403);
@@ -77,9 +109,16 @@ async fn a_trusted_proxy_names_the_client() {
 async fn the_proxy_protocol_names_the_client() {
     let server = Server::echo().await;
     let mut rig = Rig::with(|options| options.proxy_protocol = true);
-    rig.route(route("app", [rule("/", "app")])).upstream("app", upstream([server.address])).apply().await;
+    rig.route(route("app", [rule("/", "app")]))
+        .upstream("app", upstream([server.address]))
+        .apply()
+        .await;
     let request = "GET / HTTP/1.0\r\n\r\n";
-    let answer = exchange(rig.address, format!("PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n{request}")).await;
+    let answer = exchange(
+        rig.address,
+        format!("PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n{request}"),
+    )
+    .await;
     assert!(answer.contains("x-forwarded-for: 192.0.2.1\n"), "{answer}");
     assert_eq!(exchange(rig.address, request).await, "");
     eventually(async || rig.errors("bad_proxy_header") == 1).await;
@@ -95,17 +134,40 @@ async fn each_failure_has_its_status_and_reason() {
         })
     };
     let brief = Some(Duration::from_millis(50));
-    let options =
-        UpstreamOptions { timeouts: IoTimeouts { read: brief, ..IoTimeouts::default() }, ..Default::default() };
+    let options = UpstreamOptions {
+        timeouts: IoTimeouts {
+            read: brief,
+            ..IoTimeouts::default()
+        },
+        ..Default::default()
+    };
     let mut rig = Rig::new();
     rig.route(route(
         "app",
         [
-            Rule { backends: vec![Backend { upstream: None, ..backend("", 1) }], ..rule("/unresolved", "") },
-            Rule { backends: vec![backend("hangs", 0)], ..rule("/weightless", "") },
-            Rule { failure: Some("plugin".into()), ..rule("/closed", "hangs") },
-            Rule { request_timeout: brief, ..rule("/request", "hangs") },
-            Rule { backend_timeout: brief, ..rule("/try", "hangs") },
+            Rule {
+                backends: vec![Backend {
+                    upstream: None,
+                    ..backend("", 1)
+                }],
+                ..rule("/unresolved", "")
+            },
+            Rule {
+                backends: vec![backend("hangs", 0)],
+                ..rule("/weightless", "")
+            },
+            Rule {
+                failure: Some("plugin".into()),
+                ..rule("/closed", "hangs")
+            },
+            Rule {
+                request_timeout: brief,
+                ..rule("/request", "hangs")
+            },
+            Rule {
+                backend_timeout: brief,
+                ..rule("/try", "hangs")
+            },
         ],
     ));
     for (name, upstream) in [
@@ -113,12 +175,28 @@ async fn each_failure_has_its_status_and_reason() {
         ("empty", upstream([])),
         ("refused", upstream([free_address()])),
         ("garbled", upstream([answering("what?\r\n\r\n").await])),
-        ("switches", upstream([answering("HTTP/1.1 101 OK\r\nupgrade: x\r\n\r\n").await])),
+        (
+            "switches",
+            upstream([answering("HTTP/1.1 101 OK\r\nupgrade: x\r\n\r\n").await]),
+        ),
         ("silent", upstream([answering("").await])),
-        ("guarded", Upstream { failure: Some("policy".into()), ..upstream([hangs.address]) }),
-        ("read", Upstream { options: Some(Box::new(options)), ..upstream([hangs.address]) }),
+        (
+            "guarded",
+            Upstream {
+                failure: Some("policy".into()),
+                ..upstream([hangs.address])
+            },
+        ),
+        (
+            "read",
+            Upstream {
+                options: Some(Box::new(options)),
+                ..upstream([hangs.address])
+            },
+        ),
     ] {
-        rig.route(route(name, [rule(&format!("/{name}"), name)])).upstream(name, upstream);
+        rig.route(route(name, [rule(&format!("/{name}"), name)]))
+            .upstream(name, upstream);
     }
     rig.apply().await;
 
@@ -140,8 +218,15 @@ async fn each_failure_has_its_status_and_reason() {
     ] {
         let before = rig.errors(reason);
         let reply = rig.get(path).await;
-        assert_eq!((reply.status, rig.errors(reason)), (status, before + 1), "{path}: {reply:?}");
-        assert!(reply.body.contains(reason) && reply.header("x-request-id").is_some(), "{path}: {reply:?}");
+        assert_eq!(
+            (reply.status, rig.errors(reason)),
+            (status, before + 1),
+            "{path}: {reply:?}"
+        );
+        assert!(
+            reply.body.contains(reason) && reply.header("x-request-id").is_some(),
+            "{path}: {reply:?}"
+        );
     }
 }
 
@@ -149,12 +234,22 @@ async fn each_failure_has_its_status_and_reason() {
 async fn a_timeout_cuts_a_body_that_stalls() {
     let stalls = tcp_server(|mut stream| async move {
         read_head(&mut stream).await;
-        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\npart").await.unwrap();
+        stream
+            .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\npart")
+            .await
+            .unwrap();
         read_to_close(stream).await;
     });
-    let limited = Rule { request_timeout: Some(Duration::from_millis(500)), ..rule("/", "app") };
+    let limited = Rule {
+        request_timeout: Some(Duration::from_millis(500)),
+        ..rule("/", "app")
+    };
     let rig = Rig::serving(limited, upstream([stalls.await])).await;
-    exchange(rig.address, "GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n").await;
+    exchange(
+        rig.address,
+        "GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n",
+    )
+    .await;
     assert_eq!(rig.errors("request_timeout"), 1);
 }
 
@@ -171,7 +266,11 @@ async fn ambiguous_requests_are_refused() {
         "host: a/b\r\nconnection: close",
         "connection: close",
     ] {
-        let answer = exchange(rig.address, format!("POST / HTTP/1.1\r\n{headers}\r\n\r\n0\r\n\r\n")).await;
+        let answer = exchange(
+            rig.address,
+            format!("POST / HTTP/1.1\r\n{headers}\r\n\r\n0\r\n\r\n"),
+        )
+        .await;
         assert!(answer.starts_with("HTTP/1.1 400"), "{headers}: {answer}");
     }
     assert_eq!(server.connections(), 0);
@@ -182,8 +281,15 @@ async fn a_target_that_is_no_path_reaches_no_backend() {
     let server = Server::echo().await;
     let rig = Rig::serving(rule("/", "app"), upstream([server.address])).await;
     for (line, status) in [("OPTIONS *", 200), ("GET *", 400), ("CONNECT a:80", 405)] {
-        let answer = exchange(rig.address, format!("{line} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")).await;
-        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{line}: {answer}");
+        let answer = exchange(
+            rig.address,
+            format!("{line} HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n"),
+        )
+        .await;
+        assert!(
+            answer.starts_with(&format!("HTTP/1.1 {status}")),
+            "{line}: {answer}"
+        );
     }
     assert_eq!(server.connections(), 0);
 }
@@ -191,52 +297,123 @@ async fn a_target_that_is_no_path_reaches_no_backend() {
 #[tokio::test]
 async fn pipelined_requests_and_a_get_with_a_body_keep_their_framing() {
     let rig = Rig::serving(rule("/", "app"), upstream([Server::echo().await.address])).await;
-    let first = "GET /1 HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n";
-    let answer =
-        exchange(rig.address, format!("{first}GET http://b/2 HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")).await;
-    assert!(answer.contains("\n\nbodyHTTP/1.1 200") && answer.contains("GET /2 HTTP/1.1\nhost: b\n"), "{answer}");
+    let first =
+        "GET /1 HTTP/1.1\r\nhost: a\r\ntransfer-encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n";
+    let answer = exchange(
+        rig.address,
+        format!("{first}GET http://b/2 HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n"),
+    )
+    .await;
+    assert!(
+        answer.contains("\n\nbodyHTTP/1.1 200") && answer.contains("GET /2 HTTP/1.1\nhost: b\n"),
+        "{answer}"
+    );
 }
 
 #[tokio::test]
 async fn http2_is_translated_both_ways() {
     let server = Server::echo().await;
     let mut rig = Rig::new();
-    rig.route(route("app", [rule("/one", "one"), rule("/two", "two")])).upstream("one", upstream([server.address]));
-    rig.upstream("two", Upstream { protocol: Some(BackendProtocol::Http2), ..upstream([server.address]) })
-        .apply()
-        .await;
+    rig.route(route("app", [rule("/one", "one"), rule("/two", "two")]))
+        .upstream("one", upstream([server.address]));
+    rig.upstream(
+        "two",
+        Upstream {
+            protocol: Some(BackendProtocol::Http2),
+            ..upstream([server.address])
+        },
+    )
+    .apply()
+    .await;
 
     let mut client = Client::http2(connect(rig.address).await).await;
-    let reply = client.send(request("GET", "/one", &[("cookie", "a=1"), ("cookie", "b=2")])).await;
+    let reply = client
+        .send(request(
+            "GET",
+            "/one",
+            &[("cookie", "a=1"), ("cookie", "b=2")],
+        ))
+        .await;
     assert!(reply.body.starts_with("GET /one HTTP/1.1\n"), "{reply:?}");
-    assert_eq!((reply.echoed("cookie"), reply.echoed("host")), (vec!["a=1; b=2"], vec!["app.test"]));
-    assert!(rig.get("/two?a").await.body.starts_with("GET http://app.test/two?a HTTP/2.0\n"));
+    assert_eq!(
+        (reply.echoed("cookie"), reply.echoed("host")),
+        (vec!["a=1; b=2"], vec!["app.test"])
+    );
+    assert!(
+        rig.get("/two?a")
+            .await
+            .body
+            .starts_with("GET http://app.test/two?a HTTP/2.0\n")
+    );
 }
 
 #[tokio::test]
 async fn grpc_streams_both_ways_with_trailers_and_gets_local_errors_as_statuses() {
     let server = Server::start(async |request: Request<Incoming>| {
         assert_eq!(request.headers()["te"], "trailers");
-        Response::new(request.into_body().map_err(|error| panic!("{error}")).boxed())
+        Response::new(
+            request
+                .into_body()
+                .map_err(|error| panic!("{error}"))
+                .boxed(),
+        )
     });
     let mut rig = Rig::new();
-    let rules = [rule("/Echo", "app"), Rule { backends: Vec::new(), ..rule("/Broken", "") }];
-    rig.route(Route { origin: Origin::new(OriginKind::GrpcRoute, "ns", "app"), ..route("app", rules) });
-    rig.upstream("app", upstream([server.await.address])).apply().await;
+    let rules = [
+        rule("/Echo", "app"),
+        Rule {
+            backends: Vec::new(),
+            ..rule("/Broken", "")
+        },
+    ];
+    rig.route(Route {
+        origin: Origin::new(OriginKind::GrpcRoute, "ns", "app"),
+        ..route("app", rules)
+    });
+    rig.upstream("app", upstream([server.await.address]))
+        .apply()
+        .await;
     let mut client = Client::http2(connect(rig.address).await).await;
-    let call = |path| request("POST", path, &[("content-type", "application/grpc"), ("te", "trailers")]);
+    let call = |path| {
+        request(
+            "POST",
+            path,
+            &[("content-type", "application/grpc"), ("te", "trailers")],
+        )
+    };
 
     let (mut frames, body) = channel();
-    let mut answers = client.open(call("/Echo/Chat").map(|_| body)).await.unwrap().into_body();
+    let mut answers = client
+        .open(call("/Echo/Chat").map(|_| body))
+        .await
+        .unwrap()
+        .into_body();
     let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
     frames.send(Frame::data("ping".into())).await.unwrap();
-    assert_eq!(soon(answers.frame()).await.unwrap().unwrap().into_data().unwrap(), "ping");
-    frames.send(Frame::trailers(trailers.clone())).await.unwrap();
-    assert_eq!(soon(answers.collect()).await.unwrap().trailers(), Some(&trailers));
+    assert_eq!(
+        soon(answers.frame())
+            .await
+            .unwrap()
+            .unwrap()
+            .into_data()
+            .unwrap(),
+        "ping"
+    );
+    frames
+        .send(Frame::trailers(trailers.clone()))
+        .await
+        .unwrap();
+    assert_eq!(
+        soon(answers.collect()).await.unwrap().trailers(),
+        Some(&trailers)
+    );
 
     for (path, code) in [("/Missing/Call", "12"), ("/Broken/Call", "14")] {
         let reply = client.send(call(path)).await;
-        assert_eq!((reply.status, reply.header("grpc-status")), (200, Some(code)));
+        assert_eq!(
+            (reply.status, reply.header("grpc-status")),
+            (200, Some(code))
+        );
     }
 }
 
@@ -244,12 +421,16 @@ async fn grpc_streams_both_ways_with_trailers_and_gets_local_errors_as_statuses(
 async fn http1_trailers_come_through() {
     let server = tcp_server(|mut stream| async move {
         read_head(&mut stream).await;
-        let answer =
-            "HTTP/1.1 200 OK\r\ntrailer: sum\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\nsum: 7\r\n\r\n";
+        let answer = "HTTP/1.1 200 OK\r\ntrailer: sum\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\nsum: 7\r\n\r\n";
         stream.write_all(answer.as_bytes()).await.unwrap();
     });
     let rig = Rig::serving(rule("/", "app"), upstream([server.await])).await;
-    assert_eq!(rig.send(request("GET", "/", &[("te", "trailers")])).await.trailers["sum"], "7");
+    assert_eq!(
+        rig.send(request("GET", "/", &[("te", "trailers")]))
+            .await
+            .trailers["sum"],
+        "7"
+    );
 }
 
 #[tokio::test]
@@ -258,24 +439,41 @@ async fn an_upgrade_becomes_a_tunnel_unless_it_is_to_h2c() {
         if !read_head(&mut stream).await.unwrap().contains("upgrade: ") {
             return stream.write_all(b"HTTP/1.1 204 OK\r\n\r\n").await.unwrap();
         }
-        stream.write_all(b"HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nhello ").await.unwrap();
+        stream
+            .write_all(
+                b"HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nhello ",
+            )
+            .await
+            .unwrap();
         let (mut reader, mut writer) = stream.split();
         tokio::io::copy(&mut reader, &mut writer).await.unwrap();
     });
     let rig = Rig::serving(rule("/", "app"), upstream([server.await])).await;
-    let upgrade = |to| format!("GET / HTTP/1.1\r\nhost: a\r\nconnection: Upgrade\r\nupgrade: {to}\r\n\r\n");
+    let upgrade =
+        |to| format!("GET / HTTP/1.1\r\nhost: a\r\nconnection: Upgrade\r\nupgrade: {to}\r\n\r\n");
 
     let mut stream = connect(rig.address).await;
-    stream.write_all(upgrade("websocket").as_bytes()).await.unwrap();
+    stream
+        .write_all(upgrade("websocket").as_bytes())
+        .await
+        .unwrap();
     let head = soon(read_head(&mut stream)).await.unwrap();
-    assert!(head.starts_with("HTTP/1.1 101") && head.contains("upgrade: websocket"), "{head}");
+    assert!(
+        head.starts_with("HTTP/1.1 101") && head.contains("upgrade: websocket"),
+        "{head}"
+    );
     stream.write_all(b"again").await.unwrap();
     stream.shutdown().await.unwrap();
     assert_eq!(read_to_close(stream).await, "hello again");
 
     let mut stream = connect(rig.address).await;
     stream.write_all(upgrade("h2c").as_bytes()).await.unwrap();
-    assert!(soon(read_head(&mut stream)).await.unwrap().starts_with("HTTP/1.1 204"));
+    assert!(
+        soon(read_head(&mut stream))
+            .await
+            .unwrap()
+            .starts_with("HTTP/1.1 204")
+    );
 }
 
 #[tokio::test]
@@ -288,7 +486,10 @@ async fn a_client_that_stops_reading_stops_the_backend_and_loses_nothing() {
         let ((mut frames, body), sent) = (channel(), counter.clone());
         tokio::spawn(async move {
             while sent.fetch_add(1, Ordering::Relaxed) < CHUNKS {
-                frames.send(Frame::data(Bytes::from_static(&CHUNK))).await.unwrap();
+                frames
+                    .send(Frame::data(Bytes::from_static(&CHUNK)))
+                    .await
+                    .unwrap();
             }
         });
         async { Response::new(body) }
@@ -315,12 +516,30 @@ async fn a_client_that_stops_reading_stops_the_backend_and_loses_nothing() {
 #[tokio::test]
 async fn an_external_name_is_resolved() {
     let server = Server::echo().await;
-    let id = UpstreamId { port: server.address.port(), ..upstream_id("outside") };
+    let id = UpstreamId {
+        port: server.address.port(),
+        ..upstream_id("outside")
+    };
     let mut rig = Rig::new();
-    rig.model
-        .upstreams
-        .insert(id.clone(), Arc::new(Upstream { external_name: Some("localhost".into()), ..upstream([]) }));
-    let backends = vec![Backend { upstream: Some(id), ..backend("", 1) }];
-    rig.route(route("app", [Rule { backends, ..rule("/", "") }])).apply().await;
+    rig.model.upstreams.insert(
+        id.clone(),
+        Arc::new(Upstream {
+            external_name: Some("localhost".into()),
+            ..upstream([])
+        }),
+    );
+    let backends = vec![Backend {
+        upstream: Some(id),
+        ..backend("", 1)
+    }];
+    rig.route(route(
+        "app",
+        [Rule {
+            backends,
+            ..rule("/", "")
+        }],
+    ))
+    .apply()
+    .await;
     eventually(async || rig.get("/").await.status == 200).await;
 }

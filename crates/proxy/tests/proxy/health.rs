@@ -13,10 +13,14 @@ use tombolo_model::policy::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhea
 
 use crate::support::*;
 
-const UNHEALTHY: &str = r#"proxy_upstream_endpoints{upstream="Service ns/app:80",state="unhealthy"}"#;
+const UNHEALTHY: &str =
+    r#"proxy_upstream_endpoints{upstream="Service ns/app:80",state="unhealthy"}"#;
 
 fn is_healthy(rig: &Rig, address: SocketAddr) -> bool {
-    rig.proxy.health(&upstream_id("app")).iter().any(|endpoint| endpoint.address == address && endpoint.healthy)
+    rig.proxy
+        .health(&upstream_id("app"))
+        .iter()
+        .any(|endpoint| endpoint.address == address && endpoint.healthy)
 }
 
 fn active(kind: CheckKind, successes: u8, failures: u8) -> ActiveCheck {
@@ -24,23 +28,41 @@ fn active(kind: CheckKind, successes: u8, failures: u8) -> ActiveCheck {
     ActiveCheck {
         kind: Some(kind),
         timeout: Some(60),
-        healthy: Healthy { interval, successes: Some(successes), http_statuses: None },
-        unhealthy: Unhealthy { interval, http_failures: failures, tcp_failures: failures, ..Unhealthy::default() },
+        healthy: Healthy {
+            interval,
+            successes: Some(successes),
+            http_statuses: None,
+        },
+        unhealthy: Unhealthy {
+            interval,
+            http_failures: failures,
+            tcp_failures: failures,
+            ..Unhealthy::default()
+        },
         ..ActiveCheck::default()
     }
 }
 
 fn passive(addresses: &[SocketAddr], threshold: u8) -> Upstream {
     with_policy(upstream(addresses.to_vec()), |policy| {
-        let unhealthy = Unhealthy { http_failures: Some(3), ..Unhealthy::default() };
-        (policy.passive, policy.threshold) =
-            (Some(PassiveCheck { unhealthy, ..PassiveCheck::default() }), Some(threshold));
+        let unhealthy = Unhealthy {
+            http_failures: Some(3),
+            ..Unhealthy::default()
+        };
+        (policy.passive, policy.threshold) = (
+            Some(PassiveCheck {
+                unhealthy,
+                ..PassiveCheck::default()
+            }),
+            Some(threshold),
+        );
     })
 }
 
 #[tokio::test]
 async fn probes_take_an_endpoint_out_and_bring_it_back_at_the_configured_counts() {
-    // Each probe waits for the test to choose its status, so the one before it has been counted by then.
+    // Each probe waits for the test to choose its status, so the one before it has been counted by
+    // then.
     let (asked, mut probes) = mpsc::unbounded_channel();
     let server = Server::start(move |request: Request<Incoming>| {
         let asked = asked.clone();
@@ -54,12 +76,28 @@ async fn probes_take_an_endpoint_out_and_bring_it_back_at_the_configured_counts(
         }
     });
     let headers = [("x-probe".into(), vec!["yes".into()])].into();
-    let check = ActiveCheck { http_path: Some("/ready".into()), headers, ..active(CheckKind::Http, 2, 3) };
-    let upstream = with_policy(upstream([server.await.address]), |policy| policy.active = Some(check));
+    let check = ActiveCheck {
+        http_path: Some("/ready".into()),
+        headers,
+        ..active(CheckKind::Http, 2, 3)
+    };
+    let upstream = with_policy(upstream([server.await.address]), |policy| {
+        policy.active = Some(check)
+    });
     let rig = Rig::serving(rule("/", "app"), upstream).await;
-    for (traffic, answer) in [(200, 500), (200, 500), (200, 500), (503, 200), (503, 200), (200, 200)] {
+    for (traffic, answer) in [
+        (200, 500),
+        (200, 500),
+        (200, 500),
+        (503, 200),
+        (503, 200),
+        (200, 200),
+    ] {
         let probe = soon(probes.recv()).await.unwrap();
-        assert_eq!((rig.get("/").await.status, rig.metric(UNHEALTHY)), (traffic, u64::from(traffic == 503)));
+        assert_eq!(
+            (rig.get("/").await.status, rig.metric(UNHEALTHY)),
+            (traffic, u64::from(traffic == 503))
+        );
         probe.send(answer).unwrap();
     }
 }
@@ -82,35 +120,71 @@ async fn every_kind_of_probe_tells_a_sick_endpoint_from_a_sound_one() {
                 Response::new(message.with_trailers(async { Some(Ok(trailers)) }).boxed())
             }
         });
-        let address = if kind == CheckKind::Tcp { free_address() } else { server.await.address };
-        let check = ActiveCheck { https_sni: Some("probe.test".into()), ..active(kind, 1, 1) };
-        let trust =
-            BackendTls { hostname: "other".into(), subject_alt_names: vec![], authorities: Some(ca.authorities()) };
-        let upstream = Upstream { tls: tls.then(|| Arc::new(trust)), ..upstream([address]) };
-        let rig = Rig::serving(rule("/", "app"), with_policy(upstream, |policy| policy.active = Some(check))).await;
+        let address = if kind == CheckKind::Tcp {
+            free_address()
+        } else {
+            server.await.address
+        };
+        let check = ActiveCheck {
+            https_sni: Some("probe.test".into()),
+            ..active(kind, 1, 1)
+        };
+        let trust = BackendTls {
+            hostname: "other".into(),
+            subject_alt_names: vec![],
+            authorities: Some(ca.authorities()),
+        };
+        let upstream = Upstream {
+            tls: tls.then(|| Arc::new(trust)),
+            ..upstream([address])
+        };
+        let rig = Rig::serving(
+            rule("/", "app"),
+            with_policy(upstream, |policy| policy.active = Some(check)),
+        )
+        .await;
         eventually(async || !is_healthy(&rig, address)).await;
         serving.store(true, Ordering::Relaxed);
-        let _listening = (kind == CheckKind::Tcp).then(|| std::net::TcpListener::bind(address).unwrap());
+        let _listening =
+            (kind == CheckKind::Tcp).then(|| std::net::TcpListener::bind(address).unwrap());
         eventually(async || is_healthy(&rig, address)).await;
     };
-    let kinds = [(CheckKind::Tcp, false), (CheckKind::Https, true), (CheckKind::Grpc, false), (CheckKind::Grpcs, true)];
+    let kinds = [
+        (CheckKind::Tcp, false),
+        (CheckKind::Https, true),
+        (CheckKind::Grpc, false),
+        (CheckKind::Grpcs, true),
+    ];
     futures::future::join_all(kinds.map(|(kind, tls)| check(kind, tls))).await;
 }
 
 #[tokio::test]
 async fn failing_requests_eject_an_endpoint_and_that_survives_a_new_model() {
-    let (sick, sound) = (Server::start(async |_| status(500)).await.address, Server::echo().await.address);
+    let (sick, sound) = (
+        Server::start(async |_| status(500)).await.address,
+        Server::echo().await.address,
+    );
     let mut rig = Rig::with(|options| options.limits.cool_down = PATIENCE * 10);
-    rig.route(route("app", [rule("/", "app")])).upstream("app", passive(&[sick, sound], 0)).apply().await;
+    rig.route(route("app", [rule("/", "app")]))
+        .upstream("app", passive(&[sick, sound], 0))
+        .apply()
+        .await;
     let mut failures = 0;
     for _ in 0..20 {
         failures += usize::from(rig.get("/").await.status == 500);
     }
     assert_eq!(failures, 3);
 
-    rig.upstream("app", passive(&[sick, sound], 49)).apply().await;
-    assert_eq!((rig.get("/").await.status, is_healthy(&rig, sick)), (200, false));
-    rig.upstream("app", passive(&[sick, sound], 50)).apply().await;
+    rig.upstream("app", passive(&[sick, sound], 49))
+        .apply()
+        .await;
+    assert_eq!(
+        (rig.get("/").await.status, is_healthy(&rig, sick)),
+        (200, false)
+    );
+    rig.upstream("app", passive(&[sick, sound], 50))
+        .apply()
+        .await;
     assert_eq!(rig.get("/").await.status, 503);
     rig.upstream("app", upstream([sick, sound])).apply().await;
     assert!(is_healthy(&rig, sick));
@@ -120,7 +194,10 @@ async fn failing_requests_eject_an_endpoint_and_that_survives_a_new_model() {
 async fn an_endpoint_that_no_probe_can_restore_returns_after_the_cool_down() {
     let sick = Server::start(async |_| status(500)).await.address;
     let mut rig = Rig::with(|options| options.limits.cool_down = Duration::from_secs(1));
-    rig.route(route("app", [rule("/", "app")])).upstream("app", passive(&[sick], 0)).apply().await;
+    rig.route(route("app", [rule("/", "app")]))
+        .upstream("app", passive(&[sick], 0))
+        .apply()
+        .await;
     eventually(async || rig.get("/").await.status == 503).await;
     eventually(async || rig.get("/").await.status == 500).await;
 }

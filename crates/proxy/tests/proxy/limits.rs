@@ -12,58 +12,109 @@ const BRIEF: Duration = Duration::from_millis(500);
 async fn limited(limits: Limits) -> Rig {
     let mut rig = Rig::with(|options| options.limits = limits);
     let hangs = Server::start(|_| std::future::pending()).await;
-    rig.route(route("app", [rule("/hang", "app")])).upstream("app", upstream([hangs.address])).apply().await;
+    rig.route(route("app", [rule("/hang", "app")]))
+        .upstream("app", upstream([hangs.address]))
+        .apply()
+        .await;
     rig
 }
 
 #[tokio::test]
 async fn a_large_head_gets_431() {
-    let rig = limited(Limits { max_header_bytes: 10_000, ..Limits::default() }).await;
-    assert_eq!(rig.send(request("GET", "/", &[("x", &"x".repeat(9_000))])).await.status, 404);
-    let answer = exchange(rig.address, format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(20_000))).await;
+    let rig = limited(Limits {
+        max_header_bytes: 10_000,
+        ..Limits::default()
+    })
+    .await;
+    assert_eq!(
+        rig.send(request("GET", "/", &[("x", &"x".repeat(9_000))]))
+            .await
+            .status,
+        404
+    );
+    let answer = exchange(
+        rig.address,
+        format!("GET / HTTP/1.1\r\nx: {}", "x".repeat(20_000)),
+    )
+    .await;
     assert!(answer.starts_with("HTTP/1.1 431"), "{answer}");
     eventually(async || rig.errors("head_too_large") == 1).await;
 }
 
 #[tokio::test]
 async fn a_head_that_trickles_is_cut_off() {
-    let rig = limited(Limits { header_timeout: BRIEF, ..Limits::default() }).await;
+    let rig = limited(Limits {
+        header_timeout: BRIEF,
+        ..Limits::default()
+    })
+    .await;
     let mut stream = connect(rig.address).await;
-    stream.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\nGET / HTTP/1.1\r\nx: ").await.unwrap();
+    stream
+        .write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\nGET / HTTP/1.1\r\nx: ")
+        .await
+        .unwrap();
     eventually(async || stream.write_all(b"x").await.is_err()).await;
     eventually(async || rig.errors("client_timeout") == 1).await;
 }
 
 #[tokio::test]
 async fn idle_connections_are_closed() {
-    let rig = limited(Limits { idle_timeout: BRIEF, ..Limits::default() }).await;
+    let rig = limited(Limits {
+        idle_timeout: BRIEF,
+        ..Limits::default()
+    })
+    .await;
     let _http2 = Client::http2(connect(rig.address).await).await;
-    assert!(exchange(rig.address, "GET / HTTP/1.1\r\nhost: a\r\n\r\n").await.starts_with("HTTP/1.1 404"));
+    assert!(
+        exchange(rig.address, "GET / HTTP/1.1\r\nhost: a\r\n\r\n")
+            .await
+            .starts_with("HTTP/1.1 404")
+    );
     eventually(async || rig.metric("proxy_open_connections") == 0).await;
 }
 
 #[tokio::test]
 async fn a_request_on_which_nothing_moves_is_cut_off() {
-    let rig = limited(Limits { stall_timeout: BRIEF, ..Limits::default() }).await;
-    assert_eq!(exchange(rig.address, "GET /hang HTTP/1.1\r\nhost: a\r\n\r\n").await, "");
+    let rig = limited(Limits {
+        stall_timeout: BRIEF,
+        ..Limits::default()
+    })
+    .await;
+    assert_eq!(
+        exchange(rig.address, "GET /hang HTTP/1.1\r\nhost: a\r\n\r\n").await,
+        ""
+    );
     eventually(async || rig.proxy.health(&upstream_id("app"))[0].in_flight == 0).await;
 }
 
 #[tokio::test]
 async fn connections_past_the_limit_are_closed_at_once() {
-    let rig = limited(Limits { max_connections: 1, ..Limits::default() }).await;
+    let rig = limited(Limits {
+        max_connections: 1,
+        ..Limits::default()
+    })
+    .await;
     let mut first = Client::http1(connect(rig.address).await).await;
     assert_eq!(first.get("/").await.status, 404);
     assert_eq!(exchange(rig.address, "").await, "");
     drop(first);
-    eventually(async || rig.errors("connection_limit") == 1 && rig.metric("proxy_open_connections") == 0).await;
+    eventually(async || {
+        rig.errors("connection_limit") == 1 && rig.metric("proxy_open_connections") == 0
+    })
+    .await;
     assert_eq!(rig.get("/").await.status, 404);
 }
 
 #[tokio::test]
 async fn the_limit_on_streams_is_announced() {
-    let rig = limited(Limits { max_streams: 7, ..Limits::default() }).await;
-    let (sender, connection) = h2::client::handshake(connect(rig.address).await).await.unwrap();
+    let rig = limited(Limits {
+        max_streams: 7,
+        ..Limits::default()
+    })
+    .await;
+    let (sender, connection) = h2::client::handshake(connect(rig.address).await)
+        .await
+        .unwrap();
     tokio::spawn(connection);
     eventually(async || sender.current_max_send_streams() == 7).await;
 }
@@ -72,12 +123,27 @@ async fn the_limit_on_streams_is_announced() {
 async fn a_client_that_resets_streams_in_a_flood_is_sent_away() {
     let rig = limited(Limits::default()).await;
     let frame = |kind: u8, flags: u8, stream: u32, payload: &[u8]| {
-        [&[0, 0, payload.len() as u8, kind, flags][..], &stream.to_be_bytes(), payload].concat()
+        [
+            &[0, 0, payload.len() as u8, kind, flags][..],
+            &stream.to_be_bytes(),
+            payload,
+        ]
+        .concat()
     };
-    let mut flood = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(4, 0, 0, &[])].concat();
+    let mut flood = [
+        &b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..],
+        &frame(4, 0, 0, &[]),
+    ]
+    .concat();
     for stream in (1..2000).step_by(2) {
         // HEADERS for `GET http://a/`, and RST_STREAM.
-        flood.extend([frame(1, 5, stream, b"\x82\x86\x84\x01\x01a"), frame(3, 0, stream, &[0, 0, 0, 8])].concat());
+        flood.extend(
+            [
+                frame(1, 5, stream, b"\x82\x86\x84\x01\x01a"),
+                frame(3, 0, stream, &[0, 0, 0, 8]),
+            ]
+            .concat(),
+        );
     }
     let answer = exchange(rig.address, flood).await;
     assert!(answer.contains("too_many_resets"), "{answer:?}");
@@ -94,13 +160,40 @@ async fn a_backend_that_accepts_or_reads_nothing_costs_only_its_timeout() {
     let deaf = tcp_server(async |_stream| std::future::pending().await).await;
 
     for (address, timeouts, reason) in [
-        (full_up.local_addr().unwrap(), IoTimeouts { connect: Some(BRIEF), ..Default::default() }, "connect_timeout"),
-        (deaf, IoTimeouts { write: Some(BRIEF), ..Default::default() }, "backend_timeout"),
+        (
+            full_up.local_addr().unwrap(),
+            IoTimeouts {
+                connect: Some(BRIEF),
+                ..Default::default()
+            },
+            "connect_timeout",
+        ),
+        (
+            deaf,
+            IoTimeouts {
+                write: Some(BRIEF),
+                ..Default::default()
+            },
+            "backend_timeout",
+        ),
     ] {
-        let options = Some(Box::new(UpstreamOptions { timeouts, ..Default::default() }));
-        let rig = Rig::serving(rule("/", "app"), Upstream { options, ..upstream([address]) }).await;
+        let options = Some(Box::new(UpstreamOptions {
+            timeouts,
+            ..Default::default()
+        }));
+        let rig = Rig::serving(
+            rule("/", "app"),
+            Upstream {
+                options,
+                ..upstream([address])
+            },
+        )
+        .await;
         let mut client = Client::http2(connect(rig.address).await).await;
-        let response = client.open(post("/", full(vec![0; 64 << 20]))).await.unwrap();
+        let response = client
+            .open(post("/", full(vec![0; 64 << 20])))
+            .await
+            .unwrap();
         assert_eq!((response.status().as_u16(), rig.errors(reason)), (504, 1));
     }
 }

@@ -1,4 +1,5 @@
-//! What concerns a whole process: its log and its file descriptors. Each test runs in a process of its own.
+//! What concerns a whole process: its log and its file descriptors. Each test runs in a process of
+//! its own.
 
 use std::fs::File;
 use std::process::Command;
@@ -7,19 +8,37 @@ use tombolo_model::policy::{PassiveCheck, Unhealthy};
 
 use crate::support::*;
 
-/// Runs `test` in a new process that has few file descriptors, and returns its log. In that process, returns nothing.
+/// Runs `test` in a new process that has few file descriptors, and returns its log. In that
+/// process, returns nothing.
 fn alone(test: impl Future<Output = ()>) -> Option<String> {
     const MARK: &str = "TOMBOLO_TEST_IS_ALONE";
     if std::env::var_os(MARK).is_some() {
-        tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::stderr).init();
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(test);
+        tracing_subscriber::fmt()
+            .with_ansi(false)
+            .with_writer(std::io::stderr)
+            .init();
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(test);
         return None;
     }
     let mut command = Command::new("sh");
-    command.args(["-c", r#"ulimit -n 128 && exec "$@""#, "sh"]).arg(std::env::current_exe().unwrap());
-    let output = command.args(["--exact", std::thread::current().name().unwrap()]).env(MARK, "1").output().unwrap();
-    let [report, log] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success() && report.contains("1 passed"), "{report}{log}");
+    command
+        .args(["-c", r#"ulimit -n 128 && exec "$@""#, "sh"])
+        .arg(std::env::current_exe().unwrap());
+    let output = command
+        .args(["--exact", std::thread::current().name().unwrap()])
+        .env(MARK, "1")
+        .output()
+        .unwrap();
+    let [report, log] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(
+        output.status.success() && report.contains("1 passed"),
+        "{report}{log}"
+    );
     Some(log)
 }
 
@@ -27,11 +46,18 @@ fn alone(test: impl Future<Output = ()>) -> Option<String> {
 fn every_request_is_in_the_access_log_and_errors_are_logged_sparingly() {
     let Some(log) = alone(async {
         let mut rig = Rig::with(|options| options.access_log = true);
-        rig.route(route("app", [rule("/", "app")])).upstream("app", upstream([free_address(), free_address()]));
+        rig.route(route("app", [rule("/", "app")]))
+            .upstream("app", upstream([free_address(), free_address()]));
         rig.apply().await;
         let mut client = Client::http1(connect(rig.address).await).await;
         for _ in 0..100 {
-            client.send(request("GET", "/a?token=secret", &[("x-request-id", "an \"id\"")])).await;
+            client
+                .send(request(
+                    "GET",
+                    "/a?token=secret",
+                    &[("x-request-id", "an \"id\"")],
+                ))
+                .await;
         }
     }) else {
         return;
@@ -40,9 +66,13 @@ fn every_request_is_in_the_access_log_and_errors_are_logged_sparingly() {
     assert_eq!(lines(" access: ").count(), 100);
     assert!(lines("request failed").count() < 100 && !log.contains("secret"));
     let line = lines("request failed").next().unwrap();
-    for field in
-        [r#"request_id="an \"id\"""#, "connect_failed", "HTTPRoute ns/app", "endpoint=127.0.0.1:", "attempts=2"]
-    {
+    for field in [
+        r#"request_id="an \"id\"""#,
+        "connect_failed",
+        "HTTPRoute ns/app",
+        "endpoint=127.0.0.1:",
+        "attempts=2",
+    ] {
         assert!(line.contains(field), "{line}");
     }
 }
@@ -50,9 +80,15 @@ fn every_request_is_in_the_access_log_and_errors_are_logged_sparingly() {
 #[test]
 fn running_out_of_file_descriptors_harms_neither_the_listener_nor_endpoint_health() {
     alone(async {
-        let unhealthy = Unhealthy { tcp_failures: Some(1), ..Unhealthy::default() };
+        let unhealthy = Unhealthy {
+            tcp_failures: Some(1),
+            ..Unhealthy::default()
+        };
         let upstream = with_policy(upstream([Server::echo().await.address]), |policy| {
-            policy.passive = Some(PassiveCheck { unhealthy, ..PassiveCheck::default() });
+            policy.passive = Some(PassiveCheck {
+                unhealthy,
+                ..PassiveCheck::default()
+            });
         });
         let rig = Rig::serving(rule("/api", "app"), upstream).await;
         let mut open = Client::http1(connect(rig.address).await).await;

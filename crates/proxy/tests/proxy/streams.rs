@@ -12,7 +12,13 @@ fn stream_route(listener: &str, hostnames: &[&str]) -> Route {
     Route {
         listeners: vec![listener_id(listener)],
         hostnames: hostnames.iter().map(|&name| name.into()).collect(),
-        ..route(listener, [Rule { backends: vec![backend(listener, 1)], ..Rule::default() }])
+        ..route(
+            listener,
+            [Rule {
+                backends: vec![backend(listener, 1)],
+                ..Rule::default()
+            }],
+        )
     }
 }
 
@@ -35,8 +41,11 @@ async fn converse(mut stream: impl Stream) -> String {
 #[tokio::test]
 async fn tcp_reaches_a_live_endpoint_and_passes_on_half_closes() {
     let mut rig = Rig::new();
-    rig.listen([rig.listener("tcp", Protocol::Tcp)]).route(stream_route("tcp", &[]));
-    rig.upstream("tcp", upstream([free_address(), greeter().await])).apply().await;
+    rig.listen([rig.listener("tcp", Protocol::Tcp)])
+        .route(stream_route("tcp", &[]));
+    rig.upstream("tcp", upstream([free_address(), greeter().await]))
+        .apply()
+        .await;
     for _ in 0..2 {
         assert_eq!(converse(connect(rig.address).await).await, "hello there");
     }
@@ -60,16 +69,37 @@ async fn passthrough_termination_and_https_share_a_port() {
         listener("web", Protocol::Https, "app.test"),
     ]);
     let secure = Server::start_with(Some(theirs.server(&["*.pass.test"], None)), echo).await;
-    rig.route(stream_route("pass", &["a.pass.test"])).upstream("pass", upstream([secure.address]));
-    rig.route(stream_route("end", &[])).upstream("end", upstream([greeter().await]));
-    rig.route(route("app", [rule("/", "app")])).upstream("app", upstream([Server::echo().await.address])).apply().await;
+    rig.route(stream_route("pass", &["a.pass.test"]))
+        .upstream("pass", upstream([secure.address]));
+    rig.route(stream_route("end", &[]))
+        .upstream("end", upstream([greeter().await]));
+    rig.route(route("app", [rule("/", "app")]))
+        .upstream("app", upstream([Server::echo().await.address]))
+        .apply()
+        .await;
 
     let (to_us, to_them) = (ours.client(None, &[]), theirs.client(None, &[]));
-    let passed = Client::http1(to_them.connect(rig.address, "a.pass.test").await.unwrap()).await.get("/").await;
-    assert_eq!((passed.endpoint(), passed.echoed("x-forwarded-for")), (secure.address, vec![]));
+    let passed = Client::http1(to_them.connect(rig.address, "a.pass.test").await.unwrap())
+        .await
+        .get("/")
+        .await;
+    assert_eq!(
+        (passed.endpoint(), passed.echoed("x-forwarded-for")),
+        (secure.address, vec![])
+    );
     assert!(to_them.connect(rig.address, "b.pass.test").await.is_err());
-    assert_eq!(converse(to_us.connect(rig.address, "end.test").await.unwrap()).await, "hello there");
-    assert_eq!(Client::http1(to_us.connect(rig.address, "app.test").await.unwrap()).await.get("/").await.status, 200);
+    assert_eq!(
+        converse(to_us.connect(rig.address, "end.test").await.unwrap()).await,
+        "hello there"
+    );
+    assert_eq!(
+        Client::http1(to_us.connect(rig.address, "app.test").await.unwrap())
+            .await
+            .get("/")
+            .await
+            .status,
+        200
+    );
 }
 
 /// Answers each datagram with its own address and the sender's.
@@ -78,7 +108,10 @@ async fn udp_server() -> SocketAddr {
     let address = socket.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((_, peer)) = socket.recv_from(&mut [0; 16]).await {
-            socket.send_to(format!("{address} {peer}").as_bytes(), peer).await.unwrap();
+            socket
+                .send_to(format!("{address} {peer}").as_bytes(), peer)
+                .await
+                .unwrap();
         }
     });
     address
@@ -100,8 +133,11 @@ async fn ask(client: &UdpSocket) -> String {
 #[tokio::test]
 async fn a_udp_session_stays_with_its_endpoint_until_that_goes() {
     let mut rig = Rig::with(|options| options.limits.max_udp_sessions = 2);
-    rig.listen([rig.listener("udp", Protocol::Udp)]).route(stream_route("udp", &[]));
-    rig.upstream("udp", upstream([udp_server().await, udp_server().await])).apply().await;
+    rig.listen([rig.listener("udp", Protocol::Udp)])
+        .route(stream_route("udp", &[]));
+    rig.upstream("udp", upstream([udp_server().await, udp_server().await]))
+        .apply()
+        .await;
     let (first, second) = (udp_client(rig.address).await, udp_client(rig.address).await);
     let (one, two) = (ask(&first).await, ask(&second).await);
     assert_ne!(one.split(' ').next(), two.split(' ').next());
@@ -114,18 +150,25 @@ async fn a_udp_session_stays_with_its_endpoint_until_that_goes() {
     rig.upstream("udp", upstream([replacement])).apply().await;
     assert!(ask(&first).await.starts_with(&format!("{replacement} ")));
     rig.listen([]).apply().await;
-    UdpSocket::bind(rig.address).await.expect("the port is free again");
+    UdpSocket::bind(rig.address)
+        .await
+        .expect("the port is free again");
 }
 
 #[tokio::test]
 async fn a_udp_session_ends_when_it_is_idle_or_refused() {
     let mut rig = Rig::with(|options| options.limits.udp_idle_timeout = Duration::from_secs(2));
-    rig.listen([rig.listener("udp", Protocol::Udp)]).route(stream_route("udp", &[]));
-    rig.upstream("udp", upstream([udp_server().await])).apply().await;
+    rig.listen([rig.listener("udp", Protocol::Udp)])
+        .route(stream_route("udp", &[]));
+    rig.upstream("udp", upstream([udp_server().await]))
+        .apply()
+        .await;
     let client = udp_client(rig.address).await;
     ask(&client).await;
     eventually(async || rig.metric("proxy_open_connections") == 0).await;
-    rig.upstream("udp", upstream([free_address()])).apply().await;
+    rig.upstream("udp", upstream([free_address()]))
+        .apply()
+        .await;
     client.send(b"?").await.unwrap();
     eventually(async || rig.errors("connect_failed") == 1).await;
 }
@@ -135,7 +178,8 @@ async fn a_udp_session_ends_when_it_is_idle_or_refused() {
 async fn udp_on_the_wildcard_address_answers_from_the_address_that_was_asked() {
     let mut rig = Rig::new();
     rig.address.set_ip([0, 0, 0, 0].into());
-    rig.listen([rig.listener("udp", Protocol::Udp)]).route(stream_route("udp", &[]));
+    rig.listen([rig.listener("udp", Protocol::Udp)])
+        .route(stream_route("udp", &[]));
     let server = udp_server().await;
     rig.upstream("udp", upstream([server])).apply().await;
     let client = udp_client(([127, 0, 0, 2], rig.address.port()).into()).await;

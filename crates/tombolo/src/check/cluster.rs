@@ -1,4 +1,5 @@
-//! `tombolo check --against-cluster`: files over the live objects, and the preflight for a takeover.
+//! `tombolo check --against-cluster`: files over the live objects, and the preflight for a
+//! takeover.
 
 use std::collections::HashSet;
 use std::num::NonZeroI64;
@@ -16,17 +17,27 @@ use crate::inspect::snapshot::Snapshot;
 use crate::printable;
 
 /// With files to come, a parent that exists nowhere is reported, as it is offline.
-pub(super) async fn read(cluster: &ClusterArgs, flags: &TranslationFlags, has_files: bool) -> Result<Translator> {
+pub(super) async fn read(
+    cluster: &ClusterArgs,
+    flags: &TranslationFlags,
+    has_files: bool,
+) -> Result<Translator> {
     let client = cluster.connect().await?;
-    let config = Config { standalone: has_files, ..Snapshot::cluster_config(&client, flags)? };
+    let config = Config {
+        standalone: has_files,
+        ..Snapshot::cluster_config(&client, flags)?
+    };
     Ok(Snapshot::of_cluster(config, client).await?.translator)
 }
 
-/// Over a cluster, gives an object the age that it would have there, since age settles conflicts: that of its live
-/// twin, or else that of a new object.
+/// Over a cluster, gives an object the age that it would have there, since age settles conflicts:
+/// that of its live twin, or else that of a new object.
 pub(super) fn age_as_applied(object: &mut Object, translator: &Translator) {
     if translator.config().exposure == Exposure::Published {
-        let live = translator.store().get(object.id()).and_then(|live| live.meta().created);
+        let live = translator
+            .store()
+            .get(object.id())
+            .and_then(|live| live.meta().created);
         object.meta_mut().created = live.or(NonZeroI64::new(Timestamp::now().as_second()));
     }
 }
@@ -34,7 +45,10 @@ pub(super) fn age_as_applied(object: &mut Object, translator: &Translator) {
 /// The routes and Ingresses that tombolo would not serve as they are written.
 pub(super) fn affected_routes(translator: &Translator) -> String {
     let overview = Overview::new(translator, &|_| Vec::new(), &[]);
-    let faulty = overview.backends.iter().filter(|row| row.problems.iter().any(|it| it != "no endpoint is ready"));
+    let faulty = overview
+        .backends
+        .iter()
+        .filter(|row| row.problems.iter().any(|it| it != "no endpoint is ready"));
     let faulty: HashSet<_> = faulty.map(|row| &row.id).collect();
     let lines = overview.routes.iter().filter_map(|row| match row.health {
         Health::Broken => Some(format!("would stop:   {}\n", printable(&row.id))),

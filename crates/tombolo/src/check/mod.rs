@@ -36,12 +36,20 @@ pub struct Args {
     #[arg(value_name = "PATH", required_unless_present = "against_cluster")]
     paths: Vec<PathBuf>,
 
-    /// Lay the files over the live objects, read-only. With no files, list what a takeover would stop or change
+    /// Lay the files over the live objects, read-only. With no files, list what a takeover would
+    /// stop or change
     #[arg(long, env = "TOMBOLO_AGAINST_CLUSTER")]
     against_cluster: bool,
 
-    /// What to print: each problem with its file and line, or a List of the objects with their status
-    #[arg(long, short, env = "TOMBOLO_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    /// What to print: each problem with its file and line, or a List of the objects with their
+    /// status
+    #[arg(
+        long,
+        short,
+        env = "TOMBOLO_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     output: Format,
 
     #[command(flatten)]
@@ -66,43 +74,76 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Translator::new(args.translation.for_files()?)
     };
     // What is wrong in the cluster already is no fault of the files.
-    let known = if args.paths.is_empty() { Vec::new() } else { diagnostic::collect(&translator, &Manifests::new()) };
-    let Some(manifests) = load(&args.paths, &mut translator) else { return Ok(ExitCode::from(UNREADABLE)) };
+    let known = if args.paths.is_empty() {
+        Vec::new()
+    } else {
+        diagnostic::collect(&translator, &Manifests::new())
+    };
+    let Some(manifests) = load(&args.paths, &mut translator) else {
+        return Ok(ExitCode::from(UNREADABLE));
+    };
     translator.settle();
 
     let mut diagnostics = diagnostic::collect(&translator, &manifests);
     let known: HashSet<_> = known.iter().map(|it| (&it.object, &it.message)).collect();
-    diagnostics.retain(|it| manifests.contains_key(&it.object) || !known.contains(&(&it.object, &it.message)));
-    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
+    diagnostics.retain(|it| {
+        manifests.contains_key(&it.object) || !known.contains(&(&it.object, &it.message))
+    });
+    let errors = diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.severity == Severity::Error)
+        .count();
     let is_preflight = args.paths.is_empty();
     let text = || {
-        let mut report: String =
-            diagnostics.iter().map(|diagnostic| diagnostic.render(&manifests, Health::paint)).collect();
+        let mut report: String = diagnostics
+            .iter()
+            .map(|diagnostic| diagnostic.render(&manifests, Health::paint))
+            .collect();
         if is_preflight {
             report += &cluster::affected_routes(&translator);
         }
-        let checked = if is_preflight { translator.statuses().len() } else { manifests.len() };
-        let counts = [(checked, "object"), (errors, "error"), (diagnostics.len() - errors, "warning")];
-        let [objects, errors, warnings] =
-            counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        let checked = if is_preflight {
+            translator.statuses().len()
+        } else {
+            manifests.len()
+        };
+        let counts = [
+            (checked, "object"),
+            (errors, "error"),
+            (diagnostics.len() - errors, "warning"),
+        ];
+        let [objects, errors, warnings] = counts
+            .map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
         format!("{report}{objects} checked: {errors}, {warnings}\n")
     };
     let list = (args.output != Format::Text).then(|| list(&translator, &manifests, &diagnostics));
     args.output.print(&list, text)?;
-    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::from(FAULTY) })
+    Ok(if errors == 0 {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(FAULTY)
+    })
 }
 
-/// Puts the objects under `paths` into the translator. If any file is unreadable, prints every such error.
+/// Puts the objects under `paths` into the translator. If any file is unreadable, prints every such
+/// error.
 pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests> {
     let mut manifests = Manifests::new();
     let mut read = |path: &Path, input: &mut dyn std::io::Read| {
         tombolo_manifest::documents(path, input, |Document { value, source }| {
             let decoded = decode::from_file(value.clone());
-            if let Some(mut object) =
-                decoded.map_err(|error| Error::new(path, Some(source.line_of(&error.field)), error))?
+            if let Some(mut object) = decoded
+                .map_err(|error| Error::new(path, Some(source.line_of(&error.field)), error))?
             {
                 cluster::age_as_applied(&mut object, translator);
-                manifests.insert(object.id().clone(), Manifest { path: path.to_owned(), source, value });
+                manifests.insert(
+                    object.id().clone(),
+                    Manifest {
+                        path: path.to_owned(),
+                        source,
+                        value,
+                    },
+                );
                 translator.apply(Change::Put(object));
             }
             Ok(())
@@ -115,26 +156,35 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
             continue;
         }
         match tombolo_manifest::discover(root) {
-            Ok(files) if files.is_empty() => errors.push(Error::new(root, None, "holds no .yaml, .yml or .json file")),
-            Ok(files) => errors.extend(
-                files
-                    .iter()
-                    .filter_map(|path| tombolo_manifest::open(path).and_then(|mut file| read(path, &mut file)).err()),
-            ),
+            Ok(files) if files.is_empty() => {
+                errors.push(Error::new(root, None, "holds no .yaml, .yml or .json file"))
+            }
+            Ok(files) => errors.extend(files.iter().filter_map(|path| {
+                tombolo_manifest::open(path)
+                    .and_then(|mut file| read(path, &mut file))
+                    .err()
+            })),
             Err(error) => errors.push(error),
         }
     }
-    errors.iter().for_each(|error| eprintln!("error: {}", crate::printable(&error.to_string())));
+    errors
+        .iter()
+        .for_each(|error| eprintln!("error: {}", crate::printable(&error.to_string())));
     errors.is_empty().then_some(manifests)
 }
 
-/// Secrets are left out, and Kong's kinds that hold credentials are only named, so that the output is safe to share.
+/// Secrets are left out, and Kong's kinds that hold credentials are only named, so that the output
+/// is safe to share.
 fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnostic]) -> Value {
     let item = |(id, manifest): (&ObjectRef, &Manifest)| {
         let mut item = manifest.value.clone();
         if matches!(
             id.kind,
-            Kind::KongPlugin | Kind::KongClusterPlugin | Kind::KongLicense | Kind::KongVault | Kind::KongCustomEntity
+            Kind::KongPlugin
+                | Kind::KongClusterPlugin
+                | Kind::KongLicense
+                | Kind::KongVault
+                | Kind::KongCustomEntity
         ) {
             item = json!({ "apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": { "name": id.name } });
         }
@@ -146,14 +196,31 @@ fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnosti
         }
         item
     };
-    let items: Value = manifests.iter().filter(|(id, _)| !id.kind.is_secret()).map(item).collect();
+    let items: Value = manifests
+        .iter()
+        .filter(|(id, _)| !id.kind.is_secret())
+        .map(item)
+        .collect();
     let findings: Value = diagnostics.iter().map(Diagnostic::to_json).collect();
-    Value::from_iter([("apiVersion", "v1".into()), ("kind", "List".into()), ("items", items), ("findings", findings)])
+    Value::from_iter([
+        ("apiVersion", "v1".into()),
+        ("kind", "List".into()),
+        ("items", items),
+        ("findings", findings),
+    ])
 }
 
 /// A condition in one line, with the listener or parent that it is about.
 pub fn describe(scope: Option<&str>, condition: &Condition) -> String {
     let scope = scope.map(|scope| format!("{scope}: ")).unwrap_or_default();
-    let Condition { kind, status, reason, message } = condition;
-    format!("{scope}{kind}={} ({reason}): {message}", if *status { "True" } else { "False" })
+    let Condition {
+        kind,
+        status,
+        reason,
+        message,
+    } = condition;
+    format!(
+        "{scope}{kind}={} ({reason}): {message}",
+        if *status { "True" } else { "False" }
+    )
 }

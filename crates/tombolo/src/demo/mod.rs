@@ -28,10 +28,16 @@ pub async fn run() -> Result<()> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let mut manifests = MANIFESTS.replace("$GATEWAY_PORT", &port.local_addr()?.port().to_string());
     for (service, name, is_healthy) in BACKENDS {
-        write!(manifests, "{}", slice(service, name, start_backend(name, is_healthy).await?))?;
+        write!(
+            manifests,
+            "{}",
+            slice(service, name, start_backend(name, is_healthy).await?)
+        )?;
     }
-    let folder =
-        tempfile::Builder::new().prefix("tombolo-demo-").tempdir().context("cannot make a temporary folder")?;
+    let folder = tempfile::Builder::new()
+        .prefix("tombolo-demo-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
     let file = folder.path().join("demo.yaml");
     std::fs::write(&file, manifests)?;
 
@@ -43,11 +49,19 @@ pub async fn run() -> Result<()> {
         "--drain-timeout=1s",
         "--files",
     ];
-    let args = run::Args::try_parse_from(flags.iter().map(std::ffi::OsStr::new).chain([file.as_os_str()]))?;
+    let args = run::Args::try_parse_from(
+        flags
+            .iter()
+            .map(std::ffi::OsStr::new)
+            .chain([file.as_os_str()]),
+    )?;
     let gateway = { port }.local_addr()?;
     let running = run::start(args).await?;
-    let (dns, admin, readiness) =
-        (running.dns_address.context("no DNS server")?, running.admin_address, running.readiness.clone());
+    let (dns, admin, readiness) = (
+        running.dns_address.context("no DNS server")?,
+        running.admin_address,
+        running.readiness.clone(),
+    );
     let curl = "curl -s -H 'Host: shop.xcc.test'";
     let guide = format!(
         "
@@ -70,7 +84,9 @@ Edit that file while it runs, and stop with Ctrl-C. In another terminal, try:
   curl -s http://{admin}/metrics
 
 ",
-        program = std::env::args().next().unwrap_or_else(|| "tombolo".to_owned()),
+        program = std::env::args()
+            .next()
+            .unwrap_or_else(|| "tombolo".to_owned()),
         port = gateway.port(),
         file = file.display(),
         dns_ip = dns.ip(),
@@ -85,13 +101,26 @@ Edit that file while it runs, and stop with Ctrl-C. In another terminal, try:
 
 /// Returns the backend's port.
 async fn start_backend(name: &'static str, is_healthy: bool) -> Result<u16> {
-    let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into()).await?.with_handler(move |request| {
-        let path = request.uri().path();
-        let status = if path == "/health" && !is_healthy { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::OK };
-        ready(text_response(status, format!("Hello from {name}: {} {path}\n", request.method())))
-    });
+    let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into())
+        .await?
+        .with_handler(move |request| {
+            let path = request.uri().path();
+            let status = if path == "/health" && !is_healthy {
+                StatusCode::INTERNAL_SERVER_ERROR
+            } else {
+                StatusCode::OK
+            };
+            ready(text_response(
+                status,
+                format!("Hello from {name}: {} {path}\n", request.method()),
+            ))
+        });
     let port = server.local_addr().port();
-    tokio::spawn(server.serve(Readiness::default(), Arc::default(), CancellationToken::new()));
+    tokio::spawn(server.serve(
+        Readiness::default(),
+        Arc::default(),
+        CancellationToken::new(),
+    ));
     Ok(port)
 }
 

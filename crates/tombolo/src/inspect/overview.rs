@@ -1,4 +1,5 @@
-//! One row for each name, gateway, route, backend and member, with how it fares and what it leads to.
+//! One row for each name, gateway, route, backend and member, with how it fares and what it leads
+//! to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,7 +40,10 @@ pub struct Row {
 
 impl Overview {
     pub fn of_members(members: &[member::Report]) -> Self {
-        Self { members: members.iter().map(member).collect(), ..Self::default() }
+        Self {
+            members: members.iter().map(member).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn new(translator: &Translator, probe: Probe<'_>, members: &[member::Report]) -> Self {
@@ -48,45 +52,100 @@ impl Overview {
         let owners: BTreeMap<_, _> = model
             .gateways
             .iter()
-            .flat_map(|(gateway, it)| it.listeners.iter().map(move |listener| (&listener.id, gateway)))
+            .flat_map(|(gateway, it)| {
+                it.listeners
+                    .iter()
+                    .map(move |listener| (&listener.id, gateway))
+            })
             .collect();
         let mut attached: BTreeMap<ObjectRef, BTreeSet<String>> = BTreeMap::new();
         for route in model.routes.values() {
             for gateway in route.listeners.iter().filter_map(|id| owners.get(id)) {
-                attached.entry(object_ref(gateway)).or_default().insert(route.origin.to_string());
+                attached
+                    .entry(object_ref(gateway))
+                    .or_default()
+                    .insert(route.origin.to_string());
             }
         }
 
-        let subjects =
-            translator.statuses().keys().chain(translator.findings().map(|finding| &finding.object)).cloned();
+        let subjects = translator
+            .statuses()
+            .keys()
+            .chain(translator.findings().map(|finding| &finding.object))
+            .cloned();
         let mut by_address: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for id in subjects.chain(model.gateways.keys().map(object_ref)).collect::<BTreeSet<_>>() {
+        for id in subjects
+            .chain(model.gateways.keys().map(object_ref))
+            .collect::<BTreeSet<_>>()
+        {
             let mut row = Row::of(translator, &id);
             if matches!(id.kind, Kind::Gateway | Kind::IngressClass) {
-                let addresses: Vec<_> = addresses(translator, &id).iter().map(ToString::to_string).collect();
-                addresses
+                let addresses: Vec<_> = addresses(translator, &id)
                     .iter()
-                    .for_each(|address| by_address.entry(address.clone()).or_default().push(row.id.clone()));
-                let listeners = model.gateways.get(&origin(&id)).into_iter().flat_map(|gateway| &gateway.listeners);
+                    .map(ToString::to_string)
+                    .collect();
+                addresses.iter().for_each(|address| {
+                    by_address
+                        .entry(address.clone())
+                        .or_default()
+                        .push(row.id.clone())
+                });
+                let listeners = model
+                    .gateways
+                    .get(&origin(&id))
+                    .into_iter()
+                    .flat_map(|gateway| &gateway.listeners);
                 let ports: BTreeSet<_> = listeners.map(|listener| listener.port).collect();
-                row.next = attached.remove(&id).unwrap_or_default().into_iter().collect();
+                row.next = attached
+                    .remove(&id)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .collect();
                 row.detail = format!("{} on {}", or_none(addresses), or_none(ports));
-                overview.gateways.push(row.soften(!is_down(translator, &id)));
+                overview
+                    .gateways
+                    .push(row.soften(!is_down(translator, &id)));
             } else if id.kind.is_route() || id.kind == Kind::Ingress {
                 let served = model.routes.get(&origin(&id));
-                overview.routes.push(route(row, served.map(AsRef::as_ref), translator.store().get(&id)));
+                overview.routes.push(route(
+                    row,
+                    served.map(AsRef::as_ref),
+                    translator.store().get(&id),
+                ));
             } else if !row.problems.is_empty() {
                 overview.others.push(row);
             }
         }
-        overview.backends = model.upstreams.keys().map(|id| backend(translator, id, probe)).collect();
+        overview.backends = model
+            .upstreams
+            .keys()
+            .map(|id| backend(translator, id, probe))
+            .collect();
         for (name, entry) in &model.dns.names {
             let records: Vec<_> = entry.records.iter().map(record).collect();
-            let next = records.iter().filter_map(|record| by_address.get(record)).flatten().cloned().collect();
-            let health = if records.is_empty() { Health::Degraded } else { Health::Ok };
-            let row =
-                Row { id: name.to_string(), kind: "Name", name: name.to_string(), health, next, ..Row::default() };
-            overview.names.push(Row { detail: or_none(records), ..row });
+            let next = records
+                .iter()
+                .filter_map(|record| by_address.get(record))
+                .flatten()
+                .cloned()
+                .collect();
+            let health = if records.is_empty() {
+                Health::Degraded
+            } else {
+                Health::Ok
+            };
+            let row = Row {
+                id: name.to_string(),
+                kind: "Name",
+                name: name.to_string(),
+                health,
+                next,
+                ..Row::default()
+            };
+            overview.names.push(Row {
+                detail: or_none(records),
+                ..row
+            });
         }
         overview
     }
@@ -111,7 +170,11 @@ impl Row {
             kind: id.kind.name(),
             namespace: id.namespace.clone(),
             name: id.name.to_string(),
-            health: problems.iter().map(|(health, _)| *health).max().unwrap_or_default(),
+            health: problems
+                .iter()
+                .map(|(health, _)| *health)
+                .max()
+                .unwrap_or_default(),
             problems: problems.into_iter().map(|(_, text)| text).collect(),
             ..Self::default()
         }
@@ -119,61 +182,103 @@ impl Row {
 
     /// Something that still serves in part is only degraded.
     fn soften(self, serves: bool) -> Self {
-        Self { health: if serves { self.health.min(Health::Degraded) } else { Health::Broken }, ..self }
+        Self {
+            health: if serves {
+                self.health.min(Health::Degraded)
+            } else {
+                Health::Broken
+            },
+            ..self
+        }
     }
 }
 
 /// Whether a Gateway or an Ingress class serves nothing.
 pub fn is_down(translator: &Translator, id: &ObjectRef) -> bool {
-    let status = translator.statuses().get(id).map(|status| status.conditions()).unwrap_or_default();
-    status.iter().any(|(scope, condition)| scope.is_none() && condition.kind == "Programmed" && !condition.status)
-        || translator.model().gateways.get(&origin(id)).is_none_or(|gateway| gateway.listeners.is_empty())
+    let status = translator
+        .statuses()
+        .get(id)
+        .map(|status| status.conditions())
+        .unwrap_or_default();
+    status.iter().any(|(scope, condition)| {
+        scope.is_none() && condition.kind == "Programmed" && !condition.status
+    }) || translator
+        .model()
+        .gateways
+        .get(&origin(id))
+        .is_none_or(|gateway| gateway.listeners.is_empty())
 }
 
 /// Where clients reach a Gateway. An Ingress class has no status, so its Ingresses tell.
 pub fn addresses(translator: &Translator, id: &ObjectRef) -> Vec<Address> {
-    let of =
-        |id: &ObjectRef| match (translator.statuses().get(id).map(|status| &status.body), translator.store().get(id)) {
-            (Some(Body::Gateway { addresses, .. } | Body::Ingress(addresses)), _) if !addresses.is_empty() => {
-                addresses.clone()
-            }
-            (_, Some(Object::Ingress(ingress))) => ingress.published.to_vec(),
-            _ => Vec::new(),
-        };
+    let of = |id: &ObjectRef| match (
+        translator.statuses().get(id).map(|status| &status.body),
+        translator.store().get(id),
+    ) {
+        (Some(Body::Gateway { addresses, .. } | Body::Ingress(addresses)), _)
+            if !addresses.is_empty() =>
+        {
+            addresses.clone()
+        }
+        (_, Some(Object::Ingress(ingress))) => ingress.published.to_vec(),
+        _ => Vec::new(),
+    };
     if id.kind != Kind::IngressClass {
         return of(id);
     }
     let class = origin(id);
-    let mut ingresses = translator
-        .model()
-        .routes
-        .values()
-        .filter(|route| route.listeners.iter().any(|listener| listener.owner == class));
-    ingresses.next().map(|route| of(&object_ref(&route.origin))).unwrap_or_default()
+    let mut ingresses = translator.model().routes.values().filter(|route| {
+        route
+            .listeners
+            .iter()
+            .any(|listener| listener.owner == class)
+    });
+    ingresses
+        .next()
+        .map(|route| of(&object_ref(&route.origin)))
+        .unwrap_or_default()
 }
 
 /// The hostnames that a route or an Ingress declares. Empty means any.
 pub fn hostnames(object: &Object) -> Vec<&Str> {
     match object {
         Object::Route(route) => route.hostnames.iter().collect(),
-        Object::Ingress(ingress) => {
-            ingress.rules.iter().map(|rule| rule.host.as_ref()).collect::<Option<_>>().unwrap_or_default()
-        }
+        Object::Ingress(ingress) => ingress
+            .rules
+            .iter()
+            .map(|rule| rule.host.as_ref())
+            .collect::<Option<_>>()
+            .unwrap_or_default(),
         _ => Vec::new(),
     }
 }
 
 fn route(mut row: Row, served: Option<&Route>, object: Option<&Object>) -> Row {
-    let hosts: BTreeSet<_> = object.map(hostnames).unwrap_or_default().into_iter().collect();
-    row.detail = if hosts.is_empty() { "any host".to_owned() } else { or_none(hosts) };
+    let hosts: BTreeSet<_> = object
+        .map(hostnames)
+        .unwrap_or_default()
+        .into_iter()
+        .collect();
+    row.detail = if hosts.is_empty() {
+        "any host".to_owned()
+    } else {
+        or_none(hosts)
+    };
     let rules = || served.into_iter().flat_map(|route| &route.rules);
-    let upstreams = rules().flat_map(|rule| &rule.backends).filter_map(|backend| backend.upstream.as_ref());
-    row.next = upstreams.map(ToString::to_string).collect::<BTreeSet<_>>().into_iter().collect();
+    let upstreams = rules()
+        .flat_map(|rule| &rule.backends)
+        .filter_map(|backend| backend.upstream.as_ref());
+    row.next = upstreams
+        .map(ToString::to_string)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
     if served.is_none() && row.problems.is_empty() {
         row.problems.push("its Gateway is not served".to_owned());
     }
     row.soften(rules().any(|rule| {
-        rule.failure.is_none() && (rule.backends.is_empty() || rule.backends.iter().any(|it| it.upstream.is_some()))
+        rule.failure.is_none()
+            && (rule.backends.is_empty() || rule.backends.iter().any(|it| it.upstream.is_some()))
     }))
 }
 
@@ -184,36 +289,66 @@ fn backend(translator: &Translator, id: &UpstreamId, probe: Probe<'_>) -> Row {
         name: format!("{}:{}", id.service.name, id.port),
         ..Row::of(translator, &object_ref(&id.service))
     };
-    let failing: Vec<_> = probe(id).into_iter().filter(|endpoint| !endpoint.healthy).collect();
+    let failing: Vec<_> = probe(id)
+        .into_iter()
+        .filter(|endpoint| !endpoint.healthy)
+        .collect();
     let healthy = upstream.endpoints.len().saturating_sub(failing.len());
     row.detail = match &upstream.external_name {
         Some(name) => name.to_string(),
         None => format!("{healthy}/{} endpoints", upstream.endpoints.len()),
     };
-    row.problems.extend(upstream.failure.iter().map(ToString::to_string));
-    row.problems.extend(failing.iter().map(|endpoint| format!("{} fails its health checks", endpoint.address)));
+    row.problems
+        .extend(upstream.failure.iter().map(ToString::to_string));
+    row.problems.extend(
+        failing
+            .iter()
+            .map(|endpoint| format!("{} fails its health checks", endpoint.address)),
+    );
     if upstream.endpoints.is_empty() && upstream.external_name.is_none() {
         row.problems.push("no endpoint is ready".to_owned());
     }
-    row.health = if row.problems.is_empty() { Health::Ok } else { Health::Broken };
+    row.health = if row.problems.is_empty() {
+        Health::Ok
+    } else {
+        Health::Broken
+    };
     row.soften(upstream.failure.is_none() && (healthy > 0 || upstream.external_name.is_some()))
 }
 
 fn member(report: &member::Report) -> Row {
-    let faults = report.conditions.iter().filter(|condition| condition.status != "True");
-    let problems: Vec<_> =
-        faults.map(|it| format!("{}={} ({}): {}", it.r#type, it.status, it.reason, it.message)).collect();
+    let faults = report
+        .conditions
+        .iter()
+        .filter(|condition| condition.status != "True");
+    let problems: Vec<_> = faults
+        .map(|it| {
+            format!(
+                "{}={} ({}): {}",
+                it.r#type, it.status, it.reason, it.message
+            )
+        })
+        .collect();
     let row = Row {
         id: format!("Member {}/{}", report.namespace, report.name),
         kind: "Member",
         namespace: report.namespace.as_str().into(),
         name: report.name.clone(),
-        health: if problems.is_empty() { Health::Ok } else { Health::Broken },
+        health: if problems.is_empty() {
+            Health::Ok
+        } else {
+            Health::Broken
+        },
         detail: format!("from its {}", report.source),
         problems,
         next: Vec::new(),
     };
-    row.soften(report.conditions.first().is_some_and(|ready| ready.status == "True"))
+    row.soften(
+        report
+            .conditions
+            .first()
+            .is_some_and(|ready| ready.status == "True"),
+    )
 }
 
 pub fn record(record: &Record) -> String {

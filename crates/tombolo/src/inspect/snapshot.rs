@@ -40,51 +40,83 @@ pub struct Snapshot {
 
 enum Feed {
     Files(Files),
-    Cluster { client: Client, source: Source, updates: mpsc::Receiver<Update> },
+    Cluster {
+        client: Client,
+        source: Source,
+        updates: mpsc::Receiver<Update>,
+    },
 }
 
 impl Snapshot {
     pub async fn open(flags: &SourceFlags) -> Result<Self> {
         if flags.files.is_empty() {
             let client = flags.cluster.connect().await?;
-            return Self::of_cluster(Self::cluster_config(&client, &flags.translation)?, client).await;
+            return Self::of_cluster(Self::cluster_config(&client, &flags.translation)?, client)
+                .await;
         }
         let mut translator = Translator::new(flags.translation.for_files()?);
         crate::check::load(&flags.files, &mut translator).context("cannot read the files")?;
         translator.settle();
-        Ok(Self { translator, feed: Feed::Files(Files::new(flags.files.clone())?) })
+        Ok(Self {
+            translator,
+            feed: Feed::Files(Files::new(flags.files.clone())?),
+        })
     }
 
-    /// Addresses, and whether Gateways serve, come from the status that the running controller wrote.
+    /// Addresses, and whether Gateways serve, come from the status that the running controller
+    /// wrote.
     pub fn cluster_config(client: &Client, flags: &TranslationFlags) -> Result<Config> {
         let config = flags.for_cluster(client.default_namespace().into())?;
-        Ok(Config { exposure: Exposure::Published, allowed_addresses: crate::flags::any_address(), ..config })
+        Ok(Config {
+            exposure: Exposure::Published,
+            allowed_addresses: crate::flags::any_address(),
+            ..config
+        })
     }
 
     pub async fn of_cluster(config: Config, client: Client) -> Result<Self> {
-        let kinds = Kind::ALL.iter().copied().filter(|kind| !matches!(kind, Kind::Pod | Kind::Node));
+        let kinds = Kind::ALL
+            .iter()
+            .copied()
+            .filter(|kind| !matches!(kind, Kind::Pod | Kind::Node));
         let kinds = kinds.filter(|kind| config.kong.is_some() || !kind.is_only_for_kong());
         let subscriptions = kinds.map(|kind| Subscription {
             kind,
             query: Query::of(kind),
-            need: if kind == Kind::Service { Need::Required } else { Need::Optional },
+            need: if kind == Kind::Service {
+                Need::Required
+            } else {
+                Need::Optional
+            },
         });
         let (sender, updates) = mpsc::channel(1024);
         let source = Source::start(&client, subscriptions.collect(), None, &sender);
-        let mut snapshot =
-            Self { translator: Translator::new(config), feed: Feed::Cluster { client, source, updates } };
+        let mut snapshot = Self {
+            translator: Translator::new(config),
+            feed: Feed::Cluster {
+                client,
+                source,
+                updates,
+            },
+        };
         let deadline = tokio::time::Instant::now() + SYNC_TIMEOUT;
         while let Feed::Cluster { source, .. } = &snapshot.feed
             && let Some(stuck) = source.waiting_for().pop()
         {
-            tokio::time::timeout_at(deadline, snapshot.receive()).await.map_err(|_| anyhow!("cannot read {stuck}"))?;
+            tokio::time::timeout_at(deadline, snapshot.receive())
+                .await
+                .map_err(|_| anyhow!("cannot read {stuck}"))?;
         }
         snapshot.translator.settle();
         Ok(snapshot)
     }
 
     pub fn client(&self) -> Option<&Client> {
-        if let Feed::Cluster { client, .. } = &self.feed { Some(client) } else { None }
+        if let Feed::Cluster { client, .. } = &self.feed {
+            Some(client)
+        } else {
+            None
+        }
     }
 
     /// Waits until something may have changed, and takes it in.
@@ -97,14 +129,21 @@ impl Snapshot {
         match &mut self.feed {
             Feed::Files(files) => {
                 tokio::time::sleep(FILE_POLL).await;
-                files.reload().into_iter().for_each(|change| self.translator.apply(change));
+                files
+                    .reload()
+                    .into_iter()
+                    .for_each(|change| self.translator.apply(change));
             }
-            Feed::Cluster { source, updates, .. } => {
+            Feed::Cluster {
+                source, updates, ..
+            } => {
                 let mut burst = Vec::new();
                 updates.recv_many(&mut burst, 1024).await;
                 for update in burst {
                     let changes = source.receive(update, self.translator.store(), &mut Vec::new());
-                    changes.into_iter().for_each(|change| self.translator.apply(change));
+                    changes
+                        .into_iter()
+                        .for_each(|change| self.translator.apply(change));
                 }
             }
         }

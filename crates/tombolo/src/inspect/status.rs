@@ -12,7 +12,8 @@ use super::overview::{Overview, Row};
 use super::snapshot::{Snapshot, SourceFlags};
 use crate::printable;
 
-/// With `--watch`, how often members are listed when nothing else changes, and the shortest time between two prints.
+/// With `--watch`, how often members are listed when nothing else changes, and the shortest time
+/// between two prints.
 const REFRESH: Duration = Duration::from_secs(5);
 const SETTLE: Duration = Duration::from_millis(250);
 
@@ -31,7 +32,13 @@ pub struct Args {
     all_namespaces: bool,
 
     /// What to print
-    #[arg(long, short, env = "TOMBOLO_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        short,
+        env = "TOMBOLO_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     output: Format,
 
     /// Print again whenever something changes
@@ -44,8 +51,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let mut snapshot = Snapshot::open(&args.source).await?;
-    let context = snapshot.client().map(|client| Str::from(client.default_namespace()));
-    let namespace = args.namespace.clone().or(context).filter(|_| !args.all_namespaces);
+    let context = snapshot
+        .client()
+        .map(|client| Str::from(client.default_namespace()));
+    let namespace = args
+        .namespace
+        .clone()
+        .or(context)
+        .filter(|_| !args.all_namespaces);
     let mut shown = None;
     loop {
         let members = match snapshot.client() {
@@ -56,13 +69,20 @@ pub async fn run(args: Args) -> Result<()> {
         };
         let mut overview = Overview::new(&snapshot.translator, &|_| Vec::new(), &members);
         for (_, rows) in overview.sections() {
-            rows.retain(|row| row.namespace.is_empty() || namespace.as_ref().is_none_or(|only| row.namespace == *only));
+            rows.retain(|row| {
+                row.namespace.is_empty()
+                    || namespace.as_ref().is_none_or(|only| row.namespace == *only)
+            });
         }
         if shown.as_ref() != Some(&overview) {
             if args.watch && args.output == Format::Text && std::io::stdout().is_terminal() {
                 crate::print("\x1b[H\x1b[2J")?;
             } else if shown.is_some() {
-                crate::print(if args.output == Format::Yaml { "---\n" } else { "\n" })?;
+                crate::print(if args.output == Format::Yaml {
+                    "---\n"
+                } else {
+                    "\n"
+                })?;
             }
             let text = tables(&mut overview, namespace.as_deref());
             args.output.print(&overview, || text)?;
@@ -78,8 +98,14 @@ pub async fn run(args: Args) -> Result<()> {
 
 fn tables(overview: &mut Overview, namespace: Option<&str>) -> String {
     let headings = ["RECORDS", "ADDRESSES", "HOSTS", "READY", "SOURCE", ""];
-    let sections = overview.sections().into_iter().zip(headings).filter(|((_, rows), _)| !rows.is_empty());
-    let tables: Vec<_> = sections.map(|((_, rows), heading)| table(rows, heading, namespace.is_none())).collect();
+    let sections = overview
+        .sections()
+        .into_iter()
+        .zip(headings)
+        .filter(|((_, rows), _)| !rows.is_empty());
+    let tables: Vec<_> = sections
+        .map(|((_, rows), heading)| table(rows, heading, namespace.is_none()))
+        .collect();
     match namespace {
         _ if !tables.is_empty() => tables.join("\n"),
         Some(namespace) => format!("Nothing of tombolo's in the namespace {namespace}; try -A.\n"),
@@ -90,29 +116,63 @@ fn tables(overview: &mut Overview, namespace: Option<&str>) -> String {
 fn table(rows: &[Row], heading: &str, shows_namespace: bool) -> String {
     const HEALTH: usize = 3;
     let cells = |row: &Row| {
-        let name =
-            if row.kind == "Name" { row.name.clone() } else { format!("{}/{}", row.kind.to_lowercase(), row.name) };
-        let more =
-            if row.problems.len() > 1 { format!(" (and {} more)", row.problems.len() - 1) } else { String::new() };
+        let name = if row.kind == "Name" {
+            row.name.clone()
+        } else {
+            format!("{}/{}", row.kind.to_lowercase(), row.name)
+        };
+        let more = if row.problems.len() > 1 {
+            format!(" (and {} more)", row.problems.len() - 1)
+        } else {
+            String::new()
+        };
         let problem = row.problems.first().cloned().unwrap_or_default() + &more;
-        [row.namespace.to_string(), name, row.detail.clone(), format!("{:?}", row.health), problem]
-            .map(|cell| printable(&cell))
+        [
+            row.namespace.to_string(),
+            name,
+            row.detail.clone(),
+            format!("{:?}", row.health),
+            problem,
+        ]
+        .map(|cell| printable(&cell))
     };
     let body: Vec<_> = rows.iter().map(cells).collect();
     let header = ["NAMESPACE", "NAME", heading, "HEALTH", "PROBLEM"].map(str::to_owned);
-    let is_used =
-        |column: &usize| (*column != 0 || shows_namespace) && body.iter().any(|cells| !cells[*column].is_empty());
-    let width =
-        |column: usize| body.iter().chain([&header]).map(|cells| cells[column].chars().count()).max().unwrap_or(0) + 3;
-    let columns: Vec<_> = (0..header.len()).filter(is_used).map(|column| (column, width(column))).collect();
+    let is_used = |column: &usize| {
+        (*column != 0 || shows_namespace) && body.iter().any(|cells| !cells[*column].is_empty())
+    };
+    let width = |column: usize| {
+        body.iter()
+            .chain([&header])
+            .map(|cells| cells[column].chars().count())
+            .max()
+            .unwrap_or(0)
+            + 3
+    };
+    let columns: Vec<_> = (0..header.len())
+        .filter(is_used)
+        .map(|column| (column, width(column)))
+        .collect();
     let line = |cells: &[String; 5], row: Option<&Row>| {
         let cell = |&(column, width): &(usize, usize)| {
-            let text = row
-                .filter(|_| column == HEALTH)
-                .map_or_else(|| cells[column].clone(), |row| row.health.paint(&cells[column]));
+            let text = row.filter(|_| column == HEALTH).map_or_else(
+                || cells[column].clone(),
+                |row| row.health.paint(&cells[column]),
+            );
             text + &" ".repeat(width - cells[column].chars().count())
         };
-        columns.iter().map(cell).collect::<String>().trim_end().to_owned() + "\n"
+        columns
+            .iter()
+            .map(cell)
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+            + "\n"
     };
-    line(&header, None) + &body.iter().zip(rows).map(|(cells, row)| line(cells, Some(row))).collect::<String>()
+    line(&header, None)
+        + &body
+            .iter()
+            .zip(rows)
+            .map(|(cells, row)| line(cells, Some(row)))
+            .collect::<String>()
 }

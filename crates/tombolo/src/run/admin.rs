@@ -10,17 +10,26 @@ use tombolo_proxy::Proxy;
 use super::page::Page;
 use super::{Parts, pods};
 
-/// The probe port may be open to the cluster, so it tells nothing of the configuration but port numbers.
+/// The probe port may be open to the cluster, so it tells nothing of the configuration but port
+/// numbers.
 pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
     let proxy = parts.proxy.clone();
     server.with_handler(move |request| ready(listening(&request, proxy.as_ref())))
 }
 
 pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
-    let page = Page { control: parts.control.clone(), proxy: parts.proxy.clone(), hub: parts.hub.clone() };
+    let page = Page {
+        control: parts.control.clone(),
+        proxy: parts.proxy.clone(),
+        hub: parts.hub.clone(),
+    };
     server.with_handler(move |request| {
         let page = page.clone();
-        async move { page.answer(&request).await.unwrap_or_else(|| listening(&request, page.proxy.as_ref())) }
+        async move {
+            page.answer(&request)
+                .await
+                .unwrap_or_else(|| listening(&request, page.proxy.as_ref()))
+        }
     })
 }
 

@@ -23,11 +23,22 @@ pub struct Args {
     pub files: Vec<PathBuf>,
 
     /// What this process does
-    #[arg(long, env = "TOMBOLO_ROLES", value_name = "ROLE", value_delimiter = ',', default_value = "gateway,dns")]
+    #[arg(
+        long,
+        env = "TOMBOLO_ROLES",
+        value_name = "ROLE",
+        value_delimiter = ',',
+        default_value = "gateway,dns"
+    )]
     pub roles: Vec<Role>,
 
     /// Serves /healthz, /readyz, /metrics and the status page
-    #[arg(long, env = "TOMBOLO_ADMIN_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:9900")]
+    #[arg(
+        long,
+        env = "TOMBOLO_ADMIN_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9900"
+    )]
     pub admin_listen: SocketAddr,
 
     /// Serves health and metrics alone, for a pod's address
@@ -49,8 +60,14 @@ pub struct Args {
     #[command(flatten)]
     pub translation: TranslationFlags,
 
-    /// Where DNS is served, over UDP and TCP [default: 127.0.0.1:5300 with files, else 0.0.0.0:5300]
-    #[arg(long, env = "TOMBOLO_DNS_LISTEN", value_name = "ADDRESS", help_heading = "DNS")]
+    /// Where DNS is served, over UDP and TCP [default: 127.0.0.1:5300 with files, else
+    /// 0.0.0.0:5300]
+    #[arg(
+        long,
+        env = "TOMBOLO_DNS_LISTEN",
+        value_name = "ADDRESS",
+        help_heading = "DNS"
+    )]
     pub dns_listen: Option<SocketAddr>,
 
     #[command(flatten)]
@@ -83,7 +100,12 @@ pub enum Role {
 #[command(next_help_heading = "Proxy")]
 pub struct ProxyFlags {
     /// Believe the X-Forwarded-* headers of clients in this range (repeatable)
-    #[arg(long, env = "TOMBOLO_TRUSTED_PROXIES", value_name = "CIDR", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "TOMBOLO_TRUSTED_PROXIES",
+        value_name = "CIDR",
+        value_delimiter = ','
+    )]
     trusted_proxies: Vec<IpNet>,
 
     /// Expect a PROXY protocol header on every TCP connection
@@ -120,20 +142,36 @@ pub struct ProxyFlags {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
-    /// Our own namespace, for the Lease and the port assignments [default: $POD_NAMESPACE, or the context's]
+    /// Our own namespace, for the Lease and the port assignments [default: $POD_NAMESPACE, or the
+    /// context's]
     #[arg(long, env = "TOMBOLO_NAMESPACE", value_name = "NAME")]
     pub namespace: Option<Str>,
 
     /// Read only these namespaces (repeatable) [default: all]
-    #[arg(long, env = "TOMBOLO_WATCH_NAMESPACES", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "TOMBOLO_WATCH_NAMESPACES",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     pub watch_namespaces: Vec<Str>,
 
     /// Read TLS Secrets only in these namespaces (repeatable) [default: those that are watched]
-    #[arg(long, env = "TOMBOLO_SECRET_NAMESPACES", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "TOMBOLO_SECRET_NAMESPACES",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     pub secret_namespaces: Vec<Str>,
 
     /// How clients reach Gateways
-    #[arg(long, env = "TOMBOLO_EXPOSURE", value_name = "HOW", default_value = "auto")]
+    #[arg(
+        long,
+        env = "TOMBOLO_EXPOSURE",
+        value_name = "HOW",
+        default_value = "auto"
+    )]
     pub exposure: ExposureFlag,
 
     /// The labels of the proxy pods in our namespace, which Gateways' Services lead to
@@ -175,7 +213,8 @@ impl Args {
             return false;
         }
         self.roles.contains(&role)
-            || (matches!(role, Role::Proxy | Role::Controller) && self.roles.contains(&Role::Gateway))
+            || (matches!(role, Role::Proxy | Role::Controller)
+                && self.roles.contains(&Role::Gateway))
     }
 
     /// Whether this process is a proxy, a controller or both.

@@ -13,7 +13,11 @@ use super::args::{ExposureFlag, Role};
 use super::control::{Control, Input, Link};
 use super::{Args, Parts, pods, subscriptions};
 
-pub(super) async fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>) -> Result<()> {
+pub(super) async fn start(
+    args: &Args,
+    parts: &mut Parts,
+    inbox: mpsc::Receiver<Input>,
+) -> Result<()> {
     let client = args.connection.connect().await?;
     let config = config(args, &client)?;
     let is_controller = args.has(Role::Controller);
@@ -26,17 +30,28 @@ pub(super) async fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<
         is_controller.then(|| config.instance()),
         &parts.inputs,
     );
-    let control =
-        Control::start(config.clone(), Some(Link { source, writer: writes.then_some(batches) }), parts, inbox)?;
+    let control = Control::start(
+        config.clone(),
+        Some(Link {
+            source,
+            writer: writes.then_some(batches),
+        }),
+        parts,
+        inbox,
+    )?;
 
     let (waiter, limit) = (control.clone(), args.cluster.sync_timeout);
     parts.tasks.spawn(async move {
         let synced = tokio::time::timeout(limit, waiter.synced()).await;
         synced.map_err(|_| {
-            anyhow!("the first sync did not finish within {limit:?}; still waiting for {}", waiter.waiting_for())
+            anyhow!(
+                "the first sync did not finish within {limit:?}; still waiting for {}",
+                waiter.waiting_for()
+            )
         })
     });
-    let polled = (is_controller && config.exposure == Exposure::Services).then(|| pods::start(control, parts));
+    let polled = (is_controller && config.exposure == Exposure::Services)
+        .then(|| pods::start(control, parts));
     if writes {
         let leadership = start_writer(args, &client, &config, parts, for_writer, polled);
         super::kong::start(args, parts, Some(leadership))?;
@@ -45,16 +60,26 @@ pub(super) async fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<
 }
 
 pub(super) fn own_namespace(args: &Args, client: &Client) -> Str {
-    let from_pod = || std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).map(Str::from);
-    args.cluster.namespace.clone().or_else(from_pod).unwrap_or_else(|| client.default_namespace().into())
+    let from_pod = || {
+        std::env::var("POD_NAMESPACE")
+            .ok()
+            .filter(|name| !name.is_empty())
+            .map(Str::from)
+    };
+    args.cluster
+        .namespace
+        .clone()
+        .or_else(from_pod)
+        .unwrap_or_else(|| client.default_namespace().into())
 }
 
 fn config(args: &Args, client: &Client) -> Result<Config> {
     let mut config = args.translation.for_cluster(own_namespace(args, client))?;
     super::narrow_to_roles(args, &mut config);
 
-    let has_own_address =
-        config.kong.is_some() || args.translation.address_pool.is_some() || args.translation.publish_service.is_some();
+    let has_own_address = config.kong.is_some()
+        || args.translation.address_pool.is_some()
+        || args.translation.publish_service.is_some();
     let exposure = args.cluster.exposure;
     ensure!(
         !(has_own_address && exposure == ExposureFlag::Services),
@@ -62,7 +87,8 @@ fn config(args: &Args, client: &Client) -> Result<Config> {
     );
     if !args.handles_gateways() {
         config.exposure = Exposure::Published;
-        // Whether a class is served is its controller's decision, which the addresses in status already reflect.
+        // Whether a class is served is its controller's decision, which the addresses in status
+        // already reflect.
         config.serve_inactive_classes = true;
         config.allowed_addresses = crate::flags::any_address();
     } else if exposure == ExposureFlag::Services
@@ -73,7 +99,8 @@ fn config(args: &Args, client: &Client) -> Result<Config> {
     Ok(config)
 }
 
-/// A replica campaigns only once it knows what serves, or its first statuses would say that nothing does.
+/// A replica campaigns only once it knows what serves, or its first statuses would say that nothing
+/// does.
 fn start_writer(
     args: &Args,
     client: &Client,
@@ -85,7 +112,11 @@ fn start_writer(
     let is_controller = args.has(Role::Controller);
     let lease = lease::Options {
         namespace: config.namespace.to_string(),
-        name: format!("{}-{}", config.instance(), if is_controller { "controller" } else { "dns" }),
+        name: format!(
+            "{}-{}",
+            config.instance(),
+            if is_controller { "controller" } else { "dns" }
+        ),
         duration: args.cluster.lease_duration,
     };
     let options = writer::Options {
@@ -103,7 +134,11 @@ fn start_writer(
         Ok(())
     });
 
-    let (readiness, inputs, resign) = (parts.readiness.clone(), parts.inputs.clone(), parts.resign.clone());
+    let (readiness, inputs, resign) = (
+        parts.readiness.clone(),
+        parts.inputs.clone(),
+        parts.resign.clone(),
+    );
     parts.leases.spawn(async move {
         let informed = async {
             readiness.ready().await;
@@ -114,7 +149,12 @@ fn start_writer(
             inputs.send(Input::Flush(done)).await.ok()?;
             flushed.await.ok()
         };
-        if resign.run_until_cancelled(informed).await.flatten().is_some() {
+        if resign
+            .run_until_cancelled(informed)
+            .await
+            .flatten()
+            .is_some()
+        {
             candidate.run(resign).await;
         }
     });

@@ -22,7 +22,8 @@ use tracing::{info, warn};
 
 use super::Parts;
 
-/// The most inputs that share one round, so that a steady stream of them cannot hold back its result.
+/// The most inputs that share one round, so that a steady stream of them cannot hold back its
+/// result.
 const MAX_BURST: usize = 4096;
 /// About how long the writer and the data planes take over the result of a large round.
 const HAND_OVER: Duration = Duration::from_millis(250);
@@ -87,10 +88,16 @@ impl Control {
         if translator.config().kong.is_some() {
             translator.observe(|observed| observed.kong = Some(Report::default()));
         }
-        let first = link.as_ref().map_or_else(|| vec!["the files".to_owned()], |link| link.source.waiting_for());
+        let first = link.as_ref().map_or_else(
+            || vec!["the files".to_owned()],
+            |link| link.source.waiting_for(),
+        );
         let (waiting, receiver) = watch::channel(first);
-        let control =
-            Self { translator: Arc::new(Mutex::new(translator)), waiting: receiver, rounds: watch::Sender::new(()) };
+        let control = Self {
+            translator: Arc::new(Mutex::new(translator)),
+            waiting: receiver,
+            rounds: watch::Sender::new(()),
+        };
         let worker = Worker {
             main: tokio::runtime::Handle::current(),
             link,
@@ -105,17 +112,24 @@ impl Control {
         // Should the thread panic, the process must not stay up on a Model that nothing updates.
         let (alive, ended) = oneshot::channel::<()>();
         let handle = control.clone();
-        std::thread::Builder::new().name("translate".to_owned()).spawn(move || {
-            worker.run(&handle, inbox);
-            alive.send(()).ok();
-        })?;
-        parts.tasks.spawn(async move { ended.await.ok().context("translation stopped") });
+        std::thread::Builder::new()
+            .name("translate".to_owned())
+            .spawn(move || {
+                worker.run(&handle, inbox);
+                alive.send(()).ok();
+            })?;
+        parts
+            .tasks
+            .spawn(async move { ended.await.ok().context("translation stopped") });
         parts.control = Some(control.clone());
         Ok(control)
     }
 
     /// Runs `read` between two rounds.
-    pub async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Translator) -> T + Send + 'static) -> Result<T> {
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Translator) -> T + Send + 'static,
+    ) -> Result<T> {
         let control = self.clone();
         Ok(tokio::task::spawn_blocking(move || read(&control.lock())).await?)
     }
@@ -134,7 +148,9 @@ impl Control {
     }
 
     fn lock(&self) -> MutexGuard<'_, Translator> {
-        self.translator.lock().unwrap_or_else(PoisonError::into_inner)
+        self.translator
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -143,7 +159,9 @@ impl Worker {
         let mut burst = Vec::new();
         while inbox.blocking_recv_many(&mut burst, MAX_BURST) > 0 {
             let (mut translator, began) = (control.lock(), Instant::now());
-            burst.drain(..).for_each(|input| self.take(input, &mut translator));
+            burst
+                .drain(..)
+                .for_each(|input| self.take(input, &mut translator));
             let waiting = self.waiting.borrow().join(", ");
             if !waiting.is_empty() {
                 self.gate.close(format!("waiting for {waiting}"));
@@ -156,7 +174,8 @@ impl Worker {
             control.rounds.send_replace(());
             super::release_memory_after(units);
             if units >= super::MANY_CHANGES {
-                // The lists were allocated on the main thread, where the writer has yet to take its batch apart.
+                // The lists were allocated on the main thread, where the writer has yet to take its
+                // batch apart.
                 self.main.spawn(async move {
                     tokio::time::sleep(HAND_OVER).await;
                     super::release_memory_after(units);
@@ -168,7 +187,9 @@ impl Worker {
     fn take(&mut self, input: Input, translator: &mut Translator) {
         let changes = match (input, &mut self.link) {
             (Input::Cluster(update), Some(link)) => {
-                let changes = link.source.receive(update, translator.store(), &mut self.sightings);
+                let changes = link
+                    .source
+                    .receive(update, translator.store(), &mut self.sightings);
                 if !self.waiting.borrow().is_empty() {
                     self.waiting.send_replace(link.source.waiting_for());
                 }
@@ -179,35 +200,64 @@ impl Worker {
                 self.waiting.send_replace(Vec::new());
                 changes
             }
-            (Input::Binds(binds), _) => return translator.observe(|observed| observed.binds = Some(binds)),
-            (Input::Pods(pods), _) => return translator.observe(|observed| observed.pods = Some(pods)),
-            (Input::Kong(report), _) => return translator.observe(|observed| observed.kong = Some(report)),
+            (Input::Binds(binds), _) => {
+                return translator.observe(|observed| observed.binds = Some(binds));
+            }
+            (Input::Pods(pods), _) => {
+                return translator.observe(|observed| observed.pods = Some(pods));
+            }
+            (Input::Kong(report), _) => {
+                return translator.observe(|observed| observed.kong = Some(report));
+            }
             (Input::Flush(done), _) => return self.flushes.push(done),
         };
-        changes.into_iter().for_each(|change| translator.apply(change));
+        changes
+            .into_iter()
+            .for_each(|change| translator.apply(change));
     }
 
     fn hand_on(&mut self, mut delta: Delta, translator: &Translator) {
         if translator.config().exposure == Exposure::Published {
             // A DNS server reads no backends or Secrets, so it would find fault with every route.
             for findings in [&mut delta.findings, &mut delta.resolved] {
-                findings.retain(|finding| matches!(finding.object.kind, Kind::EndpointSlice | Kind::ServiceImport));
+                findings.retain(|finding| {
+                    matches!(
+                        finding.object.kind,
+                        Kind::EndpointSlice | Kind::ServiceImport
+                    )
+                });
             }
         }
         if delta.model_changed || self.models.borrow().is_none() {
-            self.models.send_replace(Some(Arc::new(translator.model().clone())));
+            self.models
+                .send_replace(Some(Arc::new(translator.model().clone())));
             self.gate.open();
         }
         self.metrics.count(&delta, translator);
         // The reader of files has already logged what is invalid in them, with its line.
-        for finding in delta.findings.iter().filter(|finding| self.link.is_some() || finding.reason != "Invalid") {
-            warn!(reason = finding.reason, "{}: {}", finding.object, finding.text());
+        for finding in delta
+            .findings
+            .iter()
+            .filter(|finding| self.link.is_some() || finding.reason != "Invalid")
+        {
+            warn!(
+                reason = finding.reason,
+                "{}: {}",
+                finding.object,
+                finding.text()
+            );
         }
         let sightings = std::mem::take(&mut self.sightings);
         match &self.link {
-            Some(Link { writer: Some(writer), .. }) => {
+            Some(Link {
+                writer: Some(writer),
+                ..
+            }) => {
                 let with_uid = |finding: Finding| {
-                    let uid = translator.store().get(&finding.object).and_then(|object| object.meta().uid.clone());
+                    let uid = translator
+                        .store()
+                        .get(&finding.object)
+                        .and_then(|object| object.meta().uid.clone());
                     (finding, uid)
                 };
                 let findings = delta.findings.into_iter().map(with_uid).collect();
@@ -235,7 +285,10 @@ impl Worker {
                 .map(|(scope, condition)| crate::check::describe(scope.as_deref(), condition))
                 .collect();
             let known = self.logged.remove(id).unwrap_or_default();
-            faults.iter().filter(|fault| !known.contains(fault)).for_each(|fault| warn!("{id}: {fault}"));
+            faults
+                .iter()
+                .filter(|fault| !known.contains(fault))
+                .for_each(|fault| warn!("{id}: {fault}"));
             if !faults.is_empty() {
                 self.logged.insert(id.clone(), faults);
             } else if !known.is_empty() && status.is_some() {
@@ -258,9 +311,17 @@ impl Metrics {
             "Time from taking in changes to having their Model",
             metrics.rounds.clone(),
         );
-        registry.register("translation_units", "Units of translation that ran", metrics.units.clone());
+        registry.register(
+            "translation_units",
+            "Units of translation that ran",
+            metrics.units.clone(),
+        );
         registry.register("objects", "Objects in the Store", metrics.objects.clone());
-        registry.register("findings", "Current problems that no status holds, by reason", metrics.findings.clone());
+        registry.register(
+            "findings",
+            "Current problems that no status holds, by reason",
+            metrics.findings.clone(),
+        );
         metrics
     }
 
@@ -268,9 +329,12 @@ impl Metrics {
         self.units.inc_by(delta.units_run as u64);
         self.objects.set(translator.store().len() as i64);
         for (findings, step) in [(&delta.findings, 1), (&delta.resolved, -1)] {
-            findings
-                .iter()
-                .for_each(|finding| _ = self.findings.get_or_create(&[("reason", finding.reason)]).inc_by(step));
+            findings.iter().for_each(|finding| {
+                _ = self
+                    .findings
+                    .get_or_create(&[("reason", finding.reason)])
+                    .inc_by(step)
+            });
         }
     }
 }

@@ -14,23 +14,29 @@ pub(super) fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>
     Control::start(config, None, parts, inbox)?;
     super::kong::start(args, parts, None)?;
 
-    let (watcher, inputs, stop) = (Watcher::new(&args.files), parts.inputs.clone(), parts.resign.clone());
-    std::thread::Builder::new().name("files".to_owned()).spawn(move || {
-        let mut changes = files.reload();
-        super::release_memory_after(changes.len());
-        while inputs.blocking_send(Input::Files(changes)).is_ok() {
-            changes = loop {
-                watcher.wait();
-                if stop.is_cancelled() {
-                    return;
-                }
-                let changes = files.reload();
-                if !changes.is_empty() {
-                    tracing::info!(objects = changes.len(), "reloaded");
-                    break changes;
-                }
-            };
-        }
-    })?;
+    let (watcher, inputs, stop) = (
+        Watcher::new(&args.files),
+        parts.inputs.clone(),
+        parts.resign.clone(),
+    );
+    std::thread::Builder::new()
+        .name("files".to_owned())
+        .spawn(move || {
+            let mut changes = files.reload();
+            super::release_memory_after(changes.len());
+            while inputs.blocking_send(Input::Files(changes)).is_ok() {
+                changes = loop {
+                    watcher.wait();
+                    if stop.is_cancelled() {
+                        return;
+                    }
+                    let changes = files.reload();
+                    if !changes.is_empty() {
+                        tracing::info!(objects = changes.len(), "reloaded");
+                        break changes;
+                    }
+                };
+            }
+        })?;
     Ok(())
 }

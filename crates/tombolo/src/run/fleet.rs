@@ -24,7 +24,12 @@ pub struct FleetFlags {
     fleet_domain_suffix: Str,
 
     /// The TTL of the hostnames of placed routes
-    #[arg(long, env = "TOMBOLO_FLEET_NAME_TTL", value_name = "SECONDS", default_value_t = 5)]
+    #[arg(
+        long,
+        env = "TOMBOLO_FLEET_NAME_TTL",
+        value_name = "SECONDS",
+        default_value_t = 5
+    )]
     #[arg(value_parser = clap::value_parser!(u32).range(..=604_800))]
     fleet_name_ttl: u32,
 
@@ -37,8 +42,14 @@ pub struct FleetFlags {
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Fleet")]
 pub struct MemberFlags {
-    /// Let EKS objects, of one namespace or of all, name this IAM role; `*` matches any text (repeatable)
-    #[arg(long, env = "TOMBOLO_FLEET_ALLOW_ROLE", value_name = "[NS=]ARN", value_delimiter = ',')]
+    /// Let EKS objects, of one namespace or of all, name this IAM role; `*` matches any text
+    /// (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_FLEET_ALLOW_ROLE",
+        value_name = "[NS=]ARN",
+        value_delimiter = ','
+    )]
     fleet_allow_role: Vec<RolePattern>,
 
     /// Accept members' kubeconfigs that skip TLS or its verification
@@ -63,22 +74,46 @@ impl MemberFlags {
 }
 
 pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
-    ensure!(args.files.is_empty(), "the fleet role needs a cluster as its hub, and cannot run with --files");
-    ensure!(args.cluster.watch_namespaces.is_empty(), "the fleet role reads all namespaces; remove --watch-namespaces");
+    ensure!(
+        args.files.is_empty(),
+        "the fleet role needs a cluster as its hub, and cannot run with --files"
+    );
+    ensure!(
+        args.cluster.watch_namespaces.is_empty(),
+        "the fleet role reads all namespaces; remove --watch-namespaces"
+    );
     let (hub, flags) = (args.connection.connect().await?, &args.fleet);
     parts.hub = Some(hub.clone());
     let options = Options {
         access: flags.members.policy(),
-        dns_namespace: args.translation.dns_namespace.first().map_or("xcc-dns", Str::as_str).to_owned(),
+        dns_namespace: args
+            .translation
+            .dns_namespace
+            .first()
+            .map_or("xcc-dns", Str::as_str)
+            .to_owned(),
         domain_suffix: flags.fleet_domain_suffix.to_string(),
-        route_zones: args.translation.zones.dns_route_zone.iter().map(Str::to_string).collect(),
+        route_zones: args
+            .translation
+            .zones
+            .dns_route_zone
+            .iter()
+            .map(Str::to_string)
+            .collect(),
         name_ttl: flags.fleet_name_ttl,
         grace: flags.fleet_grace,
     };
     let namespace = super::cluster::own_namespace(args, &hub).to_string();
-    let lease = lease::Options { namespace, name: "tombolo-fleet".to_owned(), duration: args.cluster.lease_duration };
+    let lease = lease::Options {
+        namespace,
+        name: "tombolo-fleet".to_owned(),
+        duration: args.cluster.lease_duration,
+    };
     let candidate = Candidate::new(&hub, lease);
-    let (fleet, leadership) = (Fleet::new(hub.clone(), options, &mut parts.registry), candidate.leadership());
+    let (fleet, leadership) = (
+        Fleet::new(hub.clone(), options, &mut parts.registry),
+        candidate.leadership(),
+    );
     let gate = parts.readiness.gate("fleet");
     parts.leases.spawn(candidate.run(parts.resign.clone()));
     parts.tasks.spawn(async move {

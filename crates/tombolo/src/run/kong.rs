@@ -15,11 +15,21 @@ use super::{Args, Parts};
 #[command(next_help_heading = "Kong")]
 pub struct Flags {
     /// The token for Kong's Admin API
-    #[arg(long, env = "TOMBOLO_KONG_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true
+    )]
     kong_admin_token: Option<String>,
 
     /// A file that holds the token. It is read for every call
-    #[arg(long, env = "TOMBOLO_KONG_ADMIN_TOKEN_FILE", value_name = "FILE", conflicts_with = "kong_admin_token")]
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_TOKEN_FILE",
+        value_name = "FILE",
+        conflicts_with = "kong_admin_token"
+    )]
     kong_admin_token_file: Option<PathBuf>,
 
     /// The authorities that sign the Admin API's certificate [default: the system's]
@@ -31,15 +41,29 @@ pub struct Flags {
     kong_admin_server_name: Option<String>,
 
     /// Accept any certificate from the Admin API
-    #[arg(long, env = "TOMBOLO_KONG_ADMIN_TLS_SKIP_VERIFY", conflicts_with = "kong_admin_ca_file")]
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_TLS_SKIP_VERIFY",
+        conflicts_with = "kong_admin_ca_file"
+    )]
     kong_admin_tls_skip_verify: bool,
 
     /// A client certificate for the Admin API
-    #[arg(long, env = "TOMBOLO_KONG_ADMIN_CERT_FILE", value_name = "FILE", requires = "kong_admin_key_file")]
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_CERT_FILE",
+        value_name = "FILE",
+        requires = "kong_admin_key_file"
+    )]
     kong_admin_cert_file: Option<PathBuf>,
 
     /// Its key
-    #[arg(long, env = "TOMBOLO_KONG_ADMIN_KEY_FILE", value_name = "FILE", requires = "kong_admin_cert_file")]
+    #[arg(
+        long,
+        env = "TOMBOLO_KONG_ADMIN_KEY_FILE",
+        value_name = "FILE",
+        requires = "kong_admin_cert_file"
+    )]
     kong_admin_key_file: Option<PathBuf>,
 }
 
@@ -58,8 +82,17 @@ pub(super) fn start(args: &Args, parts: &mut Parts, leadership: Option<Leadershi
         identity: flags.kong_admin_cert_file.zip(flags.kong_admin_key_file),
     };
     let may_push = Arc::new(move || leadership.as_ref().is_none_or(Leadership::is_leader));
-    let pusher = Pusher::new(args.translation.kong_admin_url.clone(), access, may_push, &mut parts.registry)?;
-    let (mut reports, inputs, models) = (pusher.reports(), parts.inputs.clone(), parts.models.subscribe());
+    let pusher = Pusher::new(
+        args.translation.kong_admin_url.clone(),
+        access,
+        may_push,
+        &mut parts.registry,
+    )?;
+    let (mut reports, inputs, models) = (
+        pusher.reports(),
+        parts.inputs.clone(),
+        parts.models.subscribe(),
+    );
     parts.tasks.spawn(async move {
         pusher.run(models).await;
         Ok(())
@@ -67,7 +100,11 @@ pub(super) fn start(args: &Args, parts: &mut Parts, leadership: Option<Leadershi
     parts.tasks.spawn(async move {
         while reports.changed().await.is_ok() {
             let report = reports.borrow_and_update().clone();
-            inputs.send(Input::Kong(report)).await.ok().context("translation stopped")?;
+            inputs
+                .send(Input::Kong(report))
+                .await
+                .ok()
+                .context("translation stopped")?;
         }
         Ok(())
     });

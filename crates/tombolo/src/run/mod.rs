@@ -75,14 +75,22 @@ struct Parts {
 
 /// Binds every port, so that a mistake fails at once, and starts everything.
 pub async fn start(args: Args) -> Result<Running> {
-    let signal = tombolo_process::shutdown_signal().context("cannot listen for signals")?.boxed();
+    let signal = tombolo_process::shutdown_signal()
+        .context("cannot listen for signals")?
+        .boxed();
     if args.translation.uses_kong() && !args.has(Role::Controller) {
         bail!("with Kong as the data plane, --roles must include controller or gateway");
     }
     raise_file_limit();
-    let admin = Server::bind(args.admin_listen).await.context("cannot open the admin port; see --admin-listen")?;
+    let admin = Server::bind(args.admin_listen)
+        .await
+        .context("cannot open the admin port; see --admin-listen")?;
     let probe = match args.probe_listen {
-        Some(address) => Some(Server::bind(address).await.context("cannot open the probe port; see --probe-listen")?),
+        Some(address) => Some(
+            Server::bind(address)
+                .await
+                .context("cannot open the probe port; see --probe-listen")?,
+        ),
         None => None,
     };
     let (inputs, inbox) = mpsc::channel(1024);
@@ -101,7 +109,11 @@ pub async fn start(args: Args) -> Result<Running> {
         resign: CancellationToken::new(),
     };
     tombolo_process::count_tasks(&mut parts.registry);
-    let dns_address = if args.has(Role::Dns) { Some(parts.start_dns(&args)?) } else { None };
+    let dns_address = if args.has(Role::Dns) {
+        Some(parts.start_dns(&args)?)
+    } else {
+        None
+    };
     if args.has(Role::Proxy) {
         parts.start_proxy(&args)?;
     }
@@ -114,11 +126,19 @@ pub async fn start(args: Args) -> Result<Running> {
         cluster::start(&args, &mut parts, inbox).await?;
     }
 
-    let (admin_address, registry) = (admin.local_addr(), Arc::new(std::mem::take(&mut parts.registry)));
-    let servers =
-        [admin::for_operators(admin, &parts)].into_iter().chain(probe.map(|probe| admin::for_probes(probe, &parts)));
+    let (admin_address, registry) = (
+        admin.local_addr(),
+        Arc::new(std::mem::take(&mut parts.registry)),
+    );
+    let servers = [admin::for_operators(admin, &parts)]
+        .into_iter()
+        .chain(probe.map(|probe| admin::for_probes(probe, &parts)));
     for server in servers {
-        tokio::spawn(server.serve(parts.readiness.clone(), registry.clone(), CancellationToken::new()));
+        tokio::spawn(server.serve(
+            parts.readiness.clone(),
+            registry.clone(),
+            CancellationToken::new(),
+        ));
     }
     info!(version = env!("CARGO_PKG_VERSION"), admin = %admin_address, dns = dns_address.map(tracing::field::display), "started");
     let readiness = parts.readiness.clone();
@@ -126,7 +146,14 @@ pub async fn start(args: Args) -> Result<Running> {
         readiness.ready().await;
         info!("ready");
     });
-    Ok(Running { admin_address, dns_address, readiness: parts.readiness.clone(), args, signal, parts })
+    Ok(Running {
+        admin_address,
+        dns_address,
+        readiness: parts.readiness.clone(),
+        args,
+        signal,
+        parts,
+    })
 }
 
 impl Running {
@@ -145,14 +172,23 @@ impl Running {
 
 impl Parts {
     fn start_dns(&mut self, args: &Args) -> Result<SocketAddr> {
-        let default = if args.files.is_empty() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-        let mut options = tombolo_dns::Options::new(args.dns_listen.unwrap_or((default, 5300).into()));
+        let default = if args.files.is_empty() {
+            Ipv4Addr::UNSPECIFIED
+        } else {
+            Ipv4Addr::LOCALHOST
+        };
+        let mut options =
+            tombolo_dns::Options::new(args.dns_listen.unwrap_or((default, 5300).into()));
         options.workers = args.workers.unwrap_or(options.workers);
         options.resolver = args.translation.dns_resolver;
         options.zone_ttl = args.translation.dns_ttl;
-        let server =
-            tombolo_dns::Server::bind(options, &mut self.registry).context("cannot serve DNS; see --dns-listen")?;
-        let (address, mut serving, gate) = (server.local_addr(), server.serving(), self.readiness.gate("dns"));
+        let server = tombolo_dns::Server::bind(options, &mut self.registry)
+            .context("cannot serve DNS; see --dns-listen")?;
+        let (address, mut serving, gate) = (
+            server.local_addr(),
+            server.serving(),
+            self.readiness.gate("dns"),
+        );
         tokio::spawn(async move {
             if serving.wait_for(|serving| *serving).await.is_ok() {
                 gate.open();
@@ -161,12 +197,17 @@ impl Parts {
         let (failed, failure) = tokio::sync::oneshot::channel();
         let running = server.run(self.models.subscribe(), self.stop_dns.clone());
         self.dns = Some(tokio::spawn(async move { _ = failed.send(running.await) }));
-        self.tasks.spawn(async move { failure.await?.context("the DNS server stopped") });
+        self.tasks
+            .spawn(async move { failure.await?.context("the DNS server stopped") });
         Ok(address)
     }
 
     fn start_proxy(&mut self, args: &Args) -> Result<()> {
-        let proxy = Proxy::start(args.proxy.options(args.workers), self.models.subscribe(), &mut self.registry)?;
+        let proxy = Proxy::start(
+            args.proxy.options(args.workers),
+            self.models.subscribe(),
+            &mut self.registry,
+        )?;
         let proxy = self.proxy.insert(Arc::new(proxy)).clone();
         let (inputs, gate) = (self.inputs.clone(), self.readiness.gate("proxy"));
         self.tasks.spawn(async move {
@@ -174,7 +215,10 @@ impl Parts {
             let mut binds = proxy.binds();
             loop {
                 let current = binds.borrow_and_update().clone();
-                inputs.send(Input::Binds(current)).await.context("translation stopped")?;
+                inputs
+                    .send(Input::Binds(current))
+                    .await
+                    .context("translation stopped")?;
                 gate.open();
                 if binds.changed().await.is_err() {
                     bail!("the proxy stopped");
@@ -195,7 +239,8 @@ fn raise_file_limit() {
     }
 }
 
-/// Hands back the memory that this thread used in passing. The allocator would wait for its next allocation.
+/// Hands back the memory that this thread used in passing. The allocator would wait for its next
+/// allocation.
 fn release_memory_after(changes: usize) {
     if changes >= MANY_CHANGES {
         mimalloc::collect(true);

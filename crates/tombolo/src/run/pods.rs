@@ -33,7 +33,9 @@ type Ports = BTreeSet<(Transport, u16)>;
 /// The answer to [`PATH`].
 pub(super) fn render(binds: &Binds) -> String {
     let listening = binds.iter().filter(|(_, bind)| **bind == Bind::Listening);
-    listening.map(|(socket, _)| format!("{} {}\n", socket.transport, socket.address.port())).collect()
+    listening
+        .map(|(socket, _)| format!("{} {}\n", socket.transport, socket.address.port()))
+        .collect()
 }
 
 /// The receiver is told when every pod has been asked once.
@@ -53,16 +55,27 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
             }
             let before = reports.clone();
             reports.retain(|name, _| pods.contains_key(name));
-            let lags = |name: &Str| !reports.get(name).is_some_and(|ports| ports.is_superset(&wanted));
+            let lags = |name: &Str| {
+                !reports
+                    .get(name)
+                    .is_some_and(|ports| ports.is_superset(&wanted))
+            };
             let any_lagged = pods.keys().any(lags);
             let due = pods.iter().filter(|(name, _)| asks_all || lags(name));
-            // A pod that does not answer keeps its last report: its readiness says whether it is alive.
+            // A pod that does not answer keeps its last report: its readiness says whether it is
+            // alive.
             let answers = join_all(due.map(|(name, address)| async {
-                Some((name.clone(), timeout(TIMEOUT, ask(*address)).await.ok()?.ok()?))
+                Some((
+                    name.clone(),
+                    timeout(TIMEOUT, ask(*address)).await.ok()?.ok()?,
+                ))
             }));
             reports.extend(answers.await.into_iter().flatten());
             if reports != before || done.is_some() {
-                inputs.send(Input::Pods(reports.clone())).await.context("translation stopped")?;
+                inputs
+                    .send(Input::Pods(reports.clone()))
+                    .await
+                    .context("translation stopped")?;
             }
             done.take().map(|done| done.send(()));
             sleep(TICK).await;
@@ -76,30 +89,58 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
 
 /// The probe address of each ready pod, and the ports that all should have.
 fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
-    let pods = translator.all_of(Kind::Pod).filter_map(|object| match object {
-        Object::Pod(pod) if pod.ready => {
-            Some((pod.meta.id.name.clone(), SocketAddr::new(*pod.addresses.first()?, pod.probe_port?)))
-        }
-        _ => None,
-    });
+    let pods = translator
+        .all_of(Kind::Pod)
+        .filter_map(|object| match object {
+            Object::Pod(pod) if pod.ready => Some((
+                pod.meta.id.name.clone(),
+                SocketAddr::new(*pod.addresses.first()?, pod.probe_port?),
+            )),
+            _ => None,
+        });
     let sockets = translator
         .model()
         .gateways
         .values()
         .flat_map(|gateway| &gateway.listeners)
         .flat_map(|listener| &listener.sockets);
-    (pods.collect(), sockets.map(|socket| (socket.transport, socket.address.port())).collect())
+    (
+        pods.collect(),
+        sockets
+            .map(|socket| (socket.transport, socket.address.port()))
+            .collect(),
+    )
 }
 
 async fn ask(address: SocketAddr) -> Result<Ports> {
-    let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http::<Empty<Bytes>>();
-    let response = client.get(format!("http://{address}{PATH}").parse()?).await?;
-    ensure!(response.status().is_success(), "the pod answered {}", response.status());
-    let body =
-        Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+    let client = Client::builder(TokioExecutor::new())
+        .pool_max_idle_per_host(0)
+        .build_http::<Empty<Bytes>>();
+    let response = client
+        .get(format!("http://{address}{PATH}").parse()?)
+        .await?;
+    ensure!(
+        response.status().is_success(),
+        "the pod answered {}",
+        response.status()
+    );
+    let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES)
+        .collect()
+        .await
+        .map_err(anyhow::Error::from_boxed)?;
     let port = |line: &str| {
         let (transport, port) = line.split_once(' ')?;
-        Some((if transport == "UDP" { Transport::Udp } else { Transport::Tcp }, port.parse().ok()?))
+        Some((
+            if transport == "UDP" {
+                Transport::Udp
+            } else {
+                Transport::Tcp
+            },
+            port.parse().ok()?,
+        ))
     };
-    Ok(String::from_utf8_lossy(&body.to_bytes()).lines().filter_map(port).collect())
+    Ok(String::from_utf8_lossy(&body.to_bytes())
+        .lines()
+        .filter_map(port)
+        .collect())
 }

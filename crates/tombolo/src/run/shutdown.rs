@@ -11,7 +11,8 @@ use tracing::{info, warn};
 
 use super::{Args, Parts};
 
-/// How long nodes and load balancers get to act on an EndpointSlice that no longer sends us traffic.
+/// How long nodes and load balancers get to act on an EndpointSlice that no longer sends us
+/// traffic.
 const PROPAGATION: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -26,7 +27,9 @@ pub(super) async fn run(args: &Args, mut parts: Parts) {
     if was_ready
         && takes_traffic
         && is_behind_services
-        && timeout(args.shutdown_delay, leave_slices(&parts)).await.is_err()
+        && timeout(args.shutdown_delay, leave_slices(&parts))
+            .await
+            .is_err()
     {
         warn!("still an endpoint after --shutdown-delay; closing anyway");
     }
@@ -41,10 +44,16 @@ pub(super) async fn run(args: &Args, mut parts: Parts) {
 }
 
 async fn leave_slices(parts: &Parts) {
-    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
+    let interfaces = nix::ifaddrs::getifaddrs()
+        .into_iter()
+        .flatten()
+        .filter_map(|interface| interface.address);
     let own: Vec<IpAddr> = interfaces
         .filter_map(|address| {
-            address.as_sockaddr_in().map(|v4| v4.ip().into()).or_else(|| Some(address.as_sockaddr_in6()?.ip().into()))
+            address
+                .as_sockaddr_in()
+                .map(|v4| v4.ip().into())
+                .or_else(|| Some(address.as_sockaddr_in6()?.ip().into()))
         })
         .collect();
     while let Some(control) = &parts.control {
@@ -63,9 +72,15 @@ async fn leave_slices(parts: &Parts) {
 /// Whether a slice that tombolo made has one of these addresses as a ready endpoint.
 fn lists(store: &Store, own: &[IpAddr]) -> bool {
     store.iter().any(|object| {
-        let Object::EndpointSlice(slice) = object else { return false };
+        let Object::EndpointSlice(slice) = object else {
+            return false;
+        };
         let mut ready = slice.endpoints().iter().filter(|endpoint| endpoint.ready);
-        slice.extra.as_ref().is_some_and(|extra| extra.instance.is_some())
-            && ready.any(|endpoint| matches!(endpoint.address, Address::Ip(ip) if own.contains(&ip)))
+        slice
+            .extra
+            .as_ref()
+            .is_some_and(|extra| extra.instance.is_some())
+            && ready
+                .any(|endpoint| matches!(endpoint.address, Address::Ip(ip) if own.contains(&ip)))
     })
 }

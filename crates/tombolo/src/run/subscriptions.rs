@@ -13,9 +13,14 @@ use super::args::Role;
 pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
     let mut subscriptions = Vec::new();
     for &kind in Kind::ALL {
-        let Some(Scope { namespaces, need }) = scope(args, config, kind) else { continue };
-        let mut scopes: Vec<_> =
-            namespaces.iter().filter(|_| kind.is_namespaced()).map(|name| Some(name.to_string())).collect();
+        let Some(Scope { namespaces, need }) = scope(args, config, kind) else {
+            continue;
+        };
+        let mut scopes: Vec<_> = namespaces
+            .iter()
+            .filter(|_| kind.is_namespaced())
+            .map(|name| Some(name.to_string()))
+            .collect();
         if scopes.is_empty() {
             scopes.push(None);
         }
@@ -35,20 +40,38 @@ pub(super) fn of(args: &Args, config: &Config) -> Vec<Subscription> {
 }
 
 fn serves_imports(config: &Config) -> bool {
-    config.dns.zones.iter().any(|zone| zone == multicluster::ZONE)
+    config
+        .dns
+        .zones
+        .iter()
+        .any(|zone| zone == multicluster::ZONE)
 }
 
-/// Imported slices lie in their services' namespaces, which a DNS server need not be allowed to read.
+/// Imported slices lie in their services' namespaces, which a DNS server need not be allowed to
+/// read.
 fn imported_slices(args: &Args, config: &Config) -> Vec<Subscription> {
     let (kind, read) = (Kind::EndpointSlice, &config.dns.namespaces);
-    let query = Query { labels: Some(multicluster::SERVICE_NAME.to_owned()), ..Query::of(kind) };
+    let query = Query {
+        labels: Some(multicluster::SERVICE_NAME.to_owned()),
+        ..Query::of(kind)
+    };
     let queries = match args.cluster.watch_namespaces.as_slice() {
         [] => vec![query.except_in(read.iter().map(Str::as_str))],
         watched => (watched.iter().filter(|name| !read.contains(name)))
-            .map(|name| Query { namespace: Some(name.to_string()), ..query.clone() })
+            .map(|name| Query {
+                namespace: Some(name.to_string()),
+                ..query.clone()
+            })
             .collect(),
     };
-    queries.into_iter().map(|query| Subscription { kind, query, need: Need::Optional }).collect()
+    queries
+        .into_iter()
+        .map(|query| Subscription {
+            kind,
+            query,
+            need: Need::Optional,
+        })
+        .collect()
 }
 
 struct Scope {
@@ -60,15 +83,34 @@ struct Scope {
 fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
     let flags = &args.cluster;
     let watched = |also: &[Str]| {
-        flags.watch_namespaces.iter().chain(also).filter(|_| !flags.watch_namespaces.is_empty()).cloned().collect()
+        flags
+            .watch_namespaces
+            .iter()
+            .chain(also)
+            .filter(|_| !flags.watch_namespaces.is_empty())
+            .cloned()
+            .collect()
     };
-    let optional = |namespaces| Some(Scope { namespaces, need: Need::Optional });
-    let required = |namespaces| Some(Scope { namespaces, need: Need::Required });
+    let optional = |namespaces| {
+        Some(Scope {
+            namespaces,
+            need: Need::Optional,
+        })
+    };
+    let required = |namespaces| {
+        Some(Scope {
+            namespaces,
+            need: Need::Required,
+        })
+    };
 
     if !args.handles_gateways() {
         use Kind::*;
         let places_routes = kind.is_route()
-            || matches!(kind, GatewayClass | Gateway | ListenerSet | Ingress | IngressClass | Namespace);
+            || matches!(
+                kind,
+                GatewayClass | Gateway | ListenerSet | Ingress | IngressClass | Namespace
+            );
         return match kind {
             EndpointSlice => required(config.dns.namespaces.iter().cloned().collect()),
             ServiceImport if serves_imports(config) => optional(watched(&[])),
@@ -87,23 +129,55 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
         }
         Kind::ConfigMap => {
             let has_assignments = config.kong.is_some()
-                || matches!(config.exposure, Exposure::Services | Exposure::Host { pool: Some(_), .. });
+                || matches!(
+                    config.exposure,
+                    Exposure::Services | Exposure::Host { pool: Some(_), .. }
+                );
             Some(Scope {
                 namespaces: watched(&also),
-                need: if has_assignments { Need::Required } else { Need::Optional },
+                need: if has_assignments {
+                    Need::Required
+                } else {
+                    Need::Optional
+                },
             })
         }
         Kind::Service => {
-            also.extend(args.translation.publish_service.iter().map(|service| service.namespace.clone()));
+            also.extend(
+                args.translation
+                    .publish_service
+                    .iter()
+                    .map(|service| service.namespace.clone()),
+            );
             required(watched(&also))
         }
         Kind::EndpointSlice => {
-            also.extend(args.translation.kong_admin_service.iter().map(|service| service.namespace.clone()));
-            also.extend(config.dns.namespaces.iter().filter(|_| args.has(Role::Dns)).cloned());
+            also.extend(
+                args.translation
+                    .kong_admin_service
+                    .iter()
+                    .map(|service| service.namespace.clone()),
+            );
+            also.extend(
+                config
+                    .dns
+                    .namespaces
+                    .iter()
+                    .filter(|_| args.has(Role::Dns))
+                    .cloned(),
+            );
             required(watched(&also))
         }
-        _ if config.kong.as_ref().is_some_and(|kong| !kong.force_takeover) && is_wiped_if_overlooked(kind) => {
-            Some(Scope { namespaces: watched(&[]), need: Need::IfServed })
+        _ if config
+            .kong
+            .as_ref()
+            .is_some_and(|kong| !kong.force_takeover)
+            && is_wiped_if_overlooked(kind) =>
+        {
+            Some(Scope {
+                namespaces: watched(&[]),
+                need: Need::IfServed,
+            })
         }
         _ => optional(watched(&[])),
     }
@@ -112,5 +186,8 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
 /// A push to Kong replaces everything.
 fn is_wiped_if_overlooked(kind: Kind) -> bool {
     kind.is_only_for_kong()
-        || matches!(kind, Kind::KongClusterPlugin | Kind::Ingress | Kind::HttpRoute | Kind::GrpcRoute)
+        || matches!(
+            kind,
+            Kind::KongClusterPlugin | Kind::Ingress | Kind::HttpRoute | Kind::GrpcRoute
+        )
 }

@@ -21,7 +21,8 @@ const CONTROLLERS: [&str; 11] = [
     "higress.io",
 ];
 
-/// Parts of the names of annotations that authenticate or filter clients, or run configuration that might.
+/// Parts of the names of annotations that authenticate or filter clients, or run configuration that
+/// might.
 const GUARDS: [&str; 24] = [
     "auth",
     "allowlist",
@@ -49,11 +50,16 @@ const GUARDS: [&str; 24] = [
     "tls.options",
 ];
 
-pub(crate) fn ingress(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wishes: &mut Wishes) {
+pub(crate) fn ingress(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+    wishes: &mut Wishes,
+) {
     let failure = read_all(cx, id, annotations, "", |key, value| {
         let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-        let is_foreign =
-            key.starts_with("kubernetes.io/ingress.") || CONTROLLERS.iter().any(|part| domain.contains(part));
+        let is_foreign = key.starts_with("kubernetes.io/ingress.")
+            || CONTROLLERS.iter().any(|part| domain.contains(part));
         if key == "kubernetes.io/ingress.allow-http" {
             if value == "false" {
                 wishes.options.plain_http = Some(PlainHttp::Refuse);

@@ -6,7 +6,8 @@ use std::time::Duration;
 use tombolo_api::kong_plugin::Plugin;
 use tombolo_api::{Kind, Map, ObjectRef, Str, syntax};
 use tombolo_model::{
-    self as model, BackendProtocol, FieldMatch, PlainHttp, UpstreamOptions, ValueMatch, compile_regex,
+    self as model, BackendProtocol, FieldMatch, PlainHttp, UpstreamOptions, ValueMatch,
+    compile_regex,
 };
 
 use super::{Problem, Wishes, boolean, expected, items, read_all};
@@ -29,19 +30,39 @@ pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wis
         match name {
             "strip-path" => options.strip_path = Some(boolean(value)?),
             "preserve-host" => options.preserve_host = Some(boolean(value)?),
-            "regex-prefix" => wishes.regex_marker = Some(value.into()).filter(|marker: &Str| !marker.is_empty()),
-            "methods" => wishes.methods = list(&value.to_ascii_uppercase(), syntax::is_token, "HTTP methods")?,
-            "snis" => options.server_names = list(&value.to_ascii_lowercase(), syntax::is_hostname, "host names")?,
+            "regex-prefix" => {
+                wishes.regex_marker = Some(value.into()).filter(|marker: &Str| !marker.is_empty())
+            }
+            "methods" => {
+                wishes.methods = list(
+                    &value.to_ascii_uppercase(),
+                    syntax::is_token,
+                    "HTTP methods",
+                )?
+            }
+            "snis" => {
+                options.server_names = list(
+                    &value.to_ascii_lowercase(),
+                    syntax::is_hostname,
+                    "host names",
+                )?
+            }
             // The keys are sorted, so this comes before `protocols`.
             "https-redirect-status-code" => match value.parse() {
                 Ok(426) => {}
-                Ok(status @ (301 | 302 | 307 | 308)) => for_plain_http = PlainHttp::Redirect(status),
+                Ok(status @ (301 | 302 | 307 | 308)) => {
+                    for_plain_http = PlainHttp::Redirect(status)
+                }
                 _ => return Err(expected("301, 302, 307, 308 or 426")),
             },
             "protocols" => {
-                let known = |name: &str| ["http", "https", "grpc", "grpcs", "ws", "wss"].contains(&name);
+                let known =
+                    |name: &str| ["http", "https", "grpc", "grpcs", "ws", "wss"].contains(&name);
                 let protocols = list(value, known, "http, https, grpc, grpcs, ws or wss")?;
-                let secure = protocols.iter().filter(|name| ["https", "grpcs", "wss"].contains(&name.as_str())).count();
+                let secure = protocols
+                    .iter()
+                    .filter(|name| ["https", "grpcs", "wss"].contains(&name.as_str()))
+                    .count();
                 options.plain_http_only = secure == 0;
                 if secure == protocols.len() {
                     options.plain_http = Some(for_plain_http);
@@ -51,7 +72,9 @@ pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wis
             "tags" => {}
             _ => match name.strip_prefix("headers.") {
                 Some(_) if wishes.headers.len() == MAX_HEADERS => {
-                    return Err(Problem::Guards(format!("is past the limit of {MAX_HEADERS} headers")));
+                    return Err(Problem::Guards(format!(
+                        "is past the limit of {MAX_HEADERS} headers"
+                    )));
                 }
                 Some(header) => wishes.headers.push(header_match(header, value)?),
                 None => return Err(Problem::unsupported(name, value)),
@@ -80,11 +103,18 @@ pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -
                 options.host_header = Some(value.into())
             }
             "host-header" => return Err(expected("a host name")),
-            "path" if value.starts_with('/') && syntax::is_path_text(value) => options.path = Some(value.into()),
+            "path" if value.starts_with('/') && syntax::is_path_text(value) => {
+                options.path = Some(value.into())
+            }
             "path" => return Err(expected("a path that starts with '/'")),
             "retries" => {
-                options.retries =
-                    Some(value.parse().ok().filter(|n| *n <= 32767).ok_or_else(|| expected("0 to 32767"))?)
+                options.retries = Some(
+                    value
+                        .parse()
+                        .ok()
+                        .filter(|n| *n <= 32767)
+                        .ok_or_else(|| expected("0 to 32767"))?,
+                )
             }
             "connect-timeout" => options.timeouts.connect = Some(millis(value)?),
             "read-timeout" => options.timeouts.read = Some(millis(value)?),
@@ -94,7 +124,9 @@ pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -
             "upstream-policy" | "tags" => {}
             // Ignoring these would reach the backend without the check that they ask for.
             "tls-verify" if value != "false" => {
-                return Err(Problem::Guards("is not supported; use a BackendTLSPolicy".to_owned()));
+                return Err(Problem::Guards(
+                    "is not supported; use a BackendTLSPolicy".to_owned(),
+                ));
             }
             _ => return Err(Problem::unsupported(name, value)),
         }
@@ -104,16 +136,32 @@ pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -
 }
 
 /// Why a Service or facade with these annotations cannot be served, if plugins are the reason.
-pub(crate) fn plugin_failure(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -> Option<String> {
-    plugins_of(cx, id, annotations).err().map(|why| format!("{PLUGINS} {why}, so requests get 500"))
+pub(crate) fn plugin_failure(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+) -> Option<String> {
+    plugins_of(cx, id, annotations)
+        .err()
+        .map(|why| format!("{PLUGINS} {why}, so requests get 500"))
 }
 
-/// Fails a route that a global plugin covers but cannot guard. `class` is unset for a Gateway API route.
-pub(crate) fn global_plugins(cx: &mut Context<'_>, id: &ObjectRef, class: Option<&ObjectRef>, wishes: &mut Wishes) {
+/// Fails a route that a global plugin covers but cannot guard. `class` is unset for a Gateway API
+/// route.
+pub(crate) fn global_plugins(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    class: Option<&ObjectRef>,
+    wishes: &mut Wishes,
+) {
     let failure = if cx.config.kong.is_some() {
-        plugins::global(cx).1.map(|why| format!("{why}, so requests get 500"))
+        plugins::global(cx)
+            .1
+            .map(|why| format!("{why}, so requests get 500"))
     } else {
-        let global = cx.all::<Plugin>(Topic::All(Kind::KongClusterPlugin)).filter(|plugin| plugin.is_global);
+        let global = cx
+            .all::<Plugin>(Topic::All(Kind::KongClusterPlugin))
+            .filter(|plugin| plugin.is_global);
         let is_waived = cx.config.ignore_global_plugins;
         let mut covering = global.filter(|plugin| {
             ingress_class::of(cx, plugin.class.as_ref())
@@ -142,7 +190,9 @@ fn plugins_of(
 fn list(value: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<Str>, Problem> {
     let all: Vec<Str> = items(value).map(Str::from).collect();
     if all.len() > MAX_ITEMS {
-        Err(Problem::Guards(format!("lists more than {MAX_ITEMS} items")))
+        Err(Problem::Guards(format!(
+            "lists more than {MAX_ITEMS} items"
+        )))
     } else if !all.is_empty() && all.iter().all(|item| is_valid(item)) {
         Ok(all)
     } else {
@@ -154,13 +204,17 @@ fn header_match(name: &str, value: &str) -> Result<FieldMatch, Problem> {
     let value = match value.strip_prefix("~*") {
         Some(pattern) => {
             let anywhere = format!("(?i).*(?:{pattern}).*");
-            let compiled = compile_regex(pattern, false).and_then(|_| compile_regex(&anywhere, true));
+            let compiled =
+                compile_regex(pattern, false).and_then(|_| compile_regex(&anywhere, true));
             compiled.map_err(|_| Problem::Guards("holds a bad regular expression".to_owned()))?;
             ValueMatch::Regex(anywhere.into())
         }
         None => ValueMatch::AnyOf(list(value, syntax::is_header_value, "header values")?),
     };
-    Ok(FieldMatch { name: name.to_ascii_lowercase().into(), value })
+    Ok(FieldMatch {
+        name: name.to_ascii_lowercase().into(),
+        value,
+    })
 }
 
 fn protocol(value: &str) -> Result<Option<BackendProtocol>, Problem> {
@@ -180,5 +234,7 @@ fn protocol(value: &str) -> Result<Option<BackendProtocol>, Problem> {
 
 fn millis(value: &str) -> Result<Duration, Problem> {
     let count = value.parse::<u32>().ok().filter(|count| *count > 0);
-    count.map(|count| Duration::from_millis(count.into())).ok_or_else(|| expected("a number of milliseconds"))
+    count
+        .map(|count| Duration::from_millis(count.into()))
+        .ok_or_else(|| expected("a number of milliseconds"))
 }

@@ -1,7 +1,7 @@
 //! Other controllers' annotations.
 //!
-//! None is dropped silently. One that we cannot honour is reported, and if it may restrict access, what it covers
-//! answers 500.
+//! None is dropped silently. One that we cannot honour is reported, and if it may restrict access,
+//! what it covers answers 500.
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -45,7 +45,11 @@ impl Wishes {
                 if matcher.methods.is_empty() {
                     matcher.methods.clone_from(&self.methods);
                 }
-                self.methods.is_empty() || matcher.methods.iter().all(|method| self.methods.contains(method))
+                self.methods.is_empty()
+                    || matcher
+                        .methods
+                        .iter()
+                        .all(|method| self.methods.contains(method))
             });
             !had_matches || !rule.matches.is_empty()
         });
@@ -76,7 +80,11 @@ enum Problem {
 impl Problem {
     fn unsupported(key: &str, value: &str) -> Self {
         let why = "is not supported".to_owned();
-        if foreign::may_restrict(key, value) { Self::Guards(why) } else { Self::Ignored(why) }
+        if foreign::may_restrict(key, value) {
+            Self::Guards(why)
+        } else {
+            Self::Ignored(why)
+        }
     }
 
     /// Reports the problem, and returns why requests must fail, if they must.
@@ -84,11 +92,18 @@ impl Problem {
         let field = format_args!("metadata.annotations.{key}");
         match self {
             Self::Ignored(why) => {
-                cx.warn(id, "IgnoredAnnotation", field, format_args!("{why}, and has no effect"));
+                cx.warn(
+                    id,
+                    "IgnoredAnnotation",
+                    field,
+                    format_args!("{why}, and has no effect"),
+                );
                 None
             }
             Self::Guards(why) => {
-                let why = format!("{why}, and may restrict access, so requests get 500; remove it to serve them");
+                let why = format!(
+                    "{why}, and may restrict access, so requests get 500; remove it to serve them"
+                );
                 cx.error(id, "UnsupportedAnnotation", field, &why);
                 Some(format!("{key} {why}").into())
             }
@@ -96,7 +111,8 @@ impl Problem {
     }
 }
 
-/// Offers `read` each annotation under `prefix`, by the rest of its key, and reports what it refuses.
+/// Offers `read` each annotation under `prefix`, by the rest of its key, and reports what it
+/// refuses.
 fn read_all(
     cx: &mut Context<'_>,
     id: &ObjectRef,
@@ -106,7 +122,10 @@ fn read_all(
 ) -> Option<Str> {
     let mut failure = None;
     for (key, value) in annotations {
-        if let Some(Err(problem)) = key.strip_prefix(prefix).map(|name| read(name, value.trim())) {
+        if let Some(Err(problem)) = key
+            .strip_prefix(prefix)
+            .map(|name| read(name, value.trim()))
+        {
             failure = failure.or(problem.report(cx, id, key));
         }
     }
@@ -118,17 +137,28 @@ fn expected(what: impl Display) -> Problem {
 }
 
 fn boolean(value: &str) -> Result<bool, Problem> {
-    value.to_ascii_lowercase().parse().map_err(|_| expected("true or false"))
+    value
+        .to_ascii_lowercase()
+        .parse()
+        .map_err(|_| expected("true or false"))
 }
 
 pub(crate) fn items(value: &str) -> impl Iterator<Item = &str> {
-    value.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
+    value
+        .split([',', '\n'])
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }
 
 /// A list of ranges or single addresses.
 pub(crate) fn ranges(value: &str) -> Result<Vec<IpNet>, String> {
-    let range = |item: &str| item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from));
+    let range = |item: &str| {
+        item.parse()
+            .or_else(|_| item.parse::<IpAddr>().map(IpNet::from))
+    };
     items(value)
-        .map(|item| range(item).map_err(|_| format!("holds {item:?}, which is no address or CIDR range")))
+        .map(|item| {
+            range(item).map_err(|_| format!("holds {item:?}, which is no address or CIDR range"))
+        })
         .collect()
 }

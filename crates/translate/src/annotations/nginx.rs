@@ -10,7 +10,8 @@ use crate::engine::Context;
 
 pub(super) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
 
-/// `redirects` is the default of `ssl-redirect`, which is on for a class taken over from ingress-nginx.
+/// `redirects` is the default of `ssl-redirect`, which is on for a class taken over from
+/// ingress-nginx.
 pub(crate) fn ingress(
     cx: &mut Context<'_>,
     id: &ObjectRef,
@@ -23,7 +24,12 @@ pub(crate) fn ingress(
         let options = &mut wishes.options;
         match name {
             // Kong sets these per Service.
-            "backend-protocol" | "proxy-connect-timeout" | "proxy-read-timeout" | "proxy-send-timeout" if on_kong => {
+            "backend-protocol"
+            | "proxy-connect-timeout"
+            | "proxy-read-timeout"
+            | "proxy-send-timeout"
+                if on_kong =>
+            {
                 return Err(Problem::Ignored(
                     "is not supported on Kong; annotate the Service with konghq.com/".to_owned(),
                 ));
@@ -40,8 +46,15 @@ pub(crate) fn ingress(
             "rewrite-target" => {
                 let has_groups = value.contains('$');
                 wishes.paths_are_patterns |= has_groups;
-                let path = if has_groups { PathEdit::Template(value.into()) } else { PathEdit::Full(value.into()) };
-                wishes.filters.push(Filter::Rewrite(Rewrite { hostname: None, path: Some(path) }));
+                let path = if has_groups {
+                    PathEdit::Template(value.into())
+                } else {
+                    PathEdit::Full(value.into())
+                };
+                wishes.filters.push(Filter::Rewrite(Rewrite {
+                    hostname: None,
+                    path: Some(path),
+                }));
             }
             "backend-protocol" => options.protocol = Some(protocol(value)?),
             "whitelist-source-range" | "allowlist-source-range" if value.is_empty() => {}
@@ -53,8 +66,12 @@ pub(crate) fn ingress(
                 }
                 options.allowed_sources.get_or_insert(allowed);
             }
-            "denylist-source-range" => options.denied_sources = ranges(value).map_err(Problem::Guards)?,
-            "proxy-body-size" => options.max_body_bytes = Some(size(value)?).filter(|bytes| *bytes > 0),
+            "denylist-source-range" => {
+                options.denied_sources = ranges(value).map_err(Problem::Guards)?
+            }
+            "proxy-body-size" => {
+                options.max_body_bytes = Some(size(value)?).filter(|bytes| *bytes > 0)
+            }
             "proxy-connect-timeout" => options.timeouts.connect = Some(seconds(value)?),
             "proxy-read-timeout" => options.timeouts.read = Some(seconds(value)?),
             "proxy-send-timeout" => options.timeouts.write = Some(seconds(value)?),
@@ -66,7 +83,12 @@ pub(crate) fn ingress(
     });
     if wishes.is_withdrawn {
         let message = "canaries are not supported, so this Ingress is not served; use an HTTPRoute with weights";
-        cx.error(id, "UnsupportedAnnotation", format_args!("metadata.annotations.{PREFIX}canary"), message);
+        cx.error(
+            id,
+            "UnsupportedAnnotation",
+            format_args!("metadata.annotations.{PREFIX}canary"),
+            message,
+        );
     }
     wishes.failure = wishes.failure.take().or(failure);
     wishes.options.plain_http = if always_redirects {
@@ -100,6 +122,13 @@ fn size(value: &str) -> Result<u64, Problem> {
 }
 
 fn seconds(value: &str) -> Result<Duration, Problem> {
-    let count = value.strip_suffix('s').unwrap_or(value).parse::<u32>().ok().filter(|count| *count > 0);
-    count.map(|count| Duration::from_secs(count.into())).ok_or_else(|| expected("a number of seconds"))
+    let count = value
+        .strip_suffix('s')
+        .unwrap_or(value)
+        .parse::<u32>()
+        .ok()
+        .filter(|count| *count > 0);
+    count
+        .map(|count| Duration::from_secs(count.into()))
+        .ok_or_else(|| expected("a number of seconds"))
 }

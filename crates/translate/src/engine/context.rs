@@ -108,7 +108,12 @@ impl World {
 
 impl<'w> Context<'w> {
     pub(super) fn new(world: &'w World, unit: &'w Unit) -> Self {
-        Self { config: &world.config, world, unit, output: Output::default() }
+        Self {
+            config: &world.config,
+            world,
+            unit,
+            output: Output::default(),
+        }
     }
 
     pub(super) fn finish(mut self) -> Output {
@@ -131,9 +136,13 @@ impl<'w> Context<'w> {
     }
 
     /// The members of a group that have this type.
-    pub fn all<T: Spec + 'w>(&mut self, topic: Topic) -> impl Iterator<Item = &'w Record<T>> + use<'w, T> {
+    pub fn all<T: Spec + 'w>(
+        &mut self,
+        topic: Topic,
+    ) -> impl Iterator<Item = &'w Record<T>> + use<'w, T> {
         let store = &self.world.store;
-        self.members(topic).filter_map(|id| store.get(id).and_then(T::of).map(Arc::as_ref))
+        self.members(topic)
+            .filter_map(|id| store.get(id).and_then(T::of).map(Arc::as_ref))
     }
 
     pub fn members(&mut self, topic: Topic) -> impl Iterator<Item = &'w ObjectRef> + use<'w> {
@@ -151,9 +160,15 @@ impl<'w> Context<'w> {
         &self.world.observed
     }
 
-    /// Why Kong left an object out. Unlike [`Self::observed`], it wakes the unit only when this changes.
+    /// Why Kong left an object out. Unlike [`Self::observed`], it wakes the unit only when this
+    /// changes.
     pub fn rejection(&mut self, origin: Origin) -> Option<&'w Str> {
-        let why = self.world.observed.kong.as_ref().and_then(|report| report.rejected.get(&origin));
+        let why = self
+            .world
+            .observed
+            .kong
+            .as_ref()
+            .and_then(|report| report.rejected.get(&origin));
         self.read(&Topic::Rejection(origin));
         why
     }
@@ -181,23 +196,63 @@ impl<'w> Context<'w> {
 
     /// Sets the status of the unit's subject.
     pub fn set_status(&mut self, subject: &Meta, body: Body) {
-        self.output.status = Some(Status { generation: subject.generation, body });
+        self.output.status = Some(Status {
+            generation: subject.generation,
+            body,
+        });
     }
 
     pub fn own(&mut self, id: ObjectRef, owned: Owned) {
         self.output.owned.insert(id, owned);
     }
 
-    pub fn error(&mut self, object: &ObjectRef, reason: &'static str, field: impl Display, message: impl Display) {
-        self.report(Severity::Error, object, reason, field.to_string(), message.to_string());
+    pub fn error(
+        &mut self,
+        object: &ObjectRef,
+        reason: &'static str,
+        field: impl Display,
+        message: impl Display,
+    ) {
+        self.report(
+            Severity::Error,
+            object,
+            reason,
+            field.to_string(),
+            message.to_string(),
+        );
     }
 
-    pub fn warn(&mut self, object: &ObjectRef, reason: &'static str, field: impl Display, message: impl Display) {
-        self.report(Severity::Warning, object, reason, field.to_string(), message.to_string());
+    pub fn warn(
+        &mut self,
+        object: &ObjectRef,
+        reason: &'static str,
+        field: impl Display,
+        message: impl Display,
+    ) {
+        self.report(
+            Severity::Warning,
+            object,
+            reason,
+            field.to_string(),
+            message.to_string(),
+        );
     }
 
-    fn report(&mut self, severity: Severity, object: &ObjectRef, reason: &'static str, field: String, message: String) {
-        self.output.findings.push(Finding { object: object.clone(), severity, reason, field, message });
+    fn report(
+        &mut self,
+        severity: Severity,
+        object: &ObjectRef,
+        reason: &'static str,
+        field: String,
+        message: String,
+    ) {
+        self.output.findings.push(Finding {
+            object: object.clone(),
+            severity,
+            reason,
+            field,
+            message,
+        });
     }
 
     pub fn put_gateway(&mut self, origin: Origin, gateway: Option<model::Gateway>) {
@@ -222,9 +277,14 @@ impl<'w> Context<'w> {
 }
 
 impl Part {
-    /// Returns whether the Model changed. An equal entry is left in place, so that data planes see no difference.
+    /// Returns whether the Model changed. An equal entry is left in place, so that data planes see
+    /// no difference.
     pub(super) fn apply(self, model: &mut Model) -> bool {
-        fn set<K: Ord + Clone, V: PartialEq + Clone>(map: &mut OrdMap<K, V>, key: K, value: Option<V>) -> bool {
+        fn set<K: Ord + Clone, V: PartialEq + Clone>(
+            map: &mut OrdMap<K, V>,
+            key: K,
+            value: Option<V>,
+        ) -> bool {
             if map.get(&key) == value.as_ref() {
                 return false;
             }
@@ -235,7 +295,9 @@ impl Part {
             true
         }
         match self {
-            Self::Gateway(origin, gateway) => set(&mut model.gateways, origin, gateway.map(Arc::new)),
+            Self::Gateway(origin, gateway) => {
+                set(&mut model.gateways, origin, gateway.map(Arc::new))
+            }
             Self::Route(origin, route) => set(&mut model.routes, origin, route.map(Arc::new)),
             Self::Upstream(id, upstream) => set(&mut model.upstreams, id, upstream.map(Arc::new)),
             Self::Kong(kong) => std::mem::replace(&mut model.kong, kong) != model.kong,

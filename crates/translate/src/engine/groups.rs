@@ -8,7 +8,8 @@ use tombolo_api::{Object, ObjectRef};
 
 use super::Topic;
 
-/// Most groups have one member and there can be very many, so they are keyed by a 128-bit keyed digest of the topic.
+/// Most groups have one member and there can be very many, so they are keyed by a 128-bit keyed
+/// digest of the topic.
 #[derive(Default)]
 pub(super) struct Groups {
     members: HashMap<[u64; 2], Members>,
@@ -17,7 +18,10 @@ pub(super) struct Groups {
 
 enum Members {
     One(Member),
-    #[expect(clippy::box_collection, reason = "keeps the enum as small as its common variant")]
+    #[expect(
+        clippy::box_collection,
+        reason = "keeps the enum as small as its common variant"
+    )]
     Many(Box<BTreeSet<ObjectRef>>),
 }
 

@@ -26,7 +26,8 @@ pub struct Translator {
     world: World,
     /// What each unit read and made when it last ran. A unit with nothing to remember has no entry.
     runs: HashMap<Arc<Unit>, Run>,
-    /// The digest of a topic, and a unit that read it. Two topics with one digest only cost a needless run.
+    /// The digest of a topic, and a unit that read it. Two topics with one digest only cost a
+    /// needless run.
     readers: BTreeSet<(u64, Option<Arc<Unit>>)>,
     dirty: BTreeSet<Unit>,
     model: Model,
@@ -63,7 +64,13 @@ struct Run {
 impl Translator {
     pub fn new(config: Config) -> Self {
         let mut model = Model::default();
-        let zones: BTreeSet<_> = config.dns.zones.iter().chain(&config.dns.route_zones).cloned().collect();
+        let zones: BTreeSet<_> = config
+            .dns
+            .zones
+            .iter()
+            .chain(&config.dns.route_zones)
+            .cloned()
+            .collect();
         model.dns.zones = zones.into_iter().collect();
         Self {
             dirty: Unit::initial(&config).collect(),
@@ -101,7 +108,11 @@ impl Translator {
         }
         self.touch(&Topic::Observed);
         let reports = [before.kong, self.world.observed.kong.clone()];
-        for (origin, _) in reports.into_iter().flatten().flat_map(|report| report.rejected) {
+        for (origin, _) in reports
+            .into_iter()
+            .flatten()
+            .flat_map(|report| report.rejected)
+        {
             self.touch(&Topic::Rejection(origin));
         }
     }
@@ -127,9 +138,13 @@ impl Translator {
         &self.world.store
     }
 
-    /// The Pods, GatewayClasses or KongClusterPlugins. Kinds that can have many objects are not indexed this way.
+    /// The Pods, GatewayClasses or KongClusterPlugins. Kinds that can have many objects are not
+    /// indexed this way.
     pub fn all_of(&self, kind: Kind) -> impl Iterator<Item = &Object> {
-        self.world.groups.members(&Topic::All(kind)).filter_map(|id| self.world.store.get(id))
+        self.world
+            .groups
+            .members(&Topic::All(kind))
+            .filter_map(|id| self.world.store.get(id))
     }
 
     pub fn model(&self) -> &Model {
@@ -152,7 +167,10 @@ impl Translator {
             field: String::new(),
             message: String::new(),
         };
-        self.findings.range(first..).map(|(finding, _)| finding).take_while(move |finding| finding.object == *id)
+        self.findings
+            .range(first..)
+            .map(|(finding, _)| finding)
+            .take_while(move |finding| finding.object == *id)
     }
 
     pub fn owned(&self) -> &BTreeMap<ObjectRef, Owned> {
@@ -162,7 +180,9 @@ impl Translator {
     fn index(&mut self, object: &Object, present: bool) {
         for topic in Topic::groups_of(object, &self.world.config) {
             self.touch(&topic);
-            self.world.groups.set(topic, Member::Object(object.clone()), present);
+            self.world
+                .groups
+                .set(topic, Member::Object(object.clone()), present);
         }
         self.touch(&Topic::Object(object.id().clone()));
         self.dirty.extend(Unit::about(object));
@@ -175,12 +195,19 @@ impl Translator {
     }
 
     fn wake(&mut self, digest: u64) {
-        let readers = self.readers.range((digest, None)..).take_while(|(read, _)| *read == digest);
-        self.dirty.extend(readers.filter_map(|(_, unit)| unit.as_deref().cloned()));
+        let readers = self
+            .readers
+            .range((digest, None)..)
+            .take_while(|(read, _)| *read == digest);
+        self.dirty
+            .extend(readers.filter_map(|(_, unit)| unit.as_deref().cloned()));
     }
 
     fn commit(&mut self, unit: Unit, output: Output, delta: &mut Delta) {
-        let (unit, old) = self.runs.remove_entry(&unit).unwrap_or_else(|| (Arc::new(unit), Run::default()));
+        let (unit, old) = self
+            .runs
+            .remove_entry(&unit)
+            .unwrap_or_else(|| (Arc::new(unit), Run::default()));
         let new = Run {
             reads: output.reads.into(),
             joins: output.joins.into(),
@@ -191,7 +218,8 @@ impl Translator {
         for digest in only_in(&old.reads, &new.reads) {
             self.readers.remove(&(*digest, Some(unit.clone())));
         }
-        self.readers.extend(only_in(&new.reads, &old.reads).map(|digest| (*digest, Some(unit.clone()))));
+        self.readers
+            .extend(only_in(&new.reads, &old.reads).map(|digest| (*digest, Some(unit.clone()))));
 
         if self.world.derived.get(&*unit) != output.derived.as_ref() {
             match output.derived {
@@ -202,24 +230,41 @@ impl Translator {
         }
         if let Some(subject) = unit.subject() {
             let left = only_in(&old.joins, &new.joins).map(|topic| (topic, false));
-            for (topic, present) in left.chain(only_in(&new.joins, &old.joins).map(|topic| (topic, true))) {
+            for (topic, present) in
+                left.chain(only_in(&new.joins, &old.joins).map(|topic| (topic, true)))
+            {
                 self.touch(topic);
-                self.world.groups.set(topic.clone(), Member::Joined(Box::new(subject.clone())), present);
+                self.world.groups.set(
+                    topic.clone(),
+                    Member::Joined(Box::new(subject.clone())),
+                    present,
+                );
             }
             if old.has_status || new.has_status {
-                // Most routes of a Gateway have equal statuses, and those that run in a row share one.
+                // Most routes of a Gateway have equal statuses, and those that run in a row share
+                // one.
                 let last = delta.statuses.last().and_then(|(_, last)| last.as_ref());
-                let status =
-                    output.status.map(|new| last.filter(|last| ***last == new).cloned().unwrap_or_else(|| new.into()));
+                let status = output.status.map(|new| {
+                    last.filter(|last| ***last == new)
+                        .cloned()
+                        .unwrap_or_else(|| new.into())
+                });
                 if replace(&mut self.statuses, subject, status.clone()) {
                     delta.statuses.push((subject.clone(), status));
                 }
             }
         }
-        delta.model_changed |= output.part.is_some_and(|part| Part::apply(part, &mut self.model));
+        delta.model_changed |= output
+            .part
+            .is_some_and(|part| Part::apply(part, &mut self.model));
         self.commit_findings(&old.findings, &new.findings, delta);
         let dropped = only_in(&old.owned, &new.owned).map(|id| (id.clone(), None));
-        for (id, owned) in dropped.chain(output.owned.into_iter().map(|(id, owned)| (id, Some(owned)))) {
+        for (id, owned) in dropped.chain(
+            output
+                .owned
+                .into_iter()
+                .map(|(id, owned)| (id, Some(owned))),
+        ) {
             self.commit_owned(id, owned, delta);
         }
         if new != Run::default() {
@@ -237,7 +282,9 @@ impl Translator {
         for finding in only_in(new, old) {
             let count = self.findings.entry(finding.clone()).or_default();
             *count += 1;
-            delta.findings.extend((*count == 1).then(|| finding.clone()));
+            delta
+                .findings
+                .extend((*count == 1).then(|| finding.clone()));
         }
     }
 
@@ -257,11 +304,17 @@ impl Translator {
 
 /// The items of one sorted list that another lacks.
 fn only_in<'a, T: Ord>(these: &'a [T], those: &'a [T]) -> impl Iterator<Item = &'a T> {
-    these.iter().filter(|item| those.binary_search(item).is_err())
+    these
+        .iter()
+        .filter(|item| those.binary_search(item).is_err())
 }
 
 /// Sets or removes an entry, and returns whether that changed it.
-fn replace<V: PartialEq>(map: &mut BTreeMap<ObjectRef, V>, id: &ObjectRef, value: Option<V>) -> bool {
+fn replace<V: PartialEq>(
+    map: &mut BTreeMap<ObjectRef, V>,
+    id: &ObjectRef,
+    value: Option<V>,
+) -> bool {
     if map.get(id) == value.as_ref() {
         return false;
     }

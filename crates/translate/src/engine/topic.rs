@@ -55,30 +55,48 @@ impl Topic {
             Some(Self::Naming(id.sibling(Kind::KongUpstreamPolicy, name)))
         };
         match object {
-            Object::GatewayClass(_) | Object::Untranslated(_) | Object::Pod(_) => vec![Self::All(id.kind)],
+            Object::GatewayClass(_) | Object::Untranslated(_) | Object::Pod(_) => {
+                vec![Self::All(id.kind)]
+            }
             Object::Plugin(_) if id.kind == Kind::KongClusterPlugin => vec![Self::All(id.kind)],
             Object::ReferenceGrant(_) => vec![Self::GrantsIn(id.namespace.clone())],
-            Object::ListenerSet(set) => set.parent_ref.resolve(id).map(Self::SetsOf).into_iter().collect(),
-            Object::Route(route) if matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute) => {
-                route.hostnames.iter().map(|hostname| Self::Declaring(id.kind, hostname.clone())).collect()
-            }
+            Object::ListenerSet(set) => set
+                .parent_ref
+                .resolve(id)
+                .map(Self::SetsOf)
+                .into_iter()
+                .collect(),
+            Object::Route(route) if matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute) => route
+                .hostnames
+                .iter()
+                .map(|hostname| Self::Declaring(id.kind, hostname.clone()))
+                .collect(),
             Object::Ingress(ingress) => vec![Self::IngressesOf(ingress.class.clone())],
-            Object::BackendTlsPolicy(policy) => {
-                policy.target_refs.iter().map(|target| Self::TlsPoliciesOf(service(&target.name))).collect()
-            }
-            Object::Invalid(invalid) if id.kind == Kind::BackendTlsPolicy => {
-                invalid.targets.iter().map(|name| Self::TlsPoliciesOf(service(name))).collect()
-            }
+            Object::BackendTlsPolicy(policy) => policy
+                .target_refs
+                .iter()
+                .map(|target| Self::TlsPoliciesOf(service(&target.name)))
+                .collect(),
+            Object::Invalid(invalid) if id.kind == Kind::BackendTlsPolicy => invalid
+                .targets
+                .iter()
+                .map(|name| Self::TlsPoliciesOf(service(name)))
+                .collect(),
             Object::Service(service) => policy(&service.annotations).into_iter().collect(),
             Object::ServiceFacade(facade) => policy(&facade.annotations)
                 .into_iter()
                 .chain([Self::FacadesOf(service(&facade.backend_ref.name))])
                 .collect(),
             Object::EndpointSlice(slice) => {
-                let counts = config.dns.namespaces.is_empty() || config.dns.namespaces.contains(&id.namespace);
+                let counts = config.dns.namespaces.is_empty()
+                    || config.dns.namespaces.contains(&id.namespace);
                 let name = slice.dns_name.clone().filter(|_| counts).map(Self::DnsName);
-                let imported = slice.extra.as_ref().and_then(|extra| extra.imported.as_ref());
-                let import = imported.map(|of| Self::SlicesOf(id.sibling(Kind::ServiceImport, &of.service)));
+                let imported = slice
+                    .extra
+                    .as_ref()
+                    .and_then(|extra| extra.imported.as_ref());
+                let import =
+                    imported.map(|of| Self::SlicesOf(id.sibling(Kind::ServiceImport, &of.service)));
                 slice
                     .service()
                     .into_iter()
@@ -94,7 +112,10 @@ impl Topic {
     /// The unit that exists for this topic's sake. It need not record that it reads it.
     pub(super) fn unit(&self) -> Option<Unit> {
         match self {
-            Self::DnsName(name) => Some(Unit::DnsName(syntax::digest(name.as_bytes()) as u32, name.clone())),
+            Self::DnsName(name) => Some(Unit::DnsName(
+                syntax::digest(name.as_bytes()) as u32,
+                name.clone(),
+            )),
             Self::Using(id) => Some(Unit::Upstream(id.clone())),
             _ => None,
         }

@@ -4,9 +4,13 @@ use tombolo_api::{Invalid, Kind, Object, ObjectRef, Str};
 use tombolo_model::UpstreamId;
 
 use super::Context;
-use crate::{Config, backend_tls, certificates, class, dns, exposure, gateway, route, upstream, upstream_policy};
+use crate::{
+    Config, backend_tls, certificates, class, dns, exposure, gateway, route, upstream,
+    upstream_policy,
+};
 
-/// A unit reads only the results of variants above its own, so one pass in this order settles everything.
+/// A unit reads only the results of variants above its own, so one pass in this order settles
+/// everything.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Unit {
     Invalid(ObjectRef),
@@ -28,7 +32,8 @@ pub(crate) enum Unit {
     FacadeStatus(ObjectRef),
     Kong,
     Import(ObjectRef),
-    /// The number is a digest of the name. Names that ran in order would leave the Model's tree half empty.
+    /// The number is a digest of the name. Names that ran in order would leave the Model's tree
+    /// half empty.
     DnsName(u32, Str),
 }
 
@@ -58,9 +63,14 @@ impl Unit {
 
     /// The units that exist with no object at all.
     pub(super) fn initial(config: &Config) -> impl Iterator<Item = Self> {
-        let classes = config.ingress_classes.iter().map(|name| ObjectRef::global(Kind::IngressClass, name));
+        let classes = config
+            .ingress_classes
+            .iter()
+            .map(|name| ObjectRef::global(Kind::IngressClass, name));
         classes
-            .flat_map(|id| [Self::Gateway, Self::Parent, Self::Exposure].map(|unit| unit(id.clone())))
+            .flat_map(|id| {
+                [Self::Gateway, Self::Parent, Self::Exposure].map(|unit| unit(id.clone()))
+            })
             .chain([Self::Bindings, Self::Kong])
     }
 
@@ -70,7 +80,12 @@ impl Unit {
             Object::Invalid(_) => &[Self::Invalid],
             Object::Secret(_) => &[Self::Certificate],
             Object::GatewayClass(_) => &[Self::Class],
-            Object::Gateway(_) => &[Self::Gateway, Self::Parent, Self::Exposure, Self::GatewayStatus],
+            Object::Gateway(_) => &[
+                Self::Gateway,
+                Self::Parent,
+                Self::Exposure,
+                Self::GatewayStatus,
+            ],
             Object::IngressClass(_) => &[Self::Gateway],
             Object::ListenerSet(_) => &[Self::Parent, Self::SetStatus],
             Object::ServiceImport(_) => &[Self::Import],
@@ -107,7 +122,11 @@ impl Unit {
 }
 
 fn report_invalid(cx: &mut Context<'_>, id: &ObjectRef) {
-    for error in cx.get::<Invalid>(id).into_iter().flat_map(|invalid| &invalid.errors) {
+    for error in cx
+        .get::<Invalid>(id)
+        .into_iter()
+        .flat_map(|invalid| &invalid.errors)
+    {
         cx.error(id, "Invalid", &error.field, &error.message);
     }
 }

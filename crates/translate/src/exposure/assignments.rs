@@ -1,7 +1,7 @@
 //! The pod ports and pool addresses given to Gateways, as one ConfigMap records them.
 //!
-//! Every replica binds only what is recorded, and only the leader records more, so they all agree, also after a
-//! restart. Values are handed out in a circle: one that is freed is reused last.
+//! Every replica binds only what is recorded, and only the leader records more, so they all agree,
+//! also after a restart. Values are handed out in a circle: one that is freed is reused last.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -30,7 +30,8 @@ pub(crate) struct Assignments {
     addresses: BTreeMap<String, IpAddr>,
     last_port: Option<u16>,
     last_address: Option<IpAddr>,
-    /// Kong has run a configuration of ours, so a push can no longer wipe what its own controller made.
+    /// Kong has run a configuration of ours, so a push can no longer wipe what its own controller
+    /// made.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_taken_over_kong: bool,
 }
@@ -39,8 +40,12 @@ impl Assignments {
     /// Returns what is recorded now, and asks for the record to become what `update` makes of it.
     pub fn reconcile(cx: &mut Context<'_>, update: impl FnOnce(&mut Self)) -> Self {
         let id = cx.config.assignments();
-        let text = cx.get::<ConfigMap>(&id).and_then(|map| map.data.get(ConfigMap::ASSIGNMENTS));
-        let recorded: Self = text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let text = cx
+            .get::<ConfigMap>(&id)
+            .and_then(|map| map.data.get(ConfigMap::ASSIGNMENTS));
+        let recorded: Self = text
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
         let mut next = recorded.clone();
         update(&mut next);
         let manifest = json!({
@@ -66,10 +71,22 @@ impl Assignments {
     }
 
     pub fn assign_ports(&mut self, plans: &[&Plan]) {
-        let wanted =
-            plans.iter().flat_map(|plan| plan.listeners.iter().filter_map(|l| Some(port_key(&plan.id, l.front()?))));
-        let circle = Circle { range: POD_PORTS, reserved: BTreeSet::new(), number: u128::from };
-        circle.assign(&mut self.ports, &mut self.last_port, wanted.collect(), |number| number as u16);
+        let wanted = plans.iter().flat_map(|plan| {
+            plan.listeners
+                .iter()
+                .filter_map(|l| Some(port_key(&plan.id, l.front()?)))
+        });
+        let circle = Circle {
+            range: POD_PORTS,
+            reserved: BTreeSet::new(),
+            number: u128::from,
+        };
+        circle.assign(
+            &mut self.ports,
+            &mut self.last_port,
+            wanted.collect(),
+            |number| number as u16,
+        );
     }
 
     pub fn assign_addresses(&mut self, plans: &[&Plan], pool: IpNet) {
@@ -85,9 +102,20 @@ impl Assignments {
         let edge = u128::from(pool.max_prefix_len() - pool.prefix_len() > 1);
         let range = number(pool.network()) + edge..=number(pool.broadcast()) - edge;
         let served = plans.iter().filter(|plan| plan.halt().is_none());
-        let reserved = served.flat_map(|plan| &plan.addresses).map(|ip| number(*ip)).collect();
-        let wanted = plans.iter().filter(|plan| plan.addresses.is_empty()).map(|plan| plan.id.to_string());
-        Circle { range, reserved, number }.assign(
+        let reserved = served
+            .flat_map(|plan| &plan.addresses)
+            .map(|ip| number(*ip))
+            .collect();
+        let wanted = plans
+            .iter()
+            .filter(|plan| plan.addresses.is_empty())
+            .map(|plan| plan.id.to_string());
+        Circle {
+            range,
+            reserved,
+            number,
+        }
+        .assign(
             &mut self.addresses,
             &mut self.last_address,
             wanted.collect(),
@@ -123,7 +151,10 @@ impl<T: Copy> Circle<T> {
             keys.contains(key) && self.range.contains(&number) && used.insert(number)
         });
         let (start, end) = (*self.range.start(), *self.range.end());
-        let after = last.map(self.number).filter(|last| (start..end).contains(last)).map_or(start, |last| last + 1);
+        let after = last
+            .map(self.number)
+            .filter(|last| (start..end).contains(last))
+            .map_or(start, |last| last + 1);
         let mut free = (after..=end)
             .chain(start..after)
             .filter(|number| !used.contains(number) && !self.reserved.contains(number));
@@ -145,9 +176,20 @@ mod tests {
     fn held_values_stay_and_a_freed_one_is_reused_last() {
         let (mut held, mut last) = (BTreeMap::new(), None);
         let mut assign = |wanted: &str| {
-            let circle = Circle { range: 1..=3, reserved: BTreeSet::new(), number: |number| number };
-            circle.assign(&mut held, &mut last, wanted.split(' ').map(str::to_owned).collect(), |number| number);
-            held.iter().map(|(key, number)| format!("{key}{number}")).collect::<String>()
+            let circle = Circle {
+                range: 1..=3,
+                reserved: BTreeSet::new(),
+                number: |number| number,
+            };
+            circle.assign(
+                &mut held,
+                &mut last,
+                wanted.split(' ').map(str::to_owned).collect(),
+                |number| number,
+            );
+            held.iter()
+                .map(|(key, number)| format!("{key}{number}"))
+                .collect::<String>()
         };
         assert_eq!(assign("a b"), "a1b2");
         assert_eq!(assign("c b"), "b2c3");

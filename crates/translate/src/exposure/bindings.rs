@@ -31,21 +31,36 @@ pub(crate) enum Place {
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>) {
-    let mut plans: Vec<&Plan> = cx.members(Topic::Gateways).filter_map(|id| cx.plan(id)).collect();
+    let mut plans: Vec<&Plan> = cx
+        .members(Topic::Gateways)
+        .filter_map(|id| cx.plan(id))
+        .collect();
     plans.sort_by_key(|plan| plan.age());
     let bind = cx.config.bind_address;
-    let unbound = || plans.iter().map(|plan| (plan.id.clone(), Binding::default())).collect();
+    let unbound = || {
+        plans
+            .iter()
+            .map(|plan| (plan.id.clone(), Binding::default()))
+            .collect()
+    };
     let bindings: Bindings = match cx.config.exposure {
         _ if cx.config.kong.is_some() => unbound(),
         Exposure::Services => {
             let assigned = Assignments::reconcile(cx, |next| next.assign_ports(&plans));
-            plans.iter().map(|plan| (plan.id.clone(), on_pod_ports(plan, bind, &assigned))).collect()
+            plans
+                .iter()
+                .map(|plan| (plan.id.clone(), on_pod_ports(plan, bind, &assigned)))
+                .collect()
         }
-        Exposure::Host { pool: Some(pool), .. } => {
+        Exposure::Host {
+            pool: Some(pool), ..
+        } => {
             let assigned = Assignments::reconcile(cx, |next| next.assign_addresses(&plans, pool));
             on_declared_ports(&plans, |plan| assigned.address(&plan.id))
         }
-        Exposure::Host { pool: None, .. } | Exposure::Behind(_) => on_declared_ports(&plans, |_| Some(bind)),
+        Exposure::Host { pool: None, .. } | Exposure::Behind(_) => {
+            on_declared_ports(&plans, |_| Some(bind))
+        }
         Exposure::Published => unbound(),
     };
     cx.derive(bindings);
@@ -53,11 +68,20 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
 
 fn on_pod_ports(plan: &Plan, bind: IpAddr, assigned: &Assignments) -> Binding {
     let place = |front: Front| match assigned.port(&plan.id, front) {
-        Some(port) => Place::At(vec![Socket { transport: front.0, address: SocketAddr::new(bind, port) }]),
+        Some(port) => Place::At(vec![Socket {
+            transport: front.0,
+            address: SocketAddr::new(bind, port),
+        }]),
         None => Place::Unassigned,
     };
-    let fronts = plan.listeners.iter().filter_map(|listener| listener.front());
-    Binding { addresses: vec![bind], ports: fronts.map(|front| (front, place(front))).collect() }
+    let fronts = plan
+        .listeners
+        .iter()
+        .filter_map(|listener| listener.front());
+    Binding {
+        addresses: vec![bind],
+        ports: fronts.map(|front| (front, place(front))).collect(),
+    }
 }
 
 /// `plans` come oldest first, and `fallback` gives the address of one that asks for none.
@@ -69,15 +93,24 @@ fn on_declared_ports(plans: &[&Plan], fallback: impl Fn(&Plan) -> Option<IpAddr>
         if plan.halt().is_some() {
             continue;
         }
-        binding.addresses =
-            if plan.addresses.is_empty() { fallback(plan).into_iter().collect() } else { plan.addresses.clone() };
+        binding.addresses = if plan.addresses.is_empty() {
+            fallback(plan).into_iter().collect()
+        } else {
+            plan.addresses.clone()
+        };
         let addresses = &binding.addresses;
-        let fronts: BTreeSet<Front> =
-            plan.listeners.iter().filter(|l| l.is_valid()).filter_map(|l| l.front()).collect();
+        let fronts: BTreeSet<Front> = plan
+            .listeners
+            .iter()
+            .filter(|l| l.is_valid())
+            .filter_map(|l| l.front())
+            .collect();
         for front @ (transport, port) in fronts {
             let claimed = claims.entry(front).or_default();
             let overlaps = |theirs: &IpAddr| {
-                addresses.iter().any(|ours| ours == theirs || ours.is_unspecified() || theirs.is_unspecified())
+                addresses
+                    .iter()
+                    .any(|ours| ours == theirs || ours.is_unspecified() || theirs.is_unspecified())
             };
             let place = match claimed.iter().find(|(ip, _)| overlaps(ip)) {
                 Some((_, older)) => Place::Taken((*older).clone()),
@@ -85,7 +118,13 @@ fn on_declared_ports(plans: &[&Plan], fallback: impl Fn(&Plan) -> Option<IpAddr>
                 None => {
                     claimed.extend(addresses.iter().map(|ip| (*ip, &plan.id)));
                     Place::At(
-                        addresses.iter().map(|ip| Socket { transport, address: SocketAddr::new(*ip, port) }).collect(),
+                        addresses
+                            .iter()
+                            .map(|ip| Socket {
+                                transport,
+                                address: SocketAddr::new(*ip, port),
+                            })
+                            .collect(),
                     )
                 }
             };
@@ -97,11 +136,16 @@ fn on_declared_ports(plans: &[&Plan], fallback: impl Fn(&Plan) -> Option<IpAddr>
 
 impl Binding {
     /// The state of each port. `check` tells it for those that have sockets.
-    pub(super) fn serving(&self, mut check: impl FnMut(&[Socket]) -> Serving) -> BTreeMap<Front, Serving> {
+    pub(super) fn serving(
+        &self,
+        mut check: impl FnMut(&[Socket]) -> Serving,
+    ) -> BTreeMap<Front, Serving> {
         let state = |(front, place): (&Front, &Place)| {
             let serving = match place {
                 Place::At(sockets) => check(sockets),
-                Place::Unassigned => Serving::Pending("Waiting for the leader to assign a place to listen".to_owned()),
+                Place::Unassigned => Serving::Pending(
+                    "Waiting for the leader to assign a place to listen".to_owned(),
+                ),
                 Place::Taken(older) => Serving::Unavailable(format!(
                     "{older} is older and has port {} on this address; change the port, or run with --address-pool",
                     front.1

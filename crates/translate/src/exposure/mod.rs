@@ -39,7 +39,9 @@ pub(crate) enum Serving {
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
-    let binding = cx.plan(id).and_then(|plan| Some((plan, cx.bindings()?.get(id)?)));
+    let binding = cx
+        .plan(id)
+        .and_then(|plan| Some((plan, cx.bindings()?.get(id)?)));
     let Some((plan, binding)) = binding else {
         service::keep_while_classless(cx, id);
         return cx.put_gateway(origin(id), None);
@@ -50,24 +52,43 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
         Exposure::Services => service::expose(cx, plan, binding),
         _ if !is_served => Exposed::default(),
         Exposure::Host { advertise, .. } => {
-            let visible = |ip: &std::net::IpAddr| Address::Ip(if ip.is_unspecified() { *advertise } else { *ip });
-            let fault = binding
-                .addresses
-                .is_empty()
-                .then(|| Fault::new("AddressNotAssigned", "Waiting for a free address of --address-pool"));
-            on_host(cx, binding, binding.addresses.iter().map(visible).collect(), fault)
+            let visible = |ip: &std::net::IpAddr| {
+                Address::Ip(if ip.is_unspecified() { *advertise } else { *ip })
+            };
+            let fault = binding.addresses.is_empty().then(|| {
+                Fault::new(
+                    "AddressNotAssigned",
+                    "Waiting for a free address of --address-pool",
+                )
+            });
+            on_host(
+                cx,
+                binding,
+                binding.addresses.iter().map(visible).collect(),
+                fault,
+            )
         }
         Exposure::Behind(id) => {
-            let found = cx.get::<Service>(id).ok_or_else(|| missing(cx, id, "AddressNotAssigned"));
+            let found = cx
+                .get::<Service>(id)
+                .ok_or_else(|| missing(cx, id, "AddressNotAssigned"));
             let addresses = found.and_then(|found| service::addresses(id, found));
-            on_host(cx, binding, addresses.clone().unwrap_or_default(), addresses.err())
+            on_host(
+                cx,
+                binding,
+                addresses.clone().unwrap_or_default(),
+                addresses.err(),
+            )
         }
         Exposure::Published => {
             let gateway = cx.get::<Gateway>(id);
-            let fault =
-                gateway.and_then(|gateway| gateway.published_fault.as_deref()).map(|why| Fault::new("Pending", why));
+            let fault = gateway
+                .and_then(|gateway| gateway.published_fault.as_deref())
+                .map(|why| Fault::new("Pending", why));
             Exposed {
-                addresses: gateway.map(|gateway| gateway.published.clone()).unwrap_or_default(),
+                addresses: gateway
+                    .map(|gateway| gateway.published.clone())
+                    .unwrap_or_default(),
                 fault,
                 ..Exposed::default()
             }
@@ -80,23 +101,41 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     cx.derive(exposed);
 }
 
-fn on_host(cx: &mut Context<'_>, binding: &Binding, addresses: Vec<Address>, mut fault: Option<Fault>) -> Exposed {
+fn on_host(
+    cx: &mut Context<'_>,
+    binding: &Binding,
+    addresses: Vec<Address>,
+    mut fault: Option<Fault>,
+) -> Exposed {
     let binds = cx.observed().binds.as_ref();
     let mut trouble = |socket: &Socket| match binds?.get(socket) {
         Some(Bind::Listening) => None,
-        None => Some(Serving::Pending(format!("Waiting for the proxy to listen on {socket}"))),
-        Some(Bind::InUse) => {
-            Some(Serving::Unavailable(format!("Another process listens on {socket}; stop it, or change the port")))
-        }
-        Some(Bind::Failed(error)) => Some(Serving::Unavailable(format!("Cannot listen on {socket}: {error}"))),
+        None => Some(Serving::Pending(format!(
+            "Waiting for the proxy to listen on {socket}"
+        ))),
+        Some(Bind::InUse) => Some(Serving::Unavailable(format!(
+            "Another process listens on {socket}; stop it, or change the port"
+        ))),
+        Some(Bind::Failed(error)) => Some(Serving::Unavailable(format!(
+            "Cannot listen on {socket}: {error}"
+        ))),
         Some(Bind::AddressNotLocal) => {
             let message = format!("{} is not an address of this host", socket.address.ip());
             fault = Some(Fault::new("AddressNotUsable", &message));
             Some(Serving::Pending(message))
         }
     };
-    let ports = binding.serving(|sockets| sockets.iter().find_map(&mut trouble).unwrap_or(Serving::Yes));
-    Exposed { addresses, fault, ports }
+    let ports = binding.serving(|sockets| {
+        sockets
+            .iter()
+            .find_map(&mut trouble)
+            .unwrap_or(Serving::Yes)
+    });
+    Exposed {
+        addresses,
+        fault,
+        ports,
+    }
 }
 
 /// An Ingress class has no status to say this in.
@@ -114,22 +153,26 @@ fn report_on_class(cx: &mut Context<'_>, id: &ObjectRef, exposed: &Exposed) {
 }
 
 fn gateway(plan: &Plan, binding: &Binding) -> model::Gateway {
-    let listeners = plan.listeners.iter().filter(|listener| listener.is_valid()).filter_map(|listener| {
-        let sockets = match binding.ports.get(&listener.front()?) {
-            Some(Place::Taken(_)) => return None,
-            Some(Place::At(sockets)) => sockets.clone(),
-            Some(Place::Unassigned) | None => Vec::new(),
-        };
-        Some(model::Listener {
-            id: listener.id(),
-            port: listener.port,
-            sockets,
-            protocol: listener.protocol?,
-            hostname: listener.hostname.clone(),
-            certificates: listener.certificates.clone(),
-            client_validation: listener.client_validation.clone(),
-        })
-    });
+    let listeners = plan
+        .listeners
+        .iter()
+        .filter(|listener| listener.is_valid())
+        .filter_map(|listener| {
+            let sockets = match binding.ports.get(&listener.front()?) {
+                Some(Place::Taken(_)) => return None,
+                Some(Place::At(sockets)) => sockets.clone(),
+                Some(Place::Unassigned) | None => Vec::new(),
+            };
+            Some(model::Listener {
+                id: listener.id(),
+                port: listener.port,
+                sockets,
+                protocol: listener.protocol?,
+                hostname: listener.hostname.clone(),
+                certificates: listener.certificates.clone(),
+                client_validation: listener.client_validation.clone(),
+            })
+        });
     model::Gateway {
         listeners: listeners.collect(),
         backend_certificate: plan.backend_certificate.clone().ok().flatten(),

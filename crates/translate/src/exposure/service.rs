@@ -24,8 +24,14 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
     let id = service_id(cx, &plan.id);
     let live = cx.get::<Service>(&id);
     if live.is_some_and(|live| live.instance != Some(cx.config.instance())) {
-        let message = format!("{id} exists and is not ours; delete it, or rename the {}", plan.id.kind);
-        return Exposed { fault: Some(Fault::new(UNASSIGNED, message)), ..Exposed::default() };
+        let message = format!(
+            "{id} exists and is not ours; delete it, or rename the {}",
+            plan.id.kind
+        );
+        return Exposed {
+            fault: Some(Fault::new(UNASSIGNED, message)),
+            ..Exposed::default()
+        };
     }
     let is_served = plan.halt().is_none();
     let ports: Vec<(Front, u16)> = (binding.ports.iter())
@@ -38,7 +44,10 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
     if ports.is_empty() {
         cx.own(id.clone(), Owned::Keep);
     } else {
-        cx.own(id.clone(), Owned::Apply(Arc::new(service(cx, plan, &id, &ports))));
+        cx.own(
+            id.clone(),
+            Owned::Apply(Arc::new(service(cx, plan, &id, &ports))),
+        );
         own_slices(cx, plan, &id, &ports, &pods);
     }
     if !is_served {
@@ -46,20 +55,30 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
     }
 
     let found = live.map_or_else(
-        || Err(Fault::new(UNASSIGNED, format!("Waiting for {id} to be created"))),
+        || {
+            Err(Fault::new(
+                UNASSIGNED,
+                format!("Waiting for {id} to be created"),
+            ))
+        },
         |live| addresses(&id, live),
     );
     let fault = match (&found, plan.addresses.as_slice()) {
-        (_, [_, _, ..]) => {
-            Some(Fault::new("AddressNotUsable", "spec.addresses: a Service can ask for only one address"))
-        }
-        (Ok(found), [wanted]) if !found.contains(&Address::Ip(*wanted)) => {
-            Some(Fault::new("AddressNotUsable", format!("{id} was not given the address {wanted}")))
-        }
+        (_, [_, _, ..]) => Some(Fault::new(
+            "AddressNotUsable",
+            "spec.addresses: a Service can ask for only one address",
+        )),
+        (Ok(found), [wanted]) if !found.contains(&Address::Ip(*wanted)) => Some(Fault::new(
+            "AddressNotUsable",
+            format!("{id} was not given the address {wanted}"),
+        )),
         _ => found.as_ref().err().cloned(),
     };
     let mut serving = binding.serving(|sockets| confirm(cx, &pods, sockets));
-    for ((transport, port), state) in serving.iter_mut().filter(|(_, state)| **state == Serving::Yes) {
+    for ((transport, port), state) in serving
+        .iter_mut()
+        .filter(|(_, state)| **state == Serving::Yes)
+    {
         let name = port_name((*transport, *port));
         if !live.is_some_and(|live| live.ports.iter().any(|live| live.name == name)) {
             *state = Serving::Pending(format!(
@@ -67,14 +86,23 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
             ));
         }
     }
-    Exposed { addresses: found.unwrap_or_default(), fault, ports: serving }
+    Exposed {
+        addresses: found.unwrap_or_default(),
+        fault,
+        ports: serving,
+    }
 }
 
 /// A class that is deleted and made again must not cost its Gateways their addresses.
 pub(super) fn keep_while_classless(cx: &mut Context<'_>, id: &ObjectRef) {
     if cx.config.exposure == Exposure::Services
         && let Some(gateway) = cx.get::<Gateway>(id)
-        && cx.get::<GatewayClass>(&ObjectRef::global(Kind::GatewayClass, &gateway.gateway_class_name)).is_none()
+        && cx
+            .get::<GatewayClass>(&ObjectRef::global(
+                Kind::GatewayClass,
+                &gateway.gateway_class_name,
+            ))
+            .is_none()
     {
         cx.own(service_id(cx, id), Owned::Keep);
     }
@@ -82,13 +110,22 @@ pub(super) fn keep_while_classless(cx: &mut Context<'_>, id: &ObjectRef) {
 
 /// Where clients reach a Service.
 pub(crate) fn addresses(id: &ObjectRef, service: &Service) -> Result<Vec<Address>, Fault> {
-    let addresses: Vec<_> = if service.kind == ServiceType::LoadBalancer || !service.external.is_empty() {
-        service.external.to_vec()
-    } else {
-        service.cluster_ips.iter().copied().map(Address::Ip).collect()
-    };
+    let addresses: Vec<_> =
+        if service.kind == ServiceType::LoadBalancer || !service.external.is_empty() {
+            service.external.to_vec()
+        } else {
+            service
+                .cluster_ips
+                .iter()
+                .copied()
+                .map(Address::Ip)
+                .collect()
+        };
     if addresses.is_empty() {
-        Err(Fault::new(UNASSIGNED, format!("Waiting for {id} to get an address")))
+        Err(Fault::new(
+            UNASSIGNED,
+            format!("Waiting for {id} to get an address"),
+        ))
     } else {
         Ok(addresses)
     }
@@ -96,16 +133,23 @@ pub(crate) fn addresses(id: &ObjectRef, service: &Service) -> Result<Vec<Address
 
 /// A port serves once a ready pod says that it listens there, and no ready pod says otherwise.
 fn confirm(cx: &mut Context<'_>, pods: &[&Record<Pod>], sockets: &[Socket]) -> Serving {
-    let Some(reports) = &cx.observed().pods else { return Serving::Yes };
+    let Some(reports) = &cx.observed().pods else {
+        return Serving::Yes;
+    };
     let ready = pods.iter().filter(|pod| pod.ready && !pod.meta.deleting);
-    let reports: Vec<_> = ready.filter_map(|pod| reports.get_key_value(&pod.meta.id.name)).collect();
-    let lagging =
-        reports.iter().find(|(_, ports)| !sockets.iter().all(|at| ports.contains(&(at.transport, at.address.port()))));
+    let reports: Vec<_> = ready
+        .filter_map(|pod| reports.get_key_value(&pod.meta.id.name))
+        .collect();
+    let lagging = reports.iter().find(|(_, ports)| {
+        !sockets
+            .iter()
+            .all(|at| ports.contains(&(at.transport, at.address.port())))
+    });
     match lagging {
         Some((pod, _)) => Serving::Pending(format!("Waiting for the proxy pod {pod} to listen")),
-        None if reports.is_empty() => {
-            Serving::Pending("No ready pod of --proxy-selector answers on its probe port".to_owned())
-        }
+        None if reports.is_empty() => Serving::Pending(
+            "No ready pod of --proxy-selector answers on its probe port".to_owned(),
+        ),
         None => Serving::Yes,
     }
 }
@@ -124,18 +168,22 @@ fn port_name((transport, port): Front) -> String {
 }
 
 fn metadata(cx: &Context<'_>, plan: &Plan, id: &ObjectRef) -> Value {
-    let mut metadata = json!({ "namespace": id.namespace, "name": id.name, "labels": plan.settings.labels });
+    let mut metadata =
+        json!({ "namespace": id.namespace, "name": id.name, "labels": plan.settings.labels });
     let labels = &mut metadata["labels"];
     labels[keys::MANAGED_BY] = "tombolo".into();
     labels[keys::INSTANCE] = cx.config.instance().as_str().into();
     if plan.id.kind == Kind::Gateway {
         let name = &plan.id.name;
-        labels[keys::GATEWAY_NAME] =
-            if name.len() <= 63 { name.to_string() } else { syntax::to_label(name, 63) }.into();
+        labels[keys::GATEWAY_NAME] = if name.len() <= 63 {
+            name.to_string()
+        } else {
+            syntax::to_label(name, 63)
+        }
+        .into();
     }
     if let Some(uid) = &plan.uid {
-        let owner =
-            json!({ "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "name": plan.id.name, "uid": uid });
+        let owner = json!({ "apiVersion": Kind::Gateway.api_version(), "kind": "Gateway", "name": plan.id.name, "uid": uid });
         metadata["ownerReferences"] = json!([owner]);
     }
     metadata
@@ -148,13 +196,32 @@ fn service(cx: &Context<'_>, plan: &Plan, id: &ObjectRef, ports: &[(Front, u16)]
     let mut spec = json!({ "type": kind, "ports": ports.iter().map(port).collect::<Value>() });
     let balanced = kind == "LoadBalancer";
     let optional = [
-        ("externalTrafficPolicy", kind != "ClusterIP", json!(settings.traffic_policy)),
-        ("loadBalancerClass", balanced, json!(settings.load_balancer_class)),
-        ("loadBalancerSourceRanges", balanced && !settings.source_ranges.is_empty(), json!(settings.source_ranges)),
+        (
+            "externalTrafficPolicy",
+            kind != "ClusterIP",
+            json!(settings.traffic_policy),
+        ),
+        (
+            "loadBalancerClass",
+            balanced,
+            json!(settings.load_balancer_class),
+        ),
+        (
+            "loadBalancerSourceRanges",
+            balanced && !settings.source_ranges.is_empty(),
+            json!(settings.source_ranges),
+        ),
         ("loadBalancerIP", balanced, json!(plan.addresses.first())),
-        ("externalIPs", !balanced && !plan.addresses.is_empty(), json!(plan.addresses)),
+        (
+            "externalIPs",
+            !balanced && !plan.addresses.is_empty(),
+            json!(plan.addresses),
+        ),
     ];
-    for (field, _, value) in optional.into_iter().filter(|(_, applies, value)| *applies && !value.is_null()) {
+    for (field, _, value) in optional
+        .into_iter()
+        .filter(|(_, applies, value)| *applies && !value.is_null())
+    {
         spec[field] = value;
     }
     let mut metadata = metadata(cx, plan, id);
@@ -162,17 +229,30 @@ fn service(cx: &Context<'_>, plan: &Plan, id: &ObjectRef, ports: &[(Front, u16)]
     json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": spec })
 }
 
-fn own_slices(cx: &mut Context<'_>, plan: &Plan, service: &ObjectRef, ports: &[(Front, u16)], pods: &[&Record<Pod>]) {
+fn own_slices(
+    cx: &mut Context<'_>,
+    plan: &Plan,
+    service: &ObjectRef,
+    ports: &[(Front, u16)],
+    pods: &[&Record<Pod>],
+) {
     let bind = cx.config.bind_address;
     let port = |(front, target): &(Front, u16)| json!({ "name": port_name(*front), "protocol": front.0.to_string(), "port": target });
-    let families = [("IPv4", true, bind.is_ipv4() || bind.is_unspecified()), ("IPv6", false, bind.is_ipv6())];
+    let families = [
+        ("IPv4", true, bind.is_ipv4() || bind.is_unspecified()),
+        ("IPv6", false, bind.is_ipv6()),
+    ];
     for (family, is_v4, _) in families.into_iter().filter(|(.., is_bound)| *is_bound) {
-        let id = service.sibling(Kind::EndpointSlice, format!("{}-{}", service.name, family.to_lowercase()));
+        let id = service.sibling(
+            Kind::EndpointSlice,
+            format!("{}-{}", service.name, family.to_lowercase()),
+        );
         let mut metadata = metadata(cx, plan, &id);
         metadata["labels"][keys::SERVICE_NAME] = service.name.as_str().into();
         metadata["labels"][keys::SLICE_MANAGED_BY] = "tombolo.dev".into();
-        let addressed =
-            pods.iter().filter_map(|pod| Some((pod, pod.addresses.iter().find(|ip| ip.is_ipv4() == is_v4)?)));
+        let addressed = pods
+            .iter()
+            .filter_map(|pod| Some((pod, pod.addresses.iter().find(|ip| ip.is_ipv4() == is_v4)?)));
         let slice = json!({
             "apiVersion": Kind::EndpointSlice.api_version(),
             "kind": "EndpointSlice",
@@ -194,7 +274,10 @@ fn endpoint(cx: &mut Context<'_>, pod: &Record<Pod>, ip: IpAddr) -> Value {
     });
     if let Some(node) = &pod.node {
         endpoint["nodeName"] = node.as_str().into();
-        if let Some(zone) = cx.get::<Node>(&ObjectRef::global(Kind::Node, node)).and_then(|node| node.zone.as_ref()) {
+        if let Some(zone) = cx
+            .get::<Node>(&ObjectRef::global(Kind::Node, node))
+            .and_then(|node| node.zone.as_ref())
+        {
             endpoint["zone"] = zone.as_str().into();
         }
     }

@@ -1,4 +1,5 @@
-//! The settings of a Gateway's Service, from the ConfigMaps that it and its class name as parameters.
+//! The settings of a Gateway's Service, from the ConfigMaps that it and its class name as
+//! parameters.
 
 use ipnet::IpNet;
 use tombolo_api::core::ConfigMap;
@@ -24,20 +25,40 @@ pub(crate) struct ServiceSettings {
 }
 
 impl ServiceSettings {
-    /// Lays the parameters that `to` names over these. A reference with no namespace means `namespace`.
-    pub fn overlay(mut self, cx: &mut Context<'_>, to: Option<&Reference>, namespace: &Str) -> Result<Self, Fault> {
+    /// Lays the parameters that `to` names over these. A reference with no namespace means
+    /// `namespace`.
+    pub fn overlay(
+        mut self,
+        cx: &mut Context<'_>,
+        to: Option<&Reference>,
+        namespace: &Str,
+    ) -> Result<Self, Fault> {
         let Some(to) = to else { return Ok(self) };
         if !to.is(Kind::ConfigMap) {
-            return Err(Fault::new(INVALID, format!("parameters must be a ConfigMap, not a {:?}", to.kind)));
+            return Err(Fault::new(
+                INVALID,
+                format!("parameters must be a ConfigMap, not a {:?}", to.kind),
+            ));
         }
-        let id = ObjectRef::new(Kind::ConfigMap, to.namespace.as_ref().unwrap_or(namespace), &to.name);
+        let id = ObjectRef::new(
+            Kind::ConfigMap,
+            to.namespace.as_ref().unwrap_or(namespace),
+            &to.name,
+        );
         // A process that only reads addresses from status need not see ConfigMaps.
         if cx.config.exposure == Exposure::Published && cx.get::<ConfigMap>(&id).is_none() {
             return Ok(self);
         }
-        let map = cx.get::<ConfigMap>(&id).ok_or_else(|| missing(cx, &id, INVALID))?;
-        for (key, value) in map.data.iter().chain(map.other_key.iter().map(|key| (key, key))) {
-            self.set(key, value.trim()).map_err(|cause| Fault::new(INVALID, format!("{id}: {key} {cause}")))?;
+        let map = cx
+            .get::<ConfigMap>(&id)
+            .ok_or_else(|| missing(cx, &id, INVALID))?;
+        for (key, value) in map
+            .data
+            .iter()
+            .chain(map.other_key.iter().map(|key| (key, key)))
+        {
+            self.set(key, value.trim())
+                .map_err(|cause| Fault::new(INVALID, format!("{id}: {key} {cause}")))?;
         }
         Ok(self)
     }
@@ -61,12 +82,24 @@ impl ServiceSettings {
             "loadBalancerClass" => self.load_balancer_class = Some(value.into()),
             "loadBalancerSourceRanges" => self.source_ranges = crate::annotations::ranges(value)?,
             "serviceAnnotations" => {
-                for line in value.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
-                    let (key, value) = line.split_once(':').ok_or("must have one `key: value` a line")?;
-                    self.annotations.insert(key.trim().into(), value.trim().trim_matches('"').into());
+                for line in value
+                    .lines()
+                    .map(str::trim)
+                    .filter(|line| !line.is_empty() && !line.starts_with('#'))
+                {
+                    let (key, value) = line
+                        .split_once(':')
+                        .ok_or("must have one `key: value` a line")?;
+                    self.annotations
+                        .insert(key.trim().into(), value.trim().trim_matches('"').into());
                 }
             }
-            _ => return Err(format!("is not one of {}", ConfigMap::PARAMETERS.join(", "))),
+            _ => {
+                return Err(format!(
+                    "is not one of {}",
+                    ConfigMap::PARAMETERS.join(", ")
+                ));
+            }
         }
         Ok(())
     }

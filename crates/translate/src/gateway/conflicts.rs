@@ -20,9 +20,13 @@ enum Family {
     Raw,
 }
 
-/// Rejects the losers. Indistinct listeners of one owner all lose; otherwise the earlier owner wins.
+/// Rejects the losers. Indistinct listeners of one owner all lose; otherwise the earlier owner
+/// wins.
 pub(super) fn mark(listeners: &mut [Listener]) {
-    let sizes: Vec<usize> = listeners.chunk_by(|a, b| a.owner == b.owner).map(<[_]>::len).collect();
+    let sizes: Vec<usize> = listeners
+        .chunk_by(|a, b| a.owner == b.owner)
+        .map(<[_]>::len)
+        .collect();
     let (mut winners, mut start) = (Ports::new(), 0);
     for size in sizes {
         let range = start..start + size;
@@ -46,10 +50,20 @@ fn reject_clashes(ports: &Ports, listeners: &mut [Listener], range: Range<usize>
 }
 
 fn claim_all(ports: &mut Ports, listeners: &[Listener], range: Range<usize>) {
-    for (at, listener) in range.map(|at| (at, &listeners[at])).filter(|(_, listener)| !listener.is_conflicted) {
+    for (at, listener) in range
+        .map(|at| (at, &listeners[at]))
+        .filter(|(_, listener)| !listener.is_conflicted)
+    {
         if let (Some(front), Some(protocol)) = (listener.front(), listener.protocol) {
-            let hostnames = ports.entry(front).or_default().entry(family(protocol)).or_default();
-            hostnames.entry(listener.hostname.clone()).or_default().push(at);
+            let hostnames = ports
+                .entry(front)
+                .or_default()
+                .entry(family(protocol))
+                .or_default();
+            hostnames
+                .entry(listener.hostname.clone())
+                .or_default()
+                .push(at);
         }
     }
 }
@@ -58,12 +72,24 @@ fn clash(ports: &Ports, listeners: &[Listener], at: usize) -> Option<Fault> {
     let listener = &listeners[at];
     let (families, own) = (ports.get(&listener.front()?)?, family(listener.protocol?));
     let other_family = families.iter().find(|(family, _)| **family != own);
-    if let Some(rival) = other_family.and_then(|(_, hostnames)| hostnames.values().flatten().next()) {
-        let message = format!("{} uses port {} for another protocol", listeners[*rival].id(), listener.port);
+    if let Some(rival) = other_family.and_then(|(_, hostnames)| hostnames.values().flatten().next())
+    {
+        let message = format!(
+            "{} uses port {} for another protocol",
+            listeners[*rival].id(),
+            listener.port
+        );
         return Some(Fault::new("ProtocolConflict", message));
     }
-    let rival = families.get(&own)?.get(&listener.hostname)?.iter().find(|rival| **rival != at)?;
-    Some(Fault::new("HostnameConflict", format!("{} has the same port and hostname", listeners[*rival].id())))
+    let rival = families
+        .get(&own)?
+        .get(&listener.hostname)?
+        .iter()
+        .find(|rival| **rival != at)?;
+    Some(Fault::new(
+        "HostnameConflict",
+        format!("{} has the same port and hostname", listeners[*rival].id()),
+    ))
 }
 
 fn family(protocol: Protocol) -> Family {

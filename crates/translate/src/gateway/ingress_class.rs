@@ -11,7 +11,8 @@ use crate::certificates;
 use crate::engine::{Context, Topic};
 use crate::exposure::settings::ServiceSettings;
 
-/// A class of ours gets listeners once it has an IngressClass or an Ingress, so that an unused one takes no port.
+/// A class of ours gets listeners once it has an IngressClass or an Ingress, so that an unused one
+/// takes no port.
 pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
     if !cx.config.ingress_classes.contains(&id.name) {
         return None;
@@ -20,11 +21,27 @@ pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
     if class.is_none() && cx.count(Topic::IngressesOf(Some(id.name.clone()))) == 0 {
         return None;
     }
-    let http = Listener::new(id, "http", cx.config.ingress_http_port, Some(Protocol::Http));
-    let mut https = Listener::new(id, "https", cx.config.ingress_https_port, Some(Protocol::Https));
+    let http = Listener::new(
+        id,
+        "http",
+        cx.config.ingress_http_port,
+        Some(Protocol::Http),
+    );
+    let mut https = Listener::new(
+        id,
+        "https",
+        cx.config.ingress_https_port,
+        Some(Protocol::Https),
+    );
     if let Some(secret) = class.and_then(|class| class.default_certificate.as_ref()) {
-        let (namespace, name) = secret.split_once('/').unwrap_or((&cx.config.namespace, secret));
-        match certificates::load(cx, &ObjectRef::new(Kind::Secret, namespace, name), "InvalidCertificateRef") {
+        let (namespace, name) = secret
+            .split_once('/')
+            .unwrap_or((&cx.config.namespace, secret));
+        match certificates::load(
+            cx,
+            &ObjectRef::new(Kind::Secret, namespace, name),
+            "InvalidCertificateRef",
+        ) {
             Ok(certificate) => https.certificates.push(certificate),
             Err(fault) => cx.error(
                 id,
@@ -35,7 +52,11 @@ pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         }
     }
     let namespace = &cx.config.namespace;
-    let settings = ServiceSettings::default().overlay(cx, class.and_then(|class| class.parameters.as_ref()), namespace);
+    let settings = ServiceSettings::default().overlay(
+        cx,
+        class.and_then(|class| class.parameters.as_ref()),
+        namespace,
+    );
     if let Err(fault) = &settings {
         cx.error(id, fault.reason, "spec.parameters", &fault.message);
     }
@@ -43,8 +64,15 @@ pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         id: id.clone(),
         uid: None,
         // A class of unknown age yields its ports to every Gateway.
-        created: class.and_then(|class| class.meta.created).or(Some(NonZeroI64::MAX)),
-        controller: cx.config.controller_names.first().cloned().unwrap_or_default(),
+        created: class
+            .and_then(|class| class.meta.created)
+            .or(Some(NonZeroI64::MAX)),
+        controller: cx
+            .config
+            .controller_names
+            .first()
+            .cloned()
+            .unwrap_or_default(),
         rejection: settings.as_ref().err().cloned(),
         idle: None,
         addresses: Vec::new(),
@@ -54,11 +82,19 @@ pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
     })
 }
 
-/// The class of ours that an object belongs to, given the class it names. Naming none means the default class.
+/// The class of ours that an object belongs to, given the class it names. Naming none means the
+/// default class.
 pub(crate) fn of(cx: &mut Context<'_>, named: Option<&Str>) -> Option<ObjectRef> {
-    let mut ours = cx.config.ingress_classes.iter().map(|name| ObjectRef::global(Kind::IngressClass, name));
+    let mut ours = cx
+        .config
+        .ingress_classes
+        .iter()
+        .map(|name| ObjectRef::global(Kind::IngressClass, name));
     match named {
         Some(name) => ours.find(|class| class.name == *name),
-        None => ours.find(|class| cx.get::<IngressClass>(class).is_some_and(|class| class.is_default)),
+        None => ours.find(|class| {
+            cx.get::<IngressClass>(class)
+                .is_some_and(|class| class.is_default)
+        }),
     }
 }

@@ -64,8 +64,10 @@ impl Listener {
             ..Self::new(owner, &declared.name, declared.port, protocol(declared))
         };
         let Some(protocol) = listener.protocol else {
-            let message =
-                format!("protocol: {:?} is not supported; use HTTP, HTTPS, TLS, TCP or UDP", declared.protocol);
+            let message = format!(
+                "protocol: {:?} is not supported; use HTTP, HTTPS, TLS, TCP or UDP",
+                declared.protocol
+            );
             listener.rejection = Some(Fault::new("UnsupportedProtocol", message));
             return listener;
         };
@@ -80,7 +82,10 @@ impl Listener {
     }
 
     pub fn id(&self) -> ListenerId {
-        ListenerId { owner: origin(&self.owner), name: self.name.clone() }
+        ListenerId {
+            owner: origin(&self.owner),
+            name: self.name.clone(),
+        }
     }
 
     /// The port as clients see it, for a protocol that we know.
@@ -92,8 +97,16 @@ impl Listener {
         self.rejection.is_none() && !self.is_incomplete
     }
 
-    fn load_certificates(&mut self, cx: &mut Context<'_>, declared: &api::Listener, faults: &mut Vec<Fault>) {
-        let references = declared.tls.as_ref().map_or(&[][..], |tls| &tls.certificate_refs);
+    fn load_certificates(
+        &mut self,
+        cx: &mut Context<'_>,
+        declared: &api::Listener,
+        faults: &mut Vec<Fault>,
+    ) {
+        let references = declared
+            .tls
+            .as_ref()
+            .map_or(&[][..], |tls| &tls.certificate_refs);
         for (at, to) in references.iter().enumerate() {
             match certificates::resolve(cx, &self.owner, &to.into(), "InvalidCertificateRef") {
                 Ok(certificate) => self.certificates.push(certificate),
@@ -101,30 +114,60 @@ impl Listener {
             }
         }
         if references.is_empty() {
-            faults.push(Fault::new("InvalidCertificateRef", "tls.certificateRefs: name a TLS Secret"));
+            faults.push(Fault::new(
+                "InvalidCertificateRef",
+                "tls.certificateRefs: name a TLS Secret",
+            ));
         }
         self.is_incomplete |= self.certificates.is_empty();
     }
 
-    fn load_client_validation(&mut self, cx: &mut Context<'_>, gateway: &Record<Gateway>, faults: &mut Vec<Fault>) {
-        let Some(validation) = gateway.tls.frontend.as_ref().and_then(|frontend| frontend.on_port(self.port)) else {
+    fn load_client_validation(
+        &mut self,
+        cx: &mut Context<'_>,
+        gateway: &Record<Gateway>,
+        faults: &mut Vec<Fault>,
+    ) {
+        let Some(validation) = gateway
+            .tls
+            .frontend
+            .as_ref()
+            .and_then(|frontend| frontend.on_port(self.port))
+        else {
             return;
         };
         let references = validation.ca_certificate_refs.iter().cloned();
         let (authorities, unresolved) =
             certificates::authorities(cx, &gateway.meta.id, references, "InvalidCACertificateKind");
-        faults.extend(unresolved.into_iter().map(|fault| fault.at("spec.tls.frontend")));
+        faults.extend(
+            unresolved
+                .into_iter()
+                .map(|fault| fault.at("spec.tls.frontend")),
+        );
         let insecure_fallback = validation.mode == ValidationMode::AllowInsecureFallback;
-        self.client_validation = authorities.map(|authorities| ClientValidation { authorities, insecure_fallback });
+        self.client_validation = authorities.map(|authorities| ClientValidation {
+            authorities,
+            insecure_fallback,
+        });
         if self.client_validation.is_none() {
-            self.rejection = Some(Fault::new("NoValidCACertificate", "spec.tls.frontend: no CA certificate resolves"));
+            self.rejection = Some(Fault::new(
+                "NoValidCACertificate",
+                "spec.tls.frontend: no CA certificate resolves",
+            ));
         } else if cx.config.kong.is_some() {
-            self.rejection =
-                Some(Fault::new("UnsupportedValue", "spec.tls.frontend: Kong cannot check client certificates"));
+            self.rejection = Some(Fault::new(
+                "UnsupportedValue",
+                "spec.tls.frontend: Kong cannot check client certificates",
+            ));
         }
     }
 
-    fn choose_kinds(&mut self, protocol: Protocol, declared: &api::Listener, faults: &mut Vec<Fault>) {
+    fn choose_kinds(
+        &mut self,
+        protocol: Protocol,
+        declared: &api::Listener,
+        faults: &mut Vec<Fault>,
+    ) {
         let carried: &[Kind] = match protocol {
             Protocol::Http | Protocol::Https => &[Kind::HttpRoute, Kind::GrpcRoute],
             Protocol::TlsPassthrough | Protocol::TlsTerminate => &[Kind::TlsRoute],
@@ -132,11 +175,22 @@ impl Listener {
             Protocol::Udp => &[Kind::UdpRoute],
         };
         let wanted = &declared.allowed_routes.kinds;
-        let is_wanted =
-            |kind: &Kind| wanted.is_empty() || wanted.iter().any(|entry| kind.is(&entry.group, &entry.kind));
+        let is_wanted = |kind: &Kind| {
+            wanted.is_empty()
+                || wanted
+                    .iter()
+                    .any(|entry| kind.is(&entry.group, &entry.kind))
+        };
         self.kinds = carried.iter().copied().filter(is_wanted).collect();
-        for entry in wanted.iter().filter(|entry| !carried.iter().any(|kind| kind.is(&entry.group, &entry.kind))) {
-            let message = format!("allowedRoutes.kinds: {} listeners cannot carry {:?}", declared.protocol, entry.kind);
+        for entry in wanted.iter().filter(|entry| {
+            !carried
+                .iter()
+                .any(|kind| kind.is(&entry.group, &entry.kind))
+        }) {
+            let message = format!(
+                "allowedRoutes.kinds: {} listeners cannot carry {:?}",
+                declared.protocol, entry.kind
+            );
             faults.push(Fault::new("InvalidRouteKinds", message));
         }
         self.is_incomplete |= self.kinds.is_empty();
@@ -144,7 +198,10 @@ impl Listener {
 }
 
 fn protocol(declared: &api::Listener) -> Option<Protocol> {
-    let passes_through = declared.tls.as_ref().is_some_and(|tls| tls.mode == TlsMode::Passthrough);
+    let passes_through = declared
+        .tls
+        .as_ref()
+        .is_some_and(|tls| tls.mode == TlsMode::Passthrough);
     Some(match declared.protocol.as_str() {
         "HTTP" => Protocol::Http,
         "HTTPS" => Protocol::Https,

@@ -1,4 +1,5 @@
-//! Gateways, with the listeners of their ListenerSets, and the implicit Gateway of each Ingress class.
+//! Gateways, with the listeners of their ListenerSets, and the implicit Gateway of each Ingress
+//! class.
 
 use std::net::IpAddr;
 use std::num::NonZeroI64;
@@ -48,7 +49,9 @@ impl Plan {
     }
 
     pub fn listeners_of<'a>(&'a self, owner: &'a ObjectRef) -> impl Iterator<Item = &'a Listener> {
-        self.listeners.iter().filter(move |listener| listener.owner == *owner)
+        self.listeners
+            .iter()
+            .filter(move |listener| listener.owner == *owner)
     }
 
     /// Sorts the oldest first.
@@ -58,7 +61,11 @@ impl Plan {
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
-    let plan = if id.kind == Kind::IngressClass { ingress_class::plan(cx, id) } else { plan(cx, id) };
+    let plan = if id.kind == Kind::IngressClass {
+        ingress_class::plan(cx, id)
+    } else {
+        plan(cx, id)
+    };
     if let Some(plan) = plan {
         cx.join(Topic::Gateways);
         cx.derive(plan);
@@ -73,13 +80,26 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
 
     let mut sets: Vec<_> = cx.all::<ListenerSet>(Topic::SetsOf(id.clone())).collect();
     let allowed = &gateway.allowed_listeners.namespaces;
-    sets.retain(|set| admits(cx, allowed, FromNamespaces::None, id, &set.meta.id.namespace));
+    sets.retain(|set| {
+        admits(
+            cx,
+            allowed,
+            FromNamespaces::None,
+            id,
+            &set.meta.id.namespace,
+        )
+    });
     sets.sort_by_key(|set| set.meta.age());
     let mut listeners = Vec::new();
-    for (owner, declared) in
-        [(id, &gateway.listeners)].into_iter().chain(sets.iter().map(|set| (&set.meta.id, &set.listeners)))
+    for (owner, declared) in [(id, &gateway.listeners)]
+        .into_iter()
+        .chain(sets.iter().map(|set| (&set.meta.id, &set.listeners)))
     {
-        listeners.extend(declared.iter().map(|declared| Listener::resolve(cx, gateway, owner, declared)));
+        listeners.extend(
+            declared
+                .iter()
+                .map(|declared| Listener::resolve(cx, gateway, owner, declared)),
+        );
     }
     conflicts::mark(&mut listeners);
 
@@ -89,21 +109,45 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         .transpose()
         .map_err(|fault| fault.at("spec.tls.backend.clientCertificateRef"));
 
-    let settings =
-        class.settings.clone().map_err(|fault| fault.at(format_args!("GatewayClass {}", gateway.gateway_class_name)));
+    let settings = class
+        .settings
+        .clone()
+        .map_err(|fault| fault.at(format_args!("GatewayClass {}", gateway.gateway_class_name)));
     let settings = settings.and_then(|settings| {
-        let parameters = gateway.infrastructure.parameters_ref.as_ref().map(Reference::from);
+        let parameters = gateway
+            .infrastructure
+            .parameters_ref
+            .as_ref()
+            .map(Reference::from);
         let settings = settings.overlay(cx, parameters.as_ref(), &id.namespace);
         settings.map_err(|fault| fault.at("spec.infrastructure.parametersRef"))
     });
-    let unsupported =
-        gateway.addresses.iter().position(|address| !address.is_ip()).map(|at| {
-            Fault::new("UnsupportedAddress", format!("spec.addresses[{at}].type: only IPAddress is supported"))
+    let unsupported = gateway
+        .addresses
+        .iter()
+        .position(|address| !address.is_ip())
+        .map(|at| {
+            Fault::new(
+                "UnsupportedAddress",
+                format!("spec.addresses[{at}].type: only IPAddress is supported"),
+            )
         });
-    let addresses: Vec<IpAddr> = gateway.addresses.iter().filter_map(|address| address.value.parse().ok()).collect();
-    let forbidden = addresses.iter().find(|ip| !cx.config.allowed_addresses.iter().any(|range| range.contains(*ip)));
+    let addresses: Vec<IpAddr> = gateway
+        .addresses
+        .iter()
+        .filter_map(|address| address.value.parse().ok())
+        .collect();
+    let forbidden = addresses.iter().find(|ip| {
+        !cx.config
+            .allowed_addresses
+            .iter()
+            .any(|range| range.contains(*ip))
+    });
     let forbidden = forbidden.map(|ip| {
-        Fault::new("AddressNotUsable", format!("spec.addresses: {ip} is outside every range of --allowed-addresses"))
+        Fault::new(
+            "AddressNotUsable",
+            format!("spec.addresses: {ip} is outside every range of --allowed-addresses"),
+        )
     });
 
     Some(Plan {
@@ -116,6 +160,8 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         addresses,
         listeners,
         backend_certificate,
-        settings: settings.unwrap_or_default().with_infrastructure(&gateway.infrastructure),
+        settings: settings
+            .unwrap_or_default()
+            .with_infrastructure(&gateway.infrastructure),
     })
 }

@@ -1,4 +1,5 @@
-//! What routes need to know of a parent. It leaves out certificates, so that rotating one reruns no route.
+//! What routes need to know of a parent. It leaves out certificates, so that rotating one reruns no
+//! route.
 
 use tombolo_api::gateway::{ListenerSet, Namespaces};
 use tombolo_api::{Kind, ObjectRef, Str};

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use tombolo_api::ObjectRef;
 use tombolo_api::gateway::{Gateway, ListenerSet, ValidationMode};
-use tombolo_api::status::condition::{ACCEPTED, CONFLICTED, INSECURE_VALIDATION, PROGRAMMED, RESOLVED_REFS};
+use tombolo_api::status::condition::{
+    ACCEPTED, CONFLICTED, INSECURE_VALIDATION, PROGRAMMED, RESOLVED_REFS,
+};
 use tombolo_api::status::{Body, Condition, ListenerStatus};
 
 use super::parent::plan_of;
@@ -16,12 +18,18 @@ use crate::fault::{Fault, unless};
 const NOT_VALID: &str = "ListenersNotValid";
 
 pub(crate) fn gateway(cx: &mut Context<'_>, id: &ObjectRef) {
-    let (Some(gateway), Some(plan), Some(exposed)) = (cx.get::<Gateway>(id), cx.plan(id), cx.exposed(id)) else {
+    let (Some(gateway), Some(plan), Some(exposed)) =
+        (cx.get::<Gateway>(id), cx.plan(id), cx.exposed(id))
+    else {
         return;
     };
     let view = View { plan, exposed };
-    let valid_sets: BTreeSet<_> =
-        plan.listeners.iter().filter(|l| l.owner != *id && view.is_valid(l)).map(|l| &l.owner).collect();
+    let valid_sets: BTreeSet<_> = plan
+        .listeners
+        .iter()
+        .filter(|l| l.owner != *id && view.is_valid(l))
+        .map(|l| &l.owner)
+        .collect();
 
     let mut conditions = vec![
         match &plan.rejection {
@@ -43,10 +51,19 @@ pub(crate) fn gateway(cx: &mut Context<'_>, id: &ObjectRef) {
             "The client certificate resolves",
         ));
     }
-    let mut validations = gateway.tls.frontend.iter().flat_map(|frontend| frontend.validations());
+    let mut validations = gateway
+        .tls
+        .frontend
+        .iter()
+        .flat_map(|frontend| frontend.validations());
     if validations.any(|validation| validation.mode == ValidationMode::AllowInsecureFallback) {
         let message = "Clients without a valid certificate are let in";
-        conditions.push(Condition::new(INSECURE_VALIDATION, true, "ConfigurationChanged", message));
+        conditions.push(Condition::new(
+            INSECURE_VALIDATION,
+            true,
+            "ConfigurationChanged",
+            message,
+        ));
     }
     let body = Body::Gateway {
         conditions,
@@ -58,25 +75,46 @@ pub(crate) fn gateway(cx: &mut Context<'_>, id: &ObjectRef) {
 }
 
 pub(crate) fn listener_set(cx: &mut Context<'_>, id: &ObjectRef) {
-    let (Some(set), Some(plan)) = (cx.get::<ListenerSet>(id), plan_of(cx, id)) else { return };
-    let Some(exposed) = cx.exposed(&plan.id) else { return };
+    let (Some(set), Some(plan)) = (cx.get::<ListenerSet>(id), plan_of(cx, id)) else {
+        return;
+    };
+    let Some(exposed) = cx.exposed(&plan.id) else {
+        return;
+    };
     let view = View { plan, exposed };
     let refusal = if plan.listeners_of(id).next().is_none() {
-        let message = format!("{} admits no ListenerSet of this namespace; set its spec.allowedListeners", plan.id);
+        let message = format!(
+            "{} admits no ListenerSet of this namespace; set its spec.allowedListeners",
+            plan.id
+        );
         Some(Fault::new("NotAllowed", message))
     } else {
-        plan.rejection.as_ref().map(|_| Fault::new("ParentNotAccepted", format!("{} is not accepted", plan.id)))
+        plan.rejection
+            .as_ref()
+            .map(|_| Fault::new("ParentNotAccepted", format!("{} is not accepted", plan.id)))
     };
     let conditions = match (refusal, plan.halt().or(exposed.fault.as_ref())) {
         (Some(fault), _) => vec![fault.denies(ACCEPTED), fault.denies(PROGRAMMED)],
         (None, Some(fault)) => {
             let message = format!("{}: {}", plan.id, fault.message);
-            vec![view.accepted(id, false), Condition::new(PROGRAMMED, false, "ParentNotProgrammed", message)]
+            vec![
+                view.accepted(id, false),
+                Condition::new(PROGRAMMED, false, "ParentNotProgrammed", message),
+            ]
         }
-        (None, None) => vec![view.accepted(id, false), view.programmed(id, false, NOT_VALID)],
+        (None, None) => vec![
+            view.accepted(id, false),
+            view.programmed(id, false, NOT_VALID),
+        ],
     };
     let listeners = view.listeners(cx, id);
-    cx.set_status(&set.meta, Body::ListenerSet { conditions, listeners });
+    cx.set_status(
+        &set.meta,
+        Body::ListenerSet {
+            conditions,
+            listeners,
+        },
+    );
 }
 
 struct View<'a> {
@@ -90,10 +128,13 @@ impl View<'_> {
     }
 
     fn rejection(&self, listener: &Listener) -> Option<Fault> {
-        listener.rejection.clone().or_else(|| match self.serving(listener) {
-            Some(Serving::Unavailable(why)) => Some(Fault::new("PortUnavailable", why)),
-            _ => None,
-        })
+        listener
+            .rejection
+            .clone()
+            .or_else(|| match self.serving(listener) {
+                Some(Serving::Unavailable(why)) => Some(Fault::new("PortUnavailable", why)),
+                _ => None,
+            })
     }
 
     fn is_valid(&self, listener: &Listener) -> bool {
@@ -102,18 +143,40 @@ impl View<'_> {
 
     /// `has_others` says that valid listeners of other owners make up for having none.
     fn accepted(&self, owner: &ObjectRef, has_others: bool) -> Condition {
-        let (valid, invalid): (Vec<_>, Vec<_>) =
-            self.plan.listeners_of(owner).partition(|listener| self.is_valid(listener));
+        let (valid, invalid): (Vec<_>, Vec<_>) = self
+            .plan
+            .listeners_of(owner)
+            .partition(|listener| self.is_valid(listener));
         if invalid.is_empty() {
             return Condition::ok(ACCEPTED, "Every listener is valid");
         }
-        let names: Vec<_> = invalid.iter().map(|listener| listener.name.as_str()).collect();
-        let message = format!("These listeners are not valid, as their conditions explain: {}", names.join(", "));
-        Condition::new(ACCEPTED, has_others || !valid.is_empty(), NOT_VALID, message)
+        let names: Vec<_> = invalid
+            .iter()
+            .map(|listener| listener.name.as_str())
+            .collect();
+        let message = format!(
+            "These listeners are not valid, as their conditions explain: {}",
+            names.join(", ")
+        );
+        Condition::new(
+            ACCEPTED,
+            has_others || !valid.is_empty(),
+            NOT_VALID,
+            message,
+        )
     }
 
-    fn programmed(&self, owner: &ObjectRef, has_others: bool, none_valid: &'static str) -> Condition {
-        let valid: Vec<_> = self.plan.listeners_of(owner).filter(|listener| self.is_valid(listener)).collect();
+    fn programmed(
+        &self,
+        owner: &ObjectRef,
+        has_others: bool,
+        none_valid: &'static str,
+    ) -> Condition {
+        let valid: Vec<_> = self
+            .plan
+            .listeners_of(owner)
+            .filter(|listener| self.is_valid(listener))
+            .collect();
         if valid.is_empty() && !has_others {
             return Condition::new(PROGRAMMED, false, none_valid, "No listener is valid");
         }
@@ -126,12 +189,21 @@ impl View<'_> {
         if let Some(fault) = self.rejection(listener) {
             return Some(fault);
         }
-        if let Some(fault) = listener.unresolved.as_ref().filter(|_| listener.is_incomplete).or(self.plan.halt()) {
+        if let Some(fault) = listener
+            .unresolved
+            .as_ref()
+            .filter(|_| listener.is_incomplete)
+            .or(self.plan.halt())
+        {
             return Some(Fault::new("Invalid", &fault.message));
         }
         match self.serving(listener) {
             Some(Serving::Pending(why)) => Some(Fault::new("Pending", why)),
-            _ => self.exposed.fault.as_ref().map(|fault| Fault::new("Pending", &fault.message)),
+            _ => self
+                .exposed
+                .fault
+                .as_ref()
+                .map(|fault| Fault::new("Pending", &fault.message)),
         }
     }
 
@@ -141,12 +213,28 @@ impl View<'_> {
             kinds: listener.kinds.clone(),
             attached_routes: cx.count(Topic::Attached(listener.id())),
             conditions: vec![
-                unless(self.rejection(listener).as_ref(), ACCEPTED, "The listener is valid"),
-                match listener.rejection.as_ref().filter(|_| listener.is_conflicted) {
-                    Some(fault) => Condition::new(CONFLICTED, true, fault.reason, fault.message.clone()),
-                    None => Condition::new(CONFLICTED, false, "NoConflicts", "The listener is distinct"),
+                unless(
+                    self.rejection(listener).as_ref(),
+                    ACCEPTED,
+                    "The listener is valid",
+                ),
+                match listener
+                    .rejection
+                    .as_ref()
+                    .filter(|_| listener.is_conflicted)
+                {
+                    Some(fault) => {
+                        Condition::new(CONFLICTED, true, fault.reason, fault.message.clone())
+                    }
+                    None => {
+                        Condition::new(CONFLICTED, false, "NoConflicts", "The listener is distinct")
+                    }
                 },
-                unless(listener.unresolved.as_ref(), RESOLVED_REFS, "Every reference resolves"),
+                unless(
+                    listener.unresolved.as_ref(),
+                    RESOLVED_REFS,
+                    "Every reference resolves",
+                ),
                 unless(self.idle(listener).as_ref(), PROGRAMMED, "Serving"),
             ],
         };

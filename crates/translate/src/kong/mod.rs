@@ -26,20 +26,27 @@ pub(crate) mod plugins;
 const REJECTED: &str = "KongConfigurationApplyFailed";
 
 pub(crate) fn translate(cx: &mut Context<'_>) {
-    let Some(config) = &cx.config.kong else { return };
+    let Some(config) = &cx.config.kong else {
+        return;
+    };
     let report = cx.observed().kong.as_ref();
     for (origin, why) in report.into_iter().flat_map(|report| &report.rejected) {
         cx.error(&object_ref(origin), REJECTED, "", why);
     }
     let is_loaded = report.is_some_and(|report| report.is_loaded);
-    let has_taken_over =
-        is_loaded | Assignments::reconcile(cx, |next| next.has_taken_over_kong |= is_loaded).has_taken_over_kong;
+    let has_taken_over = is_loaded
+        | Assignments::reconcile(cx, |next| next.has_taken_over_kong |= is_loaded)
+            .has_taken_over_kong;
     let hold = untranslated(cx).filter(|_| !has_taken_over && !config.force_takeover).map(|id| {
         Str::from(format!(
             "a push would wipe what Kong has of {id} and its like; remove them, or run with --kong-force-takeover"
         ))
     });
-    let kong = Kong { instances: instances(cx, config), global_plugins: plugins::global(cx).0, hold };
+    let kong = Kong {
+        instances: instances(cx, config),
+        global_plugins: plugins::global(cx).0,
+        hold,
+    };
     cx.put_kong(kong);
 }
 
@@ -50,7 +57,12 @@ fn untranslated<'w>(cx: &mut Context<'w>) -> Option<&'w ObjectRef> {
         for object in cx.all::<Untranslated>(Topic::All(kind)) {
             // A licence has no class: every controller loads it.
             if kind == Kind::KongLicense || ingress_class::of(cx, object.class.as_ref()).is_some() {
-                cx.error(&object.meta.id, "NotTranslated", "", format_args!("tombolo does not send a {kind} to Kong"));
+                cx.error(
+                    &object.meta.id,
+                    "NotTranslated",
+                    "",
+                    format_args!("tombolo does not send a {kind} to Kong"),
+                );
                 first = first.or(Some(&object.meta.id));
             }
         }
@@ -61,11 +73,23 @@ fn untranslated<'w>(cx: &mut Context<'w>) -> Option<&'w ObjectRef> {
 /// A Kong is not ready before it has a configuration, so only terminating endpoints are left out.
 fn instances(cx: &mut Context<'_>, config: &KongConfig) -> Vec<SocketAddr> {
     let mut instances = BTreeSet::new();
-    for slice in
-        config.admin_service.iter().flat_map(|service| cx.all::<EndpointSlice>(Topic::SlicesOf(service.clone())))
+    for slice in config
+        .admin_service
+        .iter()
+        .flat_map(|service| cx.all::<EndpointSlice>(Topic::SlicesOf(service.clone())))
     {
-        let Some(port) = slice.ports().iter().find(|port| config.admin_ports.contains(&port.name)) else { continue };
-        for endpoint in slice.endpoints().iter().filter(|endpoint| endpoint.primary && !endpoint.terminating) {
+        let Some(port) = slice
+            .ports()
+            .iter()
+            .find(|port| config.admin_ports.contains(&port.name))
+        else {
+            continue;
+        };
+        for endpoint in slice
+            .endpoints()
+            .iter()
+            .filter(|endpoint| endpoint.primary && !endpoint.terminating)
+        {
             if let Address::Ip(ip) = endpoint.address {
                 instances.insert(SocketAddr::new(ip, port.port));
             }
@@ -93,13 +117,19 @@ pub(crate) fn expose(cx: &mut Context<'_>) -> Exposed {
 fn pending(cx: &mut Context<'_>) -> Option<Fault> {
     let report = cx.observed().kong.as_ref()?;
     match &report.failure {
-        Some(why) => Some(Fault::new("Pending", format!("Kong does not have the current configuration: {why}"))),
-        None => (!report.is_loaded).then(|| Fault::new("Pending", "Waiting for Kong to take a configuration")),
+        Some(why) => Some(Fault::new(
+            "Pending",
+            format!("Kong does not have the current configuration: {why}"),
+        )),
+        None => (!report.is_loaded)
+            .then(|| Fault::new("Pending", "Waiting for Kong to take a configuration")),
     }
 }
 
-/// `Programmed=False`, for an object that is left out because Kong rejected it or something that it needs.
+/// `Programmed=False`, for an object that is left out because Kong rejected it or something that it
+/// needs.
 pub(crate) fn rejection(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Condition> {
     cx.config.kong.as_ref()?;
-    cx.rejection(origin(id)).map(|why| Condition::new(PROGRAMMED, false, REJECTED, why.to_string()))
+    cx.rejection(origin(id))
+        .map(|why| Condition::new(PROGRAMMED, false, REJECTED, why.to_string()))
 }

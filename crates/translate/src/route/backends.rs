@@ -14,20 +14,42 @@ use crate::upstream::Target;
 
 pub(super) const NOT_FOUND: &str = "BackendNotFound";
 
-pub(super) fn resolve(cx: &mut Context<'_>, route: &ObjectRef, to: &BackendRef) -> Result<UpstreamId, Fault> {
-    let transport = if route.kind == Kind::UdpRoute { Transport::Udp } else { Transport::Tcp };
+pub(super) fn resolve(
+    cx: &mut Context<'_>,
+    route: &ObjectRef,
+    to: &BackendRef,
+) -> Result<UpstreamId, Fault> {
+    let transport = if route.kind == Kind::UdpRoute {
+        Transport::Udp
+    } else {
+        Transport::Tcp
+    };
     if Kind::ServiceImport.is(&to.group, &to.kind) {
-        let id = permitted(cx, route, Kind::ServiceImport, to.namespace.as_ref(), &to.name)?;
+        let id = permitted(
+            cx,
+            route,
+            Kind::ServiceImport,
+            to.namespace.as_ref(),
+            &to.name,
+        )?;
         return crate::imports::backend(cx, &id, to.port.unwrap_or_default(), transport);
     }
     if !Kind::Service.is(&to.group, &to.kind) {
         return Err(Fault::new(
             "InvalidKind",
-            format!("{:?} of group {:?} cannot be a backend; use a Service", to.kind, to.group),
+            format!(
+                "{:?} of group {:?} cannot be a backend; use a Service",
+                to.kind, to.group
+            ),
         ));
     }
     let id = permitted(cx, route, Kind::Service, to.namespace.as_ref(), &to.name)?;
-    service(cx, &id, &Port::Number(to.port.unwrap_or_default()), transport)
+    service(
+        cx,
+        &id,
+        &Port::Number(to.port.unwrap_or_default()),
+        transport,
+    )
 }
 
 pub(super) fn service(
@@ -36,7 +58,9 @@ pub(super) fn service(
     wanted: &Port,
     transport: Transport,
 ) -> Result<UpstreamId, Fault> {
-    let service = cx.get::<Service>(id).ok_or_else(|| missing(cx, id, NOT_FOUND))?;
+    let service = cx
+        .get::<Service>(id)
+        .ok_or_else(|| missing(cx, id, NOT_FOUND))?;
     let is_external = matches!(service.kind, ServiceType::ExternalName(_));
     if is_external && !cx.config.allow_external_names {
         return Err(Fault::new(
@@ -44,22 +68,46 @@ pub(super) fn service(
             format!("{id} is an ExternalName Service, which needs --allow-external-names"),
         ));
     }
-    let protocol = if transport == Transport::Udp { Protocol::Udp } else { Protocol::Tcp };
-    let offered = || service.ports.iter().filter(|port| port.protocol == protocol);
+    let protocol = if transport == Transport::Udp {
+        Protocol::Udp
+    } else {
+        Protocol::Tcp
+    };
+    let offered = || {
+        service
+            .ports
+            .iter()
+            .filter(|port| port.protocol == protocol)
+    };
     let port = match wanted {
         Port::Number(number) => (is_external || offered().any(|port| port.port == *number))
             .then_some(*number)
             .ok_or_else(|| number.to_string()),
-        Port::Name(name) => {
-            offered().find(|port| port.name == *name).map(|port| port.port).ok_or_else(|| format!("{name:?}"))
-        }
+        Port::Name(name) => offered()
+            .find(|port| port.name == *name)
+            .map(|port| port.port)
+            .ok_or_else(|| format!("{name:?}")),
     };
     let port = port.map_err(|wanted| {
-        let known: Vec<_> = offered().map(|port| format!("{} {}", port.name, port.port).trim().to_owned()).collect();
-        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-        Fault::new(NOT_FOUND, format!("{id} has no {transport} port {wanted}; it has {known}"))
+        let known: Vec<_> = offered()
+            .map(|port| format!("{} {}", port.name, port.port).trim().to_owned())
+            .collect();
+        let known = if known.is_empty() {
+            "none".to_owned()
+        } else {
+            known.join(", ")
+        };
+        Fault::new(
+            NOT_FOUND,
+            format!("{id} has no {transport} port {wanted}; it has {known}"),
+        )
     })?;
-    Ok(UpstreamId { service: origin(id), port, transport, without_policy: false })
+    Ok(UpstreamId {
+        service: origin(id),
+        port,
+        transport,
+        without_policy: false,
+    })
 }
 
 /// Why requests to a backend that resolves still fail, for the route's status to say.

@@ -8,7 +8,8 @@ use super::backends;
 use crate::engine::Context;
 use crate::fault::Fault;
 
-/// Why the requests of a rule must fail. Skipping a filter could let through what it was meant to stop.
+/// Why the requests of a rule must fail. Skipping a filter could let through what it was meant to
+/// stop.
 pub(super) enum Refusal {
     Invalid(String),
     Unresolved(Fault),
@@ -26,13 +27,22 @@ pub(super) fn translate(
     for (at, filter) in declared.iter().enumerate() {
         let field = format!("{field}.filters[{at}]");
         if let Some(to) = &filter.extension_ref {
-            let message = format!("tombolo cannot run the extension {} {}, so the rule answers 500", to.kind, to.name);
-            return Err(Refusal::Unresolved(Fault::new("InvalidKind", message).at(field)));
+            let message = format!(
+                "tombolo cannot run the extension {} {}, so the rule answers 500",
+                to.kind, to.name
+            );
+            return Err(Refusal::Unresolved(
+                Fault::new("InvalidKind", message).at(field),
+            ));
         }
         if let Some(mirror) = &filter.request_mirror {
             let (numerator, denominator) = mirror.share();
             match backends::resolve(cx, route, &mirror.backend_ref) {
-                Ok(upstream) => filters.push(Filter::Mirror(Mirror { upstream, numerator, denominator })),
+                Ok(upstream) => filters.push(Filter::Mirror(Mirror {
+                    upstream,
+                    numerator,
+                    denominator,
+                })),
                 Err(fault) => unresolved.push(fault.at(field)),
             }
             continue;
@@ -58,10 +68,21 @@ fn plain(filter: &api::Filter) -> Result<Filter, String> {
         }))
     } else if let Some(rewrite) = &filter.url_rewrite {
         let path = rewrite.path.as_ref().map(path_edit).transpose()?;
-        Ok(Filter::Rewrite(Rewrite { hostname: rewrite.hostname.clone(), path }))
+        Ok(Filter::Rewrite(Rewrite {
+            hostname: rewrite.hostname.clone(),
+            path,
+        }))
     } else if let Some(cors) = &filter.cors {
-        let lists = [&cors.allow_origins, &cors.allow_methods, &cors.allow_headers, &cors.expose_headers];
-        lists.into_iter().flatten().try_for_each(|item| header_value(item).map(drop))?;
+        let lists = [
+            &cors.allow_origins,
+            &cors.allow_methods,
+            &cors.allow_headers,
+            &cors.expose_headers,
+        ];
+        lists
+            .into_iter()
+            .flatten()
+            .try_for_each(|item| header_value(item).map(drop))?;
         Ok(Filter::Cors(Cors {
             allow_origins: cors.allow_origins.clone(),
             allow_methods: cors.allow_methods.clone(),
@@ -71,7 +92,10 @@ fn plain(filter: &api::Filter) -> Result<Filter, String> {
             max_age: cors.max_age.unwrap_or(5),
         }))
     } else {
-        Err(format!("the filter type {:?} is not supported", filter.kind))
+        Err(format!(
+            "the filter type {:?} is not supported",
+            filter.kind
+        ))
     }
 }
 
@@ -80,13 +104,19 @@ fn header_edits(edits: &api::HeaderModifier) -> Result<HeaderEdits, String> {
         if !syntax::is_token(name) {
             return Err(format!("{name:?} is not a header name"));
         }
-        if ["content-length", "transfer-encoding"].iter().any(|framing| name.eq_ignore_ascii_case(framing)) {
+        if ["content-length", "transfer-encoding"]
+            .iter()
+            .any(|framing| name.eq_ignore_ascii_case(framing))
+        {
             return Err(format!("{name} frames the message and cannot be edited"));
         }
         Ok(name.clone())
     };
     let pairs = |headers: &[api::Header]| -> Result<Vec<_>, String> {
-        headers.iter().map(|header| Ok((name(&header.name)?, header_value(&header.value)?))).collect()
+        headers
+            .iter()
+            .map(|header| Ok((name(&header.name)?, header_value(&header.value)?)))
+            .collect()
     };
     Ok(HeaderEdits {
         set: pairs(&edits.set)?,
@@ -109,11 +139,16 @@ fn path_edit(declared: &api::PathModifier) -> Result<PathEdit, String> {
         if syntax::is_path_text(path) && (path.is_empty() || path.starts_with('/')) {
             return Ok(path.clone());
         }
-        Err(format!("{path:?} must start with '/', and percent-encode what a URL path cannot hold"))
+        Err(format!(
+            "{path:?} must start with '/', and percent-encode what a URL path cannot hold"
+        ))
     };
     match (&declared.replace_full_path, &declared.replace_prefix_match) {
         (Some(path), None) => check(path).map(PathEdit::Full),
         (None, Some(prefix)) => check(prefix).map(PathEdit::Prefix),
-        _ => Err(format!("the path type {:?} is not supported", declared.kind)),
+        _ => Err(format!(
+            "the path type {:?} is not supported",
+            declared.kind
+        )),
     }
 }

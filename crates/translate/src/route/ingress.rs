@@ -5,7 +5,8 @@ use tombolo_api::kong::ServiceFacade;
 use tombolo_api::status::Body;
 use tombolo_api::{Kind, ObjectRef, Record};
 use tombolo_model::{
-    self as model, Backend, HostCertificate, Match, PathMatch, PatternBudget, Rule, Transport, UpstreamId,
+    self as model, Backend, HostCertificate, Match, PathMatch, PatternBudget, Rule, Transport,
+    UpstreamId,
 };
 
 use super::{backends, matches};
@@ -28,8 +29,12 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
     cx.set_status(&ingress.meta, Body::Ingress(exposed.addresses.clone()));
 
     let mut wishes = Wishes::default();
-    let controller = cx.get::<IngressClass>(&class).map(|class| class.controller.as_str());
-    let from_nginx = controller.map_or(class.name == "nginx", |controller| controller == "k8s.io/ingress-nginx");
+    let controller = cx
+        .get::<IngressClass>(&class)
+        .map(|class| class.controller.as_str());
+    let from_nginx = controller.map_or(class.name == "nginx", |controller| {
+        controller == "k8s.io/ingress-nginx"
+    });
     annotations::nginx::ingress(cx, id, &ingress.annotations, from_nginx, &mut wishes);
     annotations::kong::route(cx, id, &ingress.annotations, &mut wishes);
     annotations::kong::global_plugins(cx, id, Some(&class), &mut wishes);
@@ -40,14 +45,27 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
 
     let mut rules = rules(cx, ingress, &class, &wishes);
     if cx.config.kong.is_some() && !cx.config.kong_service_facades {
-        // The flag asks for what Kong's own controller does by default, which is to leave such paths out.
-        rules.retain(|rule| rule.backends.iter().all(|backend| backend.upstream.is_some()));
+        // The flag asks for what Kong's own controller does by default, which is to leave such
+        // paths out.
+        rules.retain(|rule| {
+            rule.backends
+                .iter()
+                .all(|backend| backend.upstream.is_some())
+        });
     }
     wishes.apply(&mut rules);
     if parent.is_served {
-        rules.iter().filter_map(|rule| rule.host.as_ref()).for_each(|host| _ = dns::claim(cx, host));
+        rules
+            .iter()
+            .filter_map(|rule| rule.host.as_ref())
+            .for_each(|host| _ = dns::claim(cx, host));
     }
-    let listeners = parent.sections.iter().filter(|_| parent.is_served).map(|section| section.id.clone()).collect();
+    let listeners = parent
+        .sections
+        .iter()
+        .filter(|_| parent.is_served)
+        .map(|section| section.id.clone())
+        .collect();
     let route = model::Route {
         certificates: certificates(cx, ingress),
         options: wishes.into_options(),
@@ -56,23 +74,46 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
     super::serve(cx, route)
 }
 
-fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wishes: &Wishes) -> Vec<Rule> {
+fn rules(
+    cx: &mut Context<'_>,
+    ingress: &Record<Ingress>,
+    class: &ObjectRef,
+    wishes: &Wishes,
+) -> Vec<Rule> {
     let id = &ingress.meta.id;
     let rule = |cx: &mut Context<'_>, to: &api::Backend, field: &str| {
         let resolved = backend(cx, id, class, to);
-        let guard = resolved.as_ref().ok().and_then(|upstream| backends::guard(cx, upstream));
+        let guard = resolved
+            .as_ref()
+            .ok()
+            .and_then(|upstream| backends::guard(cx, upstream));
         if let Some(fault) = resolved.as_ref().err().or(guard.as_ref()) {
             cx.error(id, fault.reason, field, &fault.message);
         }
         // Kong keeps its entities, with no targets, while a Service is away.
         let upstream = resolved.ok().or_else(|| match to {
-            api::Backend::Service { name, port: Port::Number(port) } if cx.config.kong.is_some() => {
+            api::Backend::Service {
+                name,
+                port: Port::Number(port),
+            } if cx.config.kong.is_some() => {
                 let service = origin(&id.sibling(Kind::Service, name));
-                Some(UpstreamId { service, port: *port, transport: Transport::Tcp, without_policy: false })
+                Some(UpstreamId {
+                    service,
+                    port: *port,
+                    transport: Transport::Tcp,
+                    without_policy: false,
+                })
             }
             _ => None,
         });
-        Rule { backends: vec![Backend { weight: 1, upstream, filters: Vec::new() }], ..Rule::default() }
+        Rule {
+            backends: vec![Backend {
+                weight: 1,
+                upstream,
+                filters: Vec::new(),
+            }],
+            ..Rule::default()
+        }
     };
     let (mut rules, mut budget) = (Vec::new(), PatternBudget::default());
     for (index, declared) in ingress.rules.iter().enumerate() {
@@ -83,22 +124,36 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
                 Ok(matcher) => rules.push(Rule {
                     index,
                     host: host.clone(),
-                    matches: vec![Match { path: matcher, ..Match::default() }],
+                    matches: vec![Match {
+                        path: matcher,
+                        ..Match::default()
+                    }],
                     ..rule(cx, &path.backend, &format!("{field}.backend"))
                 }),
                 Err(why) => {
                     cx.error(id, "UnsupportedValue", format_args!("{field}.path"), &why);
                     // What the pattern was to guard must not fall through to a wider rule.
-                    let matches =
-                        vec![Match { path: PathMatch::StartsWith(literal_start(&path.path)), ..Match::default() }];
-                    let closed =
-                        Rule { index, host: host.clone(), matches, failure: Some(why.into()), ..Rule::default() };
+                    let matches = vec![Match {
+                        path: PathMatch::StartsWith(literal_start(&path.path)),
+                        ..Match::default()
+                    }];
+                    let closed = Rule {
+                        index,
+                        host: host.clone(),
+                        matches,
+                        failure: Some(why.into()),
+                        ..Rule::default()
+                    };
                     rules.extend(wishes.restrict_access().then_some(closed));
                 }
             }
         }
         // A host with no paths sends everything to the default backend.
-        if let Some(to) = ingress.default_backend.as_ref().filter(|_| declared.paths.is_empty()) {
+        if let Some(to) = ingress
+            .default_backend
+            .as_ref()
+            .filter(|_| declared.paths.is_empty())
+        {
             rules.push(Rule {
                 index,
                 host: host.clone(),
@@ -122,13 +177,23 @@ fn rules(cx: &mut Context<'_>, ingress: &Record<Ingress>, class: &ObjectRef, wis
 /// The text that every path a pattern could mean starts with.
 fn literal_start(pattern: &str) -> tombolo_api::Str {
     let pattern = pattern.strip_prefix("/~").unwrap_or(pattern);
-    let end = pattern.find(|c: char| !c.is_ascii_alphanumeric() && !"/-_".contains(c)).unwrap_or(pattern.len());
+    let end = pattern
+        .find(|c: char| !c.is_ascii_alphanumeric() && !"/-_".contains(c))
+        .unwrap_or(pattern.len());
     // A quantifier makes the character before it optional.
-    let end = if pattern[end..].starts_with(['?', '*', '{']) { end.saturating_sub(1) } else { end };
+    let end = if pattern[end..].starts_with(['?', '*', '{']) {
+        end.saturating_sub(1)
+    } else {
+        end
+    };
     format!("/{}", pattern[..end].trim_start_matches('/')).into()
 }
 
-fn path_match(declared: &api::Path, wishes: &Wishes, budget: &mut PatternBudget) -> Result<PathMatch, String> {
+fn path_match(
+    declared: &api::Path,
+    wishes: &Wishes,
+    budget: &mut PatternBudget,
+) -> Result<PathMatch, String> {
     let path = &declared.path;
     let kong_pattern = path.strip_prefix(wishes.regex_marker.as_deref().unwrap_or("/~"));
     Ok(match (declared.kind, kong_pattern) {
@@ -137,7 +202,9 @@ fn path_match(declared: &api::Path, wishes: &Wishes, budget: &mut PatternBudget)
             PathMatch::RegexPrefix(matches::regex(&format!("(?i){path}"), budget)?)
         }
         (PathType::Prefix, _) => PathMatch::Prefix(path.clone()),
-        (PathType::ImplementationSpecific, Some(pattern)) => PathMatch::RegexPrefix(matches::regex(pattern, budget)?),
+        (PathType::ImplementationSpecific, Some(pattern)) => {
+            PathMatch::RegexPrefix(matches::regex(pattern, budget)?)
+        }
         (PathType::ImplementationSpecific, None) => PathMatch::StartsWith(path.clone()),
     })
 }
@@ -149,43 +216,76 @@ fn backend(
     to: &api::Backend,
 ) -> Result<UpstreamId, Fault> {
     match to {
-        api::Backend::Service { name, port } => {
-            backends::service(cx, &ingress.sibling(Kind::Service, name), port, Transport::Tcp)
-        }
+        api::Backend::Service { name, port } => backends::service(
+            cx,
+            &ingress.sibling(Kind::Service, name),
+            port,
+            Transport::Tcp,
+        ),
         api::Backend::Resource(to) if !to.is(Kind::KongServiceFacade) => Err(Fault::new(
             "InvalidKind",
-            format!("{:?} cannot be a backend; use a Service or a KongServiceFacade", to.kind),
+            format!(
+                "{:?} cannot be a backend; use a Service or a KongServiceFacade",
+                to.kind
+            ),
         )),
-        api::Backend::Resource(_) if !cx.config.kong_service_facades => {
-            Err(Fault::new("InvalidKind", "facades are turned off by --kong-service-facades=false"))
-        }
+        api::Backend::Resource(_) if !cx.config.kong_service_facades => Err(Fault::new(
+            "InvalidKind",
+            "facades are turned off by --kong-service-facades=false",
+        )),
         api::Backend::Resource(to) => {
             let id = ingress.sibling(Kind::KongServiceFacade, &to.name);
-            let facade = cx.get::<ServiceFacade>(&id).ok_or_else(|| missing(cx, &id, backends::NOT_FOUND))?;
+            let facade = cx
+                .get::<ServiceFacade>(&id)
+                .ok_or_else(|| missing(cx, &id, backends::NOT_FOUND))?;
             if ingress_class::of(cx, facade.class.as_ref()).as_ref() != Some(class) {
-                let message = format!("{id} needs the annotation kubernetes.io/ingress.class: {}", class.name);
+                let message = format!(
+                    "{id} needs the annotation kubernetes.io/ingress.class: {}",
+                    class.name
+                );
                 return Err(Fault::new(backends::NOT_FOUND, message));
             }
-            let (service, port) =
-                (id.sibling(Kind::Service, &facade.backend_ref.name), Port::Number(facade.backend_ref.port));
-            Ok(UpstreamId { service: origin(&id), ..backends::service(cx, &service, &port, Transport::Tcp)? })
+            let (service, port) = (
+                id.sibling(Kind::Service, &facade.backend_ref.name),
+                Port::Number(facade.backend_ref.port),
+            );
+            Ok(UpstreamId {
+                service: origin(&id),
+                ..backends::service(cx, &service, &port, Transport::Tcp)?
+            })
         }
     }
 }
 
-/// A Secret that is missing only leaves its hosts without HTTPS, so that an ACME challenge can be served meanwhile.
+/// A Secret that is missing only leaves its hosts without HTTPS, so that an ACME challenge can be
+/// served meanwhile.
 fn certificates(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Vec<HostCertificate> {
     let mut found = Vec::new();
     for (at, tls) in ingress.tls.iter().enumerate() {
         let Some(secret) = &tls.secret else { continue };
-        match certificates::load(cx, &ingress.meta.id.sibling(Kind::Secret, secret), "InvalidCertificateRef") {
+        match certificates::load(
+            cx,
+            &ingress.meta.id.sibling(Kind::Secret, secret),
+            "InvalidCertificateRef",
+        ) {
             Ok(certificate) => {
-                let hostnames = tls.hosts.iter().cloned().map(Some).chain(tls.hosts.is_empty().then_some(None));
-                found.extend(hostnames.map(|hostname| HostCertificate { hostname, certificate: certificate.clone() }));
+                let hostnames = tls
+                    .hosts
+                    .iter()
+                    .cloned()
+                    .map(Some)
+                    .chain(tls.hosts.is_empty().then_some(None));
+                found.extend(hostnames.map(|hostname| HostCertificate {
+                    hostname,
+                    certificate: certificate.clone(),
+                }));
             }
-            Err(fault) => {
-                cx.error(&ingress.meta.id, fault.reason, format_args!("spec.tls[{at}].secretName"), fault.message)
-            }
+            Err(fault) => cx.error(
+                &ingress.meta.id,
+                fault.reason,
+                format_args!("spec.tls[{at}].secretName"),
+                fault.message,
+            ),
         }
     }
     found

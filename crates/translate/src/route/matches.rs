@@ -8,7 +8,11 @@ use tombolo_model::{FieldMatch, Match, PathMatch, PatternBudget, ValueMatch};
 const MAX_QUOTED_BYTES: usize = 200;
 
 /// The error starts with the field at fault, relative to the rule.
-pub(super) fn translate(kind: Kind, declared: &[api::Match], budget: &mut PatternBudget) -> Result<Vec<Match>, String> {
+pub(super) fn translate(
+    kind: Kind,
+    declared: &[api::Match],
+    budget: &mut PatternBudget,
+) -> Result<Vec<Match>, String> {
     if !matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
         return Ok(Vec::new());
     }
@@ -35,27 +39,50 @@ fn one(declared: &api::Match, budget: &mut PatternBudget) -> Result<Match, Strin
     };
     Ok(Match {
         path,
-        methods: if let Some(Method::Http(method)) = &declared.method { vec![method.clone()] } else { Vec::new() },
-        headers: fields(&declared.headers, budget, |name| name.to_ascii_lowercase().into())?,
+        methods: if let Some(Method::Http(method)) = &declared.method {
+            vec![method.clone()]
+        } else {
+            Vec::new()
+        },
+        headers: fields(&declared.headers, budget, |name| {
+            name.to_ascii_lowercase().into()
+        })?,
         query: fields(&declared.query_params, budget, Str::clone)?,
     })
 }
 
 fn grpc_path(declared: &GrpcMethod, budget: &mut PatternBudget) -> Result<PathMatch, String> {
     const ANY: &str = "[^/]+";
-    Ok(match (declared.kind.as_deref().unwrap_or("Exact"), declared.service.as_deref(), declared.method.as_deref()) {
-        (_, None, None) => PathMatch::default(),
-        ("Exact", Some(service), Some(method)) => PathMatch::Exact(format!("/{service}/{method}").into()),
-        ("Exact", Some(service), None) => PathMatch::Prefix(format!("/{service}").into()),
-        ("Exact", None, Some(method)) => PathMatch::Regex(format!("/{ANY}/{}", regex::escape(method)).into()),
-        ("RegularExpression", service, method) => {
-            let [service, method] =
-                [service, method].map(|part| part.unwrap_or(ANY).trim_start_matches('^').trim_end_matches('$'));
-            let path = format!("/(?:{})/(?:{})", regex(service, budget)?, regex(method, budget)?);
-            PathMatch::Regex(regex(&path, budget)?)
-        }
-        (other, ..) => return Err(unknown(other)),
-    })
+    Ok(
+        match (
+            declared.kind.as_deref().unwrap_or("Exact"),
+            declared.service.as_deref(),
+            declared.method.as_deref(),
+        ) {
+            (_, None, None) => PathMatch::default(),
+            ("Exact", Some(service), Some(method)) => {
+                PathMatch::Exact(format!("/{service}/{method}").into())
+            }
+            ("Exact", Some(service), None) => PathMatch::Prefix(format!("/{service}").into()),
+            ("Exact", None, Some(method)) => {
+                PathMatch::Regex(format!("/{ANY}/{}", regex::escape(method)).into())
+            }
+            ("RegularExpression", service, method) => {
+                let [service, method] = [service, method].map(|part| {
+                    part.unwrap_or(ANY)
+                        .trim_start_matches('^')
+                        .trim_end_matches('$')
+                });
+                let path = format!(
+                    "/(?:{})/(?:{})",
+                    regex(service, budget)?,
+                    regex(method, budget)?
+                );
+                PathMatch::Regex(regex(&path, budget)?)
+            }
+            (other, ..) => return Err(unknown(other)),
+        },
+    )
 }
 
 /// Of several matches on one name, only the first counts.
@@ -83,7 +110,11 @@ fn fields(
 pub(super) fn regex(pattern: &str, budget: &mut PatternBudget) -> Result<Str, String> {
     budget.admit(pattern).map_err(|cause| {
         let start = &pattern[..pattern.floor_char_boundary(MAX_QUOTED_BYTES)];
-        let more = if start.len() < pattern.len() { "..." } else { "" };
+        let more = if start.len() < pattern.len() {
+            "..."
+        } else {
+            ""
+        };
         format!("the regular expression {start:?}{more} does not compile: {cause}")
     })
 }

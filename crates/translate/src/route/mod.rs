@@ -48,29 +48,47 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     let mut wishes = Wishes::default();
     annotations::kong::route(cx, id, &route.annotations, &mut wishes);
     if cx.config.kong.is_some()
-        || attachments.iter().any(|attachment| attachment.parent.controller.starts_with("konghq.com/"))
+        || attachments
+            .iter()
+            .any(|attachment| attachment.parent.controller.starts_with("konghq.com/"))
     {
         annotations::kong::global_plugins(cx, id, None, &mut wishes);
     }
     let mut translated = rules::translate(cx, route);
     wishes.apply(&mut translated.rules);
     let dropped = (!translated.dropped.is_empty()).then(|| translated.dropped.join("; "));
-    if let Some(why) = dropped.as_ref().filter(|_| translated.dropped.len() == route.rules.len()) {
-        for attachment in attachments.iter_mut().filter(|attachment| attachment.sections.is_ok()) {
+    if let Some(why) = dropped
+        .as_ref()
+        .filter(|_| translated.dropped.len() == route.rules.len())
+    {
+        for attachment in attachments
+            .iter_mut()
+            .filter(|attachment| attachment.sections.is_ok())
+        {
             attachment.sections = Err(Fault::new("UnsupportedValue", why));
         }
     }
-    let guarded = wishes.failure.iter().map(|why| Fault::new("UnsupportedValue", why.as_str()));
+    let guarded = wishes
+        .failure
+        .iter()
+        .map(|why| Fault::new("UnsupportedValue", why.as_str()));
     let unresolved = Fault::join(translated.unresolved.into_iter().chain(guarded).collect());
-    let mut relations: Vec<_> =
-        attachments.iter().map(|attachment| relation(attachment, unresolved.as_ref(), dropped.as_ref())).collect();
+    let mut relations: Vec<_> = attachments
+        .iter()
+        .map(|attachment| relation(attachment, unresolved.as_ref(), dropped.as_ref()))
+        .collect();
     if let Some(rejection) = crate::kong::rejection(cx, id) {
-        relations.iter_mut().for_each(|relation| relation.conditions.push(rejection.clone()));
+        relations
+            .iter_mut()
+            .for_each(|relation| relation.conditions.push(rejection.clone()));
     }
     cx.set_status(&route.meta, Body::Route(relations));
 
     let listeners = place(cx, route, &attachments)?;
-    translated.disputed.into_iter().for_each(|service| cx.join(Topic::DisputesOver(service)));
+    translated
+        .disputed
+        .into_iter()
+        .for_each(|service| cx.join(Topic::DisputesOver(service)));
     let model = model::Route {
         hostnames: route.hostnames.to_vec(),
         options: wishes.into_options(),
@@ -79,7 +97,11 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     serve(cx, model)
 }
 
-fn relation(attachment: &Attachment<'_>, unresolved: Option<&Fault>, dropped: Option<&String>) -> Relation {
+fn relation(
+    attachment: &Attachment<'_>,
+    unresolved: Option<&Fault>,
+    dropped: Option<&String>,
+) -> Relation {
     let accepted = if attachment.parent.is_served {
         "The route is attached"
     } else {
@@ -90,27 +112,54 @@ fn relation(attachment: &Attachment<'_>, unresolved: Option<&Fault>, dropped: Op
         unless(unresolved, RESOLVED_REFS, "Every reference resolves"),
     ];
     if let Some(why) = dropped.filter(|_| attachment.sections.is_ok()) {
-        conditions.push(Condition::new(PARTIALLY_INVALID, true, "UnsupportedValue", format!("Dropped Rule {why}")));
+        conditions.push(Condition::new(
+            PARTIALLY_INVALID,
+            true,
+            "UnsupportedValue",
+            format!("Dropped Rule {why}"),
+        ));
     }
-    Relation { to: attachment.reference.clone(), controller: attachment.parent.controller.clone(), conditions }
+    Relation {
+        to: attachment.reference.clone(),
+        controller: attachment.parent.controller.clone(),
+        conditions,
+    }
 }
 
-/// Records where the route is accepted, if anywhere, and returns those of its listeners that are served.
-fn place(cx: &mut Context<'_>, route: &Record<Route>, attachments: &[Attachment<'_>]) -> Option<Vec<ListenerId>> {
+/// Records where the route is accepted, if anywhere, and returns those of its listeners that are
+/// served.
+fn place(
+    cx: &mut Context<'_>,
+    route: &Record<Route>,
+    attachments: &[Attachment<'_>],
+) -> Option<Vec<ListenerId>> {
     let (mut placement, mut listeners) = (Placement::default(), Vec::new());
-    for Attachment { parent, sections, .. } in attachments {
+    for Attachment {
+        parent, sections, ..
+    } in attachments
+    {
         for section in sections.iter().flatten() {
             cx.join(Topic::Attached(section.id.clone()));
-            placement.gateways.push((parent.gateway.clone(), parent.controller.clone()));
+            placement
+                .gateways
+                .push((parent.gateway.clone(), parent.controller.clone()));
             if !parent.is_served {
                 continue;
             }
             listeners.push(section.id.clone());
-            let narrowed = route.hostnames.iter().filter_map(|name| match &section.hostname {
-                Some(listener) => hostname::intersect(listener, name),
-                None => Some(name),
-            });
-            for name in narrowed.chain(section.hostname.as_deref().filter(|_| route.hostnames.is_empty())) {
+            let narrowed = route
+                .hostnames
+                .iter()
+                .filter_map(|name| match &section.hostname {
+                    Some(listener) => hostname::intersect(listener, name),
+                    None => Some(name),
+                });
+            for name in narrowed.chain(
+                section
+                    .hostname
+                    .as_deref()
+                    .filter(|_| route.hostnames.is_empty()),
+            ) {
                 if crate::dns::claim(cx, name) {
                     placement.names.push((name.into(), parent.gateway.clone()));
                 }
@@ -128,7 +177,11 @@ fn place(cx: &mut Context<'_>, route: &Record<Route>, attachments: &[Attachment<
     Some(listeners)
 }
 
-fn new_route(meta: &Meta, mut listeners: Vec<ListenerId>, mut rules: Vec<model::Rule>) -> model::Route {
+fn new_route(
+    meta: &Meta,
+    mut listeners: Vec<ListenerId>,
+    mut rules: Vec<model::Rule>,
+) -> model::Route {
     listeners.shrink_to_fit();
     rules.shrink_to_fit();
     model::Route {
@@ -148,10 +201,23 @@ fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<model::Route> {
         return None;
     }
     for rule in &route.rules {
-        let filters = rule.filters.iter().chain(rule.backends.iter().flat_map(|backend| &backend.filters));
-        let mirrors = filters
-            .filter_map(|filter| if let Filter::Mirror(mirror) = filter { Some(&mirror.upstream) } else { None });
-        for upstream in rule.backends.iter().filter_map(|backend| backend.upstream.as_ref()).chain(mirrors) {
+        let filters = rule
+            .filters
+            .iter()
+            .chain(rule.backends.iter().flat_map(|backend| &backend.filters));
+        let mirrors = filters.filter_map(|filter| {
+            if let Filter::Mirror(mirror) = filter {
+                Some(&mirror.upstream)
+            } else {
+                None
+            }
+        });
+        for upstream in rule
+            .backends
+            .iter()
+            .filter_map(|backend| backend.upstream.as_ref())
+            .chain(mirrors)
+        {
             cx.join(Topic::RoutesTo(object_ref(&upstream.service)));
             cx.join(Topic::Using(upstream.clone()));
         }

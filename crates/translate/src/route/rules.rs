@@ -28,9 +28,16 @@ pub(super) fn translate(cx: &mut Context<'_>, route: &Record<Route>) -> Translat
         let matches = matches::translate(route.meta.id.kind, &declared.matches, &mut budget);
         match matches.and_then(|matches| limits::matches(cx, &matches).map(|()| matches)) {
             Ok(matches) => {
-                let mut rule = Rule { index: index as u32, name: declared.name.clone(), matches, ..Rule::default() };
-                // A rule whose matches are known keeps them, so that its requests fail and reach no other rule.
-                rule.failure = match fill(cx, &route.meta.id, declared, &field, &mut rule, &mut out) {
+                let mut rule = Rule {
+                    index: index as u32,
+                    name: declared.name.clone(),
+                    matches,
+                    ..Rule::default()
+                };
+                // A rule whose matches are known keeps them, so that its requests fail and reach no
+                // other rule.
+                rule.failure = match fill(cx, &route.meta.id, declared, &field, &mut rule, &mut out)
+                {
                     Ok(()) => None,
                     Err(Refusal::Invalid(why)) => {
                         out.dropped.push(why.clone());
@@ -62,18 +69,36 @@ fn fill(
     for (at, reference) in declared.backend_refs.iter().enumerate() {
         let field = format!("{field}.backendRefs[{at}]");
         let resolved = backends::resolve(cx, route, reference);
-        let guard = resolved.as_ref().ok().and_then(|upstream| backends::guard(cx, upstream));
-        out.unresolved.extend(resolved.as_ref().err().cloned().or(guard).map(|fault| fault.at(&field)));
-        let filters = filters::translate(cx, route, &reference.filters, &field, &mut out.unresolved)?;
-        rule.backends.push(Backend { weight: reference.weight.unwrap_or(1), upstream: resolved.ok(), filters });
+        let guard = resolved
+            .as_ref()
+            .ok()
+            .and_then(|upstream| backends::guard(cx, upstream));
+        out.unresolved.extend(
+            resolved
+                .as_ref()
+                .err()
+                .cloned()
+                .or(guard)
+                .map(|fault| fault.at(&field)),
+        );
+        let filters =
+            filters::translate(cx, route, &reference.filters, &field, &mut out.unresolved)?;
+        rule.backends.push(Backend {
+            weight: reference.weight.unwrap_or(1),
+            upstream: resolved.ok(),
+            filters,
+        });
     }
     if route.kind == Kind::HttpRoute {
-        out.disputed.extend(upstream_policy::settle_disputes(cx, &mut rule.backends));
+        out.disputed
+            .extend(upstream_policy::settle_disputes(cx, &mut rule.backends));
     }
     if let Some(timeouts) = &declared.timeouts {
         let parse = |text: &Option<Str>| {
             let invalid = || Refusal::Invalid(format!("{field}.timeouts: not a duration"));
-            text.as_ref().map(|text| syntax::parse_duration(text).ok_or_else(invalid)).transpose()
+            text.as_ref()
+                .map(|text| syntax::parse_duration(text).ok_or_else(invalid))
+                .transpose()
         };
         rule.request_timeout = parse(&timeouts.request)?;
         rule.backend_timeout = parse(&timeouts.backend_request)?;

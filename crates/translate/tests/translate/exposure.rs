@@ -11,7 +11,9 @@ fn gateway(name: &str, more: &str) -> String {
     manifest(
         "Gateway",
         &format!("name: {name}"),
-        &format!("gatewayClassName: tombolo, listeners: [{{name: http, port: 80, protocol: HTTP}}], {more}"),
+        &format!(
+            "gatewayClassName: tombolo, listeners: [{{name: http, port: 80, protocol: HTTP}}], {more}"
+        ),
     )
 }
 
@@ -25,24 +27,48 @@ fn wanted(translator: &Translator, kind: Kind, name: &str) -> Value {
 #[test]
 fn a_pool_gives_each_gateway_an_address_that_it_keeps() {
     let pool = Some("10.9.0.0/30".parse().unwrap());
-    let config = Config { exposure: Exposure::Host { advertise: [127, 0, 0, 1].into(), pool }, ..config() };
+    let config = Config {
+        exposure: Exposure::Host {
+            advertise: [127, 0, 0, 1].into(),
+            pool,
+        },
+        ..config()
+    };
     let mut translator = translate(config, &(CLASS.to_owned() + &gateway("m", "")));
     apply(&mut translator, &(gateway("a", "") + &gateway("z", "")));
-    assert_reports(&translator, "Gateway default/m\n  addresses: [{\"type\":\"IPAddress\",\"value\":\"10.9.0.1\"}]");
-    assert_reports(&translator, "Gateway default/a\n  addresses: [{\"type\":\"IPAddress\",\"value\":\"10.9.0.2\"}]");
+    assert_reports(
+        &translator,
+        "Gateway default/m\n  addresses: [{\"type\":\"IPAddress\",\"value\":\"10.9.0.1\"}]",
+    );
+    assert_reports(
+        &translator,
+        "Gateway default/a\n  addresses: [{\"type\":\"IPAddress\",\"value\":\"10.9.0.2\"}]",
+    );
     assert_reports(&translator, "Programmed=false AddressNotAssigned");
 }
 
 #[test]
 fn programmed_follows_what_the_proxy_reports() {
     let mut translator = translate(config(), &(CLASS.to_owned() + &gateway("web", "")));
-    let socket = translator.model().gateways.values().next().unwrap().listeners[0].sockets[0];
+    let socket = translator
+        .model()
+        .gateways
+        .values()
+        .next()
+        .unwrap()
+        .listeners[0]
+        .sockets[0];
     for (bind, expected) in [
         (None, "Programmed=false Pending"),
         (Some(Bind::InUse), "Programmed=false PortUnavailable"),
-        (Some(Bind::Listening), "listener http: Accepted, ResolvedRefs, Programmed"),
+        (
+            Some(Bind::Listening),
+            "listener http: Accepted, ResolvedRefs, Programmed",
+        ),
     ] {
-        translator.observe(|observed| observed.binds = Some(bind.into_iter().map(|bind| (socket, bind)).collect()));
+        translator.observe(|observed| {
+            observed.binds = Some(bind.into_iter().map(|bind| (socket, bind)).collect())
+        });
         translator.settle();
         assert_reports(&translator, expected);
     }
@@ -62,9 +88,18 @@ fn a_service_takes_its_settings_from_the_class_and_then_the_gateway() {
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {externalTrafficPolicy: Local, loadBalancerSourceRanges: 10.0.0.0/8}}
 "#;
-    let mut translator = translate(Config { exposure: Exposure::Services, ..config() }, &manifests);
+    let mut translator = translate(
+        Config {
+            exposure: Exposure::Services,
+            ..config()
+        },
+        &manifests,
+    );
     let service = wanted(&translator, Kind::Service, "tombolo-web");
-    assert_eq!(service["metadata"]["annotations"], json!({ "a": "class", "b": "gateway" }));
+    assert_eq!(
+        service["metadata"]["annotations"],
+        json!({ "a": "class", "b": "gateway" })
+    );
     assert_eq!(service["metadata"]["labels"]["team"], "shop");
     let expected = json!({
         "type": "LoadBalancer",
@@ -75,7 +110,10 @@ fn a_service_takes_its_settings_from_the_class_and_then_the_gateway() {
     });
     assert_eq!(service["spec"], expected);
 
-    apply(&mut translator, "{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {servicetype: NodePort}}");
+    apply(
+        &mut translator,
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {servicetype: NodePort}}",
+    );
     assert_reports(
         &translator,
         "Accepted=false InvalidParameters: spec.infrastructure.parametersRef: ConfigMap default/own: servicetype is not one of",
@@ -85,24 +123,41 @@ fn a_service_takes_its_settings_from_the_class_and_then_the_gateway() {
 
 #[test]
 fn a_port_serves_once_a_ready_pod_listens_and_endpoints_say_where_pods_are() {
-    let mut translator =
-        translate(Config { exposure: Exposure::Services, ..config() }, &(CLASS.to_owned() + &gateway("web", "")));
+    let mut translator = translate(
+        Config {
+            exposure: Exposure::Services,
+            ..config()
+        },
+        &(CLASS.to_owned() + &gateway("web", "")),
+    );
     let pod = json!({
         "spec": { "nodeName": "n1" },
         "status": { "podIPs": [{ "ip": "10.1.0.7" }], "conditions": [{ "type": "Ready", "status": "True" }] },
     });
     for (kind, metadata, body) in [
-        (Kind::Pod, json!({ "name": "proxy", "namespace": "default", "uid": "u1" }), pod),
-        (Kind::Node, json!({ "name": "n1", "labels": { "topology.kubernetes.io/zone": "z1" } }), json!({})),
+        (
+            Kind::Pod,
+            json!({ "name": "proxy", "namespace": "default", "uid": "u1" }),
+            pod,
+        ),
+        (
+            Kind::Node,
+            json!({ "name": "n1", "labels": { "topology.kubernetes.io/zone": "z1" } }),
+            json!({}),
+        ),
     ] {
-        translator
-            .apply(Change::Put(decode::from_cluster(kind, &serde_json::from_value(metadata).unwrap(), &body).unwrap()));
+        translator.apply(Change::Put(
+            decode::from_cluster(kind, &serde_json::from_value(metadata).unwrap(), &body).unwrap(),
+        ));
     }
     let mut service = wanted(&translator, Kind::Service, "tombolo-web");
     service["status"] = json!({ "loadBalancer": { "ingress": [{ "hostname": "lb.example" }] } });
     translator.observe(|observed| observed.pods = Some([("proxy".into(), [].into())].into()));
     apply(&mut translator, &service.to_string());
-    assert_reports(&translator, "Programmed=false Pending: Waiting for the proxy pod proxy to listen");
+    assert_reports(
+        &translator,
+        "Programmed=false Pending: Waiting for the proxy pod proxy to listen",
+    );
     let expected = json!([{
         "addresses": ["10.1.0.7"],
         "conditions": { "ready": true, "serving": true, "terminating": false },
@@ -110,20 +165,39 @@ fn a_port_serves_once_a_ready_pod_listens_and_endpoints_say_where_pods_are() {
         "nodeName": "n1",
         "zone": "z1",
     }]);
-    assert_eq!(wanted(&translator, Kind::EndpointSlice, "tombolo-web-ipv4")["endpoints"], expected);
+    assert_eq!(
+        wanted(&translator, Kind::EndpointSlice, "tombolo-web-ipv4")["endpoints"],
+        expected
+    );
 
-    translator.observe(|observed| observed.pods = Some([("proxy".into(), [(Transport::Tcp, 10000)].into())].into()));
+    translator.observe(|observed| {
+        observed.pods = Some([("proxy".into(), [(Transport::Tcp, 10000)].into())].into())
+    });
     translator.settle();
-    assert_reports(&translator, "\"value\":\"lb.example\"}]\n  listener http: 0 attached\n  Accepted, Programmed");
+    assert_reports(
+        &translator,
+        "\"value\":\"lb.example\"}]\n  listener http: 0 attached\n  Accepted, Programmed",
+    );
 }
 
 #[test]
 fn a_service_of_somebody_else_is_left_alone() {
     let theirs = "---\n{apiVersion: v1, kind: Service, metadata: {name: tombolo-web}, spec: {ports: [{port: 1}]}}";
     let translator = translate(
-        Config { exposure: Exposure::Services, ..config() },
+        Config {
+            exposure: Exposure::Services,
+            ..config()
+        },
         &(CLASS.to_owned() + &gateway("web", "") + theirs),
     );
-    assert_reports(&translator, "Service default/tombolo-web exists and is not ours");
-    assert!(translator.owned().keys().all(|id| id.kind == Kind::ConfigMap));
+    assert_reports(
+        &translator,
+        "Service default/tombolo-web exists and is not ours",
+    );
+    assert!(
+        translator
+            .owned()
+            .keys()
+            .all(|id| id.kind == Kind::ConfigMap)
+    );
 }

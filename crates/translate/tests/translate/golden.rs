@@ -1,4 +1,5 @@
-//! Each `tests/cases/NAME.yaml` must give `NAME.snap`. To add a case, add a file and run with `INSTA_UPDATE=always`.
+//! Each `tests/cases/NAME.yaml` must give `NAME.snap`. To add a case, add a file and run with
+//! `INSTA_UPDATE=always`.
 
 use std::path::Path;
 
@@ -20,14 +21,24 @@ fn manifests_give_the_expected_statuses_and_model() {
 #[test]
 fn on_kong_manifests_give_the_expected_statuses_and_configuration() {
     insta::glob!("../kong-cases", "*.yaml", |path| {
-        let config = Config { kong: Some(Default::default()), ingress_classes: vec!["kong".into()], ..crate::config() };
-        check(path, config, |model| tombolo_kong::render(model, &Default::default()).config);
+        let config = Config {
+            kong: Some(Default::default()),
+            ingress_classes: vec!["kong".into()],
+            ..crate::config()
+        };
+        check(path, config, |model| {
+            tombolo_kong::render(model, &Default::default()).config
+        });
     });
 }
 
 fn check(path: &Path, config: Config, show: impl Fn(&Model) -> Value) {
     let translator = crate::translate(config, &std::fs::read_to_string(path).unwrap());
-    let text = format!("{}\n\n{}", crate::report(&translator), outline(&show(translator.model()), 0));
+    let text = format!(
+        "{}\n\n{}",
+        crate::report(&translator),
+        outline(&show(translator.model()), 0)
+    );
     let mut settings = insta::Settings::clone_current();
     settings.set_snapshot_path(path.parent().unwrap());
     settings.set_prepend_module_to_snapshot(false);
@@ -54,7 +65,10 @@ fn prune(value: &mut Value) -> bool {
 /// Nests only what does not fit on a line.
 fn outline(value: &Value, depth: usize) -> String {
     let entries: Vec<(String, &Value)> = match value {
-        Value::Object(fields) => fields.iter().map(|(key, value)| (format!("{key}:"), value)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (format!("{key}:"), value))
+            .collect(),
         Value::Array(items) => items.iter().map(|item| ("-".to_owned(), item)).collect(),
         _ => Vec::new(),
     };

@@ -34,12 +34,27 @@ fn an_edit_reruns_as_many_units_at_5000_routes_as_at_50() {
             let service = format!(
                 r#"{{"apiVersion": "v1", "kind": "Service", "metadata": {{"name": "s{n}"}}, "spec": {{"ports": [{{"port": 80}}]}}}}"#
             );
-            manifests += &format!("{}{}---\n{service}\n", route(n, &format!("/{n}")), slice(n, "10.0.0.1"));
+            manifests += &format!(
+                "{}{}---\n{service}\n",
+                route(n, &format!("/{n}")),
+                slice(n, "10.0.0.1")
+            );
         }
         let mut translator = translate(config(), &manifests);
-        assert_eq!((translator.model().routes.len(), translator.model().upstreams.len()), (routes, routes));
-        [route(7, "/edited"), slice(7, "10.0.0.2"), route(routes, "/new"), route(7, "/edited")]
-            .map(|edit| apply(&mut translator, &edit))
+        assert_eq!(
+            (
+                translator.model().routes.len(),
+                translator.model().upstreams.len()
+            ),
+            (routes, routes)
+        );
+        [
+            route(7, "/edited"),
+            slice(7, "10.0.0.2"),
+            route(routes, "/new"),
+            route(7, "/edited"),
+        ]
+        .map(|edit| apply(&mut translator, &edit))
     };
     assert_eq!(costs(50), [2, 2, 3, 0]);
     assert_eq!(costs(5000), [2, 2, 3, 0]);

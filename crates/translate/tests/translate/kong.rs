@@ -9,13 +9,24 @@ fn on_kong(manifests: &str) -> Translator {
     let listeners = "listeners: [{name: http, port: 80, protocol: HTTP},
         {name: https, port: 443, hostname: a.test, protocol: HTTPS, tls: {certificateRefs: [{name: ours}]}}]";
     let (certificate, key) = key_pair();
-    let gateway = manifest("Gateway", "name: web", &format!("gatewayClassName: tombolo, {listeners}"));
+    let gateway = manifest(
+        "Gateway",
+        "name: web",
+        &format!("gatewayClassName: tombolo, {listeners}"),
+    );
     let manifests = CLASS.to_owned() + &gateway + &secret("ours", &certificate, &key) + manifests;
-    translate(Config { kong: Some(Default::default()), ..config() }, &manifests)
+    translate(
+        Config {
+            kong: Some(Default::default()),
+            ..config()
+        },
+        &manifests,
+    )
 }
 
 #[test]
-fn a_redirect_to_https_becomes_part_of_the_route_that_it_leads_to_and_no_ingress_takes_its_certificate() {
+fn a_redirect_to_https_becomes_part_of_the_route_that_it_leads_to_and_no_ingress_takes_its_certificate()
+ {
     let (certificate, key) = key_pair();
     let redirect = "rules: [{filters: [{type: RequestRedirect, requestRedirect: {scheme: https, statusCode: 301}}]}]";
     let manifests =
@@ -25,11 +36,24 @@ fn a_redirect_to_https_becomes_part_of_the_route_that_it_leads_to_and_no_ingress
             + "---\n{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: other},
             spec: {ingressClassName: tombolo, rules: [{host: b.test}], tls: [{hosts: [a.test], secretName: theirs}]}}";
     let config = tombolo_kong::render(on_kong(&manifests).model(), &Default::default()).config;
-    let routes =
-        config["services"].as_array().unwrap().iter().flat_map(|service| service["routes"].as_array().unwrap());
-    let routes: Vec<_> =
-        routes.map(|it| json!([it["name"], it["protocols"], it["https_redirect_status_code"]])).collect();
-    assert_eq!(routes, [json!(["httproute.default.app.0.0", ["https"], 301])]);
+    let routes = config["services"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|service| service["routes"].as_array().unwrap());
+    let routes: Vec<_> = routes
+        .map(|it| {
+            json!([
+                it["name"],
+                it["protocols"],
+                it["https_redirect_status_code"]
+            ])
+        })
+        .collect();
+    assert_eq!(
+        routes,
+        [json!(["httproute.default.app.0.0", ["https"], 301])]
+    );
     assert_eq!(config["certificates"].as_array().unwrap().len(), 1);
     assert_eq!(config["certificates"][0]["tags"][2], "k8s-name:ours");
 }
@@ -44,5 +68,8 @@ fn a_patch_with_a_very_deep_path_fails_only_its_route() {
               configPatches: [{{path: {}, valueFrom: {{secretKeyRef: {{name: s, key: k}}}}}}]}}",
             "/a".repeat(50_000)
         );
-    assert_reports(&on_kong(&manifests), "the path of configPatches[0] leads nowhere, or too deep");
+    assert_reports(
+        &on_kong(&manifests),
+        "the path of configPatches[0] leads nowhere, or too deep",
+    );
 }

@@ -16,7 +16,10 @@ mod tenants;
 
 fn objects(manifests: &str) -> Vec<Object> {
     let mut objects = Vec::new();
-    tombolo_manifest::objects(Path::new("test"), manifests.as_bytes(), |object, _| objects.push(object)).unwrap();
+    tombolo_manifest::objects(Path::new("test"), manifests.as_bytes(), |object, _| {
+        objects.push(object)
+    })
+    .unwrap();
     objects
 }
 
@@ -25,7 +28,9 @@ fn config() -> Config {
     let mut config = Config::default();
     config.dns.route_zones.push("apps.test".into());
     config.ingress_classes.push("nginx".into());
-    config.controller_names.push("konghq.com/kic-gateway-controller".into());
+    config
+        .controller_names
+        .push("konghq.com/kic-gateway-controller".into());
     config
 }
 
@@ -37,11 +42,14 @@ fn translate(config: Config, manifests: &str) -> Translator {
 
 /// Returns how many units ran.
 fn apply(translator: &mut Translator, manifests: &str) -> usize {
-    objects(manifests).into_iter().for_each(|object| translator.apply(Change::Put(object)));
+    objects(manifests)
+        .into_iter()
+        .for_each(|object| translator.apply(Change::Put(object)));
     translator.settle().units_run
 }
 
-/// Every condition and finding, one a line. A condition that is no fault is shown without its message.
+/// Every condition and finding, one a line. A condition that is no fault is shown without its
+/// message.
 fn report(translator: &Translator) -> String {
     let mut lines = Vec::new();
     for (id, status) in translator.statuses() {
@@ -63,14 +71,37 @@ fn report(translator: &Translator) -> String {
             }
         }
         for group in conditions.chunk_by(|a, b| a.0 == b.0) {
-            let scope = group[0].0.as_ref().map(|scope| format!("{scope}: ")).unwrap_or_default();
-            let fine = group.iter().filter(|(_, c)| !c.is_fault() && c.reason != "NoConflicts").map(|(_, c)| c.reason);
-            lines.push(format!("  {scope}{}", fine.collect::<Vec<_>>().join(", ")).trim_end().to_owned());
+            let scope = group[0]
+                .0
+                .as_ref()
+                .map(|scope| format!("{scope}: "))
+                .unwrap_or_default();
+            let fine = group
+                .iter()
+                .filter(|(_, c)| !c.is_fault() && c.reason != "NoConflicts")
+                .map(|(_, c)| c.reason);
+            lines.push(
+                format!("  {scope}{}", fine.collect::<Vec<_>>().join(", "))
+                    .trim_end()
+                    .to_owned(),
+            );
             let faults = group.iter().filter(|(_, condition)| condition.is_fault());
-            lines.extend(faults.map(|(_, c)| format!("    {}={} {}: {}", c.kind, c.status, c.reason, c.message)));
+            lines.extend(
+                faults.map(|(_, c)| {
+                    format!("    {}={} {}: {}", c.kind, c.status, c.reason, c.message)
+                }),
+            );
         }
     }
-    lines.extend(translator.findings().map(|f| format!("{:?} {} on {}: {}", f.severity, f.reason, f.object, f.text())));
+    lines.extend(translator.findings().map(|f| {
+        format!(
+            "{:?} {} on {}: {}",
+            f.severity,
+            f.reason,
+            f.object,
+            f.text()
+        )
+    }));
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
 }
@@ -91,7 +122,9 @@ spec: {controllerName: tombolo.dev/gateway}
 
 /// One document of a Gateway API kind. `metadata` and `spec` are the insides of flow maps.
 fn manifest(kind: &str, metadata: &str, spec: &str) -> String {
-    format!("---\napiVersion: gateway.networking.k8s.io/v1\nkind: {kind}\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n")
+    format!(
+        "---\napiVersion: gateway.networking.k8s.io/v1\nkind: {kind}\nmetadata: {{{metadata}}}\nspec: {{{spec}}}\n"
+    )
 }
 
 fn secret(name: &str, certificate: &str, key: &str) -> String {

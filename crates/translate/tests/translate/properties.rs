@@ -1,4 +1,5 @@
-//! What is served depends on the objects alone: not on their order, nor on the changes that led to them.
+//! What is served depends on the objects alone: not on their order, nor on the changes that led to
+//! them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,21 +16,33 @@ use tombolo_translate::{Config, Exposure, Translator};
 
 use crate::{config, key_pair, objects, secret};
 
-/// Every object of every golden case, and more. They use few names, so many are rival versions of one object.
+/// Every object of every golden case, and more. They use few names, so many are rival versions of
+/// one object.
 static POOL: LazyLock<Vec<Object>> = LazyLock::new(|| {
     let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests");
     let paths = tombolo_manifest::discover(&tests).unwrap();
-    let mut texts: Vec<_> = paths.iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();
-    texts.extend([key_pair(), key_pair()].map(|(certificate, key)| secret("cert", &certificate, &key)));
-    texts.iter().flat_map(|text| objects(text)).chain(["True", "False"].into_iter().flat_map(pod_and_node)).collect()
+    let mut texts: Vec<_> = paths
+        .iter()
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .collect();
+    texts.extend(
+        [key_pair(), key_pair()].map(|(certificate, key)| secret("cert", &certificate, &key)),
+    );
+    texts
+        .iter()
+        .flat_map(|text| objects(text))
+        .chain(["True", "False"].into_iter().flat_map(pod_and_node))
+        .collect()
 });
 
 /// Only a cluster has these.
 fn pod_and_node(ready: &str) -> [Object; 2] {
     let status = json!({ "podIPs": [{ "ip": "10.1.0.7" }], "conditions": [{ "type": "Ready", "status": ready }] });
     let metadata = json!({ "name": "a", "namespace": "default", "labels": { "topology.kubernetes.io/zone": ready } });
-    let (metadata, body) =
-        (serde_json::from_value(metadata).unwrap(), json!({ "spec": { "nodeName": "a" }, "status": status }));
+    let (metadata, body) = (
+        serde_json::from_value(metadata).unwrap(),
+        json!({ "spec": { "nodeName": "a" }, "status": status }),
+    );
     [Kind::Pod, Kind::Node].map(|kind| decode::from_cluster(kind, &metadata, &body).unwrap())
 }
 
@@ -43,7 +56,13 @@ enum Step {
 
 /// Half of the steps draw evenly from the kinds, so that the rare ones change too.
 fn steps() -> impl Strategy<Value = Step> {
-    let of_kind = |kind| select((0..POOL.len()).filter(|at| POOL[*at].id().kind == kind).collect::<Vec<_>>());
+    let of_kind = |kind| {
+        select(
+            (0..POOL.len())
+                .filter(|at| POOL[*at].id().kind == kind)
+                .collect::<Vec<_>>(),
+        )
+    };
     let object = prop_oneof![0..POOL.len(), select(Kind::ALL).prop_flat_map(of_kind)];
     prop_oneof![
         6 => object.clone().prop_map(Step::Put),
@@ -55,16 +74,32 @@ fn steps() -> impl Strategy<Value = Step> {
 fn configs() -> impl Strategy<Value = Config> {
     let advertise = [127, 0, 0, 1].into();
     let exposures = select(vec![
-        Exposure::Host { advertise, pool: None },
-        Exposure::Host { advertise, pool: Some("127.9.0.0/29".parse().unwrap()) },
+        Exposure::Host {
+            advertise,
+            pool: None,
+        },
+        Exposure::Host {
+            advertise,
+            pool: Some("127.9.0.0/29".parse().unwrap()),
+        },
         Exposure::Services,
         Exposure::Published,
     ]);
-    (exposures, prop::bool::weighted(0.3), prop::bool::weighted(0.7)).prop_map(|(exposure, on_kong, standalone)| {
-        let mut config = Config { exposure, standalone, kong: on_kong.then(Default::default), ..config() };
-        config.ingress_classes.push("kong".into());
-        config
-    })
+    (
+        exposures,
+        prop::bool::weighted(0.3),
+        prop::bool::weighted(0.7),
+    )
+        .prop_map(|(exposure, on_kong, standalone)| {
+            let mut config = Config {
+                exposure,
+                standalone,
+                kong: on_kong.then(Default::default),
+                ..config()
+            };
+            config.ingress_classes.push("kong".into());
+            config
+        })
 }
 
 fn shuffled() -> impl Strategy<Value = Vec<usize>> {
@@ -74,16 +109,44 @@ fn shuffled() -> impl Strategy<Value = Vec<usize>> {
 fn observe(translator: &Translator, failing: Index) -> Observed {
     let model = translator.model();
     let fails = |at: usize, count: usize| at == failing.index(count + 1);
-    let listeners = model.gateways.values().flat_map(|gateway| &gateway.listeners);
+    let listeners = model
+        .gateways
+        .values()
+        .flat_map(|gateway| &gateway.listeners);
     let sockets: Vec<_> = listeners.flat_map(|listener| &listener.sockets).collect();
-    let bind = |at| if fails(at, sockets.len()) { Bind::InUse } else { Bind::Listening };
-    let ports = sockets.iter().skip(failing.index(2)).map(|socket| (socket.transport, socket.address.port()));
-    let routes = model.routes.keys().enumerate().filter(|(at, _)| fails(*at, model.routes.len()));
-    let rejected = routes.map(|(_, route)| (route.clone(), "no".into())).collect();
+    let bind = |at| {
+        if fails(at, sockets.len()) {
+            Bind::InUse
+        } else {
+            Bind::Listening
+        }
+    };
+    let ports = sockets
+        .iter()
+        .skip(failing.index(2))
+        .map(|socket| (socket.transport, socket.address.port()));
+    let routes = model
+        .routes
+        .keys()
+        .enumerate()
+        .filter(|(at, _)| fails(*at, model.routes.len()));
+    let rejected = routes
+        .map(|(_, route)| (route.clone(), "no".into()))
+        .collect();
     Observed {
-        binds: Some(sockets.iter().enumerate().map(|(at, socket)| (**socket, bind(at))).collect()),
+        binds: Some(
+            sockets
+                .iter()
+                .enumerate()
+                .map(|(at, socket)| (**socket, bind(at)))
+                .collect(),
+        ),
         pods: Some([("a".into(), ports.collect())].into()),
-        kong: Some(Report { is_loaded: true, rejected, ..Report::default() }),
+        kong: Some(Report {
+            is_loaded: true,
+            rejected,
+            ..Report::default()
+        }),
     }
 }
 
@@ -97,10 +160,15 @@ fn agree(a: &Translator, b: &Translator) -> Result<(), TestCaseError> {
 
 #[test]
 fn the_pool_has_a_valid_object_of_every_kind() {
-    let has =
-        |kind: &Kind| POOL.iter().any(|object| object.id().kind == *kind && !matches!(object, Object::Invalid(_)));
+    let has = |kind: &Kind| {
+        POOL.iter()
+            .any(|object| object.id().kind == *kind && !matches!(object, Object::Invalid(_)))
+    };
     let missing: Vec<_> = Kind::ALL.iter().filter(|kind| !has(kind)).collect();
-    assert!(missing.is_empty(), "add {missing:?} to a golden case, or to tests/other-kinds.yaml");
+    assert!(
+        missing.is_empty(),
+        "add {missing:?} to a golden case, or to tests/other-kinds.yaml"
+    );
 }
 
 proptest! {
@@ -145,7 +213,8 @@ proptest! {
         chosen.values().for_each(|at| sorted.apply(Change::Put(POOL[*at].clone())));
         for at in order.into_iter().filter(|at| chosen[POOL[*at].id()] == *at) {
             mixed.apply(Change::Put(POOL[at].clone()));
-            // From files, ports and addresses are recorded at once, and rightly stay with whoever came first.
+            // From files, ports and addresses are recorded at once, and rightly stay with whoever
+            // came first.
             if !config.standalone {
                 mixed.settle();
             }

@@ -9,9 +9,9 @@ use anyhow::{Result, ensure};
 use tombolo_lab::{Cluster, Lab, Setup, eventually, tools};
 
 const PROFILES: &str = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP";
-/// The last two are extended features, but unless they are declared the suite demands that such listeners be refused.
-const CORE_FEATURES: &str =
-    "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute,TLSRouteModeTerminate,TLSRouteModeMixed";
+/// The last two are extended features, but unless they are declared the suite demands that such
+/// listeners be refused.
+const CORE_FEATURES: &str = "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute,TLSRouteModeTerminate,TLSRouteModeMixed";
 /// This lies within the first cluster's load balancers.
 const USABLE_ADDRESS: &str = "10.246.0.250";
 const UNUSABLE_ADDRESS: &str = "192.0.2.1";
@@ -33,7 +33,11 @@ pub fn run(args: Args) -> Result<()> {
     let suite = tools::target_dir().join("conformance.test");
     if !tombolo_lab::is_inside() {
         eprintln!("Building the conformance suite");
-        tools::run(tools::go()?.args(["test", "-vet=off", "-c", "-o"]).arg(&suite))?;
+        tools::run(
+            tools::go()?
+                .args(["test", "-vet=off", "-c", "-o"])
+                .arg(&suite),
+        )?;
     }
     tombolo_lab::run_program(|lab| {
         let output = tools::target_dir().join("conformance");
@@ -58,11 +62,28 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
 
     let mut command = Command::new(suite);
     command.env("KUBECONFIG", cluster.kubeconfig());
-    command.args(["-test.v", "-test.timeout=60m", "-test.parallel=8", "--cleanup-base-resources=false"]);
+    command.args([
+        "-test.v",
+        "-test.timeout=60m",
+        "-test.parallel=8",
+        "--cleanup-base-resources=false",
+    ]);
     command.args(["--conformance-profiles", PROFILES]);
-    command.args(["--usable-address", USABLE_ADDRESS, "--unusable-address", UNUSABLE_ADDRESS]);
-    command.args(["--organization=tombolo", "--project=tombolo", "--url=https://tombolo.dev", "--contact=tombolo.dev"]);
-    command.args(["--version", env!("CARGO_PKG_VERSION"), "--report-output"]).arg(output.join("report.yaml"));
+    command.args([
+        "--usable-address",
+        USABLE_ADDRESS,
+        "--unusable-address",
+        UNUSABLE_ADDRESS,
+    ]);
+    command.args([
+        "--organization=tombolo",
+        "--project=tombolo",
+        "--url=https://tombolo.dev",
+        "--contact=tombolo.dev",
+    ]);
+    command
+        .args(["--version", env!("CARGO_PKG_VERSION"), "--report-output"])
+        .arg(output.join("report.yaml"));
     if args.core {
         command.args(["--supported-features", CORE_FEATURES]);
     }
@@ -70,7 +91,11 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
         command.args(["--run-test", name]);
     }
     let (reader, writer) = io::pipe()?;
-    let mut child = command.args(&args.flags).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    let mut child = command
+        .args(&args.flags)
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .spawn()?;
     drop(command);
 
     let mut log = File::create(output.join("suite.log"))?;
@@ -82,16 +107,27 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
     }
     let status = child.wait()?;
     summary.print(status);
-    ensure!(!summary.passed.is_empty() || !summary.failed.is_empty(), "no test ran; the end of suite.log says why");
+    ensure!(
+        !summary.passed.is_empty() || !summary.failed.is_empty(),
+        "no test ran; the end of suite.log says why"
+    );
     Ok(status)
 }
 
 fn deploy_tombolo(cluster: &Cluster) -> Result<()> {
-    let (class, range) = ("gatewayClass.name=gateway-conformance", cluster.load_balancer_range());
-    cluster.install_chart(&format!("--set {class},dns.enabled=false,args={{--allowed-addresses={range}}}"))?;
+    let (class, range) = (
+        "gatewayClass.name=gateway-conformance",
+        cluster.load_balancer_range(),
+    );
+    cluster.install_chart(&format!(
+        "--set {class},dns.enabled=false,args={{--allowed-addresses={range}}}"
+    ))?;
     // The suite reads the class's features once, as it starts.
     eventually("the GatewayClass to report its features", || {
-        ensure!(cluster.get("gatewayclass gateway-conformance")?["status"]["supportedFeatures"].is_array());
+        ensure!(
+            cluster.get("gatewayclass gateway-conformance")?["status"]["supportedFeatures"]
+                .is_array()
+        );
         Ok(())
     })
 }
@@ -108,7 +144,12 @@ impl Summary {
     fn read(&mut self, line: &str) {
         let words: Vec<_> = line.split_whitespace().take(3).collect();
         let [_, event, test] = words[..] else { return };
-        let Some(name) = test.strip_prefix("TestConformance/").filter(|name| !name.contains('/')) else { return };
+        let Some(name) = test
+            .strip_prefix("TestConformance/")
+            .filter(|name| !name.contains('/'))
+        else {
+            return;
+        };
         match event {
             "RUN" | "CONT" => println!("{name}"),
             "PASS:" => self.passed.push(name.to_owned()),
@@ -126,7 +167,9 @@ impl Summary {
             }
         }
         let (passed, failed, skipped) = (self.passed.len(), self.failed.len(), self.skipped.len());
-        println!("\n{passed} passed, {failed} failed, {skipped} skipped; the suite ended with {status}");
+        println!(
+            "\n{passed} passed, {failed} failed, {skipped} skipped; the suite ended with {status}"
+        );
     }
 }
 
@@ -144,6 +187,9 @@ mod tests {
             --- SKIP: TestConformance/C (0.00s)
             --- SKIP: TestConformance/MeshBasic (0.00s)";
         log.lines().for_each(|line| summary.read(line));
-        assert_eq!([summary.passed, summary.failed, summary.skipped], [["A"], ["B"], ["C"]]);
+        assert_eq!(
+            [summary.passed, summary.failed, summary.skipped],
+            [["A"], ["B"], ["C"]]
+        );
     }
 }

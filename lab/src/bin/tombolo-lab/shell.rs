@@ -20,7 +20,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     tombolo_lab::run_program(|lab| {
-        let clusters = (0..args.clusters).map(|_| lab.cluster(Setup::full())).collect::<Result<Vec<_>>>()?;
+        let clusters = (0..args.clusters)
+            .map(|_| lab.cluster(Setup::full()))
+            .collect::<Result<Vec<_>>>()?;
 
         let bin = lab.dir().join("bin");
         std::fs::create_dir(&bin)?;
@@ -32,8 +34,14 @@ pub fn run(args: Args) -> Result<()> {
         let shell = env::var_os("SHELL").unwrap_or_else(|| "sh".into());
         let mut command = Command::new(args.command.first().unwrap_or(&shell));
         command.args(args.command.iter().skip(1));
-        command.env("PATH", env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?);
-        command.env("KUBECONFIG", env::join_paths(clusters.iter().map(|cluster| cluster.kubeconfig()))?);
+        command.env(
+            "PATH",
+            env::join_paths([bin].into_iter().chain(env::split_paths(&path)))?,
+        );
+        command.env(
+            "KUBECONFIG",
+            env::join_paths(clusters.iter().map(|cluster| cluster.kubeconfig()))?,
+        );
         if args.command.is_empty() {
             eprintln!(
                 "The lab is up. Pods can run the images echo-basic, coredns and tombolo. Try:

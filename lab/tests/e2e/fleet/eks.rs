@@ -12,7 +12,8 @@ fn an_eks_member_accepts_our_token_and_credentials_are_renewed() {
     let moto = tools::path(Tool::Moto).unwrap();
     tombolo_lab::run(|lab| {
         let [hub, member] = lab.clusters([Setup::api_server(); 2])?;
-        let authority = member.kubectl("config view --raw -o jsonpath={..certificate-authority-data}")?;
+        let authority =
+            member.kubectl("config view --raw -o jsonpath={..certificate-authority-data}")?;
         let mut command = Command::new(moto.with_file_name("python"));
         command
             .arg(lab.write("eks.py", include_str!("eks.py"))?)
@@ -21,7 +22,10 @@ fn an_eks_member_accepts_our_token_and_credentials_are_renewed() {
         let webhook = "clusters: [{name: a, cluster: {server: 'http://127.0.0.1:4566/authenticate'}}]\nusers: [{name: a, user: {}}]\n\
                        contexts: [{name: a, context: {cluster: a, user: a}}]\ncurrent-context: a";
         let webhook = lab.write("webhook.yaml", webhook)?;
-        member.start_api_server_with(&format!("--authentication-token-webhook-config-file {}", webhook.display()))?;
+        member.start_api_server_with(&format!(
+            "--authentication-token-webhook-config-file {}",
+            webhook.display()
+        ))?;
         prepare_hub(&hub)?;
         let join = |name: &str, role: &str, part: &str| {
             printed(&format!(
@@ -41,29 +45,60 @@ fn an_eks_member_accepts_our_token_and_credentials_are_renewed() {
         )?;
         aws.wait_for_log("listening")?;
 
-        let token = lab.write("token", "issued-by-the-cluster")?.display().to_string();
+        let token = lab
+            .write("token", "issued-by-the-cluster")?
+            .display()
+            .to_string();
         for (name, variables) in [
-            ("keys", [("AWS_ACCESS_KEY_ID", "HUB"), ("AWS_SECRET_ACCESS_KEY", "hub-secret")]),
-            ("irsa", [("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/hub"), ("AWS_WEB_IDENTITY_TOKEN_FILE", &token)]),
+            (
+                "keys",
+                [
+                    ("AWS_ACCESS_KEY_ID", "HUB"),
+                    ("AWS_SECRET_ACCESS_KEY", "hub-secret"),
+                ],
+            ),
+            (
+                "irsa",
+                [
+                    ("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/hub"),
+                    ("AWS_WEB_IDENTITY_TOKEN_FILE", &token),
+                ],
+            ),
             (
                 "agent",
                 [
-                    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1:4566/agent"),
+                    (
+                        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                        "http://127.0.0.1:4566/agent",
+                    ),
                     ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", &token),
                 ],
             ),
         ] {
-            let mut command = hub_command(&hub, "--fleet-allow-role default=arn:aws:iam::*:role/fleet")?;
-            let _process =
-                lab.spawn(name, command.env_clear().env("AWS_ENDPOINT_URL", "http://127.0.0.1:4566").envs(variables))?;
-            hub.apply(&placed("ConfigMap", name, "", "cluster: east, data: {from: hub}"))?;
+            let mut command =
+                hub_command(&hub, "--fleet-allow-role default=arn:aws:iam::*:role/fleet")?;
+            let _process = lab.spawn(
+                name,
+                command
+                    .env_clear()
+                    .env("AWS_ENDPOINT_URL", "http://127.0.0.1:4566")
+                    .envs(variables),
+            )?;
+            hub.apply(&placed(
+                "ConfigMap",
+                name,
+                "",
+                "cluster: east, data: {from: hub}",
+            ))?;
             shows(&member, &format!("configmap {name}"), ".data.from", "hub")?;
             reason(&hub, "fleetmember greedy", "RoleNotAllowed")?;
             reason(&hub, "fleetmember east -n kube-public", "RoleNotAllowed")?;
             reason(&hub, "fleetmember absent", "DescribeClusterFailed")?;
-            // It has the same server, which must refuse a token that was signed for another cluster's name.
+            // It has the same server, which must refuse a token that was signed for another
+            // cluster's name.
             reason(&hub, "fleetmember other", "Unauthorized")?;
-            // The first hub gets here only by renewing its session ahead of time, as nothing refuses the old one.
+            // The first hub gets here only by renewing its session ahead of time, as nothing
+            // refuses the old one.
             aws.wait_for_log("tokens of 2 sessions")?;
         }
         Ok(())

@@ -18,7 +18,11 @@ fn a_member_past_the_limit_keeps_its_copies_and_recovers() {
         prepare_hub(&hub)?;
         join(&hub, &east, "east", "--kinds ConfigMap")?;
         let process = run_hub(lab, &hub, "--fleet-max-member-mib 2")?;
-        hub.apply(&["kept", "removed"].map(|name| placed("ConfigMap", name, "", "cluster: east")).concat())?;
+        hub.apply(
+            &["kept", "removed"]
+                .map(|name| placed("ConfigMap", name, "", "cluster: east"))
+                .concat(),
+        )?;
         reason(&hub, "configmap.components kept", "Placed")?;
         reason(&hub, "configmap.components removed", "Placed")?;
         let uid = east.kubectl("get configmap kept -o jsonpath={.metadata.uid}")?;
@@ -26,21 +30,36 @@ fn a_member_past_the_limit_keeps_its_copies_and_recovers() {
         // Each fits, and only all together do not.
         for number in 0..25 {
             let (name, text) = (format!("large-{number}"), "a".repeat(100_000));
-            let metadata = json!({ "name": name, "labels": { "large": "" }, "annotations": { "text": text } });
-            east.apply(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }).to_string())?;
+            let metadata =
+                json!({ "name": name, "labels": { "large": "" }, "annotations": { "text": text } });
+            east.apply(
+                &json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata })
+                    .to_string(),
+            )?;
         }
         reason(&hub, "fleetmember east", "TooLarge")?;
-        ensure!(hub.get("fleetmember east")?.to_string().contains("raise --fleet-max-member-mib"));
+        ensure!(
+            hub.get("fleetmember east")?
+                .to_string()
+                .contains("raise --fleet-max-member-mib")
+        );
         reason(&hub, "configmap.components kept", "TooLarge")?;
         hub.kubectl("delete configmap.components removed --wait=false")?;
-        shows(&hub, "configmap.components removed", ".status.status", "Deleting")?;
+        shows(
+            &hub,
+            "configmap.components removed",
+            ".status.status",
+            "Deleting",
+        )?;
 
         // A try that fails does not interrupt the outage, by which failover is timed.
         hub.kubectl("label secrets -l tombolo.dev/member early=true")?;
         process.wait_for_log("the member is still too large")?;
         ensure!(process.logs().matches(" connected").count() == 1);
 
-        east.kubectl("annotate namespaces -l large text- kubectl.kubernetes.io/last-applied-configuration-")?;
+        east.kubectl(
+            "annotate namespaces -l large text- kubectl.kubernetes.io/last-applied-configuration-",
+        )?;
         hub.kubectl("label secrets -l tombolo.dev/member retry=now")?;
         reason(&hub, "fleetmember east", "Connected")?;
         reason(&hub, "configmap.components kept", "Placed")?;
@@ -61,8 +80,16 @@ fn endless_answers_stop_only_their_own_member() {
         for flood in floods {
             add_stand_in(&hub, flood)?;
         }
-        let command = hub_command(&hub, "--fleet-allow-insecure-kubeconfigs --fleet-max-member-mib 16")?;
-        let process = lab.spawn("hub", under_caps().arg(command.get_program()).args(command.get_args()))?;
+        let command = hub_command(
+            &hub,
+            "--fleet-allow-insecure-kubeconfigs --fleet-max-member-mib 16",
+        )?;
+        let process = lab.spawn(
+            "hub",
+            under_caps()
+                .arg(command.get_program())
+                .args(command.get_args()),
+        )?;
 
         for flood in floods {
             reason(&hub, &format!("fleetmember {flood}"), "TooLarge")?;
@@ -87,22 +114,37 @@ fn add_stand_in(hub: &Cluster, flood: &'static str) -> Result<()> {
     });
     let metadata = json!({ "name": flood, "labels": { "tombolo.dev/member": "true" } });
     let data = json!({ "value": kubeconfig.to_string() });
-    hub.apply(&json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data }).to_string())
+    hub.apply(
+        &json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data })
+            .to_string(),
+    )
 }
 
 fn answer(mut stream: TcpStream, flood: &str) -> io::Result<()> {
-    let mut lines = BufReader::new(stream.try_clone()?).lines().map_while(Result::ok);
+    let mut lines = BufReader::new(stream.try_clone()?)
+        .lines()
+        .map_while(Result::ok);
     let request = lines.next().unwrap_or_default();
     lines.find(String::is_empty);
-    let (is_probe, is_watch) = (request.starts_with("GET /api "), request.contains("watch=true"));
-    let status = if is_watch && flood == "error" { "500 Failed" } else { "200 OK" };
+    let (is_probe, is_watch) = (
+        request.starts_with("GET /api "),
+        request.contains("watch=true"),
+    );
+    let status = if is_watch && flood == "error" {
+        "500 Failed"
+    } else {
+        "200 OK"
+    };
     write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n")?;
 
     let object = |number: u64| {
-        let metadata = json!({ "name": format!("a{number}"), "namespace": "a", "resourceVersion": "2" });
+        let metadata =
+            json!({ "name": format!("a{number}"), "namespace": "a", "resourceVersion": "2" });
         json!({ "apiVersion": "v1", "kind": "A", "metadata": metadata, "status": "a".repeat(10_000), "spec": {} })
     };
-    let mut endlessly = |part: &dyn Fn(u64) -> String| (0..).try_for_each(|it| stream.write_all(part(it).as_bytes()));
+    let mut endlessly = |part: &dyn Fn(u64) -> String| {
+        (0..).try_for_each(|it| stream.write_all(part(it).as_bytes()))
+    };
     let last = match (flood, is_probe, is_watch) {
         ("probe", true, _) => return endlessly(&|_| "a".repeat(4096)),
         (_, true, _) => json!({ "versions": ["v1"], "serverAddressByClientCIDRs": [] }),
@@ -111,7 +153,9 @@ fn answer(mut stream: TcpStream, flood: &str) -> io::Result<()> {
         ("events", _, true) => {
             return endlessly(&|it| format!("{{\"type\":\"ADDED\",\"object\":{}}}\n", object(it)));
         }
-        ("pages", ..) => json!({ "metadata": { "continue": "a" }, "items": (0..50).map(object).collect::<Vec<_>>() }),
+        ("pages", ..) => {
+            json!({ "metadata": { "continue": "a" }, "items": (0..50).map(object).collect::<Vec<_>>() })
+        }
         _ => json!({ "metadata": { "resourceVersion": "1" }, "items": [] }),
     };
     stream.write_all(last.to_string().as_bytes())

@@ -18,8 +18,12 @@ fn a_rival_namespace_gets_no_member_or_name_of_another_and_cannot_stop_the_hub()
         // The rival runs its member, and so decides what the CRDs there admit.
         theirs.apply(&printed("crds --member")?)?;
         let open = r#"{"type":"object","x-kubernetes-preserve-unknown-fields":true}"#;
-        let patch = format!(r#"[{{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{open}}}]"#);
-        theirs.kubectl(&format!("patch crd serviceexports.multicluster.x-k8s.io --type json -p '{patch}'"))?;
+        let patch = format!(
+            r#"[{{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema","value":{open}}}]"#
+        );
+        theirs.kubectl(&format!(
+            "patch crd serviceexports.multicluster.x-k8s.io --type json -p '{patch}'"
+        ))?;
         theirs.kubectl("wait --for condition=Established crd --all")?;
         theirs.kubectl("create namespace xcc-dns")?;
         hub.kubectl("create namespace rival")?;
@@ -39,11 +43,26 @@ fn a_rival_namespace_gets_no_member_or_name_of_another_and_cannot_stop_the_hub()
             ]
             .concat(),
         )?;
-        reason(&hub, "configmap.components named -n rival", "MemberNotFound")?;
+        reason(
+            &hub,
+            "configmap.components named -n rival",
+            "MemberNotFound",
+        )?;
         reason(&hub, "configmap.components path -n rival", "MemberNotFound")?;
-        shows(&hub, "configmap.components selected -n rival", ".status.members[*].cluster", "own")?;
-        hub.apply(&format!("apiVersion: cluster.x-k8s.io/v1beta1\nkind: Cluster\nmetadata: {{name: east, {RIVAL}}}"))?;
-        reason(&hub, "configmap.components named -n rival", "KubeconfigMissing")?;
+        shows(
+            &hub,
+            "configmap.components selected -n rival",
+            ".status.members[*].cluster",
+            "own",
+        )?;
+        hub.apply(&format!(
+            "apiVersion: cluster.x-k8s.io/v1beta1\nkind: Cluster\nmetadata: {{name: east, {RIVAL}}}"
+        ))?;
+        reason(
+            &hub,
+            "configmap.components named -n rival",
+            "KubeconfigMissing",
+        )?;
         hub.kubectl("delete cluster east -n rival")?;
 
         publish(&hub, "", &ours, "192.0.2.1")?;
@@ -56,13 +75,33 @@ fn a_rival_namespace_gets_no_member_or_name_of_another_and_cannot_stop_the_hub()
         )?;
         shows(&theirs, "serviceimport web", ".metadata.name", "web")?;
         let deep = format!("{}{}", "[".repeat(300), "]".repeat(300));
-        hub.apply(&placed("Ingress", "deep", RIVAL, &format!("cluster: own, rules: {deep}")))?;
-        hub.apply(&placed("Ingress", "junk", RIVAL, "cluster: own, rules: 7, backend: [junk]"))?;
+        hub.apply(&placed(
+            "Ingress",
+            "deep",
+            RIVAL,
+            &format!("cluster: own, rules: {deep}"),
+        ))?;
+        hub.apply(&placed(
+            "Ingress",
+            "junk",
+            RIVAL,
+            "cluster: own, rules: 7, backend: [junk]",
+        ))?;
         for name in ["deep", "junk"] {
-            shows(&hub, &format!("ingress.components {name} -n rival"), ".status.conditions[0].status", "False")?;
+            shows(
+                &hub,
+                &format!("ingress.components {name} -n rival"),
+                ".status.conditions[0].status",
+                "False",
+            )?;
         }
 
-        hub.apply(&placed("Ingress", "later", "", "cluster: east, backend: {serviceName: web, servicePort: 80}"))?;
+        hub.apply(&placed(
+            "Ingress",
+            "later",
+            "",
+            "cluster: east, backend: {serviceName: web, servicePort: 80}",
+        ))?;
         reason(&hub, "ingress.components later", "Placed")?;
         shows(&ours, NAMES, "..addresses[*]", "192.0.2.1")?;
         ensure!(ours.kubectl("get configmaps -o name")?.is_empty());
@@ -70,11 +109,19 @@ fn a_rival_namespace_gets_no_member_or_name_of_another_and_cannot_stop_the_hub()
     });
 }
 
-/// Places an Ingress for the one hostname that both namespaces want, and waits until its member has the name.
+/// Places an Ingress for the one hostname that both namespaces want, and waits until its member has
+/// the name.
 fn publish(hub: &Cluster, namespace: &str, member: &Cluster, address: &str) -> Result<()> {
-    hub.apply(&placed("Ingress", "shop", namespace, "clusterSelector: {}, rules: [{host: shop.fleet.test}]"))?;
+    hub.apply(&placed(
+        "Ingress",
+        "shop",
+        namespace,
+        "clusterSelector: {}, rules: [{host: shop.fleet.test}]",
+    ))?;
     shows(member, "ingress shop", ".metadata.name", "shop")?;
     let status = format!(r#"{{"status":{{"loadBalancer":{{"ingress":[{{"ip":"{address}"}}]}}}}}}"#);
-    member.kubectl(&format!("patch ingress shop --subresource status --type merge -p '{status}'"))?;
+    member.kubectl(&format!(
+        "patch ingress shop --subresource status --type merge -p '{status}'"
+    ))?;
     shows(member, NAMES, "..addresses[*]", address)
 }

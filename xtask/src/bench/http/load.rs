@@ -40,13 +40,26 @@ impl Load {
             Self::Plain => format!("--h1 -c64 -D{seconds} {plain}"),
             Self::Tls => format!("--h1 -c64 -D{seconds} {secure}"),
             Self::Http2 => format!("-c8 -m8 -D{seconds} {secure}"),
-            Self::Handshakes => format!("--h1 -c{0} -n{0} -r5 --rate-period=10ms {secure}", 500 * seconds),
+            Self::Handshakes => format!(
+                "--h1 -c{0} -n{0} -r5 --rate-period=10ms {secure}",
+                500 * seconds
+            ),
             Self::LargeBodies => format!("--h1 -c16 -D{seconds} {}", proxy.url("http", "large")),
         };
         let before = proxy.server.cpu_seconds()?;
-        let (requests, report) =
-            h2load(proxy, &arguments, if self == Self::LargeBodies { LARGE_BYTES } else { SMALL_BYTES })?;
-        ensure!(self != Self::Http2 || report.contains("protocol: h2"), "HTTP/2 was not agreed on:\n{report}");
+        let (requests, report) = h2load(
+            proxy,
+            &arguments,
+            if self == Self::LargeBodies {
+                LARGE_BYTES
+            } else {
+                SMALL_BYTES
+            },
+        )?;
+        ensure!(
+            self != Self::Http2 || report.contains("protocol: h2"),
+            "HTTP/2 was not agreed on:\n{report}"
+        );
         Ok(requests / (proxy.server.cpu_seconds()? - before))
     }
 }
@@ -55,18 +68,35 @@ impl Load {
 pub fn latencies(proxy: &Proxy, seconds: u32) -> Result<Vec<f64>> {
     let (log, url) = (proxy.folder.join("latencies"), proxy.url("http", "small"));
     fs::write(&log, "")?;
-    h2load(proxy, &format!("--h1 -c16 --rps={} -D{seconds} --log-file=latencies {url}", FIXED_RATE / 16), SMALL_BYTES)?;
+    h2load(
+        proxy,
+        &format!(
+            "--h1 -c16 --rps={} -D{seconds} --log-file=latencies {url}",
+            FIXED_RATE / 16
+        ),
+        SMALL_BYTES,
+    )?;
     let parse = |line: &str| line.rsplit('\t').next()?.parse().ok();
-    let mut all: Vec<f64> = fs::read_to_string(log)?.lines().map(parse).collect::<Option<_>>().context("a bad log")?;
+    let mut all: Vec<f64> = fs::read_to_string(log)?
+        .lines()
+        .map(parse)
+        .collect::<Option<_>>()
+        .context("a bad log")?;
     all.sort_by(f64::total_cmp);
     Ok(all)
 }
 
 /// Resident memory while `count` connections, each of which has made a request, stay open.
 pub fn megabytes_when_idle(proxy: &Proxy, count: usize) -> Result<f64> {
-    let open = (0..count).map(|_| fetch(proxy.http)).collect::<Result<Vec<_>>>();
-    let _open =
-        open.with_context(|| format!("opening {count} connections to {}; is `ulimit -n` higher?", proxy.name))?;
+    let open = (0..count)
+        .map(|_| fetch(proxy.http))
+        .collect::<Result<Vec<_>>>();
+    let _open = open.with_context(|| {
+        format!(
+            "opening {count} connections to {}; is `ulimit -n` higher?",
+            proxy.name
+        )
+    })?;
     std::thread::sleep(Duration::from_secs(3));
     proxy.server.resident_megabytes()
 }
@@ -86,16 +116,25 @@ pub fn fetch(address: SocketAddr) -> Result<TcpStream> {
 /// Returns how many requests were answered, all with success and a whole body, and the report.
 fn h2load(proxy: &Proxy, arguments: &str, body_bytes: usize) -> Result<(f64, String)> {
     let mut h2load = pinned(LOAD_CORE, &tools::path(Tool::H2load)?)?;
-    h2load.current_dir(&proxy.folder).args(["--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--groups=X25519"]);
+    h2load
+        .current_dir(&proxy.folder)
+        .args(["--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--groups=X25519"]);
     let report = tools::output(h2load.args(arguments.split(' ')))?;
     let before = |label: &str| {
-        let number =
-            report.split_once(label).and_then(|(start, _)| start.rsplit([' ', '(']).next()?.parse::<f64>().ok());
+        let number = report
+            .split_once(label)
+            .and_then(|(start, _)| start.rsplit([' ', '(']).next()?.parse::<f64>().ok());
         number.with_context(|| format!("h2load did not report {label:?}:\n{report}"))
     };
     let succeeded = before(" succeeded")?;
-    let wrong = [" failed", " 3xx", " 4xx", " 5xx"].into_iter().map(before).sum::<Result<f64>>()?;
+    let wrong = [" failed", " 3xx", " 4xx", " 5xx"]
+        .into_iter()
+        .map(before)
+        .sum::<Result<f64>>()?;
     let whole = before(") data")? >= succeeded * body_bytes as f64;
-    ensure!(succeeded > 0.0 && wrong == 0.0 && whole, "wrong responses:\n{report}");
+    ensure!(
+        succeeded > 0.0 && wrong == 0.0 && whole,
+        "wrong responses:\n{report}"
+    );
     Ok((succeeded, report))
 }

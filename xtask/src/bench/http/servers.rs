@@ -1,4 +1,5 @@
-//! The backend and the proxies. Each proxy keeps connections alive, logs no requests, and sets the same headers.
+//! The backend and the proxies. Each proxy keeps connections alive, logs no requests, and sets the
+//! same headers.
 
 use std::fmt::Write as _;
 use std::fs;
@@ -43,7 +44,11 @@ pub enum Routes {
 impl Proxy {
     /// The arguments that make h2load ask for a file.
     pub fn url(&self, scheme: &str, file: &str) -> String {
-        let address = if scheme == "https" { self.https } else { self.http };
+        let address = if scheme == "https" {
+            self.https
+        } else {
+            self.http
+        };
         format!("--connect-to={address} {scheme}://{HOST}{PREFIX}/{file}")
     }
 }
@@ -53,28 +58,61 @@ impl Site {
         let (folder, backend) = (scratch_dir("http")?, free_address()?);
         fs::create_dir_all(folder.join("files").join(&PREFIX[1..]))?;
         for (name, length) in [("small", SMALL_BYTES), ("large", LARGE_BYTES)] {
-            fs::write(folder.join(format!("files{PREFIX}/{name}")), vec![b'x'; length])?;
+            fs::write(
+                folder.join(format!("files{PREFIX}/{name}")),
+                vec![b'x'; length],
+            )?;
         }
         let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout site.crt.key";
         openssl(
             &folder,
-            &format!("req -x509 {new_key} -out site.crt -subj /CN={HOST} -addext subjectAltName=DNS:{HOST}"),
+            &format!(
+                "req -x509 {new_key} -out site.crt -subj /CN={HOST} -addext subjectAltName=DNS:{HOST}"
+            ),
         )?;
-        let config =
-            format!("sendfile on; tcp_nopush on; open_file_cache max=8; server {{ listen {backend}; root files; }}");
-        let mut server =
-            Server::start(&mut nginx(&folder, "backend", LOAD_CORE, &config)?, &folder.join("backend.log"))?;
+        let config = format!(
+            "sendfile on; tcp_nopush on; open_file_cache max=8; server {{ listen {backend}; root files; }}"
+        );
+        let mut server = Server::start(
+            &mut nginx(&folder, "backend", LOAD_CORE, &config)?,
+            &folder.join("backend.log"),
+        )?;
         server.wait_until(|| std::net::TcpStream::connect(backend).is_ok())?;
-        Ok(Self { folder, backend, _server: server })
+        Ok(Self {
+            folder,
+            backend,
+            _server: server,
+        })
     }
 
     /// More than one worker get both cores, and share one with the load.
-    pub fn tombolo(&self, name: &'static str, binary: &Path, routes: Routes, workers: u32) -> Result<Proxy> {
+    pub fn tombolo(
+        &self,
+        name: &'static str,
+        binary: &Path,
+        routes: Routes,
+        workers: u32,
+    ) -> Result<Proxy> {
         self.start(name, |http, https| {
             let file = format!("tombolo-{}.yaml", http.port());
-            fs::write(self.folder.join(&file), self.manifests(http.port(), https.port(), routes)?)?;
-            let mut command = if workers == 1 { pinned(SERVER_CORE, binary)? } else { Command::new(binary) };
-            command.args(["run", "--roles", "gateway", "--files", &file, "--workers", &workers.to_string()]);
+            fs::write(
+                self.folder.join(&file),
+                self.manifests(http.port(), https.port(), routes)?,
+            )?;
+            let mut command = if workers == 1 {
+                pinned(SERVER_CORE, binary)?
+            } else {
+                Command::new(binary)
+            };
+            command.args([
+                "run",
+                "--roles",
+                "gateway",
+                "--files",
+                &file,
+                "--workers",
+                &workers.to_string(),
+            ]);
             command.args(["--admin-listen", &free_address()?.to_string()]);
             Ok(command)
         })
@@ -160,10 +198,18 @@ tls:
             );
             fs::write(self.folder.join("traefik-routes.yaml"), config)?;
             let mut command = pinned(SERVER_CORE, &tools::path(Tool::Traefik)?)?;
-            command.args(["--global.checkNewVersion=false", "--global.sendAnonymousUsage=false"]);
-            command.args(["--providers.file.filename=traefik-routes.yaml", "--providers.file.watch=false"]);
-            command
-                .args([format!("--entryPoints.http.address={http}"), format!("--entryPoints.https.address={https}")]);
+            command.args([
+                "--global.checkNewVersion=false",
+                "--global.sendAnonymousUsage=false",
+            ]);
+            command.args([
+                "--providers.file.filename=traefik-routes.yaml",
+                "--providers.file.watch=false",
+            ]);
+            command.args([
+                format!("--entryPoints.http.address={http}"),
+                format!("--entryPoints.https.address={https}"),
+            ]);
             Ok(command)
         })
     }
@@ -174,9 +220,18 @@ tls:
         launch: impl FnOnce(SocketAddr, SocketAddr) -> Result<Command>,
     ) -> Result<Proxy> {
         let (http, https, folder) = (free_address()?, free_address()?, self.folder.clone());
-        let mut server = Server::start(launch(http, https)?.current_dir(&folder), &folder.join(format!("{name}.log")))?;
+        let mut server = Server::start(
+            launch(http, https)?.current_dir(&folder),
+            &folder.join(format!("{name}.log")),
+        )?;
         server.wait_until(|| fetch(http).is_ok())?;
-        Ok(Proxy { name, server, folder, http, https })
+        Ok(Proxy {
+            name,
+            server,
+            folder,
+            http,
+            https,
+        })
     }
 
     fn manifests(&self, http: u16, https: u16, routes: Routes) -> Result<String> {
@@ -221,8 +276,12 @@ endpoints: [{{addresses: [{ip}]}}]
         );
         let routes: Vec<(String, String)> = match routes {
             Routes::One => vec![(HOST.into(), PREFIX.into())],
-            Routes::Paths(count) => (0..count).map(|n| (HOST.into(), format!("/app-{n}"))).collect(),
-            Routes::Hosts(count) => (0..count).map(|n| (format!("app-{n}.bench.test"), PREFIX.into())).collect(),
+            Routes::Paths(count) => (0..count)
+                .map(|n| (HOST.into(), format!("/app-{n}")))
+                .collect(),
+            Routes::Hosts(count) => (0..count)
+                .map(|n| (format!("app-{n}.bench.test"), PREFIX.into()))
+                .collect(),
         };
         for (index, (host, prefix)) in routes.iter().enumerate() {
             writeln!(
@@ -243,7 +302,8 @@ spec:
 
 /// One process, with no master beside it, whose `http` block ends in `config`.
 fn nginx(folder: &Path, name: &str, core: usize, config: &str) -> Result<Command> {
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path temp;"));
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path temp;"));
     let config = format!(
         "daemon off;
 master_process off;
@@ -264,10 +324,18 @@ keepalive_requests 1000000000;
     let file = folder.join(format!("{name}.conf"));
     fs::write(&file, config)?;
     let mut command = pinned(core, &tools::path(Tool::Nginx)?)?;
-    command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file);
+    command
+        .args(["-e", "stderr", "-p"])
+        .arg(folder)
+        .arg("-c")
+        .arg(file);
     Ok(command)
 }
 
 fn openssl(folder: &Path, arguments: &str) -> Result<String> {
-    tools::output(Command::new(tools::path(Tool::Openssl)?).current_dir(folder).args(arguments.split(' ')))
+    tools::output(
+        Command::new(tools::path(Tool::Openssl)?)
+            .current_dir(folder)
+            .args(arguments.split(' ')),
+    )
 }

@@ -1,4 +1,5 @@
-//! The few AWS calls that reaching a cluster takes. The SDK would multiply the time that `tombolo` takes to build.
+//! The few AWS calls that reaching a cluster takes. The SDK would multiply the time that `tombolo`
+//! takes to build.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,52 +36,112 @@ impl<'a> Aws<'a> {
     pub fn new(region: &'a str) -> Result<Self, Problem> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let builder = rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions();
         let builder = builder.map_err(|error| Problem::new("Failed", error.to_string()))?;
         let tls = builder.with_root_certificates(roots).with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().build();
-        Ok(Self { region, http: Client::builder(TokioExecutor::new()).build(connector) })
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls)
+            .https_or_http()
+            .enable_http1()
+            .build();
+        Ok(Self {
+            region,
+            http: Client::builder(TokioExecutor::new()).build(connector),
+        })
     }
 
     pub async fn assume_role(&self, role: &str) -> Result<(Credentials, Timestamp), Problem> {
         let own = self.own_credentials().await?;
-        let assumed = self.sts(Some(&own), &[("Action", "AssumeRole"), ("RoleArn", role)]).await;
-        assumed.map_err(|why| Problem::new("AssumeRoleFailed", format!("cannot assume {role}: {why}")))
+        let assumed = self
+            .sts(Some(&own), &[("Action", "AssumeRole"), ("RoleArn", role)])
+            .await;
+        assumed
+            .map_err(|why| Problem::new("AssumeRoleFailed", format!("cannot assume {role}: {why}")))
     }
 
-    pub async fn describe_cluster(&self, credentials: &Credentials, name: &str) -> Result<Value, Problem> {
-        let answer =
-            self.call("eks", Method::GET, &format!("/clusters/{name}"), Some(credentials), String::new()).await;
-        let answer =
-            answer.map_err(|why| Problem::new("DescribeClusterFailed", format!("cannot describe {name}: {why}")))?;
+    pub async fn describe_cluster(
+        &self,
+        credentials: &Credentials,
+        name: &str,
+    ) -> Result<Value, Problem> {
+        let answer = self
+            .call(
+                "eks",
+                Method::GET,
+                &format!("/clusters/{name}"),
+                Some(credentials),
+                String::new(),
+            )
+            .await;
+        let answer = answer.map_err(|why| {
+            Problem::new(
+                "DescribeClusterFailed",
+                format!("cannot describe {name}: {why}"),
+            )
+        })?;
         Ok(serde_json::from_str::<Value>(&answer).unwrap_or_default()["cluster"].clone())
     }
 
-    /// Keys from the environment, a web identity (IRSA) or the EKS Pod Identity agent. Never the node's own role.
+    /// Keys from the environment, a web identity (IRSA) or the EKS Pod Identity agent. Never the
+    /// node's own role.
     async fn own_credentials(&self) -> Result<Credentials, Problem> {
-        let failed = |why: String| Problem::new(NO_CREDENTIALS, format!("the hub has no AWS credentials: {why}"));
-        let read = async |path: String| {
-            tokio::fs::read_to_string(&path).await.map_err(|error| failed(format!("cannot read {path}: {error}")))
+        let failed = |why: String| {
+            Problem::new(
+                NO_CREDENTIALS,
+                format!("the hub has no AWS credentials: {why}"),
+            )
         };
-        if let (Some(key_id), Some(secret)) = (variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY")) {
-            return Ok(Credentials { key_id, secret, token: variable("AWS_SESSION_TOKEN") });
+        let read = async |path: String| {
+            tokio::fs::read_to_string(&path)
+                .await
+                .map_err(|error| failed(format!("cannot read {path}: {error}")))
+        };
+        if let (Some(key_id), Some(secret)) = (
+            variable("AWS_ACCESS_KEY_ID"),
+            variable("AWS_SECRET_ACCESS_KEY"),
+        ) {
+            return Ok(Credentials {
+                key_id,
+                secret,
+                token: variable("AWS_SESSION_TOKEN"),
+            });
         }
-        if let (Some(role), Some(path)) = (variable("AWS_ROLE_ARN"), variable("AWS_WEB_IDENTITY_TOKEN_FILE")) {
+        if let (Some(role), Some(path)) = (
+            variable("AWS_ROLE_ARN"),
+            variable("AWS_WEB_IDENTITY_TOKEN_FILE"),
+        ) {
             let token = read(path).await?;
-            let form =
-                [("Action", "AssumeRoleWithWebIdentity"), ("RoleArn", &role), ("WebIdentityToken", token.trim())];
-            return self.sts(None, &form).await.map(|(credentials, _)| credentials).map_err(failed);
+            let form = [
+                ("Action", "AssumeRoleWithWebIdentity"),
+                ("RoleArn", &role),
+                ("WebIdentityToken", token.trim()),
+            ];
+            return self
+                .sts(None, &form)
+                .await
+                .map(|(credentials, _)| credentials)
+                .map_err(failed);
         }
-        let agent =
-            variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").zip(variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"));
-        let (url, path) = agent.ok_or_else(|| failed("give it keys, a web identity or a Pod Identity".to_owned()))?;
+        let agent = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI")
+            .zip(variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"));
+        let (url, path) = agent
+            .ok_or_else(|| failed("give it keys, a web identity or a Pod Identity".to_owned()))?;
         let request = Request::get(url).header("authorization", read(path).await?.trim());
         let answer: Value =
-            serde_json::from_str(&self.send(request, String::new()).await.map_err(failed)?).unwrap_or_default();
+            serde_json::from_str(&self.send(request, String::new()).await.map_err(failed)?)
+                .unwrap_or_default();
         let field = |name: &str| text(&answer[name]).to_owned();
-        Ok(Credentials { key_id: field("AccessKeyId"), secret: field("SecretAccessKey"), token: Some(field("Token")) })
+        Ok(Credentials {
+            key_id: field("AccessKeyId"),
+            secret: field("SecretAccessKey"),
+            token: Some(field("Token")),
+        })
     }
 
     async fn sts(
@@ -88,15 +149,30 @@ impl<'a> Aws<'a> {
         signer: Option<&Credentials>,
         form: &[(&str, &str)],
     ) -> Result<(Credentials, Timestamp), String> {
-        let form = encode(&[form, &[("RoleSessionName", "tombolo"), ("Version", "2011-06-15")]].concat());
+        let form = encode(
+            &[
+                form,
+                &[("RoleSessionName", "tombolo"), ("Version", "2011-06-15")],
+            ]
+            .concat(),
+        );
         let answer = self.call("sts", Method::POST, "/", signer, form).await?;
-        let field = |name| element(&answer, name).map(str::to_owned).ok_or_else(|| format!("the answer has no {name}"));
+        let field = |name| {
+            element(&answer, name)
+                .map(str::to_owned)
+                .ok_or_else(|| format!("the answer has no {name}"))
+        };
         let credentials = Credentials {
             key_id: field("AccessKeyId")?,
             secret: field("SecretAccessKey")?,
             token: Some(field("SessionToken")?),
         };
-        Ok((credentials, field("Expiration")?.parse().map_err(|_| "the answer's Expiration is not a time")?))
+        Ok((
+            credentials,
+            field("Expiration")?
+                .parse()
+                .map_err(|_| "the answer's Expiration is not a time")?,
+        ))
     }
 
     async fn call(
@@ -107,18 +183,26 @@ impl<'a> Aws<'a> {
         signer: Option<&Credentials>,
         form: String,
     ) -> Result<String, String> {
-        let base =
-            variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase())).or_else(|| variable("AWS_ENDPOINT_URL"));
+        let base = variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()))
+            .or_else(|| variable("AWS_ENDPOINT_URL"));
         let base = base.unwrap_or_else(|| format!("https://{}", host(service, self.region)));
-        let uri: http::Uri =
-            format!("{}{path}", base.trim_end_matches('/')).parse().map_err(|_| format!("{base:?} is not a URL"))?;
+        let uri: http::Uri = format!("{}{path}", base.trim_end_matches('/'))
+            .parse()
+            .map_err(|_| format!("{base:?} is not a URL"))?;
         let mut request = Request::builder().method(&method).uri(&uri);
         if method == Method::POST {
             request = request.header("content-type", "application/x-www-form-urlencoded");
         }
-        let signer =
-            signer.map(|credentials| Signer { credentials, region: self.region, service, now: Timestamp::now() });
-        for (name, value) in signer.into_iter().flat_map(|signer| signer.headers(method.as_str(), &uri, &form)) {
+        let signer = signer.map(|credentials| Signer {
+            credentials,
+            region: self.region,
+            service,
+            now: Timestamp::now(),
+        });
+        for (name, value) in signer
+            .into_iter()
+            .flat_map(|signer| signer.headers(method.as_str(), &uri, &form))
+        {
             request = request.header(name, value);
         }
         self.send(request, form).await
@@ -126,25 +210,40 @@ impl<'a> Aws<'a> {
 
     async fn send(&self, request: http::request::Builder, body: String) -> Result<String, String> {
         let exchange = async {
-            let (head, body) = self.http.request(request.body(Full::from(body))?).await?.into_parts();
-            let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes();
+            let (head, body) = self
+                .http
+                .request(request.body(Full::from(body))?)
+                .await?
+                .into_parts();
+            let body = Limited::new(body, MAX_ANSWER_BYTES)
+                .collect()
+                .await?
+                .to_bytes();
             Ok::<_, Box<dyn std::error::Error + Send + Sync>>((
                 head.status,
                 String::from_utf8_lossy(&body).into_owned(),
             ))
         };
-        let timed = tokio::time::timeout(TIMEOUT, exchange).await.map_err(|_| "the call timed out")?;
+        let timed = tokio::time::timeout(TIMEOUT, exchange)
+            .await
+            .map_err(|_| "the call timed out")?;
         let (status, answer) = timed.map_err(|error| {
-            let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
+            let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| {
+                error.source()
+            });
             causes.last().map(ToString::to_string).unwrap_or_default()
         })?;
         if status.is_success() {
             return Ok(answer);
         }
-        // The refusal of a signature quotes the request, session token and all, after its first line.
+        // The refusal of a signature quotes the request, session token and all, after its first
+        // line.
         let json: Value = serde_json::from_str(&answer).unwrap_or_default();
         let message = element(&answer, "Message").unwrap_or(text(&json["message"]));
-        Err(format!("{status}: {}", message.lines().next().unwrap_or_default()))
+        Err(format!(
+            "{status}: {}",
+            message.lines().next().unwrap_or_default()
+        ))
     }
 }
 
@@ -152,7 +251,14 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The text of the first XML element of this name. Those that we read have no attributes or children.
+/// The text of the first XML element of this name. Those that we read have no attributes or
+/// children.
 fn element<'x>(xml: &'x str, name: &str) -> Option<&'x str> {
-    Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0.trim())
+    Some(
+        xml.split_once(&format!("<{name}>"))?
+            .1
+            .split_once('<')?
+            .0
+            .trim(),
+    )
 }

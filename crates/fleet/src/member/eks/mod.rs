@@ -19,7 +19,8 @@ use crate::Problem;
 use crate::object::{Object, text};
 use sign::{Credentials, Signer};
 
-/// A token dies with the credentials that signed it, so they are renewed this long before they expire.
+/// A token dies with the credentials that signed it, so they are renewed this long before they
+/// expire.
 const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// What an EKS object names.
@@ -55,19 +56,31 @@ impl Cluster {
     pub fn of(object: &Object) -> Result<Self, Problem> {
         let field = |path: &str, also: &str| {
             let value = object.spec().pointer(path).map_or("", text);
-            let is_valid = !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c));
+            let is_valid = !value.is_empty()
+                && value
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || also.contains(c));
             is_valid.then_some(value).ok_or_else(|| {
                 Problem::new(
                     "Invalid",
-                    format!("spec{} is missing or has a character that AWS forbids", path.replace('/', ".")),
+                    format!(
+                        "spec{} is missing or has a character that AWS forbids",
+                        path.replace('/', ".")
+                    ),
                 )
             })
         };
-        let (account, role, region) =
-            (field("/accountId", "")?, field("/crossAccountRoleName", "+=,.@_-/")?, field("/region", "-")?);
+        let (account, role, region) = (
+            field("/accountId", "")?,
+            field("/crossAccountRoleName", "+=,.@_-/")?,
+            field("/region", "-")?,
+        );
         Ok(Self {
             namespace: object.key.namespace.to_string(),
-            role: format!("arn:{}:iam::{account}:role/{role}", Partition::of(region).name),
+            role: format!(
+                "arn:{}:iam::{account}:role/{role}",
+                Partition::of(region).name
+            ),
             region: region.to_owned(),
             name: field("/controlPlane/clusterName", "-_")?.to_owned(),
         })
@@ -76,25 +89,52 @@ impl Cluster {
 
 impl Session {
     /// Each call signs a new token, so only the credentials can run out.
-    pub async fn endpoint(&mut self, cluster: &Cluster, policy: &Policy) -> Result<Endpoint, Problem> {
+    pub async fn endpoint(
+        &mut self,
+        cluster: &Cluster,
+        policy: &Policy,
+    ) -> Result<Endpoint, Problem> {
         if !policy.roles.iter().any(|pattern| pattern.allows(cluster)) {
-            let message = format!("the hub may not assume {} for this namespace; see --fleet-allow-role", cluster.role);
+            let message = format!(
+                "the hub may not assume {} for this namespace; see --fleet-allow-role",
+                cluster.role
+            );
             return Err(Problem::new("RoleNotAllowed", message));
         }
         let now = Timestamp::now();
-        let assumed = match self.0.take().filter(|assumed| assumed.cluster == *cluster && now < assumed.expiry) {
+        let assumed = match self
+            .0
+            .take()
+            .filter(|assumed| assumed.cluster == *cluster && now < assumed.expiry)
+        {
             Some(assumed) if now + RENEWAL_MARGIN < assumed.expiry => assumed,
             Some(assumed) => assume(cluster).await.unwrap_or(assumed),
             None => assume(cluster).await?,
         };
         let assumed = self.0.insert(assumed);
-        let pem = BASE64_STANDARD.decode(&assumed.authority).unwrap_or_default();
+        let pem = BASE64_STANDARD
+            .decode(&assumed.authority)
+            .unwrap_or_default();
         let mut config = kube::Config::new(assumed.server.clone());
-        config.root_cert = Some(CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect());
-        let signer = Signer { credentials: &assumed.credentials, region: &cluster.region, service: "sts", now };
+        config.root_cert = Some(
+            CertificateDer::pem_slice_iter(&pem)
+                .flatten()
+                .map(|der| der.to_vec())
+                .collect(),
+        );
+        let signer = Signer {
+            credentials: &assumed.credentials,
+            region: &cluster.region,
+            service: "sts",
+            now,
+        };
         let url = signer.presign_caller_identity(&aws::host("sts", &cluster.region), &cluster.name);
         let token = Some(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url)));
-        Ok(Endpoint { config, identity: format!("{} {}", assumed.server, assumed.authority), token })
+        Ok(Endpoint {
+            config,
+            identity: format!("{} {}", assumed.server, assumed.authority),
+            token,
+        })
     }
 
     pub fn forget(&mut self) {
@@ -106,8 +146,13 @@ async fn assume(cluster: &Cluster) -> Result<Assumed, Problem> {
     let aws = aws::Aws::new(&cluster.region)?;
     let (credentials, expiry) = aws.assume_role(&cluster.role).await?;
     let described: Value = aws.describe_cluster(&credentials, &cluster.name).await?;
-    let server = text(&described["endpoint"]).parse::<http::Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));
-    let (Some(server), Some(authority)) = (server, described["certificateAuthority"]["data"].as_str()) else {
+    let server = text(&described["endpoint"])
+        .parse::<http::Uri>()
+        .ok()
+        .filter(|uri| uri.scheme_str() == Some("https"));
+    let (Some(server), Some(authority)) =
+        (server, described["certificateAuthority"]["data"].as_str())
+    else {
         let message = format!(
             "EKS cluster {} has no endpoint or authority yet; it is {}",
             cluster.name,
@@ -115,20 +160,32 @@ async fn assume(cluster: &Cluster) -> Result<Assumed, Problem> {
         );
         return Err(Problem::new("ClusterNotReady", message));
     };
-    Ok(Assumed { cluster: cluster.clone(), credentials, expiry, server, authority: authority.to_owned() })
+    Ok(Assumed {
+        cluster: cluster.clone(),
+        credentials,
+        expiry,
+        server,
+        authority: authority.to_owned(),
+    })
 }
 
 impl RolePattern {
     fn allows(&self, cluster: &Cluster) -> bool {
         let mut parts = self.arn.split('*');
-        let rest = parts.next().and_then(|first| cluster.role.strip_prefix(first));
+        let rest = parts
+            .next()
+            .and_then(|first| cluster.role.strip_prefix(first));
         let matches = match parts.next_back() {
             None => rest == Some(""),
             Some(last) => (rest.and_then(|rest| rest.strip_suffix(last)))
                 .and_then(|rest| parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)))
                 .is_some(),
         };
-        matches && self.namespace.as_ref().is_none_or(|only| *only == cluster.namespace)
+        matches
+            && self
+                .namespace
+                .as_ref()
+                .is_none_or(|only| *only == cluster.namespace)
     }
 }
 
@@ -137,11 +194,17 @@ impl FromStr for RolePattern {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once('=') {
-            _ if text.starts_with("arn:") => Ok(Self { namespace: None, arn: text.to_owned() }),
-            Some((namespace, arn)) if arn.starts_with("arn:") => {
-                Ok(Self { namespace: Some(namespace.to_owned()), arn: arn.to_owned() })
-            }
-            _ => Err("expected [NAMESPACE=]ARN, such as team=arn:aws:iam::111122223333:role/tombolo-*"),
+            _ if text.starts_with("arn:") => Ok(Self {
+                namespace: None,
+                arn: text.to_owned(),
+            }),
+            Some((namespace, arn)) if arn.starts_with("arn:") => Ok(Self {
+                namespace: Some(namespace.to_owned()),
+                arn: arn.to_owned(),
+            }),
+            _ => Err(
+                "expected [NAMESPACE=]ARN, such as team=arn:aws:iam::111122223333:role/tombolo-*",
+            ),
         }
     }
 }
@@ -153,22 +216,45 @@ mod tests {
     #[test]
     fn the_role_and_the_hosts_lie_in_the_regions_partition() {
         for (region, role, host) in [
-            ("eu-west-1", "arn:aws:iam::1:role/r", "sts.eu-west-1.amazonaws.com"),
-            ("cn-north-1", "arn:aws-cn:iam::1:role/r", "sts.cn-north-1.amazonaws.com.cn"),
-            ("eusc-de-east-1", "arn:aws-eusc:iam::1:role/r", "sts.eusc-de-east-1.amazonaws.eu"),
+            (
+                "eu-west-1",
+                "arn:aws:iam::1:role/r",
+                "sts.eu-west-1.amazonaws.com",
+            ),
+            (
+                "cn-north-1",
+                "arn:aws-cn:iam::1:role/r",
+                "sts.cn-north-1.amazonaws.com.cn",
+            ),
+            (
+                "eusc-de-east-1",
+                "arn:aws-eusc:iam::1:role/r",
+                "sts.eusc-de-east-1.amazonaws.eu",
+            ),
         ] {
             let spec = serde_json::json!({
                 "accountId": "1", "crossAccountRoleName": "r", "region": region, "controlPlane": { "clusterName": "c" },
             });
-            let cluster = Cluster::of(&Object { body: serde_json::json!({ "spec": spec }), ..Object::default() });
-            assert_eq!((cluster.unwrap().role, aws::host("sts", region)), (role.to_owned(), host.to_owned()));
+            let cluster = Cluster::of(&Object {
+                body: serde_json::json!({ "spec": spec }),
+                ..Object::default()
+            });
+            assert_eq!(
+                (cluster.unwrap().role, aws::host("sts", region)),
+                (role.to_owned(), host.to_owned())
+            );
         }
     }
 
     #[test]
     fn a_pattern_covers_the_whole_role_and_only_its_namespace() {
         let role = "arn:aws:iam::1:role/fleet".to_owned();
-        let cluster = Cluster { namespace: "a".into(), role, region: String::new(), name: String::new() };
+        let cluster = Cluster {
+            namespace: "a".into(),
+            role,
+            region: String::new(),
+            name: String::new(),
+        };
         for (pattern, expected) in [
             ("arn:aws:iam::1:role/fleet", true),
             ("a=arn:aws:iam::*:role/fl*", true),
@@ -177,7 +263,11 @@ mod tests {
             ("arn:aws:iam::*:role/flee", false),
             ("arn:aws:iam::1:role/fleet*fleet", false),
         ] {
-            assert_eq!(pattern.parse::<RolePattern>().unwrap().allows(&cluster), expected, "{pattern}");
+            assert_eq!(
+                pattern.parse::<RolePattern>().unwrap().allows(&cluster),
+                expected,
+                "{pattern}"
+            );
         }
     }
 }

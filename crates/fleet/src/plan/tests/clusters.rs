@@ -41,9 +41,20 @@ impl Clusters {
             grace: Duration::from_secs(30),
         };
         let (now, time) = (Instant::now(), Timestamp::UNIX_EPOCH);
-        let world = World { knows_members: true, ..World::new(options, now) };
+        let world = World {
+            knows_members: true,
+            ..World::new(options, now)
+        };
         let (stored, slots, tombstones) = Default::default();
-        let mut clusters = Self { stored, world, slots, tombstones, uids: 0, now, time };
+        let mut clusters = Self {
+            stored,
+            world,
+            slots,
+            tombstones,
+            uids: 0,
+            now,
+            time,
+        };
         clusters.wait(60);
         clusters
     }
@@ -54,19 +65,31 @@ impl Clusters {
     }
 
     pub fn join(&mut self, key: &Key) {
-        let secret = Object { key: key.clone(), ..Object::default() };
-        let member = Member::find(key, |feed, _| (feed == Feed::MemberSecrets).then_some(&secret)).unwrap();
-        self.world.members.insert(key.clone(), Standing::new(member, None, self.time));
+        let secret = Object {
+            key: key.clone(),
+            ..Object::default()
+        };
+        let member = Member::find(key, |feed, _| {
+            (feed == Feed::MemberSecrets).then_some(&secret)
+        })
+        .unwrap();
+        self.world
+            .members
+            .insert(key.clone(), Standing::new(member, None, self.time));
     }
 
-    /// Merges fields into an object, making it if need be. `None` if an API server could not read the result.
+    /// Merges fields into an object, making it if need be. `None` if an API server could not read
+    /// the result.
     pub fn merge(&mut self, address: &Address, patch: &Value) -> Option<Arc<Object>> {
         let Address { key, feed, .. } = address;
         self.uids += 1;
         let new = json!({ "metadata": { "namespace": key.namespace, "name": key.name, "uid": self.uids.to_string() } });
         let mut raw = self.stored.get(&id(address)).cloned().unwrap_or(new);
         merge(&mut raw, patch);
-        let object = Arc::new(Object::new(*feed, serde_json::from_value(raw.clone()).ok()?));
+        let object = Arc::new(Object::new(
+            *feed,
+            serde_json::from_value(raw.clone()).ok()?,
+        ));
         self.stored.insert(id(address), raw);
         self.show(address, Some(object.clone()));
         if object.is_deleting && object.finalizers.is_empty() {
@@ -76,7 +99,10 @@ impl Clusters {
     }
 
     pub fn delete(&mut self, address: &Address) {
-        self.merge(address, &json!({ "metadata": { "deletionTimestamp": "2026-01-01T00:00:00Z" } }));
+        self.merge(
+            address,
+            &json!({ "metadata": { "deletionTimestamp": "2026-01-01T00:00:00Z" } }),
+        );
     }
 
     /// As when another replica becomes the leader.
@@ -84,7 +110,10 @@ impl Clusters {
         self.slots.clear();
         self.tombstones.clear();
         self.world.asked_tombstones.clear();
-        self.world.members.values_mut().for_each(|standing| standing.doubt(self.time));
+        self.world
+            .members
+            .values_mut()
+            .for_each(|standing| standing.doubt(self.time));
     }
 
     /// Runs rounds until no write succeeds, and returns how many writes the plans still ask for.
@@ -97,11 +126,23 @@ impl Clusters {
         panic!("the plans still write after {MAX_ROUNDS} rounds");
     }
 
-    /// Plans every unit once and makes its writes. Returns how many succeeded and how many were refused.
+    /// Plans every unit once and makes its writes. Returns how many succeeded and how many were
+    /// refused.
     pub fn round(&mut self) -> (usize, usize) {
-        let mut units: BTreeSet<_> = self.world.members.keys().cloned().map(Unit::Report).collect();
+        let mut units: BTreeSet<_> = self
+            .world
+            .members
+            .keys()
+            .cloned()
+            .map(Unit::Report)
+            .collect();
         for ((place, feed), table) in &self.world.tables {
-            units.extend(table.objects.values().flat_map(|it| Unit::about(place, *feed, it, &self.world.options)));
+            units.extend(
+                table
+                    .objects
+                    .values()
+                    .flat_map(|it| Unit::about(place, *feed, it, &self.world.options)),
+            );
         }
         units.extend(self.slots.keys().cloned());
         let (mut made, mut refused) = (0, 0);
@@ -110,7 +151,10 @@ impl Clusters {
             let mut planner = Planner::new(&self.world, &slots, self.now, self.time);
             unit.plan(&mut planner);
             let plan = planner.finish();
-            let asked = self.tombstones.insert(unit.clone(), plan.tombstones.clone()).unwrap_or_default();
+            let asked = self
+                .tombstones
+                .insert(unit.clone(), plan.tombstones.clone())
+                .unwrap_or_default();
             self.world.exchange_tombstones(&asked, &plan.tombstones);
             made += usize::from(asked != plan.tombstones);
             for topic in plan.reads {
@@ -121,8 +165,14 @@ impl Clusters {
             slots.retain(|id, _| plan.writes.contains_key(id));
             for (id, write) in plan.writes {
                 let Some(write) = write else { continue };
-                let result = self.perform(&id.address, &write).ok_or_else(|| Problem::new("Rejected", "it is invalid"));
-                *(if result.is_ok() { &mut made } else { &mut refused }) += 1;
+                let result = self
+                    .perform(&id.address, &write)
+                    .ok_or_else(|| Problem::new("Rejected", "it is invalid"));
+                *(if result.is_ok() {
+                    &mut made
+                } else {
+                    &mut refused
+                }) += 1;
                 slots.entry(id).or_default().finish(write, result, self.now);
             }
             self.slots.insert(unit, slots);
@@ -136,8 +186,7 @@ impl Clusters {
             Write::Apply { manifest, .. } => {
                 let mut patch = manifest.clone();
                 let fields = json!({ "f:digest": digest_of(manifest) });
-                patch["metadata"]["managedFields"] =
-                    json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields }]);
+                patch["metadata"]["managedFields"] = json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields }]);
                 // An apply removes what it no longer names.
                 if address.feed == Feed::Reports {
                     patch["status"]["tombstones"] = manifest["status"]["tombstones"].clone();
@@ -145,7 +194,9 @@ impl Clusters {
                 if address.feed == Feed::Copies(Component::HTTPRoute) {
                     let accepted = json!([{ "type": "Accepted", "status": "True" }]);
                     let parents = items(&manifest["spec"]["parentRefs"]).iter();
-                    let parents: Value = parents.map(|to| json!({ "parentRef": to, "conditions": accepted })).collect();
+                    let parents: Value = parents
+                        .map(|to| json!({ "parentRef": to, "conditions": accepted }))
+                        .collect();
                     patch["status"] = json!({ "parents": parents });
                 }
                 patch
@@ -165,7 +216,11 @@ impl Clusters {
 
     fn show(&mut self, Address { place, feed, key }: &Address, object: Option<Arc<Object>>) {
         self.list(place.clone(), *feed);
-        self.world.tables.entry((place.clone(), *feed)).or_default().set(*feed, key, object);
+        self.world
+            .tables
+            .entry((place.clone(), *feed))
+            .or_default()
+            .set(*feed, key, object);
     }
 
     /// Returns whether it is the feed's first list.
@@ -182,9 +237,14 @@ pub fn id(address: &Address) -> (Place, Feed, Key) {
 
 /// RFC 7386, but that resource versions are not kept.
 fn merge(value: &mut Value, patch: &Value) {
-    let Value::Object(changes) = patch else { return *value = patch.clone() };
+    let Value::Object(changes) = patch else {
+        return *value = patch.clone();
+    };
     let mut fields = value.as_object().cloned().unwrap_or_default();
-    for (name, change) in changes.iter().filter(|(name, _)| *name != "resourceVersion") {
+    for (name, change) in changes
+        .iter()
+        .filter(|(name, _)| *name != "resourceVersion")
+    {
         match change {
             Value::Null => _ = fields.remove(name),
             _ => merge(fields.entry(name).or_insert(Value::Null), change),

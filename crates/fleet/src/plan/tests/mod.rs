@@ -33,7 +33,11 @@ fn join(clusters: &mut Clusters, member: &Key, address: &str) {
     clusters.join(member);
     for (feed, key, object) in [
         (Feed::Namespaces, &Key::new("", "default"), json!({})),
-        (Feed::Gateways, &web, json!({ "status": { "conditions": programmed, "addresses": [{ "value": address }] } })),
+        (
+            Feed::Gateways,
+            &web,
+            json!({ "status": { "conditions": programmed, "addresses": [{ "value": address }] } }),
+        ),
         (
             Feed::ListenerSets,
             &web,
@@ -57,10 +61,19 @@ fn team() -> Clusters {
     clusters
 }
 
-fn placed(namespace: &str, kind: Component, member: Option<&str>, mut spec: Value) -> (Address, Value) {
-    (spec["name"], spec["namespace"], spec["cluster"]) = (json!("web"), json!("default"), json!(member));
+fn placed(
+    namespace: &str,
+    kind: Component,
+    member: Option<&str>,
+    mut spec: Value,
+) -> (Address, Value) {
+    (spec["name"], spec["namespace"], spec["cluster"]) =
+        (json!("web"), json!("default"), json!(member));
     spec["clusterSelector"] = json!(member.is_none().then(|| json!({})));
-    (Address::on_hub(Feed::Placed(kind), &Key::new(namespace, "web")), json!({ "spec": spec }))
+    (
+        Address::on_hub(Feed::Placed(kind), &Key::new(namespace, "web")),
+        json!({ "spec": spec }),
+    )
 }
 
 fn route(namespace: &str, member: Option<&str>, parent: &str, host: &str) -> (Address, Value) {
@@ -77,12 +90,20 @@ fn objects(namespace: &str, member: Option<&str>, text: &str) -> [(Address, Valu
     let export = json!({ "spec": { "exportedLabels": { "a": text }, "exportedAnnotations": { "a": text } } });
     [
         route(namespace, member, "Gateway", text),
-        placed(namespace, Component::Secret, member, json!({ "data": { "a": text }, "stringData": { "b": text } })),
+        placed(
+            namespace,
+            Component::Secret,
+            member,
+            json!({ "data": { "a": text }, "stringData": { "b": text } }),
+        ),
         (
             Address::on_hub(Feed::GatewayDns, &Key::new(namespace, "all")),
             json!({ "spec": { "service": "default/web" } }),
         ),
-        (Address::on(&exporter, Feed::Exports, &Key::new("default", "web")), export),
+        (
+            Address::on(&exporter, Feed::Exports, &Key::new("default", "web")),
+            export,
+        ),
     ]
 }
 
@@ -96,9 +117,12 @@ fn made(clusters: &Clusters) -> Stored {
 /// The addresses that a member's slices give a name.
 fn resolve(clusters: &Clusters, member: Key, name: &str) -> Vec<String> {
     let (place, made) = (Place::Member(member), made(clusters));
-    let slices =
-        made.iter().filter(|((at, ..), it)| *at == place && it["metadata"]["annotations"][DNS_HOSTNAME] == name);
-    let addresses = slices.flat_map(|(_, slice)| items(&slice["endpoints"])).flat_map(|it| items(&it["addresses"]));
+    let slices = made.iter().filter(|((at, ..), it)| {
+        *at == place && it["metadata"]["annotations"][DNS_HOSTNAME] == name
+    });
+    let addresses = slices
+        .flat_map(|(_, slice)| items(&slice["endpoints"]))
+        .flat_map(|it| items(&it["addresses"]));
     addresses.map(|address| text(address).to_owned()).collect()
 }
 
@@ -158,25 +182,44 @@ proptest! {
 
 #[test]
 fn a_route_on_a_listener_set_leads_to_its_gateway() {
-    let (mut clusters, (address, route)) = (team(), route("team", Some("west"), "ListenerSet", "shop"));
+    let (mut clusters, (address, route)) =
+        (team(), route("team", Some("west"), "ListenerSet", "shop"));
     clusters.merge(&address, &route);
     clusters.settle();
-    assert_eq!(resolve(&clusters, Key::new("team", "east"), "shop.fleet.test"), ["192.0.2.2"]);
+    assert_eq!(
+        resolve(&clusters, Key::new("team", "east"), "shop.fleet.test"),
+        ["192.0.2.2"]
+    );
 }
 
-/// The rival has the same names for everything, hostnames too. Then each field of its objects is spoilt in turn, on
-/// the hub and in its member, where it chooses the CRDs and so what they admit.
+/// The rival has the same names for everything, hostnames too. Then each field of its objects is
+/// spoilt in turn, on the hub and in its member, where it chooses the CRDs and so what they admit.
 #[test]
 fn a_namespace_changes_nothing_of_another_whatever_its_objects_hold() {
     let is_rivals = |(place, _, key): &(Place, Feed, Key)| {
-        (if let Place::Member(member) = place { member } else { key }).namespace == "rival"
+        (if let Place::Member(member) = place {
+            member
+        } else {
+            key
+        })
+        .namespace
+            == "rival"
     };
-    let teams =
-        |clusters: &Clusters| Stored::from_iter(clusters.stored.clone().into_iter().filter(|(id, _)| !is_rivals(id)));
+    let teams = |clusters: &Clusters| {
+        Stored::from_iter(
+            clusters
+                .stored
+                .clone()
+                .into_iter()
+                .filter(|(id, _)| !is_rivals(id)),
+        )
+    };
 
     let mut clusters = team();
     join(&mut clusters, &Key::new("rival", MEMBERS[0]), "203.0.113.1");
-    objects("team", None, "shop").iter().for_each(|(address, object)| _ = clusters.merge(address, object));
+    objects("team", None, "shop")
+        .iter()
+        .for_each(|(address, object)| _ = clusters.merge(address, object));
     clusters.settle();
     let alone = teams(&clusters);
     let stranger = placed("rival", Component::ConfigMap, Some("west"), json!({}));
@@ -184,16 +227,35 @@ fn a_namespace_changes_nothing_of_another_whatever_its_objects_hold() {
         clusters.merge(address, object);
     }
     clusters.settle();
-    assert_eq!(clusters.stored[&id(&stranger.0)]["status"]["conditions"][0]["reason"], "MemberNotFound");
-    assert_eq!(resolve(&clusters, Key::new("team", "east"), "shop.fleet.test"), ["192.0.2.1"]);
-    assert_eq!(resolve(&clusters, Key::new("rival", "east"), "shop.fleet.test"), ["203.0.113.1"]);
+    assert_eq!(
+        clusters.stored[&id(&stranger.0)]["status"]["conditions"][0]["reason"],
+        "MemberNotFound"
+    );
+    assert_eq!(
+        resolve(&clusters, Key::new("team", "east"), "shop.fleet.test"),
+        ["192.0.2.1"]
+    );
+    assert_eq!(
+        resolve(&clusters, Key::new("rival", "east"), "shop.fleet.test"),
+        ["203.0.113.1"]
+    );
 
-    let rivals: Vec<_> = clusters.stored.clone().into_iter().filter(|(id, _)| is_rivals(id)).collect();
+    let rivals: Vec<_> = clusters
+        .stored
+        .clone()
+        .into_iter()
+        .filter(|(id, _)| is_rivals(id))
+        .collect();
     let mut tried = 0;
     for ((place, feed, key), object) in rivals {
         let (address, mut places) = (Address { place, feed, key }, BTreeSet::new());
-        ["/spec", "/status", "/endpoints"].into_iter().for_each(|root| pointers(&object, root, &mut places));
-        for (pointer, junk) in places.iter().flat_map(|at| [json!("junk"), json!([7])].map(|junk| (at, junk))) {
+        ["/spec", "/status", "/endpoints"]
+            .into_iter()
+            .for_each(|root| pointers(&object, root, &mut places));
+        for (pointer, junk) in places
+            .iter()
+            .flat_map(|at| [json!("junk"), json!([7])].map(|junk| (at, junk)))
+        {
             let mut spoilt = object.clone();
             *spoilt.pointer_mut(pointer).unwrap() = junk;
             clusters.merge(&address, &spoilt);
@@ -207,9 +269,14 @@ fn a_namespace_changes_nothing_of_another_whatever_its_objects_hold() {
 }
 
 fn pointers(object: &Value, at: &str, found: &mut BTreeSet<String>) {
-    let Some(value) = object.pointer(at) else { return };
+    let Some(value) = object.pointer(at) else {
+        return;
+    };
     found.insert(at.to_owned());
-    let fields = value.as_object().into_iter().flat_map(|fields| fields.keys().cloned());
+    let fields = value
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.keys().cloned());
     for child in fields.chain(items(value).first().map(|_| "0".to_owned())) {
         pointers(object, &format!("{at}/{child}"), found);
     }

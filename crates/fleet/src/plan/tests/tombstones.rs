@@ -7,17 +7,25 @@ fn west() -> Key {
 }
 
 fn copy(name: &str) -> Address {
-    Address::on(&west(), Feed::Copies(Component::ConfigMap), &Key::new("default", name))
+    Address::on(
+        &west(),
+        Feed::Copies(Component::ConfigMap),
+        &Key::new("default", name),
+    )
 }
 
 fn place(clusters: &mut Clusters, name: &str) -> Address {
     let address = Address::on_hub(Feed::Placed(Component::ConfigMap), &Key::new("team", name));
-    clusters.merge(&address, &json!({ "spec": { "cluster": "west", "namespace": "default", "name": name } }));
+    clusters.merge(
+        &address,
+        &json!({ "spec": { "cluster": "west", "namespace": "default", "name": name } }),
+    );
     address
 }
 
 fn tombstones(clusters: &Clusters) -> usize {
-    items(&clusters.stored[&id(&Address::on_hub(Feed::Reports, &west()))]["status"]["tombstones"]).len()
+    items(&clusters.stored[&id(&Address::on_hub(Feed::Reports, &west()))]["status"]["tombstones"])
+        .len()
 }
 
 /// Places an object and deletes it, and returns what its copy was.
@@ -45,7 +53,10 @@ fn any_leader_removes_a_late_copy_however_long_there_was_none() {
         clusters.merge(&copy("web"), &late);
         clusters.wait(pause);
         clusters.settle();
-        assert!(!clusters.stored.contains_key(&id(&copy("web"))), "{changes_leader} {pause}");
+        assert!(
+            !clusters.stored.contains_key(&id(&copy("web"))),
+            "{changes_leader} {pause}"
+        );
         assert_eq!(tombstones(&clusters), usize::from(pause == 0));
     }
 }
@@ -76,12 +87,28 @@ fn a_copy_that_is_wanted_again_loses_its_tombstone() {
 #[test]
 fn removals_past_the_limit_wait_until_the_doubt_has_passed() {
     let mut clusters = team();
-    let addresses: Vec<_> = (0..1003).map(|number| place(&mut clusters, &format!("web-{number}"))).collect();
-    let left = |clusters: &Clusters| addresses.iter().filter(|it| clusters.stored.contains_key(&id(it))).count();
+    let addresses: Vec<_> = (0..1003)
+        .map(|number| place(&mut clusters, &format!("web-{number}")))
+        .collect();
+    let left = |clusters: &Clusters| {
+        addresses
+            .iter()
+            .filter(|it| clusters.stored.contains_key(&id(it)))
+            .count()
+    };
     clusters.settle();
-    addresses.iter().for_each(|address| clusters.delete(address));
+    addresses
+        .iter()
+        .for_each(|address| clusters.delete(address));
     clusters.settle();
-    assert_eq!((made(&clusters).len(), tombstones(&clusters), left(&clusters)), (0, 1000, 3));
+    assert_eq!(
+        (
+            made(&clusters).len(),
+            tombstones(&clusters),
+            left(&clusters)
+        ),
+        (0, 1000, 3)
+    );
     clusters.wait(90);
     (0..64).for_each(|_| _ = clusters.round());
     assert_eq!((tombstones(&clusters), left(&clusters)), (0, 0));
@@ -92,7 +119,9 @@ fn expired_tombstones_are_checked_in_turn_and_dropped_in_one_write() {
     let mut clusters = team();
     let addresses = ["a", "b", "c", "d"].map(|name| place(&mut clusters, name));
     clusters.settle();
-    addresses.iter().for_each(|address| clusters.delete(address));
+    addresses
+        .iter()
+        .for_each(|address| clusters.delete(address));
     clusters.settle();
     clusters.wait(90);
     let rounds = [(); 6].map(|()| (clusters.round().0, tombstones(&clusters)));
@@ -102,14 +131,20 @@ fn expired_tombstones_are_checked_in_turn_and_dropped_in_one_write() {
 #[test]
 fn a_forged_tombstone_removes_nothing_of_another_namespace() {
     let mut clusters = team();
-    clusters.merge(&copy("web"), &json!({ "metadata": { "annotations": { keys::OWNER: "ConfigMap/rival/web" } } }));
+    clusters.merge(
+        &copy("web"),
+        &json!({ "metadata": { "annotations": { keys::OWNER: "ConfigMap/rival/web" } } }),
+    );
     let forged = ["web", "../rival/web"].map(|source| {
         json!({
             "kind": "ConfigMap", "source": source, "cluster": "west", "namespace": "default", "name": "web",
             "until": "9999-01-01T00:00:00Z",
         })
     });
-    clusters.merge(&Address::on_hub(Feed::Reports, &west()), &json!({ "status": { "tombstones": forged } }));
+    clusters.merge(
+        &Address::on_hub(Feed::Reports, &west()),
+        &json!({ "status": { "tombstones": forged } }),
+    );
     clusters.settle();
     assert_eq!(tombstones(&clusters), 2);
     assert!(clusters.stored.contains_key(&id(&copy("web"))));

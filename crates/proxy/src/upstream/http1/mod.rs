@@ -1,8 +1,8 @@
 //! An HTTP/1.1 connection to a backend, driven by the task of the request that uses it.
 //!
-//! hyper's client runs each connection in a task of its own, behind channels, and wants a copy of the headers for
-//! each try. That came to an eighth of a small request's cost. Here `request` writes from borrowed headers, and
-//! `response` reads with the parser that hyper uses.
+//! hyper's client runs each connection in a task of its own, behind channels, and wants a copy of
+//! the headers for each try. That came to an eighth of a small request's cost. Here `request`
+//! writes from borrowed headers, and `response` reads with the parser that hyper uses.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -69,13 +69,19 @@ impl Connection {
         let mut upload = Some(Box::pin(request::send(self.io.clone(), request)));
         let mut is_whole = true;
         let head = poll_fn(|cx| {
-            if let Some(Poll::Ready(sent)) = upload.as_mut().map(|upload| upload.as_mut().poll(cx)) {
+            if let Some(Poll::Ready(sent)) = upload.as_mut().map(|upload| upload.as_mut().poll(cx))
+            {
                 upload = None;
                 is_whole = Unsent::judge(sent)?;
             }
             loop {
-                if ready!(self.poll_read(cx)).map_err(|error| Reason::BackendReset.because(&error))? == 0 {
-                    return Poll::Ready(Err(Reason::BackendReset.with("the connection closed before a response")));
+                if ready!(self.poll_read(cx))
+                    .map_err(|error| Reason::BackendReset.because(&error))?
+                    == 0
+                {
+                    return Poll::Ready(Err(
+                        Reason::BackendReset.with("the connection closed before a response")
+                    ));
                 }
                 if let Some(head) = reader.read(&mut self.unread)? {
                     return Poll::Ready(Ok(head));
@@ -89,14 +95,19 @@ impl Connection {
         Ok(head.response)
     }
 
-    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Frame<Bytes>>, Failure>> {
+    pub fn poll_frame(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Option<Frame<Bytes>>, Failure>> {
         loop {
             match self.framing.next(&mut self.unread)? {
                 Step::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
                 Step::End => return Poll::Ready(Ok(None)),
                 Step::More => self.poll_upload(cx)?,
             }
-            if ready!(self.poll_read(cx)).map_err(|error| Reason::BackendReset.because(&error))? == 0 {
+            if ready!(self.poll_read(cx)).map_err(|error| Reason::BackendReset.because(&error))?
+                == 0
+            {
                 self.framing.close()?;
             }
         }
@@ -107,7 +118,10 @@ impl Connection {
     }
 
     pub fn size_hint(&self) -> SizeHint {
-        self.framing.remaining().map(SizeHint::with_exact).unwrap_or_default()
+        self.framing
+            .remaining()
+            .map(SizeHint::with_exact)
+            .unwrap_or_default()
     }
 
     /// Ends an exchange, and returns whether another may follow.
@@ -128,9 +142,12 @@ impl Connection {
         in_step
     }
 
-    /// Whether the backend has neither closed an idle connection nor spoken on it. It costs no system call if so.
+    /// Whether the backend has neither closed an idle connection nor spoken on it. It costs no
+    /// system call if so.
     pub fn is_quiet(&mut self) -> bool {
-        coop::unconstrained(self.io.borrow_mut().read(&mut [0])).now_or_never().is_none()
+        coop::unconstrained(self.io.borrow_mut().read(&mut [0]))
+            .now_or_never()
+            .is_none()
     }
 
     /// The stream, after a response that switched protocols.
@@ -141,7 +158,8 @@ impl Connection {
     }
 
     fn poll_upload(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
-        let Some(Poll::Ready(sent)) = self.upload.as_mut().map(|upload| Pin::new(upload).poll(cx)) else {
+        let Some(Poll::Ready(sent)) = self.upload.as_mut().map(|upload| Pin::new(upload).poll(cx))
+        else {
             return Ok(());
         };
         self.upload = None;
@@ -154,7 +172,11 @@ impl Connection {
         self.unread.reserve(self.next_read);
         self.has_grown |= self.unread.capacity() > MIN_READ;
         let length = ready!(pin!(self.io.borrow_mut().read_buf(&mut self.unread)).poll(cx))?;
-        self.next_read = if length >= self.next_read { MAX_READ } else { (2 * length).clamp(MIN_READ, MAX_READ) };
+        self.next_read = if length >= self.next_read {
+            MAX_READ
+        } else {
+            (2 * length).clamp(MIN_READ, MAX_READ)
+        };
         Poll::Ready(Ok(length))
     }
 }

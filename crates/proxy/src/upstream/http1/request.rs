@@ -43,8 +43,17 @@ enum Encoding {
     Chunked(Vec<HeaderName>),
 }
 
-pub(super) fn send(io: Rc<RefCell<Io>>, request: Outgoing) -> impl Future<Output = Result<(), Unsent>> + use<> {
-    let Outgoing { method, uri, host, headers, body } = request;
+pub(super) fn send(
+    io: Rc<RefCell<Io>>,
+    request: Outgoing,
+) -> impl Future<Output = Result<(), Unsent>> + use<> {
+    let Outgoing {
+        method,
+        uri,
+        host,
+        headers,
+        body,
+    } = request;
     let mut head = Vec::with_capacity(1024);
     let target = uri.path_and_query().map_or("/", |target| target.as_str());
     for part in [method.as_str(), " ", target, " HTTP/1.1\r\n"] {
@@ -64,7 +73,9 @@ pub(super) fn send(io: Rc<RefCell<Io>>, request: Outgoing) -> impl Future<Output
         None => (body, Encoding::Chunked(announced_trailers(headers))),
     });
     match &body {
-        Some((_, Encoding::Length(length))) => field(&mut head, &CONTENT_LENGTH, length.to_string().as_bytes()),
+        Some((_, Encoding::Length(length))) => {
+            field(&mut head, &CONTENT_LENGTH, length.to_string().as_bytes())
+        }
         Some((_, Encoding::Chunked(_))) => field(&mut head, &TRANSFER_ENCODING, b"chunked"),
         None if has_length => field(&mut head, &CONTENT_LENGTH, b"0"),
         None => {}
@@ -85,7 +96,11 @@ async fn send_body(
     mut body: RequestBody,
     mut encoding: Encoding,
 ) -> Result<(), Unsent> {
-    let misfit = || Unsent::Broken(Reason::BadRequest.with("the body does not have the length that was announced"));
+    let misfit = || {
+        Unsent::Broken(
+            Reason::BadRequest.with("the body does not have the length that was announced"),
+        )
+    };
     let mut trailers = HeaderMap::new();
     loop {
         let frame = match body.frame().now_or_never() {
@@ -95,7 +110,9 @@ async fn send_body(
                 body.frame().await
             }
         };
-        let Some(frame) = frame.transpose().map_err(Unsent::Broken)? else { break };
+        let Some(frame) = frame.transpose().map_err(Unsent::Broken)? else {
+            break;
+        };
         let data = match frame.into_data() {
             Ok(data) if data.is_empty() => continue,
             Ok(data) => data,
@@ -131,7 +148,8 @@ async fn send_body(
     write(io, &mut [IoSlice::new(&pending)]).await
 }
 
-/// The first few fields that `Trailer` names, but for those that a backend could mistake for part of the head.
+/// The first few fields that `Trailer` names, but for those that a backend could mistake for part
+/// of the head.
 fn announced_trailers(headers: &HeaderMap) -> Vec<HeaderName> {
     let in_head = |name: &HeaderName| {
         is_hop_by_hop(name) || [AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER].contains(name)
@@ -152,8 +170,12 @@ async fn write(io: &RefCell<Io>, mut parts: &mut [IoSlice<'_>]) -> Result<(), Un
     IoSlice::advance_slices(&mut parts, 0);
     while !parts.is_empty() {
         let written = poll_fn(|cx| Pin::new(&mut *io.borrow_mut()).poll_write_vectored(cx, parts));
-        let Ok(length @ 1..) = written.await else { return Err(Unsent::Refused) };
+        let Ok(length @ 1..) = written.await else {
+            return Err(Unsent::Refused);
+        };
         IoSlice::advance_slices(&mut parts, length);
     }
-    poll_fn(|cx| Pin::new(&mut *io.borrow_mut()).poll_flush(cx)).await.map_err(|_| Unsent::Refused)
+    poll_fn(|cx| Pin::new(&mut *io.borrow_mut()).poll_flush(cx))
+        .await
+        .map_err(|_| Unsent::Refused)
 }

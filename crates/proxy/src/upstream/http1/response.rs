@@ -52,7 +52,10 @@ pub enum Step {
 
 impl HeadReader {
     pub fn new(method: &Method) -> Self {
-        Self { wants_body: method != Method::HEAD, searched: 0 }
+        Self {
+            wants_body: method != Method::HEAD,
+            searched: 0,
+        }
     }
 
     /// Takes the head from `unread` once it is complete.
@@ -60,13 +63,22 @@ impl HeadReader {
         loop {
             // A head that trickles in is not parsed anew for each byte.
             let ends = |bytes: &[u8]| matches!(bytes, [_, b'\n', b'\n'] | [b'\n', b'\r', b'\n']);
-            let may_be_whole = self.searched == 0 || unread[self.searched.saturating_sub(2)..].windows(3).any(ends);
-            let Some((response, is_current)) = may_be_whole.then(|| parse_head(unread)).transpose()?.flatten() else {
+            let may_be_whole = self.searched == 0
+                || unread[self.searched.saturating_sub(2)..]
+                    .windows(3)
+                    .any(ends);
+            let Some((response, is_current)) = may_be_whole
+                .then(|| parse_head(unread))
+                .transpose()?
+                .flatten()
+            else {
                 self.searched = unread.len();
                 return incomplete(unread, MAX_HEAD_BYTES, None);
             };
             self.searched = 0;
-            if !response.status().is_informational() || response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            if !response.status().is_informational()
+                || response.status() == StatusCode::SWITCHING_PROTOCOLS
+            {
                 return self.frame(response, is_current).map(Some);
             }
         }
@@ -77,8 +89,9 @@ impl HeadReader {
         let mut keep_alive = status != 101
             && !has_token(headers, CONNECTION, "close")
             && (is_current || has_token(headers, CONNECTION, "keep-alive"));
-        let is_chunked =
-            tokens(headers, TRANSFER_ENCODING).next_back().map(|last| last.eq_ignore_ascii_case(b"chunked"));
+        let is_chunked = tokens(headers, TRANSFER_ENCODING)
+            .next_back()
+            .map(|last| last.eq_ignore_ascii_case(b"chunked"));
         let framing = if !self.wants_body || matches!(status, 101 | 204 | 304) {
             Framing::Done
         } else if let Some(is_chunked) = is_chunked {
@@ -87,57 +100,92 @@ impl HeadReader {
             }
             // The encoding wins, but a backend that sends both may have meant the other.
             keep_alive &= headers.remove(CONTENT_LENGTH).is_none();
-            if is_chunked { Framing::ChunkSize } else { Framing::UntilClose }
+            if is_chunked {
+                Framing::ChunkSize
+            } else {
+                Framing::UntilClose
+            }
         } else {
             match content_length(headers) {
                 Some(0) => Framing::Done,
                 Some(length) => Framing::Length(length),
-                None if headers.contains_key(CONTENT_LENGTH) => return Err(malformed("Content-Length is invalid")),
+                None if headers.contains_key(CONTENT_LENGTH) => {
+                    return Err(malformed("Content-Length is invalid"));
+                }
                 None => Framing::UntilClose,
             }
         };
-        Ok(Head { response, framing, keep_alive: keep_alive && framing != Framing::UntilClose })
+        Ok(Head {
+            response,
+            framing,
+            keep_alive: keep_alive && framing != Framing::UntilClose,
+        })
     }
 }
 
 /// The response, and whether it is HTTP/1.1.
 fn parse_head(unread: &mut BytesMut) -> Result<Option<(Response<()>, bool)>, Failure> {
-    let (mut parsed, mut fields) = (httparse::Response::new(&mut []), [const { MaybeUninit::uninit() }; MAX_FIELDS]);
-    let length = match ParserConfig::default().parse_response_with_uninit_headers(&mut parsed, unread, &mut fields) {
+    let (mut parsed, mut fields) = (
+        httparse::Response::new(&mut []),
+        [const { MaybeUninit::uninit() }; MAX_FIELDS],
+    );
+    let length = match ParserConfig::default().parse_response_with_uninit_headers(
+        &mut parsed,
+        unread,
+        &mut fields,
+    ) {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) => return Ok(None),
         Err(error) => return Err(Reason::BadResponse.because(&error)),
     };
     let mut response = Response::new(());
-    let status = StatusCode::from_u16(parsed.code.unwrap_or_default()).map_err(|_| malformed("no such status"))?;
+    let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
+        .map_err(|_| malformed("no such status"))?;
     let is_current = parsed.version == Some(1);
     // Many servers state the default, which would be stored only to be removed.
     let matters = |field: &&httparse::Header| {
-        !(is_current && field.value == b"keep-alive" && field.name.eq_ignore_ascii_case("connection"))
+        !(is_current
+            && field.value == b"keep-alive"
+            && field.name.eq_ignore_ascii_case("connection"))
     };
     *response.status_mut() = status;
     *response.headers_mut() = header_map(&unread[..length], parsed.headers, matters)?;
-    let own_phrase = parsed.reason.filter(|phrase| Some(*phrase) != status.canonical_reason());
-    if let Some(phrase) = own_phrase.and_then(|phrase| ReasonPhrase::try_from(phrase.as_bytes()).ok()) {
+    let own_phrase = parsed
+        .reason
+        .filter(|phrase| Some(*phrase) != status.canonical_reason());
+    if let Some(phrase) =
+        own_phrase.and_then(|phrase| ReasonPhrase::try_from(phrase.as_bytes()).ok())
+    {
         response.extensions_mut().insert(phrase);
     }
     unread.advance(length);
     Ok(Some((response, is_current)))
 }
 
-/// The values share one copy of `block`, which holds them all. One that HPACK keeps thus keeps no read buffer.
+/// The values share one copy of `block`, which holds them all. One that HPACK keeps thus keeps no
+/// read buffer.
 fn header_map(
     block: &[u8],
     fields: &[httparse::Header],
     keep: impl Fn(&&httparse::Header) -> bool,
 ) -> Result<HeaderMap, Failure> {
-    let (copy, mut headers) = (Bytes::copy_from_slice(block), HeaderMap::with_capacity(fields.len()));
+    let (copy, mut headers) = (
+        Bytes::copy_from_slice(block),
+        HeaderMap::with_capacity(fields.len()),
+    );
     for field in fields.iter().filter(keep) {
-        let value = match field.value.first().and_then(|first| block.element_offset(first)) {
+        let value = match field
+            .value
+            .first()
+            .and_then(|first| block.element_offset(first))
+        {
             Some(start) => copy.slice(start..start + field.value.len()),
             None => Bytes::new(),
         };
-        match (HeaderName::from_bytes(field.name.as_bytes()), HeaderValue::from_maybe_shared(value)) {
+        match (
+            HeaderName::from_bytes(field.name.as_bytes()),
+            HeaderValue::from_maybe_shared(value),
+        ) {
             (Ok(name), Ok(value)) => headers.append(name, value),
             _ => return Err(malformed("a header is invalid")),
         };
@@ -148,8 +196,11 @@ fn header_map(
 /// The length on which all `Content-Length` values agree.
 pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
     let parse = |digits: &[u8]| {
-        let length: i64 =
-            str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_digit))?.parse().ok()?;
+        let length: i64 = str::from_utf8(digits)
+            .ok()
+            .filter(|_| digits.iter().all(u8::is_ascii_digit))?
+            .parse()
+            .ok()?;
         length.try_into().ok()
     };
     let mut lengths = tokens(headers, CONTENT_LENGTH).map(parse);
@@ -160,7 +211,11 @@ pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
 impl Framing {
     /// Takes the next piece of the body from `unread`.
     pub fn next(&mut self, unread: &mut BytesMut) -> Result<Step, Failure> {
-        let data = |unread: &mut BytesMut, left: u64| unread.split_to(left.min(unread.len() as u64) as usize).freeze();
+        let data = |unread: &mut BytesMut, left: u64| {
+            unread
+                .split_to(left.min(unread.len() as u64) as usize)
+                .freeze()
+        };
         loop {
             match *self {
                 Self::Done => return Ok(Step::End),
@@ -168,15 +223,25 @@ impl Framing {
                 Self::UntilClose => return Ok(Step::Frame(Frame::data(unread.split().freeze()))),
                 Self::Length(left) => {
                     let data = data(unread, left);
-                    *self = if data.len() as u64 == left { Self::Done } else { Self::Length(left - data.len() as u64) };
+                    *self = if data.len() as u64 == left {
+                        Self::Done
+                    } else {
+                        Self::Length(left - data.len() as u64)
+                    };
                     return Ok(Step::Frame(Frame::data(data)));
                 }
                 Self::ChunkSize => match httparse::parse_chunk_size(unread) {
                     Ok(Status::Complete((length, size))) if unread[0].is_ascii_hexdigit() => {
                         unread.advance(length);
-                        *self = if size == 0 { Self::Trailers } else { Self::Chunk(size) };
+                        *self = if size == 0 {
+                            Self::Trailers
+                        } else {
+                            Self::Chunk(size)
+                        };
                     }
-                    Ok(Status::Partial) => return incomplete(unread, MAX_FRAMING_BYTES, Step::More),
+                    Ok(Status::Partial) => {
+                        return incomplete(unread, MAX_FRAMING_BYTES, Step::More);
+                    }
                     _ => return Err(malformed("a chunk's size is invalid")),
                 },
                 Self::Chunk(0) => match unread[..] {
@@ -201,9 +266,14 @@ impl Framing {
         let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];
         let (length, step) = match httparse::parse_headers(unread, &mut fields) {
             Ok(Status::Complete((length, []))) => (length, Step::End),
-            Ok(Status::Complete((length, fields))) => {
-                (length, Step::Frame(Frame::trailers(header_map(&unread[..length], fields, |_| true)?)))
-            }
+            Ok(Status::Complete((length, fields))) => (
+                length,
+                Step::Frame(Frame::trailers(header_map(
+                    &unread[..length],
+                    fields,
+                    |_| true,
+                )?)),
+            ),
             Ok(Status::Partial) => return incomplete(unread, MAX_FRAMING_BYTES, Step::More),
             Err(error) => return Err(Reason::BadResponse.because(&error)),
         };
@@ -212,10 +282,13 @@ impl Framing {
         Ok(step)
     }
 
-    /// Notes that the backend has closed the connection, which ends one kind of body and cuts all others short.
+    /// Notes that the backend has closed the connection, which ends one kind of body and cuts all
+    /// others short.
     pub fn close(&mut self) -> Result<(), Failure> {
         if *self != Self::UntilClose {
-            return Err(Reason::BackendReset.with("the connection closed before the end of the body"));
+            return Err(
+                Reason::BackendReset.with("the connection closed before the end of the body")
+            );
         }
         *self = Self::Done;
         Ok(())
@@ -232,7 +305,13 @@ impl Framing {
 
 /// Returns `more`, unless too much has been read already.
 fn incomplete<T>(unread: &[u8], limit: usize, more: T) -> Result<T, Failure> {
-    if unread.len() > limit { Err(malformed("a head, a chunk's line or the trailers are too large")) } else { Ok(more) }
+    if unread.len() > limit {
+        Err(malformed(
+            "a head, a chunk's line or the trailers are too large",
+        ))
+    } else {
+        Ok(more)
+    }
 }
 
 fn malformed(why: &str) -> Failure {

@@ -35,11 +35,20 @@ impl Rig {
     }
 
     pub fn with(adjust: impl FnOnce(&mut Options)) -> Self {
-        let mut options = Options { workers: 2.try_into().unwrap(), ..Options::default() };
+        let mut options = Options {
+            workers: 2.try_into().unwrap(),
+            ..Options::default()
+        };
         adjust(&mut options);
         let (models, mut registry) = (watch::Sender::new(None), Registry::default());
         let proxy = Proxy::start(options, models.subscribe(), &mut registry).unwrap();
-        let mut rig = Self { proxy, address: free_address(), model: Model::default(), models, registry };
+        let mut rig = Self {
+            proxy,
+            address: free_address(),
+            model: Model::default(),
+            models,
+            registry,
+        };
         rig.listen([rig.listener("web", Protocol::Http)]);
         rig
     }
@@ -47,7 +56,10 @@ impl Rig {
     /// Serves `rule` on `web`, with `upstream` as `app`.
     pub async fn serving(rule: Rule, upstream: Upstream) -> Self {
         let mut rig = Self::new();
-        rig.route(route("app", [rule])).upstream("app", upstream).apply().await;
+        rig.route(route("app", [rule]))
+            .upstream("app", upstream)
+            .apply()
+            .await;
         rig
     }
 
@@ -55,7 +67,10 @@ impl Rig {
         Listener {
             id: listener_id(name),
             port: 8080,
-            sockets: vec![Socket { transport: protocol.transport(), address: self.address }],
+            sockets: vec![Socket {
+                transport: protocol.transport(),
+                address: self.address,
+            }],
             protocol,
             hostname: None,
             certificates: Vec::new(),
@@ -64,18 +79,27 @@ impl Rig {
     }
 
     pub fn listen(&mut self, listeners: impl Into<Vec<Listener>>) -> &mut Self {
-        let gateway = Gateway { listeners: listeners.into(), backend_certificate: None };
-        self.model.gateways.insert(listener_id("").owner, Arc::new(gateway));
+        let gateway = Gateway {
+            listeners: listeners.into(),
+            backend_certificate: None,
+        };
+        self.model
+            .gateways
+            .insert(listener_id("").owner, Arc::new(gateway));
         self
     }
 
     pub fn route(&mut self, route: Route) -> &mut Self {
-        self.model.routes.insert(route.origin.clone(), Arc::new(route));
+        self.model
+            .routes
+            .insert(route.origin.clone(), Arc::new(route));
         self
     }
 
     pub fn upstream(&mut self, name: &str, upstream: Upstream) -> &mut Self {
-        self.model.upstreams.insert(upstream_id(name), Arc::new(upstream));
+        self.model
+            .upstreams
+            .insert(upstream_id(name), Arc::new(upstream));
         self
     }
 
@@ -94,14 +118,19 @@ impl Rig {
     }
 
     pub async fn send(&self, request: http::Request<Payload>) -> Reply {
-        Client::http1(connect(self.address).await).await.send(request).await
+        Client::http1(connect(self.address).await)
+            .await
+            .send(request)
+            .await
     }
 
     /// The value of the series whose name and labels are `series`, or 0 if there is none.
     pub fn metric(&self, series: &str) -> u64 {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).unwrap();
-        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0)
+        text.lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+            .unwrap_or(0)
     }
 
     pub fn errors(&self, reason: &str) -> u64 {
@@ -110,12 +139,20 @@ impl Rig {
 }
 
 pub fn listener_id(name: &str) -> ListenerId {
-    ListenerId { owner: Origin::new(OriginKind::Gateway, "ns", "gateway"), name: name.into() }
+    ListenerId {
+        owner: Origin::new(OriginKind::Gateway, "ns", "gateway"),
+        name: name.into(),
+    }
 }
 
 pub fn upstream_id(name: &str) -> UpstreamId {
     let service = Origin::new(OriginKind::Service, "ns", name);
-    UpstreamId { service, port: 80, transport: Transport::Tcp, without_policy: false }
+    UpstreamId {
+        service,
+        port: 80,
+        transport: Transport::Tcp,
+        without_policy: false,
+    }
 }
 
 pub fn route(name: &str, rules: impl Into<Vec<Rule>>) -> Route {
@@ -135,17 +172,37 @@ pub fn rule(prefix: &str, upstream: &str) -> Rule {
 }
 
 pub fn matching(path: PathMatch, upstream: &str) -> Rule {
-    Rule { matches: vec![Match { path, ..Match::default() }], backends: vec![backend(upstream, 1)], ..Rule::default() }
+    Rule {
+        matches: vec![Match {
+            path,
+            ..Match::default()
+        }],
+        backends: vec![backend(upstream, 1)],
+        ..Rule::default()
+    }
 }
 
 pub fn backend(upstream: &str, weight: u32) -> Backend {
-    Backend { weight, upstream: Some(upstream_id(upstream)), filters: Vec::new() }
+    Backend {
+        weight,
+        upstream: Some(upstream_id(upstream)),
+        filters: Vec::new(),
+    }
 }
 
 pub fn upstream(addresses: impl IntoIterator<Item = SocketAddr>) -> Upstream {
-    let mut endpoints: Vec<_> = addresses.into_iter().map(|address| Endpoint { address, draining: false }).collect();
+    let mut endpoints: Vec<_> = addresses
+        .into_iter()
+        .map(|address| Endpoint {
+            address,
+            draining: false,
+        })
+        .collect();
     endpoints.sort();
-    Upstream { endpoints, ..Upstream::default() }
+    Upstream {
+        endpoints,
+        ..Upstream::default()
+    }
 }
 
 pub fn with_policy(upstream: Upstream, adjust: impl FnOnce(&mut policy::Policy)) -> Upstream {
@@ -161,16 +218,22 @@ pub fn with_policy(upstream: Upstream, adjust: impl FnOnce(&mut policy::Policy))
         threshold: None,
     };
     adjust(&mut policy);
-    Upstream { policy: Some(Arc::new(policy)), ..upstream }
+    Upstream {
+        policy: Some(Arc::new(policy)),
+        ..upstream
+    }
 }
 
-/// An address that nothing listens on. Its port lies below those that the system hands out by itself.
+/// An address that nothing listens on. Its port lies below those that the system hands out by
+/// itself.
 pub fn free_address() -> SocketAddr {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let first = 10_000 + (std::process::id() % 100) as u16 * 200;
     let ports = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
     let mut addresses = ports.map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-    addresses.find(|address| std::net::TcpListener::bind(address).is_ok()).unwrap()
+    addresses
+        .find(|address| std::net::TcpListener::bind(address).is_ok())
+        .unwrap()
 }
 
 pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
@@ -183,5 +246,7 @@ pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
 }
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it never happened")
+    tokio::time::timeout(PATIENCE, future)
+        .await
+        .expect("it never happened")
 }

@@ -29,16 +29,29 @@ impl Authority {
     pub fn issue(&self, names: &[&str]) -> Arc<Certificate> {
         let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
         for &name in names {
-            let kind = if name.contains("://") { SanType::URI } else { SanType::DnsName };
-            params.subject_alt_names.push(kind(name.try_into().unwrap()));
+            let kind = if name.contains("://") {
+                SanType::URI
+            } else {
+                SanType::DnsName
+            };
+            params
+                .subject_alt_names
+                .push(kind(name.try_into().unwrap()));
         }
         let chain = vec![params.signed_by(&key, &self.0).unwrap().der()[..].into()];
         let key = PrivateKey::from_pem(key.serialize_pem().into_bytes().into());
-        Arc::new(Certificate { source: "ns/secret".into(), chain, key })
+        Arc::new(Certificate {
+            source: "ns/secret".into(),
+            chain,
+            key,
+        })
     }
 
     pub fn authorities(&self) -> Authorities {
-        Authorities { sources: Vec::new(), certificates: vec![self.0.der()[..].into()] }
+        Authorities {
+            sources: Vec::new(),
+            certificates: vec![self.0.der()[..].into()],
+        }
     }
 
     /// A client that trusts this authority.
@@ -58,11 +71,21 @@ impl Authority {
     /// A server for `names`, which demands a certificate from `clients` if that is given.
     pub fn server(&self, names: &[&str], clients: Option<&Self>) -> TlsAcceptor {
         let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
-            WebPkiClientVerifier::builder_with_provider(authority.roots(), ring()).build().unwrap()
+            WebPkiClientVerifier::builder_with_provider(authority.roots(), ring())
+                .build()
+                .unwrap()
         });
         let (chain, key) = parts(&self.issue(names));
-        let builder = ServerConfig::builder_with_provider(ring()).with_safe_default_protocol_versions().unwrap();
-        Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(chain, key).unwrap()).into()
+        let builder = ServerConfig::builder_with_provider(ring())
+            .with_safe_default_protocol_versions()
+            .unwrap();
+        Arc::new(
+            builder
+                .with_client_cert_verifier(verifier)
+                .with_single_cert(chain, key)
+                .unwrap(),
+        )
+        .into()
     }
 
     fn roots(&self) -> Arc<RootCertStore> {
@@ -75,11 +98,24 @@ impl Authority {
 pub struct TlsClient(TlsConnector);
 
 impl TlsClient {
-    pub async fn connect(&self, address: SocketAddr, name: &str) -> std::io::Result<TlsStream<TcpStream>> {
-        soon(self.0.connect(name.to_owned().try_into().unwrap(), connect(address).await)).await
+    pub async fn connect(
+        &self,
+        address: SocketAddr,
+        name: &str,
+    ) -> std::io::Result<TlsStream<TcpStream>> {
+        soon(
+            self.0
+                .connect(name.to_owned().try_into().unwrap(), connect(address).await),
+        )
+        .await
     }
 
-    pub async fn is_shown(&self, address: SocketAddr, name: &str, certificate: &Certificate) -> bool {
+    pub async fn is_shown(
+        &self,
+        address: SocketAddr,
+        name: &str,
+        certificate: &Certificate,
+    ) -> bool {
         let stream = self.connect(address, name).await.unwrap();
         stream.get_ref().1.peer_certificates().unwrap()[0][..] == certificate.chain[0][..]
     }
@@ -91,6 +127,13 @@ fn ring() -> Arc<rustls::crypto::CryptoProvider> {
 }
 
 fn parts(certificate: &Certificate) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
-    let chain = certificate.chain.iter().map(|der| der.to_vec().into()).collect();
-    (chain, PrivateKeyDer::from_pem_slice(certificate.key.expose_pem()).unwrap())
+    let chain = certificate
+        .chain
+        .iter()
+        .map(|der| der.to_vec().into())
+        .collect();
+    (
+        chain,
+        PrivateKeyDer::from_pem_slice(certificate.key.expose_pem()).unwrap(),
+    )
 }

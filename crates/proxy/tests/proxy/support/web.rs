@@ -68,7 +68,9 @@ impl Server {
         Self::start(echo).await
     }
 
-    pub async fn start<F>(handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static) -> Self
+    pub async fn start<F>(
+        handle: impl Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Response<Payload>> + Send + 'static,
     {
@@ -83,7 +85,10 @@ impl Server {
         F: Future<Output = Response<Payload>> + Send + 'static,
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, connections) = (listener.local_addr().unwrap(), Arc::new(AtomicUsize::new(0)));
+        let (address, connections) = (
+            listener.local_addr().unwrap(),
+            Arc::new(AtomicUsize::new(0)),
+        );
         let (stop, mut stopped) = watch::channel(false);
         let counted = connections.clone();
         let serve = async move |stream: TcpStream, mut stopped: watch::Receiver<bool>| {
@@ -96,12 +101,15 @@ impl Server {
                 let response = handle(request);
                 async move {
                     let mut response = response.await;
-                    response.headers_mut().insert("endpoint", address.to_string().parse().unwrap());
+                    response
+                        .headers_mut()
+                        .insert("endpoint", address.to_string().parse().unwrap());
                     Ok::<_, Infallible>(response)
                 }
             });
             let builder = auto::Builder::new(TokioExecutor::new());
-            let mut connection = Box::pin(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
+            let mut connection =
+                Box::pin(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
             tokio::select! {
                 ended = &mut connection => return ended.ok(),
                 Ok(()) = stopped.changed() => connection.as_mut().graceful_shutdown(),
@@ -119,14 +127,19 @@ impl Server {
                 tokio::spawn(async move { serve(stream, stopped).await });
             }
         });
-        Self { address, connections, stop }
+        Self {
+            address,
+            connections,
+            stop,
+        }
     }
 
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::Relaxed)
     }
 
-    /// Stops listening and closes each connection after its open requests, as a pod does on SIGTERM.
+    /// Stops listening and closes each connection after its open requests, as a pod does on
+    /// SIGTERM.
     pub fn stop(&self) {
         self.stop.send_replace(true);
     }
@@ -138,7 +151,11 @@ pub async fn echo(request: Request<Incoming>) -> Response<Payload> {
     for (name, value) in &head.headers {
         text += &format!("{name}: {}\n", value.to_str().unwrap());
     }
-    let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let body = body
+        .collect()
+        .await
+        .map(|body| body.to_bytes())
+        .unwrap_or_default();
     Response::new(full(format!("{text}\n{}", String::from_utf8_lossy(&body))))
 }
 
@@ -149,8 +166,15 @@ pub fn status(status: u16) -> Response<Payload> {
 /// A request to `app.test`, unless `headers` name another host.
 pub fn request(method: &str, target: &str, headers: &[(&str, &str)]) -> Request<Payload> {
     let builder = Request::builder().method(method).uri(target);
-    let mut request = headers.iter().fold(builder, |builder, &(k, v)| builder.header(k, v)).body(full("")).unwrap();
-    request.headers_mut().entry("host").or_insert("app.test".parse().unwrap());
+    let mut request = headers
+        .iter()
+        .fold(builder, |builder, &(k, v)| builder.header(k, v))
+        .body(full(""))
+        .unwrap();
+    request
+        .headers_mut()
+        .entry("host")
+        .or_insert("app.test".parse().unwrap());
     request
 }
 
@@ -199,12 +223,17 @@ impl Client {
     }
 
     pub async fn http2(stream: impl Stream) -> Self {
-        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await.unwrap();
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream))
+            .await
+            .unwrap();
         tokio::spawn(connection);
         Self::Http2(sender)
     }
 
-    pub async fn open(&mut self, mut request: Request<Payload>) -> hyper::Result<Response<Incoming>> {
+    pub async fn open(
+        &mut self,
+        mut request: Request<Payload>,
+    ) -> hyper::Result<Response<Incoming>> {
         match self {
             Self::Http1(sender) => {
                 sender.ready().await?;
@@ -212,7 +241,9 @@ impl Client {
             }
             Self::Http2(sender) => {
                 let host = request.headers_mut().remove("host").unwrap();
-                *request.uri_mut() = format!("http://{}{}", host.to_str().unwrap(), request.uri()).parse().unwrap();
+                *request.uri_mut() = format!("http://{}{}", host.to_str().unwrap(), request.uri())
+                    .parse()
+                    .unwrap();
                 soon(sender.send_request(request)).await
             }
         }
@@ -223,7 +254,12 @@ impl Client {
         let body = soon(body.collect()).await.unwrap();
         let trailers = body.trailers().cloned().unwrap_or_default();
         let body = String::from_utf8_lossy(&body.to_bytes()).into();
-        Reply { status: head.status.as_u16(), headers: head.headers, body, trailers }
+        Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            body,
+            trailers,
+        }
     }
 
     pub async fn get(&mut self, target: &str) -> Reply {
@@ -245,7 +281,10 @@ impl Reply {
     }
 
     pub fn endpoint(&self) -> SocketAddr {
-        self.header("endpoint").unwrap_or_else(|| panic!("no backend answered: {self:?}")).parse().unwrap()
+        self.header("endpoint")
+            .unwrap_or_else(|| panic!("no backend answered: {self:?}"))
+            .parse()
+            .unwrap()
     }
 
     /// The request target that an echo server got.
@@ -255,6 +294,9 @@ impl Reply {
 
     /// The values of a header that an echo server got.
     pub fn echoed(&self, name: &str) -> Vec<&str> {
-        self.body.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).collect()
+        self.body
+            .lines()
+            .filter_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+            .collect()
     }
 }

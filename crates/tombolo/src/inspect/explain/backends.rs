@@ -3,7 +3,9 @@
 use tombolo_api::{Kind, Object, ObjectRef, keys};
 use tombolo_model::matching::Candidate;
 use tombolo_model::policy::{HashOn, Policy};
-use tombolo_model::{Backend, Filter, HeaderEdits, PathEdit, PlainHttp, Route, Upstream, UpstreamId};
+use tombolo_model::{
+    Backend, Filter, HeaderEdits, PathEdit, PlainHttp, Route, Upstream, UpstreamId,
+};
 use tombolo_translate::{Translator, object_ref};
 
 use super::{Question, Step};
@@ -11,96 +13,195 @@ use crate::inspect::Health::{self, Broken, Degraded, Ok as Fine};
 use crate::inspect::overview::or_none;
 use crate::inspect::{Probe, problems};
 
-pub(super) fn trace(translator: &Translator, probe: Probe<'_>, winner: &Candidate, question: &Question) -> Vec<Step> {
+pub(super) fn trace(
+    translator: &Translator,
+    probe: Probe<'_>,
+    winner: &Candidate,
+    question: &Question,
+) -> Vec<Step> {
     let (route, rule) = (winner.route(), winner.rule());
     if let Some(why) = &rule.failure {
         return vec![
-            Step::new("rule", Broken, "it fails closed, and answers 500").note(format!("{}: {why}", route.origin)),
+            Step::new("rule", Broken, "it fails closed, and answers 500")
+                .note(format!("{}: {why}", route.origin)),
         ];
     }
     let mut steps = options(route, question);
-    steps.extend(rule.filters.iter().map(|it| Step::new("filter", Fine, filter(it))));
-    if rule.filters.iter().any(|filter| matches!(filter, Filter::Redirect(_))) {
+    steps.extend(
+        rule.filters
+            .iter()
+            .map(|it| Step::new("filter", Fine, filter(it))),
+    );
+    if rule
+        .filters
+        .iter()
+        .any(|filter| matches!(filter, Filter::Redirect(_)))
+    {
         return steps;
     }
-    let total: u64 = rule.backends.iter().map(|backend| u64::from(backend.weight)).sum();
+    let total: u64 = rule
+        .backends
+        .iter()
+        .map(|backend| u64::from(backend.weight))
+        .sum();
     if total == 0 {
-        steps.push(Step::new("backend", Broken, "the rule has no backend with any weight, so it answers 500"));
+        steps.push(Step::new(
+            "backend",
+            Broken,
+            "the rule has no backend with any weight, so it answers 500",
+        ));
     }
     for backend in rule.backends.iter().filter(|backend| backend.weight > 0) {
-        let share = format!("{:.0}% of requests", f64::from(backend.weight) * 100.0 / total as f64);
+        let share = format!(
+            "{:.0}% of requests",
+            f64::from(backend.weight) * 100.0 / total as f64
+        );
         steps.extend(self::backend(translator, probe, route, backend, &share));
     }
     steps
 }
 
-/// What annotations do before the rule applies. Whether they stop a request depends on more than its URL.
+/// What annotations do before the rule applies. Whether they stop a request depends on more than
+/// its URL.
 fn options(route: &Route, question: &Question) -> Vec<Step> {
-    let Some(options) = &route.options else { return Vec::new() };
-    let plain =
-        options.plain_http.filter(|_| !question.is_tls && !question.path.starts_with("/.well-known/acme-challenge/"));
+    let Some(options) = &route.options else {
+        return Vec::new();
+    };
+    let plain = options
+        .plain_http
+        .filter(|_| !question.is_tls && !question.path.starts_with("/.well-known/acme-challenge/"));
     let notes = [
         plain.map(|plain| match plain {
-            PlainHttp::Redirect(status) => format!("plain HTTP is redirected to HTTPS with {status}"),
+            PlainHttp::Redirect(status) => {
+                format!("plain HTTP is redirected to HTTPS with {status}")
+            }
             PlainHttp::RedirectIfCertificate => {
                 "plain HTTP is redirected to HTTPS if the host has a certificate".to_owned()
             }
             PlainHttp::Refuse => "plain HTTP gets 426".to_owned(),
         }),
-        options.allowed_sources.as_ref().map(|ranges| format!("clients outside {} get 403", or_none(ranges))),
+        options
+            .allowed_sources
+            .as_ref()
+            .map(|ranges| format!("clients outside {} get 403", or_none(ranges))),
         (!options.denied_sources.is_empty())
             .then(|| format!("clients in {} get 403", or_none(&options.denied_sources))),
-        options.max_body_bytes.map(|bytes| format!("a body above {bytes} bytes gets 413")),
+        options
+            .max_body_bytes
+            .map(|bytes| format!("a body above {bytes} bytes gets 413")),
         (options.strip_path == Some(true)).then(|| "the matched path is stripped".to_owned()),
     ];
-    notes.into_iter().flatten().map(|text| Step::new("filter", Degraded, text)).collect()
+    notes
+        .into_iter()
+        .flatten()
+        .map(|text| Step::new("filter", Degraded, text))
+        .collect()
 }
 
 /// Names headers but not their values, which may be credentials.
 fn filter(filter: &Filter) -> String {
-    let headers =
-        |edits: &HeaderEdits| or_none(edits.set.iter().chain(&edits.add).map(|(name, _)| name).chain(&edits.remove));
+    let headers = |edits: &HeaderEdits| {
+        or_none(
+            edits
+                .set
+                .iter()
+                .chain(&edits.add)
+                .map(|(name, _)| name)
+                .chain(&edits.remove),
+        )
+    };
     let path = |edit: &Option<PathEdit>| match edit {
         Some(PathEdit::Full(path) | PathEdit::Template(path)) => format!("the path {path}"),
         Some(PathEdit::Prefix(prefix)) => format!("the prefix {prefix:?}"),
         None => "the same path".to_owned(),
     };
-    let host = |hostname: &Option<tombolo_api::Str>| hostname.as_deref().unwrap_or("the same host").to_owned();
+    let host = |hostname: &Option<tombolo_api::Str>| {
+        hostname.as_deref().unwrap_or("the same host").to_owned()
+    };
     match filter {
         Filter::RequestHeaders(edits) => format!("edits the request headers {}", headers(edits)),
         Filter::ResponseHeaders(edits) => format!("edits the response headers {}", headers(edits)),
         Filter::Redirect(to) => {
-            format!("redirects with {} to {} and {}", to.status, host(&to.hostname), path(&to.path))
+            format!(
+                "redirects with {} to {} and {}",
+                to.status,
+                host(&to.hostname),
+                path(&to.path)
+            )
         }
         Filter::Rewrite(to) => format!("rewrites to {} and {}", host(&to.hostname), path(&to.path)),
         Filter::Mirror(mirror) => {
-            format!("mirrors {} of {} requests to {}", mirror.numerator, mirror.denominator, mirror.upstream)
+            format!(
+                "mirrors {} of {} requests to {}",
+                mirror.numerator, mirror.denominator, mirror.upstream
+            )
         }
         Filter::Cors(cors) => format!("answers CORS for {}", or_none(&cors.allow_origins)),
     }
 }
 
-fn backend(translator: &Translator, probe: Probe<'_>, route: &Route, backend: &Backend, share: &str) -> Vec<Step> {
+fn backend(
+    translator: &Translator,
+    probe: Probe<'_>,
+    route: &Route,
+    backend: &Backend,
+    share: &str,
+) -> Vec<Step> {
     let faults = |id: &ObjectRef| {
-        problems(translator, id).into_iter().map(|(_, text)| format!("{id}: {text}")).collect::<Vec<_>>()
+        problems(translator, id)
+            .into_iter()
+            .map(|(_, text)| format!("{id}: {text}"))
+            .collect::<Vec<_>>()
     };
-    let Some((id, upstream)) = backend.upstream.as_ref().and_then(|id| translator.model().upstreams.get_key_value(id))
+    let Some((id, upstream)) = backend
+        .upstream
+        .as_ref()
+        .and_then(|id| translator.model().upstreams.get_key_value(id))
     else {
-        let step = Step::new("backend", Broken, format!("a reference does not resolve, so {share} get 500"));
+        let step = Step::new(
+            "backend",
+            Broken,
+            format!("a reference does not resolve, so {share} get 500"),
+        );
         return vec![step.notes(faults(&object_ref(&route.origin)))];
     };
     let service = object_ref(&id.service);
     if let Some(why) = &upstream.failure {
-        return vec![Step::new("backend", Broken, format!("{id} fails closed, so {share} get 500")).note(why.as_str())];
+        return vec![
+            Step::new(
+                "backend",
+                Broken,
+                format!("{id} fails closed, so {share} get 500"),
+            )
+            .note(why.as_str()),
+        ];
     }
-    let over_tls = upstream.tls.as_ref().map(|tls| format!(", over TLS to {}", tls.hostname)).unwrap_or_default();
-    let mut steps = vec![Step::new("backend", Fine, format!("{id} takes {share}{over_tls}")).notes(faults(&service))];
-    steps.extend(backend.filters.iter().map(|it| Step::new("filter", Fine, filter(it))));
-    if let Some(Object::Service(found)) = translator.store().get(&service).filter(|_| id.without_policy)
+    let over_tls = upstream
+        .tls
+        .as_ref()
+        .map(|tls| format!(", over TLS to {}", tls.hostname))
+        .unwrap_or_default();
+    let mut steps = vec![
+        Step::new("backend", Fine, format!("{id} takes {share}{over_tls}")).notes(faults(&service)),
+    ];
+    steps.extend(
+        backend
+            .filters
+            .iter()
+            .map(|it| Step::new("filter", Fine, filter(it))),
+    );
+    if let Some(Object::Service(found)) = translator
+        .store()
+        .get(&service)
+        .filter(|_| id.without_policy)
         && let Some(name) = found.annotations.get(keys::KONG_UPSTREAM_POLICY)
     {
         let policy = service.sibling(Kind::KongUpstreamPolicy, name);
-        let step = Step::new("policy", Degraded, format!("{policy} is in conflict here, so the defaults apply"));
+        let step = Step::new(
+            "policy",
+            Degraded,
+            format!("{policy} is in conflict here, so the defaults apply"),
+        );
         steps.push(
             step.notes(faults(&policy).into_iter().take(1))
                 .note("give every Service of the rule the same konghq.com/upstream-policy"),
@@ -123,8 +224,16 @@ fn policy(policy: &Policy) -> Step {
         Some(HashOn::QueryArg(name) | HashOn::UriCapture(name)) => format!(" on {name}"),
         Some(other) => format!(" on the {other:?}").to_lowercase(),
     };
-    let checks = if policy.active.is_some() || policy.passive.is_some() { ", with health checks" } else { "" };
-    Step::new("policy", Fine, format!("{}: {algorithm}{input}{checks}", policy.origin))
+    let checks = if policy.active.is_some() || policy.passive.is_some() {
+        ", with health checks"
+    } else {
+        ""
+    };
+    Step::new(
+        "policy",
+        Fine,
+        format!("{}: {algorithm}{input}{checks}", policy.origin),
+    )
 }
 
 fn endpoints(probe: Probe<'_>, id: &UpstreamId, upstream: &Upstream) -> Step {
@@ -132,20 +241,34 @@ fn endpoints(probe: Probe<'_>, id: &UpstreamId, upstream: &Upstream) -> Step {
         return Step::new("endpoints", Fine, format!("the addresses of {name}"));
     }
     if upstream.endpoints.is_empty() {
-        let step = Step::new("endpoints", Broken, format!("{} has no ready endpoint, so it gets 503", id.service));
+        let step = Step::new(
+            "endpoints",
+            Broken,
+            format!("{} has no ready endpoint, so it gets 503", id.service),
+        );
         return step
             .note("check that its selector matches pods, that they are ready, and that its targetPort is theirs");
     }
-    let failing: Vec<_> =
-        probe(id).into_iter().filter(|endpoint| !endpoint.healthy).map(|endpoint| endpoint.address).collect();
-    let (health, verdict): (Health, _) = match upstream.endpoints.len().saturating_sub(failing.len()) {
-        0 => (Broken, "none passes its health checks, so it gets 503".to_owned()),
-        count => (
-            if failing.is_empty() { Fine } else { Degraded },
-            format!("{count} of {} can take it", upstream.endpoints.len()),
-        ),
-    };
-    let line = |endpoint: &tombolo_model::Endpoint| match (failing.contains(&endpoint.address), endpoint.draining) {
+    let failing: Vec<_> = probe(id)
+        .into_iter()
+        .filter(|endpoint| !endpoint.healthy)
+        .map(|endpoint| endpoint.address)
+        .collect();
+    let (health, verdict): (Health, _) =
+        match upstream.endpoints.len().saturating_sub(failing.len()) {
+            0 => (
+                Broken,
+                "none passes its health checks, so it gets 503".to_owned(),
+            ),
+            count => (
+                if failing.is_empty() { Fine } else { Degraded },
+                format!("{count} of {} can take it", upstream.endpoints.len()),
+            ),
+        };
+    let line = |endpoint: &tombolo_model::Endpoint| match (
+        failing.contains(&endpoint.address),
+        endpoint.draining,
+    ) {
         (true, _) => format!("{} fails its health checks", endpoint.address),
         (_, true) => format!("{} is draining", endpoint.address),
         _ => format!("{} is ready", endpoint.address),

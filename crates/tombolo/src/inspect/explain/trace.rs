@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use tombolo_api::core::Address;
 use tombolo_api::{Kind, Object, ObjectRef};
 use tombolo_model::dns::Record;
-use tombolo_model::matching::{Candidate, Listeners, Mismatch, NoListener, Request, Router, Verdict, path};
+use tombolo_model::matching::{
+    Candidate, Listeners, Mismatch, NoListener, Request, Router, Verdict, path,
+};
 use tombolo_model::{Listener, Origin, OriginKind, PathMatch, Protocol, hostname};
 use tombolo_translate::{Translator, object_ref};
 
@@ -18,7 +20,11 @@ const MAX_ALIASES: usize = 16;
 
 /// The chain, up to where it breaks.
 pub fn trace(translator: &Translator, probe: Probe<'_>, question: &Question) -> Vec<Step> {
-    let mut tracer = Tracer { translator, question, steps: Vec::new() };
+    let mut tracer = Tracer {
+        translator,
+        question,
+        steps: Vec::new(),
+    };
     if let Err(broken) = tracer.run(probe) {
         tracer.steps.push(broken);
     }
@@ -36,7 +42,11 @@ impl<'a> Tracer<'a> {
         let question = self.question;
         let resolved = self.resolve();
         let path = path::normalize(&question.path).ok_or_else(|| {
-            Step::new("request", Broken, "backends could read this path in several ways, so it gets 400")
+            Step::new(
+                "request",
+                Broken,
+                "backends could read this path in several ways, so it gets 400",
+            )
         })?;
         let request = Request {
             host: &question.host,
@@ -50,60 +60,117 @@ impl<'a> Tracer<'a> {
         let router = Router::new(&self.translator.model().routes);
         let listener = self.listener(&resolved, &router, &request)?;
         let winner = self.route(&router.trace(&listener.id, &request))?;
-        self.steps.extend(backends::trace(self.translator, probe, winner, question));
+        self.steps
+            .extend(backends::trace(self.translator, probe, winner, question));
         Ok(())
     }
 
-    /// The addresses that our DNS gives. A name that it lacks may still resolve elsewhere, so the chain goes on.
+    /// The addresses that our DNS gives. A name that it lacks may still resolve elsewhere, so the
+    /// chain goes on.
     fn resolve(&mut self) -> Vec<Address> {
         let (dns, mut name) = (&self.translator.model().dns, self.question.name.clone());
         if let Ok(ip) = name.parse::<IpAddr>() {
             return vec![Address::Ip(ip)];
         }
         for _ in 0..MAX_ALIASES {
-            let wildcards = name.match_indices('.').map(|(dot, _)| format!("*{}", &name[dot..]));
-            let Some(entry) = [name.clone()].into_iter().chain(wildcards).find_map(|key| dns.names.get(key.as_str()))
+            let wildcards = name
+                .match_indices('.')
+                .map(|(dot, _)| format!("*{}", &name[dot..]));
+            let Some(entry) = [name.clone()]
+                .into_iter()
+                .chain(wildcards)
+                .find_map(|key| dns.names.get(key.as_str()))
             else {
-                let zone = dns.zones.iter().find(|zone| name == zone.as_str() || name.ends_with(&format!(".{zone}")));
+                let zone = dns
+                    .zones
+                    .iter()
+                    .find(|zone| name == zone.as_str() || name.ends_with(&format!(".{zone}")));
                 self.steps.push(match zone {
                     Some(zone) => Step::new("name", Degraded, format!("{name} is not in the zone {zone}"))
                         .note("annotate an EndpointSlice with it, or publish routes' hostnames with --dns-route-zone"),
                     None => Step::new("name", Fine, format!("{name} is outside tombolo's zones")),
                 });
-                return if name == self.question.name { Vec::new() } else { vec![Address::Name(name.into())] };
+                return if name == self.question.name {
+                    Vec::new()
+                } else {
+                    vec![Address::Name(name.into())]
+                };
             };
-            let health = if entry.records.is_empty() { Broken } else { Fine };
+            let health = if entry.records.is_empty() {
+                Broken
+            } else {
+                Fine
+            };
             self.steps.push(Step::new(
                 "name",
                 health,
-                format!("{name} resolves to {}", or_none(entry.records.iter().map(record))),
+                format!(
+                    "{name} resolves to {}",
+                    or_none(entry.records.iter().map(record))
+                ),
             ));
             match entry.records.first() {
                 Some(Record::Cname(target)) => name = target.to_string(),
-                _ => return entry.records.iter().map(|it| Address::parse(&record(it))).collect(),
+                _ => {
+                    return entry
+                        .records
+                        .iter()
+                        .map(|it| Address::parse(&record(it)))
+                        .collect();
+                }
             }
         }
         Vec::new()
     }
 
-    fn listener(&mut self, resolved: &[Address], router: &Router, request: &Request<'_>) -> Result<&'a Listener, Step> {
+    fn listener(
+        &mut self,
+        resolved: &[Address],
+        router: &Router,
+        request: &Request<'_>,
+    ) -> Result<&'a Listener, Step> {
         let (question, translator) = (self.question, self.translator);
-        let protocol = if question.is_tls { Protocol::Https } else { Protocol::Http };
-        let candidates = translator.model().gateways.iter().filter_map(|(origin, gateway)| {
-            let on_port: Vec<_> =
-                gateway.listeners.iter().filter(|it| it.port == question.port && it.protocol == protocol).collect();
-            let names = or_none(on_port.iter().filter_map(|listener| listener.hostname.as_ref()));
-            let chosen = (!on_port.is_empty()).then(|| {
-                Listeners::new(on_port, |listener| listener.hostname.as_deref())
-                    .for_request(request.host, request.server_name)
-                    .copied()
-            })?;
-            Some((origin, addresses(translator, &object_ref(origin)), chosen, names))
-        });
-        // The Gateway at the name's address; failing that, the one that would do the most with the request.
+        let protocol = if question.is_tls {
+            Protocol::Https
+        } else {
+            Protocol::Http
+        };
+        let candidates = translator
+            .model()
+            .gateways
+            .iter()
+            .filter_map(|(origin, gateway)| {
+                let on_port: Vec<_> = gateway
+                    .listeners
+                    .iter()
+                    .filter(|it| it.port == question.port && it.protocol == protocol)
+                    .collect();
+                let names = or_none(
+                    on_port
+                        .iter()
+                        .filter_map(|listener| listener.hostname.as_ref()),
+                );
+                let chosen = (!on_port.is_empty()).then(|| {
+                    Listeners::new(on_port, |listener| listener.hostname.as_deref())
+                        .for_request(request.host, request.server_name)
+                        .copied()
+                })?;
+                Some((
+                    origin,
+                    addresses(translator, &object_ref(origin)),
+                    chosen,
+                    names,
+                ))
+            });
+        // The Gateway at the name's address; failing that, the one that would do the most with the
+        // request.
         let best = candidates.min_by_key(|(_, at, chosen, _)| {
             let routes = chosen.is_ok_and(|listener| router.find(&listener.id, request).is_some());
-            (!at.iter().any(|address| resolved.contains(address)), !routes, chosen.is_err())
+            (
+                !at.iter().any(|address| resolved.contains(address)),
+                !routes,
+                chosen.is_err(),
+            )
         });
         let Some((gateway, at, chosen, names)) = best else {
             let ports = translator
@@ -117,16 +184,21 @@ impl<'a> Tracer<'a> {
                 format!("{protocol:?}").to_uppercase(),
                 question.port
             );
-            let served =
-                format!("the ports that are served: {}", or_none(ports.collect::<std::collections::BTreeSet<_>>()));
-            return Err(Step::new("gateway", Broken, text).notes(self.faulty_gateways()).note(served));
+            let served = format!(
+                "the ports that are served: {}",
+                or_none(ports.collect::<std::collections::BTreeSet<_>>())
+            );
+            return Err(Step::new("gateway", Broken, text)
+                .notes(self.faulty_gateways())
+                .note(served));
         };
         self.gateway(gateway, &at, resolved);
 
         let listener = chosen.map_err(|why| {
             let text = match why {
                 NoListener::Misdirected => {
-                    "the TLS server name and the Host belong to different listeners, so it gets 421".to_owned()
+                    "the TLS server name and the Host belong to different listeners, so it gets 421"
+                        .to_owned()
                 }
                 _ => format!(
                     "no listener on port {} takes the hostname {}; they take {names}",
@@ -138,16 +210,27 @@ impl<'a> Tracer<'a> {
         self.steps.push(Step::new(
             "listener",
             Fine,
-            format!("{}, for {}", listener.id, listener.hostname.as_deref().unwrap_or("any host")),
+            format!(
+                "{}, for {}",
+                listener.id,
+                listener.hostname.as_deref().unwrap_or("any host")
+            ),
         ));
-        let routes = translator.model().routes.values().filter(|route| route.listeners.contains(&listener.id));
+        let routes = translator
+            .model()
+            .routes
+            .values()
+            .filter(|route| route.listeners.contains(&listener.id));
         let covers = |pattern: &tombolo_api::Str| hostname::covers(pattern, &question.name);
         let mut certificates = routes.flat_map(|route| &route.certificates);
         if question.is_tls
             && listener.certificates.is_empty()
             && !certificates.any(|it| it.hostname.as_ref().is_none_or(covers))
         {
-            let text = format!("there is no certificate for {}, so the connection is closed", question.name);
+            let text = format!(
+                "there is no certificate for {}, so the connection is closed",
+                question.name
+            );
             return Err(Step::new("tls", Broken, text)
                 .notes(self.faulty_routes(None))
                 .note("name a TLS Secret for it in the Ingress's spec.tls"));
@@ -159,73 +242,122 @@ impl<'a> Tracer<'a> {
         let mut step = Step::new("gateway", Fine, format!("{gateway}, at {}", or_none(at)));
         if !resolved.is_empty() && !at.iter().any(|address| resolved.contains(address)) {
             step.health = Degraded;
-            step = step.note(format!("the URL leads to {}, which is not this Gateway's address", or_none(resolved)));
+            step = step.note(format!(
+                "the URL leads to {}, which is not this Gateway's address",
+                or_none(resolved)
+            ));
         }
         let id = object_ref(gateway);
         if crate::inspect::overview::is_down(self.translator, &id) {
             step.health = Broken;
-            step = step.notes(problems(self.translator, &id).into_iter().map(|(_, text)| text));
+            step = step.notes(
+                problems(self.translator, &id)
+                    .into_iter()
+                    .map(|(_, text)| text),
+            );
         }
         self.steps.push(step);
     }
 
     fn route<'r>(&mut self, verdicts: &[(&'r Candidate, Verdict)]) -> Result<&'r Candidate, Step> {
         let rivals = |outranked: bool| {
-            verdicts.iter().filter_map(move |(candidate, verdict)| match verdict {
-                Verdict::Outranked(why) if outranked => {
-                    Some(format!("{} also matches, but is shadowed: {why}", describe(candidate)))
-                }
-                Verdict::Mismatch(why) if !outranked && *why != Mismatch::Hostname => {
-                    Some(format!("not {}: {why}", describe(candidate)))
-                }
-                _ => None,
-            })
+            verdicts
+                .iter()
+                .filter_map(move |(candidate, verdict)| match verdict {
+                    Verdict::Outranked(why) if outranked => Some(format!(
+                        "{} also matches, but is shadowed: {why}",
+                        describe(candidate)
+                    )),
+                    Verdict::Mismatch(why) if !outranked && *why != Mismatch::Hostname => {
+                        Some(format!("not {}: {why}", describe(candidate)))
+                    }
+                    _ => None,
+                })
         };
-        let Some((winner, _)) = verdicts.iter().find(|(_, verdict)| *verdict == Verdict::Chosen) else {
-            let others = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::Mismatch(Mismatch::Hostname));
-            let others: std::collections::BTreeSet<_> =
-                others.filter_map(|(candidate, _)| candidate.hostname()).collect();
+        let Some((winner, _)) = verdicts
+            .iter()
+            .find(|(_, verdict)| *verdict == Verdict::Chosen)
+        else {
+            let others = verdicts
+                .iter()
+                .filter(|(_, verdict)| *verdict == Verdict::Mismatch(Mismatch::Hostname));
+            let others: std::collections::BTreeSet<_> = others
+                .filter_map(|(candidate, _)| candidate.hostname())
+                .collect();
             let hosts = (!others.is_empty()).then(|| {
-                format!("other routes here have the hostnames {}, not {}", or_none(others), self.question.host)
+                format!(
+                    "other routes here have the hostnames {}, not {}",
+                    or_none(others),
+                    self.question.host
+                )
             });
             let step = Step::new("route", Broken, "no rule matches, so it gets 404");
-            return Err(step.notes(self.faulty_routes(None)).notes(rivals(false)).notes(hosts));
+            return Err(step
+                .notes(self.faulty_routes(None))
+                .notes(rivals(false))
+                .notes(hosts));
         };
         let unserved = self.faulty_routes(Some(&winner.route().origin));
         let health = if unserved.is_empty() { Fine } else { Degraded };
         self.steps.push(
-            Step::new("route", health, describe(winner)).notes(unserved).notes(rivals(true)).notes(rivals(false)),
+            Step::new("route", health, describe(winner))
+                .notes(unserved)
+                .notes(rivals(true))
+                .notes(rivals(false)),
         );
         Ok(winner)
     }
 
-    /// What is wrong with the Gateways, ListenerSets and Ingress classes that could have had the port.
+    /// What is wrong with the Gateways, ListenerSets and Ingress classes that could have had the
+    /// port.
     fn faulty_gateways(&self) -> Vec<String> {
         let has_port = |id: &ObjectRef| match self.translator.store().get(id) {
-            Some(Object::Gateway(gateway)) => {
-                gateway.listeners.iter().any(|listener| listener.port == self.question.port)
-            }
-            Some(Object::ListenerSet(set)) => set.listeners.iter().any(|listener| listener.port == self.question.port),
+            Some(Object::Gateway(gateway)) => gateway
+                .listeners
+                .iter()
+                .any(|listener| listener.port == self.question.port),
+            Some(Object::ListenerSet(set)) => set
+                .listeners
+                .iter()
+                .any(|listener| listener.port == self.question.port),
             _ => matches!(id.kind, Kind::Gateway | Kind::IngressClass),
         };
         self.faults(has_port)
     }
 
-    /// What is wrong with the routes for this host. With a `winner`, only with those that are not served at all.
+    /// What is wrong with the routes for this host. With a `winner`, only with those that are not
+    /// served at all.
     fn faulty_routes(&self, winner: Option<&Origin>) -> Vec<String> {
         self.faults(|id| {
             let is_http = matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute | Kind::Ingress);
-            let names = self.translator.store().get(id).map(hostnames).unwrap_or_default();
+            let names = self
+                .translator
+                .store()
+                .get(id)
+                .map(hostnames)
+                .unwrap_or_default();
             is_http
-                && (winner.is_none() || !self.translator.model().routes.contains_key(&tombolo_translate::origin(id)))
-                && (names.is_empty() || names.iter().any(|name| hostname::covers(name, &self.question.host)))
+                && (winner.is_none()
+                    || !self
+                        .translator
+                        .model()
+                        .routes
+                        .contains_key(&tombolo_translate::origin(id)))
+                && (names.is_empty()
+                    || names
+                        .iter()
+                        .any(|name| hostname::covers(name, &self.question.host)))
         })
     }
 
     fn faults(&self, is_relevant: impl Fn(&ObjectRef) -> bool) -> Vec<String> {
         let translator = self.translator;
-        let subjects = translator.statuses().keys().chain(translator.findings().map(|finding| &finding.object));
-        let subjects: std::collections::BTreeSet<_> = subjects.filter(|id| is_relevant(id)).collect();
+        let subjects = translator
+            .statuses()
+            .keys()
+            .chain(translator.findings().map(|finding| &finding.object));
+        let subjects: std::collections::BTreeSet<_> =
+            subjects.filter(|id| is_relevant(id)).collect();
         let lines = |id: &ObjectRef| {
             problems(translator, id)
                 .into_iter()

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
+use http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS,
+};
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use kube::Client;
@@ -31,13 +33,21 @@ impl Page {
     /// `None` for a path that is not the page's.
     pub async fn answer(&self, request: &Request) -> Option<Response> {
         let query = request.uri().query().unwrap_or_default();
-        let params: BTreeMap<String, String> = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let params: BTreeMap<String, String> = form_urlencoded::parse(query.as_bytes())
+            .into_owned()
+            .collect();
         let (kind, body) = match request.uri().path() {
-            "/" => ("text/html; charset=utf-8", include_str!("index.html").to_owned()),
+            "/" => (
+                "text/html; charset=utf-8",
+                include_str!("index.html").to_owned(),
+            ),
             "/page.css" => ("text/css", include_str!("page.css").to_owned()),
             "/page.js" => ("text/javascript", include_str!("page.js").to_owned()),
             "/api/overview" | "/api/explain" if !is_addressed_directly(request) => {
-                return Some(text_response(StatusCode::FORBIDDEN, "ask by IP address or as localhost\n"));
+                return Some(text_response(
+                    StatusCode::FORBIDDEN,
+                    "ask by IP address or as localhost\n",
+                ));
             }
             "/api/overview" => ("application/json", self.overview(params).await?.to_string()),
             "/api/explain" => ("application/json", self.explain(params).await?.to_string()),
@@ -50,31 +60,47 @@ impl Page {
             (X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (CACHE_CONTROL, "no-store"),
         ] {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
         }
         Some(response)
     }
 
     async fn overview(&self, params: BTreeMap<String, String>) -> Option<Value> {
         let members = match &self.hub {
-            Some(hub) => tombolo_fleet::member::list(hub, None).await.unwrap_or_default(),
+            Some(hub) => tombolo_fleet::member::list(hub, None)
+                .await
+                .unwrap_or_default(),
             None => Vec::new(),
         };
         let proxy = self.proxy.clone();
         let mut overview = match &self.control {
-            Some(control) => {
-                control.read(move |translator| Overview::new(translator, &probe(proxy), &members)).await.ok()?
-            }
+            Some(control) => control
+                .read(move |translator| Overview::new(translator, &probe(proxy), &members))
+                .await
+                .ok()?,
             None => Overview::of_members(&members),
         };
-        let related = params.get("focus").filter(|id| !id.is_empty()).map(|id| related(&mut overview, id));
-        let needle = params.get("q").map(|text| text.trim().to_lowercase()).unwrap_or_default();
+        let related = params
+            .get("focus")
+            .filter(|id| !id.is_empty())
+            .map(|id| related(&mut overview, id));
+        let needle = params
+            .get("q")
+            .map(|text| text.trim().to_lowercase())
+            .unwrap_or_default();
         let is_found = |row: &Row| {
-            [&row.id, &row.detail].into_iter().chain(&row.problems).any(|text| text.to_lowercase().contains(&needle))
+            [&row.id, &row.detail]
+                .into_iter()
+                .chain(&row.problems)
+                .any(|text| text.to_lowercase().contains(&needle))
         };
         let column = |(name, rows): (&str, &mut Vec<Row>)| {
             let total = rows.len();
-            rows.retain(|row| related.as_ref().is_none_or(|ids| ids.contains(&row.id)) && is_found(row));
+            rows.retain(|row| {
+                related.as_ref().is_none_or(|ids| ids.contains(&row.id)) && is_found(row)
+            });
             rows.sort_by_key(|row| std::cmp::Reverse(row.health));
             let found = rows.len();
             rows.truncate(MAX_ROWS);
@@ -86,11 +112,15 @@ impl Page {
 
     async fn explain(&self, params: BTreeMap<String, String>) -> Option<Value> {
         let param = |name: &str| params.get(name).map_or("", |value| value.trim());
-        let method = Some(param("method")).filter(|method| !method.is_empty()).unwrap_or("GET");
+        let method = Some(param("method"))
+            .filter(|method| !method.is_empty())
+            .unwrap_or("GET");
         let question = match Question::new(
             param("url"),
             method,
-            param("headers").lines().filter(|line| !line.trim().is_empty()),
+            param("headers")
+                .lines()
+                .filter(|line| !line.trim().is_empty()),
         ) {
             Ok(question) => question,
             Err(error) => return Some(json!({ "error": error.to_string() })),
@@ -106,19 +136,36 @@ impl Page {
     }
 }
 
-fn probe(proxy: Option<Arc<Proxy>>) -> impl Fn(&tombolo_model::UpstreamId) -> Vec<tombolo_proxy::EndpointHealth> {
-    move |id| proxy.as_ref().map(|proxy| proxy.health(id)).unwrap_or_default()
+fn probe(
+    proxy: Option<Arc<Proxy>>,
+) -> impl Fn(&tombolo_model::UpstreamId) -> Vec<tombolo_proxy::EndpointHealth> {
+    move |id| {
+        proxy
+            .as_ref()
+            .map(|proxy| proxy.health(id))
+            .unwrap_or_default()
+    }
 }
 
-/// Another site could point a name of its own at this port, and so read the answers from a visitor's browser.
+/// Another site could point a name of its own at this port, and so read the answers from a
+/// visitor's browser.
 fn is_addressed_directly(request: &Request) -> bool {
-    let authority = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let authority = request
+        .headers()
+        .get(HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
     authority.is_some_and(|it| {
-        it.host() == "localhost" || it.host().trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+        it.host() == "localhost"
+            || it
+                .host()
+                .trim_matches(['[', ']'])
+                .parse::<std::net::IpAddr>()
+                .is_ok()
     })
 }
 
-/// The rows that lead to `id`, and those that it leads to. Links only ever point to a later section.
+/// The rows that lead to `id`, and those that it leads to. Links only ever point to a later
+/// section.
 fn related(overview: &mut Overview, id: &str) -> BTreeSet<String> {
     let sections = overview.sections();
     let rows = || sections.iter().flat_map(|(_, rows)| rows.iter());

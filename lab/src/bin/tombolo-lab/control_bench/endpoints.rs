@@ -1,4 +1,5 @@
-//! Two gateways, one on a namespace with 100 slices and one on 10,000, each see their slices change.
+//! Two gateways, one on a namespace with 100 slices and one on 10,000, each see their slices
+//! change.
 
 use std::time::{Duration, Instant};
 
@@ -27,7 +28,10 @@ struct Side<'a> {
 pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
     let cluster = &lab.cluster(Setup::gateway_api())?;
     cluster.apply(&objects::class(objects::TOMBOLO))?;
-    let mut sides = [Side::new(lab, cluster, "few", 8080, 100)?, Side::new(lab, cluster, "many", 8081, 10_000)?];
+    let mut sides = [
+        Side::new(lab, cluster, "few", 8080, 100)?,
+        Side::new(lab, cluster, "many", 8081, 10_000)?,
+    ];
     sides[0].api.give_way()?;
     for _ in 0..rounds {
         sides.iter_mut().try_for_each(Side::measure)?;
@@ -36,20 +40,36 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
 }
 
 impl<'a> Side<'a> {
-    fn new(lab: &'a Lab, cluster: &'a Cluster, namespace: &'a str, port: u16, slices: usize) -> Result<Self> {
+    fn new(
+        lab: &'a Lab,
+        cluster: &'a Cluster,
+        namespace: &'a str,
+        port: u16,
+        slices: usize,
+    ) -> Result<Self> {
         let api = Api::populate(lab, cluster, namespace, port, slices)?;
         let firsts = (0..slices).step_by(RULES_PER_ROUTE);
-        api.create_routes(firsts.map(|n| objects::route(namespace, &route_of(n), n..n + RULES_PER_ROUTE)))?;
+        api.create_routes(
+            firsts.map(|n| objects::route(namespace, &route_of(n), n..n + RULES_PER_ROUTE)),
+        )?;
         let kubeconfig = cluster.kubeconfig().display();
-        let flags = format!("--kubeconfig {kubeconfig} --namespace {namespace} --watch-namespaces {namespace}");
+        let flags = format!(
+            "--kubeconfig {kubeconfig} --namespace {namespace} --watch-namespaces {namespace}"
+        );
         // The class is shared, and each gateway sees only its own Gateway in it.
         let gateway = Gateway::tombolo(lab, &(flags + " --write-status=false"))?;
         let mut client = Client::new(port);
         (0..slices).try_for_each(|n| client.reach(&route_of(n), n, false).map(drop))?;
-        Ok(Self { api, gateway, client, slices })
+        Ok(Self {
+            api,
+            gateway,
+            client,
+            slices,
+        })
     }
 
-    /// Moves some slices with no requests meanwhile, for the CPU time, and then moves them back under requests.
+    /// Moves some slices with no requests meanwhile, for the CPU time, and then moves them back
+    /// under requests.
     fn measure(&mut self) -> Result<()> {
         let changed = (0..self.slices).step_by(self.slices / CHANGES);
         let before = self.gateway.settle()?;
@@ -57,7 +77,11 @@ impl<'a> Side<'a> {
             self.api.replace_slice(n, true)?;
             std::thread::sleep(PAUSE);
         }
-        record(self.api.namespace, "change-cpu-us", (self.gateway.settle()? - before) * 1e6 / CHANGES as f64);
+        record(
+            self.api.namespace,
+            "change-cpu-us",
+            (self.gateway.settle()? - before) * 1e6 / CHANGES as f64,
+        );
 
         let mut times = Vec::new();
         for n in changed {

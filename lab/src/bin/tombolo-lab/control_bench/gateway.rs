@@ -15,11 +15,19 @@ pub struct Gateway(Process);
 impl Gateway {
     pub fn tombolo(lab: &Lab, flags: &str) -> Result<Self> {
         let mut command = pinned(&tombolo_binary()?)?;
-        command.args(["run", "--admin-listen", "127.0.0.1:0", "--dns-listen", "127.0.0.1:0"]);
-        lab.spawn("tombolo", command.args(flags.split_whitespace())).map(Self)
+        command.args([
+            "run",
+            "--admin-listen",
+            "127.0.0.1:0",
+            "--dns-listen",
+            "127.0.0.1:0",
+        ]);
+        lab.spawn("tombolo", command.args(flags.split_whitespace()))
+            .map(Self)
     }
 
-    /// With neither of its throttles. It has no setting for the rate of its calls to the API server.
+    /// With neither of its throttles. It has no setting for the rate of its calls to the API
+    /// server.
     pub fn traefik(lab: &Lab, cluster: &Cluster, port: u16) -> Result<Self> {
         let mut command = pinned(&tools::path(Tool::Traefik)?)?;
         command.env("KUBECONFIG", cluster.kubeconfig()).args([
@@ -37,9 +45,18 @@ impl Gateway {
     pub fn cpu_seconds(&self) -> Result<f64> {
         ensure!(self.0.exit_status().is_none(), "the gateway has ended");
         let nanoseconds = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+            fs::read_to_string(thread.path().join("schedstat"))
+                .ok()?
+                .split(' ')
+                .next()?
+                .parse::<f64>()
+                .ok()
         };
-        Ok(fs::read_dir(format!("/proc/{}/task", self.0.id()))?.flatten().filter_map(nanoseconds).sum::<f64>() / 1e9)
+        Ok(fs::read_dir(format!("/proc/{}/task", self.0.id()))?
+            .flatten()
+            .filter_map(nanoseconds)
+            .sum::<f64>()
+            / 1e9)
     }
 
     /// Waits until the process has nothing left to do, and returns its CPU seconds so far.
@@ -61,7 +78,11 @@ impl Gateway {
     pub fn megabytes(&self) -> Result<[f64; 2]> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
         let field = |name| {
-            let kibibytes = status.split_whitespace().skip_while(|word| *word != name).nth(1).context(name)?;
+            let kibibytes = status
+                .split_whitespace()
+                .skip_while(|word| *word != name)
+                .nth(1)
+                .context(name)?;
             anyhow::Ok(kibibytes.parse::<f64>()? * 1024.0 / 1e6)
         };
         Ok([field("VmRSS:")?, field("VmHWM:")?])

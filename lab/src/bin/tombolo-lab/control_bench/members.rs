@@ -1,6 +1,7 @@
 //! A hub gets 100 members, and then objects for all of them.
 //!
-//! The members are one API server, which the hub cannot know: it connects to, watches and remembers each apart.
+//! The members are one API server, which the hub cannot know: it connects to, watches and remembers
+//! each apart.
 
 use std::time::Duration;
 
@@ -29,7 +30,10 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
 }
 
 fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
-    let fleet = Gateway::tombolo(lab, &format!("--roles fleet --kubeconfig {}", hub.kubeconfig().display()))?;
+    let fleet = Gateway::tombolo(
+        lab,
+        &format!("--roles fleet --kubeconfig {}", hub.kubeconfig().display()),
+    )?;
     // The probes never stop, so the process cannot be seen to settle.
     let after_a_pause = || {
         std::thread::sleep(PAUSE);
@@ -43,8 +47,16 @@ fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
     join(hub, kubeconfig, MEMBERS)?;
     place(hub, 1)?;
     let ((before, joined), (after, _)) = (after_a_pause()?, after_a_pause()?);
-    record("member", "kb", (joined - empty) * 1e3 / (MEMBERS - 1) as f64);
-    record("member", "cpu-us", (after - before) * 1e6 / PAUSE.as_secs_f64() / MEMBERS as f64);
+    record(
+        "member",
+        "kb",
+        (joined - empty) * 1e3 / (MEMBERS - 1) as f64,
+    );
+    record(
+        "member",
+        "cpu-us",
+        (after - before) * 1e6 / PAUSE.as_secs_f64() / MEMBERS as f64,
+    );
 
     // The first batch pays for the connections that writes use, so only the second is counted.
     place(hub, OBJECTS)?;
@@ -57,12 +69,14 @@ fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
 
     hub.kubectl(&format!("delete {PLACED} --all"))?;
     drop(fleet);
-    hub.kubectl("delete secrets,fleetmembers,leases --all --wait=false").map(drop)
+    hub.kubectl("delete secrets,fleetmembers,leases --all --wait=false")
+        .map(drop)
 }
 
 fn join(hub: &Cluster, kubeconfig: &str, count: usize) -> Result<()> {
     let secret = |n| {
-        let metadata = json!({ "name": format!("member-{n}"), "labels": { "tombolo.dev/member": "true" } });
+        let metadata =
+            json!({ "name": format!("member-{n}"), "labels": { "tombolo.dev/member": "true" } });
         json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "value": kubeconfig } })
     };
     apply_and_wait(hub, (0..count).map(secret), "fleetmembers", count)
@@ -70,7 +84,10 @@ fn join(hub: &Cluster, kubeconfig: &str, count: usize) -> Result<()> {
 
 fn place(hub: &Cluster, count: usize) -> Result<()> {
     let object = |n| {
-        let (name, data) = (format!("settings-{n}"), json!({ "key": "x".repeat(DATA_BYTES) }));
+        let (name, data) = (
+            format!("settings-{n}"),
+            json!({ "key": "x".repeat(DATA_BYTES) }),
+        );
         json!({
             "apiVersion": "components.eks.amazonaws.com/v1alpha1", "kind": "ConfigMap", "metadata": { "name": name },
             "spec": { "clusterSelector": {}, "namespace": "default", "name": name, "data": data },
@@ -80,8 +97,16 @@ fn place(hub: &Cluster, count: usize) -> Result<()> {
 }
 
 /// Waits until `count` objects of `resource` are ready.
-fn apply_and_wait(hub: &Cluster, items: impl Iterator<Item = Value>, resource: &str, count: usize) -> Result<()> {
-    hub.apply(&json!({ "apiVersion": "v1", "kind": "List", "items": items.collect::<Value>() }).to_string())?;
+fn apply_and_wait(
+    hub: &Cluster,
+    items: impl Iterator<Item = Value>,
+    resource: &str,
+    count: usize,
+) -> Result<()> {
+    hub.apply(
+        &json!({ "apiVersion": "v1", "kind": "List", "items": items.collect::<Value>() })
+            .to_string(),
+    )?;
     eventually_within(PATIENCE, resource, || {
         let states = hub.kubectl(&format!(
             r#"get {resource} -o 'jsonpath={{.items[*].status.conditions[?(@.type=="Ready")].status}}'"#

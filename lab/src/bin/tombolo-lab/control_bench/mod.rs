@@ -67,6 +67,10 @@ fn record(contender: &str, measure: &str, value: f64) {
 fn record_latencies(contender: &str, mut times: Vec<f64>) {
     times.sort_by(f64::total_cmp);
     for (measure, percent) in [("median-ms", 50), ("p99-ms", 99)] {
-        record(contender, measure, times[(times.len() * percent).div_ceil(100) - 1] * 1e3);
+        record(
+            contender,
+            measure,
+            times[(times.len() * percent).div_ceil(100) - 1] * 1e3,
+        );
     }
 }

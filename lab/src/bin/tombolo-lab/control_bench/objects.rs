@@ -1,4 +1,5 @@
-//! The objects that are served. Service `n` has route `n`, on a host of its own, and one slice of two endpoints.
+//! The objects that are served. Service `n` has route `n`, on a host of its own, and one slice of
+//! two endpoints.
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -140,12 +141,17 @@ ports:
     port: {BACKEND_PORT}
 endpoints:
 {}",
-        addresses(n, moved).into_iter().enumerate().map(endpoint).collect::<String>()
+        addresses(n, moved)
+            .into_iter()
+            .enumerate()
+            .map(endpoint)
+            .collect::<String>()
     )
 }
 
 /// These lie in the range that the lab lets us bind, and repeat after 16,000 Services.
 pub fn addresses(n: usize, moved: bool) -> [Ipv4Addr; 2] {
-    let first = Ipv4Addr::new(10, 245, 1, 0).to_bits() + (n % 16_000) as u32 * 4 + u32::from(moved) * 2;
+    let first =
+        Ipv4Addr::new(10, 245, 1, 0).to_bits() + (n % 16_000) as u32 * 4 + u32::from(moved) * 2;
     [first, first + 1].map(Ipv4Addr::from_bits)
 }

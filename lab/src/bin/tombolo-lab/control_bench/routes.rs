@@ -1,4 +1,5 @@
-//! A gateway starts on 5,000 routes, Services and slices in a cluster, and then gets one more route at a time.
+//! A gateway starts on 5,000 routes, Services and slices in a cluster, and then gets one more route
+//! at a time.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -30,7 +31,12 @@ struct Contender {
 const TOMBOLO: Contender = Contender {
     name: "tombolo",
     controller: objects::TOMBOLO,
-    start: |lab, cluster| Gateway::tombolo(lab, &format!("--kubeconfig {}", cluster.kubeconfig().display())),
+    start: |lab, cluster| {
+        Gateway::tombolo(
+            lab,
+            &format!("--kubeconfig {}", cluster.kubeconfig().display()),
+        )
+    },
 };
 const TRAEFIK: Contender = Contender {
     name: "traefik",
@@ -50,18 +56,27 @@ pub fn start(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
     let cluster = lab.cluster(Setup::gateway_api())?;
     let bench = Bench::new(lab, &cluster)?;
     (0..rounds).try_for_each(|_| bench.first_start(TOMBOLO))?;
-    if with_peer { bench.first_start(TRAEFIK) } else { Ok(()) }
+    if with_peer {
+        bench.first_start(TRAEFIK)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn changes(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
     let cluster = lab.cluster(Setup::gateway_api())?;
     let bench = Bench::new(lab, &cluster)?;
-    let (ours, theirs) = (bench.status_by(TOMBOLO)?, with_peer.then(|| bench.status_by(TRAEFIK)).transpose()?);
+    let (ours, theirs) = (
+        bench.status_by(TOMBOLO)?,
+        with_peer.then(|| bench.status_by(TRAEFIK)).transpose()?,
+    );
     bench.api.give_way()?;
     for _ in 0..rounds {
         bench.count_additions(&bench.serve_additions(TOMBOLO, &ours)?)?;
         bench.watch_additions()?;
-        theirs.iter().try_for_each(|status| bench.serve_additions(TRAEFIK, status).map(drop))?;
+        theirs
+            .iter()
+            .try_for_each(|status| bench.serve_additions(TRAEFIK, status).map(drop))?;
     }
     Ok(())
 }
@@ -69,12 +84,23 @@ pub fn changes(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
 impl<'a> Bench<'a> {
     fn new(lab: &'a Lab, cluster: &'a Cluster) -> Result<Self> {
         let api = Api::populate(lab, cluster, "shop", PORT, ROUTES)?;
-        api.create_routes((0..ROUTES).map(|n| objects::route(api.namespace, &objects::name(n), n..n + 1)))?;
-        Ok(Self { lab, cluster, snapshot: api.snapshot()?, api })
+        api.create_routes(
+            (0..ROUTES).map(|n| objects::route(api.namespace, &objects::name(n), n..n + 1)),
+        )?;
+        Ok(Self {
+            lab,
+            cluster,
+            snapshot: api.snapshot()?,
+            api,
+        })
     }
 
     /// Puts the cluster back, with this status on every route, and starts a gateway on it.
-    fn launch(&self, contender: Contender, status: Option<&str>) -> Result<(Gateway, Watch, Instant)> {
+    fn launch(
+        &self,
+        contender: Contender,
+        status: Option<&str>,
+    ) -> Result<(Gateway, Watch, Instant)> {
         self.api.restore(&self.snapshot, status)?;
         self.cluster.apply(&objects::class(contender.controller))?;
         self.cluster.kubectl("delete leases --all")?;
@@ -82,7 +108,8 @@ impl<'a> Bench<'a> {
         Ok(((contender.start)(self.lab, self.cluster)?, watch, started))
     }
 
-    /// What it takes until every route has its status and serves, or how far a gateway comes in ten minutes.
+    /// What it takes until every route has its status and serves, or how far a gateway comes in ten
+    /// minutes.
     fn first_start(&self, contender: Contender) -> Result<()> {
         let (gateway, watch, started) = self.launch(contender, None)?;
         let mut hosts = HashSet::new();
@@ -92,7 +119,15 @@ impl<'a> Bench<'a> {
         });
         record(contender.name, "status-s", started.elapsed().as_secs_f64());
         record(contender.name, "statuses", hosts.len() as f64);
-        record(contender.name, "cpu-s", if is_complete { gateway.settle() } else { gateway.cpu_seconds() }?);
+        record(
+            contender.name,
+            "cpu-s",
+            if is_complete {
+                gateway.settle()
+            } else {
+                gateway.cpu_seconds()
+            }?,
+        );
         if is_complete {
             self.reach_all()?;
         }
@@ -102,7 +137,10 @@ impl<'a> Bench<'a> {
     /// The status that a gateway gives to a route. It is the same for all.
     fn status_by(&self, contender: Contender) -> Result<String> {
         let (_gateway, watch, _) = self.launch(contender, None)?;
-        let (_, event) = watch.events().find(|(_, event)| accepted(event).is_some()).context("it wrote no status")?;
+        let (_, event) = watch
+            .events()
+            .find(|(_, event)| accepted(event).is_some())
+            .context("it wrote no status")?;
         Ok(serde_json::from_str::<Value>(&event)?["object"]["status"].to_string())
     }
 
@@ -110,26 +148,44 @@ impl<'a> Bench<'a> {
     fn serve_additions(&self, contender: Contender, status: &str) -> Result<Gateway> {
         let (gateway, _, started) = self.launch(contender, Some(status))?;
         let mut client = Client::new(PORT);
-        record(contender.name, "serving-s", (client.reach(&objects::name(0), 0, false)? - started).as_secs_f64());
+        record(
+            contender.name,
+            "serving-s",
+            (client.reach(&objects::name(0), 0, false)? - started).as_secs_f64(),
+        );
         record(contender.name, "cpu-s", gateway.settle()?);
         self.reach_all()?;
         gateway.record_memory(contender.name)?;
-        record_latencies(contender.name, self.time_additions("served", |name, n| client.reach(name, n, false))?);
+        record_latencies(
+            contender.name,
+            self.time_additions("served", |name, n| client.reach(name, n, false))?,
+        );
         Ok(gateway)
     }
 
     /// With no requests to answer meanwhile, all that counts is the change and its statuses.
     fn count_additions(&self, gateway: &Gateway) -> Result<()> {
         let (before, watch) = (gateway.settle()?, self.api.watch_routes()?);
-        let accepted = |name: &str, _| watch.until(|event| accepted(event).is_some_and(|host| host.starts_with(name)));
+        let accepted = |name: &str, _| {
+            watch.until(|event| accepted(event).is_some_and(|host| host.starts_with(name)))
+        };
         let count = self.time_additions("counted", accepted)?.len();
-        record(TOMBOLO.name, "addition-cpu-us", (gateway.settle()? - before) * 1e6 / count as f64);
+        record(
+            TOMBOLO.name,
+            "addition-cpu-us",
+            (gateway.settle()? - before) * 1e6 / count as f64,
+        );
         Ok(())
     }
 
     fn watch_additions(&self) -> Result<()> {
         let watch = self.api.watch_routes()?;
-        record_latencies("watch", self.time_additions("watched", |name, _| watch.until(|event| event.contains(name)))?);
+        record_latencies(
+            "watch",
+            self.time_additions("watched", |name, _| {
+                watch.until(|event| event.contains(name))
+            })?,
+        );
         Ok(())
     }
 
@@ -138,7 +194,8 @@ impl<'a> Bench<'a> {
         (0..ROUTES).try_for_each(|n| client.reach(&objects::name(n), n, false).map(drop))
     }
 
-    /// Adds routes one by one. Returns the seconds from the start of each write to the time that `arrival` gives.
+    /// Adds routes one by one. Returns the seconds from the start of each write to the time that
+    /// `arrival` gives.
     fn time_additions(
         &self,
         prefix: &str,
@@ -163,6 +220,13 @@ impl<'a> Bench<'a> {
 
 /// The hostname of the route in an event, if its status says that all is well.
 fn accepted(event: &str) -> Option<&str> {
-    let is_well = ["Accepted", "ResolvedRefs"].iter().all(|kind| event.contains(&format!(r#""True","type":"{kind}""#)));
-    event.split_once(r#""hostnames":[""#).filter(|_| is_well)?.1.split('"').next()
+    let is_well = ["Accepted", "ResolvedRefs"]
+        .iter()
+        .all(|kind| event.contains(&format!(r#""True","type":"{kind}""#)));
+    event
+        .split_once(r#""hostnames":[""#)
+        .filter(|_| is_well)?
+        .1
+        .split('"')
+        .next()
 }

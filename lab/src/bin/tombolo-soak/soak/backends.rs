@@ -66,7 +66,12 @@ impl Backends {
 
     /// The first backend stops listening, and ends each open connection with its next answer.
     pub fn refuse(&self) {
-        self.state.lock().unwrap().first.take().inspect(|listening| listening.abort());
+        self.state
+            .lock()
+            .unwrap()
+            .first
+            .take()
+            .inspect(|listening| listening.abort());
     }
 
     pub fn accept_again(self: &Arc<Self>) -> Result<()> {
@@ -95,7 +100,12 @@ impl Backends {
                     return Ok(());
                 }
             }
-            let id = head.lines().find_map(|line| line.strip_prefix(ID_HEADER)?.strip_prefix(": ")?.parse().ok());
+            let id = head.lines().find_map(|line| {
+                line.strip_prefix(ID_HEADER)?
+                    .strip_prefix(": ")?
+                    .parse()
+                    .ok()
+            });
             match id.and_then(|id| self.harm_for(id)) {
                 Some(Harm::Reset) => return Ok(stream.get_ref().set_zero_linger()?),
                 Some(Harm::Stall) => return Ok(stream.read_u8().await.map(drop)?),
@@ -103,8 +113,14 @@ impl Backends {
                 None => {}
             }
             let is_last = own == address(1) && self.state.lock().unwrap().first.is_none();
-            let (close, body) = (if is_last { "connection: close\r\n" } else { "" }, own.ip().to_string());
-            let answer = format!("HTTP/1.1 200 OK\r\n{close}content-length: {}\r\n\r\n{body}", body.len());
+            let (close, body) = (
+                if is_last { "connection: close\r\n" } else { "" },
+                own.ip().to_string(),
+            );
+            let answer = format!(
+                "HTTP/1.1 200 OK\r\n{close}content-length: {}\r\n\r\n{body}",
+                body.len()
+            );
             stream.write_all(answer.as_bytes()).await?;
             if is_last {
                 return Ok(());
@@ -119,7 +135,9 @@ impl Backends {
 }
 
 async fn trickle(mut stream: TcpStream) -> Result<()> {
-    stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 10000\r\n\r\n").await?;
+    stream
+        .write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 10000\r\n\r\n")
+        .await?;
     loop {
         stream.write_all(b".").await?;
         tokio::time::sleep(Duration::from_millis(100)).await;

@@ -62,7 +62,8 @@ impl Churn {
 }
 
 impl Editor {
-    /// An edit fails when its API server is down or its object is absent. The checks read what came of them all.
+    /// An edit fails when its API server is down or its object is absent. The checks read what came
+    /// of them all.
     fn step(&mut self) -> bool {
         if !self.is_stopped {
             self.tries += 1;
@@ -76,9 +77,14 @@ impl Editor {
         let (number, deletes) = (random.random_range(0..NAMES), random.random_ratio(1, 4));
         let member = &self.members[random.random_range(0..2)];
         let target = MEMBERS.get(random.random_range(0..3)).copied();
-        let [placed, local, name] = ["placed", "local", "name"].map(|family| format!("{family}-{number}"));
+        let [placed, local, name] =
+            ["placed", "local", "name"].map(|family| format!("{family}-{number}"));
         let set = |api: &Api, kind: Kind, name: &str, object| {
-            if deletes { api.delete(kind, name) } else { api.apply(kind, name, object) }
+            if deletes {
+                api.delete(kind, name)
+            } else {
+                api.apply(kind, name, object)
+            }
         };
         match random.random_range(0..12) {
             0 | 1 => set(
@@ -87,14 +93,38 @@ impl Editor {
                 &placed,
                 objects::placed(&placed, target, objects::route(&placed, edit)),
             ),
-            2 | 3 => set(hub, objects::PLACED_MAP, &placed, objects::placed(&placed, target, objects::map(edit))),
-            4 => hub.apply(objects::PLACED_ROUTE, "shop", objects::placed("shop", None, objects::route("shop", edit))),
+            2 | 3 => set(
+                hub,
+                objects::PLACED_MAP,
+                &placed,
+                objects::placed(&placed, target, objects::map(edit)),
+            ),
+            4 => hub.apply(
+                objects::PLACED_ROUTE,
+                "shop",
+                objects::placed("shop", None, objects::route("shop", edit)),
+            ),
             5 | 6 => set(member, objects::ROUTE, &local, objects::route(&local, edit)),
-            7 => set(member, objects::GRPC_ROUTE, &local, objects::grpc_route(edit)),
-            8 => set(member, objects::DNS_SLICE, &name, objects::dns_slice(&name, edit)),
+            7 => set(
+                member,
+                objects::GRPC_ROUTE,
+                &local,
+                objects::grpc_route(edit),
+            ),
+            8 => set(
+                member,
+                objects::DNS_SLICE,
+                &name,
+                objects::dns_slice(&name, edit),
+            ),
             9 => {
                 let gateway = objects::gateway(random.random_range(8000..8003));
-                set(member, objects::GATEWAY, &format!("local-{}", number % 3), gateway)
+                set(
+                    member,
+                    objects::GATEWAY,
+                    &format!("local-{}", number % 3),
+                    gateway,
+                )
             }
             10 => {
                 let mut backends = self.backends.clone();
@@ -102,7 +132,11 @@ impl Editor {
                 member.apply(objects::SLICE, "shop", objects::backend_slice(backends))
             }
             _ if deletes => member.delete(objects::ROUTE, &placed),
-            _ => member.merge(objects::CONFIG_MAP, &placed, json!({ "data": { "edit": "drift" } })),
+            _ => member.merge(
+                objects::CONFIG_MAP,
+                &placed,
+                json!({ "data": { "edit": "drift" } }),
+            ),
         }
     }
 }

@@ -25,7 +25,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(address: SocketAddr) -> Self {
-        Self { address, connection: None }
+        Self {
+            address,
+            connection: None,
+        }
     }
 
     pub fn get(&mut self, host: &str, path: &str) -> Result<http::Response<String>> {
@@ -33,23 +36,39 @@ impl Client {
     }
 
     /// The outer error means that the server neither answered nor gave up in time.
-    pub async fn send(&mut self, request: http::request::Builder) -> Result<Result<http::Response<String>>> {
-        tokio::time::timeout(PATIENCE, self.exchange(request)).await.with_context(|| format!("no end in {PATIENCE:?}"))
+    pub async fn send(
+        &mut self,
+        request: http::request::Builder,
+    ) -> Result<Result<http::Response<String>>> {
+        tokio::time::timeout(PATIENCE, self.exchange(request))
+            .await
+            .with_context(|| format!("no end in {PATIENCE:?}"))
     }
 
-    async fn exchange(&mut self, request: http::request::Builder) -> Result<http::Response<String>> {
+    async fn exchange(
+        &mut self,
+        request: http::request::Builder,
+    ) -> Result<http::Response<String>> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
             None => {
-                let (sender, driver) = http1::handshake(TokioIo::new(TcpStream::connect(self.address).await?)).await?;
+                let (sender, driver) =
+                    http1::handshake(TokioIo::new(TcpStream::connect(self.address).await?)).await?;
                 tokio::spawn(driver);
                 sender
             }
         };
         connection.ready().await?;
-        let (head, body) = connection.send_request(request.body(Empty::new())?).await?.into_parts();
+        let (head, body) = connection
+            .send_request(request.body(Empty::new())?)
+            .await?
+            .into_parts();
         let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
-        self.connection = head.headers.get("connection").is_none_or(|value| value != "close").then_some(connection);
+        self.connection = head
+            .headers
+            .get("connection")
+            .is_none_or(|value| value != "close")
+            .then_some(connection);
         Ok(http::Response::from_parts(head, body))
     }
 }
@@ -58,8 +77,15 @@ impl Client {
 pub fn resolve(server: SocketAddr, name: &str) -> Result<Vec<String>> {
     let answer = tombolo_lab::dns_query(server, name, "A")?;
     let code = answer.metadata.response_code;
-    ensure!(matches!(code, ResponseCode::NoError | ResponseCode::NXDomain), "{name} got {code}");
-    let mut addresses: Vec<_> = answer.answers.iter().map(|record| record.data.to_string()).collect();
+    ensure!(
+        matches!(code, ResponseCode::NoError | ResponseCode::NXDomain),
+        "{name} got {code}"
+    );
+    let mut addresses: Vec<_> = answer
+        .answers
+        .iter()
+        .map(|record| record.data.to_string())
+        .collect();
     addresses.sort();
     Ok(addresses)
 }

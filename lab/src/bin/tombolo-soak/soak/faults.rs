@@ -49,19 +49,29 @@ pub enum Fault {
 
 impl Fault {
     pub fn quick() -> Vec<Self> {
-        Self::value_variants().iter().copied().filter(|fault| !matches!(fault, Self::OwnTokenExpires)).collect()
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(|fault| !matches!(fault, Self::OwnTokenExpires))
+            .collect()
     }
 
     /// Strikes, undoes the fault, and returns the proof.
     pub fn strike(self, world: &World<'_>, churn: &Churn, random: &mut StdRng) -> Result<String> {
         let member = &world.members[random.random_range(0..2)];
         let replica = &member.replicas[random.random_range(0..2)];
-        let site = if random.random_ratio(1, 3) { &world.hub } else { member };
+        let site = if random.random_ratio(1, 3) {
+            &world.hub
+        } else {
+            member
+        };
         let all: Vec<_> = world.sites().collect();
         let during = |seen, fault: &dyn Fn() -> Result<()>| {
             let before = world.ledger.count(seen);
             fault()?;
-            rise(&format!("{seen:?}"), before, || Ok(world.ledger.count(seen)))
+            rise(&format!("{seen:?}"), before, || {
+                Ok(world.ledger.count(seen))
+            })
         };
         Ok(match self {
             Self::KillLeaders => kill_leaders(world, &[&world.hub, member])?,
@@ -72,14 +82,21 @@ impl Fault {
             }
             Self::RestartEtcd => restart_etcd(world, site)?,
             Self::Compaction => {
-                let expired =
-                    during(Seen::ExpiredWatch, &|| cut(&world.members[1], BRIEF, || world.lab.compact_etcd()))?;
+                let expired = during(Seen::ExpiredWatch, &|| {
+                    cut(&world.members[1], BRIEF, || world.lab.compact_etcd())
+                })?;
                 format!("{expired} or more watches got 410")
             }
             Self::TooManyRequests => {
-                format!("{} calls got 429", during(Seen::Throttled, &|| spoil(&all, &Mode::Throttle))?)
+                format!(
+                    "{} calls got 429",
+                    during(Seen::Throttled, &|| spoil(&all, &Mode::Throttle))?
+                )
             }
-            Self::ServerErrors => format!("{} calls got 500", during(Seen::Failed, &|| spoil(&all, &Mode::Fail))?),
+            Self::ServerErrors => format!(
+                "{} calls got 500",
+                during(Seen::Failed, &|| spoil(&all, &Mode::Fail))?
+            ),
             Self::CutLink => {
                 let closed = during(Seen::Broken, &|| cut(site, OUTAGE, || Ok(())))?;
                 format!("{closed} connections to {} were closed", site.name)
@@ -89,7 +106,10 @@ impl Fault {
                 let refused = during(Seen::Unauthorized, &|| world.revoke_hubs_token(member))?;
                 sleep(BRIEF);
                 world.issue_hubs_token(member)?;
-                format!("{refused} or more of the hub's calls to {} got 401", member.name)
+                format!(
+                    "{refused} or more of the hub's calls to {} got 401",
+                    member.name
+                )
             }
             Self::OwnTokenExpires => {
                 let refused = during(Seen::Unauthorized, &|| world.revoke_own_token(site))?;
@@ -109,29 +129,54 @@ impl Fault {
 /// Waits for a count to rise, and returns by how much it has.
 fn rise(what: &str, before: u64, count: impl Fn() -> Result<u64>) -> Result<u64> {
     eventually(&format!("proof of the fault: {what}"), || {
-        count()?.checked_sub(before).filter(|rise| *rise > 0).context("the fault was not felt")
+        count()?
+            .checked_sub(before)
+            .filter(|rise| *rise > 0)
+            .context("the fault was not felt")
     })
 }
 
 fn wait_until(what: &str, holds: impl Fn() -> bool) -> Result<()> {
-    eventually(what, || holds().then_some(()).context("it has not happened"))
+    eventually(what, || {
+        holds().then_some(()).context("it has not happened")
+    })
 }
 
 fn kill_leaders(world: &World<'_>, sites: &[&Site]) -> Result<String> {
     world.hand_leases_to(sites, 0)?;
     sites.iter().for_each(|site| site.replicas[0].kill());
-    wait_until("the others to lead", || sites.iter().all(|site| world.ledger.leads(&site.replicas[1].name)))?;
-    sites.iter().try_for_each(|site| site.replicas[0].start(world.lab))?;
-    sites.iter().try_for_each(|site| site.replicas[0].wait_until_ready())?;
-    Ok(format!("{} took over", sites.iter().map(|site| &*site.replicas[1].name).collect::<Vec<_>>().join(" and ")))
+    wait_until("the others to lead", || {
+        sites
+            .iter()
+            .all(|site| world.ledger.leads(&site.replicas[1].name))
+    })?;
+    sites
+        .iter()
+        .try_for_each(|site| site.replicas[0].start(world.lab))?;
+    sites
+        .iter()
+        .try_for_each(|site| site.replicas[0].wait_until_ready())?;
+    Ok(format!(
+        "{} took over",
+        sites
+            .iter()
+            .map(|site| &*site.replicas[1].name)
+            .collect::<Vec<_>>()
+            .join(" and ")
+    ))
 }
 
-/// Freezes two leaders with writes in flight, which arrive only after their successors have undone the cause.
+/// Freezes two leaders with writes in flight, which arrive only after their successors have undone
+/// the cause.
 fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<String> {
     const LATE: &str = "late";
     const REVERTED: &str = "reverted";
     let place = |name, edit| {
-        world.hub.api.apply(objects::PLACED_MAP, name, objects::placed(name, Some(member.name), objects::map(edit)))
+        world.hub.api.apply(
+            objects::PLACED_MAP,
+            name,
+            objects::placed(name, Some(member.name), objects::map(edit)),
+        )
     };
     let sites = [&world.hub, member];
     let count = |seen| world.ledger.count(seen);
@@ -140,10 +185,14 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
     eventually("an object to edit", || place(REVERTED, 0))?;
     super::settle::catch_up(world)?;
     let leaders = [world.leader(sites[0])?, world.leader(sites[1])?];
-    member.relay.set(Mode::Hold(leaders.map(|leader| leader.name.clone()).into()));
+    member
+        .relay
+        .set(Mode::Hold(leaders.map(|leader| leader.name.clone()).into()));
     place(LATE, 0)?;
     place(REVERTED, 1)?;
-    member.api.apply(objects::ROUTE, LATE, objects::route(LATE, 0))?;
+    member
+        .api
+        .apply(objects::ROUTE, LATE, objects::route(LATE, 0))?;
     rise("held writes", before[0] + 2, || Ok(count(Seen::Held)))?;
     // Once they only wait, whatever they send after the thaw was started after it.
     sleep(Duration::from_secs(1));
@@ -156,9 +205,15 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
     world.hub.api.delete(objects::PLACED_MAP, LATE)?;
     member.api.delete(objects::ROUTE, LATE)?;
     sleep(OUTAGE);
-    sites.into_iter().try_for_each(|site| world.leader(site).map(drop))?;
+    sites
+        .into_iter()
+        .try_for_each(|site| world.leader(site).map(drop))?;
     wait_until("the hub object to go", || {
-        world.hub.api.list(objects::PLACED_MAP).is_ok_and(|maps| !maps.contains_key(LATE))
+        world
+            .hub
+            .api
+            .list(objects::PLACED_MAP)
+            .is_ok_and(|maps| !maps.contains_key(LATE))
     })?;
 
     for leader in leaders {
@@ -166,12 +221,18 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
         leader.wait_until_ready()?;
     }
     // So that whoever sees the late copy is not who finished its deletion.
-    world.hand_leases_to(&[&world.hub], usize::from(leaders[0].name == world.hub.replicas[1].name))?;
+    world.hand_leases_to(
+        &[&world.hub],
+        usize::from(leaders[0].name == world.hub.replicas[1].name),
+    )?;
     member.relay.set(Mode::Pass);
     wait_until("the held writes to end", || {
         count(Seen::Held) == count(Seen::HeldAndRefused) + count(Seen::HeldAndMade)
     })?;
-    let (refused, made) = (count(Seen::HeldAndRefused) - before[1], count(Seen::HeldAndMade) - before[2]);
+    let (refused, made) = (
+        count(Seen::HeldAndRefused) - before[1],
+        count(Seen::HeldAndMade) - before[2],
+    );
     Ok(format!(
         "{} and {} were replaced; late writes: {refused} refused, {made} made",
         leaders[0].name, leaders[1].name
@@ -180,7 +241,12 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
 
 fn restart_etcd(world: &World<'_>, site: &Site) -> Result<String> {
     world.lab.stop_etcd();
-    wait_until("a Lease to lapse", || !site.replicas.iter().any(|replica| world.ledger.leads(&replica.name)))?;
+    wait_until("a Lease to lapse", || {
+        !site
+            .replicas
+            .iter()
+            .any(|replica| world.ledger.leads(&replica.name))
+    })?;
     world.lab.start_etcd()?;
     Ok(format!("{} lost its leader", site.name))
 }
@@ -205,12 +271,20 @@ fn cut(site: &Site, time: Duration, before_mending: impl Fn() -> Result<()>) -> 
 }
 
 fn black_hole(world: &World<'_>, sites: &[&Site]) -> Result<String> {
-    let silenced = sites.iter().map(|site| site.relay.fall_silent()).sum::<Result<usize>>()?;
+    let silenced = sites
+        .iter()
+        .map(|site| site.relay.fall_silent())
+        .sum::<Result<usize>>()?;
     ensure!(silenced > 0, "there was no connection to silence");
     sleep(OUTAGE);
     let mut replicas = sites.iter().flat_map(|site| &site.replicas);
-    ensure!(!replicas.any(|replica| world.ledger.leads(&replica.name)), "a Lease was renewed through the black hole");
-    sites.iter().try_for_each(|site| site.relay.answer_again())?;
+    ensure!(
+        !replicas.any(|replica| world.ledger.leads(&replica.name)),
+        "a Lease was renewed through the black hole"
+    );
+    sites
+        .iter()
+        .try_for_each(|site| site.relay.answer_again())?;
     Ok(format!("{silenced} connections went silent for good"))
 }
 
@@ -218,21 +292,34 @@ fn black_hole(world: &World<'_>, sites: &[&Site]) -> Result<String> {
 fn remove_crds(world: &World<'_>, member: &Site) -> Result<String> {
     let misses = |kind: Kind| world.ledger.misses(kind.plural);
     let remove = |cluster: &Cluster, kind: Kind| {
-        let (mut definition, before) = (cluster.get(&format!("crd {}", kind.definition()))?, misses(kind));
+        let (mut definition, before) = (
+            cluster.get(&format!("crd {}", kind.definition()))?,
+            misses(kind),
+        );
         cluster.kubectl(&format!("delete crd {} --timeout 90s", kind.definition()))?;
         let missed = rise(kind.plural, before, || Ok(misses(kind)))?;
         let metadata = &definition["metadata"];
-        definition["metadata"] = json!({ "name": metadata["name"], "annotations": metadata["annotations"] });
+        definition["metadata"] =
+            json!({ "name": metadata["name"], "annotations": metadata["annotations"] });
         let file = world.lab.write("definition.json", definition.to_string())?;
-        cluster.kubectl(&format!("create --validate=false --filename {}", file.display()))?;
+        cluster.kubectl(&format!(
+            "create --validate=false --filename {}",
+            file.display()
+        ))?;
         anyhow::Ok(missed)
     };
-    let missed = remove(&member.cluster, objects::GRPC_ROUTE)? + remove(&world.hub.cluster, objects::PLACED_MAP)?;
+    let missed = remove(&member.cluster, objects::GRPC_ROUTE)?
+        + remove(&world.hub.cluster, objects::PLACED_MAP)?;
     Ok(format!("{missed} or more reads of the kinds got 404"))
 }
 
 fn refuse_connections(world: &World<'_>) -> Result<String> {
-    let retries = || world.replicas().map(|replica| replica.metric("tombolo_proxy_retries_total")).sum();
+    let retries = || {
+        world
+            .replicas()
+            .map(|replica| replica.metric("tombolo_proxy_retries_total"))
+            .sum()
+    };
     let before = retries()?;
     world.backends.refuse();
     sleep(BRIEF);
@@ -244,9 +331,15 @@ fn refuse_connections(world: &World<'_>) -> Result<String> {
 fn harm_requests(world: &World<'_>, harm: Harm, requests: usize) -> Result<String> {
     let before = world.failed_requests.load(Relaxed);
     world.backends.harm(harm, requests);
-    wait_until("the backends to get requests", || !world.backends.has_harm_due())?;
-    let failed = rise("failed requests", before, || Ok(world.failed_requests.load(Relaxed)))?;
-    Ok(format!("{failed} or more of {requests} tries failed their request"))
+    wait_until("the backends to get requests", || {
+        !world.backends.has_harm_due()
+    })?;
+    let failed = rise("failed requests", before, || {
+        Ok(world.failed_requests.load(Relaxed))
+    })?;
+    Ok(format!(
+        "{failed} or more of {requests} tries failed their request"
+    ))
 }
 
 /// Lowers a replica's limit to little more than it uses, and takes the rest with idle connections.
@@ -254,12 +347,15 @@ fn starve(replica: &Replica) -> Result<String> {
     const SPARE: usize = 8;
     const FAILED_ACCEPTS: &str = r#"tombolo_proxy_errors_total{reason="accept_failed"}"#;
     let id = replica.id()?.to_string();
-    let prlimit = |args: &[&str]| tools::output(Command::new("prlimit").args(["--pid", &id]).args(args));
+    let prlimit =
+        |args: &[&str]| tools::output(Command::new("prlimit").args(["--pid", &id]).args(args));
     let limit = prlimit(&["--nofile", "--noheadings", "--output", "SOFT"])?;
     let (before, used) = (replica.metric(FAILED_ACCEPTS)?, replica.descriptors()?);
     replica.starved.set(true);
     prlimit(&[&format!("--nofile={}:", used + SPARE)])?;
-    let idle = (0..8 * SPARE).map(|_| TcpStream::connect(replica.gateway())).collect::<Result<Vec<_>, _>>()?;
+    let idle = (0..8 * SPARE)
+        .map(|_| TcpStream::connect(replica.gateway()))
+        .collect::<Result<Vec<_>, _>>()?;
     sleep(BRIEF);
     drop(idle);
     prlimit(&[&format!("--nofile={}:", limit.trim())])?;

@@ -1,5 +1,5 @@
-//! Keeps load on a hub and two members while objects churn and faults strike. `docs/reliability.md` lists what must
-//! hold meanwhile.
+//! Keeps load on a hub and two members while objects churn and faults strike. `docs/reliability.md`
+//! lists what must hold meanwhile.
 //!
 //! ```text
 //! churn ──> API servers <── relays <── replicas <── traffic
@@ -36,12 +36,16 @@ use usage::Usage;
 use world::World;
 
 #[derive(clap::Parser)]
-#[command(bin_name = "cargo xtask soak", about = "Keep load on a fleet while objects churn and faults strike")]
+#[command(
+    bin_name = "cargo xtask soak",
+    about = "Keep load on a fleet while objects churn and faults strike"
+)]
 pub struct Args {
     /// Decides the order of faults, whom they strike, and the edits
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Strike once with each kind of fault, on a debug build, and leave out the comparison of resources
+    /// Strike once with each kind of fault, on a debug build, and leave out the comparison of
+    /// resources
     #[arg(long)]
     short: bool,
     /// How long to run. Resources are compared between the end of the first quarter and the end
@@ -69,7 +73,13 @@ pub fn run(lab: &Lab, args: &Args) -> Result<()> {
     let logs = tools::target_dir().join("soak");
     std::fs::remove_dir_all(&logs).ok();
     lab.save_logs(&logs)?;
-    result.with_context(|| format!("the soak failed with --seed {}; all logs are in {}", args.seed, logs.display()))
+    result.with_context(|| {
+        format!(
+            "the soak failed with --seed {}; all logs are in {}",
+            args.seed,
+            logs.display()
+        )
+    })
 }
 
 fn soak(lab: &Lab, args: &Args) -> Result<()> {
@@ -85,19 +95,29 @@ fn soak(lab: &Lab, args: &Args) -> Result<()> {
     };
     let quick = Fault::quick();
     let usage = if args.short {
-        soak.shuffled(if args.only.is_empty() { &quick } else { &args.only })
-            .try_for_each(|fault| soak.strike(fault))?;
+        soak.shuffled(if args.only.is_empty() {
+            &quick
+        } else {
+            &args.only
+        })
+        .try_for_each(|fault| soak.strike(fault))?;
         None
     } else {
         let length = Duration::from_secs(60) * args.minutes;
         // Every path has then run once, so that what it allocates for good is in both measurements.
-        soak.shuffled(&quick).try_for_each(|fault| soak.strike(fault))?;
+        soak.shuffled(&quick)
+            .try_for_each(|fault| soak.strike(fault))?;
         Some((soak.measure_at(length / 4)?, soak.measure_at(length)?))
     };
 
     let edits = soak.churn.stop();
     settle::catch_up(&world).context("after the last fault")?;
-    println!("\nseed {}: {} faults and {edits} edits in {:.0?}", args.seed, soak.faults, soak.began.elapsed());
+    println!(
+        "\nseed {}: {} faults and {edits} edits in {:.0?}",
+        args.seed,
+        soak.faults,
+        soak.began.elapsed()
+    );
     println!("{}", soak.traffic.verdict()?);
     println!("{}", world.ledger.verdict()?);
     println!("{}", settle::compare_with_fresh_replicas(&world)?);
@@ -111,15 +131,23 @@ impl Soak<'_> {
         faults.into_iter()
     }
 
-    /// Everything is checked after each fault, or the next would hide its harm by making the replicas start over.
+    /// Everything is checked after each fault, or the next would hide its harm by making the
+    /// replicas start over.
     fn strike(&mut self, fault: Fault) -> Result<()> {
         let at = self.began.elapsed().as_secs();
         let mut attempt = || {
             let proof = fault.strike(self.world, &self.churn, &mut self.random)?;
             let (_paused, ended) = (self.churn.pause(), Instant::now());
             settle::catch_up(self.world)?;
-            println!("{:2}:{:02} {fault:?}: {proof}; in step after {:.1?}", at / 60, at % 60, ended.elapsed());
-            self.traffic.verdict().and_then(|_| self.world.ledger.verdict())
+            println!(
+                "{:2}:{:02} {fault:?}: {proof}; in step after {:.1?}",
+                at / 60,
+                at % 60,
+                ended.elapsed()
+            );
+            self.traffic
+                .verdict()
+                .and_then(|_| self.world.ledger.verdict())
         };
         attempt().with_context(|| format!("{fault:?}, at {at} s"))?;
         self.faults += 1;

@@ -27,17 +27,33 @@ const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 const COMPONENTS: &str = "components.eks.amazonaws.com/v1alpha1";
 
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
-pub const POD: Kind = Kind { namespace: "tombolo-system", ..Kind::new("v1", "Pod", "pods") };
+pub const POD: Kind = Kind {
+    namespace: "tombolo-system",
+    ..Kind::new("v1", "Pod", "pods")
+};
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind::new("v1", "Service", "services");
 pub const SLICE: Kind = Kind::new("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
-pub const DNS_SLICE: Kind = Kind { namespace: "xcc-dns", ..SLICE };
+pub const DNS_SLICE: Kind = Kind {
+    namespace: "xcc-dns",
+    ..SLICE
+};
 pub const GATEWAY: Kind = Kind::new(GATEWAY_API, "Gateway", "gateways");
 pub const ROUTE: Kind = Kind::new(GATEWAY_API, "HTTPRoute", "httproutes");
 pub const GRPC_ROUTE: Kind = Kind::new(GATEWAY_API, "GRPCRoute", "grpcroutes");
-pub const PLACED_ROUTE: Kind = Kind { api_version: COMPONENTS, ..ROUTE };
-pub const PLACED_MAP: Kind = Kind { api_version: COMPONENTS, ..CONFIG_MAP };
-pub const GATEWAY_DNS: Kind = Kind::new("connectivity.tanzu.vmware.com/v1alpha1", "GatewayDNS", "gatewaydns");
+pub const PLACED_ROUTE: Kind = Kind {
+    api_version: COMPONENTS,
+    ..ROUTE
+};
+pub const PLACED_MAP: Kind = Kind {
+    api_version: COMPONENTS,
+    ..CONFIG_MAP
+};
+pub const GATEWAY_DNS: Kind = Kind::new(
+    "connectivity.tanzu.vmware.com/v1alpha1",
+    "GatewayDNS",
+    "gatewaydns",
+);
 
 #[derive(Clone)]
 pub struct Api {
@@ -47,54 +63,101 @@ pub struct Api {
 
 impl Kind {
     const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { api_version, name, plural, namespace: "default" }
+        Self {
+            api_version,
+            name,
+            plural,
+            namespace: "default",
+        }
     }
 
     /// The name of its CRD.
     pub fn definition(self) -> String {
-        format!("{}.{}", self.plural, self.api_version.split('/').next().unwrap_or_default())
+        format!(
+            "{}.{}",
+            self.plural,
+            self.api_version.split('/').next().unwrap_or_default()
+        )
     }
 
     fn path(self) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        format!("/{root}/{}/namespaces/{}/{}", self.api_version, self.namespace, self.plural)
+        let root = if self.api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        format!(
+            "/{root}/{}/namespaces/{}/{}",
+            self.api_version, self.namespace, self.plural
+        )
     }
 }
 
 impl Api {
     pub fn new(client: kube::Client) -> Self {
-        Self { client, runtime: Handle::current() }
+        Self {
+            client,
+            runtime: Handle::current(),
+        }
     }
 
     pub fn apply(&self, kind: Kind, name: &str, mut object: Value) -> Result<()> {
         (object["apiVersion"], object["kind"]) = (json!(kind.api_version), json!(kind.name));
         object["metadata"]["name"] = json!(name);
         let path = format!("{}/{name}?fieldManager=soak&force=true", kind.path());
-        self.call(Method::PATCH, &path, "application/apply-patch+yaml", &object).map(drop)
+        self.call(
+            Method::PATCH,
+            &path,
+            "application/apply-patch+yaml",
+            &object,
+        )
+        .map(drop)
     }
 
     /// `name` may end in a subresource.
     pub fn merge(&self, kind: Kind, name: &str, patch: Value) -> Result<()> {
-        self.call(Method::PATCH, &format!("{}/{name}", kind.path()), "application/merge-patch+json", &patch).map(drop)
+        self.call(
+            Method::PATCH,
+            &format!("{}/{name}", kind.path()),
+            "application/merge-patch+json",
+            &patch,
+        )
+        .map(drop)
     }
 
     pub fn delete(&self, kind: Kind, name: &str) -> Result<()> {
-        self.call(Method::DELETE, &format!("{}/{name}", kind.path()), "application/json", &json!({})).map(drop)
+        self.call(
+            Method::DELETE,
+            &format!("{}/{name}", kind.path()),
+            "application/json",
+            &json!({}),
+        )
+        .map(drop)
     }
 
     /// The objects by name.
     pub fn list(&self, kind: Kind) -> Result<BTreeMap<String, Value>> {
         let mut list = self.call(Method::GET, &kind.path(), "application/json", &Value::Null)?;
         let items: Vec<Value> = serde_json::from_value(list["items"].take())?;
-        Ok(items.into_iter().map(|item| (text(&item["metadata"]["name"]).to_owned(), item)).collect())
+        Ok(items
+            .into_iter()
+            .map(|item| (text(&item["metadata"]["name"]).to_owned(), item))
+            .collect())
     }
 
     fn call(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Value> {
-        let request = http::Request::builder().method(method).uri(path).header("content-type", content_type);
-        let request = request.body(if body.is_null() { Vec::new() } else { body.to_string().into_bytes() })?;
-        Ok(self
-            .runtime
-            .block_on(async { tokio::time::timeout(CALL_TIMEOUT, self.client.request(request)).await })??)
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", content_type);
+        let request = request.body(if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        })?;
+        Ok(self.runtime.block_on(async {
+            tokio::time::timeout(CALL_TIMEOUT, self.client.request(request)).await
+        })??)
     }
 }
 
@@ -140,7 +203,10 @@ pub fn placed(name: &str, member: Option<&str>, mut object: Value) -> Value {
 
 /// The slice of the Service `shop`.
 pub fn backend_slice(addresses: impl IntoIterator<Item = std::net::SocketAddr>) -> Value {
-    let endpoints: Value = addresses.into_iter().map(|address| json!({ "addresses": [address.ip()] })).collect();
+    let endpoints: Value = addresses
+        .into_iter()
+        .map(|address| json!({ "addresses": [address.ip()] }))
+        .collect();
     json!({
         "metadata": { "labels": { "kubernetes.io/service-name": "shop" } },
         "addressType": "IPv4", "ports": [{ "name": "http", "port": super::backends::PORT }], "endpoints": endpoints,
@@ -157,8 +223,15 @@ pub fn dns_slice(name: &str, edit: u64) -> Value {
 
 /// The edit that made a route or a ConfigMap, or the hub object of one.
 pub fn edit_of(object: &Value) -> &str {
-    let places = ["/spec/rules/0/filters/0/responseHeaderModifier/set/0/value", "/spec/data/edit", "/data/edit"];
-    places.into_iter().find_map(|place| object.pointer(place)).map_or("", text)
+    let places = [
+        "/spec/rules/0/filters/0/responseHeaderModifier/set/0/value",
+        "/spec/data/edit",
+        "/data/edit",
+    ];
+    places
+        .into_iter()
+        .find_map(|place| object.pointer(place))
+        .map_or("", text)
 }
 
 pub fn text(value: &Value) -> &str {

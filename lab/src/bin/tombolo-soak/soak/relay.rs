@@ -67,10 +67,18 @@ pub struct Relay {
 impl Relay {
     pub async fn start(cluster: &Cluster, ledger: &Arc<Ledger>) -> Result<Arc<Self>> {
         let kubeconfig = Kubeconfig::read_from(cluster.kubeconfig())?;
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        let mut config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         (config.auth_info, config.default_retry) = (Default::default(), false);
-        let (authority, listener) = (Authority::new("relay")?, TcpListener::bind((HOST_ADDRESS, 0)).await?);
-        let tls = TlsAcceptor::from(authority.issue(&[&HOST_ADDRESS.to_string()])?.server_config()?);
+        let (authority, listener) = (
+            Authority::new("relay")?,
+            TcpListener::bind((HOST_ADDRESS, 0)).await?,
+        );
+        let tls = TlsAcceptor::from(
+            authority
+                .issue(&[&HOST_ADDRESS.to_string()])?
+                .server_config()?,
+        );
         let relay = Arc::new(Self {
             address: listener.local_addr()?,
             authority: authority.pem(),
@@ -109,8 +117,8 @@ impl Relay {
         }
     }
 
-    /// Drops every packet: of new connections until [`Self::answer_again`], and of the open ones for good, as a
-    /// firewall that has lost its state would. Returns how many were open.
+    /// Drops every packet: of new connections until [`Self::answer_again`], and of the open ones
+    /// for good, as a firewall that has lost its state would. Returns how many were open.
     pub fn fall_silent(&self) -> Result<usize> {
         SockRef::from(&self.listener).attach_filter(&DROP_ALL)?;
         let open = std::mem::take(&mut *self.connections.lock().unwrap());
@@ -134,7 +142,11 @@ impl Relay {
                 self.ledger.note(Seen::Broken);
                 continue;
             }
-            let (relay, tls, socket) = (self.clone(), tls.clone(), SockRef::from(&stream).try_clone()?);
+            let (relay, tls, socket) = (
+                self.clone(),
+                tls.clone(),
+                SockRef::from(&stream).try_clone()?,
+            );
             let mut connections = self.connections.lock().unwrap();
             let task = tokio::spawn(async move {
                 relay.serve(tls, stream, peer).await.ok();
@@ -144,7 +156,12 @@ impl Relay {
         }
     }
 
-    async fn serve(self: &Arc<Self>, tls: TlsAcceptor, stream: TcpStream, peer: SocketAddr) -> Result<()> {
+    async fn serve(
+        self: &Arc<Self>,
+        tls: TlsAcceptor,
+        stream: TcpStream,
+        peer: SocketAddr,
+    ) -> Result<()> {
         stream.set_nodelay(true)?;
         let sender = Arc::new(OnceCell::new());
         // As on a real server, a call that has arrived is made even if its sender leaves.
@@ -153,7 +170,9 @@ impl Relay {
             async { call.await? }
         });
         let stream = TokioIo::new(tls.accept(stream).await?);
-        Ok(hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await?)
+        Ok(hyper::server::conn::http1::Builder::new()
+            .serve_connection(stream, service)
+            .await?)
     }
 
     async fn answer(
@@ -170,9 +189,16 @@ impl Relay {
             _ => Some(sender.get_or_try_init(|| self.identify(peer)).await?),
         };
         if let Some(writer) = writer.filter(|_| !is_lease) {
-            self.ledger.wrote(writer, arrived, &format!("{} {}", request.method(), request.uri().path()));
+            self.ledger.wrote(
+                writer,
+                arrived,
+                &format!("{} {}", request.method(), request.uri().path()),
+            );
         }
-        let (mode, turn) = (self.mode.borrow().clone(), self.calls.fetch_add(1, Relaxed) % 3);
+        let (mode, turn) = (
+            self.mode.borrow().clone(),
+            self.calls.fetch_add(1, Relaxed) % 3,
+        );
         match &mode {
             Mode::Throttle => self.refuse(StatusCode::TOO_MANY_REQUESTS, Seen::Throttled),
             Mode::Fail if turn < 2 => {
@@ -188,26 +214,46 @@ impl Relay {
                 self.ledger.note(Seen::Held);
                 self.mode.subscribe().wait_for(|now| *now != mode).await?;
                 let answer = self.forward(request, None).await;
-                let is_made = answer.as_ref().is_ok_and(|answer| answer.status().is_success());
-                self.ledger.note(if is_made { Seen::HeldAndMade } else { Seen::HeldAndRefused });
+                let is_made = answer
+                    .as_ref()
+                    .is_ok_and(|answer| answer.status().is_success());
+                self.ledger.note(if is_made {
+                    Seen::HeldAndMade
+                } else {
+                    Seen::HeldAndRefused
+                });
                 answer
             }
             _ => self.forward(request, writer.filter(|_| is_lease)).await,
         }
     }
 
-    /// When the kernel last got data from a peer. Our own clock would add the time for which the relay was busy.
+    /// When the kernel last got data from a peer. Our own clock would add the time for which the
+    /// relay was busy.
     #[expect(unsafe_code, reason = "neither nix nor socket2 reads TCP_INFO")]
     fn last_arrival(&self, peer: SocketAddr) -> Result<Timestamp> {
         let connections = self.connections.lock().unwrap();
-        let socket = connections.get(&peer).context("the sender has gone")?.1.as_raw_fd();
-        let (now, mut length) = (Timestamp::now(), size_of::<libc::tcp_info>() as libc::socklen_t);
-        // SAFETY: all zeroes are a valid `tcp_info`, the kernel writes at most `length` bytes of it, and the lock keeps
-        // the socket open.
+        let socket = connections
+            .get(&peer)
+            .context("the sender has gone")?
+            .1
+            .as_raw_fd();
+        let (now, mut length) = (
+            Timestamp::now(),
+            size_of::<libc::tcp_info>() as libc::socklen_t,
+        );
+        // SAFETY: all zeroes are a valid `tcp_info`, the kernel writes at most `length` bytes of
+        // it, and the lock keeps the socket open.
         let info = unsafe {
             let mut info: libc::tcp_info = std::mem::zeroed();
             let pointer = (&raw mut info).cast();
-            Errno::result(libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, pointer, &mut length))?;
+            Errno::result(libc::getsockopt(
+                socket,
+                libc::IPPROTO_TCP,
+                libc::TCP_INFO,
+                pointer,
+                &mut length,
+            ))?;
             info
         };
         Ok(now - Duration::from_millis(info.tcpi_last_data_recv.into()))
@@ -216,31 +262,48 @@ impl Relay {
     async fn identify(&self, peer: SocketAddr) -> Result<String> {
         let (ledger, own) = (self.ledger.clone(), self.address);
         // The kernel's table can skip a row while other sockets come and go.
-        let found = tokio::task::spawn_blocking(move || (0..3).find_map(|_| ledger.sender(peer, own))).await?;
+        let found =
+            tokio::task::spawn_blocking(move || (0..3).find_map(|_| ledger.sender(peer, own)))
+                .await?;
         found.context("the sender has gone")
     }
 
     /// `claimant` is the sender, if the call takes or renews a Lease.
-    async fn forward(&self, mut request: Request<Bytes>, claimant: Option<&String>) -> Result<Response> {
+    async fn forward(
+        &self,
+        mut request: Request<Bytes>,
+        claimant: Option<&String>,
+    ) -> Result<Response> {
         request.headers_mut().remove(http::header::HOST);
-        let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
-        let is_list = request.uri().query().is_some_and(|query| query.contains("limit="));
+        let is_watch = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.contains("watch=true"));
+        let is_list = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.contains("limit="));
         let (path, body) = (request.uri().path().to_owned(), request.body().clone());
-        let answer =
-            self.upstream.send(request.map(Into::into)).await.inspect_err(|_| self.ledger.note(Seen::Broken))?;
+        let answer = self
+            .upstream
+            .send(request.map(Into::into))
+            .await
+            .inspect_err(|_| self.ledger.note(Seen::Broken))?;
         match (answer.status(), claimant) {
             (StatusCode::UNAUTHORIZED, _) => self.ledger.note(Seen::Unauthorized),
             (StatusCode::NOT_FOUND, _) if is_list || is_watch => self.ledger.missed(&path),
             (status, Some(claimant)) if status.is_success() => {
                 let lease: Value = serde_json::from_slice(&body)?;
-                self.ledger.renewed(claimant, text(&lease["spec"]["renewTime"]).parse()?);
+                self.ledger
+                    .renewed(claimant, text(&lease["spec"]["renewTime"]).parse()?);
             }
             _ => {}
         }
         let ledger = self.ledger.clone();
         let inspect = move |frame: hyper::body::Frame<Bytes>| {
-            let is_expiry =
-                |data: &Bytes| data.starts_with(br#"{"type":"ERROR""#) && data.trim_ascii().ends_with(b":410}}");
+            let is_expiry = |data: &Bytes| {
+                data.starts_with(br#"{"type":"ERROR""#) && data.trim_ascii().ends_with(b":410}}")
+            };
             if is_watch && frame.data_ref().is_some_and(is_expiry) {
                 ledger.note(Seen::ExpiredWatch);
             }
@@ -254,7 +317,12 @@ impl Relay {
         let status = json!({
             "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": "the soak refuses",
         });
-        let body = Full::from(status.to_string()).map_err(Into::into).boxed_unsync();
-        Ok(http::Response::builder().status(code).header("retry-after", 1).body(body)?)
+        let body = Full::from(status.to_string())
+            .map_err(Into::into)
+            .boxed_unsync();
+        Ok(http::Response::builder()
+            .status(code)
+            .header("retry-after", 1)
+            .body(body)?)
     }
 }

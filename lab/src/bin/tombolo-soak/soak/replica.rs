@@ -39,12 +39,24 @@ impl Replica {
              --workers 2 --bind-address {address} --admin-listen {address}:{ADMIN_PORT} --dns-listen {address}:{DNS_PORT}"
         );
         let (down, starved, gateway_port, process) = Default::default();
-        Arc::new(Self { name, address, down, starved, gateway_port, flags, ledger: ledger.clone(), process })
+        Arc::new(Self {
+            name,
+            address,
+            down,
+            starved,
+            gateway_port,
+            flags,
+            ledger: ledger.clone(),
+            process,
+        })
     }
 
     pub fn start(&self, lab: &Lab) -> Result<()> {
         self.kill();
-        let process = lab.spawn(&self.name, Command::new(tombolo_binary()?).args(self.flags.split_whitespace()))?;
+        let process = lab.spawn(
+            &self.name,
+            Command::new(tombolo_binary()?).args(self.flags.split_whitespace()),
+        )?;
         self.ledger.enrol(&self.name, process.id());
         *self.process.lock().unwrap() = Some(process);
         Ok(())
@@ -52,7 +64,9 @@ impl Replica {
 
     /// From then on it must answer every request.
     pub fn wait_until_ready(&self) -> Result<()> {
-        eventually(&format!("{} to be ready", self.name), || self.admin("/readyz"))?;
+        eventually(&format!("{} to be ready", self.name), || {
+            self.admin("/readyz")
+        })?;
         self.down.set(false);
         Ok(())
     }
@@ -63,15 +77,33 @@ impl Replica {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        self.process.lock().unwrap().as_ref().context("it was killed")?.signal(signal)
+        self.process
+            .lock()
+            .unwrap()
+            .as_ref()
+            .context("it was killed")?
+            .signal(signal)
     }
 
     pub fn id(&self) -> Result<u32> {
-        Ok(self.process.lock().unwrap().as_ref().context("it was killed")?.id())
+        Ok(self
+            .process
+            .lock()
+            .unwrap()
+            .as_ref()
+            .context("it was killed")?
+            .id())
     }
 
     pub fn gateway(&self) -> SocketAddr {
-        (self.address, *self.gateway_port.get().expect("a member's replica has a Gateway")).into()
+        (
+            self.address,
+            *self
+                .gateway_port
+                .get()
+                .expect("a member's replica has a Gateway"),
+        )
+            .into()
     }
 
     pub fn dns(&self) -> SocketAddr {
@@ -85,20 +117,29 @@ impl Replica {
     /// The value of one series, or zero if there is none.
     pub fn metric(&self, series: &str) -> Result<u64> {
         let metrics = self.admin("/metrics")?;
-        let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        let value = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         Ok(value.map_or(Ok(0), str::parse)?)
     }
 
     pub fn admin(&self, path: &str) -> Result<String> {
         let answer = Client::new((self.address, ADMIN_PORT).into()).get("localhost", path)?;
-        ensure!(answer.status().is_success(), "{} answered {path} with {}", self.name, answer.body());
+        ensure!(
+            answer.status().is_success(),
+            "{} answered {path} with {}",
+            self.name,
+            answer.body()
+        );
         Ok(answer.into_body())
     }
 }
 
 impl Spell {
     pub fn set(&self, holds: bool) {
-        self.0.update(SeqCst, SeqCst, |count| count + u64::from((count % 2 == 1) != holds));
+        self.0.update(SeqCst, SeqCst, |count| {
+            count + u64::from((count % 2 == 1) != holds)
+        });
     }
 
     pub fn mark(&self) -> u64 {

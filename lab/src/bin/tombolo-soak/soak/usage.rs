@@ -9,13 +9,14 @@ use anyhow::{Context, Result, ensure};
 use super::replica::Replica;
 use super::world::World;
 
-/// How long a measurement takes. Load and churn go on, but no fault strikes, so that idle connections expire.
+/// How long a measurement takes. Load and churn go on, but no fault strikes, so that idle
+/// connections expire.
 pub const CALM: Duration = Duration::from_secs(60);
 const SAMPLES: u32 = 20;
 const ALLOWED_GROWTH: f64 = 0.10;
 const RESIDENT: &str = "resident KiB";
-/// The part of resident memory that is not the program itself. The kernel can drop the program's pages and so hide a
-/// leak, so this part may not grow by more than the whole may.
+/// The part of resident memory that is not the program itself. The kernel can drop the program's
+/// pages and so hide a leak, so this part may not grow by more than the whole may.
 const ANONYMOUS: &str = "anonymous KiB";
 
 pub struct Usage {
@@ -35,13 +36,21 @@ impl Usage {
             world.hand_leases_to(&sites, 1)?;
             for replica in sites.iter().map(|site| &site.replicas[1]) {
                 for (resource, amount) in sample(replica)? {
-                    samples.entry((replica.name.clone(), resource)).or_default().push(amount);
+                    samples
+                        .entry((replica.name.clone(), resource))
+                        .or_default()
+                        .push(amount);
                 }
             }
             sleep(Duration::from_secs(1));
         }
-        let median = |(key, mut amounts): (_, Vec<u64>)| (key, *amounts.select_nth_unstable(SAMPLES as usize / 2).1);
-        Ok(Self { at: began.elapsed(), medians: samples.into_iter().map(median).collect() })
+        let median = |(key, mut amounts): (_, Vec<u64>)| {
+            (key, *amounts.select_nth_unstable(SAMPLES as usize / 2).1)
+        };
+        Ok(Self {
+            at: began.elapsed(),
+            medians: samples.into_iter().map(median).collect(),
+        })
     }
 
     pub fn compare(&self, later: &Self) -> Result<()> {
@@ -50,13 +59,25 @@ impl Usage {
         for (key @ (replica, resource), &early) in &self.medians {
             let late = later.medians[key];
             let growth = late as f64 / early as f64 - 1.0;
-            println!("{replica:8} {resource:19} {early:8} {late:8} {:+6.1}%", growth * 100.0);
-            let whole = if *resource == ANONYMOUS { self.medians[&(replica.clone(), RESIDENT)] } else { early };
+            println!(
+                "{replica:8} {resource:19} {early:8} {late:8} {:+6.1}%",
+                growth * 100.0
+            );
+            let whole = if *resource == ANONYMOUS {
+                self.medians[&(replica.clone(), RESIDENT)]
+            } else {
+                early
+            };
             if late.saturating_sub(early) as f64 > whole as f64 * ALLOWED_GROWTH {
                 grown.push(format!("{resource} of {replica}"));
             }
         }
-        ensure!(grown.is_empty(), "grown by more than {}%: {}", ALLOWED_GROWTH * 100.0, grown.join(", "));
+        ensure!(
+            grown.is_empty(),
+            "grown by more than {}%: {}",
+            ALLOWED_GROWTH * 100.0,
+            grown.join(", ")
+        );
         Ok(())
     }
 }
@@ -64,7 +85,9 @@ impl Usage {
 fn sample(replica: &Replica) -> Result<[(&'static str, u64); 4]> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", replica.id()?))?;
     let kibibytes = |field: &str| {
-        let amount = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
+        let amount = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
         anyhow::Ok(amount.with_context(|| format!("no {field}"))?.parse()?)
     };
     let descriptors = replica.descriptors()? as u64;

@@ -16,7 +16,8 @@ use super::relay::{Mode, Relay};
 use super::replica::{ADMIN_PORT, Replica};
 
 pub const MEMBERS: [&str; 2] = ["east", "west"];
-/// The load balancers of the members' Gateways. They appear in DNS, but traffic goes straight to each replica.
+/// The load balancers of the members' Gateways. They appear in DNS, but traffic goes straight to
+/// each replica.
 pub const GATEWAY_ADDRESSES: [&str; 2] = ["10.246.1.1", "10.246.2.1"];
 /// What GatewayDNS calls the second of them.
 pub const WEST_NAME: &str = "any.gateway.west.default.clusters.xcc.test";
@@ -46,8 +47,12 @@ pub struct Site {
 
 impl<'a> World<'a> {
     pub fn start(lab: &'a Lab) -> Result<Self> {
-        let uncached = Setup { no_watch_cache: true, ..Setup::gateway_api() };
-        let [hub, east, west] = lab.clusters([Setup::api_server(), Setup::gateway_api(), uncached])?;
+        let uncached = Setup {
+            no_watch_cache: true,
+            ..Setup::gateway_api()
+        };
+        let [hub, east, west] =
+            lab.clusters([Setup::api_server(), Setup::gateway_api(), uncached])?;
         let (ledger, roles) = (Arc::default(), "--roles gateway,dns --exposure services");
         let world = Self {
             lab,
@@ -65,9 +70,15 @@ impl<'a> World<'a> {
             world.fill_member(member)?;
             world.issue_hubs_token(member)?;
         }
-        world.sites().try_for_each(|site| world.issue_own_token(site))?;
+        world
+            .sites()
+            .try_for_each(|site| world.issue_own_token(site))?;
         world.start_all_replicas()?;
-        world.members.iter().zip(GATEWAY_ADDRESSES).try_for_each(|(member, address)| member.expose(address))?;
+        world
+            .members
+            .iter()
+            .zip(GATEWAY_ADDRESSES)
+            .try_for_each(|(member, address)| member.expose(address))?;
         Ok(world)
     }
 
@@ -81,21 +92,34 @@ impl<'a> World<'a> {
 
     pub fn start_all_replicas(&self) -> Result<()> {
         self.replicas().for_each(|replica| replica.kill());
-        self.replicas().try_for_each(|replica| replica.start(self.lab))?;
-        self.replicas().try_for_each(|replica| replica.wait_until_ready())
+        self.replicas()
+            .try_for_each(|replica| replica.start(self.lab))?;
+        self.replicas()
+            .try_for_each(|replica| replica.wait_until_ready())
     }
 
     pub fn leader<'s>(&self, site: &'s Site) -> Result<&'s Arc<Replica>> {
         eventually(&format!("a leader in {}", site.name), || {
-            site.replicas.iter().find(|replica| self.ledger.leads(&replica.name)).context("there is none")
+            site.replicas
+                .iter()
+                .find(|replica| self.ledger.leads(&replica.name))
+                .context("there is none")
         })
     }
 
-    /// Makes the replica with this index the leader of each site, by keeping the other from the Lease.
+    /// Makes the replica with this index the leader of each site, by keeping the other from the
+    /// Lease.
     pub fn hand_leases_to(&self, sites: &[&Site], index: usize) -> Result<()> {
-        sites.iter().for_each(|site| site.relay.set(Mode::DenyLease(site.replicas[1 - index].name.clone())));
+        sites.iter().for_each(|site| {
+            site.relay
+                .set(Mode::DenyLease(site.replicas[1 - index].name.clone()))
+        });
         eventually("the Leases to change hands", || {
-            ensure!(sites.iter().all(|site| self.ledger.leads(&site.replicas[index].name)));
+            ensure!(
+                sites
+                    .iter()
+                    .all(|site| self.ledger.leads(&site.replicas[index].name))
+            );
             Ok(())
         })?;
         sites.iter().for_each(|site| site.relay.set(Mode::Pass));
@@ -104,19 +128,33 @@ impl<'a> World<'a> {
 
     /// Replaces the token in the file that a site's replicas read.
     pub fn issue_own_token(&self, site: &Site) -> Result<()> {
-        let account = if site.name == self.hub.name { FLEET_ACCOUNT } else { "default" };
-        let file = self.lab.write(&format!("{}.token", site.name), site.token(NAMESPACE, account)?)?;
-        self.lab.write(&format!("{}.kubeconfig", site.name), site.relay.kubeconfig(json!({ "tokenFile": file })))?;
+        let account = if site.name == self.hub.name {
+            FLEET_ACCOUNT
+        } else {
+            "default"
+        };
+        let file = self.lab.write(
+            &format!("{}.token", site.name),
+            site.token(NAMESPACE, account)?,
+        )?;
+        self.lab.write(
+            &format!("{}.kubeconfig", site.name),
+            site.relay.kubeconfig(json!({ "tokenFile": file })),
+        )?;
         Ok(())
     }
 
     pub fn revoke_own_token(&self, site: &Site) -> Result<()> {
-        site.cluster.kubectl(&format!("delete secret anchor -n {NAMESPACE}")).map(drop)
+        site.cluster
+            .kubectl(&format!("delete secret anchor -n {NAMESPACE}"))
+            .map(drop)
     }
 
     /// Replaces the Secret with which the hub reaches a member.
     pub fn issue_hubs_token(&self, member: &Site) -> Result<()> {
-        let kubeconfig = member.relay.kubeconfig(json!({ "token": member.token("kube-system", FLEET_ACCOUNT)? }));
+        let kubeconfig = member
+            .relay
+            .kubeconfig(json!({ "token": member.token("kube-system", FLEET_ACCOUNT)? }));
         let secret = json!({
             "metadata": { "labels": { "tombolo.dev/member": "true" } }, "stringData": { "value": kubeconfig },
         });
@@ -124,27 +162,55 @@ impl<'a> World<'a> {
     }
 
     pub fn revoke_hubs_token(&self, member: &Site) -> Result<()> {
-        member.cluster.kubectl("delete secret anchor -n kube-system").map(drop)
+        member
+            .cluster
+            .kubectl("delete secret anchor -n kube-system")
+            .map(drop)
     }
 
     fn fill_hub(&self) -> Result<()> {
         prepare_hub(&self.hub.cluster)?;
-        self.hub.api.apply(objects::GATEWAY_DNS, "all", json!({ "spec": { "service": "default/tombolo-edge" } }))?;
-        self.hub.api.apply(objects::PLACED_ROUTE, "shop", objects::placed("shop", None, objects::route("shop", 0)))
+        self.hub.api.apply(
+            objects::GATEWAY_DNS,
+            "all",
+            json!({ "spec": { "service": "default/tombolo-edge" } }),
+        )?;
+        self.hub.api.apply(
+            objects::PLACED_ROUTE,
+            "shop",
+            objects::placed("shop", None, objects::route("shop", 0)),
+        )
     }
 
-    /// No node runs here. Each replica has a Pod that says it is ready, so that the Gateways' Services lead to it.
+    /// No node runs here. Each replica has a Pod that says it is ready, so that the Gateways'
+    /// Services lead to it.
     fn fill_member(&self, member: &Site) -> Result<()> {
-        let Site { name, cluster, api, replicas, .. } = member;
-        cluster.apply(&printed(&format!("fleet join {name} --kinds HTTPRoute,ConfigMap"))?)?;
+        let Site {
+            name,
+            cluster,
+            api,
+            replicas,
+            ..
+        } = member;
+        cluster.apply(&printed(&format!(
+            "fleet join {name} --kinds HTTPRoute,ConfigMap"
+        ))?)?;
         cluster.apply(include_str!("../../../../../examples/fleet/member.yaml"))?;
         cluster.kubectl(&format!("create namespace {NAMESPACE}"))?;
         cluster.kubectl(&format!("create serviceaccount default -n {NAMESPACE}"))?;
         cluster.kubectl(&format!(
             "create clusterrolebinding tombolo --clusterrole cluster-admin --serviceaccount {NAMESPACE}:default"
         ))?;
-        api.apply(objects::SERVICE, "shop", json!({ "spec": { "ports": [{ "name": "http", "port": 80 }] } }))?;
-        api.apply(objects::SLICE, "shop", objects::backend_slice(self.backends.addresses()))?;
+        api.apply(
+            objects::SERVICE,
+            "shop",
+            json!({ "spec": { "ports": [{ "name": "http", "port": 80 }] } }),
+        )?;
+        api.apply(
+            objects::SLICE,
+            "shop",
+            objects::backend_slice(self.backends.addresses()),
+        )?;
         for replica in replicas {
             let probe = json!({ "httpGet": { "port": ADMIN_PORT } });
             let pod = json!({
@@ -152,9 +218,10 @@ impl<'a> World<'a> {
                 "spec": { "containers": [{ "name": "tombolo", "image": "tombolo", "readinessProbe": probe }] },
             });
             let conditions = json!([{ "type": "Ready", "status": "True" }]);
-            let status =
-                json!({ "status": { "phase": "Running", "podIP": replica.address, "conditions": conditions } });
-            eventually("a Pod to be admitted", || api.apply(objects::POD, &replica.name, pod.clone()))?;
+            let status = json!({ "status": { "phase": "Running", "podIP": replica.address, "conditions": conditions } });
+            eventually("a Pod to be admitted", || {
+                api.apply(objects::POD, &replica.name, pod.clone())
+            })?;
             api.merge(objects::POD, &format!("{}/status", replica.name), status)?;
         }
         Ok(())
@@ -170,28 +237,55 @@ impl Site {
         roles: &str,
         ledger: &Arc<Ledger>,
     ) -> Result<Self> {
-        let flags = format!("{roles} --kubeconfig {}/{name}.kubeconfig", lab.dir().display());
-        let replica = |n| Replica::new(format!("{name}-{n}"), Ipv4Addr::new(10, 245, number, n), &flags, ledger);
+        let flags = format!(
+            "{roles} --kubeconfig {}/{name}.kubeconfig",
+            lab.dir().display()
+        );
+        let replica = |n| {
+            Replica::new(
+                format!("{name}-{n}"),
+                Ipv4Addr::new(10, 245, number, n),
+                &flags,
+                ledger,
+            )
+        };
         let relay = lab.block_on(Relay::start(&cluster, ledger))?;
-        Ok(Self { name, api: Api::new(cluster.client()), cluster, relay, replicas: [1, 2].map(replica) })
+        Ok(Self {
+            name,
+            api: Api::new(cluster.client()),
+            cluster,
+            relay,
+            replicas: [1, 2].map(replica),
+        })
     }
 
     /// A token that is valid only while the Secret `anchor` of its namespace lives.
     fn token(&self, namespace: &str, account: &str) -> Result<String> {
-        self.cluster.kubectl(&format!("create secret generic anchor -n {namespace}"))?;
+        self.cluster
+            .kubectl(&format!("create secret generic anchor -n {namespace}"))?;
         let bound = "--duration 24h --bound-object-kind Secret --bound-object-name anchor";
-        Ok(self.cluster.kubectl(&format!("create token {account} -n {namespace} {bound}"))?.trim().to_owned())
+        Ok(self
+            .cluster
+            .kubectl(&format!("create token {account} -n {namespace} {bound}"))?
+            .trim()
+            .to_owned())
     }
 
     /// Gives the Gateway its load balancer, and finds the port on which the replicas serve it.
     fn expose(&self, address: &str) -> Result<()> {
         let port = eventually("the Gateway's Service", || {
-            let status = json!({ "status": { "loadBalancer": { "ingress": [{ "ip": address }] } } });
-            self.api.merge(objects::SERVICE, "tombolo-edge/status", status)?;
-            let port = self.api.list(objects::SERVICE)?["tombolo-edge"]["spec"]["ports"][0]["targetPort"].clone();
+            let status =
+                json!({ "status": { "loadBalancer": { "ingress": [{ "ip": address }] } } });
+            self.api
+                .merge(objects::SERVICE, "tombolo-edge/status", status)?;
+            let port =
+                self.api.list(objects::SERVICE)?["tombolo-edge"]["spec"]["ports"][0]["targetPort"]
+                    .clone();
             Ok(serde_json::from_value(port)?)
         })?;
-        self.replicas.iter().for_each(|replica| _ = replica.gateway_port.set(port));
+        self.replicas
+            .iter()
+            .for_each(|replica| _ = replica.gateway_port.set(port));
         Ok(())
     }
 }
