@@ -146,7 +146,8 @@ pub fn proxy_protocol(input: &[u8]) {
 /// up.
 pub fn response(input: &[u8]) {
     let read = |piece_length: usize| {
-        let (mut pieces, mut unread) = (input.chunks(piece_length), BytesMut::new());
+        let mut pieces = input.chunks(piece_length);
+        let mut unread = BytesMut::new();
         let mut reader = HeadReader::new(&http::Method::GET);
         let mut head = loop {
             unread.extend_from_slice(pieces.next()?);
@@ -154,7 +155,8 @@ pub fn response(input: &[u8]) {
                 break head;
             }
         };
-        let (mut body, mut trailers) = (Vec::new(), None);
+        let mut body = Vec::new();
+        let mut trailers = None;
         loop {
             match head.framing.next(&mut unread).ok()? {
                 Step::Frame(frame) => match frame.into_data() {
@@ -168,10 +170,8 @@ pub fn response(input: &[u8]) {
                 Step::End => break,
             }
         }
-        let (parts, left) = (
-            head.response.into_parts().0,
-            unread.len() + pieces.flatten().count(),
-        );
+        let parts = head.response.into_parts().0;
+        let left = unread.len() + pieces.flatten().count();
         Some((
             parts.status,
             parts.headers,

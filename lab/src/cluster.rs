@@ -255,11 +255,9 @@ impl Cluster {
     /// Is [`Self::start_api_server`] with more flags.
     pub fn start_api_server_with(&self, flags: &str) -> Result<()> {
         self.stop_api_server();
-        let (name, port, services) = (
-            self.name(),
-            self.api_address().port(),
-            self.kubernetes_service(),
-        );
+        let name = self.name();
+        let port = self.api_address().port();
+        let services = self.kubernetes_service();
         let mut command = Command::new(tools::path(Tool::KubeApiserver)?);
         command.current_dir(lab::path(&name)).args(split(&format!(
             "--etcd-servers {ETCD_URL} --etcd-prefix /{name} --service-cluster-ip-range {services}/16
@@ -311,10 +309,8 @@ impl Cluster {
     }
 
     fn write_credentials(&self) -> Result<()> {
-        let (host, service) = (
-            HOST_ADDRESS.to_string(),
-            self.kubernetes_service().to_string(),
-        );
+        let host = HOST_ADDRESS.to_string();
+        let service = self.kubernetes_service().to_string();
         let serving = self
             .shared
             .authority

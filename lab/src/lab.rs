@@ -223,7 +223,8 @@ pub(crate) fn path(name: &str) -> PathBuf {
 
 pub(crate) fn write(name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
     // The draft lies outside the lab's folder, where no program that watches files will see it.
-    let (path, draft) = (path(name), format!("/run/draft-{}", nix::unistd::gettid()));
+    let path = path(name);
+    let draft = format!("/run/draft-{}", nix::unistd::gettid());
     fs::create_dir_all(path.parent().context("a file needs a name")?)?;
     fs::write(&draft, contents)?;
     fs::rename(draft, &path)?;

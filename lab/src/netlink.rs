@@ -149,10 +149,8 @@ fn request(kind: u16, flags: i32, body: &[u8]) -> Result<()> {
         SockFlag::SOCK_CLOEXEC,
         SockProtocol::NetlinkRoute,
     )?;
-    let (length, flags) = (
-        body.len() as u32 + 16,
-        (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16,
-    );
+    let length = body.len() as u32 + 16;
+    let flags = (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16;
     let message = [
         &length.to_ne_bytes()[..],
         &kind.to_ne_bytes(),

@@ -19,7 +19,8 @@ const RESTARTS: usize = 20;
 #[test]
 fn no_request_fails_while_routes_certificates_and_pods_change() {
     tombolo_lab::run(|lab| {
-        let (cluster, authority) = (lab.cluster(Setup::full())?, Authority::new("test")?);
+        let cluster = lab.cluster(Setup::full())?;
+        let authority = Authority::new("test")?;
         in_pods(&cluster)?;
         let rotate = || {
             cluster.apply(
@@ -76,7 +77,8 @@ fn no_request_fails_while_routes_certificates_and_pods_change() {
                 .lines()
                 .count())
         })?;
-        let (plain, secure) = (plain.finish()?, secure.finish()?);
+        let plain = plain.finish()?;
+        let secure = secure.finish()?;
         println!("{plain} requests over HTTP and {secure} over HTTPS, none failed");
         ensure!(plain > ROUTE_EDITS && secure > ROUTE_EDITS);
         Ok(())

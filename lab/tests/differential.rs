@@ -71,7 +71,8 @@ fn answers_agree_with_knot() {
                 edns.set_dnssec_ok(rng.random())
                     .set_version(rng.random_ratio(1, 30).into());
             }
-            let (ours, theirs) = (exchange(TOMBOLO, &query)?, exchange(KNOT, &query)?);
+            let ours = exchange(TOMBOLO, &query)?;
+            let theirs = exchange(KNOT, &query)?;
             assert_eq!(flags(&ours), flags(&theirs), "{query}");
             *kinds.entry(kind(&ours)).or_default() += 1;
             let (ours, theirs) = match ours.metadata.truncation {

@@ -316,7 +316,8 @@ impl Pod {
         fn items(list: &Value) -> impl Iterator<Item = &Value> {
             list.as_array().into_iter().flatten()
         }
-        let (spec, status) = (&body["spec"], &body["status"]);
+        let spec = &body["spec"];
+        let status = &body["status"];
         let finished = status["phase"] == "Succeeded" || status["phase"] == "Failed";
         let probe_port = items(&spec["containers"]).find_map(|container| {
             let port = &container["readinessProbe"]["httpGet"]["port"];

@@ -71,7 +71,8 @@ pub fn parse_duration(mut text: &str) -> Option<Duration> {
 
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let (lower, most) = (word.to_lowercase(), word.len().div_ceil(4).min(3));
+    let lower = word.to_lowercase();
+    let most = word.len().div_ceil(4).min(3);
     candidates
         .into_iter()
         .filter(|candidate| *candidate != word && candidate.len().abs_diff(word.len()) <= most)

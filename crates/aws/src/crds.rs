@@ -94,7 +94,8 @@ fn crd(kind: &str, scope: &str, short_name: &str, spec: Value) -> Value {
 }
 
 fn cluster_spec() -> Value {
-    let (flag, number) = (|| typed("boolean"), || typed("integer"));
+    let flag = || typed("boolean");
+    let number = || typed("integer");
     let rules = || {
         array(object(&[
             ("description", text()),

@@ -42,7 +42,8 @@ struct Input {
 /// Exits with 1 if something would stop the controller.
 pub async fn run(args: Args) -> Result<ExitCode> {
     let inputs = read(&args.file, args.aws.feature_gates.unwrap_or_default())?;
-    let (connector, mut code) = (args.aws.connector(), ExitCode::SUCCESS);
+    let connector = args.aws.connector();
+    let mut code = ExitCode::SUCCESS;
     for Input {
         object,
         mut cluster,
@@ -76,7 +77,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 fn print(out: &mut impl Write, cluster: &Cluster, preview: &Preview) -> io::Result<()> {
     writeln!(out, "Cluster {} in {}", cluster.mark(), cluster.spec.region)?;
-    let (mut created, mut changed, mut deleted) = (0, 0, 0);
+    let mut created = 0;
+    let mut changed = 0;
+    let mut deleted = 0;
     for (change, id) in &preview.changes {
         let (count, line) = match change {
             Change::Create(..) => (&mut created, format!("+ {change} ({id})")),
@@ -100,7 +103,8 @@ fn print(out: &mut impl Write, cluster: &Cluster, preview: &Preview) -> io::Resu
 }
 
 fn read(path: &Path, gates: Gates) -> Result<Vec<Input>> {
-    let (mut documents, mut owners) = (Vec::new(), Vec::new());
+    let mut documents = Vec::new();
+    let mut owners = Vec::new();
     let visit = |document: Document| {
         match document.value["kind"].as_str() {
             Some("AWSCluster") => documents.push(document),

@@ -104,7 +104,8 @@ impl Candidate {
     }
 
     async fn campaign(&mut self) {
-        let (duration, lease) = (self.options.duration, self.options.name.clone());
+        let duration = self.options.duration;
+        let lease = self.options.name.clone();
         let mut is_failing = false;
         loop {
             let began = Instant::now();
@@ -144,7 +145,8 @@ impl Candidate {
 
     /// Takes or renews the Lease if it can, and returns whether we hold it.
     async fn step(&mut self) -> kube::Result<bool> {
-        let (name, params) = (&self.options.name, Self::params());
+        let name = &self.options.name;
+        let params = Self::params();
         let Some(mut lease) = self.api.get_opt(name).await? else {
             let metadata = ObjectMeta {
                 name: Some(name.clone()),
@@ -241,7 +243,8 @@ mod tests {
     #[tokio::test]
     async fn guarded_work_does_not_go_on_once_the_deadline_has_passed() {
         let (deadline, receiver) = watch::channel(Some(Instant::now() + Duration::from_secs(3600)));
-        let (leadership, mut calls) = (Leadership(receiver), 0);
+        let leadership = Leadership(receiver);
+        let mut calls = 0;
         assert_eq!(leadership.guard(async { 1 }).await, Some(1));
         let two_calls = async {
             calls += 1;

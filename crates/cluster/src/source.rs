@@ -80,18 +80,18 @@ impl Source {
                 with_managed_fields: false,
                 ..subscription.query.clone()
             };
-            let (kind, instance, updates) = (subscription.kind, instance.clone(), updates.clone());
+            let kind = subscription.kind;
+            let instance = instance.clone();
+            let updates = updates.clone();
             let convert = move |object, version: &ApiResource| {
                 Item::new(kind, object, version, instance.as_deref())
             };
             let send = move |event| {
-                let (updates, update) = (
-                    updates.clone(),
-                    Update {
-                        subscription: subscription.clone(),
-                        event,
-                    },
-                );
+                let updates = updates.clone();
+                let update = Update {
+                    subscription: subscription.clone(),
+                    event,
+                };
                 async move { updates.send(update.into()).await.is_ok() }
             };
             tokio::spawn(watch::follow(client.clone(), query, convert, send));

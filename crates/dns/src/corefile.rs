@@ -191,7 +191,8 @@ pub fn manager(
 
 /// Returns the byte range of each marked block, whole lines.
 fn marked_blocks(corefile: &str) -> Result<Vec<Range<usize>>, Error> {
-    let (mut blocks, mut offset) = (Vec::new(), 0);
+    let mut blocks = Vec::new();
+    let mut offset = 0;
     // Where the open block starts, the marker that will close it, and what to say if none does.
     let mut open: Option<(usize, &str, Error)> = None;
     for (index, line) in corefile.split_inclusive('\n').enumerate() {
@@ -230,7 +231,8 @@ struct Outline {
 impl Outline {
     fn parse(corefile: &str) -> Result<Self, Error> {
         let mut outline = Self::default();
-        let (mut depth, mut keys) = (0usize, Vec::new());
+        let mut depth = 0usize;
+        let mut keys = Vec::new();
         for line in corefile.trim_start_matches('\u{feff}').lines() {
             let words = words(line);
             if let (1, ["forward", ".", upstreams @ ..]) = (depth, &words[..]) {
@@ -270,7 +272,8 @@ impl Outline {
 
 /// Splits a line into words, without its comment. A quoted string is one word.
 fn words(line: &str) -> Vec<&str> {
-    let (mut words, mut rest) = (Vec::new(), line.trim_start());
+    let mut words = Vec::new();
+    let mut rest = line.trim_start();
     while !rest.is_empty() && !rest.starts_with('#') {
         let end = match rest.strip_prefix('"') {
             Some(quoted) => quoted

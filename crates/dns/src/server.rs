@@ -164,7 +164,8 @@ impl Server {
         loader.load(first);
 
         for socket in self.sockets {
-            let (shared, stop) = (self.shared.clone(), stop.clone());
+            let shared = self.shared.clone();
+            let stop = stop.clone();
             threads.spawn("dns-udp", move || udp::serve(&socket, &shared, &stop));
         }
         let listener = tokio::net::TcpListener::from_std(self.listener)?;

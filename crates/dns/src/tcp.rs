@@ -112,7 +112,8 @@ async fn exchange(stream: &mut BufReader<TcpStream>, shared: &Shared) -> io::Res
     let mut query = vec![0; length];
     stream.read_exact(&mut query).await?;
 
-    let (mut reply, mut tally) = (Vec::with_capacity(512), Tally::default());
+    let mut reply = Vec::with_capacity(512);
+    let mut tally = Tally::default();
     let sent = answer(&shared.table(), &query, Transport::Tcp, &mut reply);
     tally.count(sent);
     shared.metrics.record(Transport::Tcp, tally);

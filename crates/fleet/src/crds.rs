@@ -8,7 +8,8 @@ use crate::kinds::{Component, Feed};
 /// For a hub: members, placed objects and GatewayDNS.
 pub fn hub() -> Vec<Value> {
     let ready = |field: &str| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
-    let (status, reason) = (ready("status"), ready("reason"));
+    let status = ready("status");
+    let reason = ready("reason");
     let readiness = [("Ready", status.as_str()), ("Reason", reason.as_str())];
     let string = json!({ "type": "string" });
 

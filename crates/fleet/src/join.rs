@@ -72,10 +72,8 @@ impl Candidate {
             );
         }
 
-        let (global, local) = (
-            json!({ "name": ACCOUNT }),
-            json!({ "name": ACCOUNT, "namespace": self.dns_namespace }),
-        );
+        let global = json!({ "name": ACCOUNT });
+        let local = json!({ "name": ACCOUNT, "namespace": self.dns_namespace });
         let mut objects = vec![
             json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.dns_namespace } }),
         ];

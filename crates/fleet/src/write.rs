@@ -176,7 +176,8 @@ impl Target {
     /// Hands us the content that an adopted object's makers wrote. Were it shared, nothing could
     /// ever be removed.
     fn take_over(&self, raw: DynamicObject) -> Option<Vec<Value>> {
-        let (mut taken, mut managers) = (json!({}), Vec::new());
+        let mut taken = json!({});
+        let mut managers = Vec::new();
         for mut entry in raw
             .metadata
             .managed_fields?
@@ -214,8 +215,8 @@ impl Target {
             return Ok(());
         };
         if *removal == Removal::Release {
-            let (labels, annotations) =
-                (json!({ keys::FLEET: null }), json!({ keys::OWNER: null }));
+            let labels = json!({ keys::FLEET: null });
+            let annotations = json!({ keys::OWNER: null });
             let metadata = json!({ "resourceVersion": existing.version, "labels": labels, "annotations": annotations });
             return Ok(self
                 .merge(&json!({ "metadata": metadata }))

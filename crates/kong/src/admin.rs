@@ -118,9 +118,8 @@ impl Client {
         let response = sent
             .unwrap_or_else(|_| Err("the call timed out".into()))
             .map_err(Error::Transport)?;
-        let (status, answer) = (response.status(), || {
-            serde_json::from_slice(response.body()).unwrap_or_default()
-        });
+        let status = response.status();
+        let answer = || serde_json::from_slice(response.body()).unwrap_or_default();
         let retry_after = response
             .headers()
             .get(RETRY_AFTER)
@@ -158,10 +157,8 @@ impl Client {
         if let Some(token) = token {
             request = request.header("Kong-Admin-Token", token.trim());
         }
-        let (request, host) = (
-            request.body(Full::new(body))?,
-            url.host.trim_matches(['[', ']']),
-        );
+        let request = request.body(Full::new(body))?;
+        let host = url.host.trim_matches(['[', ']']);
         let stream = TcpStream::connect((host, url.port)).await?;
         if !url.is_tls {
             return exchange(stream, request).await;

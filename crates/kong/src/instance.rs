@@ -142,7 +142,8 @@ impl Instance {
             }
         }
 
-        let (mut attempt, mut excluded) = (wanted.clone(), Exclusions::new());
+        let mut attempt = wanted.clone();
+        let mut excluded = Exclusions::new();
         for _ in 0..MAX_ROUNDS {
             let Wanted { rendered, text, .. } = &*attempt;
             if !(self.shared.may_push)() {
@@ -153,7 +154,8 @@ impl Instance {
             let Err(Error::Invalid(answer)) = result else {
                 result?;
                 info!(kong = %self.url, left_out = rendered.left_out.len(), "pushed the configuration");
-                let (rejected, policies) = (rendered.left_out.clone(), rendered.policies.clone());
+                let rejected = rendered.left_out.clone();
+                let policies = rendered.policies.clone();
                 self.report = Report {
                     is_loaded: true,
                     failure: None,
@@ -163,7 +165,8 @@ impl Instance {
                 self.pushed = Some((wanted.clone(), self.shared.client.hash(&self.url).await?));
                 return Ok(());
             };
-            let (blamed, known) = (blame::objects(&answer, rendered), excluded.len());
+            let blamed = blame::objects(&answer, rendered);
+            let known = excluded.len();
             let is_global = |origin: &&_| {
                 wanted
                     .model
@@ -185,7 +188,8 @@ impl Instance {
             }
             // Rendering takes long enough to hold up the watches and the Lease, which share this
             // thread.
-            let (model, left_out) = (wanted.model.clone(), excluded.clone());
+            let model = wanted.model.clone();
+            let left_out = excluded.clone();
             let rendering = tokio::task::spawn_blocking(move || Wanted::new(model, &left_out));
             attempt = Arc::new(
                 rendering

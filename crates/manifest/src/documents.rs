@@ -43,8 +43,10 @@ pub fn documents(
         .strip_bom(true)
         .build(input);
     let mut input = BufReader::with_capacity(64 * 1024, decoder);
-    let (mut text, mut line) = (String::new(), String::new());
-    let (mut first_line, mut number) = (1, 0);
+    let mut text = String::new();
+    let mut line = String::new();
+    let mut first_line = 1;
+    let mut number = 0;
     loop {
         line.clear();
         number += 1;
@@ -134,7 +136,8 @@ fn parse(
             .into_iter()
             .collect::<Result<Vec<&RawValue>, _>>()
     {
-        let (mut line, mut counted) = (first_line, 0);
+        let mut line = first_line;
+        let mut counted = 0;
         for raw in values {
             let start = raw.get().as_ptr().addr() - text.as_ptr().addr();
             line += text[counted..start].matches('\n').count();

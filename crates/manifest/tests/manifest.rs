@@ -160,7 +160,8 @@ fn reload(files: &mut Files) -> String {
 #[test]
 fn a_bad_edit_changes_nothing_and_a_good_one_only_its_objects() {
     let folder = tempfile::tempdir().unwrap();
-    let (file, later) = (folder.path().join("a.yaml"), folder.path().join("b.json"));
+    let file = folder.path().join("a.yaml");
+    let later = folder.path().join("b.json");
     fs::write(&file, CLEAN).unwrap();
     fs::write(folder.path().join(".a.yaml"), "[").unwrap();
     let mut files = Files::new(vec![folder.path().to_owned()]).unwrap();

@@ -129,7 +129,8 @@ fn syntax_error(error: &impl ToString) -> PatternError {
 /// Gives `\w`, `\d` and `\s` the meaning that they have in RE2 and PCRE. Over all of Unicode,
 /// `\w{8}` is too large.
 fn with_ascii_classes(pattern: &str) -> String {
-    let (mut out, mut chars) = (String::with_capacity(pattern.len()), pattern.chars());
+    let mut out = String::with_capacity(pattern.len());
+    let mut chars = pattern.chars();
     while let Some(next) = chars.next() {
         match (next == '\\').then(|| chars.next()).flatten() {
             Some('w') => out += "[[:word:]]",
@@ -175,9 +176,8 @@ mod tests {
 
     #[test]
     fn a_budget_holds_hundreds_of_heavy_patterns_and_counts_each_once() {
-        let (mut budget, heavy) = (PatternBudget::default(), |n| {
-            format!(r"(?i)/{n}/([\w-]+)/(\w+)/(.*)")
-        });
+        let mut budget = PatternBudget::default();
+        let heavy = |n| format!(r"(?i)/{n}/([\w-]+)/(\w+)/(.*)");
         assert!((0..2000).all(|_| budget.admit(&heavy(0)).is_ok()));
         assert!((0..2000).all(|_| budget.admit("a{1000}{1000}") == Err(PatternError::TooLarge)));
         let admitted = (0..2000)

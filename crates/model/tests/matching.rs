@@ -158,10 +158,8 @@ fn naive(routes: &Routes, on: &ListenerId, request: &Request) -> Option<Winner> 
                     && query
                         .iter()
                         .all(|field| request.query.contains(field.name.as_str()));
-                let (host, path) = (
-                    naive_host(route, rule, &request.host.to_lowercase()),
-                    naive_path(path, request.path),
-                );
+                let host = naive_host(route, rule, &request.host.to_lowercase());
+                let path = naive_path(path, request.path);
                 if let (true, Some(host), Some(path)) = (holds, host, path) {
                     let specific = Reverse((
                         !rule.is_default,
@@ -263,7 +261,8 @@ proptest! {
         changes in vec((any_route(), prop::bool::weighted(0.8)), 1..20),
         requests in vec((select(HOSTS), select(PATHS), select(&["GET", "PUT"][..]), some_of(&["p", "q"]), some_of(&["p", "q"])), 20),
     ) {
-        let (mut routes, mut router) = (Routes::new(), Router::default());
+        let mut routes = Routes::new();
+        let mut router = Router::default();
         let mut versions = Vec::new();
         for (route, keep) in changes {
             if keep {
@@ -303,7 +302,8 @@ fn one_change_among_thousands_derives_one_route() {
             vec![rule(PathMatch::Prefix(format!("/{n}").into()))],
         )
     };
-    let (mut routes, mut router) = (table((0..5_000).map(numbered)), Router::default());
+    let mut routes = table((0..5_000).map(numbered));
+    let mut router = Router::default();
     router.update(&routes, |_| 0);
     routes.extend(table([Route {
         created: Some(1),

@@ -223,7 +223,8 @@ mod tests {
     #[tokio::test]
     async fn readiness_lists_closed_gates_while_health_stays_green() {
         let readiness = Readiness::default();
-        let (sync, dns) = (readiness.gate("sync"), readiness.gate("dns"));
+        let sync = readiness.gate("sync");
+        let dns = readiness.gate("dns");
         let address = start(&readiness, |server| server).await;
         sync.close("waiting for Services");
         assert_eq!(

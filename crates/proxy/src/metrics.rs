@@ -204,10 +204,8 @@ fn encode_gateways(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt:
             .zip(0..)
             .map(|(bound, i)| (bound, traffic.sum(|s| &s.buckets[i])))
             .collect();
-        let (sum, count) = (
-            traffic.sum(|share| &share.micros) as f64 / 1e6,
-            buckets.iter().map(|(_, n)| n).sum(),
-        );
+        let sum = traffic.sum(|share| &share.micros) as f64 / 1e6;
+        let count = buckets.iter().map(|(_, n)| n).sum();
         metric
             .encode_family(&labels)?
             .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;

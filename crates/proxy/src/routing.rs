@@ -147,11 +147,9 @@ pub fn stream_rule<'s>(
     listener: &ListenerId,
     server_name: Option<&str>,
 ) -> Result<&'s Candidate<RoutePlan>, Failure> {
-    let (host, headers, tls) = (
-        server_name.unwrap_or_default(),
-        &HeaderMap::new(),
-        server_name.is_some(),
-    );
+    let host = server_name.unwrap_or_default();
+    let headers = &HeaderMap::new();
+    let tls = server_name.is_some();
     let request = Request {
         host,
         path: "/",

@@ -166,7 +166,8 @@ impl Worker {
         if !self.count_error(failure.reason) {
             return;
         }
-        let (reason, detail) = (failure.reason.code(), failure.detail.as_deref());
+        let reason = failure.reason.code();
+        let detail = failure.detail.as_deref();
         let client = client.map(tracing::field::display);
         if failure.reason.status().is_server_error() {
             tracing::warn!(reason, %socket, client, detail, "connection failed");

@@ -44,7 +44,8 @@ pub(crate) fn for_port(
 }
 
 fn no_such_port(cx: &mut Context<'_>, service: &ObjectRef, section: Option<&Str>) -> Option<Fault> {
-    let (name, found) = (section?, cx.get::<Service>(service)?);
+    let name = section?;
+    let found = cx.get::<Service>(service)?;
     let message = || {
         format!(
             "spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500"
@@ -127,7 +128,8 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
     let Some(policy) = cx.get::<BackendTlsPolicy>(id) else {
         return;
     };
-    let (mut gateways, mut refusal) = (BTreeSet::new(), None);
+    let mut gateways = BTreeSet::new();
+    let mut refusal = None;
     for (service, section) in targets(policy) {
         if let Some(older) = winner(cx, &service, section).filter(|winner| winner.meta.id != *id) {
             refusal = Some(Fault::new(

@@ -54,7 +54,8 @@ fn from_slices(cx: &mut Context<'_>, name: &str, slices: &[&Slice]) -> Option<En
         });
         return None;
     }
-    let (mut records, mut ttl) = (BTreeSet::new(), None::<u32>);
+    let mut records = BTreeSet::new();
+    let mut ttl = None::<u32>;
     let mut winner: Option<&Slice> = None;
     for slice in slices {
         let own = slice_records(cx, name, slice);
@@ -107,7 +108,8 @@ fn check_name(config: &DnsConfig, name: &str) -> Result<(), (&'static str, Strin
 
 /// The records of a slice's ready endpoints: addresses, or at most one CNAME.
 fn slice_records(cx: &mut Context<'_>, name: &str, slice: &Slice) -> Vec<dns::Record> {
-    let (id, config) = (&slice.meta.id, &cx.config.dns);
+    let id = &slice.meta.id;
+    let config = &cx.config.dns;
     let mut records = Vec::new();
     for endpoint in slice.endpoints().iter().filter(|endpoint| endpoint.ready) {
         let record = match (&endpoint.address, slice.address_type()) {

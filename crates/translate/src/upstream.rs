@@ -62,7 +62,8 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
         return crate::imports::upstream(cx, &owner, id);
     }
     let target = Target::find(cx, &owner)?;
-    let (service, annotations) = (target.service, target.annotations());
+    let service = target.service;
+    let annotations = target.annotations();
     let protocol = if id.transport == Transport::Udp {
         Protocol::Udp
     } else {
@@ -110,7 +111,8 @@ pub(crate) fn endpoints(
     port: &ServicePort,
 ) -> Vec<Endpoint> {
     let mut draining: BTreeMap<SocketAddr, bool> = BTreeMap::new();
-    let (mut slices, mut fitting) = (0, 0);
+    let mut slices = 0;
+    let mut fitting = 0;
     for slice in cx
         .all::<EndpointSlice>(Topic::SlicesOf(id.clone()))
         .filter(|slice| slice.address_type() != AddressType::Fqdn)

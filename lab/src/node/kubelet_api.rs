@@ -28,7 +28,8 @@ pub fn acceptor(node: &Node) -> Result<TlsAcceptor> {
 
 pub async fn serve(node: Arc<Node>, listener: TcpListener, acceptor: TlsAcceptor) {
     while let Ok((stream, _)) = listener.accept().await {
-        let (node, acceptor) = (node.clone(), acceptor.clone());
+        let node = node.clone();
+        let acceptor = acceptor.clone();
         tokio::spawn(async move {
             let service =
                 service_fn(|request: Request<_>| std::future::ready(respond(&node, request.uri())));
@@ -63,7 +64,8 @@ fn logs(node: &Node, uri: &Uri) -> Result<String> {
         .get(key)
         .cloned()
         .context("the container has not started")?;
-    let (mut since, mut count) = (Timestamp::MIN, usize::MAX);
+    let mut since = Timestamp::MIN;
+    let mut count = usize::MAX;
     for (name, value) in uri
         .query()
         .unwrap_or_default()

@@ -63,12 +63,11 @@ impl Node {
             listener,
             kubelet_api::acceptor(&node)?,
         ));
-        let (pods_changed, services_changed) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+        let pods_changed = Arc::new(Notify::new());
+        let services_changed = Arc::new(Notify::new());
         let pods = node.mirror(&mut tasks, &pods_changed);
-        let (services, slices) = (
-            node.mirror(&mut tasks, &services_changed),
-            node.mirror(&mut tasks, &services_changed),
-        );
+        let services = node.mirror(&mut tasks, &services_changed);
+        let slices = node.mirror(&mut tasks, &services_changed);
         tasks.spawn(pod::run_all(node.clone(), pods, pods_changed));
         tasks.spawn(service::run_all(node, services, slices, services_changed));
         Ok(tasks)

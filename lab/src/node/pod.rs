@@ -57,10 +57,8 @@ pub async fn run_all(node: Arc<Node>, pods: Store<Pod>, changed: Arc<Notify>) {
 
 /// Runs one Pod until its object is gone, which closes the channel.
 async fn run(node: Arc<Node>, updates: watch::Receiver<Arc<Pod>>) {
-    let (namespace, name) = (
-        updates.borrow().namespace().unwrap_or_default(),
-        updates.borrow().name_any(),
-    );
+    let namespace = updates.borrow().namespace().unwrap_or_default();
+    let name = updates.borrow().name_any();
     let subject = format!("pod {namespace}/{name}");
     let network = match node.lab.network.add_pod() {
         Ok(network) => network,

@@ -102,7 +102,8 @@ fn frontends(
 /// Returns the ready endpoints of a port or, if there are none, those that still serve while they
 /// terminate.
 fn backends(port: &ServicePort, slices: &[&EndpointSlice]) -> Vec<SocketAddr> {
-    let (mut ready, mut terminating) = (Vec::new(), Vec::new());
+    let mut ready = Vec::new();
+    let mut terminating = Vec::new();
     let name = port.name.as_deref().unwrap_or_default();
     for slice in slices {
         let mut ports = slice.ports.iter().flatten();

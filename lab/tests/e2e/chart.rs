@@ -60,10 +60,8 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
         let eviction = format!(
             r#"{{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {{"name": "{evicted}"}}}}"#
         );
-        let (path, body) = (
-            format!("/api/v1/namespaces/tombolo-system/pods/{evicted}/eviction"),
-            lab.write("body", eviction)?,
-        );
+        let path = format!("/api/v1/namespaces/tombolo-system/pods/{evicted}/eviction");
+        let body = lab.write("body", eviction)?;
         eventually("the budget to allow it", || {
             cluster.kubectl(&format!("create --raw {path} -f {}", body.display()))
         })?;
@@ -158,10 +156,8 @@ fn watched_namespaces_are_read_through_roles_and_missing_crds_are_explained() {
 #[test]
 fn kong_takes_the_place_of_the_proxy() {
     tombolo_lab::run(|lab| {
-        let (cluster, kong) = (
-            lab.cluster(Setup::node())?,
-            Kong::start("10.245.0.1:8001", None)?,
-        );
+        let cluster = lab.cluster(Setup::node())?;
+        let kong = Kong::start("10.245.0.1:8001", None)?;
         kong.state().token = Some("secret".to_owned());
         cluster.kubectl("create namespace tombolo-system")?;
         cluster

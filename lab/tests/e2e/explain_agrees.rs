@@ -67,7 +67,8 @@ fn http_rule(random: &mut StdRng) -> String {
 }
 
 fn ingress_rule(random: &mut StdRng) -> String {
-    let (host, path) = (pick(random, &HOSTNAMES), pick(random, &PATHS));
+    let host = pick(random, &HOSTNAMES);
+    let path = pick(random, &PATHS);
     let kind = pick(random, &["Exact", "Prefix", "ImplementationSpecific"]);
     let backend = format!(
         "{{service: {{name: s{}, port: {{number: 80}}}}}}",
@@ -124,7 +125,8 @@ fn manifests(random: &mut StdRng) -> String {
 
 /// The body of a 200, or else the status.
 fn send(port: u16, head: &str) -> Result<String> {
-    let (mut stream, mut response) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
+    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    let mut response = String::new();
     stream.write_all(format!("{head}\r\nConnection: close\r\n\r\n").as_bytes())?;
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").context("no response")?;
@@ -209,10 +211,8 @@ fn explain_names_the_endpoint_or_the_status_that_the_proxy_gives() {
                 ];
                 let path = pick(random, &[&PATHS[..], &PATHS, &odd].concat());
                 let target = path.to_owned() + pick(random, &["", "?q=a+b", "?q=x&q=a%20b"]);
-                let (method, header) = (
-                    pick(random, &["GET", "POST"]),
-                    pick(random, &["X-A: 1", "x-a: 2"]),
-                );
+                let method = pick(random, &["GET", "POST"]);
+                let header = pick(random, &["X-A: 1", "x-a: 2"]);
                 let port = random.random_range(8080..=8081);
 
                 let url = format!("http://{host}:{port}{target}");

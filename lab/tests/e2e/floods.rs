@@ -55,8 +55,10 @@ fn connect(address: &str) -> Result<TcpStream> {
 /// Sends `start`, and then `more` until the server hangs up. Returns what the server said.
 fn flood(address: &str, start: &[u8], more: &[u8]) -> Result<String> {
     let mut stream = connect(address)?;
-    let (mut reader, mut answer) = (stream.try_clone()?, Vec::new());
-    let (start, more) = (start.to_vec(), more.repeat(1 + 65_536 / more.len()));
+    let mut reader = stream.try_clone()?;
+    let mut answer = Vec::new();
+    let start = start.to_vec();
+    let more = more.repeat(1 + 65_536 / more.len());
     let writer = std::thread::spawn(move || {
         stream.write_all(&start)?;
         (0..500_000).try_for_each(|_| stream.write_all(&more))

@@ -48,7 +48,9 @@ fn the_page_of_flags_is_the_help() -> Result<()> {
 fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, String)>) -> Result<()> {
     let help = tombolo(&[command, &["-h"]].concat())?;
     let title = [&["tombolo"], command].concat().join(" ");
-    let (mut subcommands, mut rows, mut heading) = (Vec::new(), Vec::<(&str, String)>::new(), "");
+    let mut subcommands = Vec::new();
+    let mut rows = Vec::<(&str, String)>::new();
+    let mut heading = "";
     for line in help.lines().filter(|line| !line.trim().is_empty()) {
         let (first, rest) = line.trim().split_once("  ").unwrap_or((line.trim(), ""));
         let is_entry = line.len() - line.trim_start().len() <= 6;
@@ -63,7 +65,8 @@ fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, Strin
                 .for_each(|(_, text)| *text = line.trim().to_owned()),
         }
     }
-    let (mut table, mut shared) = (String::new(), Vec::new());
+    let mut table = String::new();
+    let mut shared = Vec::new();
     for (flag, text) in rows.into_iter().filter(|(flag, _)| *flag != "-h, --help") {
         let text = match text.split_once(" [env: ") {
             Some((before, after)) => format!(

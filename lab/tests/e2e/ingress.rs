@@ -79,7 +79,8 @@ fn classes_stay_apart_annotations_hold_and_https_starts_when_the_secret_appears(
                 "get ingress {name} -o jsonpath={{.status.loadBalancer.ingress[0].ip}}"
             ))
         };
-        let (public, internal) = (address("shop")?, address("hr")?);
+        let public = address("shop")?;
+        let internal = address("hr")?;
         let at = |address: &str, url: &str| format!("--connect-to ::{address}: {url}");
 
         answers(&at(&internal, "http://hr.test/"), 200)?;

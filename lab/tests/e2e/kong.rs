@@ -44,10 +44,8 @@ fn base() -> String {
 #[test]
 fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
     tombolo_lab::run(|lab| {
-        let (cluster, kong) = (
-            lab.cluster(Setup::gateway_api())?,
-            Kong::start("127.0.0.1:8001", None)?,
-        );
+        let cluster = lab.cluster(Setup::gateway_api())?;
+        let kong = Kong::start("127.0.0.1:8001", None)?;
         install_kong_crds(&cluster)?;
         cluster
             .apply(&(base() + &route("private", "konghq.com/plugins: login") + &consumer("ada")))?;
@@ -148,10 +146,8 @@ fn each_discovered_instance_is_pushed_to_on_change_or_when_empty_and_errors_are_
     tombolo_lab::run(|lab| {
         let authority = Authority::new("test")?;
         let certificate = authority.issue(&["kong.test"])?;
-        let (first, second) = (
-            Kong::start("127.0.0.2:8444", Some(&certificate))?,
-            Kong::start("127.0.0.3:8444", Some(&certificate))?,
-        );
+        let first = Kong::start("127.0.0.2:8444", Some(&certificate))?;
+        let second = Kong::start("127.0.0.3:8444", Some(&certificate))?;
         let _hanging = std::net::TcpListener::bind("127.0.0.1:8444")?;
         for kong in [&first, &second] {
             kong.state().token = Some("sesame".to_owned());
@@ -169,10 +165,8 @@ fn each_discovered_instance_is_pushed_to_on_change_or_when_empty_and_errors_are_
             "kong.yaml",
             manifests("{addresses: [127.0.0.3], conditions: {terminating: true}}"),
         )?;
-        let (token, ca) = (
-            lab.write("token", "wrong\n")?,
-            lab.write("ca.crt", authority.pem())?,
-        );
+        let token = lab.write("token", "wrong\n")?;
+        let ca = lab.write("ca.crt", authority.pem())?;
         let tombolo = lab.tombolo(&format!(
             "run {FLAGS} --files {} --kong-admin-service default/admin --kong-admin-token-file {} --kong-admin-ca-file {} --kong-admin-server-name kong.test",
             file.display(),

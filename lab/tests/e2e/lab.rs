@@ -157,11 +157,10 @@ endpoints: [{addresses: [10.245.0.9]}]
 ",
     )?;
     let connect = || TcpStream::connect("10.96.0.20:70");
-    let (mut client, mut server) = (
-        eventually("the Service", || Ok(connect()?))?,
-        listener.accept()?.0,
-    );
-    let (mut reset_client, unread) = (connect()?, listener.accept()?.0);
+    let mut client = eventually("the Service", || Ok(connect()?))?;
+    let mut server = listener.accept()?.0;
+    let mut reset_client = connect()?;
+    let unread = listener.accept()?.0;
 
     cluster.kubectl("delete endpointslice manual")?;
     eventually("new connections to be refused", || {

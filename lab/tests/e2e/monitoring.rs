@@ -49,10 +49,8 @@ fn every_metric_that_they_name_is_exported() {
             .collect();
         ensure!(named.len() > 15, "{named:?}");
 
-        let (cluster, _kong) = (
-            lab.cluster(Setup::api_server())?,
-            Kong::start("127.0.0.1:8001", None)?,
-        );
+        let cluster = lab.cluster(Setup::api_server())?;
+        let _kong = Kong::start("127.0.0.1:8001", None)?;
         install_kong_crds(&cluster)?;
         prepare_hub(&cluster)?;
         join(&cluster, &cluster, "east", "--kinds ConfigMap")?;

@@ -36,7 +36,8 @@ pub fn join(hub: &Cluster, member: &Cluster, name: &str, flags: &str) -> Result<
     member.kubectl(&format!(
         "patch secret tombolo-fleet -n kube-system -p '{patch}'"
     ))?;
-    let (server, kubeconfig) = (member.api_address(), member.kubeconfig().display());
+    let server = member.api_address();
+    let kubeconfig = member.kubeconfig().display();
     hub.apply(&printed(&format!(
         "fleet join {name} --print hub --server https://{server} --kubeconfig {kubeconfig}"
     ))?)

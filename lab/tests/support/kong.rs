@@ -33,11 +33,9 @@ pub struct State {
 impl Kong {
     pub fn start(address: &str, certificate: Option<&Certificate>) -> Result<Self> {
         let tls = certificate.map(Certificate::server_config);
-        let (listener, tls, kong) = (
-            TcpListener::bind(address)?,
-            tls.transpose()?,
-            Self::default(),
-        );
+        let listener = TcpListener::bind(address)?;
+        let tls = tls.transpose()?;
+        let kong = Self::default();
         let server = kong.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -82,7 +80,8 @@ impl Kong {
     }
 
     fn serve(&self, stream: impl Read + Write) -> Result<()> {
-        let (mut stream, mut head) = (BufReader::new(stream), String::new());
+        let mut stream = BufReader::new(stream);
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head)? > 0 {}
         let header = |name: &str| {
             head.lines()

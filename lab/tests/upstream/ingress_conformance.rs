@@ -76,9 +76,12 @@ struct Scenario {
 
 /// The background's steps, and the scenarios.
 fn parse(feature: &str) -> (Vec<Step>, Vec<Scenario>) {
-    let (mut all, mut in_document, mut in_examples) = (vec![Scenario::default()], false, false);
+    let mut all = vec![Scenario::default()];
+    let mut in_document = false;
+    let mut in_examples = false;
     for raw in feature.lines() {
-        let (line, scenario) = (raw.trim(), all.last_mut().unwrap());
+        let line = raw.trim();
+        let scenario = all.last_mut().unwrap();
         if line == "\"\"\"" {
             in_document = !in_document;
         } else if in_document {

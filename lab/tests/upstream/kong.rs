@@ -66,7 +66,8 @@ fn every_golden_case_gives_the_same_configuration_which_fits_the_schema() {
                         service["port"] = 443.into();
                     }
                 }
-                let (ours, expected) = (canonical(ours), canonical(expected));
+                let ours = canonical(ours);
+                let expected = canonical(expected);
                 ensure!(
                     ours == expected,
                     "{case}/{golden}\n  ours: {ours}\ngolden: {expected}"
@@ -200,7 +201,8 @@ fn documents(path: &Path) -> Result<Vec<Value>> {
 }
 
 fn validate(config: &Value) -> Result<()> {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let mut compiler = boon::Compiler::new();
+    let mut schemas = boon::Schemas::new();
     compiler
         .add_resource(
             "urn:kong",

@@ -9,7 +9,8 @@ const LONGEST: f64 = 480.0;
 
 /// Draws groups of bars, one bar for each of `names`. Each group has its own scale.
 pub fn bars(names: &[&str], groups: &[(&str, Vec<f64>)]) -> String {
-    let (mut shapes, mut y) = (Vec::new(), 0);
+    let mut shapes = Vec::new();
+    let mut y = 0;
     for (title, values) in groups {
         y += LINE * 3 / 2;
         shapes.push(format!(
@@ -18,7 +19,8 @@ pub fn bars(names: &[&str], groups: &[(&str, Vec<f64>)]) -> String {
         let largest = values.iter().copied().fold(0.0, f64::max);
         for ((name, value), colour) in names.iter().zip(values).zip(COLOURS.iter().cycle()) {
             y += LINE;
-            let (top, width) = (y - 12, value / largest * LONGEST);
+            let top = y - 12;
+            let width = value / largest * LONGEST;
             shapes.push(format!(r#"<text x="10" y="{y}">{name}</text>"#));
             shapes.push(format!(
                 r#"<rect x="{LEFT}" y="{top}" width="{width:.0}" height="14" fill="{colour}"/>"#

@@ -75,7 +75,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Writes the same names as slices and as a zone file, and the queries for them.
 fn write_inputs(folder: &Path, names: u32) -> Result<()> {
-    let (mut slices, mut queries) = (String::new(), String::new());
+    let mut slices = String::new();
+    let mut queries = String::new();
     let mut zone =
         "$ORIGIN xcc.test.\n$TTL 30\n@ SOA ns.dns hostmaster 1 7200 1800 86400 30\n@ NS ns.dns\n"
             .to_owned();
@@ -163,11 +164,9 @@ fn load(folder: &Path, address: SocketAddr, seconds: u32) -> Result<f64> {
             .and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
         number.with_context(|| format!("dnsperf did not report {label:?}:\n{report}"))
     };
-    let (completed, hits, misses) = (
-        figure("Queries completed:")?,
-        figure("NOERROR")?,
-        figure("NXDOMAIN")?,
-    );
+    let completed = figure("Queries completed:")?;
+    let hits = figure("NOERROR")?;
+    let misses = figure("NXDOMAIN")?;
     ensure!(
         hits + misses == completed && (misses / completed - 0.1).abs() < 0.01,
         "wrong answers:\n{report}"
@@ -205,7 +204,9 @@ fn coredns(folder: &Path, address: SocketAddr) -> Result<Command> {
 }
 
 fn knot(folder: &Path, address: SocketAddr) -> Result<Command> {
-    let (ip, port, storage) = (address.ip(), address.port(), folder.display());
+    let ip = address.ip();
+    let port = address.port();
+    let storage = folder.display();
     let config = format!(
         r#"server:
   listen: {ip}@{port}
@@ -224,7 +225,9 @@ zone:
 }
 
 fn nsd(folder: &Path, address: SocketAddr) -> Result<Command> {
-    let (ip, port, storage) = (address.ip(), address.port(), folder.display());
+    let ip = address.ip();
+    let port = address.port();
+    let storage = folder.display();
     let config = format!(
         r#"server:
   ip-address: {ip}@{port}

@@ -20,7 +20,8 @@ const ROUTES: u32 = 5_000;
 const IDLE_CONNECTIONS: usize = 10_000;
 
 pub fn against_peers(options: &Options) -> Result<()> {
-    let (binary, site) = (options.tombolo()?, Site::new()?);
+    let binary = options.tombolo()?;
+    let site = Site::new()?;
     let start = || -> Result<[Proxy; 4]> {
         Ok([
             site.tombolo("tombolo", &binary, Routes::One, 1)?,
@@ -111,7 +112,8 @@ pub fn against_peers(options: &Options) -> Result<()> {
 }
 
 pub fn against_itself(options: &Options) -> Result<()> {
-    let (binary, site) = (options.tombolo()?, Site::new()?);
+    let binary = options.tombolo()?;
+    let site = Site::new()?;
     let proxies = [
         site.tombolo("One route, one worker", &binary, Routes::One, 1)?,
         site.tombolo(

@@ -66,7 +66,8 @@ pub fn ratios(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
 }
 
 fn replace_block(page: &str, name: &str, markdown: &str) -> Option<String> {
-    let (start, end) = (format!("<!-- bench: {name} -->\n"), "<!-- /bench -->");
+    let start = format!("<!-- bench: {name} -->\n");
+    let end = "<!-- /bench -->";
     let (before, rest) = page.split_once(&start)?;
     Some(format!(
         "{before}{start}{}\n{end}{}",

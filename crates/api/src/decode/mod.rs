@@ -37,7 +37,8 @@ pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
     let Some(fields) = document.as_object_mut() else {
         return Ok(None);
     };
-    let (api_version, kind) = (fields.remove("apiVersion"), fields.remove("kind"));
+    let api_version = fields.remove("apiVersion");
+    let kind = fields.remove("kind");
     let (api_version, name) = match (api_version, kind) {
         (Some(Value::String(api_version)), Some(Value::String(kind))) => (api_version, kind),
         // Other YAML, such as a Helm values file, may share a folder with manifests.
@@ -131,7 +132,8 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
     fn wrap<T: Spec>(spec: Option<T>, meta: &Meta) -> Option<Object> {
         spec.map(|spec| spec.into_object(meta.clone()))
     }
-    let (meta, r) = (meta(kind, metadata), &mut reader);
+    let meta = meta(kind, metadata);
+    let r = &mut reader;
     let object = match kind {
         Kind::GatewayClass => wrap(gateway::GatewayClass::decode(r, body), &meta),
         Kind::Gateway => wrap(gateway::Gateway::decode(r, body), &meta),

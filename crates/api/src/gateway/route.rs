@@ -318,7 +318,8 @@ impl Match {
                 &["Exact", "PathPrefix", "RegularExpression"],
                 format_args!("{field}.path.type"),
             );
-            let (value, field) = (&path.value, format!("{field}.path.value"));
+            let value = &path.value;
+            let field = format!("{field}.path.value");
             reader.length(value, 0..=1024, &field);
             if kind != "RegularExpression" {
                 let odd = ["//", "%2f", "%2F"].iter().any(|part| value.contains(part))

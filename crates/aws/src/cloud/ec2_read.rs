@@ -101,10 +101,8 @@ impl Cloud {
                 .max_results(PAGE)
         )? {
             let id = note(world, subnet.subnet_id(), subnet.tags());
-            let (cidr, zone) = (
-                text(subnet.cidr_block()).parse().unwrap_or_default(),
-                text(subnet.availability_zone()),
-            );
+            let cidr = text(subnet.cidr_block()).parse().unwrap_or_default();
+            let zone = text(subnet.availability_zone());
             world.subnets.insert(
                 id,
                 Subnet {
@@ -206,7 +204,8 @@ impl Cloud {
 
     /// Looks up the newest Ubuntu image, if a bastion is to be made from it.
     pub(super) async fn read_bastion_image(&self, cluster: &Cluster, world: &mut World) -> Result {
-        let (bastion, mark) = (&cluster.spec.bastion, cluster.mark());
+        let bastion = &cluster.spec.bastion;
+        let mark = cluster.mark();
         let exists = world
             .bastions
             .iter()
@@ -297,10 +296,8 @@ fn route_table(table: &ec2::RouteTable) -> RouteTable {
 fn rules(permissions: &[ec2::IpPermission]) -> Rules {
     let mut rules = Rules::new();
     for permission in permissions {
-        let (from, to) = (
-            permission.from_port().unwrap_or(-1),
-            permission.to_port().unwrap_or(-1),
-        );
+        let from = permission.from_port().unwrap_or(-1);
+        let to = permission.to_port().unwrap_or(-1);
         let sources = (permission
             .ip_ranges()
             .iter()

@@ -308,10 +308,8 @@ fn tag_list(tags: &Tags) -> Vec<ec2::Tag> {
 
 fn permissions(rules: &Rules) -> Vec<ec2::IpPermission> {
     let permissions = rules.iter().map(|(rule, description)| {
-        let (source, description) = (
-            &rule.source,
-            Some(description.clone()).filter(|text| !text.is_empty()),
-        );
+        let source = &rule.source;
+        let description = Some(description.clone()).filter(|text| !text.is_empty());
         // AWS ignores the ports of a protocol that has none, but moto needs them.
         let (from, to) = rule
             .ports

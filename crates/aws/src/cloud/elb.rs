@@ -29,7 +29,8 @@ impl Cloud {
         for found in
             found(all!(self.elb.describe_load_balancers().names(name)))?.unwrap_or_default()
         {
-            let (arn, mut balancer) = (text(found.load_balancer_arn()), load_balancer(&found));
+            let arn = text(found.load_balancer_arn());
+            let mut balancer = load_balancer(&found);
             let answer = self
                 .elb
                 .describe_load_balancer_attributes()
@@ -115,10 +116,8 @@ impl Cloud {
                 healthy: found.healthy_threshold_count().unwrap_or_default(),
                 unhealthy: found.unhealthy_threshold_count().unwrap_or_default(),
             };
-            let (name, port) = (
-                text(found.target_group_name()),
-                found.port().unwrap_or_default(),
-            );
+            let name = text(found.target_group_name());
+            let port = found.port().unwrap_or_default();
             world.target_groups.insert(
                 text(found.target_group_arn()),
                 TargetGroup {

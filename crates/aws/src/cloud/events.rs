@@ -58,13 +58,11 @@ impl Cloud {
                 .map(|tag| (tag.key, tag.value))
                 .collect(),
         );
-        let (mut rule, mut token) = (
-            EventRule {
-                name,
-                ..EventRule::default()
-            },
-            None,
-        );
+        let mut rule = EventRule {
+            name,
+            ..EventRule::default()
+        };
+        let mut token = None;
         loop {
             let page = self
                 .events
@@ -108,7 +106,8 @@ impl Cloud {
     }
 
     pub(super) async fn apply_events(&self, change: &Change) -> Result<Reply> {
-        let (events, sqs) = (&self.events, &self.sqs);
+        let events = &self.events;
+        let sqs = &self.sqs;
         Ok(match change.clone() {
             Change::Create(New::Queue { name, attributes }, tags) => {
                 let request = sqs

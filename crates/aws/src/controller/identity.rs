@@ -44,7 +44,8 @@ pub async fn resolve(
     namespace: &str,
     first: &IdentityRef,
 ) -> Result<Chain, Error> {
-    let (mut chain, mut link) = (Chain::default(), first.clone());
+    let mut chain = Chain::default();
+    let mut link = first.clone();
     for depth in 0..MAX_LINKS {
         let identity = format!("{} {}", link.kind.name(), link.name);
         let invalid = |error: serde_json::Error| Error::Unusable(format!("{identity}: {error}"));
@@ -90,7 +91,8 @@ pub async fn resolve(
 }
 
 async fn read(context: &Context, link: &IdentityRef) -> Result<Option<Value>, Error> {
-    let (kind, is_controller) = (link.kind.name(), link.kind == IdentityKind::Controller);
+    let kind = link.kind.name();
+    let is_controller = link.kind == IdentityKind::Controller;
     if is_controller && link.name != "default" {
         return Err(Error::Unusable(format!("an {kind} must be named default")));
     }

@@ -144,7 +144,8 @@ pub async fn run(args: Args) -> Result<()> {
         context.changes.clone(),
     );
 
-    let (readiness, stop) = (Readiness::default(), CancellationToken::new());
+    let readiness = Readiness::default();
+    let stop = CancellationToken::new();
     let gate = readiness.gate("awsclusters");
     tracing::info!(admin = %server.local_addr(), "started");
     tokio::spawn(server.serve(readiness, Arc::new(registry), stop.clone()));

@@ -51,7 +51,8 @@ pub async fn supervise(context: Arc<Context>, gate: Gate) {
         vec![resources::infrastructure("AWSCluster")],
     );
     let mut owner_events = watch_kind(&context, &mut tasks, resources::clusters());
-    let (mut objects, mut owners) = (HashMap::new(), HashMap::new());
+    let mut objects = HashMap::new();
+    let mut owners = HashMap::new();
     let mut triggers: HashMap<Key, watch::Sender<Trigger>> = HashMap::new();
     loop {
         let is_changed = tokio::select! {
@@ -105,7 +106,8 @@ fn watch_kind(
     };
     let take_unannotated = context.args.take_unannotated;
     let summarize = move |object: DynamicObject, resource: &ApiResource| {
-        let (value, metadata) = (json!(object), object.metadata);
+        let value = json!(object);
+        let metadata = object.metadata;
         let summary = Summary {
             is_ours: resources::is_ours(&value, take_unannotated),
             is_paused: resources::is_paused(&value),
@@ -156,7 +158,8 @@ fn update(known: &mut HashMap<Key, Summary>, event: Event<(Key, Summary)>) -> bo
 
 /// Runs one AWSCluster's passes, one at a time. Between them it holds no worker.
 async fn tend(context: Arc<Context>, key: Key, mut trigger: watch::Receiver<Trigger>) {
-    let (poll, resync) = (context.args.poll_interval, context.args.sync_period);
+    let poll = context.args.poll_interval;
+    let resync = context.args.sync_period;
     let mut backoff = Backoff::new(poll / 15, poll * 20);
     let mut memory = Memory::default();
     loop {

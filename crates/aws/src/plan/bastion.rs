@@ -7,7 +7,8 @@ use crate::world::{Instance, Kind, State};
 
 impl<'a> Planner<'a> {
     pub(super) fn converge_bastion(self) -> Plan {
-        let (cluster, subnets) = (self.cluster, self.subnets()?);
+        let cluster = self.cluster;
+        let subnets = self.subnets()?;
         let spec = &cluster.spec.bastion;
         let is_wanted = spec.enabled && subnets.iter().any(|subnet| !subnet.is_public);
         let kept = self.bastion().filter(|_| is_wanted);

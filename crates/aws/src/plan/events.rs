@@ -32,17 +32,16 @@ impl Planner<'_> {
                 }
             });
         }
-        let (queue_name, rule_name) = (cluster.queue_name(), cluster.rule_name());
+        let queue_name = cluster.queue_name();
+        let rule_name = cluster.rule_name();
         if rule_name.len() > MAX_RULE_NAME {
             return fail(format!(
                 "the rule {rule_name} would have more than {MAX_RULE_NAME} characters; give the Cluster a shorter name"
             ));
         }
         let mut attributes = Tags::from([(WAIT_TIME.0.to_owned(), WAIT_TIME.1.to_owned())]);
-        let (queue_tags, rule_tags) = (
-            cluster.tags(&queue_name, "common"),
-            cluster.tags(&rule_name, "common"),
-        );
+        let queue_tags = cluster.tags(&queue_name, "common");
+        let rule_tags = cluster.tags(&rule_name, "common");
         let Some((url, queue)) = world.queues.first_key_value() else {
             return Err(Change::Create(
                 New::Queue {

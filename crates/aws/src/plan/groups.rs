@@ -14,7 +14,9 @@ const ANYWHERE: &str = "0.0.0.0/0";
 
 impl<'a> Planner<'a> {
     pub(super) fn converge_groups(self) -> Plan {
-        let (cluster, kind, ids) = (self.cluster, Kind::SecurityGroup, self.groups());
+        let cluster = self.cluster;
+        let kind = Kind::SecurityGroup;
+        let ids = self.groups();
         let mut ours = Vec::new();
         for role in self.roles() {
             let name = cluster.group_name(role);
@@ -58,7 +60,8 @@ impl<'a> Planner<'a> {
             }
         }
         for (role, id) in ours {
-            let (wanted, found) = (self.rules(role, &ids), &self.world.groups[id].rules);
+            let wanted = self.rules(role, &ids);
+            let found = &self.world.groups[id].rules;
             let missing = difference(&wanted, found);
             ensure(missing.is_empty(), kind, id, Edit::Authorize(missing))?;
             // The cloud provider keeps its own rules in the `lb` group.
@@ -104,7 +107,9 @@ impl<'a> Planner<'a> {
     fn rules(self, role: Role, ids: &BTreeMap<Role, &String>) -> Rules {
         use Role::*;
         let spec = &self.cluster.spec;
-        let (network, balancer, port) = (&spec.network, &spec.load_balancer, self.cluster.port);
+        let network = &spec.network;
+        let balancer = &spec.load_balancer;
+        let port = self.cluster.port;
         let groups = |roles: &[Role]| {
             roles
                 .iter()

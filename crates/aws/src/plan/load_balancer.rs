@@ -15,11 +15,9 @@ const NAME_FIELD: &str = "spec.controlPlaneLoadBalancer.name";
 impl<'a> Planner<'a> {
     pub(super) fn converge_load_balancer(self) -> Plan {
         let cluster = self.cluster;
-        let (spec, name, endpoint) = (
-            &cluster.spec.load_balancer,
-            cluster.load_balancer_name(),
-            &cluster.spec.control_plane_endpoint.host,
-        );
+        let spec = &cluster.spec.load_balancer;
+        let name = cluster.load_balancer_name();
+        let endpoint = &cluster.spec.control_plane_endpoint.host;
         if let Some(recorded) = cluster.recorded_load_balancer("name") {
             let is_classic = cluster.recorded_load_balancer("arn").is_none();
             if recorded != name
@@ -117,10 +115,8 @@ impl<'a> Planner<'a> {
 
     /// Returns the load balancer that has the cluster's name and type, whoever owns it.
     pub fn load_balancer(self) -> Option<(&'a String, &'a LoadBalancer)> {
-        let (kind, name) = (
-            self.cluster.spec.load_balancer.kind,
-            self.cluster.load_balancer_name(),
-        );
+        let kind = self.cluster.spec.load_balancer.kind;
+        let name = self.cluster.load_balancer_name();
         let mut all = self
             .world
             .load_balancers
@@ -132,13 +128,12 @@ impl<'a> Planner<'a> {
     }
 
     fn converge_classic(self, id: &str, found: &LoadBalancer) -> Plan {
-        let (kind, port, subnets) = (
-            found.kind(),
-            self.cluster.port,
-            self.load_balancer_subnets(&found.subnets)?,
-        );
+        let kind = found.kind();
+        let port = self.cluster.port;
+        let subnets = self.load_balancer_subnets(&found.subnets)?;
         // AWS allows neither two subnets in one zone nor none at all.
-        let (extra, missing) = (&found.subnets - &subnets, &subnets - &found.subnets);
+        let extra = &found.subnets - &subnets;
+        let missing = &subnets - &found.subnets;
         ensure(
             extra.is_empty() || extra == found.subnets,
             kind,
@@ -181,11 +176,11 @@ impl<'a> Planner<'a> {
     }
 
     fn converge_network(self, id: &str, found: &LoadBalancer) -> Plan {
-        let (cluster, world, kind) = (self.cluster, self.world, found.kind());
-        let (spec, subnets) = (
-            &cluster.spec.load_balancer,
-            self.load_balancer_subnets(&found.subnets)?,
-        );
+        let cluster = self.cluster;
+        let world = self.world;
+        let kind = found.kind();
+        let spec = &cluster.spec.load_balancer;
+        let subnets = self.load_balancer_subnets(&found.subnets)?;
         ensure(
             found.subnets == subnets,
             kind,

@@ -11,7 +11,8 @@ use crate::world::{Kind, State, Tags};
 
 impl<'a> Planner<'a> {
     pub(super) fn converge_vpc(self) -> Plan {
-        let (id, spec) = (self.vpc(), &self.cluster.spec);
+        let id = self.vpc();
+        let spec = &self.cluster.spec;
         if id.is_empty() {
             let cidr = spec.network.vpc.cidr_block.unwrap_or(DEFAULT_CIDR).trunc();
             return Err(Change::Create(New::Vpc(cidr), self.vpc_tags()).into());
@@ -63,7 +64,8 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn converge_internet_gateway(self) -> Plan {
-        let (kind, tags) = (Kind::InternetGateway, self.cluster.common_tags("igw"));
+        let kind = Kind::InternetGateway;
+        let tags = self.cluster.common_tags("igw");
         let mut spare = self
             .owned(&self.world.internet_gateways)
             .filter(|(_, vpc)| vpc.is_none())
@@ -85,7 +87,8 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn converge_nat_gateways(self) -> Plan {
-        let (world, subnets) = (self.world, self.subnets()?);
+        let world = self.world;
+        let subnets = self.subnets()?;
         let zones: BTreeSet<_> = subnets
             .iter()
             .filter(|subnet| !subnet.is_public)
@@ -161,10 +164,8 @@ impl<'a> Planner<'a> {
         // The gateways before it are part of the token, or AWS would answer with one of them. The
         // address is not, so that a stale read that hides a gateway and its address cannot make a
         // second gateway.
-        let (before, tags) = (
-            dead().map(|(id, _)| id).collect::<Vec<_>>(),
-            self.cluster.common_tags("nat"),
-        );
+        let before = dead().map(|(id, _)| id).collect::<Vec<_>>();
+        let tags = self.cluster.common_tags("nat");
         let token =
             self.cluster
                 .token((&subnet.resource_id, &subnet.nat_gateway_id, before, &tags));
@@ -217,7 +218,9 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn converge_route_tables(self) -> Plan {
-        let (world, kind, subnets) = (self.world, Kind::RouteTable, self.subnets()?);
+        let world = self.world;
+        let kind = Kind::RouteTable;
+        let subnets = self.subnets()?;
         let spare = || {
             self.owned(&world.route_tables)
                 .filter(|(_, table)| table.subnets.is_empty() && !table.is_main)

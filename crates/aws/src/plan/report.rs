@@ -14,7 +14,8 @@ impl Planner<'_> {
         let world = self.world;
         match step {
             Step::Vpc => {
-                let (id, vpc) = (self.vpc(), &mut object["spec"]["network"]["vpc"]);
+                let id = self.vpc();
+                let vpc = &mut object["spec"]["network"]["vpc"];
                 vpc["id"] = json!(id);
                 vpc["cidrBlock"] = json!(world.vpcs.get(id).map(|vpc| vpc.cidr));
                 if self.manages_vpc() {
@@ -123,7 +124,8 @@ impl Planner<'_> {
     }
 
     fn load_balancer_status(self) -> Option<Value> {
-        let ((id, balancer), spec) = (self.load_balancer()?, &self.cluster.spec.load_balancer);
+        let (id, balancer) = self.load_balancer()?;
+        let spec = &self.cluster.spec.load_balancer;
         let mut status = json!({
             "name": balancer.name,
             "dnsName": balancer.dns_name,

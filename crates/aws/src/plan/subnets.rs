@@ -31,7 +31,8 @@ impl Planner<'_> {
             }
         }
         for subnet in &subnets {
-            let (id, tags) = (&subnet.resource_id, self.subnet_tags(subnet));
+            let id = &subnet.resource_id;
+            let tags = self.subnet_tags(subnet);
             match (self.world.subnets.get(id), subnet.cidr_block) {
                 (Some(found), _) if self.is_ours(id) => {
                     self.ensure_tags(Kind::Subnet, id, tags)?;
@@ -44,7 +45,8 @@ impl Planner<'_> {
                 }
                 (Some(_), _) => {}
                 (None, Some(cidr)) if !subnet.availability_zone.is_empty() => {
-                    let (vpc, zone) = (self.vpc().to_owned(), subnet.availability_zone.clone());
+                    let vpc = self.vpc().to_owned();
+                    let zone = subnet.availability_zone.clone();
                     return Err(Change::Create(New::Subnet { vpc, cidr, zone }, tags).into());
                 }
                 (None, _) => {
@@ -61,7 +63,8 @@ impl Planner<'_> {
     /// Returns the cluster's subnets, filled in from AWS. One that does not exist yet has an empty
     /// `resource_id`.
     pub(super) fn subnets(self) -> Plan<Vec<Subnet>> {
-        let (world, is_managed) = (self.world, self.manages_vpc());
+        let world = self.world;
+        let is_managed = self.manages_vpc();
         let mut subnets = self.cluster.spec.network.subnets.clone();
         if subnets.is_empty() {
             if !is_managed {

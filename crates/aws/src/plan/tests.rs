@@ -100,7 +100,8 @@ proptest! {
 
     #[test]
     fn a_plan_applied_once_leaves_an_empty_plan(spec in specs(), crash in 0..70_usize, lost in any::<prop::sample::Index>()) {
-        let (cluster, mut world) = (cluster("a", &spec), empty_region());
+        let cluster = cluster("a", &spec);
+        let mut world = empty_region();
         let mut complete = world.clone();
         let whole = preview(&cluster, &mut complete);
         prop_assert_eq!(&whole.stop, &None);
@@ -122,7 +123,8 @@ proptest! {
 
     #[test]
     fn deletion_at_any_point_leaves_nothing(spec in specs(), crash in 0..90_usize) {
-        let (cluster, mut world) = (cluster("a", &spec), empty_region());
+        let cluster = cluster("a", &spec);
+        let mut world = empty_region();
         apply(&mut world, &preview(&cluster, &mut empty_region()), crash);
         prop_assert_eq!(preview(&Cluster { is_deleting: true, ..cluster }, &mut world).stop, None);
         prop_assert_eq!(resource_count(&world), 0);

@@ -59,7 +59,8 @@ fn crash_until(rig: &Rig, is_done: impl Fn(&Value) -> bool) -> Result<usize> {
 
 fn survives_crashes(kind: &str) {
     run(|rig| {
-        let (before, (spec, counts)) = (account()?, everything(kind));
+        let before = account()?;
+        let (spec, counts) = everything(kind);
         rig.create("a", spec)?;
         let in_create = crash_until(rig, |object| object["status"]["ready"] == true)?;
         assert_eq!(added(&before)?, counts);
@@ -84,7 +85,8 @@ fn a_crash_after_every_mutating_call_with_a_network_load_balancer() {
 #[test]
 fn throttling_server_errors_short_pages_stale_reads_and_a_failed_nat_gateway() {
     run(|rig| {
-        let (before, (spec, counts)) = (account()?, everything("nlb"));
+        let before = account()?;
+        let (spec, counts) = everything("nlb");
         relay(json!({"flaky": true, "page": 2, "stale": 2, "fail_nat": 1}))?;
         let _controller = rig.start(FLAGS)?;
         rig.create("a", spec)?;

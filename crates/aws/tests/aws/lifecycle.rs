@@ -26,7 +26,8 @@ fn an_old_manifest_is_printed_in_todays_form() {
 /// Waits for two more passes, checks that they change nothing, and returns how many calls one
 /// makes.
 fn quiet_pass() -> Result<usize> {
-    let (start, writes_before) = (calls()?.len(), writes()?);
+    let start = calls()?.len();
+    let writes_before = writes()?;
     let length = eventually("two passes", || {
         let calls = calls()?;
         let starts: Vec<_> = (start..calls.len())
@@ -77,10 +78,8 @@ fn a_default_cluster() {
             "docs/aws.md gives these counts"
         );
 
-        let (vpc, private) = (
-            &object["spec"]["network"]["vpc"]["id"],
-            &object["spec"]["network"]["subnets"][1],
-        );
+        let vpc = &object["spec"]["network"]["vpc"]["id"];
+        let private = &object["spec"]["network"]["subnets"][1];
         let node = &object["status"]["networkStatus"]["securityGroups"]["node"]["id"];
         let node_ports = json!({"GroupId": node, "IpPermissions": [{"IpProtocol": "tcp", "FromPort": 30000, "ToPort": 32767, "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}]});
         rig.patch("cluster demo -n a", json!({"spec": {"paused": true}}))?;
@@ -151,7 +150,8 @@ fn a_cluster_in_the_users_vpc() {
             )?["Subnet"]["SubnetId"]
                 .take())
         };
-        let (public, private) = (subnet("10.9.0.0/24")?, subnet("10.9.1.0/24")?);
+        let public = subnet("10.9.0.0/24")?;
+        let private = subnet("10.9.1.0/24")?;
         let gateway =
             aws("ec2/create_internet_gateway", json!({}))?["InternetGateway"]["InternetGatewayId"]
                 .take();

@@ -294,11 +294,9 @@ fn command(args: &str) -> Command {
 }
 
 fn post(port: u16, path: &str, body: &Value) -> Result<Value> {
-    let (mut stream, body, mut answer) = (
-        TcpStream::connect(("127.0.0.1", port))?,
-        body.to_string(),
-        String::new(),
-    );
+    let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+    let body = body.to_string();
+    let mut answer = String::new();
     stream.write_all(
         format!(
             "POST /{path} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}",

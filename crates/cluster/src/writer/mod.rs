@@ -322,7 +322,8 @@ impl Writer {
             .failing
             .entry(id.clone())
             .or_insert_with(|| Backoff::new(Duration::from_millis(500), Duration::from_secs(60)));
-        let (is_first, delay) = (backoff.failures() == 0, backoff.next_delay());
+        let is_first = backoff.failures() == 0;
+        let delay = backoff.next_delay();
         if is_first && !is_race {
             warn!("cannot write {id}: {error}");
             if let Some(owner) = self.owner_of(&id) {
@@ -337,7 +338,8 @@ impl Writer {
     }
 
     fn announce(&mut self, regarding: ObjectReference, reason: &'static str, note: String) {
-        let (events, leadership) = (self.events.clone(), self.leadership.clone());
+        let events = self.events.clone();
+        let leadership = self.leadership.clone();
         self.writes.push(Box::pin(async move {
             leadership
                 .guard(events.warning(regarding, reason, &note))

@@ -52,11 +52,9 @@ impl Writer {
             }
             manifest["metadata"]["resourceVersion"] = (*live.resource_version).into();
         }
-        let (name, instance, is_new) = (
-            id.name.clone(),
-            self.options.instance.clone(),
-            live.is_none(),
-        );
+        let name = id.name.clone();
+        let instance = self.options.instance.clone();
+        let is_new = live.is_none();
         Some(Box::pin(async move {
             if is_new && let Some(found) = api.get_metadata_opt(&name).await? {
                 let is_ours = found

@@ -15,7 +15,8 @@ impl Writer {
         if !self.options.writes_status {
             return None;
         }
-        let (ours, old) = (self.statuses.get(id).map(AsRef::as_ref), live.value());
+        let ours = self.statuses.get(id).map(AsRef::as_ref);
+        let old = live.value();
         let now = k8s_openapi::jiff::Timestamp::now()
             .strftime("%Y-%m-%dT%H:%M:%SZ")
             .to_string();
@@ -41,11 +42,9 @@ impl Writer {
             Some(&id.namespace),
             &resource(id.kind, live.version),
         );
-        let (events, regarding, name) = (
-            self.events.clone(),
-            reference(id, Some(&live.uid)),
-            id.name.clone(),
-        );
+        let events = self.events.clone();
+        let regarding = reference(id, Some(&live.uid));
+        let name = id.name.clone();
         Some(Box::pin(async move {
             let params = PatchParams {
                 field_manager: Some(FIELD_MANAGER.to_owned()),

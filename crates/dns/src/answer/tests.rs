@@ -102,7 +102,9 @@ fn expected(dns: &Dns, name: &str, record_type: RecordType) -> Outcome {
         Record::Srv { .. } => RecordType::SRV,
         Record::Txt(_) => RecordType::TXT,
     };
-    let (mut name, mut seen, mut lines) = (name.to_owned(), Vec::new(), Vec::new());
+    let mut name = name.to_owned();
+    let mut seen = Vec::new();
+    let mut lines = Vec::new();
     let (code, soa) = loop {
         let Some(zone) = dns
             .zones

@@ -180,7 +180,8 @@ mod sys {
     pub type Header = libc::mmsghdr;
 
     pub unsafe fn receive(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
-        let (first, count) = (headers.as_mut_ptr(), headers.len() as _);
+        let first = headers.as_mut_ptr();
+        let count = headers.len() as _;
         // SAFETY: the caller vouches for the headers.
         let result = unsafe {
             libc::recvmmsg(

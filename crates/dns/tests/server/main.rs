@@ -27,17 +27,13 @@ struct Running {
 
 impl Running {
     fn start(configure: impl FnOnce(&mut Options)) -> Self {
-        let (mut options, mut registry) = (
-            Options::new(([127, 0, 0, 1], 0).into()),
-            Registry::default(),
-        );
+        let mut options = Options::new(([127, 0, 0, 1], 0).into());
+        let mut registry = Registry::default();
         configure(&mut options);
         let server = Server::bind(options, &mut registry).unwrap();
-        let (address, models, drain) = (
-            server.local_addr(),
-            watch::Sender::new(None),
-            CancellationToken::new(),
-        );
+        let address = server.local_addr();
+        let models = watch::Sender::new(None);
+        let drain = CancellationToken::new();
         let run = server.run(models.subscribe(), drain.clone());
         let thread = thread::spawn(|| {
             tokio::runtime::Builder::new_current_thread()
@@ -261,7 +257,8 @@ fn tcp_answers_pipelined_queries_however_they_are_split() {
 fn stalled_connections_time_out() {
     let server = Running::start(|options| options.tcp_idle_timeout = Duration::from_millis(100));
     server.set("a.z", 30, []);
-    let (mut silent, mut stalled) = (tcp(server.address), tcp(server.address));
+    let mut silent = tcp(server.address);
+    let mut stalled = tcp(server.address);
     stalled.write_all(&framed(1, "a.z")[..5]).unwrap();
     assert!(is_closed(&mut silent) && is_closed(&mut stalled));
     server.stop();
@@ -274,7 +271,8 @@ fn at_the_cap_the_oldest_connection_makes_room() {
         options.tcp_idle_timeout = PATIENCE * 2;
     });
     server.set("a.z", 30, [address(1)]);
-    let (mut oldest, mut newer) = (tcp(server.address), tcp(server.address));
+    let mut oldest = tcp(server.address);
+    let mut newer = tcp(server.address);
     assert_eq!(data(&ask(server.address, "a.z")), ["10.0.0.1"]);
     assert!(is_closed(&mut oldest));
     newer.write_all(&framed(7, "a.z")).unwrap();

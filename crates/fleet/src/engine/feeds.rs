@@ -47,7 +47,9 @@ impl Drop for Session {
 impl Engine {
     pub(super) fn open(&mut self, place: Place, client: Client, allowance: Allowance) {
         let lanes = [(); 2].map(|()| Arc::new(Semaphore::new(WRITES_AT_ONCE)));
-        let (serial, followed, watches) = (self.next_serial(), HashSet::new(), JoinSet::new());
+        let serial = self.next_serial();
+        let followed = HashSet::new();
+        let watches = JoinSet::new();
         self.sessions.insert(
             place,
             Session {
@@ -73,17 +75,17 @@ impl Engine {
             Place::Hub => Span::none(),
             Place::Member(member) => warn_span!("watch", %member),
         };
-        let (place, serial, inputs) = (place.clone(), session.serial, self.inputs.clone());
+        let place = place.clone();
+        let serial = session.serial;
+        let inputs = self.inputs.clone();
         let send = move |event| {
-            let (inputs, input) = (
-                inputs.clone(),
-                Input::Watched {
-                    place: place.clone(),
-                    feed,
-                    session: serial,
-                    event,
-                },
-            );
+            let inputs = inputs.clone();
+            let input = Input::Watched {
+                place: place.clone(),
+                feed,
+                session: serial,
+                event,
+            };
             async move { inputs.send(input).await.is_ok() }
         };
         let allowance = session.allowance.clone();

@@ -52,16 +52,16 @@ impl Engine {
                 standing.member = member;
             }
             (Some(member), None) => {
-                let (serial, inputs, id) = (self.next_serial(), self.inputs.clone(), key.clone());
+                let serial = self.next_serial();
+                let inputs = self.inputs.clone();
+                let id = key.clone();
                 let report = move |state| {
-                    let (inputs, input) = (
-                        inputs.clone(),
-                        Input::Link {
-                            member: id.clone(),
-                            link: serial,
-                            state,
-                        },
-                    );
+                    let inputs = inputs.clone();
+                    let input = Input::Link {
+                        member: id.clone(),
+                        link: serial,
+                        state,
+                    };
                     async move { _ = inputs.send(input).await }
                 };
                 let policy = self.world.options.access.clone();
@@ -124,8 +124,8 @@ impl Engine {
                         .as_ref()
                         .map_or_else(Instant::now, |(_, since)| *since),
                 ));
-                let (session, regarding) =
-                    (self.sessions.remove(&place), standing.member.reference());
+                let session = self.sessions.remove(&place);
+                let regarding = standing.member.reference();
                 if problem.reason == Problem::TOO_LARGE {
                     // What was read would leave no room to read the member again.
                     self.world.forget(&place);
@@ -136,7 +136,8 @@ impl Engine {
                 }
                 if before.is_none_or(|(before, _)| before.reason != problem.reason) {
                     warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
-                    let (events, leadership) = (self.events.clone(), self.leadership.clone());
+                    let events = self.events.clone();
+                    let leadership = self.leadership.clone();
                     self.tasks.spawn(async move {
                         leadership
                             .guard(events.warning(regarding, problem.reason, &problem.message))
@@ -182,11 +183,9 @@ impl Engine {
         };
         info!(member = %key, "connected");
         standing.outage = None;
-        let (events, leadership, regarding) = (
-            self.events.clone(),
-            self.leadership.clone(),
-            standing.member.reference(),
-        );
+        let events = self.events.clone();
+        let leadership = self.leadership.clone();
+        let regarding = standing.member.reference();
         self.tasks.spawn(async move {
             leadership
                 .guard(events.normal(regarding, "Connected", "The hub reaches this member"))

@@ -21,7 +21,8 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub fn new(registry: &mut Registry) -> Self {
-        let (metrics, registry) = (Self::default(), registry.sub_registry_with_prefix("fleet"));
+        let metrics = Self::default();
+        let registry = registry.sub_registry_with_prefix("fleet");
         registry.register(
             "member_ready",
             "Whether the hub reaches a member",

@@ -140,7 +140,8 @@ impl Engine {
         {
             self.follow(&Place::Hub, feed);
         }
-        let (mut inputs, mut last_led) = (Vec::new(), Instant::now());
+        let mut inputs = Vec::new();
+        let mut last_led = Instant::now();
         while last_led.elapsed() < LINGER || self.leadership.is_leader() {
             if self.dirty.is_empty() || !self.leadership.is_leader() {
                 let until = self

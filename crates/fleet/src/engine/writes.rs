@@ -50,17 +50,18 @@ impl Engine {
     fn start(&mut self, unit: Unit, id: SlotId, write: Write) -> bool {
         let address = id.address.clone();
         let table = self.table(&address.place, address.feed);
-        let (lists, resource) = (table.lists, table.resource.clone());
+        let lists = table.lists;
+        let resource = table.resource.clone();
         let Some(session) = self.sessions.get(&address.place) else {
             return false;
         };
-        let (lane, leadership, inputs) = (
-            session.lane(address.feed),
-            self.leadership.clone(),
-            self.inputs.clone(),
-        );
-        let (client, allowance) = (session.client.clone(), session.allowance.clone());
-        let (hub, versions) = (self.hub.clone(), address.feed.resource().all_versions());
+        let lane = session.lane(address.feed);
+        let leadership = self.leadership.clone();
+        let inputs = self.inputs.clone();
+        let client = session.client.clone();
+        let allowance = session.allowance.clone();
+        let hub = self.hub.clone();
+        let versions = address.feed.resource().all_versions();
         self.tasks.spawn(async move {
             let interrupted = || {
                 Err(Problem::new(

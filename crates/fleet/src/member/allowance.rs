@@ -146,7 +146,8 @@ where
             .uri()
             .query()
             .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-        let (answer, allowance) = (self.service.call(request), self.allowance.clone());
+        let answer = self.service.call(request);
+        let allowance = self.allowance.clone();
         Box::pin(async move { Ok(allowance.meter(answer.await?, is_watch)) })
     }
 }

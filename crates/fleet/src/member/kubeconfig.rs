@@ -54,7 +54,8 @@ pub(super) async fn endpoint(encoded: &str, policy: &Policy) -> Result<Endpoint,
 }
 
 fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
-    let (mut local, mut insecure) = (Vec::new(), Vec::new());
+    let mut local = Vec::new();
+    let mut insecure = Vec::new();
     for user in kubeconfig
         .auth_infos
         .iter()
@@ -168,10 +169,8 @@ mod tests {
             "the kubeconfig cannot be parsed"
         );
 
-        let (old, new) = (
-            read(server, "token: a").await.unwrap(),
-            read(server, "token: b").await.unwrap(),
-        );
+        let old = read(server, "token: a").await.unwrap();
+        let new = read(server, "token: b").await.unwrap();
         assert_eq!(
             (old.identity, new.token.as_deref()),
             (new.identity, Some("b"))

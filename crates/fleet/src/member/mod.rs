@@ -93,7 +93,8 @@ pub async fn connect(
     name: &str,
     policy: &Policy,
 ) -> Result<Client, Problem> {
-    let (key, secret) = (Key::new(namespace, name), format!("{name}{SECRET_SUFFIX}"));
+    let key = Key::new(namespace, name);
+    let secret = format!("{name}{SECRET_SUFFIX}");
     let mut found = Vec::new();
     for (feed, name) in FEEDS
         .into_iter()
@@ -189,7 +190,8 @@ impl Member {
     }
 
     pub fn reference(&self) -> ObjectReference {
-        let ((feed, key), uid) = (&self.source, Some(self.uid.clone()));
+        let (feed, key) = &self.source;
+        let uid = Some(self.uid.clone());
         let resource = feed.resource().best();
         ObjectReference {
             api_version: Some(resource.api_version),
@@ -223,7 +225,8 @@ pub(crate) fn named_by(feed: Feed, key: &Key) -> Key {
 }
 
 pub(crate) fn not_found(key: &Key) -> Problem {
-    let (name, namespace) = (&key.name, &key.namespace);
+    let name = &key.name;
+    let namespace = &key.namespace;
     Problem::new(
         "MemberNotFound",
         format!("namespace {namespace} has no EKS, Cluster or member Secret named {name}"),

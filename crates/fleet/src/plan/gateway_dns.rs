@@ -21,11 +21,11 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     ) else {
         return true;
     };
-    let (object, members) = (
-        object.filter(|object| !object.is_deleting),
-        cx.members(&key.namespace),
-    );
-    let (mut wanted, mut unknown, mut waits) = (Vec::new(), Vec::new(), Vec::new());
+    let object = object.filter(|object| !object.is_deleting);
+    let members = cx.members(&key.namespace);
+    let mut wanted = Vec::new();
+    let mut unknown = Vec::new();
+    let mut waits = Vec::new();
     for (member, standing) in &members {
         let Some(object) = object.filter(|object| selects(object, &standing.member)) else {
             continue;
@@ -63,7 +63,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         }
     }
     let selects_none = wanted.is_empty() && waits.is_empty();
-    let (are_removals_final, mut has_slices) = (cx.are_removals_final(), false);
+    let are_removals_final = cx.are_removals_final();
+    let mut has_slices = false;
     let stays = |slice: &Object| {
         !are_removals_final
             || slice

@@ -48,7 +48,9 @@ struct Merged<'a> {
 
 pub(super) fn plan(cx: &mut Planner<'_>, namespace: &Str, key: &Key, owner: &str) -> bool {
     let members = cx.members(namespace);
-    let (mut exports, mut unknown, mut exists) = (Vec::new(), Vec::new(), false);
+    let mut exports = Vec::new();
+    let mut unknown = Vec::new();
+    let mut exists = false;
     for (member, _) in &members {
         exists |= [Feed::Exports, Feed::Imports]
             .iter()
@@ -309,7 +311,8 @@ impl Merged<'_> {
         derived: Option<&str>,
         stale: &BTreeSet<String>,
     ) -> Result<(), Wait> {
-        let (mut result, mut wanted) = (Ok(()), BTreeSet::new());
+        let mut result = Ok(());
+        let mut wanted = BTreeSet::new();
         for (export, slice) in self
             .exports
             .iter()

@@ -44,7 +44,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
 
     let mut offers = BTreeMap::<Key, Offer>::new();
     // A member that we know nothing of may well be in today's answers.
-    let (mut is_too_early, mut has_unknown) = (false, false);
+    let mut is_too_early = false;
+    let mut has_unknown = false;
     for (kind, route) in &routes {
         for target in placement::targets(cx, *kind, route).unwrap_or_default() {
             let member = key.sibling(&target.cluster);
@@ -144,7 +145,8 @@ fn inspect(
     let Some(copy) = copy else {
         return Ok(Default::default());
     };
-    let (spec, place) = (manifest::payload(kind, route), &address.place);
+    let spec = manifest::payload(kind, route);
+    let place = &address.place;
     let key_of = |to: &Value| referent(copy, to);
     let rules = items(&spec["rules"]).iter();
     let (gateways, backends): (_, Vec<&Value>) = if kind == Component::Ingress {
@@ -285,10 +287,8 @@ mod tests {
 
     #[test]
     fn the_local_gateway_comes_first_then_the_healthy_then_all() {
-        let (ips, names) = (
-            ["1.1.1.1", "2.2.2.2", "3.3.3.3"],
-            ["z.elb", "y.elb", "x.elb"],
-        );
+        let ips = ["1.1.1.1", "2.2.2.2", "3.3.3.3"];
+        let names = ["z.elb", "y.elb", "x.elb"];
         assert_eq!(
             answers(ips, [0, 1, 1]),
             ["2.2.2.2 3.3.3.3", "2.2.2.2", "3.3.3.3"]

@@ -47,7 +47,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
         return false;
     };
     let is_inherited = object.finalizers.contains(&kind.inherited_finalizer());
-    let (manifest, reported) = (manifest::of(kind, object), reported(object));
+    let manifest = manifest::of(kind, object);
+    let reported = reported(object);
     let placement = Placement {
         kind,
         object,
@@ -82,7 +83,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
         named
     };
 
-    let (mut kept, mut states) = (BTreeSet::new(), Vec::new());
+    let mut kept = BTreeSet::new();
+    let mut states = Vec::new();
     let is_held = object.finalizers.iter().any(|name| name == keys::FINALIZER);
     for target in &wanted {
         let member = key.sibling(&target.cluster);
@@ -199,10 +201,8 @@ impl Target {
 
 impl Placement<'_> {
     fn place<'w>(&self, cx: &mut Planner<'w>, target: &Target) -> Result<&'w Object, Wait> {
-        let (address, mut manifest) = (
-            target.address(self.kind, &self.object.key),
-            self.manifest.clone(),
-        );
+        let address = target.address(self.kind, &self.object.key);
+        let mut manifest = self.manifest.clone();
         if let Some(live) = cx
             .get(&address)?
             .filter(|live| live.owner().as_deref() == Some(self.owner))
@@ -319,7 +319,8 @@ impl Placement<'_> {
         kept: &BTreeSet<Target>,
         is_placed: bool,
     ) -> Option<Value> {
-        let (object, inherited) = (self.object, self.kind.inherited_finalizer());
+        let object = self.object;
+        let inherited = self.kind.inherited_finalizer();
         let is_finished = object.is_deleting && kept.is_empty();
         let mut finalizers = object.finalizers.clone();
         finalizers.retain(|name| {
@@ -369,7 +370,8 @@ impl Placement<'_> {
             _ => status::verdict(waits),
         };
         let ready = status::settled(&verdict, READY, "Placed", "Every copy is in step")?;
-        let (mut status, mut members) = (json!({}), Vec::new());
+        let mut status = json!({});
+        let mut members = Vec::new();
         for (target, state) in states {
             let mut entry = json!(target);
             let seen = cx

@@ -131,10 +131,8 @@ impl<'w> Planner<'w> {
 
     pub fn table(&mut self, place: &Place, feed: Feed) -> Result<&'w Table, Wait> {
         self.plan.reads.insert(Topic::Feed(place.clone(), feed));
-        let (table, reachable) = (
-            self.world.tables.get(&(place.clone(), feed)),
-            self.reach(place),
-        );
+        let table = self.world.tables.get(&(place.clone(), feed));
+        let reachable = self.reach(place);
         if let Some(table) = table.filter(|table| table.lists > 0) {
             return Ok(table);
         }

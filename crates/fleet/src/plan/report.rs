@@ -14,10 +14,8 @@ use crate::world::Place;
 use crate::write::{Address, Claim};
 
 pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
-    let (address, place) = (
-        Address::on_hub(Feed::Reports, key),
-        Place::Member(key.clone()),
-    );
+    let address = Address::on_hub(Feed::Reports, key);
+    let place = Place::Member(key.clone());
     let Ok(report) = cx.get(&address) else {
         return true;
     };
@@ -80,10 +78,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         for condition in conditions.as_array_mut().into_iter().flatten() {
             manifest::take(condition, "observedGeneration");
         }
-        let (source, tombstones) = (
-            standing.member.source.0.resource().kind,
-            tombstones::tend(cx, key, report, standing.in_doubt_until),
-        );
+        let source = standing.member.source.0.resource().kind;
+        let tombstones = tombstones::tend(cx, key, report, standing.in_doubt_until);
         let status =
             json!({ "source": source, "conditions": conditions, "tombstones": tombstones });
         cx.ensure(

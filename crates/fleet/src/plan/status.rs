@@ -79,7 +79,8 @@ pub(super) fn conditions(
 pub(super) fn verdict<'a>(
     waits: impl IntoIterator<Item = (&'a str, &'a Wait)>,
 ) -> Result<(), Wait> {
-    let (mut stuck, mut is_settled) = (Vec::new(), true);
+    let mut stuck = Vec::new();
+    let mut is_settled = true;
     for (member, wait) in waits {
         match wait {
             Wait::Soon => is_settled = false,

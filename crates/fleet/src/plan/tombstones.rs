@@ -115,7 +115,9 @@ pub(super) fn tend(
 /// Removes the copies that are back. A tombstone is spent once its copy is wanted again, or is gone
 /// for good.
 fn unspent(cx: &mut Planner<'_>, member: &Key, mut stored: Tombstones) -> Tombstones {
-    let (turn, mut calls, mut gone) = (stored.len().div_ceil(MAX_TURNS), 0, Vec::new());
+    let turn = stored.len().div_ceil(MAX_TURNS);
+    let mut calls = 0;
+    let mut gone = Vec::new();
     stored.retain(
         |tombstone @ Tombstone {
              kind,
@@ -134,10 +136,8 @@ fn unspent(cx: &mut Planner<'_>, member: &Key, mut stored: Tombstones) -> Tombst
             }) {
                 return false;
             }
-            let (address, owner) = (
-                target.address(*kind, &source),
-                Unit::Placement(*kind, source).owner(),
-            );
+            let address = target.address(*kind, &source);
+            let owner = Unit::Placement(*kind, source).owner();
             let is_back = cx
                 .get(&address)
                 .is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
@@ -168,10 +168,8 @@ fn entries(report: Option<&Object>) -> &[Value] {
 /// Whoever can edit a FleetMember can forge an entry, so it can only name a copy of that namespace
 /// on that member.
 fn read(member: &Key, entry: &Value) -> Option<(Tombstone, Timestamp)> {
-    let (kind, target) = (
-        text(&entry["kind"]).parse().ok()?,
-        Target::deserialize(entry).ok()?,
-    );
+    let kind = text(&entry["kind"]).parse().ok()?;
+    let target = Target::deserialize(entry).ok()?;
     let until = text(&entry["until"]).parse().ok()?;
     (target.cluster == member.name && target.is_valid(kind)).then(|| {
         (

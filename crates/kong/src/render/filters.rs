@@ -14,8 +14,10 @@ pub(super) fn plugins(
     options: &RouteOptions,
     scheme: &str,
 ) -> Vec<Value> {
-    let (mut request, mut response) = (HeaderEdits::default(), HeaderEdits::default());
-    let (mut host, mut uri) = (None, None);
+    let mut request = HeaderEdits::default();
+    let mut response = HeaderEdits::default();
+    let mut host = None;
+    let mut uri = None;
     let mut plugins = Vec::new();
     let mut add = |name: &str, config: Value| {
         let config = tidy(config);
@@ -94,10 +96,8 @@ fn rewritten(edit: &PathEdit, matched: &PathMatch) -> String {
 
 /// `None` for a redirect to HTTPS alone, which the route's protocols express.
 fn location(redirect: &Redirect, scheme: &str) -> Option<Value> {
-    let (scheme, host) = (
-        redirect.scheme.as_deref().unwrap_or(scheme),
-        redirect.hostname.as_ref()?,
-    );
+    let scheme = redirect.scheme.as_deref().unwrap_or(scheme);
+    let host = redirect.hostname.as_ref()?;
     let port = redirect
         .port
         .filter(|port| !matches!((scheme, port), ("http", 80) | ("https", 443)));

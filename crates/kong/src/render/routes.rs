@@ -107,7 +107,8 @@ struct Context<'a> {
 impl Context<'_> {
     fn name(&self, rule: &Rule, matcher: usize) -> String {
         let origin = &self.route.origin;
-        let (namespace, name) = (&origin.namespace, &origin.name);
+        let namespace = &origin.namespace;
+        let name = &origin.name;
         let host = rule.host.as_deref().unwrap_or_default().replace('*', "_");
         match rule
             .backends
@@ -128,7 +129,8 @@ impl Context<'_> {
 
     /// A route with no name, and its paths.
     fn entity(&self, rule: &Rule, matcher: &Match) -> (Value, Vec<String>) {
-        let (kind, options) = (self.route.origin.kind, self.options);
+        let kind = self.route.origin.kind;
+        let options = self.options;
         let destinations = || {
             self.listeners
                 .iter()

@@ -23,7 +23,8 @@ pub(super) fn add(
     rule: &Rule,
     listeners: &[&Listener],
 ) -> String {
-    let (model, kind) = (out.model, route.origin.kind);
+    let model = out.model;
+    let kind = route.origin.kind;
     let resolved: Vec<&UpstreamId> = rule
         .backends
         .iter()

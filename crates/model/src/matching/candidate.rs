@@ -68,7 +68,8 @@ pub enum Mismatch {
 
 impl<T> Candidate<T> {
     pub(super) fn all(entry: &Arc<Entry<T>>) -> impl Iterator<Item = Self> {
-        let (mut last, mut compiled) = (None::<Self>, Compiled::new());
+        let mut last = None::<Self>;
+        let mut compiled = Compiled::new();
         places(&entry.route).map(move |place| {
             let conditions = place.conditions(&entry.route);
             let (literal, patterns) = match last.take() {
@@ -187,8 +188,10 @@ impl<T> Candidate<T> {
 
     /// `Less` if this one is tried before `other`, with the criterion that decides.
     pub(super) fn compare(&self, other: &Self) -> (Ordering, Criterion) {
-        let (a, b) = (self.conditions(), other.conditions());
-        let (ours, theirs) = (&self.route().origin, &other.route().origin);
+        let a = self.conditions();
+        let b = other.conditions();
+        let ours = &self.route().origin;
+        let theirs = &other.route().origin;
         let names = (&ours.namespace, &ours.name, ours.kind).cmp(&(
             &theirs.namespace,
             &theirs.name,

@@ -119,7 +119,9 @@ impl Call {
         worker: &Worker,
         trail: &mut Trail,
     ) -> Result<Response<Download>, Failure> {
-        let (mut tried, mut stale, mut last) = (Tried::new(), 0, None);
+        let mut tried = Tried::new();
+        let mut stale = 0;
+        let mut last = None;
         loop {
             // Each try sees the latest endpoints, which matters most while pods are being replaced.
             let balancer = arc_swap::Guard::into_inner(self.slot.balancer());
@@ -138,7 +140,8 @@ impl Call {
                 Ok((response, lease)) => {
                     self.upload.iter().for_each(Upload::commit);
                     self.slot.responses.count(response.status().as_u16());
-                    let (deadline, read) = (attempt.deadline, attempt.io.read);
+                    let deadline = attempt.deadline;
+                    let read = attempt.io.read;
                     return Ok(response.map(|()| Download::new(lease, target, deadline, read)));
                 }
                 Err(Setback::Stale(failure)) if stale < MAX_STALE => {
@@ -167,7 +170,9 @@ impl Call {
 
 impl<'a> Attempt<'a> {
     fn new(call: &'a Call, balancer: &'a Balancer, target: &'a InFlight) -> Self {
-        let (started, ours, theirs) = (Instant::now(), call.limits.io, balancer.timeouts());
+        let started = Instant::now();
+        let ours = call.limits.io;
+        let theirs = balancer.timeouts();
         let either =
             |ours: Option<Duration>, theirs| ours.or(theirs).filter(|time| !time.is_zero());
         let io = IoTimeouts {
@@ -236,15 +241,13 @@ impl<'a> Attempt<'a> {
                 .get(HOST)
                 .filter(|host| !(http2 && host.is_empty()));
             let host = own_host.map_or_else(|| Cow::Owned(self.default_host()), Cow::Borrowed);
-            let (
-                Call {
-                    method,
-                    uri,
-                    headers,
-                    ..
-                },
-                body,
-            ) = (call, call.upload.as_ref().map(Upload::replay));
+            let Call {
+                method,
+                uri,
+                headers,
+                ..
+            } = call;
+            let body = call.upload.as_ref().map(Upload::replay);
             let mut sending = pin!(lease.send(Outgoing {
                 method,
                 uri,
@@ -275,7 +278,8 @@ impl<'a> Attempt<'a> {
     /// Waits for the response head. Time spent waiting for the client counts against no read or
     /// write timeout.
     async fn in_time<T>(&self, mut sending: impl Future<Output = T> + Unpin) -> Result<T, Setback> {
-        let (begun, IoTimeouts { read, write, .. }) = (Instant::now(), self.io);
+        let begun = Instant::now();
+        let IoTimeouts { read, write, .. } = self.io;
         loop {
             let now = Instant::now();
             let step = match self

@@ -125,7 +125,8 @@ async fn serve_http1(
         .max_header_size(limits.max_header_bytes)
         .serve_connection(TokioIo::new(io), service);
     let soon = || born.elapsed().clamp(FIRST_LOOK, SHORT_LOOK);
-    let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(soon())));
+    let mut watchdog = Watchdog::start();
+    let mut look = pin!(sleep(soon()));
     let ended = loop {
         tokio::select! {
             biased;
@@ -180,7 +181,8 @@ async fn serve_http1(
 }
 
 async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), Failure> {
-    let (limits, io) = (client.worker.limits(), Corked::new(io));
+    let limits = client.worker.limits();
+    let io = Corked::new(io);
     let mut connection = http2::Builder::new(LocalExecutor)
         .max_concurrent_streams(limits.max_streams)
         .max_pending_accept_reset_streams(limits.max_resets)
@@ -191,7 +193,8 @@ async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), Failure> {
             TokioIo::new(io.clone()),
             service_fn(|request| handle(client, request)),
         );
-    let (mut watchdog, mut look) = (Watchdog::start(), pin!(sleep(LONG_LOOK)));
+    let mut watchdog = Watchdog::start();
+    let mut look = pin!(sleep(LONG_LOOK));
     let mut closing = pin!(client.binding.closing());
     let mut leaving = false;
     loop {

@@ -117,7 +117,9 @@ fn decide(
         .find(&listener.id, &request)
         .ok_or(Reason::NoRoute)?;
     record.route = Some((candidate.entry().clone(), candidate.rule().index));
-    let (route, rule, plan) = (candidate.route(), candidate.rule(), RulePlan::of(candidate));
+    let route = candidate.route();
+    let rule = candidate.rule();
+    let plan = RulePlan::of(candidate);
     let options = route.options.as_deref();
     if let Some(why) = &rule.failure {
         return Err(Reason::FailedClosed.with(why));
@@ -312,9 +314,8 @@ fn answer_redirect(
 }
 
 fn limits(candidate: &Candidate<RoutePlan>, record: &Record) -> Limits {
-    let (rule, set) = (candidate.rule(), |time: &std::time::Duration| {
-        !time.is_zero()
-    });
+    let rule = candidate.rule();
+    let set = |time: &std::time::Duration| !time.is_zero();
     Limits {
         deadline: rule
             .request_timeout

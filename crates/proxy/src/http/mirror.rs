@@ -40,7 +40,8 @@ pub struct MirrorBudget {
 
 impl Mirror {
     pub fn new(mirror: &tombolo_model::Mirror, upstreams: &mut Upstreams) -> Self {
-        let (numerator, denominator) = (mirror.numerator.into(), mirror.denominator.into());
+        let numerator = mirror.numerator.into();
+        let denominator = mirror.denominator.into();
         Self {
             slot: upstreams.slot(&mirror.upstream),
             numerator,

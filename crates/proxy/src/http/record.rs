@@ -160,7 +160,8 @@ impl Record {
     /// A gRPC client gets its error in a 200, but metrics and logs keep the status that it stands
     /// for.
     fn refuse(&mut self, failure: &Failure) -> Response<Content> {
-        let (reason, status) = (failure.reason, failure.reason.status());
+        let reason = failure.reason;
+        let status = failure.reason.status();
         self.status = status.as_u16();
         self.fail(failure);
         let mut response = Response::new(Content::Local(None));
@@ -196,7 +197,8 @@ impl Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        let (worker, duration) = (&self.client.worker, self.started.elapsed());
+        let worker = &self.client.worker;
+        let duration = self.started.elapsed();
         if let Some(traffic) = &self.traffic {
             traffic
                 .share(worker.index)

@@ -113,7 +113,8 @@ impl Target<'_> {
     }
 
     fn expand(&self, template: &str, quote: impl Fn(&str) -> String) -> String {
-        let (groups, template) = (self.candidate.captures(self.path), escape(template));
+        let groups = self.candidate.captures(self.path);
+        let template = escape(template);
         let mut pieces = template.split('$');
         let mut expanded = String::from(pieces.next().unwrap_or_default());
         for piece in pieces {

@@ -60,7 +60,8 @@ fn dispatch(here: &Rc<Worker>, binding: &Arc<Binding>, stream: TcpStream, peer: 
         Ok(permit) => permit,
         Err(reason) => return here.report(binding.socket, Some(peer), &reason.into()),
     };
-    let (chosen, binding) = (permit.worker, binding.clone());
+    let chosen = permit.worker;
+    let binding = binding.clone();
     let start = move |worker: &Rc<Worker>, stream: io::Result<TcpStream>| match stream {
         Ok(stream) => drop(tokio::task::spawn_local(serve(
             worker.clone(),

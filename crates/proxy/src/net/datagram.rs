@@ -38,7 +38,8 @@ mod system {
     }
 
     pub fn receive(socket: &UdpSocket, buffer: &mut [u8]) -> io::Result<(usize, Flow)> {
-        let (mut parts, mut control) = ([IoSliceMut::new(buffer)], nix::cmsg_space!(in6_pktinfo));
+        let mut parts = [IoSliceMut::new(buffer)];
+        let mut control = nix::cmsg_space!(in6_pktinfo);
         let message = recvmsg::<SockaddrStorage>(
             socket.as_raw_fd(),
             &mut parts,
@@ -68,7 +69,8 @@ mod system {
     }
 
     pub fn send(socket: &UdpSocket, bytes: &[u8], flow: Flow) -> io::Result<usize> {
-        let (parts, peer) = ([IoSlice::new(bytes)], SockaddrStorage::from(flow.peer));
+        let parts = [IoSlice::new(bytes)];
+        let peer = SockaddrStorage::from(flow.peer);
         let send = |control| {
             Ok(sendmsg(
                 socket.as_raw_fd(),

@@ -46,7 +46,8 @@ impl Tunnel {
         let rule = stream_rule(snapshot, &listener.id, name)?;
         let (slot, affinity) = stream_upstream(rule, client.ip())?;
         let passthrough = listener.protocol == Protocol::TlsPassthrough;
-        let (route, identity) = (rule.route().origin.clone(), site.backend_identity.clone());
+        let route = rule.route().origin.clone();
+        let identity = site.backend_identity.clone();
         Ok(Box::new(Self {
             client,
             route,
@@ -86,7 +87,8 @@ impl Tunnel {
     }
 
     async fn connect(&self, worker: &Worker) -> Result<(Io, InFlight), Failure> {
-        let (mut tried, mut last) = (Tried::new(), None);
+        let mut tried = Tried::new();
+        let mut last = None;
         loop {
             let balancer = self.slot.balancer();
             let target = balancer
@@ -94,7 +96,8 @@ impl Tunnel {
                 .map_err(|failure| last.unwrap_or(failure))?;
             let tls = (balancer.upstream.tls.is_some() && !self.passthrough)
                 .then(|| Connector::new(balancer.trust(), self.identity.as_deref(), None));
-            let (started, patience) = (Instant::now(), balancer.timeouts().connect);
+            let started = Instant::now();
+            let patience = balancer.timeouts().connect;
             let connecting = connect(target.address, tls.as_ref());
             let failure = match timeout(
                 patience.unwrap_or(worker.limits().connect_timeout),
@@ -127,7 +130,8 @@ pub async fn splice(
     limits: &Limits,
 ) -> Result<Option<(u64, u64)>, Failure> {
     let activity = client.activity.clone();
-    let (_busy, mut watchdog) = (Busy::new(&activity), Watchdog::start());
+    let _busy = Busy::new(&activity);
+    let mut watchdog = Watchdog::start();
     let mut copy = pin!(copy_bidirectional_with_sizes(
         &mut client,
         &mut backend,

@@ -114,8 +114,9 @@ impl Relay {
                 connect(target.address).map_err(|error| Reason::NoSocket.because(&error))?;
             site.traffic.share(self.worker.index).connections.add(1);
             if self.worker.shared.options.access_log {
-                let (client, route, endpoint) =
-                    (flow.peer.ip(), &rule.route().origin, target.address);
+                let client = flow.peer.ip();
+                let route = &rule.route().origin;
+                let endpoint = target.address;
                 tracing::info!(target: "access", %client, %route, %endpoint, "session");
             }
             let session = Rc::new(Session {

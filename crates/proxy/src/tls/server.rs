@@ -142,7 +142,8 @@ impl Hello {
     /// Of the certificates that the client can verify: one for the very name, else a wildcard, else
     /// the first.
     fn choose<'l>(&self, listener: &'l Listener) -> Option<&'l Arc<Identity>> {
-        let (hello, wildcard) = (self.accepted.client_hello(), wildcard_of(&self.server_name));
+        let hello = self.accepted.client_hello();
+        let wildcard = wildcard_of(&self.server_name);
         listener.identities.iter().min_by_key(|identity| {
             let has = |name: &str| identity.names.iter().any(|own| own == name);
             let unusable = identity

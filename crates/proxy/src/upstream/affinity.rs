@@ -109,7 +109,8 @@ fn cookie<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h [u8]> {
 }
 
 fn set_cookie(cookie: &Cookie, value: &str) -> Option<HeaderValue> {
-    let (name, path) = (&cookie.name, cookie.path.as_deref().unwrap_or("/"));
+    let name = &cookie.name;
+    let path = cookie.path.as_deref().unwrap_or("/");
     if name.contains([';', '=']) || path.contains(';') {
         return None;
     }

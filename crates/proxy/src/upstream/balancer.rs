@@ -328,7 +328,8 @@ impl Balancer {
 }
 
 pub(super) fn report(slot: &Slot, target: &Target, outcome: Outcome, rules: &Rules) {
-    let (upstream, endpoint) = (&slot.id, target.address);
+    let upstream = &slot.id;
+    let endpoint = target.address;
     match target.health.report(outcome, rules) {
         Some(true) => tracing::info!(%upstream, %endpoint, "endpoint is healthy again"),
         Some(false) => tracing::warn!(%upstream, %endpoint, ?outcome, "endpoint is unhealthy"),

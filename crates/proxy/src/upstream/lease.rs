@@ -109,7 +109,8 @@ async fn send_http2(
 
     let response = connection.sender.borrow_mut().try_send_request(request);
     response.await.map_err(|mut error| {
-        let (unsent, error) = (error.take_message().is_some(), error.into_error());
+        let unsent = error.take_message().is_some();
+        let error = error.into_error();
         let cause = error
             .source()
             .and_then(|cause| cause.downcast_ref::<h2::Error>());

@@ -105,10 +105,8 @@ impl Pool {
     /// Closes connections that have been idle too long. It is called once a second.
     pub fn tick(&self) {
         self.0.borrow_mut().retain(|_, connections| {
-            let (mut idle, mut shared) = (
-                connections.idle.borrow_mut(),
-                connections.shared.borrow_mut(),
-            );
+            let mut idle = connections.idle.borrow_mut();
+            let mut shared = connections.shared.borrow_mut();
             idle.retain_mut(|(connection, seconds)| {
                 *seconds += 1;
                 *seconds < IDLE_SECONDS && connection.is_quiet()

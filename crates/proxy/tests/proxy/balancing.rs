@@ -197,7 +197,8 @@ async fn least_connections_and_latency_shun_a_slow_endpoint() {
             tokio::time::sleep(Duration::from_secs(2)).await;
             status(200)
         });
-        let (slow, fast) = (slow.await.address, Server::echo().await.address);
+        let slow = slow.await.address;
+        let fast = Server::echo().await.address;
         let upstream = with_policy(upstream([slow, fast]), |policy| {
             policy.algorithm = Some(algorithm)
         });

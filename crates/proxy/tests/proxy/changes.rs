@@ -17,7 +17,8 @@ fn binds(rig: &Rig) -> Vec<Bind> {
 #[tokio::test]
 async fn a_port_that_another_proxy_holds_is_in_use_until_it_is_free() {
     for protocol in [Protocol::Http, Protocol::Udp] {
-        let (mut first, mut second) = (Rig::new(), Rig::new());
+        let mut first = Rig::new();
+        let mut second = Rig::new();
         assert!(!first.proxy.is_ready());
         let listener = first.listener("web", protocol);
         first.listen([listener.clone()]).apply().await;
@@ -34,7 +35,8 @@ async fn a_port_that_another_proxy_holds_is_in_use_until_it_is_free() {
 
 #[tokio::test]
 async fn a_port_moves_between_gateways_and_addresses() {
-    let (old, new) = (Server::echo().await, Server::echo().await);
+    let old = Server::echo().await;
+    let new = Server::echo().await;
     let mut rig = Rig::serving(rule("/", "app"), upstream([old.address])).await;
     let mut client = Client::http1(connect(rig.address).await).await;
     assert_eq!(client.get("/").await.endpoint(), old.address);
@@ -119,7 +121,8 @@ async fn only_an_idempotent_request_is_repeated_when_a_pooled_connection_dies_un
 
 #[tokio::test]
 async fn a_draining_endpoint_serves_only_when_no_other_can() {
-    let (ready, draining) = (Server::echo().await, Server::echo().await);
+    let ready = Server::echo().await;
+    let draining = Server::echo().await;
     let mut both = upstream([ready.address, draining.address]);
     both.endpoints
         .iter_mut()
@@ -134,7 +137,8 @@ async fn a_draining_endpoint_serves_only_when_no_other_can() {
 
 #[tokio::test]
 async fn no_request_fails_through_route_edits_rotations_and_rolling_restarts() {
-    let (ca, mut rig) = (Authority::new("ca"), Rig::new());
+    let ca = Authority::new("ca");
+    let mut rig = Rig::new();
     let rotate = |rig: &mut Rig| {
         rig.listen([Listener {
             certificates: vec![ca.issue(&["app.test"])],
@@ -164,7 +168,9 @@ async fn no_request_fails_through_route_edits_rotations_and_rolling_restarts() {
     edit(&mut rig, 0);
     rig.apply().await;
 
-    let (address, done, served) = (rig.address, Cell::new(false), Cell::new(0));
+    let address = rig.address;
+    let done = Cell::new(false);
+    let served = Cell::new(0);
     let load = async |path| {
         while !done.get() {
             let mut client = Client::http2(
@@ -216,10 +222,8 @@ async fn a_drain_finishes_open_requests_and_takes_no_new_connection() {
     let server =
         Server::start(async |_| RELEASED.acquire().await.map(|_| status(200)).unwrap()).await;
     let rig = Rig::serving(rule("/", "app"), upstream([server.address])).await;
-    let (idle, mut http2) = (
-        connect(rig.address).await,
-        Client::http2(connect(rig.address).await).await,
-    );
+    let idle = connect(rig.address).await;
+    let mut http2 = Client::http2(connect(rig.address).await).await;
     let drain = async {
         eventually(async || rig.proxy.health(&upstream_id("app"))[0].in_flight == 2).await;
         let release = async {

@@ -75,10 +75,8 @@ async fn headers_are_edited_by_the_rule_and_then_by_the_backend() {
 
 #[tokio::test]
 async fn paths_are_rewritten_and_the_query_is_kept() {
-    let (to_prefix, template) = (
-        |p: &str| PathEdit::Prefix(p.into()),
-        |t: &str| PathEdit::Template(t.into()),
-    );
+    let to_prefix = |p: &str| PathEdit::Prefix(p.into());
+    let template = |t: &str| PathEdit::Template(t.into());
     let groups = || PathMatch::RegexPrefix("/svc(/|$)(.*)".into());
     for (path, edit, sent, expected) in [
         (

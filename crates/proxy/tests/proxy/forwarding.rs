@@ -483,7 +483,8 @@ async fn a_client_that_stops_reading_stops_the_backend_and_loses_nothing() {
     let sent = Arc::new(AtomicUsize::new(0));
     let counter = sent.clone();
     let server = Server::start(move |_| {
-        let ((mut frames, body), sent) = (channel(), counter.clone());
+        let (mut frames, body) = channel();
+        let sent = counter.clone();
         tokio::spawn(async move {
             while sent.fetch_add(1, Ordering::Relaxed) < CHUNKS {
                 frames
@@ -506,7 +507,8 @@ async fn a_client_that_stops_reading_stops_the_backend_and_loses_nothing() {
     .await;
     assert!(sent.load(Ordering::Relaxed) < CHUNKS / 2);
 
-    let (mut buffer, mut received) = (vec![0; CHUNK.len()], 0);
+    let mut buffer = vec![0; CHUNK.len()];
+    let mut received = 0;
     while let length @ 1.. = soon(stream.read(&mut buffer)).await.unwrap() {
         received += length;
     }

@@ -17,10 +17,8 @@ use crate::support::*;
 /// A backend that gives every request this answer, and then closes if it ends in `<close>`. It
 /// counts connections.
 async fn answering(answer: &str) -> (Rig, Arc<AtomicUsize>) {
-    let (closes, answer) = (
-        answer.ends_with("<close>"),
-        Bytes::from(answer.replace("<close>", "")),
-    );
+    let closes = answer.ends_with("<close>");
+    let answer = Bytes::from(answer.replace("<close>", ""));
     let connections = Arc::new(AtomicUsize::new(0));
     let counted = connections.clone();
     let server = tcp_server(move |mut stream| {

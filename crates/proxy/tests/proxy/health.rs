@@ -24,7 +24,8 @@ fn is_healthy(rig: &Rig, address: SocketAddr) -> bool {
 }
 
 fn active(kind: CheckKind, successes: u8, failures: u8) -> ActiveCheck {
-    let (interval, failures) = (Some(1), Some(failures));
+    let interval = Some(1);
+    let failures = Some(failures);
     ActiveCheck {
         kind: Some(kind),
         timeout: Some(60),
@@ -160,10 +161,8 @@ async fn every_kind_of_probe_tells_a_sick_endpoint_from_a_sound_one() {
 
 #[tokio::test]
 async fn failing_requests_eject_an_endpoint_and_that_survives_a_new_model() {
-    let (sick, sound) = (
-        Server::start(async |_| status(500)).await.address,
-        Server::echo().await.address,
-    );
+    let sick = Server::start(async |_| status(500)).await.address;
+    let sound = Server::echo().await.address;
     let mut rig = Rig::with(|options| options.limits.cool_down = PATIENCE * 10);
     rig.route(route("app", [rule("/", "app")]))
         .upstream("app", passive(&[sick, sound], 0))

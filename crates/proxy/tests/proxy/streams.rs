@@ -55,7 +55,9 @@ async fn tcp_reaches_a_live_endpoint_and_passes_on_half_closes() {
 
 #[tokio::test]
 async fn passthrough_termination_and_https_share_a_port() {
-    let (ours, theirs, mut rig) = (Authority::new("ours"), Authority::new("theirs"), Rig::new());
+    let ours = Authority::new("ours");
+    let theirs = Authority::new("theirs");
+    let mut rig = Rig::new();
     let certificates = vec![ours.issue(&["app.test", "end.test"])];
     let listener = |name, protocol, hostname: &str| Listener {
         hostname: Some(hostname.into()),
@@ -78,7 +80,8 @@ async fn passthrough_termination_and_https_share_a_port() {
         .apply()
         .await;
 
-    let (to_us, to_them) = (ours.client(None, &[]), theirs.client(None, &[]));
+    let to_us = ours.client(None, &[]);
+    let to_them = theirs.client(None, &[]);
     let passed = Client::http1(to_them.connect(rig.address, "a.pass.test").await.unwrap())
         .await
         .get("/")
@@ -138,8 +141,10 @@ async fn a_udp_session_stays_with_its_endpoint_until_that_goes() {
     rig.upstream("udp", upstream([udp_server().await, udp_server().await]))
         .apply()
         .await;
-    let (first, second) = (udp_client(rig.address).await, udp_client(rig.address).await);
-    let (one, two) = (ask(&first).await, ask(&second).await);
+    let first = udp_client(rig.address).await;
+    let second = udp_client(rig.address).await;
+    let one = ask(&first).await;
+    let two = ask(&second).await;
     assert_ne!(one.split(' ').next(), two.split(' ').next());
     assert_eq!((ask(&second).await, ask(&first).await), (two, one));
 

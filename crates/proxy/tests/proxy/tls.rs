@@ -29,7 +29,8 @@ async fn rig() -> Rig {
 
 #[tokio::test]
 async fn the_server_name_chooses_the_listener_and_then_the_certificate() {
-    let (ca, mut rig) = (Authority::new("ca"), rig().await);
+    let ca = Authority::new("ca");
+    let mut rig = rig().await;
     let [wild, exact, other] =
         [["*.all.test"], ["x.all.test"], ["other.test"]].map(|names| ca.issue(&names));
     let web = https(&rig, "web", Some("*.test"), &[&wild, &exact]);
@@ -63,12 +64,11 @@ async fn the_server_name_chooses_the_listener_and_then_the_certificate() {
 
 #[tokio::test]
 async fn rotation_keeps_connections_open() {
-    let (ca, mut rig) = (Authority::new("ca"), rig().await);
-    let (old, new, tls) = (
-        ca.issue(&["app.test"]),
-        ca.issue(&["app.test"]),
-        ca.client(None, &[]),
-    );
+    let ca = Authority::new("ca");
+    let mut rig = rig().await;
+    let old = ca.issue(&["app.test"]);
+    let new = ca.issue(&["app.test"]);
+    let tls = ca.client(None, &[]);
     rig.listen([https(&rig, "web", None, &[&old])])
         .apply()
         .await;
@@ -86,7 +86,8 @@ async fn rotation_keeps_connections_open() {
 
 #[tokio::test]
 async fn ingresses_bring_certificates_and_the_older_one_wins_a_name() {
-    let (ca, mut rig) = (Authority::new("ca"), rig().await);
+    let ca = Authority::new("ca");
+    let mut rig = rig().await;
     let [default, older, newer] = [(); 3].map(|()| ca.issue(&["app.test", "x.y.test"]));
     let ingress = |name, created, hostname: Option<&str>, certificate: &Arc<Certificate>| Route {
         created: Some(created),
@@ -101,7 +102,8 @@ async fn ingresses_bring_certificates_and_the_older_one_wins_a_name() {
         })),
         ..route(name, [rule("/", "app")])
     };
-    let (mut plain, plain_address) = (rig.listener("plain", Protocol::Http), free_address());
+    let mut plain = rig.listener("plain", Protocol::Http);
+    let plain_address = free_address();
     plain.sockets[0].address = plain_address;
     rig.listen([https(&rig, "web", None, &[&default]), plain]);
     rig.route(ingress("b", 1, Some("app.test"), &older))
@@ -137,12 +139,10 @@ async fn ingresses_bring_certificates_and_the_older_one_wins_a_name() {
 
 #[tokio::test]
 async fn client_certificates_are_checked_against_the_current_authorities() {
-    let ([ca, first, second], mut rig) =
-        (["ca", "first", "second"].map(Authority::new), rig().await);
-    let (listener, address) = (
-        https(&rig, "web", None, &[&ca.issue(&["app.test"])]),
-        rig.address,
-    );
+    let [ca, first, second] = ["ca", "first", "second"].map(Authority::new);
+    let mut rig = rig().await;
+    let listener = https(&rig, "web", None, &[&ca.issue(&["app.test"])]);
+    let address = rig.address;
     let mut demand = async |authorities: &[&Authority], insecure_fallback| {
         let certificates = authorities
             .iter()
@@ -199,16 +199,15 @@ async fn client_certificates_are_checked_against_the_current_authorities() {
 
 #[tokio::test]
 async fn backends_are_verified_by_authority_and_name() {
-    let ([ca, other], mut rig) = (["ca", "other"].map(Authority::new), rig().await);
+    let [ca, other] = ["ca", "other"].map(Authority::new);
+    let mut rig = rig().await;
     let server = Server::start_with(
         Some(ca.server(&["inner.test", "spiffe://test/app"], None)),
         echo,
     )
     .await;
-    let (dns, uri) = (
-        |n: &str| SubjectAltName::Hostname(n.into()),
-        |n: &str| SubjectAltName::Uri(n.into()),
-    );
+    let dns = |n: &str| SubjectAltName::Hostname(n.into());
+    let uri = |n: &str| SubjectAltName::Uri(n.into());
     for (authority, hostname, subject_alt_names, status) in [
         (&ca, "inner.test", vec![], 200),
         (&other, "inner.test", vec![], 502),
@@ -248,7 +247,8 @@ async fn backends_are_verified_by_authority_and_name() {
 
 #[tokio::test]
 async fn the_gateway_shows_its_certificate_to_backends() {
-    let (ca, mut rig) = (Authority::new("ca"), rig().await);
+    let ca = Authority::new("ca");
+    let mut rig = rig().await;
     let server = Server::start_with(Some(ca.server(&["inner.test"], Some(&ca))), echo).await;
     rig.upstream(
         "app",

@@ -134,7 +134,8 @@ fn field_of(object: &Value, scope: Option<&str>, condition: &Condition) -> Strin
 /// Where a message says that an object does not exist, the object that was most likely meant.
 fn suggest(message: &str, store: &Store) -> Option<String> {
     let mut words = message.split_once(MISSING)?.0.rsplit(' ');
-    let (full_name, kind) = (words.next()?, words.next()?);
+    let full_name = words.next()?;
+    let kind = words.next()?;
     let (namespace, name) = full_name.split_once('/').unwrap_or(("", full_name));
     let peers = || {
         store

@@ -57,11 +57,9 @@ pub async fn run() -> Result<()> {
     )?;
     let gateway = { port }.local_addr()?;
     let running = run::start(args).await?;
-    let (dns, admin, readiness) = (
-        running.dns_address.context("no DNS server")?,
-        running.admin_address,
-        running.readiness.clone(),
-    );
+    let dns = running.dns_address.context("no DNS server")?;
+    let admin = running.admin_address;
+    let readiness = running.readiness.clone();
     let curl = "curl -s -H 'Host: shop.xcc.test'";
     let guide = format!(
         "

@@ -40,7 +40,8 @@ pub(super) async fn start(
         inbox,
     )?;
 
-    let (waiter, limit) = (control.clone(), args.cluster.sync_timeout);
+    let waiter = control.clone();
+    let limit = args.cluster.sync_timeout;
     parts.tasks.spawn(async move {
         let synced = tokio::time::timeout(limit, waiter.synced()).await;
         synced.map_err(|_| {
@@ -134,11 +135,9 @@ fn start_writer(
         Ok(())
     });
 
-    let (readiness, inputs, resign) = (
-        parts.readiness.clone(),
-        parts.inputs.clone(),
-        parts.resign.clone(),
-    );
+    let readiness = parts.readiness.clone();
+    let inputs = parts.inputs.clone();
+    let resign = parts.resign.clone();
     parts.leases.spawn(async move {
         let informed = async {
             readiness.ready().await;

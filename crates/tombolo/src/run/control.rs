@@ -158,7 +158,8 @@ impl Worker {
     fn run(mut self, control: &Control, mut inbox: mpsc::Receiver<Input>) {
         let mut burst = Vec::new();
         while inbox.blocking_recv_many(&mut burst, MAX_BURST) > 0 {
-            let (mut translator, began) = (control.lock(), Instant::now());
+            let mut translator = control.lock();
+            let began = Instant::now();
             burst
                 .drain(..)
                 .for_each(|input| self.take(input, &mut translator));

@@ -14,11 +14,9 @@ pub(super) fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>
     Control::start(config, None, parts, inbox)?;
     super::kong::start(args, parts, None)?;
 
-    let (watcher, inputs, stop) = (
-        Watcher::new(&args.files),
-        parts.inputs.clone(),
-        parts.resign.clone(),
-    );
+    let watcher = Watcher::new(&args.files);
+    let inputs = parts.inputs.clone();
+    let stop = parts.resign.clone();
     std::thread::Builder::new()
         .name("files".to_owned())
         .spawn(move || {

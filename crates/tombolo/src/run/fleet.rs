@@ -82,7 +82,8 @@ pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
         args.cluster.watch_namespaces.is_empty(),
         "the fleet role reads all namespaces; remove --watch-namespaces"
     );
-    let (hub, flags) = (args.connection.connect().await?, &args.fleet);
+    let hub = args.connection.connect().await?;
+    let flags = &args.fleet;
     parts.hub = Some(hub.clone());
     let options = Options {
         access: flags.members.policy(),
@@ -110,10 +111,8 @@ pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
         duration: args.cluster.lease_duration,
     };
     let candidate = Candidate::new(&hub, lease);
-    let (fleet, leadership) = (
-        Fleet::new(hub.clone(), options, &mut parts.registry),
-        candidate.leadership(),
-    );
+    let fleet = Fleet::new(hub.clone(), options, &mut parts.registry);
+    let leadership = candidate.leadership();
     let gate = parts.readiness.gate("fleet");
     parts.leases.spawn(candidate.run(parts.resign.clone()));
     parts.tasks.spawn(async move {

@@ -88,11 +88,9 @@ pub(super) fn start(args: &Args, parts: &mut Parts, leadership: Option<Leadershi
         may_push,
         &mut parts.registry,
     )?;
-    let (mut reports, inputs, models) = (
-        pusher.reports(),
-        parts.inputs.clone(),
-        parts.models.subscribe(),
-    );
+    let mut reports = pusher.reports();
+    let inputs = parts.inputs.clone();
+    let models = parts.models.subscribe();
     parts.tasks.spawn(async move {
         pusher.run(models).await;
         Ok(())

@@ -126,10 +126,8 @@ pub async fn start(args: Args) -> Result<Running> {
         cluster::start(&args, &mut parts, inbox).await?;
     }
 
-    let (admin_address, registry) = (
-        admin.local_addr(),
-        Arc::new(std::mem::take(&mut parts.registry)),
-    );
+    let admin_address = admin.local_addr();
+    let registry = Arc::new(std::mem::take(&mut parts.registry));
     let servers = [admin::for_operators(admin, &parts)]
         .into_iter()
         .chain(probe.map(|probe| admin::for_probes(probe, &parts)));
@@ -184,11 +182,9 @@ impl Parts {
         options.zone_ttl = args.translation.dns_ttl;
         let server = tombolo_dns::Server::bind(options, &mut self.registry)
             .context("cannot serve DNS; see --dns-listen")?;
-        let (address, mut serving, gate) = (
-            server.local_addr(),
-            server.serving(),
-            self.readiness.gate("dns"),
-        );
+        let address = server.local_addr();
+        let mut serving = server.serving();
+        let gate = self.readiness.gate("dns");
         tokio::spawn(async move {
             if serving.wait_for(|serving| *serving).await.is_ok() {
                 gate.open();
@@ -209,7 +205,8 @@ impl Parts {
             &mut self.registry,
         )?;
         let proxy = self.proxy.insert(Arc::new(proxy)).clone();
-        let (inputs, gate) = (self.inputs.clone(), self.readiness.gate("proxy"));
+        let inputs = self.inputs.clone();
+        let gate = self.readiness.gate("proxy");
         self.tasks.spawn(async move {
             proxy.ready().await;
             let mut binds = proxy.binds();

@@ -41,7 +41,8 @@ pub(super) fn render(binds: &Binds) -> String {
 /// The receiver is told when every pod has been asked once.
 pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()> {
     let (done, polled) = oneshot::channel();
-    let (mut done, inputs) = (Some(done), parts.inputs.clone());
+    let mut done = Some(done);
+    let inputs = parts.inputs.clone();
     parts.tasks.spawn(async move {
         control.synced().await;
         let (mut reports, mut last_full) = (BTreeMap::<Str, Ports>::new(), Instant::now());

@@ -50,7 +50,8 @@ fn serves_imports(config: &Config) -> bool {
 /// Imported slices lie in their services' namespaces, which a DNS server need not be allowed to
 /// read.
 fn imported_slices(args: &Args, config: &Config) -> Vec<Subscription> {
-    let (kind, read) = (Kind::EndpointSlice, &config.dns.namespaces);
+    let kind = Kind::EndpointSlice;
+    let read = &config.dns.namespaces;
     let query = Query {
         labels: Some(multicluster::SERVICE_NAME.to_owned()),
         ..Query::of(kind)

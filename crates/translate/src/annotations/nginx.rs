@@ -19,7 +19,8 @@ pub(crate) fn ingress(
     mut redirects: bool,
     wishes: &mut Wishes,
 ) {
-    let (mut always_redirects, on_kong) = (false, cx.config.kong.is_some());
+    let mut always_redirects = false;
+    let on_kong = cx.config.kong.is_some();
     let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
         let options = &mut wishes.options;
         match name {

@@ -150,7 +150,8 @@ impl<T: Copy> Circle<T> {
             let number = (self.number)(*held);
             keys.contains(key) && self.range.contains(&number) && used.insert(number)
         });
-        let (start, end) = (*self.range.start(), *self.range.end());
+        let start = *self.range.start();
+        let end = *self.range.end();
         let after = last
             .map(self.number)
             .filter(|last| (start..end).contains(last))
@@ -174,7 +175,8 @@ mod tests {
 
     #[test]
     fn held_values_stay_and_a_freed_one_is_reused_last() {
-        let (mut held, mut last) = (BTreeMap::new(), None);
+        let mut held = BTreeMap::new();
+        let mut last = None;
         let mut assign = |wanted: &str| {
             let circle = Circle {
                 range: 1..=3,

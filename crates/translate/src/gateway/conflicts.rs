@@ -27,7 +27,8 @@ pub(super) fn mark(listeners: &mut [Listener]) {
         .chunk_by(|a, b| a.owner == b.owner)
         .map(<[_]>::len)
         .collect();
-    let (mut winners, mut start) = (Ports::new(), 0);
+    let mut winners = Ports::new();
+    let mut start = 0;
     for size in sizes {
         let range = start..start + size;
         start += size;
@@ -70,7 +71,8 @@ fn claim_all(ports: &mut Ports, listeners: &[Listener], range: Range<usize>) {
 
 fn clash(ports: &Ports, listeners: &[Listener], at: usize) -> Option<Fault> {
     let listener = &listeners[at];
-    let (families, own) = (ports.get(&listener.front()?)?, family(listener.protocol?));
+    let families = ports.get(&listener.front()?)?;
+    let own = family(listener.protocol?);
     let other_family = families.iter().find(|(family, _)| **family != own);
     if let Some(rival) = other_family.and_then(|(_, hostnames)| hostnames.values().flatten().next())
     {

@@ -35,7 +35,8 @@ pub(crate) fn matches(cx: &Context<'_>, matches: &[Match]) -> Result<(), String>
 /// Whether a `|` stands outside every group, where an anchor at either end would bind only one side
 /// of it.
 fn has_bare_alternatives(pattern: &str) -> bool {
-    let (mut depth, mut chars) = (0, pattern.chars());
+    let mut depth = 0;
+    let mut chars = pattern.chars();
     while let Some(next) = chars.next() {
         match next {
             '\\' => _ = chars.next(),

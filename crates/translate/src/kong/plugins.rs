@@ -54,7 +54,8 @@ pub(crate) fn named(
 /// The global plugins of our classes that can be read, and why the first that cannot be read
 /// cannot.
 pub(crate) fn global(cx: &mut Context<'_>) -> (Vec<Arc<Plugin>>, Option<String>) {
-    let (mut plugins, mut failure) = (Vec::new(), None);
+    let mut plugins = Vec::new();
+    let mut failure = None;
     for found in cx
         .all::<api::Plugin>(Topic::All(Kind::KongClusterPlugin))
         .filter(|plugin| plugin.is_global)

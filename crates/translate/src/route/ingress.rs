@@ -25,7 +25,8 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
 fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route> {
     let id = &ingress.meta.id;
     let class = ingress_class::of(cx, ingress.class.as_ref())?;
-    let (parent, exposed) = (cx.parent(&class)?, cx.exposed(&class)?);
+    let parent = cx.parent(&class)?;
+    let exposed = cx.exposed(&class)?;
     cx.set_status(&ingress.meta, Body::Ingress(exposed.addresses.clone()));
 
     let mut wishes = Wishes::default();
@@ -115,9 +116,11 @@ fn rules(
             ..Rule::default()
         }
     };
-    let (mut rules, mut budget) = (Vec::new(), PatternBudget::default());
+    let mut rules = Vec::new();
+    let mut budget = PatternBudget::default();
     for (index, declared) in ingress.rules.iter().enumerate() {
-        let (index, host) = (index as u32, &declared.host);
+        let index = index as u32;
+        let host = &declared.host;
         for (at, path) in declared.paths.iter().enumerate() {
             let field = format!("spec.rules[{index}].http.paths[{at}]");
             match path_match(path, wishes, &mut budget) {
@@ -245,10 +248,8 @@ fn backend(
                 );
                 return Err(Fault::new(backends::NOT_FOUND, message));
             }
-            let (service, port) = (
-                id.sibling(Kind::Service, &facade.backend_ref.name),
-                Port::Number(facade.backend_ref.port),
-            );
+            let service = id.sibling(Kind::Service, &facade.backend_ref.name);
+            let port = Port::Number(facade.backend_ref.port);
             Ok(UpstreamId {
                 service: origin(&id),
                 ..backends::service(cx, &service, &port, Transport::Tcp)?

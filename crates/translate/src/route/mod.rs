@@ -133,7 +133,8 @@ fn place(
     route: &Record<Route>,
     attachments: &[Attachment<'_>],
 ) -> Option<Vec<ListenerId>> {
-    let (mut placement, mut listeners) = (Placement::default(), Vec::new());
+    let mut placement = Placement::default();
+    let mut listeners = Vec::new();
     for Attachment {
         parent, sections, ..
     } in attachments

@@ -22,7 +22,8 @@ pub(super) struct Translated {
 }
 
 pub(super) fn translate(cx: &mut Context<'_>, route: &Record<Route>) -> Translated {
-    let (mut out, mut budget) = (Translated::default(), PatternBudget::default());
+    let mut out = Translated::default();
+    let mut budget = PatternBudget::default();
     for (index, declared) in route.rules.iter().enumerate() {
         let field = format!("spec.rules[{index}]");
         let matches = matches::translate(route.meta.id.kind, &declared.matches, &mut budget);

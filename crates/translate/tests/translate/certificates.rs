@@ -18,7 +18,8 @@ fn gateway() -> String {
 
 #[test]
 fn a_key_that_does_not_match_fails_only_its_listener_and_never_prints() {
-    let ((certificate, key), (_, other_key)) = (key_pair(), key_pair());
+    let (certificate, key) = key_pair();
+    let (_, other_key) = key_pair();
     let manifests =
         gateway() + &secret("good", &certificate, &key) + &secret("bad", &certificate, &other_key);
     let translator = translate(config(), &manifests);

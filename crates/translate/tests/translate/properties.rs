@@ -39,10 +39,8 @@ static POOL: LazyLock<Vec<Object>> = LazyLock::new(|| {
 fn pod_and_node(ready: &str) -> [Object; 2] {
     let status = json!({ "podIPs": [{ "ip": "10.1.0.7" }], "conditions": [{ "type": "Ready", "status": ready }] });
     let metadata = json!({ "name": "a", "namespace": "default", "labels": { "topology.kubernetes.io/zone": ready } });
-    let (metadata, body) = (
-        serde_json::from_value(metadata).unwrap(),
-        json!({ "spec": { "nodeName": "a" }, "status": status }),
-    );
+    let metadata = serde_json::from_value(metadata).unwrap();
+    let body = json!({ "spec": { "nodeName": "a" }, "status": status });
     [Kind::Pod, Kind::Node].map(|kind| decode::from_cluster(kind, &metadata, &body).unwrap())
 }
 
@@ -180,7 +178,8 @@ proptest! {
         start in shuffled(),
         steps in prop::collection::vec((steps(), prop::bool::weighted(0.6)), 1..50),
     ) {
-        let (mut translator, mut observed) = (Translator::new(config.clone()), Observed::default());
+        let mut translator = Translator::new(config.clone());
+        let mut observed = Observed::default();
         // What the writer would know, from the deltas alone.
         let mut written = BTreeMap::new();
         start.iter().for_each(|at| translator.apply(Change::Put(POOL[*at].clone())));
@@ -209,7 +208,8 @@ proptest! {
     #[test]
     fn the_order_of_objects_never_matters(config in configs(), choice in shuffled(), order in shuffled()) {
         let chosen: BTreeMap<_, _> = choice.into_iter().map(|at| (POOL[at].id(), at)).collect();
-        let (mut sorted, mut mixed) = (Translator::new(config.clone()), Translator::new(config.clone()));
+        let mut sorted = Translator::new(config.clone());
+        let mut mixed = Translator::new(config.clone());
         chosen.values().for_each(|at| sorted.apply(Change::Put(POOL[*at].clone())));
         for at in order.into_iter().filter(|at| chosen[POOL[*at].id()] == *at) {
             mixed.apply(Change::Put(POOL[at].clone()));

@@ -275,7 +275,8 @@ fn a_tenant_uses_no_service_or_secret_of_another_takes_no_name_and_breaks_no_rou
             let both = served(on_kong, &attempt);
             assert_reports(&both, answer);
 
-            let (mut theirs, ours) = (both.model().clone(), alone.model());
+            let mut theirs = both.model().clone();
+            let ours = alone.model();
             assert!(
                 ours.gateways
                     .iter()

@@ -115,10 +115,8 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
 }
 
 fn deploy_tombolo(cluster: &Cluster) -> Result<()> {
-    let (class, range) = (
-        "gatewayClass.name=gateway-conformance",
-        cluster.load_balancer_range(),
-    );
+    let class = "gatewayClass.name=gateway-conformance";
+    let range = cluster.load_balancer_range();
     cluster.install_chart(&format!(
         "--set {class},dns.enabled=false,args={{--allowed-addresses={range}}}"
     ))?;
@@ -166,7 +164,9 @@ impl Summary {
                 println!("\n{title}: {}", names.join(", "));
             }
         }
-        let (passed, failed, skipped) = (self.passed.len(), self.failed.len(), self.skipped.len());
+        let passed = self.passed.len();
+        let failed = self.failed.len();
+        let skipped = self.skipped.len();
         println!(
             "\n{passed} passed, {failed} failed, {skipped} skipped; the suite ended with {status}"
         );

@@ -66,10 +66,8 @@ pub fn run(args: Args) -> Result<()> {
         );
         drop(process);
 
-        let (maps, mut ratios) = (
-            api(&hub, "default", COMPONENTS, "v1alpha1", "ConfigMap"),
-            Vec::new(),
-        );
+        let maps = api(&hub, "default", COMPONENTS, "v1alpha1", "ConfigMap");
+        let mut ratios = Vec::new();
         let copies = [&east, &west].map(|member| api(member, "default", "", "v1", "ConfigMap"));
         for round in 0..args.rounds {
             let plain = lab.block_on(in_step(&maps, &format!("plain-{round}"), Some(&copies)))?;
@@ -92,9 +90,11 @@ pub fn run(args: Args) -> Result<()> {
 /// Seconds from the first create on the hub until every object says `Created`. With `copies`, we
 /// are the controller.
 async fn in_step(maps: &Objects, prefix: &str, copies: Option<&[Objects; 2]>) -> Result<f64> {
-    let (mut changes, started) = (changes(maps).await?, Instant::now());
+    let mut changes = changes(maps).await?;
+    let started = Instant::now();
     let writes = futures::stream::iter(0..OBJECTS).map(|at| async move {
-        let (name, data) = (format!("{prefix}-{at}"), json!({ "key": "value" }));
+        let name = format!("{prefix}-{at}");
+        let data = json!({ "key": "value" });
         let spec =
             json!({ "clusterSelector": {}, "namespace": "default", "name": name, "data": data });
         apply(
@@ -194,7 +194,8 @@ fn latencies(lab: &tombolo_lab::Lab, hub: &Cluster, members: [&Cluster; 2]) -> R
         )
     });
     lab.block_on(async {
-        let (mut map_changes, mut name_changes) = (changes(&maps).await?, changes(&names).await?);
+        let mut map_changes = changes(&maps).await?;
+        let mut name_changes = changes(&names).await?;
         let mut samples = [const { Vec::new() }; 3];
         for at in 0..SAMPLES {
             let value = at.to_string();

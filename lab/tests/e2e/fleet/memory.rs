@@ -29,7 +29,8 @@ fn a_member_past_the_limit_keeps_its_copies_and_recovers() {
 
         // Each fits, and only all together do not.
         for number in 0..25 {
-            let (name, text) = (format!("large-{number}"), "a".repeat(100_000));
+            let name = format!("large-{number}");
+            let text = "a".repeat(100_000);
             let metadata =
                 json!({ "name": name, "labels": { "large": "" }, "annotations": { "text": text } });
             east.apply(
@@ -126,10 +127,8 @@ fn answer(mut stream: TcpStream, flood: &str) -> io::Result<()> {
         .map_while(Result::ok);
     let request = lines.next().unwrap_or_default();
     lines.find(String::is_empty);
-    let (is_probe, is_watch) = (
-        request.starts_with("GET /api "),
-        request.contains("watch=true"),
-    );
+    let is_probe = request.starts_with("GET /api ");
+    let is_watch = request.contains("watch=true");
     let status = if is_watch && flood == "error" {
         "500 Failed"
     } else {

@@ -70,7 +70,8 @@ fn add_hung_member(lab: &Lab, hub: &Cluster, like: &Cluster) -> Result<TcpListen
 fn can_be_inspected(lab: &Lab, hub: &Cluster) -> Result<()> {
     is_gone(hub, "fleetmember hung")?;
     lab.block_on(async {
-        let (hub, policy) = (hub.client(), member::Policy::default());
+        let hub = hub.client();
+        let policy = member::Policy::default();
         let reports = member::list(&hub, None).await?;
         let found: Vec<_> = reports
             .iter()

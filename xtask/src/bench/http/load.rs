@@ -35,7 +35,8 @@ impl Load {
     }
 
     pub fn per_cpu_second(self, proxy: &Proxy, seconds: u32) -> Result<f64> {
-        let (plain, secure) = (proxy.url("http", "small"), proxy.url("https", "small"));
+        let plain = proxy.url("http", "small");
+        let secure = proxy.url("https", "small");
         let arguments = match self {
             Self::Plain => format!("--h1 -c64 -D{seconds} {plain}"),
             Self::Tls => format!("--h1 -c64 -D{seconds} {secure}"),
@@ -66,7 +67,8 @@ impl Load {
 
 /// The microseconds of each request at the fixed rate, sorted.
 pub fn latencies(proxy: &Proxy, seconds: u32) -> Result<Vec<f64>> {
-    let (log, url) = (proxy.folder.join("latencies"), proxy.url("http", "small"));
+    let log = proxy.folder.join("latencies");
+    let url = proxy.url("http", "small");
     fs::write(&log, "")?;
     h2load(
         proxy,
@@ -106,7 +108,8 @@ pub fn fetch(address: SocketAddr) -> Result<TcpStream> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
     stream.write_all(format!("GET {PREFIX}/small HTTP/1.1\r\nHost: {HOST}\r\n\r\n").as_bytes())?;
-    let (mut reader, mut head) = (BufReader::new(&stream), String::new());
+    let mut reader = BufReader::new(&stream);
+    let mut head = String::new();
     while reader.read_line(&mut head)? > "\r\n".len() {}
     ensure!(head.starts_with("HTTP/1.1 200"), "the answer was:\n{head}");
     reader.read_exact(&mut [0; SMALL_BYTES])?;

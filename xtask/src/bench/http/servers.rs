@@ -55,7 +55,8 @@ impl Proxy {
 
 impl Site {
     pub fn new() -> Result<Self> {
-        let (folder, backend) = (scratch_dir("http")?, free_address()?);
+        let folder = scratch_dir("http")?;
+        let backend = free_address()?;
         fs::create_dir_all(folder.join("files").join(&PREFIX[1..]))?;
         for (name, length) in [("small", SMALL_BYTES), ("large", LARGE_BYTES)] {
             fs::write(
@@ -219,7 +220,9 @@ tls:
         name: &'static str,
         launch: impl FnOnce(SocketAddr, SocketAddr) -> Result<Command>,
     ) -> Result<Proxy> {
-        let (http, https, folder) = (free_address()?, free_address()?, self.folder.clone());
+        let http = free_address()?;
+        let https = free_address()?;
+        let folder = self.folder.clone();
         let mut server = Server::start(
             launch(http, https)?.current_dir(&folder),
             &folder.join(format!("{name}.log")),
@@ -236,8 +239,10 @@ tls:
 
     fn manifests(&self, http: u16, https: u16, routes: Routes) -> Result<String> {
         let encoded = |file| openssl(&self.folder, &format!("base64 -A -in {file}"));
-        let (certificate, key) = (encoded("site.crt")?, encoded("site.crt.key")?);
-        let (ip, port) = (self.backend.ip(), self.backend.port());
+        let certificate = encoded("site.crt")?;
+        let key = encoded("site.crt.key")?;
+        let ip = self.backend.ip();
+        let port = self.backend.port();
         let mut text = format!(
             "apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

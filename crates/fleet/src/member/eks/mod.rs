@@ -70,11 +70,9 @@ impl Cluster {
                 )
             })
         };
-        let (account, role, region) = (
-            field("/accountId", "")?,
-            field("/crossAccountRoleName", "+=,.@_-/")?,
-            field("/region", "-")?,
-        );
+        let account = field("/accountId", "")?;
+        let role = field("/crossAccountRoleName", "+=,.@_-/")?;
+        let region = field("/region", "-")?;
         Ok(Self {
             namespace: object.key.namespace.to_string(),
             role: format!(

@@ -58,7 +58,9 @@ impl Signer<'_> {
             ("host", host.to_owned()),
             ("x-k8s-aws-id", cluster.to_owned()),
         ];
-        let (credential, time, signed) = (self.credential(), self.time(), names(&headers));
+        let credential = self.credential();
+        let time = self.time();
+        let signed = names(&headers);
         let mut parameters = vec![
             ("Action", "GetCallerIdentity"),
             ("Version", "2011-06-15"),

@@ -40,7 +40,8 @@ impl Clusters {
             name_ttl: 5,
             grace: Duration::from_secs(30),
         };
-        let (now, time) = (Instant::now(), Timestamp::UNIX_EPOCH);
+        let now = Instant::now();
+        let time = Timestamp::UNIX_EPOCH;
         let world = World {
             knows_members: true,
             ..World::new(options, now)
@@ -145,7 +146,8 @@ impl Clusters {
             );
         }
         units.extend(self.slots.keys().cloned());
-        let (mut made, mut refused) = (0, 0);
+        let mut made = 0;
+        let mut refused = 0;
         for unit in units {
             let mut slots = self.slots.remove(&unit).unwrap_or_default();
             let mut planner = Planner::new(&self.world, &slots, self.now, self.time);

@@ -25,7 +25,8 @@ fn holds(kind: &str) -> Value {
 
 /// Gives a namespace a member whose Gateway, ListenerSet and Service work.
 fn join(clusters: &mut Clusters, member: &Key, address: &str) {
-    let (web, programmed) = (Key::new("default", "web"), holds("Programmed"));
+    let web = Key::new("default", "web");
+    let programmed = holds("Programmed");
     let spec = json!({ "type": "LoadBalancer", "ports": [{ "port": 80 }], "ipFamilies": ["IPv4"] });
     let slice = json!({
         "metadata": { "labels": { SERVICE_NAME: "web" } }, "addressType": "IPv4", "endpoints": [{ "addresses": ["10.0.0.1"] }],
@@ -116,7 +117,8 @@ fn made(clusters: &Clusters) -> Stored {
 
 /// The addresses that a member's slices give a name.
 fn resolve(clusters: &Clusters, member: Key, name: &str) -> Vec<String> {
-    let (place, made) = (Place::Member(member), made(clusters));
+    let place = Place::Member(member);
+    let made = made(clusters);
     let slices = made.iter().filter(|((at, ..), it)| {
         *at == place && it["metadata"]["annotations"][DNS_HOSTNAME] == name
     });
@@ -148,7 +150,8 @@ proptest! {
 
     #[test]
     fn a_plan_applied_once_leaves_an_empty_plan(edits in prop::collection::vec(edits(), 1..12)) {
-        let (mut clusters, mut edited) = (team(), Vec::new());
+        let mut clusters = team();
+        let mut edited = Vec::new();
         for edit in edits {
             let (address, object) = objects("team", edit.member, edit.text)[edit.object].clone();
             if edit.deletes { clusters.delete(&address) } else { _ = clusters.merge(&address, &object) }
@@ -182,8 +185,8 @@ proptest! {
 
 #[test]
 fn a_route_on_a_listener_set_leads_to_its_gateway() {
-    let (mut clusters, (address, route)) =
-        (team(), route("team", Some("west"), "ListenerSet", "shop"));
+    let mut clusters = team();
+    let (address, route) = route("team", Some("west"), "ListenerSet", "shop");
     clusters.merge(&address, &route);
     clusters.settle();
     assert_eq!(
@@ -248,7 +251,8 @@ fn a_namespace_changes_nothing_of_another_whatever_its_objects_hold() {
         .collect();
     let mut tried = 0;
     for ((place, feed, key), object) in rivals {
-        let (address, mut places) = (Address { place, feed, key }, BTreeSet::new());
+        let address = Address { place, feed, key };
+        let mut places = BTreeSet::new();
         ["/spec", "/status", "/endpoints"]
             .into_iter()
             .for_each(|root| pointers(&object, root, &mut places));

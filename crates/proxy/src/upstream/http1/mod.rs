@@ -152,7 +152,8 @@ impl Connection {
 
     /// The stream, after a response that switched protocols.
     pub fn into_io(mut self) -> Option<Io> {
-        let (io, unread) = (self.io.clone(), self.unread.split().freeze());
+        let io = self.io.clone();
+        let unread = self.unread.split().freeze();
         drop(self);
         Some(rewind(unread, Rc::into_inner(io)?.into_inner()))
     }

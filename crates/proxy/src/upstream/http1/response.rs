@@ -85,7 +85,8 @@ impl HeadReader {
     }
 
     fn frame(&self, mut response: Response<()>, is_current: bool) -> Result<Head, Failure> {
-        let (status, headers) = (response.status().as_u16(), response.headers_mut());
+        let status = response.status().as_u16();
+        let headers = response.headers_mut();
         let mut keep_alive = status != 101
             && !has_token(headers, CONNECTION, "close")
             && (is_current || has_token(headers, CONNECTION, "keep-alive"));
@@ -125,10 +126,8 @@ impl HeadReader {
 
 /// The response, and whether it is HTTP/1.1.
 fn parse_head(unread: &mut BytesMut) -> Result<Option<(Response<()>, bool)>, Failure> {
-    let (mut parsed, mut fields) = (
-        httparse::Response::new(&mut []),
-        [const { MaybeUninit::uninit() }; MAX_FIELDS],
-    );
+    let mut parsed = httparse::Response::new(&mut []);
+    let mut fields = [const { MaybeUninit::uninit() }; MAX_FIELDS];
     let length = match ParserConfig::default().parse_response_with_uninit_headers(
         &mut parsed,
         unread,
@@ -169,10 +168,8 @@ fn header_map(
     fields: &[httparse::Header],
     keep: impl Fn(&&httparse::Header) -> bool,
 ) -> Result<HeaderMap, Failure> {
-    let (copy, mut headers) = (
-        Bytes::copy_from_slice(block),
-        HeaderMap::with_capacity(fields.len()),
-    );
+    let copy = Bytes::copy_from_slice(block);
+    let mut headers = HeaderMap::with_capacity(fields.len());
     for field in fields.iter().filter(keep) {
         let value = match field
             .value

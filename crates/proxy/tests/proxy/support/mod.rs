@@ -40,7 +40,8 @@ impl Rig {
             ..Options::default()
         };
         adjust(&mut options);
-        let (models, mut registry) = (watch::Sender::new(None), Registry::default());
+        let models = watch::Sender::new(None);
+        let mut registry = Registry::default();
         let proxy = Proxy::start(options, models.subscribe(), &mut registry).unwrap();
         let mut rig = Self {
             proxy,

@@ -27,7 +27,8 @@ impl Authority {
 
     /// A certificate for DNS names and URIs.
     pub fn issue(&self, names: &[&str]) -> Arc<Certificate> {
-        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        let key = KeyPair::generate().unwrap();
+        let mut params = CertificateParams::default();
         for &name in names {
             let kind = if name.contains("://") {
                 SanType::URI

@@ -85,10 +85,8 @@ impl Server {
         F: Future<Output = Response<Payload>> + Send + 'static,
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, connections) = (
-            listener.local_addr().unwrap(),
-            Arc::new(AtomicUsize::new(0)),
-        );
+        let address = listener.local_addr().unwrap();
+        let connections = Arc::new(AtomicUsize::new(0));
         let (stop, mut stopped) = watch::channel(false);
         let counted = connections.clone();
         let serve = async move |stream: TcpStream, mut stopped: watch::Receiver<bool>| {
@@ -123,7 +121,8 @@ impl Server {
                     Ok(()) = stopped.changed() => return,
                 };
                 counted.fetch_add(1, Ordering::Relaxed);
-                let (serve, stopped) = (serve.clone(), stopped.clone());
+                let serve = serve.clone();
+                let stopped = stopped.clone();
                 tokio::spawn(async move { serve(stream, stopped).await });
             }
         });

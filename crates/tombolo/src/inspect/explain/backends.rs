@@ -19,7 +19,8 @@ pub(super) fn trace(
     winner: &Candidate,
     question: &Question,
 ) -> Vec<Step> {
-    let (route, rule) = (winner.route(), winner.rule());
+    let route = winner.route();
+    let rule = winner.rule();
     if let Some(why) = &rule.failure {
         return vec![
             Step::new("rule", Broken, "it fails closed, and answers 500")

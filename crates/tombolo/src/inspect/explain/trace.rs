@@ -68,7 +68,8 @@ impl<'a> Tracer<'a> {
     /// The addresses that our DNS gives. A name that it lacks may still resolve elsewhere, so the
     /// chain goes on.
     fn resolve(&mut self) -> Vec<Address> {
-        let (dns, mut name) = (&self.translator.model().dns, self.question.name.clone());
+        let dns = &self.translator.model().dns;
+        let mut name = self.question.name.clone();
         if let Ok(ip) = name.parse::<IpAddr>() {
             return vec![Address::Ip(ip)];
         }
@@ -129,7 +130,8 @@ impl<'a> Tracer<'a> {
         router: &Router,
         request: &Request<'_>,
     ) -> Result<&'a Listener, Step> {
-        let (question, translator) = (self.question, self.translator);
+        let question = self.question;
+        let translator = self.translator;
         let protocol = if question.is_tls {
             Protocol::Https
         } else {
@@ -370,7 +372,8 @@ impl<'a> Tracer<'a> {
 }
 
 fn describe(candidate: &Candidate) -> String {
-    let (origin, rule) = (&candidate.route().origin, candidate.rule());
+    let origin = &candidate.route().origin;
+    let rule = candidate.rule();
     let path = match &candidate.conditions().path {
         _ if rule.is_default => return format!("{origin}, default backend"),
         PathMatch::Exact(path) => format!("exactly {path}"),

@@ -169,7 +169,8 @@ fn is_addressed_directly(request: &Request) -> bool {
 fn related(overview: &mut Overview, id: &str) -> BTreeSet<String> {
     let sections = overview.sections();
     let rows = || sections.iter().flat_map(|(_, rows)| rows.iter());
-    let (mut after, mut before) = (BTreeSet::from([id]), BTreeSet::from([id]));
+    let mut after = BTreeSet::from([id]);
+    let mut before = BTreeSet::from([id]);
     for row in rows() {
         if after.contains(row.id.as_str()) {
             after.extend(row.next.iter().map(String::as_str));

@@ -77,7 +77,8 @@ fn start(lab: &Lab, folder: &str, routes: usize) -> Result<()> {
 /// Kong takes only whole configurations, so one more route has all rendered again. Nothing listens
 /// for the push.
 fn render_for_kong(lab: &Lab) -> Result<()> {
-    let (routes, added) = (lab.dir().join("small"), lab.write("added/route.yaml", "")?);
+    let routes = lab.dir().join("small");
+    let added = lab.write("added/route.yaml", "")?;
     let files = format!("--files {} --files {}", routes.display(), added.display());
     let gateway = Gateway::tombolo(
         lab,

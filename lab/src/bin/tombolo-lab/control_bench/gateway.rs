@@ -62,7 +62,8 @@ impl Gateway {
     /// Waits until the process has nothing left to do, and returns its CPU seconds so far.
     pub fn settle(&self) -> Result<f64> {
         const WINDOW: Duration = Duration::from_millis(200);
-        let (started, mut before) = (Instant::now(), self.cpu_seconds()?);
+        let started = Instant::now();
+        let mut before = self.cpu_seconds()?;
         loop {
             std::thread::sleep(WINDOW);
             let now = self.cpu_seconds()?;

@@ -46,7 +46,8 @@ fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
 
     join(hub, kubeconfig, MEMBERS)?;
     place(hub, 1)?;
-    let ((before, joined), (after, _)) = (after_a_pause()?, after_a_pause()?);
+    let (before, joined) = after_a_pause()?;
+    let (after, _) = after_a_pause()?;
     record(
         "member",
         "kb",
@@ -62,7 +63,8 @@ fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
     place(hub, OBJECTS)?;
     let (before, first) = after_a_pause()?;
     place(hub, 2 * OBJECTS)?;
-    let ((after, second), copies) = (after_a_pause()?, (MEMBERS * OBJECTS) as f64);
+    let (after, second) = after_a_pause()?;
+    let copies = (MEMBERS * OBJECTS) as f64;
     record("copy", "kb", (second - first) * 1e3 / copies);
     record("copy", "cpu-us", (after - before) * 1e6 / copies);
     record("hub", "mb", second);
@@ -84,10 +86,8 @@ fn join(hub: &Cluster, kubeconfig: &str, count: usize) -> Result<()> {
 
 fn place(hub: &Cluster, count: usize) -> Result<()> {
     let object = |n| {
-        let (name, data) = (
-            format!("settings-{n}"),
-            json!({ "key": "x".repeat(DATA_BYTES) }),
-        );
+        let name = format!("settings-{n}");
+        let data = json!({ "key": "x".repeat(DATA_BYTES) });
         json!({
             "apiVersion": "components.eks.amazonaws.com/v1alpha1", "kind": "ConfigMap", "metadata": { "name": name },
             "spec": { "clusterSelector": {}, "namespace": "default", "name": name, "data": data },

@@ -66,10 +66,8 @@ pub fn start(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
 pub fn changes(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
     let cluster = lab.cluster(Setup::gateway_api())?;
     let bench = Bench::new(lab, &cluster)?;
-    let (ours, theirs) = (
-        bench.status_by(TOMBOLO)?,
-        with_peer.then(|| bench.status_by(TRAEFIK)).transpose()?,
-    );
+    let ours = bench.status_by(TOMBOLO)?;
+    let theirs = with_peer.then(|| bench.status_by(TRAEFIK)).transpose()?;
     bench.api.give_way()?;
     for _ in 0..rounds {
         bench.count_additions(&bench.serve_additions(TOMBOLO, &ours)?)?;
@@ -104,7 +102,8 @@ impl<'a> Bench<'a> {
         self.api.restore(&self.snapshot, status)?;
         self.cluster.apply(&objects::class(contender.controller))?;
         self.cluster.kubectl("delete leases --all")?;
-        let (watch, started) = (self.api.watch_routes()?, Instant::now());
+        let watch = self.api.watch_routes()?;
+        let started = Instant::now();
         Ok(((contender.start)(self.lab, self.cluster)?, watch, started))
     }
 
@@ -165,7 +164,8 @@ impl<'a> Bench<'a> {
 
     /// With no requests to answer meanwhile, all that counts is the change and its statuses.
     fn count_additions(&self, gateway: &Gateway) -> Result<()> {
-        let (before, watch) = (gateway.settle()?, self.api.watch_routes()?);
+        let before = gateway.settle()?;
+        let watch = self.api.watch_routes()?;
         let accepted = |name: &str, _| {
             watch.until(|event| accepted(event).is_some_and(|host| host.starts_with(name)))
         };
@@ -201,7 +201,8 @@ impl<'a> Bench<'a> {
         prefix: &str,
         mut arrival: impl FnMut(&str, usize) -> Result<Instant>,
     ) -> Result<Vec<f64>> {
-        let (began, mut times) = (Instant::now(), Vec::new());
+        let began = Instant::now();
+        let mut times = Vec::new();
         for n in (0..ADDITIONS).take_while(|_| began.elapsed() < TIME_FOR_ADDITIONS) {
             std::thread::sleep(PAUSE);
             let name = format!("{prefix}-{n:03}");

@@ -50,7 +50,8 @@ impl Client {
     /// The pause between requests is a fiftieth of the wait so far, so that a slow gateway does
     /// little else for them.
     pub fn reach(&mut self, route: &str, n: usize, moved: bool) -> Result<Instant> {
-        let (started, wanted) = (Instant::now(), objects::addresses(n, moved));
+        let started = Instant::now();
+        let wanted = objects::addresses(n, moved);
         let request = format!(
             "GET {} HTTP/1.1\r\nHost: {}\r\n\r\n",
             objects::path(n),

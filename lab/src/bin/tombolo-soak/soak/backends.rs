@@ -82,7 +82,8 @@ impl Backends {
     fn listen(self: &Arc<Self>, address: SocketAddr) -> Result<JoinHandle<()>> {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
-        let (listener, backends) = (TcpListener::from_std(listener)?, self.clone());
+        let listener = TcpListener::from_std(listener)?;
+        let backends = self.clone();
         Ok(tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 tokio::spawn(backends.clone().serve(stream, address));
@@ -113,10 +114,8 @@ impl Backends {
                 None => {}
             }
             let is_last = own == address(1) && self.state.lock().unwrap().first.is_none();
-            let (close, body) = (
-                if is_last { "connection: close\r\n" } else { "" },
-                own.ip().to_string(),
-            );
+            let close = if is_last { "connection: close\r\n" } else { "" };
+            let body = own.ip().to_string();
             let answer = format!(
                 "HTTP/1.1 200 OK\r\n{close}content-length: {}\r\n\r\n{body}",
                 body.len()

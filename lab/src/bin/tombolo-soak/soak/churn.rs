@@ -73,8 +73,11 @@ impl Editor {
     }
 
     fn edit(&mut self) -> Result<()> {
-        let (edit, random, hub) = (self.tries, &mut self.random, &self.hub);
-        let (number, deletes) = (random.random_range(0..NAMES), random.random_ratio(1, 4));
+        let edit = self.tries;
+        let random = &mut self.random;
+        let hub = &self.hub;
+        let number = random.random_range(0..NAMES);
+        let deletes = random.random_ratio(1, 4);
         let member = &self.members[random.random_range(0..2)];
         let target = MEMBERS.get(random.random_range(0..3)).copied();
         let [placed, local, name] =

@@ -229,10 +229,8 @@ fn freeze_leaders(world: &World<'_>, churn: &Churn, member: &Site) -> Result<Str
     wait_until("the held writes to end", || {
         count(Seen::Held) == count(Seen::HeldAndRefused) + count(Seen::HeldAndMade)
     })?;
-    let (refused, made) = (
-        count(Seen::HeldAndRefused) - before[1],
-        count(Seen::HeldAndMade) - before[2],
-    );
+    let refused = count(Seen::HeldAndRefused) - before[1];
+    let made = count(Seen::HeldAndMade) - before[2];
     Ok(format!(
         "{} and {} were replaced; late writes: {refused} refused, {made} made",
         leaders[0].name, leaders[1].name
@@ -292,10 +290,8 @@ fn black_hole(world: &World<'_>, sites: &[&Site]) -> Result<String> {
 fn remove_crds(world: &World<'_>, member: &Site) -> Result<String> {
     let misses = |kind: Kind| world.ledger.misses(kind.plural);
     let remove = |cluster: &Cluster, kind: Kind| {
-        let (mut definition, before) = (
-            cluster.get(&format!("crd {}", kind.definition()))?,
-            misses(kind),
-        );
+        let mut definition = cluster.get(&format!("crd {}", kind.definition()))?;
+        let before = misses(kind);
         cluster.kubectl(&format!("delete crd {} --timeout 90s", kind.definition()))?;
         let missed = rise(kind.plural, before, || Ok(misses(kind)))?;
         let metadata = &definition["metadata"];
@@ -350,7 +346,8 @@ fn starve(replica: &Replica) -> Result<String> {
     let prlimit =
         |args: &[&str]| tools::output(Command::new("prlimit").args(["--pid", &id]).args(args));
     let limit = prlimit(&["--nofile", "--noheadings", "--output", "SOFT"])?;
-    let (before, used) = (replica.metric(FAILED_ACCEPTS)?, replica.descriptors()?);
+    let before = replica.metric(FAILED_ACCEPTS)?;
+    let used = replica.descriptors()?;
     replica.starved.set(true);
     prlimit(&[&format!("--nofile={}:", used + SPARE)])?;
     let idle = (0..8 * SPARE)

@@ -137,7 +137,8 @@ impl Soak<'_> {
         let at = self.began.elapsed().as_secs();
         let mut attempt = || {
             let proof = fault.strike(self.world, &self.churn, &mut self.random)?;
-            let (_paused, ended) = (self.churn.pause(), Instant::now());
+            let _paused = self.churn.pause();
+            let ended = Instant::now();
             settle::catch_up(self.world)?;
             println!(
                 "{:2}:{:02} {fault:?}: {proof}; in step after {:.1?}",
@@ -157,7 +158,8 @@ impl Soak<'_> {
     /// Strikes until it is time to calm down for a measurement.
     fn measure_at(&mut self, time: Duration) -> Result<Usage> {
         const LONGEST_FAULT: Duration = Duration::from_secs(30);
-        let (calm_from, mut due) = (time.saturating_sub(usage::CALM), Vec::new());
+        let calm_from = time.saturating_sub(usage::CALM);
+        let mut due = Vec::new();
         while self.began.elapsed() + LONGEST_FAULT < calm_from {
             match due.pop() {
                 Some(fault) => self.strike(fault)?,

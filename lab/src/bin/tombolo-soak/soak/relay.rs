@@ -70,10 +70,8 @@ impl Relay {
         let mut config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         (config.auth_info, config.default_retry) = (Default::default(), false);
-        let (authority, listener) = (
-            Authority::new("relay")?,
-            TcpListener::bind((HOST_ADDRESS, 0)).await?,
-        );
+        let authority = Authority::new("relay")?;
+        let listener = TcpListener::bind((HOST_ADDRESS, 0)).await?;
         let tls = TlsAcceptor::from(
             authority
                 .issue(&[&HOST_ADDRESS.to_string()])?
@@ -142,11 +140,9 @@ impl Relay {
                 self.ledger.note(Seen::Broken);
                 continue;
             }
-            let (relay, tls, socket) = (
-                self.clone(),
-                tls.clone(),
-                SockRef::from(&stream).try_clone()?,
-            );
+            let relay = self.clone();
+            let tls = tls.clone();
+            let socket = SockRef::from(&stream).try_clone()?;
             let mut connections = self.connections.lock().unwrap();
             let task = tokio::spawn(async move {
                 relay.serve(tls, stream, peer).await.ok();
@@ -181,7 +177,8 @@ impl Relay {
         peer: SocketAddr,
         sender: Arc<OnceCell<String>>,
     ) -> Result<Response> {
-        let (arrived, (head, body)) = (self.last_arrival(peer)?, request.into_parts());
+        let arrived = self.last_arrival(peer)?;
+        let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect().await?.to_bytes());
         let is_lease = request.uri().path().contains("/leases");
         let writer = match *request.method() {
@@ -195,10 +192,8 @@ impl Relay {
                 &format!("{} {}", request.method(), request.uri().path()),
             );
         }
-        let (mode, turn) = (
-            self.mode.borrow().clone(),
-            self.calls.fetch_add(1, Relaxed) % 3,
-        );
+        let mode = self.mode.borrow().clone();
+        let turn = self.calls.fetch_add(1, Relaxed) % 3;
         match &mode {
             Mode::Throttle => self.refuse(StatusCode::TOO_MANY_REQUESTS, Seen::Throttled),
             Mode::Fail if turn < 2 => {
@@ -238,10 +233,8 @@ impl Relay {
             .context("the sender has gone")?
             .1
             .as_raw_fd();
-        let (now, mut length) = (
-            Timestamp::now(),
-            size_of::<libc::tcp_info>() as libc::socklen_t,
-        );
+        let now = Timestamp::now();
+        let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
         // SAFETY: all zeroes are a valid `tcp_info`, the kernel writes at most `length` bytes of
         // it, and the lock keeps the socket open.
         let info = unsafe {
@@ -260,7 +253,8 @@ impl Relay {
     }
 
     async fn identify(&self, peer: SocketAddr) -> Result<String> {
-        let (ledger, own) = (self.ledger.clone(), self.address);
+        let ledger = self.ledger.clone();
+        let own = self.address;
         // The kernel's table can skip a row while other sockets come and go.
         let found =
             tokio::task::spawn_blocking(move || (0..3).find_map(|_| ledger.sender(peer, own)))
@@ -283,7 +277,8 @@ impl Relay {
             .uri()
             .query()
             .is_some_and(|query| query.contains("limit="));
-        let (path, body) = (request.uri().path().to_owned(), request.body().clone());
+        let path = request.uri().path().to_owned();
+        let body = request.body().clone();
         let answer = self
             .upstream
             .send(request.map(Into::into))

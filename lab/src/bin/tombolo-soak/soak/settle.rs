@@ -78,12 +78,11 @@ pub fn compare_with_fresh_replicas(world: &World<'_>) -> Result<String> {
 }
 
 fn check(world: &World<'_>) -> Result<()> {
-    let (routes, maps) = (
-        world.hub.api.list(objects::PLACED_ROUTE)?,
-        world.hub.api.list(objects::PLACED_MAP)?,
-    );
+    let routes = world.hub.api.list(objects::PLACED_ROUTE)?;
+    let maps = world.hub.api.list(objects::PLACED_MAP)?;
     for (name, object) in routes.iter().chain(&maps) {
-        let (metadata, status) = (&object["metadata"], &object["status"]);
+        let metadata = &object["metadata"];
+        let status = &object["status"];
         ensure!(
             metadata["deletionTimestamp"].is_null(),
             "the hub's {} {name} is stuck: {status}",
@@ -176,10 +175,8 @@ fn check_controller(member: &Site) -> Result<()> {
 }
 
 fn check_replicas(member: &Site, placed: &Objects) -> Result<()> {
-    let (routes, slices) = (
-        member.api.list(objects::ROUTE)?,
-        member.api.list(objects::DNS_SLICE)?,
-    );
+    let routes = member.api.list(objects::ROUTE)?;
+    let slices = member.api.list(objects::DNS_SLICE)?;
     let own = MEMBERS
         .iter()
         .position(|name| *name == member.name)
@@ -232,11 +229,9 @@ fn check_replicas(member: &Site, placed: &Objects) -> Result<()> {
 
 /// A replica's answer for every name that an object could have, and the backends that gave them.
 fn served(replica: &Replica) -> Result<(BTreeMap<String, String>, BTreeSet<String>)> {
-    let (mut client, mut answers, mut backends) = (
-        Client::new(replica.gateway()),
-        BTreeMap::new(),
-        BTreeSet::new(),
-    );
+    let mut client = Client::new(replica.gateway());
+    let mut answers = BTreeMap::new();
+    let mut backends = BTreeSet::new();
     let hosts: Vec<_> = route_names().map(|name| hostname(&name)).collect();
     for host in &hosts {
         let answer = client.get(host, "/")?;
@@ -343,7 +338,8 @@ fn same<V: PartialEq + Debug>(
     wanted: &BTreeMap<String, V>,
 ) -> Result<()> {
     for key in found.keys().chain(wanted.keys()) {
-        let (found, wanted) = (found.get(key), wanted.get(key));
+        let found = found.get(key);
+        let wanted = wanted.get(key);
         ensure!(
             found == wanted,
             "among {what}, {key} is {found:?} and should be {wanted:?}"

@@ -63,7 +63,8 @@ impl Traffic {
                         .request(replica.clone(), gateway, method, reuse, pause),
                 );
             }
-            let (tally, replica) = (tally.clone(), replica.clone());
+            let tally = tally.clone();
+            let replica = replica.clone();
             std::thread::spawn(move || tally.query(&replica, pause));
         }
         Self(tally)
@@ -102,14 +103,13 @@ impl Tally {
         reuse: u64,
         pause: Duration,
     ) {
-        let (mut client, mut connected) = (Client::new(gateway), replica.down.mark());
+        let mut client = Client::new(gateway);
+        let mut connected = replica.down.mark();
         for sent in 0.. {
             tokio::time::sleep(pause).await;
-            let (id, down, starved) = (
-                self.ids.fetch_add(1, Relaxed),
-                replica.down.mark(),
-                replica.starved.mark(),
-            );
+            let id = self.ids.fetch_add(1, Relaxed);
+            let down = replica.down.mark();
+            let starved = replica.starved.mark();
             if sent % reuse == 0 || replica.down.has_held_since(connected) {
                 (client, connected) = (Client::new(gateway), down);
             }

@@ -53,7 +53,8 @@ impl<'a> World<'a> {
         };
         let [hub, east, west] =
             lab.clusters([Setup::api_server(), Setup::gateway_api(), uncached])?;
-        let (ledger, roles) = (Arc::default(), "--roles gateway,dns --exposure services");
+        let ledger = Arc::default();
+        let roles = "--roles gateway,dns --exposure services";
         let world = Self {
             lab,
             hub: Site::new(lab, 0, "hub", hub, "--roles fleet", &ledger)?,
