@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::spec::{LoadBalancerKind, Refusal, Role, Spec};
+use crate::spec::{LoadBalancerKind, Role, Spec, SpecError};
 use crate::world::Tags;
 
 /// The tag that holds `namespace/name`. CAPA's own tags hold only the name.
@@ -52,7 +52,7 @@ impl Cluster {
         name: &str,
         owner: &Value,
         mut gates: Gates,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, SpecError> {
         let metadata = &object["metadata"];
         if let Some(collect) =
             metadata["annotations"]["aws.cluster.x-k8s.io/external-resource-gc"].as_str()

@@ -215,7 +215,7 @@ pub enum Role {
 /// A field that cannot be used, and what to do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("spec.{field}: {problem}")]
-pub struct Refusal {
+pub struct SpecError {
     pub field: String,
     problem: String,
 }
@@ -230,7 +230,7 @@ const ONLY_VALUES: [(&str, &str); 3] = [
 
 impl Spec {
     /// Decodes and checks a `v1beta2` spec.
-    pub fn parse(spec: &Value) -> Result<Self, Refusal> {
+    pub fn parse(spec: &Value) -> Result<Self, SpecError> {
         let mut value = if spec.is_null() {
             Value::Object(Default::default())
         } else {
@@ -241,7 +241,7 @@ impl Spec {
         let mut note = |path: serde_ignored::Path| unknown.push(segments(&path));
         let mut spec: Self =
             serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&value, &mut note))
-                .map_err(|error| Refusal {
+                .map_err(|error| SpecError {
                 field: error.path().to_string(),
                 problem: error.inner().to_string(),
             })?;
@@ -277,7 +277,7 @@ impl Spec {
         Ok(spec)
     }
 
-    fn check(&self) -> Result<(), Refusal> {
+    fn check(&self) -> Result<(), SpecError> {
         let is_label = !self.region.is_empty()
             && self
                 .region
@@ -314,7 +314,7 @@ impl Spec {
         )
     }
 
-    fn check_network(&self) -> Result<(), Refusal> {
+    fn check_network(&self) -> Result<(), SpecError> {
         let Network { vpc, subnets, .. } = &self.network;
         let has_size =
             |cidr: Option<Ipv4Net>| cidr.is_none_or(|cidr| (16..=28).contains(&cidr.prefix_len()));
@@ -378,7 +378,7 @@ impl Spec {
         )
     }
 
-    fn check_rules(&self, field: &str, rules: &[IngressRule]) -> Result<(), Refusal> {
+    fn check_rules(&self, field: &str, rules: &[IngressRule]) -> Result<(), SpecError> {
         for (at, rule) in rules.iter().enumerate() {
             let field = |name| format!("{field}[{at}].{name}");
             let is_known = matches!(&*rule.protocol, "tcp" | "udp" | "icmp" | "-1")
@@ -406,7 +406,7 @@ impl Spec {
         Ok(())
     }
 
-    fn check_load_balancer(&self) -> Result<(), Refusal> {
+    fn check_load_balancer(&self) -> Result<(), SpecError> {
         let balancer = &self.load_balancer;
         let field = |name| format!("controlPlaneLoadBalancer.{name}");
         let is_name = balancer.name.len() <= 32
@@ -478,11 +478,11 @@ impl IdentityKind {
     }
 }
 
-fn require(holds: bool, field: &str, problem: &str) -> Result<(), Refusal> {
+fn require(holds: bool, field: &str, problem: &str) -> Result<(), SpecError> {
     if holds {
         Ok(())
     } else {
-        Err(Refusal {
+        Err(SpecError {
             field: field.to_owned(),
             problem: problem.to_owned(),
         })

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DynamicObject};
 use tokio::sync::mpsc;
 use tombolo_api::{Change, Kind, Object, ObjectRef, Store, Str, decode};
 
-use crate::watch::{self, Event, Failure, Query};
+use crate::watch::{self, Event, Query, WatchError};
 use crate::writer::Live;
 
 /// One kind to read.
@@ -47,7 +47,7 @@ struct Item {
 
 /// What the writer needs to hear of the objects that it may write.
 #[derive(Debug)]
-pub enum Sighting {
+pub enum LiveEvent {
     /// A new list of this kind follows, in one namespace or all, so what was seen before is void.
     Reset(Kind, Option<String>),
     /// This kind cannot be read there, so an object that we do not know may still exist.
@@ -58,7 +58,7 @@ pub enum Sighting {
 /// Turns updates into changes, and knows how far the first sync has come.
 pub struct Source {
     /// The subscriptions that the first sync waits for, each with its last failure.
-    waiting: BTreeMap<String, Option<Failure>>,
+    waiting: BTreeMap<String, Option<WatchError>>,
 }
 
 impl Source {
@@ -99,12 +99,12 @@ impl Source {
         Self { waiting }
     }
 
-    /// What an update changes in `store`. What it means to the writer is added to `sightings`.
+    /// What an update changes in `store`. What it means to the writer is added to `live_events`.
     pub fn receive(
         &mut self,
         update: Update,
         store: &Store,
-        sightings: &mut Vec<Sighting>,
+        live_events: &mut Vec<LiveEvent>,
     ) -> Vec<Change> {
         let Subscription { kind, query, need } = &*update.subscription;
         let mut changes = Vec::new();
@@ -118,7 +118,7 @@ impl Source {
                 .filter(in_scope)
                 .filter(|id| !listed.contains(id));
             changes.extend(gone.cloned().map(Change::Delete));
-            sightings.push(Sighting::Reset(*kind, query.namespace.clone()));
+            live_events.push(LiveEvent::Reset(*kind, query.namespace.clone()));
             items
         };
         let items = match update.event {
@@ -134,13 +134,13 @@ impl Source {
             }
             Event::Withdrawn => replace_all(Vec::new()),
             Event::Failed(failure) => {
-                if !matches!(failure, Failure::Other(_)) {
-                    sightings.push(Sighting::Unread(*kind, query.namespace.clone()));
+                if !matches!(failure, WatchError::Other(_)) {
+                    live_events.push(LiveEvent::Unread(*kind, query.namespace.clone()));
                 }
                 if matches!(
                     (need, &failure),
-                    (Need::Optional, Failure::Forbidden(_))
-                        | (Need::Optional | Need::IfServed, Failure::Missing)
+                    (Need::Optional, WatchError::Forbidden(_))
+                        | (Need::Optional | Need::IfServed, WatchError::Missing)
                 ) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
@@ -150,11 +150,11 @@ impl Source {
             }
         };
         if is_withdrawn {
-            sightings.push(Sighting::Unread(*kind, query.namespace.clone()));
+            live_events.push(LiveEvent::Unread(*kind, query.namespace.clone()));
         }
         for Item { id, object, live } in items {
             if Live::is_kept_for(id.kind) {
-                sightings.push(Sighting::Seen(id.clone(), live));
+                live_events.push(LiveEvent::Seen(id.clone(), live));
             }
             changes.push(object.map_or(Change::Delete(id), Change::Put));
         }
@@ -163,7 +163,7 @@ impl Source {
 
     /// What the first sync still waits for, and why. Empty once it is complete.
     pub fn waiting_for(&self) -> Vec<String> {
-        let line = |(name, failure): (&String, &Option<Failure>)| match failure {
+        let line = |(name, failure): (&String, &Option<WatchError>)| match failure {
             Some(failure) => format!("{name} ({failure})"),
             None => name.clone(),
         };

@@ -49,11 +49,11 @@ pub enum Event<T> {
     Applied(T),
     Deleted(T),
     /// The resource cannot be read. What came before still stands.
-    Failed(Failure),
+    Failed(WatchError),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Failure {
+pub enum WatchError {
     #[error("the cluster does not serve it")]
     Missing,
     #[error("{0}")]
@@ -91,7 +91,7 @@ struct Follower<'a, C, S> {
     send: S,
     backoff: Backoff,
     /// The failure that was last logged.
-    failure: Option<Failure>,
+    failure: Option<WatchError>,
     has_listed: bool,
 }
 
@@ -105,14 +105,15 @@ where
     async fn run(&mut self) -> Option<()> {
         let mut misses = 0;
         loop {
-            let mut failure = Failure::Missing;
+            let mut failure = WatchError::Missing;
             for version in &self.query.versions {
                 failure = self.stream(version).await?;
-                if failure != Failure::Missing {
+                if failure != WatchError::Missing {
                     break;
                 }
             }
-            misses = if failure == Failure::Missing && self.failure == Some(Failure::Missing) {
+            misses = if failure == WatchError::Missing && self.failure == Some(WatchError::Missing)
+            {
                 misses + 1
             } else {
                 0
@@ -125,7 +126,7 @@ where
     }
 
     /// Follows one version until that has to start again from a list.
-    async fn stream(&mut self, version: &ApiResource) -> Option<Failure> {
+    async fn stream(&mut self, version: &ApiResource) -> Option<WatchError> {
         let api: Api<Tolerant> = api(&self.client, self.query.namespace.as_deref(), version);
         let config = watcher::Config {
             label_selector: self.query.labels.clone(),
@@ -140,7 +141,7 @@ where
                 None => stream.next().await,
             };
             let event = match next {
-                None => return Some(Failure::Other("the list took too long".to_owned())),
+                None => return Some(WatchError::Other("the list took too long".to_owned())),
                 Some(Ok(Raw::Init)) => {
                     listing = Some(Vec::new());
                     continue;
@@ -157,7 +158,7 @@ where
                 // The watcher lists again by itself.
                 Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
                 Some(Err(error)) => match classify(&error) {
-                    failure @ Failure::Other(_)
+                    failure @ WatchError::Other(_)
                         if listing.is_none()
                             && self.backoff.failures() < FAILURES_BEFORE_RELIST =>
                     {
@@ -170,7 +171,7 @@ where
             // Where only the watch is forbidden, each list succeeds, and must not end the backoff.
             if !matches!(
                 (&event, &self.failure),
-                (Event::Listed(_), Some(Failure::Forbidden(_)))
+                (Event::Listed(_), Some(WatchError::Forbidden(_)))
             ) {
                 self.backoff.reset();
                 if self.failure.take().is_some() {
@@ -186,12 +187,12 @@ where
         (self.convert)(object.into_object(self.query.with_managed_fields), version)
     }
 
-    async fn fail(&mut self, failure: Failure) -> Option<()> {
+    async fn fail(&mut self, failure: WatchError) -> Option<()> {
         if self.failure.as_ref().map(std::mem::discriminant)
             != Some(std::mem::discriminant(&failure))
         {
             match failure {
-                Failure::Missing => info!("not reading {}: {failure}", self.query),
+                WatchError::Missing => info!("not reading {}: {failure}", self.query),
                 _ => warn!("cannot read {}: {failure}", self.query),
             }
         }
@@ -202,19 +203,19 @@ where
     }
 }
 
-fn classify(error: &watcher::Error) -> Failure {
+fn classify(error: &watcher::Error) -> WatchError {
     use watcher::Error::*;
     match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
             match status_code(error) {
-                Some(404) => Failure::Missing,
-                Some(403) => Failure::Forbidden(describe(error)),
-                _ => Failure::Other(describe(error)),
+                Some(404) => WatchError::Missing,
+                Some(403) => WatchError::Forbidden(describe(error)),
+                _ => WatchError::Other(describe(error)),
             }
         }
-        WatchError(status) if status.code == 404 => Failure::Missing,
-        WatchError(status) if status.code == 403 => Failure::Forbidden(status.message.clone()),
-        _ => Failure::Other(error.to_string()),
+        WatchError(status) if status.code == 404 => WatchError::Missing,
+        WatchError(status) if status.code == 403 => WatchError::Forbidden(status.message.clone()),
+        _ => WatchError::Other(error.to_string()),
     }
 }
 

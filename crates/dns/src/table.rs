@@ -24,7 +24,7 @@ pub struct Table {
     entries: usize,
     wildcards: usize,
     /// The targets of CNAMEs that lie outside the zones.
-    targets: HashMap<Box<[u8]>, Target>,
+    targets: HashMap<Box<[u8]>, AliasTarget>,
 }
 
 pub struct Zone {
@@ -45,7 +45,7 @@ pub struct Node {
 
 /// A name outside the zones that CNAMEs point at.
 #[derive(Default)]
-pub struct Target {
+pub struct AliasTarget {
     aliases: usize,
     /// What the resolver last found: packed A records and packed AAAA records, each with its time
     /// of expiry.
@@ -204,7 +204,7 @@ impl Table {
         })
     }
 
-    pub fn target(&self, name: &[u8]) -> Option<&Target> {
+    pub fn target(&self, name: &[u8]) -> Option<&AliasTarget> {
         self.targets.get(name)
     }
 
@@ -301,7 +301,7 @@ impl Node {
     }
 }
 
-impl Target {
+impl AliasTarget {
     /// Returns the addresses of one type, with the time that they have left as their TTL.
     pub fn addresses(&self, record_type: RecordType) -> Option<records::RecordSet<'_>> {
         let (packed, expiry) = self.found[family(record_type)].as_ref()?;

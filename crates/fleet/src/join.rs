@@ -7,7 +7,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use crate::kinds::{Component, Feed};
-use crate::{Problem, keys};
+use crate::{Fault, keys};
 
 /// The name of the hub's ServiceAccount or group in a member, and of its roles.
 pub const ACCOUNT: &str = "tombolo-fleet";
@@ -114,7 +114,7 @@ impl Candidate {
 
     /// What to apply to the hub for any other. It reads the token that the member's objects have
     /// given rise to.
-    pub async fn secret(&self, member: Client, server: &str) -> Result<Value, Problem> {
+    pub async fn secret(&self, member: Client, server: &str) -> Result<Value, Fault> {
         let secret = Api::<Secret>::namespaced(member, "kube-system")
             .get_opt(ACCOUNT)
             .await?;
@@ -123,7 +123,7 @@ impl Candidate {
             let message = format!(
                 "Secret kube-system/{ACCOUNT} holds no token yet; apply the member's objects first"
             );
-            return Err(Problem::new("TokenMissing", message));
+            return Err(Fault::new("TokenMissing", message));
         };
         let kubeconfig = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": self.name,

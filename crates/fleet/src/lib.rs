@@ -15,26 +15,26 @@
 
 pub mod crds;
 mod engine;
+mod fault;
 pub mod join;
 mod keys;
 mod kinds;
 pub mod member;
 mod object;
 mod plan;
-mod problem;
 mod world;
 mod write;
 
 use std::time::Duration;
 
 pub use engine::Fleet;
+pub use fault::Fault;
 pub use kinds::Component;
-pub use problem::Problem;
 
 /// The settings of the fleet role.
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub access: member::Policy,
+    pub access: member::Restrictions,
     /// The namespace, in each member, of the slices that its DNS server publishes.
     pub dns_namespace: String,
     /// The zone of GatewayDNS names.

@@ -7,18 +7,18 @@ use std::time::Instant;
 use k8s_openapi::jiff::Timestamp;
 use tombolo_api::Str;
 use tombolo_api::keys::SERVICE_NAME;
-use tombolo_cluster::watch::Failure;
+use tombolo_cluster::watch::WatchError;
 
 use crate::kinds::Feed;
 use crate::member::Member;
 use crate::object::{Key, Object};
 use crate::plan::{STRAGGLER_DELAY, Tombstone};
-use crate::{Options, Problem, plan};
+use crate::{Fault, Options, plan};
 
 pub(crate) struct World {
     pub options: Options,
     pub tables: HashMap<(Place, Feed), Table>,
-    pub members: BTreeMap<Key, Standing>,
+    pub members: BTreeMap<Key, MemberState>,
     /// Whether every kind that can define a member has been read. Until then, a member that is not
     /// known may exist.
     pub knows_members: bool,
@@ -35,10 +35,10 @@ pub(crate) enum Place {
 }
 
 /// A member, and how our connection to it stands.
-pub(crate) struct Standing {
+pub(crate) struct MemberState {
     pub member: Member,
     /// Why it cannot be reached, and since when it has not been.
-    pub outage: Option<(Problem, Instant)>,
+    pub outage: Option<(Fault, Instant)>,
     /// Until when a write whose end we have not seen may still create a copy.
     pub in_doubt_until: Timestamp,
 }
@@ -61,7 +61,7 @@ pub(crate) struct Table {
     groups: HashMap<String, BTreeSet<Key>>,
     /// Counts the lists. With none, nothing is known.
     pub lists: u64,
-    pub failure: Option<Failure>,
+    pub failure: Option<WatchError>,
     /// The latest change that the watch has delivered.
     pub revision: u64,
     /// The version in which the cluster serves it.
@@ -106,9 +106,9 @@ impl World {
     }
 }
 
-impl Standing {
+impl MemberState {
     /// It starts in doubt, since another leader may just have written to it.
-    pub fn new(member: Member, outage: Option<(Problem, Instant)>, time: Timestamp) -> Self {
+    pub fn new(member: Member, outage: Option<(Fault, Instant)>, time: Timestamp) -> Self {
         Self {
             member,
             outage,
@@ -119,7 +119,7 @@ impl Standing {
     pub fn is_too_large(&self) -> bool {
         self.outage
             .as_ref()
-            .is_some_and(|(problem, _)| problem.reason == Problem::TOO_LARGE)
+            .is_some_and(|(fault, _)| fault.reason == Fault::TOO_LARGE)
     }
 
     pub fn doubt(&mut self, time: Timestamp) {

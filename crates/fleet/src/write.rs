@@ -12,7 +12,7 @@ use crate::kinds::Feed;
 use crate::member::allowance::Allowance;
 use crate::object::{Key, Object, is_ours};
 use crate::world::Place;
-use crate::{Problem, keys};
+use crate::{Fault, keys};
 
 /// No object has this version, so an apply that names it can only create.
 const NO_VERSION: &str = "1";
@@ -70,7 +70,7 @@ pub(crate) enum Done {
 }
 
 /// One object of one cluster, ready to be written.
-pub(crate) struct Target {
+pub(crate) struct RemoteObject {
     pub client: Client,
     pub allowance: Allowance,
     pub hub: Client,
@@ -113,8 +113,8 @@ impl Claim {
     }
 }
 
-impl Target {
-    pub async fn perform(&self, write: &Write) -> Result<Done, Problem> {
+impl RemoteObject {
+    pub async fn perform(&self, write: &Write) -> Result<Done, Fault> {
         let written = match write {
             Write::Apply {
                 manifest,
@@ -139,7 +139,7 @@ impl Target {
         Ok(Done::Wrote(Arc::new(self.read(written))))
     }
 
-    async fn create(&self, manifest: &Value, claim: &Claim) -> Result<DynamicObject, Problem> {
+    async fn create(&self, manifest: &Value, claim: &Claim) -> Result<DynamicObject, Fault> {
         match self.apply(manifest, NO_VERSION).await {
             Err(error) if status_code(&error) == Some(409) => {}
             result => return Ok(result?),
@@ -154,7 +154,7 @@ impl Target {
                     keys::ADOPT
                 ),
             };
-            return Err(Problem::new(
+            return Err(Fault::new(
                 "NotOurs",
                 format!("{} {} exists and {whose}", self.resource.kind, existing.key),
             ));
@@ -210,7 +210,7 @@ impl Target {
         Some(managers)
     }
 
-    async fn remove(&self, claim: &Claim, removal: &Removal) -> Result<(), Problem> {
+    async fn remove(&self, claim: &Claim, removal: &Removal) -> Result<(), Fault> {
         let Some(existing) = self.get().await?.filter(|existing| claim.covers(existing)) else {
             return Ok(());
         };
@@ -226,7 +226,7 @@ impl Target {
         if let Removal::DeleteUnlessLeaving(feed, key) = removal
             && self.is_leaving(*feed, key).await?
         {
-            return Err(Problem::new(
+            return Err(Fault::new(
                 "MemberLeaving",
                 "the member is being removed, so its copy will stay",
             ));
@@ -251,13 +251,13 @@ impl Target {
         } else {
             left.finalizers.join(", ")
         };
-        Err(Problem::new(
+        Err(Fault::new(
             "Terminating",
             format!("{} {} waits for {holders}", self.resource.kind, left.key),
         ))
     }
 
-    async fn is_leaving(&self, feed: Feed, key: &Key) -> Result<bool, Problem> {
+    async fn is_leaving(&self, feed: Feed, key: &Key) -> Result<bool, Fault> {
         let namespaces = dynamic_api(&self.hub, None, &Feed::Namespaces.resource().best());
         if namespaces
             .get(&key.namespace)

@@ -50,7 +50,7 @@ pub(crate) struct Instance {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum PushError {
     #[error(transparent)]
     Call(#[from] Error),
     #[error("{0}")]
@@ -81,14 +81,14 @@ impl Instance {
             self.report.failure = failure;
             self.shared.publish(&self.url, Some(&self.report));
             let pause = match result {
-                Err(Failure::Call(Error::Status {
+                Err(PushError::Call(Error::Status {
                     retry_after: Some(wait),
                     ..
                 })) => {
                     sleep(wait.clamp(POLL, MAX_RETRY_AFTER)).await;
                     continue;
                 }
-                Err(Failure::Refused(_)) => REFUSED_PAUSE,
+                Err(PushError::Refused(_)) => REFUSED_PAUSE,
                 _ => POLL,
             };
             if timeout(pause, wanted.changed())
@@ -100,14 +100,14 @@ impl Instance {
         }
     }
 
-    async fn converge(&mut self, wanted: Arc<Wanted>) -> Result<(), Failure> {
+    async fn converge(&mut self, wanted: Arc<Wanted>) -> Result<(), PushError> {
         if !(self.shared.may_push)() {
             // Another replica pushes, so what we knew goes stale.
             (self.pushed, self.report) = (None, Report::default());
             return Ok(());
         }
         if let Some(why) = &wanted.model.kong.hold {
-            return Err(Failure::Refused(why.to_string()));
+            return Err(PushError::Refused(why.to_string()));
         }
         let running = self.shared.client.hash(&self.url).await?;
         match &self.pushed {
@@ -180,7 +180,7 @@ impl Instance {
                 self.report
                     .rejected
                     .insert(plugin.clone(), blamed[plugin].clone());
-                return Err(Failure::Refused(why));
+                return Err(PushError::Refused(why));
             }
             excluded.extend(blamed);
             if excluded.len() == known {
@@ -194,10 +194,10 @@ impl Instance {
             attempt = Arc::new(
                 rendering
                     .await
-                    .map_err(|error| Failure::Refused(error.to_string()))?,
+                    .map_err(|error| PushError::Refused(error.to_string()))?,
             );
         }
-        Err(Failure::Refused(
+        Err(PushError::Refused(
             "it rejected the configuration and named no object to leave out; see its log"
                 .to_owned(),
         ))

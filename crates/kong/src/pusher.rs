@@ -130,7 +130,7 @@ impl Shared {
             summary.rejected.extend(other.rejected.clone());
             summary
                 .policies
-                .retain(|service, policy| other.policies.get(service) == Some(policy));
+                .retain(|service, balancing| other.policies.get(service) == Some(balancing));
         }
         for (state, count) in [
             ("current", current.len()),

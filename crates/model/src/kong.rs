@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::policy::Policy;
+use crate::balancing::Balancing;
 use crate::{Origin, Str};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -43,7 +43,7 @@ pub struct Report {
     /// The objects that are left out, and why.
     pub rejected: BTreeMap<Origin, Str>,
     /// The policy that Kong runs for each Service and facade.
-    pub policies: BTreeMap<Origin, Arc<Policy>>,
+    pub policies: BTreeMap<Origin, Arc<Balancing>>,
 }
 
 impl Fields {

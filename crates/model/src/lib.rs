@@ -12,6 +12,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Serialize, Serializer};
 
+pub mod balancing;
 pub mod dns;
 mod gateway;
 pub mod hostname;
@@ -19,7 +20,6 @@ pub mod kong;
 pub mod matching;
 mod observed;
 mod pattern;
-pub mod policy;
 mod route;
 mod tls;
 mod upstream;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use crate::policy::Policy;
+use crate::balancing::Balancing;
 use crate::{BackendTls, IoTimeouts, Origin, Str, Transport};
 
 /// One port of a Service, or of something that stands for one.
@@ -16,7 +16,7 @@ pub struct UpstreamId {
     pub port: u16,
     pub transport: Transport,
     /// The same endpoints with no policy, for a rule whose Services disagree on theirs.
-    pub without_policy: bool,
+    pub without_balancing: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -28,7 +28,7 @@ pub struct Upstream {
     /// Unset means HTTP/1.1, or HTTP/2 for a GRPCRoute.
     pub protocol: Option<BackendProtocol>,
     pub tls: Option<Arc<BackendTls>>,
-    pub policy: Option<Arc<Policy>>,
+    pub balancing: Option<Arc<Balancing>>,
     pub options: Option<Box<UpstreamOptions>>,
     /// Why requests get 500: something that may protect this backend cannot be applied.
     pub failure: Option<Str>,
@@ -71,7 +71,7 @@ impl fmt::Display for UpstreamId {
         if self.transport == Transport::Udp {
             f.write_str("/UDP")?;
         }
-        if self.without_policy {
+        if self.without_balancing {
             f.write_str(" without policy")?;
         }
         Ok(())

@@ -174,7 +174,7 @@ pub(crate) fn backend(
         service: origin(id),
         port,
         transport,
-        without_policy: false,
+        without_balancing: false,
     };
     match find_port(import, &upstream) {
         Some(_) => Ok(upstream),

@@ -18,12 +18,12 @@ use crate::references::object_ref;
 use crate::{backend_tls, upstream_policy};
 
 /// A Service, and the facade through which it is reached, if any.
-pub(crate) struct Target<'w> {
+pub(crate) struct BackendService<'w> {
     service: &'w Record<Service>,
     facade: Option<&'w Record<ServiceFacade>>,
 }
 
-impl<'w> Target<'w> {
+impl<'w> BackendService<'w> {
     pub fn find(cx: &mut Context<'w>, id: &ObjectRef) -> Option<Self> {
         if id.kind != Kind::KongServiceFacade {
             return Some(Self {
@@ -61,7 +61,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     if owner.kind == Kind::ServiceImport {
         return crate::imports::upstream(cx, &owner, id);
     }
-    let target = Target::find(cx, &owner)?;
+    let target = BackendService::find(cx, &owner)?;
     let service = target.service;
     let annotations = target.annotations();
     let protocol = if id.transport == Transport::Udp {
@@ -73,7 +73,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
         .ports
         .iter()
         .find(|port| port.port == id.port && port.protocol == protocol);
-    let wishes = kong::service(cx, &owner, &annotations);
+    let parsed = kong::service(cx, &owner, &annotations);
     let tls = backend_tls::for_port(cx, &service.meta.id, port.map(|port| &port.name));
     let (external_name, endpoints) = match (&service.kind, port) {
         (ServiceType::ExternalName(name), _) => (
@@ -89,16 +89,16 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     Some(Upstream {
         endpoints,
         external_name,
-        protocol: wishes
+        protocol: parsed
             .protocol
             .or_else(|| app_protocol(port?.app_protocol.as_ref()?)),
-        policy: if id.without_policy {
+        balancing: if id.without_balancing {
             None
         } else {
             upstream_policy::named_by(cx, &owner, &annotations)
         },
-        options: (wishes.options != UpstreamOptions::default()).then(|| Box::new(wishes.options)),
-        failure: wishes.failure.or_else(|| tls.as_ref().err().cloned()),
+        options: (parsed.options != UpstreamOptions::default()).then(|| Box::new(parsed.options)),
+        failure: parsed.failure.or_else(|| tls.as_ref().err().cloned()),
         tls: tls.ok().flatten(),
     })
 }
@@ -188,8 +188,8 @@ pub(crate) fn facade_status(cx: &mut Context<'_>, id: &ObjectRef) {
             "Pending",
             "No served Ingress reaches its Service through this facade",
         )
-    } else if let Some(why) =
-        Target::find(cx, id).and_then(|target| kong::plugin_failure(cx, id, &target.annotations()))
+    } else if let Some(why) = BackendService::find(cx, id)
+        .and_then(|target| kong::plugin_failure(cx, id, &target.annotations()))
     {
         Condition::new(PROGRAMMED, false, "Invalid", why)
     } else {

@@ -9,8 +9,8 @@ use tombolo_api::status::condition::{ACCEPTED, PROGRAMMED};
 use tombolo_api::status::{Body, Condition, MAX_ANCESTORS, Relation};
 use tombolo_api::{Kind, Map, Meta, ObjectRef, Record, Str, keys, syntax};
 use tombolo_model::Backend;
-use tombolo_model::policy::{
-    ActiveCheck, Algorithm, CheckKind, Cookie, HashOn, Healthy, PassiveCheck, Policy, Unhealthy,
+use tombolo_model::balancing::{
+    ActiveCheck, Algorithm, Balancing, CheckKind, Cookie, HashOn, Healthy, PassiveCheck, Unhealthy,
 };
 
 use crate::engine::{Context, Topic};
@@ -24,7 +24,7 @@ pub(crate) fn named_by(
     cx: &mut Context<'_>,
     owner: &ObjectRef,
     annotations: &Map,
-) -> Option<Arc<Policy>> {
+) -> Option<Arc<Balancing>> {
     let id = owner.sibling(
         Kind::KongUpstreamPolicy,
         annotations.get(keys::KONG_UPSTREAM_POLICY)?,
@@ -71,7 +71,7 @@ pub(crate) fn settle_disputes(cx: &mut Context<'_>, backends: &mut [Backend]) ->
         backend
             .upstream
             .iter_mut()
-            .for_each(|upstream| upstream.without_policy = policy.is_some());
+            .for_each(|upstream| upstream.without_balancing = policy.is_some());
     }
     services.into_iter().flatten().collect()
 }
@@ -144,7 +144,7 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
 }
 
 /// Why the data plane does not run the policy that this Service or facade names.
-fn idle(cx: &mut Context<'_>, id: &ObjectRef, policy: &Policy) -> Option<&'static str> {
+fn idle(cx: &mut Context<'_>, id: &ObjectRef, policy: &Balancing) -> Option<&'static str> {
     let facades = cx.all::<ServiceFacade>(Topic::FacadesOf(id.clone()));
     let heirs =
         facades.filter(|facade| !facade.annotations.contains_key(keys::KONG_UPSTREAM_POLICY));
@@ -170,7 +170,7 @@ fn idle(cx: &mut Context<'_>, id: &ObjectRef, policy: &Policy) -> Option<&'stati
 }
 
 /// Also refuses what the CRD lets through but Kong would not.
-fn convert(policy: &Record<UpstreamPolicy>) -> Result<Policy, String> {
+fn convert(policy: &Record<UpstreamPolicy>) -> Result<Balancing, String> {
     let hash_on = policy.hash_on.as_ref().and_then(hash);
     let hash_fallback = policy.hash_on_fallback.as_ref().and_then(hash);
     if hash_fallback.is_some() && (hash_on.is_none() || hash_on == hash_fallback) {

@@ -8,13 +8,13 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// Why a condition is False.
 #[derive(Clone, Debug)]
-pub struct Problem {
+pub struct Fault {
     pub is_error: bool,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Problem {
+impl Fault {
     pub fn info(reason: &'static str, message: impl Into<String>) -> Self {
         Self {
             is_error: false,
@@ -33,14 +33,14 @@ impl Problem {
 }
 
 /// Sets a condition, which is True if there is no problem. Returns whether that changed it.
-pub fn set(object: &mut Value, kind: &str, problem: Option<&Problem>) -> bool {
+pub fn set(object: &mut Value, kind: &str, fault: Option<&Fault>) -> bool {
     let mut condition =
-        json!({"type": kind, "status": if problem.is_some() { "False" } else { "True" }});
-    if let Some(Problem {
+        json!({"type": kind, "status": if fault.is_some() { "False" } else { "True" }});
+    if let Some(Fault {
         is_error,
         reason,
         message,
-    }) = problem
+    }) = fault
     {
         condition["severity"] = json!(if *is_error { "Error" } else { "Info" });
         condition["reason"] = json!(reason);

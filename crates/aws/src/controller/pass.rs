@@ -8,7 +8,7 @@ use tombolo_cluster::watch::dynamic_api;
 use tombolo_cluster::{describe, status_code};
 use tracing::info;
 
-use super::conditions::{self, Problem};
+use super::conditions::{self, Fault};
 use super::draft::{self, Draft};
 use super::tasks::{Key, Trigger};
 use super::{Context, identity, machines, resources};
@@ -16,7 +16,7 @@ use crate::change::{Change, Edit, New, list};
 use crate::cloud::{Chain, Cloud};
 use crate::cluster::Cluster;
 use crate::plan::{MAX_CHANGES_PER_STEP, Planner, Step, Todo};
-use crate::spec::{Refusal, Spec};
+use crate::spec::{Spec, SpecError};
 use crate::world::World;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,7 +44,7 @@ pub struct Memory {
 /// Why a pass ends early.
 enum Stop {
     /// The named condition is False.
-    Unmet(&'static str, Problem),
+    Unmet(&'static str, Fault),
     Kubernetes(kube::Error),
     /// The cluster is no longer ours, or was paused.
     Interrupted,
@@ -136,7 +136,7 @@ async fn attempt(
         Ok(()) if is_deleting => return pass.release(memory).await,
         Ok(()) if pass.changes > 0 => Outcome::Again,
         Ok(()) => Outcome::Settled,
-        Err(Stop::Unmet(condition, problem)) => pass.report(condition, problem).await,
+        Err(Stop::Unmet(condition, fault)) => pass.report(condition, fault).await,
         Err(Stop::Kubernetes(error)) => return Err(error),
         Err(Stop::Interrupted) => return Ok(Outcome::Again),
     };
@@ -151,10 +151,10 @@ impl Pass<'_> {
         owner: &Value,
         memory: &mut Memory,
     ) -> Result<(), Stop> {
-        let refuse = |refusal: Refusal| {
+        let refuse = |error: SpecError| {
             Stop::Unmet(
                 "SpecSupported",
-                Problem::error("SpecRefused", refusal.to_string()),
+                Fault::error("SpecRefused", error.to_string()),
             )
         };
         let mut cluster =
@@ -169,7 +169,7 @@ impl Pass<'_> {
             );
             return Err(Stop::Unmet(
                 "Ready",
-                Problem::info(
+                Fault::info(
                     "Deleting",
                     format!("waiting for these AWSMachines to go: {names}"),
                 ),
@@ -193,7 +193,7 @@ impl Pass<'_> {
             self.finish(step, &cluster, &cloud, &mut world).await?;
             let condition = step.condition().0;
             if cluster.is_deleting {
-                let deleted = Problem::info("Deleted", "");
+                let deleted = Fault::info("Deleted", "");
                 conditions::set(
                     &mut self.draft.object,
                     condition,
@@ -242,7 +242,7 @@ impl Pass<'_> {
                     } => (ALLOWED, "SourcePrincipalUsageUnauthorized"),
                     identity::Error::Unusable(_) => (RETRIEVED, "CredentialProviderBuildFailed"),
                 };
-                Stop::Unmet(condition, Problem::error(reason, error.to_string()))
+                Stop::Unmet(condition, Fault::error(reason, error.to_string()))
             })?;
         conditions::set(&mut self.draft.object, ALLOWED, None);
         let key = (cluster.spec.region.clone(), chain);
@@ -251,7 +251,7 @@ impl Pass<'_> {
             _ => (self.context.connector.connect(&key.0, &key.1).await).map_err(|message| {
                 Stop::Unmet(
                     RETRIEVED,
-                    Problem::error("PrincipalCredentialRetrievalFailed", message),
+                    Fault::error("PrincipalCredentialRetrievalFailed", message),
                 )
             })?,
         };
@@ -268,8 +268,7 @@ impl Pass<'_> {
         cloud: &Cloud,
         world: &mut World,
     ) -> Result<(), Stop> {
-        let wait =
-            |reason, message| Stop::Unmet(step.condition().0, Problem::info(reason, message));
+        let wait = |reason, message| Stop::Unmet(step.condition().0, Fault::info(reason, message));
         let mut last = None;
         for _ in 0..MAX_CHANGES_PER_STEP {
             let change = match (Planner { cluster, world }).next(step) {
@@ -392,31 +391,31 @@ impl Pass<'_> {
         {
             Ok(Ok(_)) => Ok(()),
             _ => {
-                let problem = Problem::info(
+                let fault = Fault::info(
                     "WaitForDNSNameResolve",
                     format!("waiting for {} to resolve", balancer.dns_name),
                 );
-                Err(Stop::Unmet(Step::LoadBalancer.condition().0, problem))
+                Err(Stop::Unmet(Step::LoadBalancer.condition().0, fault))
             }
         }
     }
 
-    async fn report(&mut self, condition: &str, problem: Problem) -> Outcome {
-        let is_news = conditions::set(&mut self.draft.object, condition, Some(&problem));
-        conditions::set(&mut self.draft.object, "Ready", Some(&problem));
-        if !problem.is_error {
+    async fn report(&mut self, condition: &str, fault: Fault) -> Outcome {
+        let is_news = conditions::set(&mut self.draft.object, condition, Some(&fault));
+        conditions::set(&mut self.draft.object, "Ready", Some(&fault));
+        if !fault.is_error {
             if is_news {
-                info!("{}", problem.message);
+                info!("{}", fault.message);
             }
             return Outcome::Again;
         }
         if is_news {
             self.context
                 .events
-                .warning(self.draft.reference(), problem.reason, &problem.message)
+                .warning(self.draft.reference(), fault.reason, &fault.message)
                 .await;
         }
-        Outcome::Failed(problem.message)
+        Outcome::Failed(fault.message)
     }
 
     /// Drops the finalizer once AWS has shown nothing for a whole interval, as a single read may be
@@ -431,7 +430,7 @@ impl Pass<'_> {
             let outcome = self
                 .report(
                     "Ready",
-                    Problem::info("Deleting", "checking that nothing is left"),
+                    Fault::info("Deleting", "checking that nothing is left"),
                 )
                 .await;
             self.draft.save_status().await?;
@@ -448,7 +447,7 @@ fn failure(cluster: &Cluster, step: Step, message: String) -> Stop {
     let (condition, reason) = step.condition();
     Stop::Unmet(
         condition,
-        Problem::error(
+        Fault::error(
             if cluster.is_deleting {
                 "DeletingFailed"
             } else {

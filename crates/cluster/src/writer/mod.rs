@@ -22,7 +22,7 @@ use tombolo_api::{Finding, Kind, ObjectRef, Owned, Str};
 use tracing::warn;
 
 use crate::lease::Leadership;
-use crate::source::Sighting;
+use crate::source::LiveEvent;
 use crate::{Backoff, Events, describe, status_code};
 
 mod live;
@@ -49,7 +49,7 @@ pub struct Options {
 /// agree.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub sightings: Vec<Sighting>,
+    pub live_events: Vec<LiveEvent>,
     pub statuses: Vec<(ObjectRef, Option<Arc<Status>>)>,
     pub owned: Vec<(ObjectRef, Option<Owned>)>,
     /// New findings, each with the UID of its object.
@@ -196,9 +196,9 @@ impl Writer {
     }
 
     fn absorb(&mut self, batch: Batch) {
-        for sighting in batch.sightings {
-            match sighting {
-                Sighting::Reset(kind, namespace) => {
+        for live_event in batch.live_events {
+            match live_event {
+                LiveEvent::Reset(kind, namespace) => {
                     self.live.retain(|id, _| {
                         id.kind != kind
                             || namespace.as_ref().is_some_and(|only| id.namespace != *only)
@@ -215,8 +215,8 @@ impl Writer {
                             .for_each(|id| self.queue.push(id.clone()));
                     }
                 }
-                Sighting::Unread(kind, namespace) => _ = self.unread.insert((kind, namespace)),
-                Sighting::Seen(id, live) => set(&mut self.live, &mut self.queue, id, live),
+                LiveEvent::Unread(kind, namespace) => _ = self.unread.insert((kind, namespace)),
+                LiveEvent::Seen(id, live) => set(&mut self.live, &mut self.queue, id, live),
             }
         }
         batch

@@ -21,12 +21,12 @@ const MAX_QUERY_LEN: usize = 1500;
 pub struct Batch {
     /// The headers point into these. Neither ever moves, and nothing in a slot is touched during a
     /// system call.
-    slots: Box<[Slot]>,
+    messages: Box<[Message]>,
     headers: Box<[sys::Header]>,
     received: usize,
 }
 
-struct Slot {
+struct Message {
     peer: libc::sockaddr_storage,
     /// Room for one packet-info message of either family, aligned for it.
     control: [u64; 8],
@@ -37,7 +37,7 @@ struct Slot {
 
 impl Batch {
     pub fn new() -> Self {
-        let slot = |_| Slot {
+        let message = |_| Message {
             // SAFETY: this C structure is valid when all zero.
             peer: unsafe { mem::zeroed() },
             control: [0; 8],
@@ -51,7 +51,7 @@ impl Batch {
         // SAFETY: this C structure is valid when all zero.
         let header = |_| unsafe { mem::zeroed() };
         Self {
-            slots: (0..CAPACITY).map(slot).collect(),
+            messages: (0..CAPACITY).map(message).collect(),
             headers: (0..CAPACITY).map(header).collect(),
             received: 0,
         }
@@ -60,14 +60,14 @@ impl Batch {
     /// Waits for one datagram, and takes as many more as have arrived.
     pub fn receive(&mut self, socket: &UdpSocket) -> io::Result<()> {
         self.received = 0;
-        for (slot, header) in self.slots.iter_mut().zip(&mut self.headers) {
-            slot.buffer = libc::iovec {
-                iov_base: slot.query.as_mut_ptr().cast(),
+        for (message, header) in self.messages.iter_mut().zip(&mut self.headers) {
+            message.buffer = libc::iovec {
+                iov_base: message.query.as_mut_ptr().cast(),
                 iov_len: MAX_QUERY_LEN,
             };
-            header.msg_hdr.msg_namelen = size_of_val(&slot.peer) as _;
-            header.msg_hdr.msg_controllen = size_of_val(&slot.control) as _;
-            slot.attach(&mut header.msg_hdr);
+            header.msg_hdr.msg_namelen = size_of_val(&message.peer) as _;
+            header.msg_hdr.msg_controllen = size_of_val(&message.control) as _;
+            message.attach(&mut header.msg_hdr);
         }
         // SAFETY: each header has just been pointed at its slot's buffers, with their true sizes.
         self.received = unsafe { sys::receive(socket.as_raw_fd(), &mut self.headers) }?;
@@ -77,14 +77,14 @@ impl Batch {
     /// Returns each query with an empty buffer for its reply. A buffer that stays empty is not
     /// sent.
     pub fn exchanges(&mut self) -> impl Iterator<Item = (&[u8], &mut Vec<u8>)> {
-        self.slots
+        self.messages
             .iter_mut()
             .zip(&self.headers[..self.received])
-            .map(|(slot, header)| {
-                slot.reply.clear();
+            .map(|(message, header)| {
+                message.reply.clear();
                 (
-                    &slot.query[..MAX_QUERY_LEN.min(header.msg_len as usize)],
-                    &mut slot.reply,
+                    &message.query[..MAX_QUERY_LEN.min(header.msg_len as usize)],
+                    &mut message.reply,
                 )
             })
     }
@@ -93,20 +93,20 @@ impl Batch {
     /// rest.
     pub fn send(&mut self, socket: &UdpSocket) {
         let mut count = 0;
-        for (index, slot) in self.slots[..mem::take(&mut self.received)]
+        for (index, message) in self.messages[..mem::take(&mut self.received)]
             .iter_mut()
             .enumerate()
         {
-            if slot.reply.is_empty() {
+            if message.reply.is_empty() {
                 continue;
             }
             // The lengths of the address and of the control message stay as the kernel set them.
             let mut header = self.headers[index].msg_hdr;
-            slot.buffer = libc::iovec {
-                iov_base: slot.reply.as_mut_ptr().cast(),
-                iov_len: slot.reply.len(),
+            message.buffer = libc::iovec {
+                iov_base: message.reply.as_mut_ptr().cast(),
+                iov_len: message.reply.len(),
             };
-            slot.attach(&mut header);
+            message.attach(&mut header);
             header.msg_flags = 0;
             // SAFETY: the header points at the control data that the kernel wrote, with its length.
             unsafe { destination_to_source(&mut header) };
@@ -126,7 +126,7 @@ impl Batch {
     }
 }
 
-impl Slot {
+impl Message {
     fn attach(&mut self, header: &mut libc::msghdr) {
         header.msg_name = (&raw mut self.peer).cast();
         header.msg_iov = &raw mut self.buffer;

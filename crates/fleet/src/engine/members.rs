@@ -5,23 +5,23 @@ use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
-use tombolo_cluster::watch::Failure;
+use tombolo_cluster::watch::WatchError;
 use tracing::{info, warn};
 
 use super::{Engine, Input};
-use crate::Problem;
+use crate::Fault;
 use crate::kinds::Feed;
 use crate::member::link::Link;
 use crate::member::{self, Member};
 use crate::object::Key;
 use crate::plan::Unit;
-use crate::world::{Place, Standing, Topic};
+use crate::world::{MemberState, Place, Topic};
 
 impl Engine {
     pub(super) fn review_all_members(&mut self) {
         let tables = member::FEEDS.map(|feed| (feed, self.world.tables.get(&(Place::Hub, feed))));
         if !tables.iter().all(|(_, table)| {
-            table.is_some_and(|it| it.lists > 0 || it.failure == Some(Failure::Missing))
+            table.is_some_and(|it| it.lists > 0 || it.failure == Some(WatchError::Missing))
         }) {
             return;
         }
@@ -46,10 +46,10 @@ impl Engine {
         });
         match (found, self.world.members.get_mut(key)) {
             (None, None) => return,
-            (Some(member), Some(standing)) if standing.member == member => return,
-            (Some(member), Some(standing)) => {
+            (Some(member), Some(member_state)) if member_state.member == member => return,
+            (Some(member), Some(member_state)) => {
                 self.links[key].update(&member.access);
-                standing.member = member;
+                member_state.member = member;
             }
             (Some(member), None) => {
                 let serial = self.next_serial();
@@ -64,18 +64,19 @@ impl Engine {
                     };
                     async move { _ = inputs.send(input).await }
                 };
-                let policy = self.world.options.access.clone();
+                let restrictions = self.world.options.access.clone();
                 self.links.insert(
                     key.clone(),
-                    Link::start(serial, &member.access, policy, report),
+                    Link::start(serial, &member.access, restrictions, report),
                 );
                 let outage = Some((
-                    Problem::new(member::CONNECTING, "the hub is connecting"),
+                    Fault::new(member::CONNECTING, "the hub is connecting"),
                     Instant::now(),
                 ));
-                self.world
-                    .members
-                    .insert(key.clone(), Standing::new(member, outage, Timestamp::now()));
+                self.world.members.insert(
+                    key.clone(),
+                    MemberState::new(member, outage, Timestamp::now()),
+                );
             }
             (None, Some(_)) => {
                 info!(member = %key, "the member has been removed");
@@ -91,18 +92,18 @@ impl Engine {
         self.member_changed(key);
     }
 
-    pub(super) fn linked(&mut self, key: &Key, link: u64, state: Result<Client, Problem>) {
+    pub(super) fn linked(&mut self, key: &Key, link: u64, state: Result<Client, Fault>) {
         let is_current = self
             .links
             .get(key)
             .is_some_and(|current| current.serial == link);
-        let Some(standing) = self.world.members.get_mut(key).filter(|_| is_current) else {
+        let Some(member_state) = self.world.members.get_mut(key).filter(|_| is_current) else {
             return;
         };
         let place = Place::Member(key.clone());
         match state {
             Ok(client) => {
-                let was_too_large = standing.is_too_large();
+                let was_too_large = member_state.is_too_large();
                 self.open(place.clone(), client, self.links[key].allowance.clone());
                 // These show what there is to do, so they are watched before any plan asks.
                 let first = [Feed::DnsSlices, Feed::Exports, Feed::Imports];
@@ -116,17 +117,17 @@ impl Engine {
                     self.end_outage(key);
                 }
             }
-            Err(problem) => {
-                let before = standing.outage.take();
-                standing.outage = Some((
-                    problem.clone(),
+            Err(fault) => {
+                let before = member_state.outage.take();
+                member_state.outage = Some((
+                    fault.clone(),
                     before
                         .as_ref()
                         .map_or_else(Instant::now, |(_, since)| *since),
                 ));
                 let session = self.sessions.remove(&place);
-                let regarding = standing.member.reference();
-                if problem.reason == Problem::TOO_LARGE {
+                let regarding = member_state.member.reference();
+                if fault.reason == Fault::TOO_LARGE {
                     // What was read would leave no room to read the member again.
                     self.world.forget(&place);
                     self.overflows
@@ -134,16 +135,16 @@ impl Engine {
                         .or_default()
                         .extend(session.iter().flat_map(|it| &it.followed));
                 }
-                if before.is_none_or(|(before, _)| before.reason != problem.reason) {
-                    warn!(member = %key, reason = problem.reason, "cannot reach the member: {problem}");
+                if before.is_none_or(|(before, _)| before.reason != fault.reason) {
+                    warn!(member = %key, reason = fault.reason, "cannot reach the member: {fault}");
                     let events = self.events.clone();
                     let leadership = self.leadership.clone();
                     self.tasks.spawn(async move {
                         leadership
-                            .guard(events.warning(regarding, problem.reason, &problem.message))
+                            .guard(events.warning(regarding, fault.reason, &fault.message))
                             .await;
                     });
-                } else if problem.reason == Problem::TOO_LARGE {
+                } else if fault.reason == Fault::TOO_LARGE {
                     info!(member = %key, "the member is still too large");
                 }
             }
@@ -168,7 +169,7 @@ impl Engine {
             .world
             .members
             .get(key)
-            .is_some_and(Standing::is_too_large)
+            .is_some_and(MemberState::is_too_large)
             && session.followed.iter().all(is_answered)
             && session.allowance.check().is_ok()
         {
@@ -178,14 +179,14 @@ impl Engine {
     }
 
     fn end_outage(&mut self, key: &Key) {
-        let Some(standing) = self.world.members.get_mut(key) else {
+        let Some(member_state) = self.world.members.get_mut(key) else {
             return;
         };
         info!(member = %key, "connected");
-        standing.outage = None;
+        member_state.outage = None;
         let events = self.events.clone();
         let leadership = self.leadership.clone();
-        let regarding = standing.member.reference();
+        let regarding = member_state.member.reference();
         self.tasks.spawn(async move {
             leadership
                 .guard(events.normal(regarding, "Connected", "The hub reaches this member"))
@@ -199,7 +200,7 @@ impl Engine {
             self.world
                 .members
                 .get(key)
-                .map(|standing| standing.outage.is_none()),
+                .map(|member_state| member_state.outage.is_none()),
         );
         self.touch(&Topic::Members(key.namespace.clone()));
         self.dirty.insert(Unit::Report(key.clone()));

@@ -5,7 +5,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::Problem;
+use crate::Fault;
 use crate::object::Key;
 use crate::plan::Unit;
 use crate::world::Place;
@@ -57,7 +57,7 @@ impl Metrics {
         self.plans.get_or_create(&[("kind", unit.kind())]).inc();
     }
 
-    pub fn wrote(&self, place: &Place, problem: Option<&Problem>) {
+    pub fn wrote(&self, place: &Place, fault: Option<&Fault>) {
         let cluster = if *place == Place::Hub {
             "hub"
         } else {
@@ -66,7 +66,7 @@ impl Metrics {
         self.writes
             .get_or_create(&[
                 ("cluster", cluster),
-                ("result", problem.map_or("Done", |it| it.reason)),
+                ("result", fault.map_or("Done", |it| it.reason)),
             ])
             .inc();
     }

@@ -22,7 +22,7 @@ use crate::kinds::{Component, Feed};
 use crate::member::allowance::Allowance;
 use crate::member::{self, link};
 use crate::object::{Key, Object};
-use crate::plan::{Planner, Slots, Tombstone, Unit};
+use crate::plan::{Planner, Tombstone, Unit, WriteStates};
 use crate::world::{Place, Topic, World};
 use metrics::Metrics;
 
@@ -66,7 +66,7 @@ struct Engine {
 #[derive(Default)]
 struct UnitState {
     reads: HashSet<Topic>,
-    slots: Slots,
+    write_states: WriteStates,
     tombstones: Vec<(Key, Tombstone)>,
     alarm: Option<Instant>,
 }
@@ -81,7 +81,7 @@ enum Input {
     Link {
         member: Key,
         link: u64,
-        state: Result<Client, crate::Problem>,
+        state: Result<Client, crate::Fault>,
     },
     Finished(writes::Finished),
 }
@@ -193,7 +193,7 @@ impl Engine {
                 self.world
                     .members
                     .values_mut()
-                    .for_each(|standing| standing.doubt(time));
+                    .for_each(|member_state| member_state.doubt(time));
             }
             while self.tasks.try_join_next().is_some() {}
         }
@@ -201,7 +201,12 @@ impl Engine {
 
     fn plan(&mut self, unit: Unit) {
         let mut state = self.units.remove(&unit).unwrap_or_default();
-        let mut planner = Planner::new(&self.world, &state.slots, Instant::now(), Timestamp::now());
+        let mut planner = Planner::new(
+            &self.world,
+            &state.write_states,
+            Instant::now(),
+            Timestamp::now(),
+        );
         let has_subject = unit.plan(&mut planner);
         let mut plan = planner.finish();
         self.metrics.planned(&unit);
@@ -220,8 +225,8 @@ impl Engine {
                     .map(|(member, _)| Unit::Report(member.clone())),
             );
         }
-        let retry = self.start_writes(&unit, &mut state.slots, plan.writes);
-        let is_over = !has_subject && state.slots.is_empty();
+        let retry = self.start_writes(&unit, &mut state.write_states, plan.writes);
+        let is_over = !has_subject && state.write_states.is_empty();
         if is_over {
             plan.reads.clear();
         }
@@ -250,7 +255,7 @@ impl Engine {
                 unit,
                 UnitState {
                     reads: plan.reads,
-                    slots: state.slots,
+                    write_states: state.write_states,
                     tombstones: plan.tombstones,
                     alarm,
                 },

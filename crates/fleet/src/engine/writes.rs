@@ -7,20 +7,20 @@ use k8s_openapi::jiff::Timestamp;
 use tracing::warn;
 
 use super::{Engine, Input};
-use crate::Problem;
-use crate::plan::{SlotId, Slots, Unit};
+use crate::Fault;
+use crate::plan::{Unit, WriteId, WriteStates};
 use crate::world::Place;
-use crate::write::{Done, Target, Write};
+use crate::write::{Done, RemoteObject, Write};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) struct Finished {
     unit: Unit,
-    id: SlotId,
+    id: WriteId,
     write: Write,
     /// How often the feed had been listed when the write began.
     lists: u64,
-    result: Result<Done, Problem>,
+    result: Result<Done, Fault>,
 }
 
 impl Engine {
@@ -28,26 +28,29 @@ impl Engine {
     pub(super) fn start_writes(
         &mut self,
         unit: &Unit,
-        slots: &mut Slots,
-        writes: HashMap<SlotId, Option<Write>>,
+        write_states: &mut WriteStates,
+        writes: HashMap<WriteId, Option<Write>>,
     ) -> Option<Instant> {
-        slots.retain(|id, slot| slot.is_in_flight || writes.contains_key(id));
+        write_states.retain(|id, write_state| write_state.is_in_flight || writes.contains_key(id));
         let mut retries = Vec::new();
         for (id, write) in writes {
-            let slot = slots.entry(id.clone()).or_default();
+            let write_state = write_states.entry(id.clone()).or_default();
             match write {
-                _ if slot.is_in_flight => {}
-                None => slot.settle(),
-                Some(write) => match slot.hold(&write).filter(|until| Instant::now() < *until) {
+                _ if write_state.is_in_flight => {}
+                None => write_state.settle(),
+                Some(write) => match write_state
+                    .hold(&write)
+                    .filter(|until| Instant::now() < *until)
+                {
                     Some(until) => retries.push(until),
-                    None => slot.is_in_flight = self.start(unit.clone(), id, write),
+                    None => write_state.is_in_flight = self.start(unit.clone(), id, write),
                 },
             }
         }
         retries.into_iter().min()
     }
 
-    fn start(&mut self, unit: Unit, id: SlotId, write: Write) -> bool {
+    fn start(&mut self, unit: Unit, id: WriteId, write: Write) -> bool {
         let address = id.address.clone();
         let table = self.table(&address.place, address.feed);
         let lists = table.lists;
@@ -64,8 +67,8 @@ impl Engine {
         let versions = address.feed.resource().all_versions();
         self.tasks.spawn(async move {
             let interrupted = || {
-                Err(Problem::new(
-                    Problem::STALE,
+                Err(Fault::new(
+                    Fault::STALE,
                     "the connection or the Lease was lost",
                 ))
             };
@@ -74,7 +77,7 @@ impl Engine {
             let resources = resource.map_or_else(|| versions.collect(), |known| vec![known]);
             if let Ok(_permit) = lane.acquire().await {
                 for resource in resources {
-                    let target = Target {
+                    let target = RemoteObject {
                         client: client.clone(),
                         allowance: allowance.clone(),
                         hub: hub.clone(),
@@ -86,11 +89,11 @@ impl Engine {
                             .await;
                     result = match timed {
                         Ok(guarded) => guarded.unwrap_or_else(interrupted),
-                        Err(_) => Err(Problem::new("Unreachable", "the call timed out")),
+                        Err(_) => Err(Fault::new("Unreachable", "the call timed out")),
                     };
                     if !result
                         .as_ref()
-                        .is_err_and(|problem| problem.reason == "NotFound")
+                        .is_err_and(|fault| fault.reason == "NotFound")
                     {
                         break;
                     }
@@ -142,31 +145,31 @@ impl Engine {
             );
         }
         if let (Write::Apply { .. }, Place::Member(member)) = (&write, &address.place)
-            && result.as_ref().is_err_and(Problem::leaves_doubt)
-            && let Some(standing) = self.world.members.get_mut(member)
+            && result.as_ref().is_err_and(Fault::leaves_doubt)
+            && let Some(member_state) = self.world.members.get_mut(member)
         {
-            standing.doubt(Timestamp::now());
+            member_state.doubt(Timestamp::now());
         }
-        let Some(slot) = self
+        let Some(write_state) = self
             .units
             .get_mut(&unit)
-            .and_then(|state| state.slots.get_mut(&id))
+            .and_then(|state| state.write_states.get_mut(&id))
         else {
             return;
         };
-        if let Some(problem) = result
+        if let Some(fault) = result
             .as_ref()
             .err()
-            .filter(|it| !it.is_stale() && slot.problem.as_ref() != Some(it))
+            .filter(|it| !it.is_stale() && write_state.fault.as_ref() != Some(it))
         {
             let cluster = if let Place::Member(key) = &address.place {
                 key.to_string()
             } else {
                 "hub".to_owned()
             };
-            warn!(%cluster, kind = address.feed.resource().kind, object = %address.key, "cannot write: {problem}");
+            warn!(%cluster, kind = address.feed.resource().kind, object = %address.key, "cannot write: {fault}");
         }
-        slot.finish(write, result, Instant::now());
+        write_state.finish(write, result, Instant::now());
         self.dirty.insert(unit);
     }
 }

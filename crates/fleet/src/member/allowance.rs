@@ -15,7 +15,7 @@ use http_body::{Body, Frame};
 use serde_json::Value;
 use tower::{BoxError, Service};
 
-use crate::Problem;
+use crate::Fault;
 use crate::object::Object;
 
 /// What a map takes, however few its fields.
@@ -79,7 +79,7 @@ impl Allowance {
         Self::new(usize::MAX)
     }
 
-    pub fn check(&self) -> Result<(), Problem> {
+    pub fn check(&self) -> Result<(), Fault> {
         if !self.0.is_exceeded.load(Relaxed) {
             return Ok(());
         }
@@ -88,7 +88,7 @@ impl Allowance {
              remove objects there, or raise --fleet-max-member-mib",
             self.0.max_mib
         );
-        Err(Problem::new(Problem::TOO_LARGE, message))
+        Err(Fault::new(Fault::TOO_LARGE, message))
     }
 
     pub fn reopen(&self) {
@@ -177,7 +177,7 @@ impl Drop for Charge {
 }
 
 impl<B> Metered<B> {
-    fn admit(&mut self, text: &[u8]) -> Result<(), Problem> {
+    fn admit(&mut self, text: &[u8]) -> Result<(), Fault> {
         for line in text.split_inclusive(|byte| *byte == b'\n') {
             let structure: usize = line.iter().map(|byte| self.position.step(*byte)).sum();
             self.charge.add(structure + TEXT_COPIES * line.len());

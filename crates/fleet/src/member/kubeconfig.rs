@@ -5,14 +5,17 @@ use base64::prelude::BASE64_STANDARD;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use super::Policy;
+use super::Restrictions;
 use super::link::Endpoint;
-use crate::Problem;
+use crate::Fault;
 
 /// Refuses whatever would make the hub run a program, or read one of its own files. Parse errors
 /// can quote keys, so none is passed on.
-pub(super) async fn endpoint(encoded: &str, policy: &Policy) -> Result<Endpoint, Problem> {
-    let invalid = |why: &str| Problem::new("KubeconfigInvalid", format!("the kubeconfig {why}"));
+pub(super) async fn endpoint(
+    encoded: &str,
+    restrictions: &Restrictions,
+) -> Result<Endpoint, Fault> {
+    let invalid = |why: &str| Fault::new("KubeconfigInvalid", format!("the kubeconfig {why}"));
     let text = BASE64_STANDARD
         .decode(encoded)
         .ok()
@@ -20,7 +23,7 @@ pub(super) async fn endpoint(encoded: &str, policy: &Policy) -> Result<Endpoint,
     let parsed =
         text.and_then(|text| Kubeconfig::from_yaml(text.trim_start_matches('\u{feff}')).ok());
     let mut kubeconfig = parsed.ok_or_else(|| invalid("cannot be parsed"))?;
-    check(&kubeconfig, policy)?;
+    check(&kubeconfig, restrictions)?;
 
     let context = kubeconfig
         .contexts
@@ -53,7 +56,7 @@ pub(super) async fn endpoint(encoded: &str, policy: &Policy) -> Result<Endpoint,
     })
 }
 
-fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
+fn check(kubeconfig: &Kubeconfig, restrictions: &Restrictions) -> Result<(), Fault> {
     let mut local = Vec::new();
     let mut insecure = Vec::new();
     for user in kubeconfig
@@ -96,7 +99,7 @@ fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
         .into_iter()
         .find(|(_, is_used)| *is_used)
     {
-        Some((field, _)) => Err(Problem::new(
+        Some((field, _)) => Err(Fault::new(
             "KubeconfigRefused",
             format!("the kubeconfig uses {field}; {fix}"),
         )),
@@ -117,7 +120,7 @@ fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
         )],
         "proxies are not supported",
     )?;
-    if policy.allows_insecure {
+    if restrictions.allows_insecure {
         Ok(())
     } else {
         refuse(insecure, "that needs --fleet-allow-insecure-kubeconfigs")
@@ -128,12 +131,12 @@ fn check(kubeconfig: &Kubeconfig, policy: &Policy) -> Result<(), Problem> {
 mod tests {
     use super::*;
 
-    async fn read(cluster: &str, user: &str) -> Result<Endpoint, Problem> {
+    async fn read(cluster: &str, user: &str) -> Result<Endpoint, Fault> {
         let text = format!(
             "\u{feff}current-context: c\ncontexts: [{{name: c, context: {{cluster: c, user: u}}}}]\n\
              clusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
         );
-        endpoint(&BASE64_STANDARD.encode(text), &Policy::default()).await
+        endpoint(&BASE64_STANDARD.encode(text), &Restrictions::default()).await
     }
 
     #[tokio::test]
@@ -158,10 +161,10 @@ mod tests {
             ("proxy-url: 'http://proxy.test'", "", "proxy-url"),
             ("server: 'http://member.test'", "", "not https"),
         ] {
-            let problem = read(cluster, user).await.err().unwrap();
+            let fault = read(cluster, user).await.err().unwrap();
             assert!(
-                problem.reason == "KubeconfigRefused" && problem.message.contains(field),
-                "{problem}"
+                fault.reason == "KubeconfigRefused" && fault.message.contains(field),
+                "{fault}"
             );
         }
         assert_eq!(

@@ -14,8 +14,8 @@ use tower::layer::layer_fn;
 use tower::util::MapRequestLayer;
 
 use super::allowance::Allowance;
-use super::{Access, Policy, eks, kubeconfig};
-use crate::Problem;
+use super::{Access, Restrictions, eks, kubeconfig};
+use crate::Fault;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,7 +41,7 @@ pub(super) struct Endpoint {
 
 /// Turns [`Access`] into a client, reusing what it can.
 pub(super) struct Dialer {
-    policy: Policy,
+    restrictions: Restrictions,
     allowance: Allowance,
     eks: eks::Session,
     current: Option<Connection>,
@@ -58,11 +58,11 @@ impl Link {
     pub fn start<Sent: Future<Output = ()> + Send>(
         serial: u64,
         access: &Access,
-        policy: Policy,
-        report: impl Fn(Result<Client, Problem>) -> Sent + Send + 'static,
+        restrictions: Restrictions,
+        report: impl Fn(Result<Client, Fault>) -> Sent + Send + 'static,
     ) -> Self {
         let (access, mut latest) = watch::channel(access.clone());
-        let mut dialer = Dialer::new(policy);
+        let mut dialer = Dialer::new(restrictions);
         let allowance = dialer.allowance.clone();
         let task = tokio::spawn(async move {
             let mut last = None;
@@ -72,7 +72,7 @@ impl Link {
                 let mut result = dialer.reach(&access).await;
                 if result
                     .as_ref()
-                    .is_err_and(|problem| problem.reason == "Unauthorized")
+                    .is_err_and(|fault| fault.reason == "Unauthorized")
                 {
                     dialer.eks.forget();
                     result = dialer.reach(&access).await;
@@ -80,7 +80,7 @@ impl Link {
                 let state = Some(result.as_ref().err().cloned());
                 let is_too_large = result
                     .as_ref()
-                    .is_err_and(|problem| problem.reason == Problem::TOO_LARGE);
+                    .is_err_and(|fault| fault.reason == Fault::TOO_LARGE);
                 let pause = if result.is_ok() {
                     backoff.reset();
                     PROBE_INTERVAL
@@ -115,25 +115,27 @@ impl Link {
 }
 
 impl Dialer {
-    pub fn new(policy: Policy) -> Self {
+    pub fn new(restrictions: Restrictions) -> Self {
         Self {
-            allowance: Allowance::new(policy.max_member_mib),
-            policy,
+            allowance: Allowance::new(restrictions.max_member_mib),
+            restrictions,
             eks: eks::Session::default(),
             current: None,
         }
     }
 
     /// Returns a client, and whether it is a new one.
-    pub async fn dial(&mut self, access: &Access) -> Result<(Client, bool), Problem> {
+    pub async fn dial(&mut self, access: &Access) -> Result<(Client, bool), Fault> {
         let Endpoint {
             config,
             identity,
             token,
         } = match access {
-            Access::Eks(cluster) => self.eks.endpoint(cluster, &self.policy).await?,
-            Access::Kubeconfig(encoded) => kubeconfig::endpoint(encoded, &self.policy).await?,
-            Access::Unusable(problem) => return Err(problem.clone()),
+            Access::Eks(cluster) => self.eks.endpoint(cluster, &self.restrictions).await?,
+            Access::Kubeconfig(encoded) => {
+                kubeconfig::endpoint(encoded, &self.restrictions).await?
+            }
+            Access::Unusable(fault) => return Err(fault.clone()),
         };
         let header = token
             .map(|token| HeaderValue::try_from(format!("Bearer {}", token.trim())))
@@ -159,11 +161,11 @@ impl Dialer {
     }
 
     /// Dials, and asks for something that any user who has signed in may read.
-    async fn reach(&mut self, access: &Access) -> Result<(Client, bool), Problem> {
+    async fn reach(&mut self, access: &Access) -> Result<(Client, bool), Fault> {
         let (client, is_new) = self.dial(access).await?;
         let answer = match timeout(PROBE_TIMEOUT, client.list_core_api_versions()).await {
-            Ok(answer) => answer.map_err(Problem::from),
-            Err(_) => Err(Problem::new(
+            Ok(answer) => answer.map_err(Fault::from),
+            Err(_) => Err(Fault::new(
                 "Unreachable",
                 format!("no answer within {PROBE_TIMEOUT:?}"),
             )),
@@ -177,7 +179,7 @@ impl Dialer {
 }
 
 impl Connection {
-    fn new(config: &Config, identity: String, allowance: &Allowance) -> Result<Self, Problem> {
+    fn new(config: &Config, identity: String, allowance: &Allowance) -> Result<Self, Fault> {
         let authorization = Arc::new(Mutex::new(None::<HeaderValue>));
         let shared = authorization.clone();
         let authorize = MapRequestLayer::new(move |mut request: http::Request<Body>| {
@@ -206,8 +208,8 @@ impl Connection {
     }
 }
 
-fn unusable() -> Problem {
-    Problem::new(
+fn unusable() -> Fault {
+    Fault::new(
         "CredentialsInvalid",
         "the member's token, certificate, key, authority or proxy cannot be used",
     )

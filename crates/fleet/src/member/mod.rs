@@ -17,7 +17,7 @@ pub(crate) mod link;
 
 use crate::kinds::Feed;
 use crate::object::{Key, Object, text};
-use crate::{Problem, keys};
+use crate::{Fault, keys};
 pub use eks::RolePattern;
 
 /// The feeds whose objects define members.
@@ -33,7 +33,7 @@ const SECRET_SUFFIX: &str = "-kubeconfig";
 
 /// What the authors of members' objects may make the hub do.
 #[derive(Clone, Debug)]
-pub struct Policy {
+pub struct Restrictions {
     /// The IAM roles that an EKS object may name.
     pub roles: Vec<RolePattern>,
     /// Whether a kubeconfig may skip TLS or its verification.
@@ -42,7 +42,7 @@ pub struct Policy {
     pub max_member_mib: usize,
 }
 
-impl Default for Policy {
+impl Default for Restrictions {
     fn default() -> Self {
         Self {
             roles: Vec::new(),
@@ -91,8 +91,8 @@ pub async fn connect(
     hub: &Client,
     namespace: &str,
     name: &str,
-    policy: &Policy,
-) -> Result<Client, Problem> {
+    restrictions: &Restrictions,
+) -> Result<Client, Fault> {
     let key = Key::new(namespace, name);
     let secret = format!("{name}{SECRET_SUFFIX}");
     let mut found = Vec::new();
@@ -116,7 +116,7 @@ pub async fn connect(
             .map(|(_, it)| it)
     };
     let member = Member::find(&key, get).ok_or_else(|| not_found(&key))?;
-    link::Dialer::new(policy.clone())
+    link::Dialer::new(restrictions.clone())
         .dial(&member.access)
         .await
         .map(|(client, _)| client)
@@ -139,7 +139,7 @@ pub(crate) enum Access {
     Eks(eks::Cluster),
     /// In base64, as the Secret has it.
     Kubeconfig(String),
-    Unusable(Problem),
+    Unusable(Fault),
 }
 
 impl Member {
@@ -151,7 +151,7 @@ impl Member {
             .and_then(|it| it.body["data"]["value"].as_str())
         {
             Some(encoded) => Access::Kubeconfig(encoded.to_owned()),
-            None => Access::Unusable(Problem::new(
+            None => Access::Unusable(Fault::new(
                 "KubeconfigMissing",
                 format!(
                     "expected the key \"value\" in Secret {secret_key}, labelled {} or {}",
@@ -224,10 +224,10 @@ pub(crate) fn named_by(feed: Feed, key: &Key) -> Key {
     )
 }
 
-pub(crate) fn not_found(key: &Key) -> Problem {
+pub(crate) fn not_found(key: &Key) -> Fault {
     let name = &key.name;
     let namespace = &key.namespace;
-    Problem::new(
+    Fault::new(
         "MemberNotFound",
         format!("namespace {namespace} has no EKS, Cluster or member Secret named {name}"),
     )

@@ -11,7 +11,7 @@ use crate::member::Member;
 use crate::object::{Key, Object, text};
 use crate::world::Place;
 use crate::write::Address;
-use crate::{Problem, keys};
+use crate::{Fault, keys};
 
 pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let address = Address::on_hub(Feed::GatewayDns, key);
@@ -26,8 +26,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let mut wanted = Vec::new();
     let mut unknown = Vec::new();
     let mut waits = Vec::new();
-    for (member, standing) in &members {
-        let Some(object) = object.filter(|object| selects(object, &standing.member)) else {
+    for (member, member_state) in &members {
+        let Some(object) = object.filter(|object| selects(object, &member_state.member)) else {
             continue;
         };
         let hostname = format!(
@@ -36,10 +36,10 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         );
         let oldest = siblings
             .iter()
-            .filter(|it| !it.is_deleting && selects(it, &standing.member))
+            .filter(|it| !it.is_deleting && selects(it, &member_state.member))
             .min_by_key(|it| (it.created, &it.key));
         let found = match oldest.filter(|oldest| oldest.key != *key) {
-            Some(oldest) => Ok(Err(Problem::new(
+            Some(oldest) => Ok(Err(Fault::new(
                 "Conflict",
                 format!("the older GatewayDNS {} selects it too", oldest.key.name),
             ))),
@@ -55,7 +55,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
                     &endpoints,
                 ));
             }
-            Ok(Err(problem)) => waits.push((member.name.as_str(), problem.into())),
+            Ok(Err(fault)) => waits.push((member.name.as_str(), fault.into())),
             Err(wait) => {
                 unknown.push(hostname);
                 waits.push((member.name.as_str(), wait));
@@ -85,7 +85,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     };
     waits.dedup();
     let verdict = if selects_none {
-        Err(Problem::new(
+        Err(Fault::new(
             "NoMembers",
             "spec.clusterSelector matches no member of this namespace",
         )
@@ -115,20 +115,20 @@ fn gateway(
     cx: &mut Planner<'_>,
     member: &Key,
     object: &Object,
-) -> Result<Result<slices::Endpoints, Problem>, Wait> {
+) -> Result<Result<slices::Endpoints, Fault>, Wait> {
     let parts = text(&object.spec()["service"]).split_once('/');
     let (namespace, name) =
-        parts.ok_or_else(|| Problem::new("Invalid", "spec.service must be NAMESPACE/NAME"))?;
+        parts.ok_or_else(|| Fault::new("Invalid", "spec.service must be NAMESPACE/NAME"))?;
     let key = Key::new(namespace, name);
     let Some(service) = cx.get(&Address::on(member, Feed::Services, &key))? else {
-        return Ok(Err(Problem::new(
+        return Ok(Err(Fault::new(
             "ServiceNotFound",
             format!("there is no Service {key}"),
         )));
     };
     let endpoints = slices::load_balancer(service.status());
     if endpoints.is_empty() || service.spec()["type"] != "LoadBalancer" {
-        return Ok(Err(Problem::new(
+        return Ok(Err(Fault::new(
             "NoLoadBalancer",
             format!("Service {key} has no load balancer"),
         )));

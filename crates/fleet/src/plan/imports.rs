@@ -13,7 +13,7 @@ use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object, fields, items, pick, text};
 use crate::world::Place;
 use crate::write::{Address, Claim};
-use crate::{Problem, keys};
+use crate::{Fault, keys};
 
 /// The fields of a Service that its import repeats, and the conflict that each can raise.
 const SHARED: [(&str, &str); 4] = [
@@ -84,7 +84,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, namespace: &Str, key: &Key, owner: &str
                 "Exported",
                 "Every member with this namespace imports it",
             ),
-            Err(Wait::Stuck(problem)) => Condition::new(READY, false, "Failed", &problem.message),
+            Err(Wait::Stuck(fault)) => Condition::new(READY, false, "Failed", &fault.message),
             Err(Wait::Soon) => break,
         };
         let ours = [
@@ -271,7 +271,7 @@ impl Merged<'_> {
                 "Ready",
                 "The service is imported",
             )),
-            Err(Wait::Stuck(Problem { message, .. })) => {
+            Err(Wait::Stuck(Fault { message, .. })) => {
                 let reason = if message.contains("ipFamilies") {
                     "IPFamilyNotSupported"
                 } else {

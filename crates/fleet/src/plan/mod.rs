@@ -10,11 +10,11 @@ mod placement;
 mod planner;
 mod report;
 mod slices;
-mod slot;
 mod status;
 #[cfg(test)]
 mod tests;
 mod tombstones;
+mod write_state;
 
 use crate::Options;
 use crate::kinds::{Component, Feed};
@@ -22,8 +22,8 @@ use crate::object::{Key, Object};
 use crate::world::Place;
 pub(crate) use names::hostnames;
 pub(crate) use planner::Planner;
-pub(crate) use slot::{SlotId, Slots};
 pub(crate) use tombstones::{STRAGGLER_DELAY, Tombstone};
+pub(crate) use write_state::{WriteId, WriteStates};
 
 /// What is planned as one. Of those that are due, the earlier variants run first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

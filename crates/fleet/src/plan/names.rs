@@ -49,10 +49,10 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     for (kind, route) in &routes {
         for target in placement::targets(cx, *kind, route).unwrap_or_default() {
             let member = key.sibling(&target.cluster);
-            let Some(standing) = cx.member(&member) else {
+            let Some(member_state) = cx.member(&member) else {
                 continue;
             };
-            let is_lost = standing
+            let is_lost = member_state
                 .outage
                 .as_ref()
                 .is_some_and(|(_, since)| cx.has_passed(*since + cx.world.options.grace));
@@ -70,7 +70,8 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
                 }
                 Err(wait) => {
                     has_unknown = true;
-                    is_too_early |= !is_lost && (wait == Wait::Soon || standing.outage.is_some());
+                    is_too_early |=
+                        !is_lost && (wait == Wait::Soon || member_state.outage.is_some());
                 }
             }
         }
@@ -214,7 +215,7 @@ fn addresses(cx: &mut Planner<'_>, member: &Key, kind: &str, key: &Key) -> Resul
                 .filter(is_programmed)
                 .map(|set| referent(set, &set.spec()["parentRef"])),
             // A member need not let us read them.
-            Err(Wait::Stuck(problem)) if problem.reason == "Forbidden" => None,
+            Err(Wait::Stuck(fault)) if fault.reason == "Forbidden" => None,
             Err(wait) => unserved_is_empty(Err(wait))?,
         },
         _ => None,

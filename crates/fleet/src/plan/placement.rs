@@ -18,11 +18,11 @@ use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
 use crate::object::{Key, Object, items, text};
 use crate::write::{Address, Claim, Removal};
-use crate::{Problem, keys};
+use crate::{Fault, keys};
 
 /// Where a copy is, or should be.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Target {
+pub(super) struct CopyLocation {
     pub cluster: Str,
     #[serde(default, skip_serializing_if = "str::is_empty")]
     namespace: Str,
@@ -38,7 +38,7 @@ struct Placement<'w> {
     is_inherited: bool,
     /// What each copy should hold.
     manifest: Value,
-    reported: BTreeMap<Target, &'w str>,
+    reported: BTreeMap<CopyLocation, &'w str>,
 }
 
 pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str) -> bool {
@@ -59,11 +59,11 @@ pub(super) fn plan(cx: &mut Planner<'_>, kind: Component, key: &Key, owner: &str
     };
     let named = match targets(cx, kind, object) {
         Ok(named) => named,
-        Err(problem) if !object.is_deleting => {
+        Err(fault) if !object.is_deleting => {
             let conditions = status::conditions(
                 cx,
                 Some(object),
-                status::settled(&Err(problem.into()), READY, "", ""),
+                status::settled(&Err(fault.into()), READY, "", ""),
             );
             cx.set_status(
                 &address,
@@ -122,20 +122,20 @@ pub(super) fn targets(
     cx: &mut Planner<'_>,
     kind: Component,
     object: &Object,
-) -> Result<BTreeSet<Target>, Problem> {
+) -> Result<BTreeSet<CopyLocation>, Fault> {
     let spec = object.spec();
     let namespace = if kind.is_namespaced() {
         text(&spec["namespace"])
     } else {
         ""
     };
-    let target = |cluster: &str| Target {
+    let target = |cluster: &str| CopyLocation {
         cluster: cluster.into(),
         namespace: namespace.into(),
         name: text(&spec["name"]).into(),
     };
     if !target("").is_valid(kind) {
-        return Err(Problem::new(
+        return Err(Fault::new(
             "Invalid",
             "spec.name and spec.namespace must be valid names",
         ));
@@ -153,12 +153,12 @@ pub(super) fn targets(
     }
 }
 
-pub(super) fn selector(value: &Value) -> Result<Selector, Problem> {
+pub(super) fn selector(value: &Value) -> Result<Selector, Fault> {
     Selector::deserialize(value)
-        .map_err(|error| Problem::new("Invalid", format!("spec.clusterSelector: {error}")))
+        .map_err(|error| Fault::new("Invalid", format!("spec.clusterSelector: {error}")))
 }
 
-fn noted(object: &Object) -> BTreeSet<Target> {
+fn noted(object: &Object) -> BTreeSet<CopyLocation> {
     object
         .annotations
         .get(keys::PLACED_ON)
@@ -168,14 +168,19 @@ fn noted(object: &Object) -> BTreeSet<Target> {
 
 /// The copies that status knows of, with their UIDs. Unlike the annotation, it survives
 /// `kubectl replace`.
-fn reported(object: &Object) -> BTreeMap<Target, &str> {
+fn reported(object: &Object) -> BTreeMap<CopyLocation, &str> {
     let entries = items(&object.status()["members"]).iter();
     entries
-        .filter_map(|entry| Some((Target::deserialize(entry).ok()?, entry["uid"].as_str()?)))
+        .filter_map(|entry| {
+            Some((
+                CopyLocation::deserialize(entry).ok()?,
+                entry["uid"].as_str()?,
+            ))
+        })
         .collect()
 }
 
-impl Target {
+impl CopyLocation {
     pub fn address(&self, kind: Component, source: &Key) -> Address {
         Address::on(
             &source.sibling(&self.cluster),
@@ -200,7 +205,7 @@ impl Target {
 }
 
 impl Placement<'_> {
-    fn place<'w>(&self, cx: &mut Planner<'w>, target: &Target) -> Result<&'w Object, Wait> {
+    fn place<'w>(&self, cx: &mut Planner<'w>, target: &CopyLocation) -> Result<&'w Object, Wait> {
         let address = target.address(self.kind, &self.object.key);
         let mut manifest = self.manifest.clone();
         if let Some(live) = cx
@@ -232,20 +237,20 @@ impl Placement<'_> {
     }
 
     /// Succeeds when there is nothing more to do about a target.
-    fn withdraw(&self, cx: &mut Planner<'_>, target: &Target) -> Result<(), Wait> {
+    fn withdraw(&self, cx: &mut Planner<'_>, target: &CopyLocation) -> Result<(), Wait> {
         let address = target.address(self.kind, &self.object.key);
         if !target.is_valid(self.kind) {
             return Ok(());
         }
         let key = self.object.key.sibling(&target.cluster);
-        let Some(standing) = cx.member(&key) else {
+        let Some(member_state) = cx.member(&key) else {
             return if self.object.is_set(keys::ORPHAN) || cx.are_removals_final() {
                 Ok(())
             } else {
                 Err(Wait::Soon)
             };
         };
-        let member = &standing.member;
+        let member = &member_state.member;
         let was_replaced = self
             .object
             .owners
@@ -273,12 +278,12 @@ impl Placement<'_> {
         let removal = Removal::DeleteUnlessLeaving(member.source.0, member.source.1.clone());
         cx.remove(&address, self.claim(target, false), removal)
             .map_err(|wait| match wait {
-                Wait::Stuck(Problem { reason, message }) => {
+                Wait::Stuck(Fault { reason, message }) => {
                     let hint = format!(
                         "to leave it there, set the annotation {}: \"true\"",
                         keys::ORPHAN
                     );
-                    Problem::new(
+                    Fault::new(
                         reason,
                         format!(
                             "waiting to delete {} {} ({message}); {hint}",
@@ -302,7 +307,7 @@ impl Placement<'_> {
         )
     }
 
-    fn claim(&self, target: &Target, adopts: bool) -> Claim {
+    fn claim(&self, target: &CopyLocation, adopts: bool) -> Claim {
         let uid = self.reported.get(target).map(|uid| (*uid).to_owned());
         Claim {
             owner: self.owner.to_owned(),
@@ -315,8 +320,8 @@ impl Placement<'_> {
     fn metadata(
         &self,
         cx: &mut Planner<'_>,
-        noted: &BTreeSet<Target>,
-        kept: &BTreeSet<Target>,
+        noted: &BTreeSet<CopyLocation>,
+        kept: &BTreeSet<CopyLocation>,
         is_placed: bool,
     ) -> Option<Value> {
         let object = self.object;
@@ -336,7 +341,7 @@ impl Placement<'_> {
         let cluster = object.spec()["cluster"].as_str();
         let member = cluster
             .and_then(|name| cx.member(&object.key.sibling(name)))
-            .map(|standing| &standing.member);
+            .map(|member_state| &member_state.member);
         let mut owners = object.owners.clone();
         owners.retain(|it| {
             !is_member(it)
@@ -355,14 +360,14 @@ impl Placement<'_> {
     fn status(
         &self,
         cx: &mut Planner<'_>,
-        states: &[(&Target, Result<&Object, Wait>)],
+        states: &[(&CopyLocation, Result<&Object, Wait>)],
     ) -> Option<Value> {
         let waits = states
             .iter()
             .filter_map(|(target, state)| Some((target.cluster.as_str(), state.as_ref().err()?)));
         let verdict = match states {
             [] if self.object.is_deleting => return None,
-            [] => Err(Problem::new(
+            [] => Err(Fault::new(
                 "NoMembers",
                 "spec.clusterSelector matches no member of this namespace",
             )
@@ -385,9 +390,8 @@ impl Placement<'_> {
             );
             entry["status"] = json!(copy.map(Object::status));
             entry["ready"] = json!(state.is_ok());
-            if let Err(Wait::Stuck(problem)) = state {
-                (entry["reason"], entry["message"]) =
-                    (json!(problem.reason), json!(problem.message));
+            if let Err(Wait::Stuck(fault)) = state {
+                (entry["reason"], entry["message"]) = (json!(fault.reason), json!(fault.message));
             }
             if self.object.spec()["cluster"] == *target.cluster
                 && status == json!({})

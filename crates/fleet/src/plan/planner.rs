@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tombolo_api::Str;
-use tombolo_cluster::watch::Failure;
+use tombolo_cluster::watch::WatchError;
 
-use super::slot::{Outcome, SlotId, Slots};
 use super::tombstones::{STRAGGLER_DELAY, Tombstone};
+use super::write_state::{Outcome, WriteId, WriteStates};
 use crate::kinds::Feed;
 use crate::object::{Key, Object, digest_of, without_nulls};
-use crate::world::{Place, Standing, Table, Topic, World};
+use crate::world::{MemberState, Place, Table, Topic, World};
 use crate::write::{Address, Claim, Removal, Write};
-use crate::{Problem, keys, member};
+use crate::{Fault, keys, member};
 
 /// How long a member must stay away to count as removed. A Secret is often deleted only to be made
 /// again.
@@ -25,7 +25,7 @@ pub(crate) struct Planner<'w> {
     pub world: &'w World,
     pub now: Instant,
     pub time: Timestamp,
-    slots: &'w Slots,
+    write_states: &'w WriteStates,
     plan: Plan,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Planner<'w> {
 pub(crate) struct Plan {
     pub reads: HashSet<Topic>,
     /// `None` where the object is as it should be.
-    pub writes: HashMap<SlotId, Option<Write>>,
+    pub writes: HashMap<WriteId, Option<Write>>,
     /// What members' FleetMembers should hold, for `World::exchange_tombstones`.
     pub tombstones: Vec<(Key, Tombstone)>,
     pub alarm: Option<Instant>,
@@ -44,16 +44,21 @@ pub(crate) struct Plan {
 pub(crate) enum Wait {
     /// It is on its way, and not worth a word in status.
     Soon,
-    Stuck(Problem),
+    Stuck(Fault),
 }
 
 impl<'w> Planner<'w> {
-    pub fn new(world: &'w World, slots: &'w Slots, now: Instant, time: Timestamp) -> Self {
+    pub fn new(
+        world: &'w World,
+        write_states: &'w WriteStates,
+        now: Instant,
+        time: Timestamp,
+    ) -> Self {
         Self {
             world,
             now,
             time,
-            slots,
+            write_states,
             plan: Plan::default(),
         }
     }
@@ -63,7 +68,7 @@ impl<'w> Planner<'w> {
     }
 
     /// The members of a namespace, by name.
-    pub fn members(&mut self, namespace: &Str) -> Vec<(&'w Key, &'w Standing)> {
+    pub fn members(&mut self, namespace: &Str) -> Vec<(&'w Key, &'w MemberState)> {
         self.plan.reads.insert(Topic::Members(namespace.clone()));
         self.world
             .members
@@ -72,7 +77,7 @@ impl<'w> Planner<'w> {
             .collect()
     }
 
-    pub fn member(&mut self, key: &Key) -> Option<&'w Standing> {
+    pub fn member(&mut self, key: &Key) -> Option<&'w MemberState> {
         self.plan
             .reads
             .insert(Topic::Members(key.namespace.clone()));
@@ -140,14 +145,14 @@ impl<'w> Planner<'w> {
         let plural = feed.resource().plural;
         Err(match table.and_then(|table| table.failure.as_ref()) {
             None => Wait::Soon,
-            Some(Failure::Missing) => Problem::new(
+            Some(WatchError::Missing) => Fault::new(
                 KIND_NOT_SERVED,
                 format!("the cluster does not serve {plural}; install their CRD"),
             )
             .into(),
-            Some(Failure::Forbidden(why)) => Problem::new("Forbidden", why).into(),
-            Some(Failure::Other(why)) => {
-                Problem::new("Unreachable", format!("cannot read {plural}: {why}")).into()
+            Some(WatchError::Forbidden(why)) => Fault::new("Forbidden", why).into(),
+            Some(WatchError::Other(why)) => {
+                Fault::new("Unreachable", format!("cannot read {plural}: {why}")).into()
             }
         })
     }
@@ -163,8 +168,8 @@ impl<'w> Planner<'w> {
             .outage
         {
             None => Ok(()),
-            Some((problem, _)) if problem.reason == member::CONNECTING => Err(Wait::Soon),
-            Some((problem, _)) => Err(problem.clone().into()),
+            Some((fault, _)) if fault.reason == member::CONNECTING => Err(Wait::Soon),
+            Some((fault, _)) => Err(fault.clone().into()),
         }
     }
 
@@ -184,7 +189,7 @@ impl<'w> Planner<'w> {
         if let Place::Member(member) = &address.place {
             manifest["metadata"]["labels"][keys::FLEET] = json!(member.namespace);
         }
-        let id = SlotId {
+        let id = WriteId {
             address: address.clone(),
             is_status: false,
         };
@@ -229,7 +234,7 @@ impl<'w> Planner<'w> {
             .flatten()
             .map(|live| live.uid.clone());
         self.reach(&address.place)?;
-        let id = SlotId {
+        let id = WriteId {
             address: address.clone(),
             is_status: false,
         };
@@ -257,7 +262,7 @@ impl<'w> Planner<'w> {
     pub fn patch(&mut self, address: &Address, object: &Object, mut patch: Value) -> Wait {
         patch["metadata"]["resourceVersion"] = json!(object.version);
         self.write(
-            SlotId {
+            WriteId {
                 address: address.clone(),
                 is_status: false,
             },
@@ -270,7 +275,7 @@ impl<'w> Planner<'w> {
         if status != *object.status() && self.reach(&address.place).is_ok() {
             let patch = json!({ "metadata": { "resourceVersion": object.version }, "status": replacing(object.status(), status) });
             self.write(
-                SlotId {
+                WriteId {
                     address: address.clone(),
                     is_status: true,
                 },
@@ -279,25 +284,28 @@ impl<'w> Planner<'w> {
         }
     }
 
-    fn outcome(&self, id: &SlotId) -> Option<&'w Outcome> {
-        self.slots
+    fn outcome(&self, id: &WriteId) -> Option<&'w Outcome> {
+        self.write_states
             .get(id)
-            .filter(|slot| !slot.is_in_flight)?
+            .filter(|write_state| !write_state.is_in_flight)?
             .outcome
             .as_ref()
     }
 
-    fn write(&mut self, id: SlotId, write: Write) -> Wait {
-        let problem = self.slots.get(&id).and_then(|slot| slot.problem.clone());
+    fn write(&mut self, id: WriteId, write: Write) -> Wait {
+        let fault = self
+            .write_states
+            .get(&id)
+            .and_then(|write_state| write_state.fault.clone());
         self.plan.writes.insert(id, Some(write));
-        problem.map_or(Wait::Soon, Wait::Stuck)
+        fault.map_or(Wait::Soon, Wait::Stuck)
     }
 }
 
 /// Takes a kind that the cluster does not serve for one of which it has no objects.
 pub(super) fn unserved_is_empty<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {
     match read {
-        Err(Wait::Stuck(problem)) if problem.reason == KIND_NOT_SERVED => Ok(T::default()),
+        Err(Wait::Stuck(fault)) if fault.reason == KIND_NOT_SERVED => Ok(T::default()),
         read => read,
     }
 }
@@ -313,8 +321,8 @@ fn replacing(old: &Value, mut new: Value) -> Value {
     new
 }
 
-impl From<Problem> for Wait {
-    fn from(problem: Problem) -> Self {
-        Self::Stuck(problem)
+impl From<Fault> for Wait {
+    fn from(fault: Fault) -> Self {
+        Self::Stuck(fault)
     }
 }

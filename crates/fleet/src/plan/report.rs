@@ -7,7 +7,7 @@ use super::manifest;
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
 use super::tombstones;
-use crate::Problem;
+use crate::Fault;
 use crate::kinds::Feed;
 use crate::object::Key;
 use crate::world::Place;
@@ -19,7 +19,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let Ok(report) = cx.get(&address) else {
         return true;
     };
-    let Some(standing) = cx.member(key) else {
+    let Some(member_state) = cx.member(key) else {
         report.inspect(|_| cx.discard(&address, owner));
         return false;
     };
@@ -41,7 +41,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         }
         let namespace = &cx.world.options.dns_namespace;
         let missing = || {
-            Problem::new(
+            Fault::new(
                 "NamespaceMissing",
                 format!("the member has no namespace {namespace}; see tombolo fleet join"),
             )
@@ -78,13 +78,13 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         for condition in conditions.as_array_mut().into_iter().flatten() {
             manifest::take(condition, "observedGeneration");
         }
-        let source = standing.member.source.0.resource().kind;
-        let tombstones = tombstones::tend(cx, key, report, standing.in_doubt_until);
+        let source = member_state.member.source.0.resource().kind;
+        let tombstones = tombstones::tend(cx, key, report, member_state.in_doubt_until);
         let status =
             json!({ "source": source, "conditions": conditions, "tombstones": tombstones });
         cx.ensure(
             &address,
-            json!({ "metadata": { "labels": standing.member.labels }, "status": status }),
+            json!({ "metadata": { "labels": member_state.member.labels }, "status": status }),
             Claim::of(owner),
         )
         .ok();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::planner::{Planner, Wait};
-use crate::Problem;
+use crate::Fault;
 use crate::object::{Object, items};
 
 pub(super) const READY: &str = "Ready";
@@ -26,13 +26,8 @@ impl Condition {
     }
 
     /// True with the given reason and message, unless there is a problem.
-    pub fn unless(
-        problem: Option<&Problem>,
-        kind: &'static str,
-        reason: &str,
-        message: &str,
-    ) -> Self {
-        problem.map_or_else(
+    pub fn unless(fault: Option<&Fault>, kind: &'static str, reason: &str, message: &str) -> Self {
+        fault.map_or_else(
             || Self::new(kind, true, reason, message),
             |it| Self::new(kind, false, it.reason, &it.message),
         )
@@ -84,13 +79,13 @@ pub(super) fn verdict<'a>(
     for (member, wait) in waits {
         match wait {
             Wait::Soon => is_settled = false,
-            Wait::Stuck(problem) => stuck.push((problem.reason, format!("{member}: {problem}"))),
+            Wait::Stuck(fault) => stuck.push((fault.reason, format!("{member}: {fault}"))),
         }
     }
     match stuck.first() {
         Some((reason, _)) => {
             let messages: Vec<_> = stuck.iter().map(|(_, message)| message.as_str()).collect();
-            Err(Problem::new(reason, messages.join("; ")).into())
+            Err(Fault::new(reason, messages.join("; ")).into())
         }
         None if is_settled => Ok(()),
         None => Err(Wait::Soon),
@@ -106,7 +101,7 @@ pub(super) fn settled(
 ) -> Option<Condition> {
     match verdict {
         Ok(()) => Some(Condition::new(kind, true, reason, message)),
-        Err(Wait::Stuck(problem)) => Some(Condition::unless(Some(problem), kind, reason, message)),
+        Err(Wait::Stuck(fault)) => Some(Condition::unless(Some(fault), kind, reason, message)),
         Err(Wait::Soon) => None,
     }
 }

@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 use tombolo_api::Str;
 
 use super::Unit;
-use super::placement::{Target, targets};
+use super::placement::{CopyLocation, targets};
 use super::planner::{Planner, Wait, unserved_is_empty};
-use crate::Problem;
+use crate::Fault;
 use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object, items, text};
 use crate::write::{Address, Claim, Removal};
@@ -38,7 +38,7 @@ pub(crate) struct Tombstone {
     pub(super) kind: Component,
     /// The name of its hub object.
     pub(super) source: Str,
-    pub(super) target: Target,
+    pub(super) target: CopyLocation,
 }
 
 /// Each with the time at which it expires.
@@ -46,10 +46,10 @@ type Tombstones = BTreeMap<Tombstone, Timestamp>;
 
 /// Succeeds once the target of a removed copy may be forgotten.
 pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -> Result<(), Wait> {
-    let Some(standing) = cx.member(member) else {
+    let Some(member_state) = cx.member(member) else {
         return Ok(());
     };
-    if cx.has_come(standing.in_doubt_until) {
+    if cx.has_come(member_state.in_doubt_until) {
         return Ok(());
     }
     let report = match cx.get(&Address::on_hub(Feed::Reports, member)) {
@@ -66,7 +66,7 @@ pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -
     match is_stored {
         true => Ok(()),
         false if entries(report).len() < MAX_TOMBSTONES => Err(Wait::Soon),
-        false => Err(Problem::new(
+        false => Err(Fault::new(
             "Terminating",
             "the copy is gone, but an interrupted write could bring it back",
         )
@@ -169,7 +169,7 @@ fn entries(report: Option<&Object>) -> &[Value] {
 /// on that member.
 fn read(member: &Key, entry: &Value) -> Option<(Tombstone, Timestamp)> {
     let kind = text(&entry["kind"]).parse().ok()?;
-    let target = Target::deserialize(entry).ok()?;
+    let target = CopyLocation::deserialize(entry).ok()?;
     let until = text(&entry["until"]).parse().ok()?;
     (target.cluster == member.name && target.is_valid(kind)).then(|| {
         (

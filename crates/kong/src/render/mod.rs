@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tombolo_model::balancing::Balancing;
 use tombolo_model::kong::Plugin;
-use tombolo_model::policy::Policy;
 use tombolo_model::{Listener, ListenerId, Model, Origin, Route, Str};
 
 mod certificates;
@@ -25,7 +25,7 @@ pub struct Rendered {
     /// sure to refuse.
     pub left_out: Exclusions,
     /// The policy in the configuration for each Service and facade.
-    pub policies: BTreeMap<Origin, Arc<Policy>>,
+    pub policies: BTreeMap<Origin, Arc<Balancing>>,
     /// The object behind each tagged entity, by its kind, namespace and name.
     pub(crate) origins: BTreeMap<[String; 3], Origin>,
 }
@@ -146,7 +146,7 @@ struct Builder<'a> {
     services: BTreeMap<String, Value>,
     upstreams: Vec<Value>,
     plugins: Vec<Value>,
-    policies: BTreeMap<Origin, Arc<Policy>>,
+    policies: BTreeMap<Origin, Arc<Balancing>>,
     origins: BTreeMap<[String; 3], Origin>,
     route_names: BTreeSet<String>,
     /// The names of the routes that only redirect plain HTTP to HTTPS.

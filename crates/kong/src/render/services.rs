@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tombolo_model::policy::{HashOn, Policy};
+use tombolo_model::balancing::{Balancing, HashOn};
 use tombolo_model::{
     Backend, BackendProtocol, Listener, Origin, OriginKind, Protocol, Route, Rule, Upstream,
     UpstreamId, UpstreamOptions,
@@ -103,21 +103,22 @@ pub(super) fn add(
     }));
     service["routes"] = json!([]);
 
-    let policy = first.and_then(|upstream| upstream.policy.as_ref());
-    let mut upstream = policy.map_or_else(
+    let balancing = first.and_then(|upstream| upstream.balancing.as_ref());
+    let mut upstream = balancing.map_or_else(
         || json!({ "algorithm": "round-robin" }),
-        |policy| settings(policy),
+        |balancing| settings(balancing),
     );
     if !has_failed && (!is_stream || rule.failure.is_none()) {
         upstream["targets"] = targets(out, &rule.backends, kind != OriginKind::Ingress, &tags);
     }
     (upstream["name"], upstream["host_header"], upstream["tags"]) =
         (host.into(), json!(options.host_header), tags);
-    out.policies.extend(policy.into_iter().flat_map(|policy| {
-        resolved
-            .iter()
-            .map(|id| (id.service.clone(), policy.clone()))
-    }));
+    out.policies
+        .extend(balancing.into_iter().flat_map(|balancing| {
+            resolved
+                .iter()
+                .map(|id| (id.service.clone(), balancing.clone()))
+        }));
     out.upstreams.push(tidy(upstream));
     out.services.insert(name.clone(), service);
     name
@@ -240,8 +241,8 @@ fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool, tags: &Va
 }
 
 /// Only what the policy sets, and the algorithm.
-fn settings(policy: &Policy) -> Value {
-    let active = policy.active.as_ref().map(|check| {
+fn settings(balancing: &Balancing) -> Value {
+    let active = balancing.active.as_ref().map(|check| {
         tidy(json!({
             "type": check.kind,
             "timeout": check.timeout,
@@ -254,18 +255,18 @@ fn settings(policy: &Policy) -> Value {
             "unhealthy": tidy(json!(check.unhealthy)),
         }))
     });
-    let passive = (policy.passive.as_ref())
+    let passive = (balancing.passive.as_ref())
         .map(|check| tidy(json!({ "type": check.kind, "healthy": tidy(json!(check.healthy)), "unhealthy": tidy(json!(check.unhealthy)) })));
     let mut upstream = json!({
-        "algorithm": policy.algorithm.map_or(json!("round-robin"), |algorithm| json!(algorithm)),
-        "slots": policy.slots,
-        "sticky_sessions_cookie": policy.sticky_cookie.as_ref().map(|cookie| &cookie.name),
-        "sticky_sessions_cookie_path": policy.sticky_cookie.as_ref().map(|cookie| &cookie.path),
-        "healthchecks": tidy(json!({ "active": active, "passive": passive, "threshold": policy.threshold })),
+        "algorithm": balancing.algorithm.map_or(json!("round-robin"), |algorithm| json!(algorithm)),
+        "slots": balancing.slots,
+        "sticky_sessions_cookie": balancing.sticky_cookie.as_ref().map(|cookie| &cookie.name),
+        "sticky_sessions_cookie_path": balancing.sticky_cookie.as_ref().map(|cookie| &cookie.path),
+        "healthchecks": tidy(json!({ "active": active, "passive": passive, "threshold": balancing.threshold })),
     });
     for (field, input) in [
-        ("hash_on", &policy.hash_on),
-        ("hash_fallback", &policy.hash_fallback),
+        ("hash_on", &balancing.hash_on),
+        ("hash_fallback", &balancing.hash_fallback),
     ] {
         let (source, name) = match input {
             None => continue,

@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue};
+use tombolo_model::balancing::{Algorithm, Cookie, HashOn};
 use tombolo_model::matching::{Candidate, Request};
-use tombolo_model::policy::{Algorithm, Cookie, HashOn};
 
 use super::{Balancer, Target};
 use crate::routing::RoutePlan;
@@ -29,11 +29,11 @@ pub struct Subject<'a> {
 impl Affinity {
     pub fn of(balancer: &Balancer, subject: &Subject) -> Self {
         let mut affinity = Self::default();
-        let Some(policy) = &balancer.upstream.policy else {
+        let Some(balancing) = &balancer.upstream.balancing else {
             return affinity;
         };
-        if policy.algorithm == Some(Algorithm::ConsistentHashing) {
-            let mut inputs = policy.hash_on.iter().chain(&policy.hash_fallback);
+        if balancing.algorithm == Some(Algorithm::ConsistentHashing) {
+            let mut inputs = balancing.hash_on.iter().chain(&balancing.hash_fallback);
             affinity.key = inputs.find_map(|input| affinity.read(input, subject));
         }
         if let (Some(wanted), Some((request, _))) = (balancer.sticky_cookie(), subject.request) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
-use tombolo_model::policy::{Algorithm, Cookie, Policy};
+use tombolo_model::balancing::{Algorithm, Balancing, Cookie};
 use tombolo_model::{Endpoint, IoTimeouts, Upstream};
 
 use super::health::{Outcome, Rules};
@@ -68,9 +68,9 @@ impl Balancer {
         members.sort_by_key(|member| member.target.address);
 
         let active = upstream
-            .policy
+            .balancing
             .as_ref()
-            .and_then(|policy| policy.active.as_ref());
+            .and_then(|balancing| balancing.active.as_ref());
         let probes_restore = active.is_some_and(|check| {
             check.unhealthy.interval > Some(0) && check.healthy.successes > Some(0)
         });
@@ -90,7 +90,7 @@ impl Balancer {
             if next.member(target.address).is_none() {
                 target.removed.store(true, Relaxed);
             } else if let Some(cool_down) =
-                cool_down.filter(|_| upstream.policy != self.upstream.policy)
+                cool_down.filter(|_| upstream.balancing != self.upstream.balancing)
             {
                 target.health.restore_within(if next.is_checked() {
                     cool_down
@@ -141,8 +141,10 @@ impl Balancer {
 
     /// Learns from a try that began at `started`.
     pub fn observe(&self, slot: &Slot, target: &Target, outcome: Outcome, started: Instant) {
-        let Some(policy) = self.policy() else { return };
-        if policy.algorithm == Some(Algorithm::Latency) {
+        let Some(balancing) = self.balancing() else {
+            return;
+        };
+        if balancing.algorithm == Some(Algorithm::Latency) {
             let answered = matches!(outcome, Outcome::Success | Outcome::Status(..500));
             target.sample_latency(started.elapsed().max(if answered {
                 Duration::ZERO
@@ -150,7 +152,7 @@ impl Balancer {
                 FAILURE_LATENCY
             }));
         }
-        if let Some(check) = &policy.passive {
+        if let Some(check) = &balancing.passive {
             report(
                 slot,
                 target,
@@ -201,8 +203,8 @@ impl Balancer {
     }
 
     pub fn is_checked(&self) -> bool {
-        self.policy()
-            .is_some_and(|policy| policy.active.is_some() || policy.passive.is_some())
+        self.balancing()
+            .is_some_and(|balancing| balancing.active.is_some() || balancing.passive.is_some())
     }
 
     pub fn health(&self) -> Vec<EndpointHealth> {
@@ -230,14 +232,14 @@ impl Balancer {
     }
 
     pub(super) fn sticky_cookie(&self) -> Option<&Cookie> {
-        self.policy()
-            .filter(|policy| policy.algorithm == Some(Algorithm::StickySessions))?
+        self.balancing()
+            .filter(|balancing| balancing.algorithm == Some(Algorithm::StickySessions))?
             .sticky_cookie
             .as_ref()
     }
 
-    fn policy(&self) -> Option<&Policy> {
-        self.upstream.policy.as_deref()
+    fn balancing(&self) -> Option<&Balancing> {
+        self.upstream.balancing.as_deref()
     }
 
     fn member(&self, address: SocketAddr) -> Option<&Member> {
@@ -248,7 +250,8 @@ impl Balancer {
     }
 
     fn is_above_threshold(&self) -> bool {
-        let Some(threshold @ 1..) = self.policy().and_then(|policy| policy.threshold) else {
+        let Some(threshold @ 1..) = self.balancing().and_then(|balancing| balancing.threshold)
+        else {
             return true;
         };
         let all_draining = self.members.iter().all(|member| member.draining);
@@ -282,15 +285,15 @@ impl Balancer {
                 .filter(|(_, member)| allowed(member))
         };
         let member = match (
-            self.policy().and_then(|policy| policy.algorithm),
+            self.balancing().and_then(|balancing| balancing.algorithm),
             affinity.key,
         ) {
             // Rendezvous hashing: each slot belongs to the endpoint that draws the highest number
             // for it.
             (Some(Algorithm::ConsistentHashing), Some(key)) => {
                 let slots = self
-                    .policy()
-                    .and_then(|policy| policy.slots)
+                    .balancing()
+                    .and_then(|balancing| balancing.slots)
                     .unwrap_or(DEFAULT_SLOTS)
                     .max(MIN_SLOTS);
                 let position = mix(key % u64::from(slots));

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use tombolo_model::policy::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
+use tombolo_model::balancing::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
 
 use super::target::now;
 use crate::reason::Reason;

@@ -111,11 +111,11 @@ impl Upstreams {
         }
         *resolver = (upstream.external_name.clone())
             .map(|name| Task(spawn_local(resolve(slot.clone(), name, cool_down))));
-        if prober.is_none() || upstream.policy != previous.upstream.policy {
+        if prober.is_none() || upstream.balancing != previous.upstream.balancing {
             let check = upstream
-                .policy
+                .balancing
                 .as_ref()
-                .and_then(|policy| policy.active.clone());
+                .and_then(|balancing| balancing.active.clone());
             *prober = check.map(|check| Task(spawn_local(probe::run(slot.clone(), check))));
         }
         let slot = slot.clone();

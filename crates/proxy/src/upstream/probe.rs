@@ -12,7 +12,7 @@ use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use tokio::time::{MissedTickBehavior, timeout};
 use tombolo_model::BackendTls;
-use tombolo_model::policy::{ActiveCheck, CheckKind};
+use tombolo_model::balancing::{ActiveCheck, CheckKind};
 
 use super::balancer::report;
 use super::health::{Outcome, Rules};

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tombolo_model::policy::{Algorithm, Cookie, HashOn};
+use tombolo_model::balancing::{Algorithm, Cookie, HashOn};
 
 use crate::support::*;
 
@@ -14,9 +14,12 @@ async fn servers(count: usize) -> Vec<SocketAddr> {
 }
 
 fn hashing(addresses: &[SocketAddr], input: HashOn, fallback: Option<HashOn>) -> Upstream {
-    with_policy(upstream(addresses.to_vec()), |policy| {
-        (policy.algorithm, policy.hash_on, policy.hash_fallback) =
-            (Some(Algorithm::ConsistentHashing), Some(input), fallback);
+    with_balancing(upstream(addresses.to_vec()), |balancing| {
+        (
+            balancing.algorithm,
+            balancing.hash_on,
+            balancing.hash_fallback,
+        ) = (Some(Algorithm::ConsistentHashing), Some(input), fallback);
     })
 }
 
@@ -73,12 +76,12 @@ async fn hashing_is_even_and_the_same_everywhere_and_moves_only_a_lost_endpoints
     const KEYS: usize = 15_000;
     let all = servers(10).await;
     let slots = |upstream: Upstream| {
-        let policy = policy::Policy {
+        let balancing = balancing::Balancing {
             slots: Some(65_536),
-            ..(**upstream.policy.as_ref().unwrap()).clone()
+            ..(**upstream.balancing.as_ref().unwrap()).clone()
         };
         Upstream {
-            policy: Some(policy.into()),
+            balancing: Some(balancing.into()),
             ..upstream
         }
     };
@@ -139,13 +142,13 @@ async fn each_hash_input_ties_requests_to_an_endpoint() {
 #[tokio::test]
 async fn a_cookie_brings_a_client_back_to_its_backend_and_endpoint() {
     let sticky = |addresses: &[SocketAddr]| {
-        with_policy(upstream(addresses.to_vec()), |policy| {
-            (policy.algorithm, policy.sticky_cookie) =
+        with_balancing(upstream(addresses.to_vec()), |balancing| {
+            (balancing.algorithm, balancing.sticky_cookie) =
                 (Some(Algorithm::StickySessions), Some(cookie()));
         })
     };
     let hashed = |addresses: &[SocketAddr]| hashing(addresses, HashOn::Cookie(cookie()), None);
-    for (policy, is_sticky) in [
+    for (balancing, is_sticky) in [
         (sticky as fn(&[SocketAddr]) -> Upstream, true),
         (hashed, false),
     ] {
@@ -154,8 +157,8 @@ async fn a_cookie_brings_a_client_back_to_its_backend_and_endpoint() {
             backends: vec![backend("app", 1), backend("canary", 1)],
             ..rule("/", "")
         };
-        let mut rig = Rig::serving(rule, policy(&all[..2])).await;
-        rig.upstream("canary", policy(&all[2..])).apply().await;
+        let mut rig = Rig::serving(rule, balancing(&all[..2])).await;
+        rig.upstream("canary", balancing(&all[2..])).apply().await;
 
         let first = rig.get("/").await;
         let (pair, attributes) = first
@@ -178,8 +181,8 @@ async fn a_cookie_brings_a_client_back_to_its_backend_and_endpoint() {
             .copied()
             .filter(|&address| address != first.endpoint())
             .collect();
-        rig.upstream("app", policy(&rest))
-            .upstream("canary", policy(&rest))
+        rig.upstream("app", balancing(&rest))
+            .upstream("canary", balancing(&rest))
             .apply()
             .await;
         let moved = rig.send(request("GET", "/", &[("cookie", pair)])).await;
@@ -199,8 +202,8 @@ async fn least_connections_and_latency_shun_a_slow_endpoint() {
         });
         let slow = slow.await.address;
         let fast = Server::echo().await.address;
-        let upstream = with_policy(upstream([slow, fast]), |policy| {
-            policy.algorithm = Some(algorithm)
+        let upstream = with_balancing(upstream([slow, fast]), |balancing| {
+            balancing.algorithm = Some(algorithm)
         });
         let rig = Rig::serving(rule("/", "app"), upstream).await;
         // Least connections needs requests to overlap; latency must do without.

@@ -9,7 +9,7 @@ use http::{HeaderMap, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::sync::{mpsc, oneshot};
-use tombolo_model::policy::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
+use tombolo_model::balancing::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
 
 use crate::support::*;
 
@@ -45,12 +45,12 @@ fn active(kind: CheckKind, successes: u8, failures: u8) -> ActiveCheck {
 }
 
 fn passive(addresses: &[SocketAddr], threshold: u8) -> Upstream {
-    with_policy(upstream(addresses.to_vec()), |policy| {
+    with_balancing(upstream(addresses.to_vec()), |balancing| {
         let unhealthy = Unhealthy {
             http_failures: Some(3),
             ..Unhealthy::default()
         };
-        (policy.passive, policy.threshold) = (
+        (balancing.passive, balancing.threshold) = (
             Some(PassiveCheck {
                 unhealthy,
                 ..PassiveCheck::default()
@@ -82,8 +82,8 @@ async fn probes_take_an_endpoint_out_and_bring_it_back_at_the_configured_counts(
         headers,
         ..active(CheckKind::Http, 2, 3)
     };
-    let upstream = with_policy(upstream([server.await.address]), |policy| {
-        policy.active = Some(check)
+    let upstream = with_balancing(upstream([server.await.address]), |balancing| {
+        balancing.active = Some(check)
     });
     let rig = Rig::serving(rule("/", "app"), upstream).await;
     for (traffic, answer) in [
@@ -141,7 +141,7 @@ async fn every_kind_of_probe_tells_a_sick_endpoint_from_a_sound_one() {
         };
         let rig = Rig::serving(
             rule("/", "app"),
-            with_policy(upstream, |policy| policy.active = Some(check)),
+            with_balancing(upstream, |balancing| balancing.active = Some(check)),
         )
         .await;
         eventually(async || !is_healthy(&rig, address)).await;

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::process::Command;
 
-use tombolo_model::policy::{PassiveCheck, Unhealthy};
+use tombolo_model::balancing::{PassiveCheck, Unhealthy};
 
 use crate::support::*;
 
@@ -84,8 +84,8 @@ fn running_out_of_file_descriptors_harms_neither_the_listener_nor_endpoint_healt
             tcp_failures: Some(1),
             ..Unhealthy::default()
         };
-        let upstream = with_policy(upstream([Server::echo().await.address]), |policy| {
-            policy.passive = Some(PassiveCheck {
+        let upstream = with_balancing(upstream([Server::echo().await.address]), |balancing| {
+            balancing.passive = Some(PassiveCheck {
                 unhealthy,
                 ..PassiveCheck::default()
             });

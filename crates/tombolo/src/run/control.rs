@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, oneshot, watch};
 use tombolo_api::{Change, Finding, Kind, Str};
-use tombolo_cluster::source::{Sighting, Source, Update};
+use tombolo_cluster::source::{LiveEvent, Source, Update};
 use tombolo_cluster::writer::Batch;
 use tombolo_model::kong::Report;
 use tombolo_model::{Binds, Model, Transport};
@@ -61,7 +61,7 @@ struct Worker {
     waiting: watch::Sender<Vec<String>>,
     gate: Gate,
     metrics: Metrics,
-    sightings: Vec<Sighting>,
+    live_events: Vec<LiveEvent>,
     flushes: Vec<oneshot::Sender<()>>,
     /// The faults that have been logged for each object, where no status tells them.
     logged: BTreeMap<tombolo_api::ObjectRef, Vec<String>>,
@@ -105,7 +105,7 @@ impl Control {
             waiting,
             gate: parts.readiness.gate("sync"),
             metrics: Metrics::register(&mut parts.registry),
-            sightings: Vec::new(),
+            live_events: Vec::new(),
             flushes: Vec::new(),
             logged: BTreeMap::new(),
         };
@@ -188,9 +188,9 @@ impl Worker {
     fn take(&mut self, input: Input, translator: &mut Translator) {
         let changes = match (input, &mut self.link) {
             (Input::Cluster(update), Some(link)) => {
-                let changes = link
-                    .source
-                    .receive(update, translator.store(), &mut self.sightings);
+                let changes =
+                    link.source
+                        .receive(update, translator.store(), &mut self.live_events);
                 if !self.waiting.borrow().is_empty() {
                     self.waiting.send_replace(link.source.waiting_for());
                 }
@@ -248,7 +248,7 @@ impl Worker {
                 finding.text()
             );
         }
-        let sightings = std::mem::take(&mut self.sightings);
+        let live_events = std::mem::take(&mut self.live_events);
         match &self.link {
             Some(Link {
                 writer: Some(writer),
@@ -263,7 +263,7 @@ impl Worker {
                 };
                 let findings = delta.findings.into_iter().map(with_uid).collect();
                 let batch = Batch {
-                    sightings,
+                    live_events,
                     statuses: delta.statuses,
                     owned: delta.owned,
                     findings,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 use tombolo_api::Str;
 use tombolo_cluster::lease::{self, Candidate};
-use tombolo_fleet::member::{Policy, RolePattern};
+use tombolo_fleet::member::{Restrictions, RolePattern};
 use tombolo_fleet::{Fleet, Options};
 
 use super::{Args, Parts};
@@ -58,14 +58,14 @@ pub struct MemberFlags {
 
     /// How much memory what one member sends may take; past it, that member is not ready
     #[arg(long, env = "TOMBOLO_FLEET_MAX_MEMBER_MIB", value_name = "MIB")]
-    #[arg(default_value_t = Policy::default().max_member_mib)]
+    #[arg(default_value_t = Restrictions::default().max_member_mib)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     fleet_max_member_mib: usize,
 }
 
 impl MemberFlags {
-    pub fn policy(&self) -> Policy {
-        Policy {
+    pub fn restrictions(&self) -> Restrictions {
+        Restrictions {
             roles: self.fleet_allow_role.clone(),
             allows_insecure: self.fleet_allow_insecure_kubeconfigs,
             max_member_mib: self.fleet_max_member_mib,
@@ -86,7 +86,7 @@ pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
     let flags = &args.fleet;
     parts.hub = Some(hub.clone());
     let options = Options {
-        access: flags.members.policy(),
+        access: flags.members.restrictions(),
         dns_namespace: args
             .translation
             .dns_namespace

@@ -3,7 +3,7 @@
 use tombolo_api::{Map, ObjectRef, keys};
 use tombolo_model::PlainHttp;
 
-use super::{Problem, Wishes, kong, nginx, read_all};
+use super::{AnnotationError, ParsedAnnotations, kong, nginx, read_all};
 use crate::engine::Context;
 
 /// Parts of the domains under which controllers keep their annotations.
@@ -54,7 +54,7 @@ pub(crate) fn ingress(
     cx: &mut Context<'_>,
     id: &ObjectRef,
     annotations: &Map,
-    wishes: &mut Wishes,
+    parsed: &mut ParsedAnnotations,
 ) {
     let failure = read_all(cx, id, annotations, "", |key, value| {
         let domain = key.split_once('/').map_or("", |(domain, _)| domain);
@@ -62,18 +62,18 @@ pub(crate) fn ingress(
             || CONTROLLERS.iter().any(|part| domain.contains(part));
         if key == "kubernetes.io/ingress.allow-http" {
             if value == "false" {
-                wishes.options.plain_http = Some(PlainHttp::Refuse);
+                parsed.options.plain_http = Some(PlainHttp::Refuse);
             }
         } else if is_foreign
             && key != keys::INGRESS_CLASS
             && !key.starts_with(nginx::PREFIX)
             && !key.starts_with(kong::PREFIX)
         {
-            return Err(Problem::unsupported(key, value));
+            return Err(AnnotationError::unsupported(key, value));
         }
         Ok(())
     });
-    wishes.failure = wishes.failure.take().or(failure);
+    parsed.failure = parsed.failure.take().or(failure);
 }
 
 pub(super) fn may_restrict(key: &str, value: &str) -> bool {

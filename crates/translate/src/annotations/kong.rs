@@ -10,7 +10,7 @@ use tombolo_model::{
     compile_regex,
 };
 
-use super::{Problem, Wishes, boolean, expected, items, read_all};
+use super::{AnnotationError, ParsedAnnotations, boolean, expected, items, read_all};
 use crate::engine::{Context, Topic};
 use crate::gateway::ingress_class;
 use crate::kong::plugins;
@@ -22,19 +22,24 @@ const MAX_HEADERS: usize = 16;
 const MAX_ITEMS: usize = 256;
 
 /// Reads the annotations of a route or an Ingress.
-pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wishes: &mut Wishes) {
+pub(crate) fn route(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+    parsed: &mut ParsedAnnotations,
+) {
     let mut for_plain_http = PlainHttp::Refuse;
     let plugins = plugins_of(cx, id, annotations);
     let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
-        let options = &mut wishes.options;
+        let options = &mut parsed.options;
         match name {
             "strip-path" => options.strip_path = Some(boolean(value)?),
             "preserve-host" => options.preserve_host = Some(boolean(value)?),
             "regex-prefix" => {
-                wishes.regex_marker = Some(value.into()).filter(|marker: &Str| !marker.is_empty())
+                parsed.regex_marker = Some(value.into()).filter(|marker: &Str| !marker.is_empty())
             }
             "methods" => {
-                wishes.methods = list(
+                parsed.methods = list(
                     &value.to_ascii_uppercase(),
                     syntax::is_token,
                     "HTTP methods",
@@ -68,36 +73,40 @@ pub(crate) fn route(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map, wis
                     options.plain_http = Some(for_plain_http);
                 }
             }
-            "plugins" => options.plugins = plugins.clone().map_err(Problem::Guards)?,
+            "plugins" => options.plugins = plugins.clone().map_err(AnnotationError::Guards)?,
             "tags" => {}
             _ => match name.strip_prefix("headers.") {
-                Some(_) if wishes.headers.len() == MAX_HEADERS => {
-                    return Err(Problem::Guards(format!(
+                Some(_) if parsed.headers.len() == MAX_HEADERS => {
+                    return Err(AnnotationError::Guards(format!(
                         "is past the limit of {MAX_HEADERS} headers"
                     )));
                 }
-                Some(header) => wishes.headers.push(header_match(header, value)?),
-                None => return Err(Problem::unsupported(name, value)),
+                Some(header) => parsed.headers.push(header_match(header, value)?),
+                None => return Err(AnnotationError::unsupported(name, value)),
             },
         }
         Ok(())
     });
-    wishes.failure = wishes.failure.take().or(failure);
+    parsed.failure = parsed.failure.take().or(failure);
 }
 
 /// What the annotations of a Service or a facade ask for.
 #[derive(Default)]
-pub(crate) struct ServiceWishes {
+pub(crate) struct ServiceAnnotations {
     pub options: UpstreamOptions,
     pub protocol: Option<BackendProtocol>,
     pub failure: Option<Str>,
 }
 
-pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -> ServiceWishes {
-    let mut wishes = ServiceWishes::default();
+pub(crate) fn service(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+) -> ServiceAnnotations {
+    let mut parsed = ServiceAnnotations::default();
     let plugins = plugins_of(cx, id, annotations);
-    wishes.failure = read_all(cx, id, annotations, PREFIX, |name, value| {
-        let options = &mut wishes.options;
+    parsed.failure = read_all(cx, id, annotations, PREFIX, |name, value| {
+        let options = &mut parsed.options;
         match name {
             "host-header" if syntax::is_path_text(value) && !value.contains('/') => {
                 options.host_header = Some(value.into())
@@ -119,20 +128,20 @@ pub(crate) fn service(cx: &mut Context<'_>, id: &ObjectRef, annotations: &Map) -
             "connect-timeout" => options.timeouts.connect = Some(millis(value)?),
             "read-timeout" => options.timeouts.read = Some(millis(value)?),
             "write-timeout" => options.timeouts.write = Some(millis(value)?),
-            "protocol" => wishes.protocol = protocol(value)?,
-            "plugins" => options.plugins = plugins.clone().map_err(Problem::Guards)?,
+            "protocol" => parsed.protocol = protocol(value)?,
+            "plugins" => options.plugins = plugins.clone().map_err(AnnotationError::Guards)?,
             "upstream-policy" | "tags" => {}
             // Ignoring these would reach the backend without the check that they ask for.
             "tls-verify" if value != "false" => {
-                return Err(Problem::Guards(
+                return Err(AnnotationError::Guards(
                     "is not supported; use a BackendTLSPolicy".to_owned(),
                 ));
             }
-            _ => return Err(Problem::unsupported(name, value)),
+            _ => return Err(AnnotationError::unsupported(name, value)),
         }
         Ok(())
     });
-    wishes
+    parsed
 }
 
 /// Why a Service or facade with these annotations cannot be served, if plugins are the reason.
@@ -152,7 +161,7 @@ pub(crate) fn global_plugins(
     cx: &mut Context<'_>,
     id: &ObjectRef,
     class: Option<&ObjectRef>,
-    wishes: &mut Wishes,
+    parsed: &mut ParsedAnnotations,
 ) {
     let failure = if cx.config.kong.is_some() {
         plugins::global(cx)
@@ -174,7 +183,7 @@ pub(crate) fn global_plugins(
     };
     if let Some(why) = failure {
         cx.error(id, "UnsupportedPlugin", "", &why);
-        wishes.failure.get_or_insert(why.into());
+        parsed.failure.get_or_insert(why.into());
     }
 }
 
@@ -187,26 +196,32 @@ fn plugins_of(
 }
 
 /// A list that narrows a route. Dropping a bad one would widen the route.
-fn list(value: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<Str>, Problem> {
+fn list(
+    value: &str,
+    is_valid: impl Fn(&str) -> bool,
+    what: &str,
+) -> Result<Vec<Str>, AnnotationError> {
     let all: Vec<Str> = items(value).map(Str::from).collect();
     if all.len() > MAX_ITEMS {
-        Err(Problem::Guards(format!(
+        Err(AnnotationError::Guards(format!(
             "lists more than {MAX_ITEMS} items"
         )))
     } else if !all.is_empty() && all.iter().all(|item| is_valid(item)) {
         Ok(all)
     } else {
-        Err(Problem::Guards(format!("must list {what}")))
+        Err(AnnotationError::Guards(format!("must list {what}")))
     }
 }
 
-fn header_match(name: &str, value: &str) -> Result<FieldMatch, Problem> {
+fn header_match(name: &str, value: &str) -> Result<FieldMatch, AnnotationError> {
     let value = match value.strip_prefix("~*") {
         Some(pattern) => {
             let anywhere = format!("(?i).*(?:{pattern}).*");
             let compiled =
                 compile_regex(pattern, false).and_then(|_| compile_regex(&anywhere, true));
-            compiled.map_err(|_| Problem::Guards("holds a bad regular expression".to_owned()))?;
+            compiled.map_err(|_| {
+                AnnotationError::Guards("holds a bad regular expression".to_owned())
+            })?;
             ValueMatch::Regex(anywhere.into())
         }
         None => ValueMatch::AnyOf(list(value, syntax::is_header_value, "header values")?),
@@ -217,7 +232,7 @@ fn header_match(name: &str, value: &str) -> Result<FieldMatch, Problem> {
     })
 }
 
-fn protocol(value: &str) -> Result<Option<BackendProtocol>, Problem> {
+fn protocol(value: &str) -> Result<Option<BackendProtocol>, AnnotationError> {
     Ok(match value {
         "http" | "ws" => Some(BackendProtocol::Http1),
         "https" | "wss" => Some(BackendProtocol::Http1Tls),
@@ -225,14 +240,14 @@ fn protocol(value: &str) -> Result<Option<BackendProtocol>, Problem> {
         "grpcs" => Some(BackendProtocol::Http2Tls),
         "tcp" | "udp" | "tls_passthrough" => None,
         _ => {
-            return Err(Problem::Guards(
+            return Err(AnnotationError::Guards(
                 "must be http, https, grpc, grpcs, ws, wss, tcp, udp or tls_passthrough".to_owned(),
             ));
         }
     })
 }
 
-fn millis(value: &str) -> Result<Duration, Problem> {
+fn millis(value: &str) -> Result<Duration, AnnotationError> {
     let count = value.parse::<u32>().ok().filter(|count| *count > 0);
     count
         .map(|count| Duration::from_millis(count.into()))

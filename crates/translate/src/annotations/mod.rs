@@ -18,7 +18,7 @@ pub(crate) mod nginx;
 
 /// What the annotations of a route or an Ingress ask for.
 #[derive(Default)]
-pub(crate) struct Wishes {
+pub(crate) struct ParsedAnnotations {
     options: RouteOptions,
     /// Narrows every match to these.
     methods: Vec<Str>,
@@ -34,7 +34,7 @@ pub(crate) struct Wishes {
     pub regex_marker: Option<Str>,
 }
 
-impl Wishes {
+impl ParsedAnnotations {
     pub fn apply(&self, rules: &mut Vec<Rule>) {
         rules.retain_mut(|rule| {
             rule.filters.extend_from_slice(&self.filters);
@@ -70,14 +70,14 @@ impl Wishes {
 }
 
 /// Why an annotation is not honoured.
-enum Problem {
+enum AnnotationError {
     /// Serving without it does no harm.
     Ignored(String),
     /// It may restrict access.
     Guards(String),
 }
 
-impl Problem {
+impl AnnotationError {
     fn unsupported(key: &str, value: &str) -> Self {
         let why = "is not supported".to_owned();
         if foreign::may_restrict(key, value) {
@@ -118,7 +118,7 @@ fn read_all(
     id: &ObjectRef,
     annotations: &tombolo_api::Map,
     prefix: &str,
-    mut read: impl FnMut(&str, &str) -> Result<(), Problem>,
+    mut read: impl FnMut(&str, &str) -> Result<(), AnnotationError>,
 ) -> Option<Str> {
     let mut failure = None;
     for (key, value) in annotations {
@@ -132,11 +132,11 @@ fn read_all(
     failure
 }
 
-fn expected(what: impl Display) -> Problem {
-    Problem::Ignored(format!("must be {what}"))
+fn expected(what: impl Display) -> AnnotationError {
+    AnnotationError::Ignored(format!("must be {what}"))
 }
 
-fn boolean(value: &str) -> Result<bool, Problem> {
+fn boolean(value: &str) -> Result<bool, AnnotationError> {
     value
         .to_ascii_lowercase()
         .parse()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tombolo_api::{Map, ObjectRef, syntax};
 use tombolo_model::{BackendProtocol, Filter, PathEdit, PlainHttp, Rewrite};
 
-use super::{Problem, Wishes, boolean, expected, ranges, read_all};
+use super::{AnnotationError, ParsedAnnotations, boolean, expected, ranges, read_all};
 use crate::engine::Context;
 
 pub(super) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
@@ -17,12 +17,12 @@ pub(crate) fn ingress(
     id: &ObjectRef,
     annotations: &Map,
     mut redirects: bool,
-    wishes: &mut Wishes,
+    parsed: &mut ParsedAnnotations,
 ) {
     let mut always_redirects = false;
     let on_kong = cx.config.kong.is_some();
     let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
-        let options = &mut wishes.options;
+        let options = &mut parsed.options;
         match name {
             // Kong sets these per Service.
             "backend-protocol"
@@ -31,28 +31,30 @@ pub(crate) fn ingress(
             | "proxy-send-timeout"
                 if on_kong =>
             {
-                return Err(Problem::Ignored(
+                return Err(AnnotationError::Ignored(
                     "is not supported on Kong; annotate the Service with konghq.com/".to_owned(),
                 ));
             }
             "rewrite-target" if on_kong && value.contains("$(") => {
-                return Err(Problem::Guards("holds code".to_owned()));
+                return Err(AnnotationError::Guards("holds code".to_owned()));
             }
             "ssl-redirect" => redirects = boolean(value)?,
             "force-ssl-redirect" => always_redirects = boolean(value)?,
-            "use-regex" => wishes.paths_are_patterns |= boolean(value)?,
+            "use-regex" => parsed.paths_are_patterns |= boolean(value)?,
             "rewrite-target" if !value.starts_with('/') || !syntax::is_path_text(value) => {
-                return Err(Problem::Guards("must be a path with no query".to_owned()));
+                return Err(AnnotationError::Guards(
+                    "must be a path with no query".to_owned(),
+                ));
             }
             "rewrite-target" => {
                 let has_groups = value.contains('$');
-                wishes.paths_are_patterns |= has_groups;
+                parsed.paths_are_patterns |= has_groups;
                 let path = if has_groups {
                     PathEdit::Template(value.into())
                 } else {
                     PathEdit::Full(value.into())
                 };
-                wishes.filters.push(Filter::Rewrite(Rewrite {
+                parsed.filters.push(Filter::Rewrite(Rewrite {
                     hostname: None,
                     path: Some(path),
                 }));
@@ -60,15 +62,15 @@ pub(crate) fn ingress(
             "backend-protocol" => options.protocol = Some(protocol(value)?),
             "whitelist-source-range" | "allowlist-source-range" if value.is_empty() => {}
             "whitelist-source-range" | "allowlist-source-range" => {
-                let allowed = ranges(value).map_err(Problem::Guards)?;
+                let allowed = ranges(value).map_err(AnnotationError::Guards)?;
                 // Kong would take an empty list for no restriction.
                 if allowed.is_empty() {
-                    return Err(Problem::Guards("lists no range".to_owned()));
+                    return Err(AnnotationError::Guards("lists no range".to_owned()));
                 }
                 options.allowed_sources.get_or_insert(allowed);
             }
             "denylist-source-range" => {
-                options.denied_sources = ranges(value).map_err(Problem::Guards)?
+                options.denied_sources = ranges(value).map_err(AnnotationError::Guards)?
             }
             "proxy-body-size" => {
                 options.max_body_bytes = Some(size(value)?).filter(|bytes| *bytes > 0)
@@ -77,12 +79,12 @@ pub(crate) fn ingress(
             "proxy-read-timeout" => options.timeouts.read = Some(seconds(value)?),
             "proxy-send-timeout" => options.timeouts.write = Some(seconds(value)?),
             // Served as an ordinary Ingress, a canary could take all of its host's traffic.
-            "canary" => wishes.is_withdrawn = boolean(value)?,
-            _ => return Err(Problem::unsupported(name, value)),
+            "canary" => parsed.is_withdrawn = boolean(value)?,
+            _ => return Err(AnnotationError::unsupported(name, value)),
         }
         Ok(())
     });
-    if wishes.is_withdrawn {
+    if parsed.is_withdrawn {
         let message = "canaries are not supported, so this Ingress is not served; use an HTTPRoute with weights";
         cx.error(
             id,
@@ -91,15 +93,15 @@ pub(crate) fn ingress(
             message,
         );
     }
-    wishes.failure = wishes.failure.take().or(failure);
-    wishes.options.plain_http = if always_redirects {
+    parsed.failure = parsed.failure.take().or(failure);
+    parsed.options.plain_http = if always_redirects {
         Some(PlainHttp::Redirect(308))
     } else {
         redirects.then_some(PlainHttp::RedirectIfCertificate)
     };
 }
 
-fn protocol(value: &str) -> Result<BackendProtocol, Problem> {
+fn protocol(value: &str) -> Result<BackendProtocol, AnnotationError> {
     match value.to_ascii_uppercase().as_str() {
         "HTTP" => Ok(BackendProtocol::Http1),
         "HTTPS" => Ok(BackendProtocol::Http1Tls),
@@ -109,7 +111,7 @@ fn protocol(value: &str) -> Result<BackendProtocol, Problem> {
     }
 }
 
-fn size(value: &str) -> Result<u64, Problem> {
+fn size(value: &str) -> Result<u64, AnnotationError> {
     let lower = value.to_ascii_lowercase();
     let scaled = [('k', 10), ('m', 20), ('g', 30)]
         .into_iter()
@@ -122,7 +124,7 @@ fn size(value: &str) -> Result<u64, Problem> {
         .ok_or_else(|| expected("a size such as 8m"))
 }
 
-fn seconds(value: &str) -> Result<Duration, Problem> {
+fn seconds(value: &str) -> Result<Duration, AnnotationError> {
     let count = value
         .strip_suffix('s')
         .unwrap_or(value)

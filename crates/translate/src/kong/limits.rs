@@ -5,7 +5,7 @@ use tombolo_model::{Filter, Match, PathEdit, PathMatch, Redirect, Rule};
 
 use crate::engine::Context;
 use crate::references::object_ref;
-use crate::upstream::Target;
+use crate::upstream::BackendService;
 
 /// Refuses matches that Kong's router lacks.
 pub(crate) fn matches(cx: &Context<'_>, matches: &[Match]) -> Result<(), String> {
@@ -72,7 +72,7 @@ pub(crate) fn rule(cx: &mut Context<'_>, rule: &Rule) -> Result<(), &'static str
         .iter()
         .filter_map(|backend| backend.upstream.as_ref());
     let mut annotations: Vec<Map> = services
-        .filter_map(|id| Some(Target::find(cx, &object_ref(&id.service))?.annotations()))
+        .filter_map(|id| Some(BackendService::find(cx, &object_ref(&id.service))?.annotations()))
         .collect();
     annotations
         .iter_mut()

@@ -10,7 +10,7 @@ use crate::annotations::kong;
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::references::{missing, object_ref, origin, permitted};
-use crate::upstream::Target;
+use crate::upstream::BackendService;
 
 pub(super) const NOT_FOUND: &str = "BackendNotFound";
 
@@ -106,14 +106,14 @@ pub(super) fn service(
         service: origin(id),
         port,
         transport,
-        without_policy: false,
+        without_balancing: false,
     })
 }
 
 /// Why requests to a backend that resolves still fail, for the route's status to say.
 pub(super) fn guard(cx: &mut Context<'_>, upstream: &UpstreamId) -> Option<Fault> {
     let id = object_ref(&upstream.service);
-    let annotations = Target::find(cx, &id)?.annotations();
+    let annotations = BackendService::find(cx, &id)?.annotations();
     let why = kong::plugin_failure(cx, &id, &annotations)?;
     Some(Fault::new("UnsupportedValue", format!("{id}: {why}")))
 }

@@ -10,7 +10,7 @@ use crate::fault::Fault;
 
 /// Why the requests of a rule must fail. Skipping a filter could let through what it was meant to
 /// stop.
-pub(super) enum Refusal {
+pub(super) enum RuleError {
     Invalid(String),
     Unresolved(Fault),
 }
@@ -22,7 +22,7 @@ pub(super) fn translate(
     declared: &[api::Filter],
     field: &str,
     unresolved: &mut Vec<Fault>,
-) -> Result<Vec<Filter>, Refusal> {
+) -> Result<Vec<Filter>, RuleError> {
     let mut filters = Vec::with_capacity(declared.len());
     for (at, filter) in declared.iter().enumerate() {
         let field = format!("{field}.filters[{at}]");
@@ -31,7 +31,7 @@ pub(super) fn translate(
                 "tombolo cannot run the extension {} {}, so the rule answers 500",
                 to.kind, to.name
             );
-            return Err(Refusal::Unresolved(
+            return Err(RuleError::Unresolved(
                 Fault::new("InvalidKind", message).at(field),
             ));
         }
@@ -47,7 +47,7 @@ pub(super) fn translate(
             }
             continue;
         }
-        filters.push(plain(filter).map_err(|why| Refusal::Invalid(format!("{field}: {why}")))?);
+        filters.push(plain(filter).map_err(|why| RuleError::Invalid(format!("{field}: {why}")))?);
     }
     Ok(filters)
 }

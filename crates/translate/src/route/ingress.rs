@@ -10,7 +10,7 @@ use tombolo_model::{
 };
 
 use super::{backends, matches};
-use crate::annotations::{self, Wishes};
+use crate::annotations::{self, ParsedAnnotations};
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::gateway::ingress_class;
@@ -29,22 +29,22 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
     let exposed = cx.exposed(&class)?;
     cx.set_status(&ingress.meta, Body::Ingress(exposed.addresses.clone()));
 
-    let mut wishes = Wishes::default();
+    let mut parsed = ParsedAnnotations::default();
     let controller = cx
         .get::<IngressClass>(&class)
         .map(|class| class.controller.as_str());
     let from_nginx = controller.map_or(class.name == "nginx", |controller| {
         controller == "k8s.io/ingress-nginx"
     });
-    annotations::nginx::ingress(cx, id, &ingress.annotations, from_nginx, &mut wishes);
-    annotations::kong::route(cx, id, &ingress.annotations, &mut wishes);
-    annotations::kong::global_plugins(cx, id, Some(&class), &mut wishes);
-    annotations::foreign::ingress(cx, id, &ingress.annotations, &mut wishes);
-    if wishes.is_withdrawn {
+    annotations::nginx::ingress(cx, id, &ingress.annotations, from_nginx, &mut parsed);
+    annotations::kong::route(cx, id, &ingress.annotations, &mut parsed);
+    annotations::kong::global_plugins(cx, id, Some(&class), &mut parsed);
+    annotations::foreign::ingress(cx, id, &ingress.annotations, &mut parsed);
+    if parsed.is_withdrawn {
         return None;
     }
 
-    let mut rules = rules(cx, ingress, &class, &wishes);
+    let mut rules = rules(cx, ingress, &class, &parsed);
     if cx.config.kong.is_some() && !cx.config.kong_service_facades {
         // The flag asks for what Kong's own controller does by default, which is to leave such
         // paths out.
@@ -54,7 +54,7 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
                 .all(|backend| backend.upstream.is_some())
         });
     }
-    wishes.apply(&mut rules);
+    parsed.apply(&mut rules);
     if parent.is_served {
         rules
             .iter()
@@ -69,7 +69,7 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
         .collect();
     let route = model::Route {
         certificates: certificates(cx, ingress),
-        options: wishes.into_options(),
+        options: parsed.into_options(),
         ..super::new_route(&ingress.meta, listeners, rules)
     };
     super::serve(cx, route)
@@ -79,7 +79,7 @@ fn rules(
     cx: &mut Context<'_>,
     ingress: &Record<Ingress>,
     class: &ObjectRef,
-    wishes: &Wishes,
+    parsed: &ParsedAnnotations,
 ) -> Vec<Rule> {
     let id = &ingress.meta.id;
     let rule = |cx: &mut Context<'_>, to: &api::Backend, field: &str| {
@@ -102,7 +102,7 @@ fn rules(
                     service,
                     port: *port,
                     transport: Transport::Tcp,
-                    without_policy: false,
+                    without_balancing: false,
                 })
             }
             _ => None,
@@ -123,7 +123,7 @@ fn rules(
         let host = &declared.host;
         for (at, path) in declared.paths.iter().enumerate() {
             let field = format!("spec.rules[{index}].http.paths[{at}]");
-            match path_match(path, wishes, &mut budget) {
+            match path_match(path, parsed, &mut budget) {
                 Ok(matcher) => rules.push(Rule {
                     index,
                     host: host.clone(),
@@ -147,7 +147,7 @@ fn rules(
                         failure: Some(why.into()),
                         ..Rule::default()
                     };
-                    rules.extend(wishes.restrict_access().then_some(closed));
+                    rules.extend(parsed.restrict_access().then_some(closed));
                 }
             }
         }
@@ -194,14 +194,14 @@ fn literal_start(pattern: &str) -> tombolo_api::Str {
 
 fn path_match(
     declared: &api::Path,
-    wishes: &Wishes,
+    parsed: &ParsedAnnotations,
     budget: &mut PatternBudget,
 ) -> Result<PathMatch, String> {
     let path = &declared.path;
-    let kong_pattern = path.strip_prefix(wishes.regex_marker.as_deref().unwrap_or("/~"));
+    let kong_pattern = path.strip_prefix(parsed.regex_marker.as_deref().unwrap_or("/~"));
     Ok(match (declared.kind, kong_pattern) {
         (PathType::Exact, _) => PathMatch::Exact(path.clone()),
-        _ if wishes.paths_are_patterns && path != "/" => {
+        _ if parsed.paths_are_patterns && path != "/" => {
             PathMatch::RegexPrefix(matches::regex(&format!("(?i){path}"), budget)?)
         }
         (PathType::Prefix, _) => PathMatch::Prefix(path.clone()),

@@ -6,7 +6,7 @@ use tombolo_api::status::{Body, Condition, Relation};
 use tombolo_api::{Meta, ObjectRef, Record, Str};
 use tombolo_model::{self as model, Filter, ListenerId, hostname};
 
-use crate::annotations::{self, Wishes};
+use crate::annotations::{self, ParsedAnnotations};
 use crate::engine::{Context, Topic};
 use crate::fault::{Fault, unless};
 use crate::references::{object_ref, origin};
@@ -45,17 +45,17 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     }
     attach::yield_to_other_kind(cx, route, &mut attachments);
 
-    let mut wishes = Wishes::default();
-    annotations::kong::route(cx, id, &route.annotations, &mut wishes);
+    let mut parsed = ParsedAnnotations::default();
+    annotations::kong::route(cx, id, &route.annotations, &mut parsed);
     if cx.config.kong.is_some()
         || attachments
             .iter()
             .any(|attachment| attachment.parent.controller.starts_with("konghq.com/"))
     {
-        annotations::kong::global_plugins(cx, id, None, &mut wishes);
+        annotations::kong::global_plugins(cx, id, None, &mut parsed);
     }
     let mut translated = rules::translate(cx, route);
-    wishes.apply(&mut translated.rules);
+    parsed.apply(&mut translated.rules);
     let dropped = (!translated.dropped.is_empty()).then(|| translated.dropped.join("; "));
     if let Some(why) = dropped
         .as_ref()
@@ -68,7 +68,7 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
             attachment.sections = Err(Fault::new("UnsupportedValue", why));
         }
     }
-    let guarded = wishes
+    let guarded = parsed
         .failure
         .iter()
         .map(|why| Fault::new("UnsupportedValue", why.as_str()));
@@ -91,7 +91,7 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
         .for_each(|service| cx.join(Topic::DisputesOver(service)));
     let model = model::Route {
         hostnames: route.hostnames.to_vec(),
-        options: wishes.into_options(),
+        options: parsed.into_options(),
         ..new_route(&route.meta, listeners, translated.rules)
     };
     serve(cx, model)

@@ -4,7 +4,7 @@ use tombolo_api::gateway::{self as api, Route};
 use tombolo_api::{Kind, ObjectRef, Record, Str, syntax};
 use tombolo_model::{Backend, PatternBudget, Rule};
 
-use super::filters::{self, Refusal};
+use super::filters::{self, RuleError};
 use super::{backends, matches};
 use crate::engine::Context;
 use crate::fault::Fault;
@@ -40,11 +40,11 @@ pub(super) fn translate(cx: &mut Context<'_>, route: &Record<Route>) -> Translat
                 rule.failure = match fill(cx, &route.meta.id, declared, &field, &mut rule, &mut out)
                 {
                     Ok(()) => None,
-                    Err(Refusal::Invalid(why)) => {
+                    Err(RuleError::Invalid(why)) => {
                         out.dropped.push(why.clone());
                         Some(why.into())
                     }
-                    Err(Refusal::Unresolved(fault)) => {
+                    Err(RuleError::Unresolved(fault)) => {
                         out.unresolved.push(fault.clone());
                         Some(fault.message.into())
                     }
@@ -64,7 +64,7 @@ fn fill(
     field: &str,
     rule: &mut Rule,
     out: &mut Translated,
-) -> Result<(), Refusal> {
+) -> Result<(), RuleError> {
     rule.filters = filters::translate(cx, route, &declared.filters, field, &mut out.unresolved)?;
     rule.backends.reserve_exact(declared.backend_refs.len());
     for (at, reference) in declared.backend_refs.iter().enumerate() {
@@ -96,7 +96,7 @@ fn fill(
     }
     if let Some(timeouts) = &declared.timeouts {
         let parse = |text: &Option<Str>| {
-            let invalid = || Refusal::Invalid(format!("{field}.timeouts: not a duration"));
+            let invalid = || RuleError::Invalid(format!("{field}.timeouts: not a duration"));
             text.as_ref()
                 .map(|text| syntax::parse_duration(text).ok_or_else(invalid))
                 .transpose()
@@ -104,5 +104,5 @@ fn fill(
         rule.request_timeout = parse(&timeouts.request)?;
         rule.backend_timeout = parse(&timeouts.backend_request)?;
     }
-    limits::rule(cx, rule).map_err(|why| Refusal::Invalid(format!("{field}: {why}")))
+    limits::rule(cx, rule).map_err(|why| RuleError::Invalid(format!("{field}: {why}")))
 }

@@ -71,19 +71,19 @@ fn can_be_inspected(lab: &Lab, hub: &Cluster) -> Result<()> {
     is_gone(hub, "fleetmember hung")?;
     lab.block_on(async {
         let hub = hub.client();
-        let policy = member::Policy::default();
+        let restrictions = member::Restrictions::default();
         let reports = member::list(&hub, None).await?;
         let found: Vec<_> = reports
             .iter()
             .map(|it| format!("{} {}", it.name, it.conditions[0].reason))
             .collect();
         ensure!(found == ["east Connected", "west Connected"], "{found:?}");
-        member::connect(&hub, "default", "east", &policy)
+        member::connect(&hub, "default", "east", &restrictions)
             .await?
             .list_core_api_versions()
             .await?;
         ensure!(
-            member::connect(&hub, "tenant", "east", &policy)
+            member::connect(&hub, "tenant", "east", &restrictions)
                 .await
                 .is_err_and(|it| it.reason == "MemberNotFound")
         );

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tombolo_api::aws::Partition;
 
 use super::sign::{Credentials, Signer, encode};
-use crate::Problem;
+use crate::Fault;
 use crate::object::text;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -33,7 +33,7 @@ pub(super) fn host(service: &str, region: &str) -> String {
 }
 
 impl<'a> Aws<'a> {
-    pub fn new(region: &'a str) -> Result<Self, Problem> {
+    pub fn new(region: &'a str) -> Result<Self, Fault> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         #[expect(
@@ -43,7 +43,7 @@ impl<'a> Aws<'a> {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = rustls::ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| Problem::new("Failed", error.to_string()))?;
+        let builder = builder.map_err(|error| Fault::new("Failed", error.to_string()))?;
         let tls = builder.with_root_certificates(roots).with_no_client_auth();
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(tls)
@@ -56,20 +56,20 @@ impl<'a> Aws<'a> {
         })
     }
 
-    pub async fn assume_role(&self, role: &str) -> Result<(Credentials, Timestamp), Problem> {
+    pub async fn assume_role(&self, role: &str) -> Result<(Credentials, Timestamp), Fault> {
         let own = self.own_credentials().await?;
         let assumed = self
             .sts(Some(&own), &[("Action", "AssumeRole"), ("RoleArn", role)])
             .await;
         assumed
-            .map_err(|why| Problem::new("AssumeRoleFailed", format!("cannot assume {role}: {why}")))
+            .map_err(|why| Fault::new("AssumeRoleFailed", format!("cannot assume {role}: {why}")))
     }
 
     pub async fn describe_cluster(
         &self,
         credentials: &Credentials,
         name: &str,
-    ) -> Result<Value, Problem> {
+    ) -> Result<Value, Fault> {
         let answer = self
             .call(
                 "eks",
@@ -80,7 +80,7 @@ impl<'a> Aws<'a> {
             )
             .await;
         let answer = answer.map_err(|why| {
-            Problem::new(
+            Fault::new(
                 "DescribeClusterFailed",
                 format!("cannot describe {name}: {why}"),
             )
@@ -90,9 +90,9 @@ impl<'a> Aws<'a> {
 
     /// Keys from the environment, a web identity (IRSA) or the EKS Pod Identity agent. Never the
     /// node's own role.
-    async fn own_credentials(&self) -> Result<Credentials, Problem> {
+    async fn own_credentials(&self) -> Result<Credentials, Fault> {
         let failed = |why: String| {
-            Problem::new(
+            Fault::new(
                 NO_CREDENTIALS,
                 format!("the hub has no AWS credentials: {why}"),
             )

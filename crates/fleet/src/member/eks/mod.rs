@@ -13,9 +13,9 @@ use tombolo_api::aws::Partition;
 mod aws;
 mod sign;
 
-use super::Policy;
+use super::Restrictions;
 use super::link::Endpoint;
-use crate::Problem;
+use crate::Fault;
 use crate::object::{Object, text};
 use sign::{Credentials, Signer};
 
@@ -53,7 +53,7 @@ struct Assumed {
 
 impl Cluster {
     /// Each field ends up in a host name or a URL, so each is checked.
-    pub fn of(object: &Object) -> Result<Self, Problem> {
+    pub fn of(object: &Object) -> Result<Self, Fault> {
         let field = |path: &str, also: &str| {
             let value = object.spec().pointer(path).map_or("", text);
             let is_valid = !value.is_empty()
@@ -61,7 +61,7 @@ impl Cluster {
                     .chars()
                     .all(|c| c.is_ascii_alphanumeric() || also.contains(c));
             is_valid.then_some(value).ok_or_else(|| {
-                Problem::new(
+                Fault::new(
                     "Invalid",
                     format!(
                         "spec{} is missing or has a character that AWS forbids",
@@ -90,14 +90,18 @@ impl Session {
     pub async fn endpoint(
         &mut self,
         cluster: &Cluster,
-        policy: &Policy,
-    ) -> Result<Endpoint, Problem> {
-        if !policy.roles.iter().any(|pattern| pattern.allows(cluster)) {
+        restrictions: &Restrictions,
+    ) -> Result<Endpoint, Fault> {
+        if !restrictions
+            .roles
+            .iter()
+            .any(|pattern| pattern.allows(cluster))
+        {
             let message = format!(
                 "the hub may not assume {} for this namespace; see --fleet-allow-role",
                 cluster.role
             );
-            return Err(Problem::new("RoleNotAllowed", message));
+            return Err(Fault::new("RoleNotAllowed", message));
         }
         let now = Timestamp::now();
         let assumed = match self
@@ -140,7 +144,7 @@ impl Session {
     }
 }
 
-async fn assume(cluster: &Cluster) -> Result<Assumed, Problem> {
+async fn assume(cluster: &Cluster) -> Result<Assumed, Fault> {
     let aws = aws::Aws::new(&cluster.region)?;
     let (credentials, expiry) = aws.assume_role(&cluster.role).await?;
     let described: Value = aws.describe_cluster(&credentials, &cluster.name).await?;
@@ -156,7 +160,7 @@ async fn assume(cluster: &Cluster) -> Result<Assumed, Problem> {
             cluster.name,
             text(&described["status"])
         );
-        return Err(Problem::new("ClusterNotReady", message));
+        return Err(Fault::new("ClusterNotReady", message));
     };
     Ok(Assumed {
         cluster: cluster.clone(),

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
 use crate::object::{Key, Object, digest_of, items};
-use crate::plan::{Planner, Slots, Tombstone, Unit};
-use crate::world::{Place, Standing, Topic, World};
+use crate::plan::{Planner, Tombstone, Unit, WriteStates};
+use crate::world::{MemberState, Place, Topic, World};
 use crate::write::{Address, Done, Write};
-use crate::{Options, Problem, keys};
+use crate::{Fault, Options, keys};
 
 pub type Stored = BTreeMap<(Place, Feed, Key), Value>;
 
@@ -23,7 +23,7 @@ const MAX_ROUNDS: usize = 16;
 pub struct Clusters {
     pub stored: Stored,
     world: World,
-    slots: HashMap<Unit, Slots>,
+    write_states: HashMap<Unit, WriteStates>,
     tombstones: HashMap<Unit, Vec<(Key, Tombstone)>>,
     uids: u64,
     now: Instant,
@@ -33,7 +33,7 @@ pub struct Clusters {
 impl Clusters {
     pub fn new() -> Self {
         let options = Options {
-            access: member::Policy::default(),
+            access: member::Restrictions::default(),
             dns_namespace: "xcc-dns".to_owned(),
             domain_suffix: "xcc.test".to_owned(),
             route_zones: vec!["fleet.test".to_owned()],
@@ -46,11 +46,11 @@ impl Clusters {
             knows_members: true,
             ..World::new(options, now)
         };
-        let (stored, slots, tombstones) = Default::default();
+        let (stored, write_states, tombstones) = Default::default();
         let mut clusters = Self {
             stored,
             world,
-            slots,
+            write_states,
             tombstones,
             uids: 0,
             now,
@@ -76,7 +76,7 @@ impl Clusters {
         .unwrap();
         self.world
             .members
-            .insert(key.clone(), Standing::new(member, None, self.time));
+            .insert(key.clone(), MemberState::new(member, None, self.time));
     }
 
     /// Merges fields into an object, making it if need be. `None` if an API server could not read
@@ -108,13 +108,13 @@ impl Clusters {
 
     /// As when another replica becomes the leader.
     pub fn forget_writes(&mut self) {
-        self.slots.clear();
+        self.write_states.clear();
         self.tombstones.clear();
         self.world.asked_tombstones.clear();
         self.world
             .members
             .values_mut()
-            .for_each(|standing| standing.doubt(self.time));
+            .for_each(|member_state| member_state.doubt(self.time));
     }
 
     /// Runs rounds until no write succeeds, and returns how many writes the plans still ask for.
@@ -145,12 +145,12 @@ impl Clusters {
                     .flat_map(|it| Unit::about(place, *feed, it, &self.world.options)),
             );
         }
-        units.extend(self.slots.keys().cloned());
+        units.extend(self.write_states.keys().cloned());
         let mut made = 0;
         let mut refused = 0;
         for unit in units {
-            let mut slots = self.slots.remove(&unit).unwrap_or_default();
-            let mut planner = Planner::new(&self.world, &slots, self.now, self.time);
+            let mut write_states = self.write_states.remove(&unit).unwrap_or_default();
+            let mut planner = Planner::new(&self.world, &write_states, self.now, self.time);
             unit.plan(&mut planner);
             let plan = planner.finish();
             let asked = self
@@ -164,20 +164,23 @@ impl Clusters {
                     made += usize::from(self.list(place, feed));
                 }
             }
-            slots.retain(|id, _| plan.writes.contains_key(id));
+            write_states.retain(|id, _| plan.writes.contains_key(id));
             for (id, write) in plan.writes {
                 let Some(write) = write else { continue };
                 let result = self
                     .perform(&id.address, &write)
-                    .ok_or_else(|| Problem::new("Rejected", "it is invalid"));
+                    .ok_or_else(|| Fault::new("Rejected", "it is invalid"));
                 *(if result.is_ok() {
                     &mut made
                 } else {
                     &mut refused
                 }) += 1;
-                slots.entry(id).or_default().finish(write, result, self.now);
+                write_states
+                    .entry(id)
+                    .or_default()
+                    .finish(write, result, self.now);
             }
-            self.slots.insert(unit, slots);
+            self.write_states.insert(unit, write_states);
         }
         (made, refused)
     }

@@ -152,7 +152,7 @@ pub fn upstream_id(name: &str) -> UpstreamId {
         service,
         port: 80,
         transport: Transport::Tcp,
-        without_policy: false,
+        without_balancing: false,
     }
 }
 
@@ -206,8 +206,11 @@ pub fn upstream(addresses: impl IntoIterator<Item = SocketAddr>) -> Upstream {
     }
 }
 
-pub fn with_policy(upstream: Upstream, adjust: impl FnOnce(&mut policy::Policy)) -> Upstream {
-    let mut policy = policy::Policy {
+pub fn with_balancing(
+    upstream: Upstream,
+    adjust: impl FnOnce(&mut balancing::Balancing),
+) -> Upstream {
+    let mut balancing = balancing::Balancing {
         origin: Origin::new(OriginKind::KongUpstreamPolicy, "ns", "policy"),
         algorithm: None,
         slots: None,
@@ -218,9 +221,9 @@ pub fn with_policy(upstream: Upstream, adjust: impl FnOnce(&mut policy::Policy))
         passive: None,
         threshold: None,
     };
-    adjust(&mut policy);
+    adjust(&mut balancing);
     Upstream {
-        policy: Some(Arc::new(policy)),
+        balancing: Some(Arc::new(balancing)),
         ..upstream
     }
 }

@@ -1,8 +1,8 @@
 //! Follows a request from its rule to its endpoints.
 
 use tombolo_api::{Kind, Object, ObjectRef, keys};
+use tombolo_model::balancing::{Balancing, HashOn};
 use tombolo_model::matching::Candidate;
-use tombolo_model::policy::{HashOn, Policy};
 use tombolo_model::{
     Backend, Filter, HeaderEdits, PathEdit, PlainHttp, Route, Upstream, UpstreamId,
 };
@@ -194,7 +194,7 @@ fn backend(
     if let Some(Object::Service(found)) = translator
         .store()
         .get(&service)
-        .filter(|_| id.without_policy)
+        .filter(|_| id.without_balancing)
         && let Some(name) = found.annotations.get(keys::KONG_UPSTREAM_POLICY)
     {
         let policy = service.sibling(Kind::KongUpstreamPolicy, name);
@@ -208,12 +208,12 @@ fn backend(
                 .note("give every Service of the rule the same konghq.com/upstream-policy"),
         );
     }
-    steps.extend(upstream.policy.as_deref().map(policy));
+    steps.extend(upstream.balancing.as_deref().map(policy));
     steps.push(endpoints(probe, id, upstream));
     steps
 }
 
-fn policy(policy: &Policy) -> Step {
+fn policy(policy: &Balancing) -> Step {
     let algorithm = policy
         .algorithm
         .and_then(|it| Some(serde_json::json!(it).as_str()?.to_owned()))

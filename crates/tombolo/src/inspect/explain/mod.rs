@@ -7,7 +7,7 @@ use futures::future::join_all;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use kube::Client;
 use serde::Serialize;
-use tombolo_fleet::member::{self, Policy};
+use tombolo_fleet::member::{self, Restrictions};
 
 use super::snapshot::{Snapshot, SourceFlags};
 use super::{Format, Health};
@@ -95,11 +95,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let members = member::list(hub, None)
             .await
             .map_err(|error| anyhow!(tombolo_cluster::describe(&error)))?;
-        let policy = args.members.policy();
+        let restrictions = args.members.restrictions();
         answers = join_all(
             members
                 .iter()
-                .map(|report| ask_member(hub, report, &policy, &args.source, &question)),
+                .map(|report| ask_member(hub, report, &restrictions, &args.source, &question)),
         )
         .await;
     }
@@ -130,7 +130,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 async fn ask_member(
     hub: &Client,
     report: &member::Report,
-    policy: &Policy,
+    restrictions: &Restrictions,
     flags: &SourceFlags,
     question: &Question,
 ) -> Answer {
@@ -143,7 +143,7 @@ async fn ask_member(
         {
             return Err(anyhow!("{}: {}", ready.reason, ready.message));
         }
-        let client = member::connect(hub, &report.namespace, &report.name, policy)
+        let client = member::connect(hub, &report.namespace, &report.name, restrictions)
             .await
             .map_err(|problem| anyhow!("{problem}"))?;
         let snapshot = Snapshot::of_cluster(

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{Origin, Str};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Policy {
+pub struct Balancing {
     pub origin: Origin,
     pub algorithm: Option<Algorithm>,
     pub slots: Option<u32>,

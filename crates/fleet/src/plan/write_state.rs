@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tombolo_cluster::Backoff;
 
-use crate::Problem;
+use crate::Fault;
 use crate::object::{Object, digest_of};
 use crate::write::{Address, Done, Write};
 
@@ -14,19 +14,19 @@ const FIGHT_REPAIRS: u32 = 5;
 const FIGHT_INTERVAL: Duration = Duration::from_secs(2);
 const FIGHT_PAUSE: Duration = Duration::from_secs(10);
 
-pub(crate) type Slots = HashMap<SlotId, Slot>;
+pub(crate) type WriteStates = HashMap<WriteId, WriteState>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct SlotId {
+pub(crate) struct WriteId {
     pub address: Address,
     pub is_status: bool,
 }
 
 /// How a unit's writes to one object have gone.
-pub(crate) struct Slot {
+pub(crate) struct WriteState {
     pub is_in_flight: bool,
     pub outcome: Option<Outcome>,
-    pub problem: Option<Problem>,
+    pub fault: Option<Fault>,
     /// The last write, and when it may be repeated.
     last: Option<(Write, Instant)>,
     backoff: Backoff,
@@ -45,10 +45,10 @@ pub(crate) enum Outcome {
     Gone(Option<String>),
 }
 
-impl Slot {
+impl WriteState {
     /// Notes that the object is as it should be.
     pub fn settle(&mut self) {
-        (self.last, self.problem) = (None, None);
+        (self.last, self.fault) = (None, None);
         self.backoff.reset();
     }
 
@@ -73,17 +73,17 @@ impl Slot {
     }
 
     /// Notes how a write has ended.
-    pub fn finish(&mut self, write: Write, result: Result<Done, Problem>, now: Instant) {
+    pub fn finish(&mut self, write: Write, result: Result<Done, Fault>, now: Instant) {
         self.is_in_flight = false;
         let before = self.outcome.take();
         match result {
             // The write was overtaken by events, which the next plan will see.
-            Err(problem) if problem.is_stale() => {
+            Err(fault) if fault.is_stale() => {
                 self.outcome = before.filter(|it| !matches!(it, Outcome::Gone(_)))
             }
-            Err(problem) => self.problem = Some(problem),
+            Err(fault) => self.fault = Some(fault),
             Ok(done) => {
-                self.problem = None;
+                self.fault = None;
                 self.outcome = match (done, &write) {
                     (Done::Wrote(object), Write::Apply { manifest, .. }) => {
                         Some(applied(before, digest_of(manifest), &object, now))
@@ -116,13 +116,13 @@ fn applied(before: Option<Outcome>, manifest: u64, object: &Object, now: Instant
     }
 }
 
-impl Default for Slot {
+impl Default for WriteState {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(20));
         Self {
             is_in_flight: false,
             outcome: None,
-            problem: None,
+            fault: None,
             last: None,
             backoff,
         }

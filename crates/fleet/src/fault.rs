@@ -3,12 +3,12 @@
 /// A fault in the terms of a condition. Its message never holds a credential.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Problem {
+pub struct Fault {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Problem {
+impl Fault {
     /// Messages can come from a member, and end up in status.
     const MAX_BYTES: usize = 1024;
     /// The reason of a write that was overtaken by events.
@@ -32,7 +32,7 @@ impl Problem {
     }
 }
 
-impl From<kube::Error> for Problem {
+impl From<kube::Error> for Fault {
     fn from(error: kube::Error) -> Self {
         let reason = match tombolo_cluster::status_code(&error) {
             Some(401) => "Unauthorized",
