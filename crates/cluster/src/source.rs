@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DynamicObject};
 use tokio::sync::mpsc;
 use tombolo_api::{Change, Kind, Object, ObjectRef, Store, Str, decode};
 
-use crate::watch::{self, Event, Query, WatchError};
+use crate::watch::{self, Event, Query, ReadError};
 use crate::writer::Live;
 
 /// One kind to read.
@@ -58,7 +58,7 @@ pub enum LiveEvent {
 /// Turns updates into changes, and knows how far the first sync has come.
 pub struct Source {
     /// The subscriptions that the first sync waits for, each with its last failure.
-    waiting: BTreeMap<String, Option<WatchError>>,
+    waiting: BTreeMap<String, Option<ReadError>>,
 }
 
 impl Source {
@@ -134,13 +134,13 @@ impl Source {
             }
             Event::Withdrawn => replace_all(Vec::new()),
             Event::Failed(failure) => {
-                if !matches!(failure, WatchError::Other(_)) {
+                if !matches!(failure, ReadError::Other(_)) {
                     live_events.push(LiveEvent::Unread(*kind, query.namespace.clone()));
                 }
                 if matches!(
                     (need, &failure),
-                    (Need::Optional, WatchError::Forbidden(_))
-                        | (Need::Optional | Need::IfServed, WatchError::Missing)
+                    (Need::Optional, ReadError::Forbidden(_))
+                        | (Need::Optional | Need::IfServed, ReadError::Missing)
                 ) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
@@ -163,7 +163,7 @@ impl Source {
 
     /// What the first sync still waits for, and why. Empty once it is complete.
     pub fn waiting_for(&self) -> Vec<String> {
-        let line = |(name, failure): (&String, &Option<WatchError>)| match failure {
+        let line = |(name, failure): (&String, &Option<ReadError>)| match failure {
             Some(failure) => format!("{name} ({failure})"),
             None => name.clone(),
         };

@@ -49,11 +49,11 @@ pub enum Event<T> {
     Applied(T),
     Deleted(T),
     /// The resource cannot be read. What came before still stands.
-    Failed(WatchError),
+    Failed(ReadError),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum WatchError {
+pub enum ReadError {
     #[error("the cluster does not serve it")]
     Missing,
     #[error("{0}")]
@@ -91,7 +91,7 @@ struct Follower<'a, C, S> {
     send: S,
     backoff: Backoff,
     /// The failure that was last logged.
-    failure: Option<WatchError>,
+    failure: Option<ReadError>,
     has_listed: bool,
 }
 
@@ -105,15 +105,14 @@ where
     async fn run(&mut self) -> Option<()> {
         let mut misses = 0;
         loop {
-            let mut failure = WatchError::Missing;
+            let mut failure = ReadError::Missing;
             for version in &self.query.versions {
                 failure = self.stream(version).await?;
-                if failure != WatchError::Missing {
+                if failure != ReadError::Missing {
                     break;
                 }
             }
-            misses = if failure == WatchError::Missing && self.failure == Some(WatchError::Missing)
-            {
+            misses = if failure == ReadError::Missing && self.failure == Some(ReadError::Missing) {
                 misses + 1
             } else {
                 0
@@ -126,7 +125,7 @@ where
     }
 
     /// Follows one version until that has to start again from a list.
-    async fn stream(&mut self, version: &ApiResource) -> Option<WatchError> {
+    async fn stream(&mut self, version: &ApiResource) -> Option<ReadError> {
         let api: Api<Tolerant> = api(&self.client, self.query.namespace.as_deref(), version);
         let config = watcher::Config {
             label_selector: self.query.labels.clone(),
@@ -141,7 +140,7 @@ where
                 None => stream.next().await,
             };
             let event = match next {
-                None => return Some(WatchError::Other("the list took too long".to_owned())),
+                None => return Some(ReadError::Other("the list took too long".to_owned())),
                 Some(Ok(Raw::Init)) => {
                     listing = Some(Vec::new());
                     continue;
@@ -158,7 +157,7 @@ where
                 // The watcher lists again by itself.
                 Some(Err(watcher::Error::WatchError(status))) if status.code == 410 => continue,
                 Some(Err(error)) => match classify(&error) {
-                    failure @ WatchError::Other(_)
+                    failure @ ReadError::Other(_)
                         if listing.is_none()
                             && self.backoff.failures() < FAILURES_BEFORE_RELIST =>
                     {
@@ -171,7 +170,7 @@ where
             // Where only the watch is forbidden, each list succeeds, and must not end the backoff.
             if !matches!(
                 (&event, &self.failure),
-                (Event::Listed(_), Some(WatchError::Forbidden(_)))
+                (Event::Listed(_), Some(ReadError::Forbidden(_)))
             ) {
                 self.backoff.reset();
                 if self.failure.take().is_some() {
@@ -187,12 +186,12 @@ where
         (self.convert)(object.into_object(self.query.with_managed_fields), version)
     }
 
-    async fn fail(&mut self, failure: WatchError) -> Option<()> {
+    async fn fail(&mut self, failure: ReadError) -> Option<()> {
         if self.failure.as_ref().map(std::mem::discriminant)
             != Some(std::mem::discriminant(&failure))
         {
             match failure {
-                WatchError::Missing => info!("not reading {}: {failure}", self.query),
+                ReadError::Missing => info!("not reading {}: {failure}", self.query),
                 _ => warn!("cannot read {}: {failure}", self.query),
             }
         }
@@ -203,19 +202,19 @@ where
     }
 }
 
-fn classify(error: &watcher::Error) -> WatchError {
+fn classify(error: &watcher::Error) -> ReadError {
     use watcher::Error::*;
     match error {
         InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => {
             match status_code(error) {
-                Some(404) => WatchError::Missing,
-                Some(403) => WatchError::Forbidden(describe(error)),
-                _ => WatchError::Other(describe(error)),
+                Some(404) => ReadError::Missing,
+                Some(403) => ReadError::Forbidden(describe(error)),
+                _ => ReadError::Other(describe(error)),
             }
         }
-        WatchError(status) if status.code == 404 => WatchError::Missing,
-        WatchError(status) if status.code == 403 => WatchError::Forbidden(status.message.clone()),
-        _ => WatchError::Other(error.to_string()),
+        WatchError(status) if status.code == 404 => ReadError::Missing,
+        WatchError(status) if status.code == 403 => ReadError::Forbidden(status.message.clone()),
+        _ => ReadError::Other(error.to_string()),
     }
 }
 

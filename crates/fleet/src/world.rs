@@ -7,7 +7,7 @@ use std::time::Instant;
 use k8s_openapi::jiff::Timestamp;
 use tombolo_api::Str;
 use tombolo_api::keys::SERVICE_NAME;
-use tombolo_cluster::watch::WatchError;
+use tombolo_cluster::watch::ReadError;
 
 use crate::kinds::Feed;
 use crate::member::Member;
@@ -61,7 +61,7 @@ pub(crate) struct Table {
     groups: HashMap<String, BTreeSet<Key>>,
     /// Counts the lists. With none, nothing is known.
     pub lists: u64,
-    pub failure: Option<WatchError>,
+    pub failure: Option<ReadError>,
     /// The latest change that the watch has delivered.
     pub revision: u64,
     /// The version in which the cluster serves it.

@@ -205,7 +205,7 @@ fn convert(policy: &Record<UpstreamPolicy>) -> Result<Balancing, String> {
     let checks = policy.healthchecks.as_ref();
     let threshold = |percent: i64| u8::try_from(percent).ok().filter(|percent| *percent <= 100);
     let out_of_range = "spec.healthchecks.threshold: must be from 0 to 100";
-    Ok(Policy {
+    Ok(Balancing {
         origin: origin(&policy.meta.id),
         algorithm: policy.algorithm.map(|algorithm| match algorithm {
             api::Algorithm::RoundRobin => Algorithm::RoundRobin,

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
-use tombolo_cluster::watch::WatchError;
+use tombolo_cluster::watch::ReadError;
 use tracing::{info, warn};
 
 use super::{Engine, Input};
@@ -21,7 +21,7 @@ impl Engine {
     pub(super) fn review_all_members(&mut self) {
         let tables = member::FEEDS.map(|feed| (feed, self.world.tables.get(&(Place::Hub, feed))));
         if !tables.iter().all(|(_, table)| {
-            table.is_some_and(|it| it.lists > 0 || it.failure == Some(WatchError::Missing))
+            table.is_some_and(|it| it.lists > 0 || it.failure == Some(ReadError::Missing))
         }) {
             return;
         }

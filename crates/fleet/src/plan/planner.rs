@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tombolo_api::Str;
-use tombolo_cluster::watch::WatchError;
+use tombolo_cluster::watch::ReadError;
 
 use super::tombstones::{STRAGGLER_DELAY, Tombstone};
 use super::write_state::{Outcome, WriteId, WriteStates};
@@ -145,13 +145,13 @@ impl<'w> Planner<'w> {
         let plural = feed.resource().plural;
         Err(match table.and_then(|table| table.failure.as_ref()) {
             None => Wait::Soon,
-            Some(WatchError::Missing) => Fault::new(
+            Some(ReadError::Missing) => Fault::new(
                 KIND_NOT_SERVED,
                 format!("the cluster does not serve {plural}; install their CRD"),
             )
             .into(),
-            Some(WatchError::Forbidden(why)) => Fault::new("Forbidden", why).into(),
-            Some(WatchError::Other(why)) => {
+            Some(ReadError::Forbidden(why)) => Fault::new("Forbidden", why).into(),
+            Some(ReadError::Other(why)) => {
                 Fault::new("Unreachable", format!("cannot read {plural}: {why}")).into()
             }
         })
