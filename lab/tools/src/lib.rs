@@ -48,6 +48,9 @@ pub enum Tool {
     Taskset,
     Traefik,
     Unshare,
+    Valgrind,
+    /// Sends commands to a running valgrind.
+    Vgdb,
 }
 
 enum Source {
@@ -100,6 +103,8 @@ impl Tool {
             Self::Taskset => ("taskset", util_linux),
             Self::Traefik => ("traefik", Source::Conda(&["traefik=3.7.1"])),
             Self::Unshare => ("unshare", util_linux),
+            Self::Valgrind => ("valgrind", Source::System("valgrind")),
+            Self::Vgdb => ("vgdb", Source::System("valgrind")),
         }
     }
 

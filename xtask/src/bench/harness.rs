@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tombolo_tools::{self as tools, Tool, target_dir};
 
 /// The core of the server under test.
@@ -66,6 +66,18 @@ pub fn pinned(core: usize, program: &Path) -> Result<Command> {
     Ok(command)
 }
 
+/// Keeps the calling thread on one core.
+pub fn pin_this_thread(core: usize) -> Result<()> {
+    let link = fs::read_link("/proc/thread-self")?;
+    let id = link.file_name().context("this thread has no id")?;
+    let mut taskset = Command::new(tools::path(Tool::Taskset)?);
+    taskset
+        .args(["--pid", "--cpu-list", &core.to_string()])
+        .arg(id);
+    tools::output(&mut taskset)?;
+    Ok(())
+}
+
 /// Returns the median of some samples. There must be at least one.
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     let mut samples = Vec::from_iter(samples);
@@ -113,6 +125,22 @@ impl Server {
             std::thread::sleep(Duration::from_millis(50));
         }
         Ok(())
+    }
+
+    /// Waits until the server has finished what a load left it to do, such as closing connections.
+    pub fn wait_until_idle(&self) -> Result<()> {
+        const WINDOW: Duration = Duration::from_millis(50);
+        for _ in 0..200 {
+            let before = self.cpu_seconds()?;
+            std::thread::sleep(WINDOW);
+            if self.cpu_seconds()? - before < WINDOW.as_secs_f64() / 20.0 {
+                return Ok(());
+            }
+        }
+        bail!(
+            "a server stays busy with no load; see {}",
+            self.log.display()
+        )
     }
 
     /// Returns the CPU time that the processes' live threads have used so far, in user and kernel

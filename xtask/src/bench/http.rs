@@ -10,8 +10,11 @@ use super::chart;
 use super::harness::{Options, median};
 use super::report::{figure, number, publish, ratios, table};
 
+mod callgrind;
+pub mod counts;
 mod load;
 mod servers;
+mod slow_clients;
 
 use load::Load;
 use servers::{Proxy, Routes, Site};
@@ -47,6 +50,8 @@ pub fn against_peers(options: &Options) -> Result<()> {
     let mut bars = Vec::new();
     for load in [
         Load::Plain,
+        Load::Browser,
+        Load::SlowClients,
         Load::Tls,
         Load::Http2,
         Load::Handshakes,

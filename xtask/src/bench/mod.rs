@@ -8,6 +8,8 @@ mod harness;
 mod http;
 mod report;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 #[derive(clap::Args)]
@@ -17,6 +19,9 @@ pub struct Args {
     benchmark: Option<Benchmark>,
     #[command(flatten)]
     options: harness::Options,
+    /// For http-counts: another tombolo binary, to print ratios to
+    #[arg(long, value_name = "PATH")]
+    baseline: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -33,6 +38,8 @@ enum Benchmark {
     Fleet,
     /// Requests per CPU-second, latency and memory beside nginx, HAProxy and Traefik
     Http,
+    /// Instructions, system calls and allocations per request, under valgrind
+    HttpCounts,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
     HttpScaling,
     /// The hub's memory and CPU for each of 100 members, and for each copy on one
@@ -54,6 +61,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::Dns => dns::run(&args.options)?,
             Benchmark::Fleet => fleet::run(&args.options)?,
             Benchmark::Http => http::against_peers(&args.options)?,
+            Benchmark::HttpCounts => http::counts::run(&args.options, args.baseline.as_deref())?,
             Benchmark::HttpScaling => http::against_itself(&args.options)?,
         }
     }

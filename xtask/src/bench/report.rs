@@ -33,15 +33,17 @@ pub fn table(rows: &[Vec<String>]) -> String {
 /// Returns the median of some samples, with half their range if there are several.
 pub fn figure(samples: &[f64]) -> String {
     let middle = median(samples.iter().copied());
-    let (low, high) = samples
-        .iter()
-        .fold((f64::MAX, f64::MIN), |(low, high), &s| {
-            (low.min(s), high.max(s))
-        });
     match samples {
         [_] => number(middle),
-        _ => format!("{} ± {:.0}%", number(middle), (high - low) / middle * 50.0),
+        _ => format!("{} ± {:.0}%", number(middle), spread(samples)),
     }
+}
+
+/// Returns half the range of some samples, as a percentage of their median.
+pub fn spread(samples: &[f64]) -> f64 {
+    let low = samples.iter().copied().fold(f64::MAX, f64::min);
+    let high = samples.iter().copied().fold(f64::MIN, f64::max);
+    (high - low) / median(samples.iter().copied()) * 50.0
 }
 
 /// Returns three significant digits, with commas between thousands.
@@ -50,7 +52,12 @@ pub fn number(value: f64) -> String {
         return format!("{value:.*}", if value < 9.995 { 2 } else { 1 });
     }
     let unit = 10f64.powf(value.log10().floor() - 2.0).max(1.0);
-    let mut text = format!("{:.0}", (value / unit).round() * unit);
+    with_commas((value / unit).round() * unit)
+}
+
+/// Returns the nearest whole number, with commas between thousands.
+pub fn with_commas(value: f64) -> String {
+    let mut text = format!("{value:.0}");
     for at in (1..text.len()).rev().skip(2).step_by(3) {
         text.insert(at, ',');
     }

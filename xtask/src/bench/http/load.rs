@@ -9,14 +9,31 @@ use anyhow::{Context, Result, ensure};
 use tombolo_tools::{self as tools, Tool};
 
 use super::servers::{HOST, LARGE_BYTES, PREFIX, Proxy, SMALL_BYTES};
+use super::slow_clients::SlowClients;
 use crate::bench::harness::{LOAD_CORE, pinned};
 
 /// Requests a second while latency is measured.
 pub const FIXED_RATE: u32 = 3_200;
 
+/// What a browser sends beside `Host`, some 500 bytes.
+const BROWSER_HEADERS: [&str; 10] = [
+    "user-agent: Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0",
+    "accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+    "accept-language: en-GB,en;q=0.7,de;q=0.3",
+    "accept-encoding: gzip, deflate, br, zstd",
+    "referer: https://app-1234.bench.test/app-1234/catalogue?page=2&sort=price",
+    "cookie: session=6f1c0a9e4b7d42c8a35e9d017b2f8c64; theme=dark; consent=essential; basket=3",
+    "upgrade-insecure-requests: 1",
+    "sec-fetch-dest: document",
+    "sec-fetch-mode: navigate",
+    "sec-fetch-site: same-origin",
+];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Load {
     Plain,
+    Browser,
+    SlowClients,
     Tls,
     Http2,
     Handshakes,
@@ -24,9 +41,11 @@ pub enum Load {
 }
 
 impl Load {
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Plain => "HTTP/1.1, 1 KB, 64 connections",
+            Self::Browser => "HTTP/1.1 with a browser's ten headers",
+            Self::SlowClients => "1,000 connections, each four requests a second",
             Self::Tls => "HTTP/1.1 over TLS",
             Self::Http2 => "HTTP/2 over TLS, 8 connections of 8 streams",
             Self::Handshakes => "New TLS connections, 500 a second",
@@ -35,49 +54,74 @@ impl Load {
     }
 
     pub fn per_cpu_second(self, proxy: &Proxy, seconds: u32) -> Result<f64> {
-        let plain = proxy.url("http", "small");
-        let secure = proxy.url("https", "small");
-        let arguments = match self {
-            Self::Plain => format!("--h1 -c64 -D{seconds} {plain}"),
-            Self::Tls => format!("--h1 -c64 -D{seconds} {secure}"),
-            Self::Http2 => format!("-c8 -m8 -D{seconds} {secure}"),
-            Self::Handshakes => format!(
-                "--h1 -c{0} -n{0} -r5 --rate-period=10ms {secure}",
-                500 * seconds
-            ),
-            Self::LargeBodies => format!("--h1 -c16 -D{seconds} {}", proxy.url("http", "large")),
+        let shape = match self {
+            Self::Plain | Self::Browser | Self::Tls => format!("-c64 -D{seconds}"),
+            Self::Http2 => format!("-c8 -m8 -D{seconds}"),
+            Self::Handshakes => format!("-c{0} -n{0} -r5 --rate-period=10ms", 500 * seconds),
+            Self::LargeBodies => format!("-c16 -D{seconds}"),
+            Self::SlowClients => {
+                let clients = SlowClients::connect(proxy.http)?;
+                return per_cpu_second(proxy, || clients.run_for(seconds));
+            }
         };
-        let before = proxy.server.cpu_seconds()?;
-        let (requests, report) = h2load(
-            proxy,
-            &arguments,
-            if self == Self::LargeBodies {
-                LARGE_BYTES
-            } else {
-                SMALL_BYTES
-            },
-        )?;
+        per_cpu_second(proxy, || self.h2load(proxy, &shape))
+    }
+
+    /// Sends this load's kind of request on one connection, each after the last is answered.
+    pub fn one_at_a_time(self, proxy: &Proxy, requests: usize) -> Result<()> {
+        let answered = self.h2load(proxy, &format!("-c1 -m1 -n{requests}"))?;
+        ensure!(
+            answered == requests as f64,
+            "{answered} of {requests} requests were answered"
+        );
+        Ok(())
+    }
+
+    /// Sends this load's kind of request, as many and as fast as the arguments in `shape` say.
+    /// Returns how many were answered, all with success and a whole body.
+    fn h2load(self, proxy: &Proxy, shape: &str) -> Result<f64> {
+        let scheme = match self {
+            Self::Tls | Self::Http2 | Self::Handshakes => "https",
+            Self::Plain | Self::Browser | Self::SlowClients | Self::LargeBodies => "http",
+        };
+        let (file, body_bytes) = match self {
+            Self::LargeBodies => ("large", LARGE_BYTES),
+            _ => ("small", SMALL_BYTES),
+        };
+        let mut h2load = pinned(LOAD_CORE, &tools::path(Tool::H2load)?)?;
+        h2load
+            .current_dir(&proxy.folder)
+            .args(["--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--groups=X25519"])
+            .args(shape.split(' '));
+        if self != Self::Http2 {
+            h2load.arg("--h1");
+        }
+        if self == Self::Browser {
+            h2load.args(BROWSER_HEADERS.map(|header| format!("--header={header}")));
+        }
+        let report = tools::output(h2load.args(proxy.url(scheme, file).split(' ')))?;
         ensure!(
             self != Self::Http2 || report.contains("protocol: h2"),
             "HTTP/2 was not agreed on:\n{report}"
         );
-        Ok(requests / (proxy.server.cpu_seconds()? - before))
+        answered(&report, body_bytes)
     }
+}
+
+/// `send` returns how many requests it made.
+fn per_cpu_second(proxy: &Proxy, send: impl FnOnce() -> Result<f64>) -> Result<f64> {
+    let before = proxy.server.cpu_seconds()?;
+    let requests = send()?;
+    Ok(requests / (proxy.server.cpu_seconds()? - before))
 }
 
 /// The microseconds of each request at the fixed rate, sorted.
 pub fn latencies(proxy: &Proxy, seconds: u32) -> Result<Vec<f64>> {
     let log = proxy.folder.join("latencies");
-    let url = proxy.url("http", "small");
     fs::write(&log, "")?;
-    h2load(
-        proxy,
-        &format!(
-            "--h1 -c16 --rps={} -D{seconds} --log-file=latencies {url}",
-            FIXED_RATE / 16
-        ),
-        SMALL_BYTES,
-    )?;
+    let rate = FIXED_RATE / 16;
+    let shape = format!("-c16 --rps={rate} -D{seconds} --log-file=latencies");
+    Load::Plain.h2load(proxy, &shape)?;
     let parse = |line: &str| line.rsplit('\t').next()?.parse().ok();
     let mut all: Vec<f64> = fs::read_to_string(log)?
         .lines()
@@ -105,24 +149,31 @@ pub fn megabytes_when_idle(proxy: &Proxy, count: usize) -> Result<f64> {
 
 /// Gets the small file, and returns the connection still open.
 pub fn fetch(address: SocketAddr) -> Result<TcpStream> {
-    let mut stream = TcpStream::connect(address)?;
+    let stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-    stream.write_all(format!("GET {PREFIX}/small HTTP/1.1\r\nHost: {HOST}\r\n\r\n").as_bytes())?;
-    let mut reader = BufReader::new(&stream);
+    send_request(&stream)?;
+    read_response(&stream)?;
+    Ok(stream)
+}
+
+/// Asks for the small file.
+pub fn send_request(mut stream: &TcpStream) -> Result<()> {
+    let request = format!("GET {PREFIX}/small HTTP/1.1\r\nHost: {HOST}\r\n\r\n");
+    Ok(stream.write_all(request.as_bytes())?)
+}
+
+/// Reads the small file, and fails on any other answer.
+pub fn read_response(stream: &TcpStream) -> Result<()> {
+    let mut reader = BufReader::new(stream);
     let mut head = String::new();
     while reader.read_line(&mut head)? > "\r\n".len() {}
     ensure!(head.starts_with("HTTP/1.1 200"), "the answer was:\n{head}");
     reader.read_exact(&mut [0; SMALL_BYTES])?;
-    Ok(stream)
+    Ok(())
 }
 
-/// Returns how many requests were answered, all with success and a whole body, and the report.
-fn h2load(proxy: &Proxy, arguments: &str, body_bytes: usize) -> Result<(f64, String)> {
-    let mut h2load = pinned(LOAD_CORE, &tools::path(Tool::H2load)?)?;
-    h2load
-        .current_dir(&proxy.folder)
-        .args(["--tls13-ciphers=TLS_AES_128_GCM_SHA256", "--groups=X25519"]);
-    let report = tools::output(h2load.args(arguments.split(' ')))?;
+/// Reads from h2load's report how many requests were answered, and fails if any went wrong.
+fn answered(report: &str, body_bytes: usize) -> Result<f64> {
     let before = |label: &str| {
         let number = report
             .split_once(label)
@@ -139,5 +190,5 @@ fn h2load(proxy: &Proxy, arguments: &str, body_bytes: usize) -> Result<(f64, Str
         succeeded > 0.0 && wrong == 0.0 && whole,
         "wrong responses:\n{report}"
     );
-    Ok((succeeded, report))
+    Ok(succeeded)
 }

@@ -1,6 +1,7 @@
 //! The backend and the proxies. Each proxy keeps connections alive, logs no requests, and sets the
 //! same headers.
 
+use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::fs;
 use std::net::SocketAddr;
@@ -94,17 +95,34 @@ impl Site {
         routes: Routes,
         workers: u32,
     ) -> Result<Proxy> {
+        let command = if workers == 1 {
+            pinned(SERVER_CORE, binary)?
+        } else {
+            Command::new(binary)
+        };
+        self.start_tombolo(name, command, routes, workers)
+    }
+
+    /// One route and one worker, run by a command line that ends in the binary.
+    pub fn tombolo_under(&self, name: &'static str, command_line: &[OsString]) -> Result<Proxy> {
+        let mut command = pinned(SERVER_CORE, command_line[0].as_ref())?;
+        command.args(&command_line[1..]);
+        self.start_tombolo(name, command, Routes::One, 1)
+    }
+
+    fn start_tombolo(
+        &self,
+        name: &'static str,
+        mut command: Command,
+        routes: Routes,
+        workers: u32,
+    ) -> Result<Proxy> {
         self.start(name, |http, https| {
             let file = format!("tombolo-{}.yaml", http.port());
             fs::write(
                 self.folder.join(&file),
                 self.manifests(http.port(), https.port(), routes)?,
             )?;
-            let mut command = if workers == 1 {
-                pinned(SERVER_CORE, binary)?
-            } else {
-                Command::new(binary)
-            };
             command.args([
                 "run",
                 "--roles",
