@@ -14,6 +14,8 @@ pub struct Finding {
     pub field: String,
     /// The cause and the fix.
     pub message: String,
+    /// The object that was looked for and does not exist, if that is the cause.
+    pub missing: Option<ObjectRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Origin, Str};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Balancing {
     pub origin: Origin,
     pub algorithm: Option<Algorithm>,
@@ -23,7 +23,7 @@ pub struct Balancing {
     pub threshold: Option<u8>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Algorithm {
     RoundRobin,
@@ -33,7 +33,7 @@ pub enum Algorithm {
     StickySessions,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum HashOn {
     Ip,
     Consumer,
@@ -44,13 +44,13 @@ pub enum HashOn {
     UriCapture(Str),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cookie {
     pub name: Str,
     pub path: Option<Str>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ActiveCheck {
     pub kind: Option<CheckKind>,
     pub timeout: Option<u32>,
@@ -63,14 +63,14 @@ pub struct ActiveCheck {
     pub unhealthy: Unhealthy,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PassiveCheck {
     pub kind: Option<CheckKind>,
     pub healthy: Healthy,
     pub unhealthy: Unhealthy,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckKind {
     Http,
@@ -80,14 +80,14 @@ pub enum CheckKind {
     Grpcs,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Healthy {
     pub interval: Option<u32>,
     pub successes: Option<u8>,
     pub http_statuses: Option<Vec<u16>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unhealthy {
     pub interval: Option<u32>,
     pub http_failures: Option<u8>,

@@ -5,11 +5,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Str;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Dns {
     /// The zones that we answer for, route zones included. They may nest.
     pub zones: Arc<[Str]>,
@@ -18,7 +18,7 @@ pub struct Dns {
 }
 
 /// What one name holds. With no records the name still exists, and gets NODATA.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub ttl: u32,
     /// Sorted and distinct. A CNAME stands alone.
@@ -35,7 +35,7 @@ enum Storage {
     Other(Arc<[Record]>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Record {
     Address(IpAddr),
     Cname(Str),
@@ -72,5 +72,11 @@ impl From<Vec<Record>> for Records {
 impl Serialize for Records {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Records {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(Self::from)
     }
 }

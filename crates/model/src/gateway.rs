@@ -1,15 +1,14 @@
 //! Gateways and their listeners.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::{Certificate, ClientValidation, Origin, Str};
 
 /// A set of listeners. No two Gateways of a Model have a [`Socket`] in common.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gateway {
     /// The valid listeners, those of ListenerSets included.
     pub listeners: Vec<Listener>,
@@ -18,7 +17,7 @@ pub struct Gateway {
 }
 
 /// Listeners that share a socket are all HTTP, or all HTTPS and TLS, and differ in `hostname`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listener {
     pub id: ListenerId,
     /// The port that clients dial, which redirects and `X-Forwarded-Port` use. It need not be the
@@ -43,7 +42,7 @@ pub struct ListenerId {
     pub name: Str,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Protocol {
     Http,
     Https,
@@ -60,7 +59,7 @@ pub struct Socket {
     pub address: SocketAddr,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Transport {
     Tcp,
     Udp,
@@ -73,38 +72,5 @@ impl Protocol {
         } else {
             Transport::Tcp
         }
-    }
-}
-
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tcp => "TCP",
-            Self::Udp => "UDP",
-        })
-    }
-}
-
-impl fmt::Display for Socket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.address, self.transport)
-    }
-}
-
-impl Serialize for Socket {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl fmt::Display for ListenerId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} listener {}", self.owner, self.name)
-    }
-}
-
-impl Serialize for ListenerId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }

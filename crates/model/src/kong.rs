@@ -1,16 +1,16 @@
 //! What only Kong needs of the Model, and what it reports back.
 
 use std::collections::BTreeMap;
-use std::fmt;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::balancing::Balancing;
-use crate::{Origin, Str};
+use crate::{Origin, Secret, Str};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kong {
     /// The Admin APIs that were discovered.
     pub instances: Vec<SocketAddr>,
@@ -20,18 +20,13 @@ pub struct Kong {
     pub hold: Option<Str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plugin {
     pub origin: Origin,
     pub name: Str,
-    #[serde(skip)]
-    pub fields: Fields,
+    /// The other fields of Kong's plugin entity, as a JSON object. They may come from Secrets.
+    pub fields: Secret<Str>,
 }
-
-/// The other fields of Kong's plugin entity, as a JSON object. They may come from Secrets, and
-/// never print.
-#[derive(Clone, PartialEq)]
-pub struct Fields(Str);
 
 /// How the last pushes went.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,20 +39,4 @@ pub struct Report {
     pub rejected: BTreeMap<Origin, Str>,
     /// The policy that Kong runs for each Service and facade.
     pub policies: BTreeMap<Origin, Arc<Balancing>>,
-}
-
-impl Fields {
-    pub fn from_json(json: Str) -> Self {
-        Self(json)
-    }
-
-    pub fn expose_json(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Fields {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Fields(..)")
-    }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Socket, Str, Transport};
 
 /// The built-in proxy's report on each socket of the last Model that it took.
 pub type Binds = BTreeMap<Socket, Bind>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Bind {
     Listening,
     /// Another process has the port. The proxy keeps trying.

@@ -1,10 +1,9 @@
 //! Backends' endpoints, and how to call them.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::balancing::Balancing;
 use crate::{BackendTls, IoTimeouts, Origin, Str, Transport};
@@ -19,7 +18,7 @@ pub struct UpstreamId {
     pub without_balancing: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Upstream {
     /// Sorted and distinct. With none that serves, requests get 503.
     pub endpoints: Vec<Endpoint>,
@@ -34,7 +33,7 @@ pub struct Upstream {
     pub failure: Option<Str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Endpoint {
     pub address: SocketAddr,
     /// Terminating but still serving. It gets new requests only when no other endpoint can.
@@ -43,7 +42,7 @@ pub struct Endpoint {
 
 /// What a backend speaks. The TLS forms verify nothing unless the upstream has `tls`, which also
 /// turns the plain forms into TLS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum BackendProtocol {
     Http1,
     Http2,
@@ -52,7 +51,7 @@ pub enum BackendProtocol {
 }
 
 /// What Kong's annotations on a Service ask for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UpstreamOptions {
     /// Sent as `Host` by routes that do not preserve the client's.
     pub host_header: Option<Str>,
@@ -63,23 +62,4 @@ pub struct UpstreamOptions {
     pub timeouts: IoTimeouts,
     /// Only where Kong is the data plane.
     pub plugins: Vec<Arc<crate::kong::Plugin>>,
-}
-
-impl fmt::Display for UpstreamId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.service, self.port)?;
-        if self.transport == Transport::Udp {
-            f.write_str("/UDP")?;
-        }
-        if self.without_balancing {
-            f.write_str(" without policy")?;
-        }
-        Ok(())
-    }
-}
-
-impl Serialize for UpstreamId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
 }

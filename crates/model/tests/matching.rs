@@ -43,7 +43,6 @@ fn route(name: &str, rules: Vec<Rule>) -> Route {
         hostnames: Vec::new(),
         rules,
         certificates: Vec::new(),
-        options: None,
     }
 }
 
@@ -154,7 +153,7 @@ fn naive(routes: &Routes, on: &ListenerId, request: &Request) -> Option<Winner> 
                 let holds = (methods.is_empty() || methods.contains(&request.method.into()))
                     && headers
                         .iter()
-                        .all(|field| request.headers.contains_key(field.name.as_str()))
+                        .all(|field| request.headers.joined(&field.name).is_some())
                     && query
                         .iter()
                         .all(|field| request.query.contains(field.name.as_str()));
@@ -362,15 +361,13 @@ fn values_and_options_narrow_a_match() {
         ..Match::default()
     };
     let headers = HeaderMap::from_iter([("tier".parse().unwrap(), "gold".parse().unwrap())]);
-    let verdict = |options, query, server_name: Option<&str>| {
+    let verdict = |policy: Policy, query, server_name: Option<&str>| {
         let rules = vec![Rule {
             matches: vec![conditions.clone()],
+            policy: policy.shared(),
             ..Rule::default()
         }];
-        let router = Router::new(&table([Route {
-            options: Some(Box::new(options)),
-            ..route("a", rules)
-        }]));
+        let router = Router::new(&table([route("a", rules)]));
         let request = Request {
             query,
             tls: server_name.is_some(),
@@ -379,13 +376,13 @@ fn values_and_options_narrow_a_match() {
         };
         router.trace(&listener("one"), &request).remove(0).1
     };
-    let named = || RouteOptions {
+    let named = || Policy {
         server_names: vec!["a.test".into()],
-        ..RouteOptions::default()
+        ..Policy::default()
     };
-    let plain = || RouteOptions {
+    let plain = || Policy {
         plain_http_only: true,
-        ..RouteOptions::default()
+        ..Policy::default()
     };
     assert_eq!(
         verdict(named(), "q=a%201&q=no", Some("a.test")),

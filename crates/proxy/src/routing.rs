@@ -57,7 +57,7 @@ impl RulePlan {
             });
         let backends: Box<[_]> = backends.collect();
         Self {
-            filters: Filters::new(&rule.filters, upstreams),
+            filters: Filters::new(&rule.policy().filters, upstreams),
             total_weight: backends
                 .iter()
                 .map(|backend| u64::from(backend.weight))
@@ -178,6 +178,7 @@ pub fn stream_upstream(
     let (backend, affinity) = RulePlan::of(rule).choose(&Subject {
         client,
         request: None,
+        headers: &HeaderMap::new(),
     })?;
     Ok((
         backend.upstream.clone().ok_or(Reason::InvalidBackend)?,

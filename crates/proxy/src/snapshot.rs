@@ -85,9 +85,13 @@ impl Compiler {
             RoutePlan::new(route, &mut self.upstreams)
         });
         for (_, old, new) in changes(&previous.routes, &model.routes) {
-            self.snapshot
-                .route_certificates
-                .replace(old, new, &mut self.tls);
+            let certificates = &mut self.snapshot.route_certificates;
+            if let Some(route) = old {
+                certificates.remove(route);
+            }
+            if let Some(route) = new {
+                certificates.insert(route, |certificate| self.tls.identity(certificate));
+            }
         }
 
         // Every old socket goes before any new one comes, since a socket may move between Gateways.

@@ -8,7 +8,7 @@ use tombolo_api::gateway::{BackendTlsPolicy, ParentRef, Reference};
 use tombolo_api::status::condition::{ACCEPTED, RESOLVED_REFS};
 use tombolo_api::status::{Body, MAX_ANCESTORS, Relation};
 use tombolo_api::{Invalid, Kind, ObjectRef, Record, Str};
-use tombolo_model::{BackendTls, SubjectAltName};
+use tombolo_model::{BackendTls, Feature, SubjectAltName};
 
 use crate::certificates;
 use crate::engine::{Context, Topic};
@@ -39,23 +39,20 @@ pub(crate) fn for_port(
     };
     let tls = resolve(cx, policy)
         .0
-        .map_err(|fault| format!("{}: {}", policy.meta.id, fault.message))?;
+        .map_err(|fault| fault.within(&policy.meta.id).message)?;
     Ok(Some(Arc::new(tls)))
 }
 
 fn no_such_port(cx: &mut Context<'_>, service: &ObjectRef, section: Option<&Str>) -> Option<Fault> {
     let name = section?;
     let found = cx.get::<Service>(service)?;
-    let message = || {
-        format!(
-            "spec.targetRefs: {service} has no port named {name:?}, so its ports with no policy answer 500"
-        )
-    };
+    let message =
+        || format!("{service} has no port named {name:?}, so its ports with no policy answer 500");
     found
         .ports
         .iter()
         .all(|port| port.name != *name)
-        .then(|| Fault::new("TargetNotFound", message()))
+        .then(|| Fault::new("TargetNotFound", message()).at("spec.targetRefs"))
 }
 
 /// The oldest policy with exactly this target.
@@ -99,23 +96,21 @@ fn resolve(
             .or_else(|| name.uri.clone().map(SubjectAltName::Uri))
     });
     let tls = match validation.well_known.as_deref() {
-        _ if cx.config.kong.is_some() => Err(Fault::new(
-            "Invalid",
-            "a BackendTLSPolicy is not supported on Kong",
-        )),
+        _ if let Err(why) = cx.config.data_plane().supports(Feature::BackendTls) => {
+            Err(Fault::new("Invalid", why))
+        }
         None if authorities.is_none() => Err(Fault::new(
             "NoValidCACertificate",
-            "spec.validation: no CA certificate resolves",
-        )),
+            "no CA certificate resolves",
+        )
+        .at("spec.validation")),
         None | Some("System") => Ok(BackendTls {
             hostname: validation.hostname.clone(),
             subject_alt_names: names.collect(),
             authorities,
         }),
-        Some(_) => Err(Fault::new(
-            "Invalid",
-            "spec.validation.wellKnownCACertificates: only System is supported",
-        )),
+        Some(_) => Err(Fault::new("Invalid", "only System is supported")
+            .at("spec.validation.wellKnownCACertificates")),
     };
     (
         tls,
@@ -129,10 +124,10 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
         return;
     };
     let mut gateways = BTreeSet::new();
-    let mut refusal = None;
+    let mut rejection = None;
     for (service, section) in targets(policy) {
         if let Some(older) = winner(cx, &service, section).filter(|winner| winner.meta.id != *id) {
-            refusal = Some(Fault::new(
+            rejection = Some(Fault::new(
                 "Conflicted",
                 format!(
                     "{} is older and has the same target, {service}",
@@ -140,7 +135,7 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
                 ),
             ));
         }
-        refusal = refusal.or_else(|| no_such_port(cx, &service, section));
+        rejection = rejection.or_else(|| no_such_port(cx, &service, section));
         for route in cx
             .members(Topic::RoutesTo(service))
             .filter(|route| route.kind.is_route())
@@ -155,7 +150,7 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
     let (tls, unresolved) = resolve(cx, policy);
     let conditions = vec![
         unless(
-            refusal.as_ref().or(tls.as_ref().err()),
+            rejection.as_ref().or(tls.as_ref().err()),
             ACCEPTED,
             "The policy applies",
         ),

@@ -8,7 +8,7 @@ use rustls::sign::CertifiedKey;
 use tombolo_api::core::{ConfigMap, Secret};
 use tombolo_api::gateway::Reference;
 use tombolo_api::{Kind, ObjectRef, keys};
-use tombolo_model::{Authorities, Certificate, Der, PrivateKey};
+use tombolo_model::{Authorities, Certificate, Der, Str};
 
 use crate::engine::Context;
 use crate::fault::Fault;
@@ -32,6 +32,7 @@ fn parse(id: &ObjectRef, secret: &Secret) -> Result<Certificate, &'static str> {
     let chain = read_pem(&secret.certificate).ok_or("tls.crt holds no certificate in PEM form")?;
     let key = PrivateKeyDer::from_pem_slice(&secret.key)
         .map_err(|_| "tls.key holds no private key in PEM form")?;
+    let names = dns_names(&chain[0]);
     let ders = chain.iter().map(|der| Der::from(der.as_ref())).collect();
     #[expect(deprecated, reason = "the proxy loads keys with this provider")]
     let provider = rustls::crypto::ring::default_provider();
@@ -48,8 +49,18 @@ fn parse(id: &ObjectRef, secret: &Secret) -> Result<Certificate, &'static str> {
     Ok(Certificate {
         source,
         chain: ders,
-        key: PrivateKey::from_pem(secret.key.clone()),
+        names,
+        key: tombolo_model::Secret::new(secret.key.clone()),
     })
+}
+
+fn dns_names(leaf: &CertificateDer<'_>) -> Vec<Str> {
+    let Ok(leaf) = webpki::EndEntityCert::try_from(leaf) else {
+        return Vec::new();
+    };
+    leaf.valid_dns_names()
+        .map(|name| name.to_ascii_lowercase().into())
+        .collect()
 }
 
 fn read_pem(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
@@ -86,14 +97,9 @@ pub(crate) fn load(
         Some(parsed) => parsed.clone().map_err(|cause| Fault::new(invalid, cause)),
         None => {
             let fault = missing(cx, id, invalid);
-            Err(Fault::new(
-                invalid,
-                format!(
-                    "{}; create it with the type {}",
-                    fault.message,
-                    keys::TLS_SECRET
-                ),
-            ))
+            Err(fault.map_message(|cause| {
+                format!("{cause}; create it with the type {}", keys::TLS_SECRET)
+            }))
         }
     }
 }

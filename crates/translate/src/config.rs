@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use tombolo_api::{Kind, ObjectRef, Str, syntax};
+use tombolo_model::DataPlane;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -69,6 +70,14 @@ pub struct DnsConfig {
 }
 
 impl Config {
+    pub fn data_plane(&self) -> DataPlane {
+        if self.kong.is_some() {
+            DataPlane::Kong
+        } else {
+            DataPlane::Proxy
+        }
+    }
+
     /// Tells this installation from others in one cluster. It labels what we make, so it must never
     /// change.
     pub fn instance(&self) -> Str {

@@ -32,6 +32,7 @@ mod route;
 mod upstream;
 mod upstream_policy;
 
+pub use annotations::annotation_docs;
 pub use config::{Config, DnsConfig, Exposure, KongConfig};
 pub use engine::{Delta, Translator};
 pub use references::{object_ref, origin};

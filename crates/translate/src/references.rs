@@ -82,7 +82,10 @@ pub(crate) fn missing(cx: &mut Context<'_>, id: &ObjectRef, reason: &'static str
         .and_then(|invalid| invalid.errors.first())
     {
         Some(error) => Fault::new(reason, format!("{id} is invalid: {error}")),
-        None => Fault::new(reason, format!("{id} does not exist")),
+        None => Fault {
+            missing: Some(Box::new(id.clone())),
+            ..Fault::new(reason, format!("{id} does not exist"))
+        },
     }
 }
 
@@ -96,7 +99,7 @@ pub(crate) fn expect_parent<T: Spec + 'static>(
 ) {
     if cx.config.standalone && cx.get::<T>(parent).is_none() {
         let fault = missing(cx, parent, "ParentNotFound");
-        cx.error(from, fault.reason, field, fault.message);
+        cx.fault(from, fault.at(field));
     }
 }
 

@@ -11,7 +11,7 @@ use tombolo_api::status::{Body, Condition};
 use tombolo_api::{Kind, Map, ObjectRef, Record};
 use tombolo_model::{BackendProtocol, Endpoint, Transport, Upstream, UpstreamId, UpstreamOptions};
 
-use crate::annotations::kong;
+use crate::annotations;
 use crate::engine::{Context, Topic};
 use crate::gateway::ingress_class;
 use crate::references::object_ref;
@@ -61,9 +61,9 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     if owner.kind == Kind::ServiceImport {
         return crate::imports::upstream(cx, &owner, id);
     }
-    let target = BackendService::find(cx, &owner)?;
-    let service = target.service;
-    let annotations = target.annotations();
+    let backend = BackendService::find(cx, &owner)?;
+    let service = backend.service;
+    let annotations = backend.annotations();
     let protocol = if id.transport == Transport::Udp {
         Protocol::Udp
     } else {
@@ -73,7 +73,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
         .ports
         .iter()
         .find(|port| port.port == id.port && port.protocol == protocol);
-    let parsed = kong::service(cx, &owner, &annotations);
+    let parsed = annotations::of_service(cx, &owner, &annotations);
     let tls = backend_tls::for_port(cx, &service.meta.id, port.map(|port| &port.name));
     let (external_name, endpoints) = match (&service.kind, port) {
         (ServiceType::ExternalName(name), _) => (
@@ -98,7 +98,10 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
             upstream_policy::named_by(cx, &owner, &annotations)
         },
         options: (parsed.options != UpstreamOptions::default()).then(|| Box::new(parsed.options)),
-        failure: parsed.failure.or_else(|| tls.as_ref().err().cloned()),
+        failure: parsed
+            .fault
+            .map(|fault| fault.message.into())
+            .or_else(|| tls.as_ref().err().cloned()),
         tls: tls.ok().flatten(),
     })
 }
@@ -188,10 +191,10 @@ pub(crate) fn facade_status(cx: &mut Context<'_>, id: &ObjectRef) {
             "Pending",
             "No served Ingress reaches its Service through this facade",
         )
-    } else if let Some(why) = BackendService::find(cx, id)
-        .and_then(|target| kong::plugin_failure(cx, id, &target.annotations()))
+    } else if let Some(fault) = BackendService::find(cx, id)
+        .and_then(|backend| annotations::plugin_fault(cx, id, &backend.annotations()))
     {
-        Condition::new(PROGRAMMED, false, "Invalid", why)
+        fault.with_reason("Invalid").denies(PROGRAMMED)
     } else {
         crate::kong::rejection(cx, id).unwrap_or_else(|| Condition::ok(PROGRAMMED, "Serving"))
     };

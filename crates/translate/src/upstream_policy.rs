@@ -35,15 +35,14 @@ pub(crate) fn named_by(
     else {
         let fault = missing(cx, &id, "UpstreamPolicyNotFound");
         let field = format_args!("metadata.annotations.{}", keys::KONG_UPSTREAM_POLICY);
-        cx.error(
-            owner,
-            fault.reason,
-            field,
-            format_args!("{}; the defaults apply", fault.message),
-        );
+        cx.fault(owner, with_defaults(fault).at(field));
         return None;
     };
     convert(policy).ok().map(Arc::new)
+}
+
+fn with_defaults(fault: Fault) -> Fault {
+    fault.map_message(|why| format!("{why}; the defaults apply"))
 }
 
 /// If the Services of a rule disagree on their policy, has them all served without one, and returns
@@ -84,10 +83,7 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
         return;
     };
     let converted = convert(policy);
-    let invalid = converted
-        .as_ref()
-        .err()
-        .map(|why| Fault::new("Invalid", format!("{why}; the defaults apply")));
+    let invalid = converted.as_ref().err().cloned().map(with_defaults);
     let mut ancestors: Vec<&Meta> = cx
         .all::<Service>(Topic::Naming(id.clone()))
         .map(|service| &service.meta)
@@ -108,8 +104,8 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
                 format!("a rule of {route} also has a backend without this policy; that rule uses the defaults"),
             )
         });
-        let refusal = invalid.as_ref().or(conflict.as_ref());
-        let programmed = match refusal {
+        let rejection = invalid.as_ref().or(conflict.as_ref());
+        let programmed = match rejection {
             None => converted
                 .as_ref()
                 .ok()
@@ -133,13 +129,16 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
         relations.push(Relation {
             to,
             controller,
-            conditions: vec![unless(refusal, ACCEPTED, "The policy is valid"), programmed],
+            conditions: vec![
+                unless(rejection, ACCEPTED, "The policy is valid"),
+                programmed,
+            ],
         });
     }
     if !relations.is_empty() {
         cx.set_status(&policy.meta, Body::Policy(relations));
     } else if let Some(fault) = invalid {
-        cx.error(id, fault.reason, "", fault.message);
+        cx.error(id, fault.reason, "", &fault);
     }
 }
 
@@ -170,11 +169,11 @@ fn idle(cx: &mut Context<'_>, id: &ObjectRef, policy: &Balancing) -> Option<&'st
 }
 
 /// Also refuses what the CRD lets through but Kong would not.
-fn convert(policy: &Record<UpstreamPolicy>) -> Result<Balancing, String> {
+fn convert(policy: &Record<UpstreamPolicy>) -> Result<Balancing, Fault> {
     let hash_on = policy.hash_on.as_ref().and_then(hash);
     let hash_fallback = policy.hash_on_fallback.as_ref().and_then(hash);
     if hash_fallback.is_some() && (hash_on.is_none() || hash_on == hash_fallback) {
-        return Err("spec.hashOnFallback: needs a hashOn that differs from it".to_owned());
+        return Err(invalid("needs a hashOn that differs from it").at("spec.hashOnFallback"));
     }
     let sticky_cookie = policy.sticky_sessions.as_ref().map(|s| Cookie {
         name: s.cookie.clone(),
@@ -192,19 +191,21 @@ fn convert(policy: &Record<UpstreamPolicy>) -> Result<Balancing, String> {
             HashOn::Header(name) | HashOn::Cookie(Cookie { name, .. })
                 if !syntax::is_token(name) =>
             {
-                return Err(format!("{name:?} is not a valid header or cookie name"));
+                return Err(invalid(format!(
+                    "{name:?} is not a valid header or cookie name"
+                )));
             }
             HashOn::Cookie(Cookie {
                 path: Some(path), ..
             }) if !syntax::is_path_text(path) || path.contains(';') => {
-                return Err(format!("{path:?} is not a valid cookie path"));
+                return Err(invalid(format!("{path:?} is not a valid cookie path")));
             }
             _ => {}
         }
     }
     let checks = policy.healthchecks.as_ref();
     let threshold = |percent: i64| u8::try_from(percent).ok().filter(|percent| *percent <= 100);
-    let out_of_range = "spec.healthchecks.threshold: must be from 0 to 100";
+    let out_of_range = || invalid("must be from 0 to 100").at("spec.healthchecks.threshold");
     Ok(Balancing {
         origin: origin(&policy.meta.id),
         algorithm: policy.algorithm.map(|algorithm| match algorithm {
@@ -228,9 +229,13 @@ fn convert(policy: &Record<UpstreamPolicy>) -> Result<Balancing, String> {
             .transpose()?,
         threshold: checks
             .and_then(|checks| checks.threshold)
-            .map(|percent| threshold(percent).ok_or(out_of_range))
+            .map(|percent| threshold(percent).ok_or_else(out_of_range))
             .transpose()?,
     })
+}
+
+fn invalid(message: impl Into<String>) -> Fault {
+    Fault::new("Invalid", message)
 }
 
 fn hash(declared: &api::Hash) -> Option<HashOn> {
@@ -252,25 +257,21 @@ fn hash(declared: &api::Hash) -> Option<HashOn> {
     }
 }
 
-fn active(check: &api::ActiveCheck) -> Result<ActiveCheck, String> {
+fn active(check: &api::ActiveCheck) -> Result<ActiveCheck, Fault> {
     let is_valid = |(name, values): (&Str, &Vec<Str>)| {
         syntax::is_token(name) && values.iter().all(|value| syntax::is_header_value(value))
     };
     if !check.headers.iter().all(is_valid) {
-        return Err(
-            "spec.healthchecks.active.headers: holds a name or value that HTTP does not allow"
-                .to_owned(),
-        );
+        return Err(invalid("holds a name or value that HTTP does not allow")
+            .at("spec.healthchecks.active.headers"));
     }
     if check
         .http_path
         .as_ref()
         .is_some_and(|path| !syntax::is_path_text(&path.replace('?', "")))
     {
-        return Err(
-            "spec.healthchecks.active.httpPath: has a character that a URL must percent-encode"
-                .to_owned(),
-        );
+        return Err(invalid("has a character that a URL must percent-encode")
+            .at("spec.healthchecks.active.httpPath"));
     }
     Ok(ActiveCheck {
         kind: check.kind.map(check_kind),
@@ -285,7 +286,7 @@ fn active(check: &api::ActiveCheck) -> Result<ActiveCheck, String> {
     })
 }
 
-fn passive(check: &api::PassiveCheck) -> Result<PassiveCheck, String> {
+fn passive(check: &api::PassiveCheck) -> Result<PassiveCheck, Fault> {
     Ok(PassiveCheck {
         kind: check.kind.map(check_kind),
         healthy: healthy(&check.healthy)?,
@@ -303,7 +304,7 @@ fn check_kind(kind: api::CheckKind) -> CheckKind {
     }
 }
 
-fn healthy(limits: &api::Healthy) -> Result<Healthy, String> {
+fn healthy(limits: &api::Healthy) -> Result<Healthy, Fault> {
     Ok(Healthy {
         interval: limits.interval,
         successes: count(limits.successes)?,
@@ -311,7 +312,7 @@ fn healthy(limits: &api::Healthy) -> Result<Healthy, String> {
     })
 }
 
-fn unhealthy(limits: &api::Unhealthy) -> Result<Unhealthy, String> {
+fn unhealthy(limits: &api::Unhealthy) -> Result<Unhealthy, Fault> {
     Ok(Unhealthy {
         interval: limits.interval,
         http_failures: count(limits.http_failures)?,
@@ -321,12 +322,12 @@ fn unhealthy(limits: &api::Unhealthy) -> Result<Unhealthy, String> {
     })
 }
 
-fn count(limit: Option<u32>) -> Result<Option<u8>, String> {
+fn count(limit: Option<u32>) -> Result<Option<u8>, Fault> {
     limit
         .map(|limit| {
-            limit
-                .try_into()
-                .map_err(|_| format!("spec.healthchecks: the count {limit} is above 255"))
+            limit.try_into().map_err(|_| {
+                invalid(format!("the count {limit} is above 255")).at("spec.healthchecks")
+            })
         })
         .transpose()
 }

@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tombolo_lab::{Tool, tombolo_binary, tools};
 
 #[test]
@@ -41,6 +41,25 @@ fn the_page_of_flags_is_the_help() -> Result<()> {
         .to_owned();
     describe(&[], &mut page, &mut Vec::new())?;
     is_current("docs/flags.md", &page)
+}
+
+#[test]
+fn the_tables_of_annotations_are_those_that_translation_reads() -> Result<()> {
+    const END: &str = "<!-- /annotations -->";
+    for (name, table) in tombolo_translate::annotation_docs() {
+        let file = if name.starts_with("kong") {
+            "docs/kong.md"
+        } else {
+            "docs/ingress.md"
+        };
+        let page = fs::read_to_string(tools::repository().join(file))?;
+        let start = format!("<!-- annotations: {name} -->\n");
+        let lacking = || format!("{file} has no block {start}");
+        let (before, rest) = page.split_once(&start).with_context(lacking)?;
+        let (_, after) = rest.split_once(END).with_context(lacking)?;
+        is_current(file, &format!("{before}{start}{table}{END}{after}"))?;
+    }
+    Ok(())
 }
 
 /// Adds a section for a command, and for those below it. `listed` holds each row so far, with its

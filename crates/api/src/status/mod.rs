@@ -1,10 +1,11 @@
 //! The statuses that translation decides. They carry no times: [`merge`] stamps those.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use crate::core::Address;
 use crate::gateway::ParentRef;
-use crate::{Kind, Str};
+use crate::{Kind, ObjectRef, Str};
 
 mod merge;
 
@@ -65,6 +66,24 @@ pub struct Condition {
     pub status: bool,
     pub reason: &'static str,
     pub message: Cow<'static, str>,
+    pub cause: Option<Box<Cause>>,
+}
+
+/// What a fault's message says, as data for `check`. It is not written to the object.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    /// The field at fault: from `spec` on, or from within the [`Scope`]. It may be empty.
+    pub field: String,
+    /// The object that was looked for and does not exist.
+    pub missing: Option<ObjectRef>,
+}
+
+/// The part of an object that a condition is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope<'a> {
+    Listener(&'a Str),
+    /// A route's parent, or a policy's ancestor.
+    Parent(&'a ParentRef),
 }
 
 /// The types of condition that we write.
@@ -100,12 +119,23 @@ impl Condition {
             status,
             reason,
             message: message.into(),
+            cause: None,
         }
     }
 
     /// A true condition whose reason is its type.
     pub fn ok(kind: &'static str, message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(kind, true, kind, message)
+    }
+
+    /// The condition in one line, with the listener or parent that it is about.
+    pub fn describe(&self, scope: Option<Scope<'_>>) -> String {
+        let scope = scope.map(|scope| format!("{scope}: ")).unwrap_or_default();
+        let status = if self.status { "True" } else { "False" };
+        format!(
+            "{scope}{}={status} ({}): {}",
+            self.kind, self.reason, self.message
+        )
     }
 
     /// Whether it says that something is rejected, unresolved or not served.
@@ -121,7 +151,7 @@ impl Condition {
 impl Status {
     /// Every condition, with the listener, parent or ancestor that it is about, if not the object
     /// as a whole.
-    pub fn conditions(&self) -> Vec<(Option<String>, &Condition)> {
+    pub fn conditions(&self) -> Vec<(Option<Scope<'_>>, &Condition)> {
         let (own, listeners, relations): (&[Condition], &[ListenerStatus], &[Relation]) =
             match &self.body {
                 Body::Class { conditions, .. } | Body::Conditions(conditions) => {
@@ -145,16 +175,21 @@ impl Status {
                 listener
                     .conditions
                     .iter()
-                    .map(|c| (Some(format!("listener {}", listener.name)), c)),
+                    .map(|c| (Some(Scope::Listener(&listener.name)), c)),
             );
         }
         for Relation { to, conditions, .. } in relations {
-            all.extend(
-                conditions
-                    .iter()
-                    .map(|c| (Some(format!("{} {}", to.kind, to.name)), c)),
-            );
+            all.extend(conditions.iter().map(|c| (Some(Scope::Parent(to)), c)));
         }
         all
+    }
+}
+
+impl fmt::Display for Scope<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Listener(name) => write!(f, "listener {name}"),
+            Self::Parent(to) => write!(f, "{} {}", to.kind, to.name),
+        }
     }
 }

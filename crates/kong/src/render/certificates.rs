@@ -45,7 +45,7 @@ pub(super) fn render<'a>(
         json!({
             "id": format!("{:08x}-0000-4000-8000-{:012x}", id >> 32, id & 0xffff_ffff),
             "cert": certificate.chain.iter().map(|der| pem(der)).collect::<String>(),
-            "key": String::from_utf8_lossy(certificate.key.expose_pem()),
+            "key": String::from_utf8_lossy(certificate.key.expose()),
             "snis": snis,
             "tags": out.tags(&origin),
         })

@@ -1,17 +1,17 @@
-//! Filters and route options, as Kong's bundled plugins.
+//! Filters and guards, as Kong's bundled plugins.
 
 use serde_json::{Value, json};
 use tombolo_model::{
-    Cors, Filter, HeaderEdits, Match, PathEdit, PathMatch, Redirect, RouteOptions, Rule, Str,
+    Cors, Filter, Guard, Guards, HeaderEdits, Match, PathEdit, PathMatch, Redirect, Sources, Str,
 };
 
 use super::tidy;
 
 /// `scheme` is that of the route's listeners, for a redirect that names none.
 pub(super) fn plugins(
-    rule: &Rule,
+    filters: &[Filter],
+    guards: &Guards,
     matcher: &Match,
-    options: &RouteOptions,
     scheme: &str,
 ) -> Vec<Value> {
     let mut request = HeaderEdits::default();
@@ -23,38 +23,40 @@ pub(super) fn plugins(
         let config = tidy(config);
         plugins.extend((config != json!({})).then(|| json!({ "name": name, "config": config })));
     };
-    for filter in &rule.filters {
+    for filter in filters {
         match filter {
             Filter::RequestHeaders(edits) => request = edits.clone(),
             Filter::ResponseHeaders(edits) => response = edits.clone(),
             Filter::Rewrite(rewrite) => {
-                (host, uri) = (
-                    rewrite.hostname.clone(),
-                    rewrite
-                        .path
-                        .as_ref()
-                        .map(|edit| rewritten(edit, &matcher.path)),
-                )
+                host = rewrite.hostname.clone();
+                uri = rewrite
+                    .path
+                    .as_ref()
+                    .map(|edit| rewritten(edit, &matcher.path));
             }
             Filter::Redirect(redirect) => {
                 add("redirect", location(redirect, scheme).unwrap_or(json!({})))
             }
             Filter::Cors(cors) => add("cors", self::cors(cors)),
+            // Translation refuses it.
             Filter::Mirror(_) => {}
         }
     }
     request.set.extend(host.map(|host| ("host".into(), host)));
     add("request-transformer", transformer(&request, uri));
     add("response-transformer", transformer(&response, None));
-    add(
-        "ip-restriction",
-        json!({ "allow": options.allowed_sources, "deny": options.denied_sources }),
-    );
-    if let Some(bytes) = options.max_body_bytes {
-        add(
-            "request-size-limiting",
-            json!({ "allowed_payload_size": bytes, "size_unit": "bytes" }),
-        );
+    for guard in guards.in_order() {
+        match guard {
+            Guard::Sources(Sources { allow, deny }) => {
+                add("ip-restriction", json!({ "allow": allow, "deny": deny }));
+            }
+            Guard::MaxBodyBytes(bytes) => add(
+                "request-size-limiting",
+                json!({ "allowed_payload_size": bytes, "size_unit": "bytes" }),
+            ),
+            // The route's protocols express it.
+            Guard::PlainHttp(_) => {}
+        }
     }
     plugins
 }

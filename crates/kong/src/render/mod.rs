@@ -130,9 +130,9 @@ fn dependencies<'a>(model: &'a Model, route: &'a Route) -> impl Iterator<Item = 
         .filter_map(|id| model.upstreams.get(id)?.options.as_ref())
         .flat_map(|options| &options.plugins);
     let plugins = route
-        .options
+        .rules
         .iter()
-        .flat_map(|options| &options.plugins)
+        .flat_map(|rule| &rule.policy().plugins)
         .chain(of_backends);
     [&route.origin]
         .into_iter()
@@ -185,8 +185,7 @@ impl<'a> Builder<'a> {
 
     /// Adds a plugin for everything, or for the `service` or `route` of some name.
     fn plugin(&mut self, plugin: &Plugin, target: Option<(&str, &str)>) {
-        let mut entity: Value =
-            serde_json::from_str(plugin.fields.expose_json()).unwrap_or_default();
+        let mut entity: Value = serde_json::from_str(plugin.fields.expose()).unwrap_or_default();
         entity["name"] = plugin.name.as_str().into();
         entity["tags"] = self.tags(&plugin.origin);
         if let Some((field, name)) = target {

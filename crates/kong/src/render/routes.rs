@@ -1,16 +1,27 @@
 //! Kong's routes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tombolo_model::kong::Plugin;
 use tombolo_model::{
-    Filter, Listener, Match, OriginKind, PathEdit, PathMatch, PlainHttp, Protocol, Route,
-    RouteOptions, Rule, Str, ValueMatch, hostname,
+    Filter, Listener, Match, OriginKind, PathEdit, PathMatch, PlainHttp, Policy, Protocol, Route,
+    Rule, Str, Timeouts, ValueMatch, hostname,
 };
 
 use super::upgrades::is_https_only;
 use super::{Builder, filters, services, termination, tidy};
+
+/// One of Kong's routes. Matches that differ only in their path share one.
+struct Entity<'a> {
+    service: String,
+    name: String,
+    fields: Value,
+    paths: Vec<String>,
+    /// Those that annotations name, which are entities of their own.
+    plugins: &'a [Arc<Plugin>],
+}
 
 /// The error says why the route has to be left out.
 pub(super) fn add(
@@ -18,21 +29,12 @@ pub(super) fn add(
     route: &Route,
     listeners: &[&Listener],
 ) -> Result<(), Str> {
-    let default = RouteOptions::default();
-    let context = Context {
-        route,
-        listeners,
-        options: route.options.as_deref().unwrap_or(&default),
-    };
-    if let Some(plugin) = context.doubled_plugin() {
-        let Plugin { origin, name, .. } = plugin;
-        return Err(format!(
-            "a rule needs a {name} plugin beside {origin}, and Kong takes only one"
-        )
-        .into());
+    let context = Context { route, listeners };
+    if let Some(Plugin { origin, name, .. }) = context.doubled_plugin() {
+        let why = format!("a rule needs a {name} plugin beside {origin}, and Kong takes only one");
+        return Err(why.into());
     }
-    // Each entity with its service and its name. Matches that differ only in their path share one.
-    let mut entities: Vec<(String, String, Value, Vec<String>)> = Vec::new();
+    let mut entities: Vec<Entity<'_>> = Vec::new();
     let mut positions = HashMap::new();
     for rule in &route.rules {
         if rule.is_default && std::mem::replace(&mut out.has_default_backend, true) {
@@ -40,20 +42,24 @@ pub(super) fn add(
         }
         let service = services::add(out, route, rule, listeners);
         let any = [Match::default()];
-        for (at, matcher) in (if rule.matches.is_empty() {
+        let matches = if rule.matches.is_empty() {
             &any[..]
         } else {
             &rule.matches
-        })
-        .iter()
-        .enumerate()
-        {
-            let (entity, paths) = context.entity(rule, matcher);
-            let key = (service.clone(), entity.to_string(), rule.is_default);
+        };
+        for (at, matcher) in matches.iter().enumerate() {
+            let entity = context.entity(rule, at, matcher, &service);
+            let plugins: Vec<_> = entity.plugins.iter().map(|it| &it.origin).collect();
+            let key = (
+                service.clone(),
+                entity.fields.to_string(),
+                plugins,
+                rule.is_default,
+            );
             let position = *positions.entry(key).or_insert(entities.len());
             match entities.get_mut(position) {
-                Some((.., shared)) => shared.extend(paths),
-                None => entities.push((service.clone(), context.name(rule, at), entity, paths)),
+                Some(shared) => shared.paths.extend(entity.paths),
+                None => entities.push(entity),
             }
         }
         // Kong would never use a second rule of a stream route.
@@ -61,39 +67,8 @@ pub(super) fn add(
             break;
         }
     }
-    for (service, mut name, mut entity, mut paths) in entities {
-        // Dots in objects' names let those of two namespaces give one name.
-        while !out.route_names.insert(name.clone()) {
-            name.push('_');
-        }
-        let mut seen = BTreeSet::new();
-        paths.retain(|path| seen.insert(path.clone()));
-        context
-            .options
-            .plugins
-            .iter()
-            .for_each(|plugin| out.plugin(plugin, Some(("route", &name))));
-        let tags = out.tags(&route.origin);
-        entity["plugins"]
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .for_each(|plugin| plugin["tags"] = tags.clone());
-        let is_bare_redirect = is_https_only(&entity) && entity["plugins"] == json!([]);
-        if is_bare_redirect
-            && context.only(Protocol::Http)
-            && route.rules.iter().all(|rule| rule.backends.is_empty())
-        {
-            out.upgrades.insert(name.clone());
-        }
-        (entity["name"], entity["paths"], entity["tags"]) = (name.into(), paths.into(), tags);
-        if let Some(routes) = out
-            .services
-            .get_mut(&service)
-            .and_then(|service| service["routes"].as_array_mut())
-        {
-            routes.push(tidy(entity));
-        }
+    for entity in entities {
+        context.emit(out, entity);
     }
     Ok(())
 }
@@ -101,10 +76,49 @@ pub(super) fn add(
 struct Context<'a> {
     route: &'a Route,
     listeners: &'a [&'a Listener],
-    options: &'a RouteOptions,
 }
 
 impl Context<'_> {
+    fn emit(&self, out: &mut Builder<'_>, entity: Entity<'_>) {
+        let Entity {
+            service,
+            mut name,
+            mut fields,
+            mut paths,
+            plugins,
+        } = entity;
+        // Dots in objects' names let those of two namespaces give one name.
+        while !out.route_names.insert(name.clone()) {
+            name.push('_');
+        }
+        let mut seen = BTreeSet::new();
+        paths.retain(|path| seen.insert(path.clone()));
+        for plugin in plugins {
+            out.plugin(plugin, Some(("route", &name)));
+        }
+        let tags = out.tags(&self.route.origin);
+        for plugin in fields["plugins"].as_array_mut().into_iter().flatten() {
+            plugin["tags"] = tags.clone();
+        }
+        let is_bare_redirect = is_https_only(&fields) && fields["plugins"] == json!([]);
+        if is_bare_redirect
+            && self.only(Protocol::Http)
+            && self.route.rules.iter().all(|rule| rule.backends.is_empty())
+        {
+            out.upgrades.insert(name.clone());
+        }
+        fields["name"] = name.into();
+        fields["paths"] = paths.into();
+        fields["tags"] = tags;
+        if let Some(routes) = out
+            .services
+            .get_mut(&service)
+            .and_then(|service| service["routes"].as_array_mut())
+        {
+            routes.push(tidy(fields));
+        }
+    }
+
     fn name(&self, rule: &Rule, matcher: usize) -> String {
         let origin = &self.route.origin;
         let namespace = &origin.namespace;
@@ -127,93 +141,111 @@ impl Context<'_> {
         }
     }
 
-    /// A route with no name, and its paths.
-    fn entity(&self, rule: &Rule, matcher: &Match) -> (Value, Vec<String>) {
-        let kind = self.route.origin.kind;
-        let options = self.options;
-        let destinations = || {
-            self.listeners
-                .iter()
-                .map(|listener| json!({ "port": listener.port }))
-                .collect::<Value>()
+    fn entity<'r>(&self, rule: &'r Rule, at: usize, matcher: &Match, service: &str) -> Entity<'r> {
+        let Policy {
+            server_names,
+            filters,
+            strip_path,
+            replace_host,
+            plugins,
+            // See `protocols` and `own_plugins`.
+            plain_http_only: _,
+            guards: _,
+            // Kong's service gets the `attempt` timeout, and translation refuses the rest.
+            protocol: _,
+            timeouts:
+                Timeouts {
+                    request: _,
+                    attempt: _,
+                    io: _,
+                },
+        } = rule.policy();
+        let entity = |fields, paths| Entity {
+            service: service.to_owned(),
+            name: self.name(rule, at),
+            fields,
+            paths,
+            plugins,
         };
-        let stream = match kind {
-            OriginKind::TcpRoute => {
-                Some(json!({ "protocols": ["tcp"], "destinations": destinations() }))
-            }
-            OriginKind::UdpRoute => {
-                Some(json!({ "protocols": ["udp"], "destinations": destinations() }))
-            }
-            OriginKind::TlsRoute => {
-                let protocol = if self.only(Protocol::TlsTerminate) {
-                    "tls"
-                } else {
-                    "tls_passthrough"
-                };
-                Some(
-                    json!({ "protocols": [protocol], "snis": self.hosts(rule), "destinations": destinations() }),
-                )
-            }
-            _ => None,
-        };
-        if let Some(entity) = stream {
-            return (entity, Vec::new());
+        if let Some(fields) = self.stream_fields(rule) {
+            return entity(fields, Vec::new());
         }
 
+        let kind = self.route.origin.kind;
         let is_grpc = kind == OriginKind::GrpcRoute;
-        let (protocols, redirect) = self.protocols(rule);
+        let (protocols, redirect) = self.protocols(rule.policy());
         let headers: BTreeMap<_, _> = matcher
             .headers
             .iter()
             .map(|header| (&header.name, values(&header.value)))
             .collect();
-        let mut entity = json!({
+        let mut fields = json!({
             "hosts": self.hosts(rule),
             "headers": headers,
-            "snis": options.server_names,
+            "snis": server_names,
             "protocols": protocols,
             "https_redirect_status_code": redirect,
             "path_handling": "v0",
-            "plugins": self.plugins(rule, matcher),
+            "plugins": self.own_plugins(rule, matcher),
         });
         if !is_grpc {
-            entity["methods"] = json!(matcher.methods);
-            entity["preserve_host"] = options.preserve_host.unwrap_or(true).into();
-            entity["strip_path"] = options.strip_path.unwrap_or(false).into();
+            fields["methods"] = json!(matcher.methods);
+            fields["preserve_host"] = (!replace_host).into();
+            fields["strip_path"] = (*strip_path).into();
         }
         if kind == OriginKind::Ingress {
-            (
-                entity["regex_priority"],
-                entity["request_buffering"],
-                entity["response_buffering"],
-            ) = (0.into(), true.into(), true.into());
+            fields["regex_priority"] = 0.into();
+            fields["request_buffering"] = true.into();
+            fields["response_buffering"] = true.into();
         }
-        (entity, paths(rule, &matcher.path, is_grpc))
+        entity(fields, paths(filters, &matcher.path, is_grpc))
     }
 
-    /// Those that stand for the rule's filters and the route's options.
-    fn plugins(&self, rule: &Rule, matcher: &Match) -> Vec<Value> {
+    /// Unset for a route that carries HTTP.
+    fn stream_fields(&self, rule: &Rule) -> Option<Value> {
+        let mut fields = match self.route.origin.kind {
+            OriginKind::TcpRoute => json!({ "protocols": ["tcp"] }),
+            OriginKind::UdpRoute => json!({ "protocols": ["udp"] }),
+            OriginKind::TlsRoute if self.only(Protocol::TlsTerminate) => {
+                json!({ "protocols": ["tls"], "snis": self.hosts(rule) })
+            }
+            OriginKind::TlsRoute => {
+                json!({ "protocols": ["tls_passthrough"], "snis": self.hosts(rule) })
+            }
+            _ => return None,
+        };
+        let ports = self.listeners.iter().map(|it| json!({ "port": it.port }));
+        fields["destinations"] = ports.collect();
+        Some(fields)
+    }
+
+    /// Those that stand for the rule's filters and guards.
+    fn own_plugins(&self, rule: &Rule, matcher: &Match) -> Vec<Value> {
+        if rule.failure.is_some() {
+            return vec![termination("this route cannot be served; see its status")];
+        }
         let scheme = if self.only(Protocol::Https) {
             "https"
         } else {
             "http"
         };
-        match &rule.failure {
-            Some(_) => vec![termination("this route cannot be served; see its status")],
-            None => filters::plugins(rule, matcher, self.options, scheme),
-        }
+        let policy = rule.policy();
+        filters::plugins(&policy.filters, &policy.guards, matcher, scheme)
     }
 
     /// A named plugin of the same type as one of ours. Kong would blame it, though other namespaces
     /// may use it too.
     fn doubled_plugin(&self) -> Option<&Plugin> {
-        let named = &self.options.plugins;
-        let rules = self.route.rules.iter().filter(|_| !named.is_empty());
-        let mut ours = rules
-            .filter_map(|rule| Some(self.plugins(rule, rule.matches.first()?)))
-            .flatten();
-        ours.find_map(|ours| named.iter().find(|plugin| ours["name"] == *plugin.name))
-            .map(AsRef::as_ref)
+        self.route.rules.iter().find_map(|rule| {
+            let named = &rule.policy().plugins;
+            if named.is_empty() {
+                return None;
+            }
+            let ours = self.own_plugins(rule, rule.matches.first()?);
+            ours.iter()
+                .find_map(|ours| named.iter().find(|plugin| ours["name"] == *plugin.name))
+                .map(AsRef::as_ref)
+        })
     }
 
     fn only(&self, protocol: Protocol) -> bool {
@@ -242,35 +274,34 @@ impl Context<'_> {
 
     /// The protocols to match, where not Kong's default, and what plain HTTP gets if it is not
     /// among them.
-    fn protocols(&self, rule: &Rule) -> (Vec<&'static str>, u16) {
-        let options = self.options;
-        let upgrade = rule.filters.iter().find_map(|filter| match filter {
+    fn protocols(&self, policy: &Policy) -> (Vec<&'static str>, u16) {
+        let upgrade = policy.filters.iter().find_map(|filter| match filter {
             Filter::Redirect(redirect) if redirect.hostname.is_none() => Some(redirect.status),
             _ => None,
         });
-        let refusal = upgrade.or(match options.plain_http {
+        let for_plain_http = upgrade.or(match policy.guards.plain_http {
             Some(PlainHttp::Redirect(status)) => Some(status),
             Some(PlainHttp::RedirectIfCertificate) if !self.route.certificates.is_empty() => {
                 Some(308)
             }
             Some(PlainHttp::Refuse) => Some(426),
-            _ => (self.only(Protocol::Https) || !options.server_names.is_empty()).then_some(426),
+            _ => (self.only(Protocol::Https) || !policy.server_names.is_empty()).then_some(426),
         });
         let protocols = match (
             self.route.origin.kind == OriginKind::GrpcRoute,
-            options.plain_http_only,
+            policy.plain_http_only,
         ) {
-            (true, _) if options.plain_http.is_some() || !options.server_names.is_empty() => {
+            (true, _) if policy.guards.plain_http.is_some() || !policy.server_names.is_empty() => {
                 vec!["grpcs"]
             }
             (true, true) => vec!["grpc"],
             (true, false) => vec!["grpc", "grpcs"],
-            (false, _) if refusal.is_some() => vec!["https"],
+            (false, _) if for_plain_http.is_some() => vec!["https"],
             (false, true) => vec!["http"],
             // Over HTTPS as well, a redirect to a host of its own would loop.
             (false, false)
                 if self.only(Protocol::Http)
-                    && rule
+                    && policy
                         .filters
                         .iter()
                         .any(|it| matches!(it, Filter::Redirect(_))) =>
@@ -279,7 +310,7 @@ impl Context<'_> {
             }
             (false, false) => Vec::new(),
         };
-        (protocols, refusal.unwrap_or(426))
+        (protocols, for_plain_http.unwrap_or(426))
     }
 }
 
@@ -296,14 +327,14 @@ fn values(value: &ValueMatch) -> Vec<String> {
 }
 
 /// Kong's prefixes know no segments, and a path that starts with `~` is a regular expression.
-fn paths(rule: &Rule, path: &PathMatch, is_grpc: bool) -> Vec<String> {
+fn paths(filters: &[Filter], path: &PathMatch, is_grpc: bool) -> Vec<String> {
     let replaces_prefix = |filter: &Filter| matches!(filter, Filter::Rewrite(rewrite) if matches!(rewrite.path, Some(PathEdit::Prefix(_))));
     match path {
         PathMatch::Exact(path) if is_grpc => vec![format!("~{path}")],
         PathMatch::Exact(path) => vec![format!("~{}$", escape(path))],
         PathMatch::Prefix(prefix) => match (
             prefix.trim_end_matches('/'),
-            rule.filters.iter().any(replaces_prefix),
+            filters.iter().any(replaces_prefix),
         ) {
             ("", true) => vec!["~/(.*)".to_owned()],
             (prefix, true) => vec![

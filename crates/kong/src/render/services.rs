@@ -60,6 +60,7 @@ pub(super) fn add(
     };
     let failure = (!is_stream && (has_failed || resolved.is_empty())).then(|| termination(message));
     let redirects = rule
+        .policy()
         .filters
         .iter()
         .any(|filter| matches!(filter, tombolo_model::Filter::Redirect(_)));
@@ -78,8 +79,7 @@ pub(super) fn add(
     }) {
         out.plugin(plugin, Some(("service", &name)));
     }
-    let millis = |own: Option<Duration>| match rule
-        .backend_timeout
+    let millis = |own: Option<Duration>| match attempt_timeout(rule)
         .or(own)
         .unwrap_or(DEFAULT_TIMEOUT)
         .as_millis()
@@ -124,6 +124,10 @@ pub(super) fn add(
     name
 }
 
+fn attempt_timeout(rule: &Rule) -> Option<Duration> {
+    rule.policy().timeouts.attempt
+}
+
 pub(super) fn rule_name(origin: &Origin, rule: &Rule) -> String {
     format!(
         "{}.{}.{}.{}",
@@ -164,7 +168,7 @@ fn names<'a>(
         }
         (OriginKind::HttpRoute, Some(_)) => {
             let twin = route.rules.iter().find(|other| {
-                other.backends == rule.backends && other.backend_timeout == rule.backend_timeout
+                other.backends == rule.backends && attempt_timeout(other) == attempt_timeout(rule)
             });
             same(rule_name(origin, twin.unwrap_or(rule)), origin)
         }

@@ -1,16 +1,15 @@
 //! One way for a rule to match: whether it does, and how it ranks.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use http::HeaderMap;
 use regex_automata::meta::Regex;
 
-use super::{Entry, Request, path};
-use crate::{Groups, Match, PathMatch, Route, Rule, Str, ValueMatch, compile_regex};
+use super::path::{self, PathMatcher};
+use super::{Entry, Request};
+use crate::{Match, PathMatch, Route, Rule, Str, ValueMatch, compile_regex};
 
 /// One match of one rule, under one of its hostnames.
 pub struct Candidate<T = ()> {
@@ -120,22 +119,12 @@ impl<T> Candidate<T> {
         &self.place
     }
 
-    /// What follows the matched part of `path`, or nothing if the path does not match.
-    pub fn remainder<'p>(&self, path: &'p str) -> Option<&'p str> {
-        let rest = || path.strip_prefix(self.literal.as_str());
-        match self.conditions().path {
-            PathMatch::Exact(_) => rest().filter(|rest| rest.is_empty()),
-            PathMatch::Prefix(_) => rest().filter(|rest| rest.is_empty() || rest.starts_with('/')),
-            PathMatch::StartsWith(_) => rest(),
-            PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => {
-                Some(&path[self.pattern(0)?.find(path)?.end()..])
-            }
+    pub fn path(&self) -> PathMatcher<'_> {
+        PathMatcher {
+            wanted: &self.conditions().path,
+            literal: &self.literal,
+            pattern: self.pattern(0),
         }
-    }
-
-    /// The groups of the path's regular expression, if it is one.
-    pub fn captures<'p>(&self, path: &'p str) -> Option<Groups<'p>> {
-        Groups::find(self.pattern(0)?, path)
     }
 
     pub(super) fn check(&self, request: &Request) -> Result<(), Mismatch> {
@@ -148,12 +137,14 @@ impl<T> Candidate<T> {
         if !self.covers(request.host) {
             return Err(Mismatch::Hostname);
         }
-        self.remainder(request.path).ok_or(Mismatch::Path)?;
+        self.path().remainder(request.path).ok_or(Mismatch::Path)?;
         if !methods.is_empty() && !methods.iter().any(|method| method == request.method) {
             return Err(Mismatch::Method);
         }
         for (index, field) in headers.iter().enumerate() {
-            if !header(request.headers, &field.name)
+            if !request
+                .headers
+                .joined(&field.name)
                 .is_some_and(|value| self.accepts(1 + index, &field.value, &value))
             {
                 return Err(Mismatch::Header(field.name.clone()));
@@ -168,19 +159,19 @@ impl<T> Candidate<T> {
                 return Err(Mismatch::Query(field.name.clone()));
             }
         }
-        let Some(options) = &self.route().options else {
+        let Some(policy) = &self.rule().policy else {
             return Ok(());
         };
-        if options.plain_http_only && request.tls {
+        if policy.plain_http_only && request.tls {
             return Err(Mismatch::PlainHttpOnly);
         }
         let named = |name: &str| {
-            options
+            policy
                 .server_names
                 .iter()
                 .any(|pattern| covers(pattern, name, false))
         };
-        if !options.server_names.is_empty() && !request.server_name.is_some_and(named) {
+        if !policy.server_names.is_empty() && !request.server_name.is_some_and(named) {
             return Err(Mismatch::ServerName);
         }
         Ok(())
@@ -244,10 +235,7 @@ impl<T> Candidate<T> {
     }
 
     fn needs_server_name(&self) -> bool {
-        self.route()
-            .options
-            .as_ref()
-            .is_some_and(|options| !options.server_names.is_empty())
+        !self.rule().policy().server_names.is_empty()
     }
 
     fn covers(&self, host: &str) -> bool {
@@ -360,15 +348,6 @@ fn covers(pattern: &str, name: &str, one_label: bool) -> bool {
     !labels.is_empty()
         && rest.eq_ignore_ascii_case(suffix.as_bytes())
         && !(one_label && labels.contains(&b'.'))
-}
-
-/// A header's value. Repeated fields are joined by commas, which RFC 9110 makes equivalent.
-fn header<'h>(headers: &'h HeaderMap, name: &str) -> Option<Cow<'h, str>> {
-    let values = headers
-        .get_all(name)
-        .iter()
-        .map(|value| String::from_utf8_lossy(value.as_bytes()));
-    values.reduce(|joined, value| format!("{joined},{value}").into())
 }
 
 impl fmt::Display for Criterion {

@@ -4,6 +4,7 @@
 //! listener's candidates, one for each hostname and match of each rule, in the order of
 //! [`Criterion`].
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -13,13 +14,16 @@ use imbl::ordmap::DiffItem;
 use crate::{ListenerId, Origin, Route};
 
 mod candidate;
+mod certificates;
 mod listeners;
 pub mod path;
 mod table;
 mod trie;
 
 pub use candidate::{Candidate, Criterion, Mismatch};
+pub use certificates::{RouteCertificates, wildcard_of};
 pub use listeners::{Listeners, NoListener};
+pub use path::PathMatcher;
 use table::Table;
 
 /// The routes of every listener, each with a `T` that the caller derives from it.
@@ -38,7 +42,7 @@ pub struct Entry<T> {
 
 /// What matching looks at. A TLS, TCP or UDP connection is a request for `/` with its server name,
 /// if any, as host.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     /// Without port or final dot, in any case.
     pub host: &'a str,
@@ -46,9 +50,25 @@ pub struct Request<'a> {
     pub path: &'a str,
     pub query: &'a str,
     pub method: &'a str,
-    pub headers: &'a HeaderMap,
+    pub headers: &'a dyn Headers,
     pub tls: bool,
     pub server_name: Option<&'a str>,
+}
+
+/// A request's headers, however they are stored.
+pub trait Headers {
+    /// The value under a name in lower case. Repeated fields are joined by commas, which RFC 9110
+    /// makes equivalent.
+    fn joined(&self, name: &str) -> Option<Cow<'_, str>>;
+}
+
+impl Headers for HeaderMap {
+    fn joined(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.get_all(name)
+            .iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .reduce(|joined, value| format!("{joined},{value}").into())
+    }
 }
 
 /// What became of one candidate.

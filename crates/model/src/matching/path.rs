@@ -2,7 +2,37 @@
 
 use std::borrow::Cow;
 
-use crate::{PathMatch, Str};
+use regex_automata::meta::Regex;
+
+use crate::{Groups, PathMatch, Str};
+
+/// The path condition of one [`Candidate`](super::Candidate).
+#[derive(Clone, Copy)]
+pub struct PathMatcher<'a> {
+    pub(super) wanted: &'a PathMatch,
+    pub(super) literal: &'a str,
+    pub(super) pattern: Option<&'a Regex>,
+}
+
+impl PathMatcher<'_> {
+    /// What follows the matched part of `path`, or nothing if the path does not match.
+    pub fn remainder<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let rest = || path.strip_prefix(self.literal);
+        match self.wanted {
+            PathMatch::Exact(_) => rest().filter(|rest| rest.is_empty()),
+            PathMatch::Prefix(_) => rest().filter(|rest| rest.is_empty() || rest.starts_with('/')),
+            PathMatch::StartsWith(_) => rest(),
+            PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => {
+                Some(&path[self.pattern?.find(path)?.end()..])
+            }
+        }
+    }
+
+    /// The groups of the regular expression, if it is one.
+    pub fn captures<'p>(&self, path: &'p str) -> Option<Groups<'p>> {
+        Groups::find(self.pattern?, path)
+    }
+}
 
 /// Decodes escapes of unreserved characters, merges slashes and resolves dot segments.
 ///

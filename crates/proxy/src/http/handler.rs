@@ -10,7 +10,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::{Body, Incoming};
 use tombolo_model::matching::{self, Candidate, NoListener, path};
-use tombolo_model::{OriginKind, PathEdit, PlainHttp, Protocol, Redirect, RouteOptions, Str};
+use tombolo_model::{Guards, OriginKind, PathEdit, PlainHttp, Protocol, Redirect, Str};
 
 use super::call::{Call, Limits};
 use super::connection::Client;
@@ -24,8 +24,6 @@ use crate::reason::{Failure, Reason};
 use crate::routing::{RoutePlan, RulePlan};
 use crate::snapshot::{Listener, Site, Snapshot};
 use crate::upstream::Subject;
-
-const ACME_CHALLENGES: &str = "/.well-known/acme-challenge/";
 
 enum Action {
     Answer(StatusCode, HeaderMap),
@@ -120,7 +118,7 @@ fn decide(
     let route = candidate.route();
     let rule = candidate.rule();
     let plan = RulePlan::of(candidate);
-    let options = route.options.as_deref();
+    let policy = rule.policy();
     if let Some(why) = &rule.failure {
         return Err(Reason::FailedClosed.with(why));
     }
@@ -138,9 +136,9 @@ fn decide(
         host,
         port,
     };
-    if let Some(options) = options {
-        admit(options, sender.address, body.as_ref())?;
-        if let Some(status) = https_redirect(options, &snapshot, listener, &request)? {
+    if rule.policy.is_some() {
+        admit(&policy.guards, sender.address, body.as_ref())?;
+        if let Some(status) = https_redirect(&policy.guards, &snapshot, listener, &request)? {
             let redirect = Redirect {
                 scheme: Some("https".into()),
                 hostname: None,
@@ -157,6 +155,7 @@ fn decide(
     let (backend, affinity) = plan.choose(&Subject {
         client: sender.address,
         request: Some((&request, candidate)),
+        headers: &head.headers,
     })?;
     let slot = backend.upstream.clone().ok_or(Reason::InvalidBackend)?;
     if let Some(answer) = enter(&backend.filters, record, &head, &target, &reached) {
@@ -167,9 +166,7 @@ fn decide(
     let upstream_options = balancer.upstream.options.as_deref();
     let filters = || plan.filters.iter().chain(&backend.filters);
     let strip = PathEdit::Prefix(Str::new());
-    let strip = options
-        .filter(|options| options.strip_path == Some(true))
-        .map(|_| &strip);
+    let strip = policy.strip_path.then_some(&strip);
     let edit = filters()
         .rev()
         .find_map(|filters| filters.path.as_ref())
@@ -179,7 +176,7 @@ fn decide(
         .filter(|_| !record.grpc);
     let forwarded = target.forwarded(&uri, edit, base)?;
     head.uri = forwarded.unwrap_or(uri);
-    if options.is_some_and(|options| options.preserve_host == Some(false)) {
+    if policy.replace_host {
         match upstream_options
             .and_then(|options| options.host_header.as_ref()?.parse::<HeaderValue>().ok())
         {
@@ -210,13 +207,12 @@ fn decide(
         upgrade: upgrade.is_some(),
         slot,
         affinity,
-        protocol: options.and_then(|options| options.protocol),
+        protocol: policy.protocol,
         grpc_route: route.origin.kind == OriginKind::GrpcRoute,
         identity: site.backend_identity.clone(),
         limits: limits(candidate, record),
     });
-    let mut body =
-        body.map(|body| body.limited(options.and_then(|options| options.max_body_bytes)));
+    let mut body = body.map(|body| body.limited(policy.guards.max_body_bytes));
     for mirror in filters().flat_map(|filters| &filters.mirrors) {
         mirror.start(&client.worker, &call, body.as_mut());
     }
@@ -242,9 +238,11 @@ fn listener<'s>(client: &Client, site: &'s Site, host: &str) -> Result<&'s Liste
     }
 }
 
-fn admit(options: &RouteOptions, sender: IpAddr, body: Option<&ClientBody>) -> Result<(), Reason> {
+fn admit(options: &Guards, sender: IpAddr, body: Option<&ClientBody>) -> Result<(), Reason> {
     let among = |ranges: &[ipnet::IpNet]| ranges.iter().any(|range| range.contains(&sender));
-    if among(&options.denied_sources) || !options.allowed_sources.as_deref().is_none_or(among) {
+    if let Some(sources) = &options.sources
+        && (among(&sources.deny) || !sources.allow.as_deref().is_none_or(among))
+    {
         return Err(Reason::SourceDenied);
     }
     match (options.max_body_bytes, body) {
@@ -255,14 +253,14 @@ fn admit(options: &RouteOptions, sender: IpAddr, body: Option<&ClientBody>) -> R
 
 /// The status with which a request must be sent to HTTPS, if it must.
 fn https_redirect(
-    options: &RouteOptions,
+    options: &Guards,
     snapshot: &Snapshot,
     listener: &Listener,
     request: &matching::Request,
 ) -> Result<Option<u16>, Reason> {
     match options
         .plain_http
-        .filter(|_| !request.tls && !request.path.starts_with(ACME_CHALLENGES))
+        .filter(|_| PlainHttp::applies(request.tls, request.path))
     {
         None => Ok(None),
         Some(PlainHttp::Refuse) => Err(Reason::TlsRequired),
@@ -318,15 +316,12 @@ fn limits(candidate: &Candidate<RoutePlan>, record: &Record) -> Limits {
     let set = |time: &std::time::Duration| !time.is_zero();
     Limits {
         deadline: rule
-            .request_timeout
+            .policy()
+            .timeouts
+            .request
             .filter(set)
             .and_then(|time| record.started.checked_add(time)),
-        each_try: rule.backend_timeout.filter(set),
-        io: candidate
-            .route()
-            .options
-            .as_ref()
-            .map(|options| options.timeouts)
-            .unwrap_or_default(),
+        each_try: rule.policy().timeouts.attempt.filter(set),
+        io: rule.policy().timeouts.io,
     }
 }

@@ -80,7 +80,10 @@ impl Target<'_> {
             Some(PathEdit::Full(path)) => join(&escape(path), ""),
             Some(PathEdit::Prefix(prefix)) => join(
                 &escape(prefix),
-                self.candidate.remainder(self.path).unwrap_or_default(),
+                self.candidate
+                    .path()
+                    .remainder(self.path)
+                    .unwrap_or_default(),
             ),
             Some(PathEdit::Template(template)) => {
                 let (path, query) = template
@@ -113,7 +116,7 @@ impl Target<'_> {
     }
 
     fn expand(&self, template: &str, quote: impl Fn(&str) -> String) -> String {
-        let groups = self.candidate.captures(self.path);
+        let groups = self.candidate.path().captures(self.path);
         let template = escape(template);
         let mut pieces = template.split('$');
         let mut expanded = String::from(pieces.next().unwrap_or_default());

@@ -43,11 +43,11 @@ macro_rules! verify_signatures {
 }
 
 mod client;
-mod route_certificates;
+
 mod server;
 
 pub use client::{Connector, Trust};
-pub use route_certificates::RouteCertificates;
+
 pub use server::{Acceptor, Hello, Session};
 
 #[expect(
@@ -56,6 +56,8 @@ pub use server::{Acceptor, Hello, Session};
 )]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+
+pub type RouteCertificates = tombolo_model::matching::RouteCertificates<Arc<Identity>>;
 
 /// A certificate that is ready to sign.
 pub struct Identity {
@@ -68,7 +70,7 @@ pub struct Identity {
 impl Identity {
     fn new(certificate: &Certificate) -> Result<Self, rustls::Error> {
         // The parser's message can quote the key.
-        let key = PrivateKeyDer::from_pem_slice(certificate.key.expose_pem())
+        let key = PrivateKeyDer::from_pem_slice(certificate.key.expose())
             .map_err(|_| rustls::Error::General("the private key is not PEM".into()))?;
         let chain = certificate
             .chain
@@ -76,16 +78,10 @@ impl Identity {
             .map(|der| CertificateDer::from(der.to_vec()))
             .collect();
         let key = CertifiedKey::new(chain, PROVIDER.key_provider.load_private_key(key)?);
-        let names = webpki::EndEntityCert::try_from(key.end_entity_cert()?)
-            .map(|leaf| {
-                leaf.valid_dns_names()
-                    .map(|name| name.to_ascii_lowercase().into())
-                    .collect()
-            })
-            .unwrap_or_default();
+        key.end_entity_cert()?;
         Ok(Self {
             key: Arc::new(key),
-            names,
+            names: certificate.names.clone(),
             fingerprint: fingerprint(certificate),
         })
     }
@@ -145,10 +141,4 @@ fn roots(authorities: &Authorities) -> Arc<RootCertStore> {
             .map(|der| CertificateDer::from(&der[..])),
     );
     Arc::new(roots)
-}
-
-/// The pattern that covers `name` in a certificate, where a wildcard stands for exactly one label.
-fn wildcard_of(name: &str) -> Option<String> {
-    name.split_once('.')
-        .map(|(_, parent)| format!("*.{parent}"))
 }

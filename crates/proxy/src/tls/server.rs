@@ -12,10 +12,11 @@ use tokio::io::AsyncReadExt;
 use tokio_rustls::StartHandshake;
 use tombolo_model::{ClientValidation, Protocol};
 
-use super::{Identity, PROVIDER, RouteCertificates, roots, wildcard_of};
+use super::{Identity, PROVIDER, RouteCertificates, roots};
 use crate::net::{Io, rewind};
 use crate::reason::{Failure, Reason};
 use crate::snapshot::Listener;
+use tombolo_model::matching::wildcard_of;
 
 const MAX_HELLO_BYTES: usize = 64 * 1024;
 

@@ -24,6 +24,7 @@ pub struct Affinity {
 pub struct Subject<'a> {
     pub client: IpAddr,
     pub request: Option<(&'a Request<'a>, &'a Candidate<RoutePlan>)>,
+    pub headers: &'a HeaderMap,
 }
 
 impl Affinity {
@@ -36,9 +37,9 @@ impl Affinity {
             let mut inputs = balancing.hash_on.iter().chain(&balancing.hash_fallback);
             affinity.key = inputs.find_map(|input| affinity.read(input, subject));
         }
-        if let (Some(wanted), Some((request, _))) = (balancer.sticky_cookie(), subject.request) {
+        if let (Some(wanted), Some(_)) = (balancer.sticky_cookie(), subject.request) {
             let value =
-                cookie(request.headers, &wanted.name).and_then(|value| str::from_utf8(value).ok());
+                cookie(subject.headers, &wanted.name).and_then(|value| str::from_utf8(value).ok());
             affinity.session = value.and_then(|value| u64::from_str_radix(value, 16).ok());
         }
         affinity
@@ -60,8 +61,8 @@ impl Affinity {
             (HashOn::Ip, _) => Some(hash_address(subject.client)),
             (HashOn::Consumer, _) | (_, None) => None,
             (HashOn::Path, Some((request, _))) => present(request.path.as_bytes()),
-            (HashOn::Header(name), Some((request, _))) => {
-                let values = request
+            (HashOn::Header(name), Some(_)) => {
+                let values = subject
                     .headers
                     .get_all(name.as_str())
                     .iter()
@@ -77,7 +78,7 @@ impl Affinity {
                     .reduce(u64::wrapping_add)
             }
             (HashOn::UriCapture(name), Some((request, candidate))) => {
-                let groups = candidate.captures(request.path)?;
+                let groups = candidate.path().captures(request.path)?;
                 present(
                     groups
                         .named(name)
@@ -85,7 +86,7 @@ impl Affinity {
                         .as_bytes(),
                 )
             }
-            (HashOn::Cookie(wanted), Some((request, _))) => cookie(request.headers, &wanted.name)
+            (HashOn::Cookie(wanted), Some(_)) => cookie(subject.headers, &wanted.name)
                 .and_then(present)
                 .or_else(|| {
                     let value = format!("{:032x}", rand::random::<u128>());

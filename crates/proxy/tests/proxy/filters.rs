@@ -8,10 +8,9 @@ use tokio::sync::mpsc;
 use crate::support::*;
 
 async fn filtered(path: PathMatch, filters: impl Into<Vec<Filter>>) -> Rig {
-    let rule = Rule {
-        filters: filters.into(),
-        ..matching(path, "app")
-    };
+    let rule = with_policy(matching(path, "app"), |policy| {
+        policy.filters = filters.into()
+    });
     Rig::serving(rule, upstream([Server::echo().await.address])).await
 }
 
@@ -46,15 +45,16 @@ async fn headers_are_edited_by_the_rule_and_then_by_the_backend() {
         Filter::ResponseHeaders(set(&[("x-own", "1")])),
     ];
     let rule = Rule {
-        filters: vec![
-            Filter::RequestHeaders(edits.clone()),
-            Filter::ResponseHeaders(edits),
-        ],
         backends: vec![Backend {
             filters: own,
             ..backend("app", 1)
         }],
-        ..rule("/", "")
+        ..with_policy(rule("/", ""), |policy| {
+            policy.filters = vec![
+                Filter::RequestHeaders(edits.clone()),
+                Filter::ResponseHeaders(edits),
+            ]
+        })
     };
     let rig = Rig::serving(rule, upstream([Server::echo().await.address])).await;
     let reply = rig
@@ -313,15 +313,14 @@ async fn a_mirror_that_takes_nothing_is_dropped_and_holds_nothing_up() {
 
 async fn with_options(
     path: PathMatch,
-    options: RouteOptions,
+    adjust: impl FnOnce(&mut Policy),
     upstream_options: UpstreamOptions,
 ) -> Rig {
     let mut rig = Rig::new();
     let origin = Origin::new(OriginKind::Ingress, "ns", "app");
     rig.route(Route {
         origin,
-        options: Some(Box::new(options)),
-        ..route("app", [matching(path, "app")])
+        ..route("app", [with_policy(matching(path, "app"), adjust)])
     });
     let upstream = Upstream {
         options: Some(Box::new(upstream_options)),
@@ -333,10 +332,9 @@ async fn with_options(
 
 #[tokio::test]
 async fn the_matched_path_is_stripped_and_the_service_names_host_and_base() {
-    let options = RouteOptions {
-        strip_path: Some(true),
-        preserve_host: Some(false),
-        ..RouteOptions::default()
+    let options = |policy: &mut Policy| {
+        policy.strip_path = true;
+        policy.replace_host = true;
     };
     let service = UpstreamOptions {
         host_header: Some("inner".into()),
@@ -356,10 +354,7 @@ async fn the_matched_path_is_stripped_and_the_service_names_host_and_base() {
 
 #[tokio::test]
 async fn a_body_past_the_limit_gets_413_whether_or_not_its_length_is_declared() {
-    let options = RouteOptions {
-        max_body_bytes: Some(4),
-        ..RouteOptions::default()
-    };
+    let options = |policy: &mut Policy| policy.guards.max_body_bytes = Some(4);
     let rig = with_options(prefix("/"), options, UpstreamOptions::default()).await;
     assert_eq!(rig.send(post("/", full("1234"))).await.status, 200);
     assert_eq!(rig.send(post("/", full("12345"))).await.status, 413);
@@ -374,10 +369,7 @@ async fn a_body_past_the_limit_gets_413_whether_or_not_its_length_is_declared() 
 #[tokio::test]
 async fn plain_http_is_redirected_or_refused_but_for_acme_challenges() {
     for (plain_http, status) in [(PlainHttp::Redirect(301), 301), (PlainHttp::Refuse, 426)] {
-        let options = RouteOptions {
-            plain_http: Some(plain_http),
-            ..RouteOptions::default()
-        };
+        let options = |policy: &mut Policy| policy.guards.plain_http = Some(plain_http);
         let rig = with_options(prefix("/"), options, UpstreamOptions::default()).await;
         assert_eq!(rig.get("/").await.status, status);
         assert_eq!(

@@ -73,16 +73,14 @@ async fn a_trusted_proxy_names_the_client() {
     let server = Server::echo().await;
     let mut rig =
         Rig::with(|options| options.trusted_proxies = vec!["127.0.0.0/8".parse().unwrap()]);
-    let options = RouteOptions {
-        allowed_sources: Some(vec!["192.0.2.0/24".parse().unwrap()]),
-        denied_sources: vec!["192.0.2.9/32".parse().unwrap()],
-        plain_http: Some(PlainHttp::Redirect(308)),
-        ..RouteOptions::default()
-    };
-    rig.route(Route {
-        options: Some(Box::new(options)),
-        ..route("app", [rule("/", "app")])
+    let guarded = with_policy(rule("/", "app"), |policy| {
+        policy.guards.sources = Some(Sources {
+            allow: Some(vec!["192.0.2.0/24".parse().unwrap()]),
+            deny: vec!["192.0.2.9/32".parse().unwrap()],
+        });
+        policy.guards.plain_http = Some(PlainHttp::Redirect(308));
     });
+    rig.route(route("app", [guarded]));
     rig.upstream("app", upstream([server.address]))
         .apply()
         .await;
@@ -160,14 +158,8 @@ async fn each_failure_has_its_status_and_reason() {
                 failure: Some("plugin".into()),
                 ..rule("/closed", "hangs")
             },
-            Rule {
-                request_timeout: brief,
-                ..rule("/request", "hangs")
-            },
-            Rule {
-                backend_timeout: brief,
-                ..rule("/try", "hangs")
-            },
+            with_policy(rule("/request", "hangs"), |it| it.timeouts.request = brief),
+            with_policy(rule("/try", "hangs"), |it| it.timeouts.attempt = brief),
         ],
     ));
     for (name, upstream) in [
@@ -240,10 +232,9 @@ async fn a_timeout_cuts_a_body_that_stalls() {
             .unwrap();
         read_to_close(stream).await;
     });
-    let limited = Rule {
-        request_timeout: Some(Duration::from_millis(500)),
-        ..rule("/", "app")
-    };
+    let limited = with_policy(rule("/", "app"), |policy| {
+        policy.timeouts.request = Some(Duration::from_millis(500))
+    });
     let rig = Rig::serving(limited, upstream([stalls.await])).await;
     exchange(
         rig.address,

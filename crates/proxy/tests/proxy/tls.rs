@@ -89,6 +89,9 @@ async fn ingresses_bring_certificates_and_the_older_one_wins_a_name() {
     let ca = Authority::new("ca");
     let mut rig = rig().await;
     let [default, older, newer] = [(); 3].map(|()| ca.issue(&["app.test", "x.y.test"]));
+    let redirecting = with_policy(rule("/", "app"), |policy| {
+        policy.guards.plain_http = Some(PlainHttp::RedirectIfCertificate)
+    });
     let ingress = |name, created, hostname: Option<&str>, certificate: &Arc<Certificate>| Route {
         created: Some(created),
         listeners: vec![listener_id("web"), listener_id("plain")],
@@ -96,11 +99,7 @@ async fn ingresses_bring_certificates_and_the_older_one_wins_a_name() {
             hostname: hostname.map(Into::into),
             certificate: certificate.clone(),
         }],
-        options: Some(Box::new(RouteOptions {
-            plain_http: Some(PlainHttp::RedirectIfCertificate),
-            ..Default::default()
-        })),
-        ..route(name, [rule("/", "app")])
+        ..route(name, [redirecting.clone()])
     };
     let mut plain = rig.listener("plain", Protocol::Http);
     let plain_address = free_address();

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use serde_json::{Value, json};
-use tombolo_api::status::{Condition, condition};
+use tombolo_api::status::{Condition, Scope, Status, condition};
 use tombolo_api::{ObjectRef, Severity, Store, syntax};
 use tombolo_translate::Translator;
 
-use super::{Manifests, describe};
+use super::Manifests;
 use crate::inspect::Health;
 use crate::printable;
 
@@ -15,7 +15,6 @@ use crate::printable;
 const MAX_EXCERPT: usize = 160;
 /// Each suggestion looks at every object, so only the first missing ones get one.
 const MAX_SUGGESTIONS: usize = 50;
-const MISSING: &str = " does not exist";
 
 pub struct Diagnostic {
     pub severity: Severity,
@@ -23,70 +22,45 @@ pub struct Diagnostic {
     reason: &'static str,
     field: String,
     pub message: String,
-    suggestion: Option<String>,
+    /// The object that does not exist, and the one that was most likely meant.
+    missing: Option<ObjectRef>,
+    meant: Option<ObjectRef>,
 }
 
 /// Every finding, and every condition that is a fault, in the order of the files.
 pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic> {
     let mut all = Vec::new();
-    let mut add = |severity, object: &ObjectRef, reason, field: String, message: String| {
-        all.push(Diagnostic {
-            severity,
-            object: object.clone(),
-            reason,
-            field,
-            message,
-            suggestion: None,
-        });
-    };
     for finding in translator.findings() {
-        add(
-            finding.severity,
-            &finding.object,
-            finding.reason,
-            finding.field.clone(),
-            finding.text(),
-        );
+        all.push(Diagnostic {
+            severity: finding.severity,
+            object: finding.object.clone(),
+            reason: finding.reason,
+            field: finding.field.clone(),
+            message: finding.text(),
+            missing: finding.missing.clone(),
+            meant: None,
+        });
     }
     for (id, status) in translator.statuses() {
-        let conditions = status.conditions();
-        let faults: Vec<_> = conditions
-            .iter()
-            .filter(|(_, condition)| condition.is_fault())
-            .collect();
-        for (at, (scope, condition)) in faults.iter().enumerate() {
-            // One cause often shows in several conditions, and a listener's fault in its Gateway's.
-            let is_repeat = faults[..at]
-                .iter()
-                .any(|(_, earlier)| earlier.message == condition.message);
-            let is_summary = scope.is_none()
-                && ["ListenersNotValid", "Invalid"].contains(&condition.reason)
-                && faults.len() > at + 1;
-            if is_repeat
-                || (is_summary
-                    && faults[..at]
-                        .iter()
-                        .all(|(_, c)| c.reason == "ListenersNotValid"))
-            {
-                continue;
-            }
+        for (scope, condition) in distinct_faults(status) {
             let is_unused =
                 condition.kind == condition::PROGRAMMED && condition.reason == "Pending";
-            let severity = if is_unused {
-                Severity::Warning
-            } else {
-                Severity::Error
-            };
             let field = manifests
                 .get(id)
-                .map(|manifest| field_of(&manifest.value, scope.as_deref(), condition));
-            add(
-                severity,
-                id,
-                condition.reason,
-                field.unwrap_or_default(),
-                describe(scope.as_deref(), condition),
-            );
+                .map(|manifest| field_of(&manifest.value, scope, condition));
+            all.push(Diagnostic {
+                severity: if is_unused {
+                    Severity::Warning
+                } else {
+                    Severity::Error
+                },
+                object: id.clone(),
+                reason: condition.reason,
+                field: field.unwrap_or_default(),
+                message: condition.describe(scope),
+                missing: condition.cause.as_ref().and_then(|it| it.missing.clone()),
+                meant: None,
+            });
         }
     }
     all.sort_by_cached_key(|it| {
@@ -94,66 +68,65 @@ pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic
             .get(&it.object)
             .map(|manifest| (&manifest.path, manifest.source.line_of(&it.field)))
     });
-    for diagnostic in all
+    let unresolved = all
         .iter_mut()
-        .filter(|it| it.message.contains(MISSING))
-        .take(MAX_SUGGESTIONS)
-    {
-        diagnostic.suggestion = suggest(&diagnostic.message, translator.store());
+        .filter_map(|it| Some((it.missing.as_ref()?, &mut it.meant)));
+    for (missing, meant) in unresolved.take(MAX_SUGGESTIONS) {
+        *meant = most_like(missing, translator.store()).cloned();
     }
     all
 }
 
-/// The field that a condition is about. Its message starts with that, in full or from within a
-/// listener.
-fn field_of(object: &Value, scope: Option<&str>, condition: &Condition) -> String {
-    let message = condition.message.trim_start_matches("Dropped Rule ");
-    let named = message
-        .split_once(": ")
-        .map(|(field, _)| field)
-        .filter(|field| !field.contains(' '))
-        .unwrap_or_default();
-    let Some((scope, name)) = scope
-        .and_then(|scope| scope.split_once(' '))
-        .filter(|_| !named.starts_with("spec."))
-    else {
-        return named.to_owned();
-    };
-    let list = if scope == "listener" {
-        "listeners"
-    } else {
-        "parentRefs"
-    };
-    let at = object["spec"][list]
-        .as_array()
-        .and_then(|items| items.iter().position(|item| item["name"] == name));
-    at.map(|at| format!("spec.{list}[{at}].{named}"))
-        .unwrap_or_default()
+/// One cause often shows in several conditions, and a listener's fault in its Gateway's.
+fn distinct_faults(status: &Status) -> Vec<(Option<Scope<'_>>, &Condition)> {
+    let mut faults = status.conditions();
+    faults.retain(|(_, condition)| condition.is_fault());
+    let mut distinct = Vec::new();
+    for (at, &(scope, condition)) in faults.iter().enumerate() {
+        let earlier = || faults[..at].iter().map(|(_, earlier)| earlier);
+        let is_repeat = earlier().any(|it| it.message == condition.message);
+        let is_summary = scope.is_none()
+            && ["ListenersNotValid", "Invalid"].contains(&condition.reason)
+            && faults.len() > at + 1
+            && earlier().all(|it| it.reason == "ListenersNotValid");
+        if !is_repeat && !is_summary {
+            distinct.push((scope, condition));
+        }
+    }
+    distinct
 }
 
-/// Where a message says that an object does not exist, the object that was most likely meant.
-fn suggest(message: &str, store: &Store) -> Option<String> {
-    let mut words = message.split_once(MISSING)?.0.rsplit(' ');
-    let full_name = words.next()?;
-    let kind = words.next()?;
-    let (namespace, name) = full_name.split_once('/').unwrap_or(("", full_name));
+/// The field that a condition is about, from `spec` on.
+fn field_of(object: &Value, scope: Option<Scope<'_>>, condition: &Condition) -> String {
+    let field = condition.cause.as_ref().map_or("", |cause| &cause.field);
+    let (list, name) = match scope {
+        _ if field.starts_with("spec.") => return field.to_owned(),
+        None => return field.to_owned(),
+        Some(Scope::Listener(name)) => ("listeners", name),
+        Some(Scope::Parent(parent)) => ("parentRefs", &parent.name),
+    };
+    let mut items = object["spec"][list].as_array().into_iter().flatten();
+    match items.position(|item| item["name"] == name.as_str()) {
+        Some(at) if field.is_empty() => format!("spec.{list}[{at}]"),
+        Some(at) => format!("spec.{list}[{at}].{field}"),
+        None => String::new(),
+    }
+}
+
+/// The object that was most likely meant: one with a similar name, else a namesake elsewhere.
+fn most_like<'s>(missing: &ObjectRef, store: &'s Store) -> Option<&'s ObjectRef> {
+    // Secrets are several kinds to us, and one to their author.
     let peers = || {
         store
             .iter()
             .map(|object| object.id())
-            .filter(|id| id.kind.name() == kind)
+            .filter(|id| id.kind.name() == missing.kind.name())
     };
-    let near = syntax::nearest(
-        name,
-        peers()
-            .filter(|id| id.namespace == namespace)
-            .map(|id| id.name.as_str()),
-    );
-    let meant = match near {
-        Some(near) => peers().find(|id| id.namespace == namespace && id.name == near),
-        None => peers().filter(|id| id.name == name).min(),
-    };
-    meant.map(|id| format!("did you mean {id}?"))
+    let neighbours = || peers().filter(|id| id.namespace == missing.namespace);
+    match syntax::nearest(&missing.name, neighbours().map(|id| id.name.as_str())) {
+        Some(near) => neighbours().find(|id| id.name == near),
+        None => peers().filter(|id| id.name == missing.name).min(),
+    }
 }
 
 impl Diagnostic {
@@ -183,8 +156,8 @@ impl Diagnostic {
                 .ok();
             }
         }
-        if let Some(suggestion) = &self.suggestion {
-            writeln!(text, "      = help: {suggestion}").ok();
+        if let Some(meant) = &self.meant {
+            writeln!(text, "      = help: did you mean {meant}?").ok();
         }
         text + "\n"
     }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tombolo_api::status::{self, Condition};
+use tombolo_api::status;
 use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
 use tombolo_manifest::{Document, Error, Source};
 use tombolo_translate::Translator;
@@ -208,19 +208,4 @@ fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnosti
         ("items", items),
         ("findings", findings),
     ])
-}
-
-/// A condition in one line, with the listener or parent that it is about.
-pub fn describe(scope: Option<&str>, condition: &Condition) -> String {
-    let scope = scope.map(|scope| format!("{scope}: ")).unwrap_or_default();
-    let Condition {
-        kind,
-        status,
-        reason,
-        message,
-    } = condition;
-    format!(
-        "{scope}{kind}={} ({reason}): {message}",
-        if *status { "True" } else { "False" }
-    )
 }

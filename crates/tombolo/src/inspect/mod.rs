@@ -97,10 +97,7 @@ pub fn problems(translator: &Translator, id: &ObjectRef) -> Vec<(Health, String)
         .partition(|(scope, _)| scope.is_some());
     for (scope, condition) in scoped.into_iter().chain(own) {
         if seen.insert(&condition.message) {
-            all.push((
-                Health::Broken,
-                crate::check::describe(scope.as_deref(), condition),
-            ));
+            all.push((Health::Broken, condition.describe(scope)));
         }
     }
     all.extend(

@@ -283,7 +283,7 @@ impl Worker {
             let conditions = status.iter().flat_map(|status| status.conditions());
             let faults: Vec<String> = conditions
                 .filter(|(_, condition)| condition.is_fault() && condition.reason != "Pending")
-                .map(|(scope, condition)| crate::check::describe(scope.as_deref(), condition))
+                .map(|(scope, condition)| condition.describe(scope))
                 .collect();
             let known = self.logged.remove(id).unwrap_or_default();
             faults

@@ -1,18 +1,16 @@
-//! Kong's annotations, and the plugins that they name.
+//! Kong's annotations.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tombolo_api::kong_plugin::Plugin;
-use tombolo_api::{Kind, Map, ObjectRef, Str, syntax};
-use tombolo_model::{
-    self as model, BackendProtocol, FieldMatch, PlainHttp, UpstreamOptions, ValueMatch,
-    compile_regex,
-};
+use tombolo_api::{Map, ObjectRef, Str, syntax};
+use tombolo_model::kong::Plugin;
+use tombolo_model::{BackendProtocol, FieldMatch, ValueMatch, compile_regex};
 
-use super::{AnnotationError, ParsedAnnotations, boolean, expected, items, read_all};
-use crate::engine::{Context, Topic};
-use crate::gateway::ingress_class;
+use super::table::{Input, ParseError, Row, Table, invalid};
+use super::values::{boolean, expected, items, millis};
+use super::{ParsedAnnotations, ServiceAnnotations};
+use crate::engine::Context;
+use crate::fault::Fault;
 use crate::kong::plugins;
 
 pub(super) const PREFIX: &str = "konghq.com/";
@@ -21,235 +19,299 @@ const PLUGINS: &str = "konghq.com/plugins";
 const MAX_HEADERS: usize = 16;
 const MAX_ITEMS: usize = 256;
 
-/// Reads the annotations of a route or an Ingress.
-pub(crate) fn route(
-    cx: &mut Context<'_>,
-    id: &ObjectRef,
-    annotations: &Map,
-    parsed: &mut ParsedAnnotations,
-) {
-    let mut for_plain_http = PlainHttp::Refuse;
-    let plugins = plugins_of(cx, id, annotations);
-    let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
-        let options = &mut parsed.options;
-        match name {
-            "strip-path" => options.strip_path = Some(boolean(value)?),
-            "preserve-host" => options.preserve_host = Some(boolean(value)?),
-            "regex-prefix" => {
-                parsed.regex_marker = Some(value.into()).filter(|marker: &Str| !marker.is_empty())
-            }
-            "methods" => {
-                parsed.methods = list(
-                    &value.to_ascii_uppercase(),
-                    syntax::is_token,
-                    "HTTP methods",
-                )?
-            }
-            "snis" => {
-                options.server_names = list(
-                    &value.to_ascii_lowercase(),
-                    syntax::is_hostname,
-                    "host names",
-                )?
-            }
-            // The keys are sorted, so this comes before `protocols`.
-            "https-redirect-status-code" => match value.parse() {
-                Ok(426) => {}
-                Ok(status @ (301 | 302 | 307 | 308)) => {
-                    for_plain_http = PlainHttp::Redirect(status)
-                }
-                _ => return Err(expected("301, 302, 307, 308 or 426")),
+/// Those of a route or an Ingress. Dropping one that narrows a route would widen it, so it guards.
+pub(super) const ROUTE: Table<ParsedAnnotations> = Table {
+    prefix: PREFIX,
+    owns: |_| true,
+    rows: &[
+        Row {
+            name: "strip-path",
+            guards: false,
+            needs: None,
+            effect: "Removes the matched path",
+            parse: |parsed, input| {
+                parsed.policy.strip_path = boolean(input.value)?;
+                Ok(())
             },
-            "protocols" => {
-                let known =
-                    |name: &str| ["http", "https", "grpc", "grpcs", "ws", "wss"].contains(&name);
-                let protocols = list(value, known, "http, https, grpc, grpcs, ws or wss")?;
-                let secure = protocols
-                    .iter()
-                    .filter(|name| ["https", "grpcs", "wss"].contains(&name.as_str()))
-                    .count();
-                options.plain_http_only = secure == 0;
-                if secure == protocols.len() {
-                    options.plain_http = Some(for_plain_http);
-                }
-            }
-            "plugins" => options.plugins = plugins.clone().map_err(AnnotationError::Guards)?,
-            "tags" => {}
-            _ => match name.strip_prefix("headers.") {
-                Some(_) if parsed.headers.len() == MAX_HEADERS => {
-                    return Err(AnnotationError::Guards(format!(
-                        "is past the limit of {MAX_HEADERS} headers"
-                    )));
-                }
-                Some(header) => parsed.headers.push(header_match(header, value)?),
-                None => return Err(AnnotationError::unsupported(name, value)),
+        },
+        Row {
+            name: "preserve-host",
+            guards: false,
+            needs: None,
+            effect: "Passes `Host` on, which is the default",
+            parse: |parsed, input| {
+                parsed.policy.replace_host = !boolean(input.value)?;
+                Ok(())
             },
-        }
-        Ok(())
-    });
-    parsed.failure = parsed.failure.take().or(failure);
-}
+        },
+        Row {
+            name: "protocols",
+            guards: true,
+            needs: None,
+            effect: "Narrows what matches to plain HTTP or to TLS",
+            parse: protocols,
+        },
+        Row {
+            name: "https-redirect-status-code",
+            guards: false,
+            needs: None,
+            effect: "What plain HTTP gets where `protocols` excludes it, by default 426",
+            parse: |parsed, input| {
+                parsed.redirects.status = match input.value.parse() {
+                    Ok(426) => None,
+                    Ok(status @ (301 | 302 | 307 | 308)) => Some(status),
+                    _ => return Err(expected("301, 302, 307, 308 or 426")),
+                };
+                Ok(())
+            },
+        },
+        Row {
+            name: "methods",
+            guards: true,
+            needs: None,
+            effect: "Narrows what matches to these methods",
+            parse: |parsed, input| {
+                let methods = input.value.to_ascii_uppercase();
+                parsed.methods = list(&methods, syntax::is_token, "HTTP methods")?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "headers.NAME",
+            guards: true,
+            needs: None,
+            effect: "Narrows what matches to these values of the header, or with `~*` to a pattern",
+            parse: header,
+        },
+        Row {
+            name: "snis",
+            guards: true,
+            needs: None,
+            effect: "Narrows what matches to these TLS server names",
+            parse: |parsed, input| {
+                let names = input.value.to_ascii_lowercase();
+                parsed.policy.server_names = list(&names, syntax::is_hostname, "host names")?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "regex-prefix",
+            guards: false,
+            needs: None,
+            effect: "On an Ingress, replaces `/~`, which marks an `ImplementationSpecific` path as \
+                     a regular expression",
+            parse: |parsed, input| {
+                parsed.regex_marker = (!input.value.is_empty()).then(|| input.value.into());
+                Ok(())
+            },
+        },
+        Row {
+            name: "plugins",
+            guards: true,
+            needs: None,
+            effect: "Plugins to run, on Kong only",
+            parse: |parsed, input| {
+                parsed.policy.plugins = named_plugins(input)?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "tags",
+            guards: false,
+            needs: None,
+            effect: "None",
+            parse: |_, _| Ok(()),
+        },
+    ],
+};
 
-/// What the annotations of a Service or a facade ask for.
-#[derive(Default)]
-pub(crate) struct ServiceAnnotations {
-    pub options: UpstreamOptions,
-    pub protocol: Option<BackendProtocol>,
-    pub failure: Option<Str>,
-}
-
-pub(crate) fn service(
-    cx: &mut Context<'_>,
-    id: &ObjectRef,
-    annotations: &Map,
-) -> ServiceAnnotations {
-    let mut parsed = ServiceAnnotations::default();
-    let plugins = plugins_of(cx, id, annotations);
-    parsed.failure = read_all(cx, id, annotations, PREFIX, |name, value| {
-        let options = &mut parsed.options;
-        match name {
-            "host-header" if syntax::is_path_text(value) && !value.contains('/') => {
-                options.host_header = Some(value.into())
-            }
-            "host-header" => return Err(expected("a host name")),
-            "path" if value.starts_with('/') && syntax::is_path_text(value) => {
-                options.path = Some(value.into())
-            }
-            "path" => return Err(expected("a path that starts with '/'")),
-            "retries" => {
-                options.retries = Some(
-                    value
-                        .parse()
-                        .ok()
-                        .filter(|n| *n <= 32767)
-                        .ok_or_else(|| expected("0 to 32767"))?,
-                )
-            }
-            "connect-timeout" => options.timeouts.connect = Some(millis(value)?),
-            "read-timeout" => options.timeouts.read = Some(millis(value)?),
-            "write-timeout" => options.timeouts.write = Some(millis(value)?),
-            "protocol" => parsed.protocol = protocol(value)?,
-            "plugins" => options.plugins = plugins.clone().map_err(AnnotationError::Guards)?,
-            "upstream-policy" | "tags" => {}
-            // Ignoring these would reach the backend without the check that they ask for.
-            "tls-verify" if value != "false" => {
-                return Err(AnnotationError::Guards(
-                    "is not supported; use a BackendTLSPolicy".to_owned(),
-                ));
-            }
-            _ => return Err(AnnotationError::unsupported(name, value)),
-        }
-        Ok(())
-    });
-    parsed
-}
+/// Those of a Service or a facade.
+pub(super) const SERVICE: Table<ServiceAnnotations> = Table {
+    prefix: PREFIX,
+    owns: |_| true,
+    rows: &[
+        Row {
+            name: "upstream-policy",
+            guards: false,
+            needs: None,
+            effect: "Names a KongUpstreamPolicy",
+            parse: |_, _| Ok(()),
+        },
+        Row {
+            name: "host-header",
+            guards: false,
+            needs: None,
+            effect: "Sent as `Host` by routes that do not preserve the client's",
+            parse: |parsed, input| {
+                if !syntax::is_path_text(input.value) || input.value.contains('/') {
+                    return Err(expected("a host name"));
+                }
+                parsed.options.host_header = Some(input.value.into());
+                Ok(())
+            },
+        },
+        Row {
+            name: "path",
+            guards: false,
+            needs: None,
+            effect: "Put in front of the forwarded path",
+            parse: |parsed, input| {
+                if !input.value.starts_with('/') || !syntax::is_path_text(input.value) {
+                    return Err(expected("a path that starts with '/'"));
+                }
+                parsed.options.path = Some(input.value.into());
+                Ok(())
+            },
+        },
+        Row {
+            name: "protocol",
+            guards: true,
+            needs: None,
+            effect: "What the backend speaks",
+            parse: |parsed, input| {
+                parsed.protocol = protocol(input.value)?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "retries",
+            guards: false,
+            needs: None,
+            effect: "How many more attempts may follow the first",
+            parse: |parsed, input| {
+                let Ok(retries @ ..=32767) = input.value.parse() else {
+                    return Err(expected("0 to 32767"));
+                };
+                parsed.options.retries = Some(retries);
+                Ok(())
+            },
+        },
+        Row {
+            name: "connect-timeout",
+            guards: false,
+            needs: None,
+            effect: "Milliseconds to connect to the backend",
+            parse: |parsed, input| {
+                parsed.options.timeouts.connect = Some(millis(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "read-timeout",
+            guards: false,
+            needs: None,
+            effect: "Milliseconds to wait for more of the response",
+            parse: |parsed, input| {
+                parsed.options.timeouts.read = Some(millis(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "write-timeout",
+            guards: false,
+            needs: None,
+            effect: "Milliseconds for the backend to take more of the request",
+            parse: |parsed, input| {
+                parsed.options.timeouts.write = Some(millis(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "tls-verify",
+            guards: true,
+            needs: None,
+            effect: "Cannot be applied, unless it is `false`. Use a BackendTLSPolicy",
+            parse: |_, input| match input.value {
+                "false" => Err(ParseError::Unknown),
+                _ => Err(invalid("is not supported; use a BackendTLSPolicy")),
+            },
+        },
+        Row {
+            name: "plugins",
+            guards: true,
+            needs: None,
+            effect: "Plugins to run, on Kong only",
+            parse: |parsed, input| {
+                parsed.options.plugins = named_plugins(input)?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "tags",
+            guards: false,
+            needs: None,
+            effect: "None",
+            parse: |_, _| Ok(()),
+        },
+    ],
+};
 
 /// Why a Service or facade with these annotations cannot be served, if plugins are the reason.
-pub(crate) fn plugin_failure(
+pub(crate) fn plugin_fault(
     cx: &mut Context<'_>,
     id: &ObjectRef,
     annotations: &Map,
-) -> Option<String> {
-    plugins_of(cx, id, annotations)
-        .err()
-        .map(|why| format!("{PLUGINS} {why}, so requests get 500"))
+) -> Option<Fault> {
+    let fault = plugins::named(cx, id, annotations.get(PLUGINS)?).err()?;
+    Some(fault.map_message(|why| format!("{PLUGINS} {why}, so requests get 500")))
 }
 
-/// Fails a route that a global plugin covers but cannot guard. `class` is unset for a Gateway API
-/// route.
-pub(crate) fn global_plugins(
-    cx: &mut Context<'_>,
-    id: &ObjectRef,
-    class: Option<&ObjectRef>,
-    parsed: &mut ParsedAnnotations,
-) {
-    let failure = if cx.config.kong.is_some() {
-        plugins::global(cx)
-            .1
-            .map(|why| format!("{why}, so requests get 500"))
-    } else {
-        let global = cx
-            .all::<Plugin>(Topic::All(Kind::KongClusterPlugin))
-            .filter(|plugin| plugin.is_global);
-        let is_waived = cx.config.ignore_global_plugins;
-        let mut covering = global.filter(|plugin| {
-            ingress_class::of(cx, plugin.class.as_ref())
-                .is_some_and(|theirs| class.is_none_or(|class| *class == theirs))
-        });
-        covering.next().filter(|_| !is_waived).map(|plugin| {
-            let id = &plugin.meta.id;
-            format!("{id} covers every route and only Kong can run it, so requests get 500; --kong-ignore-global-plugins waives it")
-        })
-    };
-    if let Some(why) = failure {
-        cx.error(id, "UnsupportedPlugin", "", &why);
-        parsed.failure.get_or_insert(why.into());
+fn named_plugins(input: &mut Input<'_, '_>) -> Result<Vec<Arc<Plugin>>, ParseError> {
+    plugins::named(input.cx, input.owner, input.value).map_err(ParseError::Invalid)
+}
+
+fn protocols(parsed: &mut ParsedAnnotations, input: &mut Input<'_, '_>) -> Result<(), ParseError> {
+    const PLAIN: [&str; 3] = ["http", "grpc", "ws"];
+    const SECURE: [&str; 3] = ["https", "grpcs", "wss"];
+    let is_known = |name: &str| PLAIN.contains(&name) || SECURE.contains(&name);
+    let protocols = list(input.value, is_known, "http, https, grpc, grpcs, ws or wss")?;
+    let only = |these: [&str; 3]| protocols.iter().all(|name| these.contains(&name.as_str()));
+    parsed.policy.plain_http_only = only(PLAIN);
+    parsed.redirects.https_only = only(SECURE);
+    Ok(())
+}
+
+fn header(parsed: &mut ParsedAnnotations, input: &mut Input<'_, '_>) -> Result<(), ParseError> {
+    if parsed.headers.len() == MAX_HEADERS {
+        return Err(invalid(format!(
+            "is past the limit of {MAX_HEADERS} headers"
+        )));
     }
+    let value = match input.value.strip_prefix("~*") {
+        Some(pattern) => {
+            let anywhere = format!("(?i).*(?:{pattern}).*");
+            compile_regex(pattern, false)
+                .and_then(|_| compile_regex(&anywhere, true))
+                .map_err(|_| invalid("holds a bad regular expression"))?;
+            ValueMatch::Regex(anywhere.into())
+        }
+        None => ValueMatch::AnyOf(list(input.value, syntax::is_header_value, "header values")?),
+    };
+    let name = input.ending.to_ascii_lowercase().into();
+    parsed.headers.push(FieldMatch { name, value });
+    Ok(())
 }
 
-fn plugins_of(
-    cx: &mut Context<'_>,
-    id: &ObjectRef,
-    annotations: &Map,
-) -> Result<Vec<Arc<model::kong::Plugin>>, String> {
-    plugins::named(cx, id, annotations.get(PLUGINS).map_or("", |list| list))
-}
-
-/// A list that narrows a route. Dropping a bad one would widen the route.
-fn list(
-    value: &str,
-    is_valid: impl Fn(&str) -> bool,
-    what: &str,
-) -> Result<Vec<Str>, AnnotationError> {
+fn list(value: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<Str>, ParseError> {
     let all: Vec<Str> = items(value).map(Str::from).collect();
     if all.len() > MAX_ITEMS {
-        Err(AnnotationError::Guards(format!(
-            "lists more than {MAX_ITEMS} items"
-        )))
+        Err(invalid(format!("lists more than {MAX_ITEMS} items")))
     } else if !all.is_empty() && all.iter().all(|item| is_valid(item)) {
         Ok(all)
     } else {
-        Err(AnnotationError::Guards(format!("must list {what}")))
+        Err(invalid(format!("must list {what}")))
     }
 }
 
-fn header_match(name: &str, value: &str) -> Result<FieldMatch, AnnotationError> {
-    let value = match value.strip_prefix("~*") {
-        Some(pattern) => {
-            let anywhere = format!("(?i).*(?:{pattern}).*");
-            let compiled =
-                compile_regex(pattern, false).and_then(|_| compile_regex(&anywhere, true));
-            compiled.map_err(|_| {
-                AnnotationError::Guards("holds a bad regular expression".to_owned())
-            })?;
-            ValueMatch::Regex(anywhere.into())
-        }
-        None => ValueMatch::AnyOf(list(value, syntax::is_header_value, "header values")?),
-    };
-    Ok(FieldMatch {
-        name: name.to_ascii_lowercase().into(),
-        value,
-    })
-}
-
-fn protocol(value: &str) -> Result<Option<BackendProtocol>, AnnotationError> {
-    Ok(match value {
-        "http" | "ws" => Some(BackendProtocol::Http1),
-        "https" | "wss" => Some(BackendProtocol::Http1Tls),
-        "grpc" => Some(BackendProtocol::Http2),
-        "grpcs" => Some(BackendProtocol::Http2Tls),
-        "tcp" | "udp" | "tls_passthrough" => None,
-        _ => {
-            return Err(AnnotationError::Guards(
-                "must be http, https, grpc, grpcs, ws, wss, tcp, udp or tls_passthrough".to_owned(),
-            ));
-        }
-    })
-}
-
-fn millis(value: &str) -> Result<Duration, AnnotationError> {
-    let count = value.parse::<u32>().ok().filter(|count| *count > 0);
-    count
-        .map(|count| Duration::from_millis(count.into()))
-        .ok_or_else(|| expected("a number of milliseconds"))
+fn protocol(value: &str) -> Result<Option<BackendProtocol>, ParseError> {
+    match value {
+        "http" | "ws" => Ok(Some(BackendProtocol::Http1)),
+        "https" | "wss" => Ok(Some(BackendProtocol::Http1Tls)),
+        "grpc" => Ok(Some(BackendProtocol::Http2)),
+        "grpcs" => Ok(Some(BackendProtocol::Http2Tls)),
+        "tcp" | "udp" | "tls_passthrough" => Ok(None),
+        _ => Err(expected(
+            "http, https, grpc, grpcs, ws, wss, tcp, udp or tls_passthrough",
+        )),
+    }
 }

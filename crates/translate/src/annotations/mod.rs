@@ -1,44 +1,134 @@
-//! Other controllers' annotations.
+//! Other controllers' annotations, each a row of a [`table`].
 //!
 //! None is dropped silently. One that we cannot honour is reported, and if it may restrict access,
 //! what it covers answers 500.
 
-use std::fmt::Display;
-use std::net::IpAddr;
-
-use ipnet::IpNet;
-use tombolo_api::{ObjectRef, Str};
-use tombolo_model::{FieldMatch, Filter, RouteOptions, Rule};
+use tombolo_api::{Map, ObjectRef, Str};
+use tombolo_model::{BackendProtocol, FieldMatch, PlainHttp, Policy, Rule, UpstreamOptions};
 
 use crate::engine::Context;
+use crate::fault::Fault;
+use crate::kong::plugins;
 
-pub(crate) mod foreign;
-pub(crate) mod kong;
-pub(crate) mod nginx;
+mod foreign;
+mod kong;
+mod nginx;
+mod table;
+mod values;
+
+pub(crate) use kong::plugin_fault;
+pub(crate) use values::{items, ranges};
 
 /// What the annotations of a route or an Ingress ask for.
 #[derive(Default)]
 pub(crate) struct ParsedAnnotations {
-    options: RouteOptions,
-    /// Narrows every match to these.
-    methods: Vec<Str>,
-    headers: Vec<FieldMatch>,
-    filters: Vec<Filter>,
+    /// For every rule.
+    pub policy: Policy,
     /// Why every request must fail.
-    pub failure: Option<Str>,
+    pub fault: Option<Fault>,
     /// The object must not be served at all.
     pub is_withdrawn: bool,
     /// Every path but an exact one is a regular expression.
     pub paths_are_patterns: bool,
     /// What marks a path as a regular expression, in place of `/~`.
     pub regex_marker: Option<Str>,
+    /// Narrows every match to these.
+    methods: Vec<Str>,
+    headers: Vec<FieldMatch>,
+    redirects: Redirects,
+}
+
+/// The annotations that decide together what plain HTTP gets.
+#[derive(Default)]
+struct Redirects {
+    if_certificate: bool,
+    always: bool,
+    https_only: bool,
+    /// What `https_only` answers with, in place of 426.
+    status: Option<u16>,
+    is_refused: bool,
+}
+
+/// What the annotations of a Service or a facade ask for.
+#[derive(Default)]
+pub(crate) struct ServiceAnnotations {
+    pub options: UpstreamOptions,
+    pub protocol: Option<BackendProtocol>,
+    pub fault: Option<Fault>,
+}
+
+pub(crate) fn of_route(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+) -> ParsedAnnotations {
+    let mut parsed = ParsedAnnotations::default();
+    parsed.fault = kong::ROUTE.read(cx, id, annotations, &mut parsed);
+    parsed.policy.guards.plain_http = parsed.redirects.plain_http();
+    parsed
+}
+
+/// A class that was taken over from ingress-nginx redirects to HTTPS by default, as that does.
+pub(crate) fn of_ingress(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+    class: &ObjectRef,
+    is_from_nginx: bool,
+) -> ParsedAnnotations {
+    let mut parsed = ParsedAnnotations::default();
+    parsed.redirects.if_certificate = is_from_nginx;
+    let of_nginx = nginx::INGRESS.read(cx, id, annotations, &mut parsed);
+    let of_kong = kong::ROUTE.read(cx, id, annotations, &mut parsed);
+    parsed.fault = of_nginx.or(of_kong);
+    parsed.heed_global_plugins(cx, id, Some(class));
+    let of_others = foreign::INGRESS.read(cx, id, annotations, &mut parsed);
+    parsed.fault = parsed.fault.or(of_others);
+    parsed.policy.guards.plain_http = parsed.redirects.plain_http();
+    parsed
+}
+
+pub(crate) fn of_service(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    annotations: &Map,
+) -> ServiceAnnotations {
+    let mut parsed = ServiceAnnotations::default();
+    parsed.fault = kong::SERVICE.read(cx, id, annotations, &mut parsed);
+    parsed
+}
+
+/// The manual's tables of annotations, in Markdown, each with the name of its block.
+pub fn annotation_docs() -> [(&'static str, String); 4] {
+    [
+        ("nginx", nginx::INGRESS.to_markdown()),
+        ("other", foreign::INGRESS.to_markdown()),
+        ("kong-route", kong::ROUTE.to_markdown()),
+        ("kong-service", kong::SERVICE.to_markdown()),
+    ]
 }
 
 impl ParsedAnnotations {
-    pub fn apply(&self, rules: &mut Vec<Rule>) {
+    /// Fails a route that a global plugin covers but cannot guard. `class` is unset for a Gateway
+    /// API route.
+    pub fn heed_global_plugins(
+        &mut self,
+        cx: &mut Context<'_>,
+        id: &ObjectRef,
+        class: Option<&ObjectRef>,
+    ) {
+        if let Some(fault) = plugins::unmet_global(cx, class) {
+            cx.fault(id, fault.clone());
+            self.fault.get_or_insert(fault);
+        }
+    }
+
+    /// Narrows the rules' matches, and closes the rules if that is called for. A rule that can no
+    /// longer match goes.
+    pub fn restrict(&self, rules: &mut Vec<Rule>) {
+        let failure = self.fault.as_ref().map(|fault| Str::from(&fault.message));
         rules.retain_mut(|rule| {
-            rule.filters.extend_from_slice(&self.filters);
-            rule.failure = self.failure.clone().or(rule.failure.take());
+            rule.failure = failure.clone().or(rule.failure.take());
             let had_matches = !rule.matches.is_empty();
             rule.matches.retain_mut(|matcher| {
                 matcher.headers.extend_from_slice(&self.headers);
@@ -57,108 +147,23 @@ impl ParsedAnnotations {
 
     /// Whether some clients are meant to be kept out.
     pub fn restrict_access(&self) -> bool {
-        let options = &self.options;
-        self.failure.is_some()
-            || options.allowed_sources.is_some()
-            || !options.denied_sources.is_empty()
-            || !options.plugins.is_empty()
-    }
-
-    pub fn into_options(self) -> Option<Box<RouteOptions>> {
-        (self.options != RouteOptions::default()).then(|| Box::new(self.options))
+        self.fault.is_some()
+            || self.policy.guards.sources.is_some()
+            || !self.policy.plugins.is_empty()
     }
 }
 
-/// Why an annotation is not honoured.
-enum AnnotationError {
-    /// Serving without it does no harm.
-    Ignored(String),
-    /// It may restrict access.
-    Guards(String),
-}
-
-impl AnnotationError {
-    fn unsupported(key: &str, value: &str) -> Self {
-        let why = "is not supported".to_owned();
-        if foreign::may_restrict(key, value) {
-            Self::Guards(why)
+impl Redirects {
+    fn plain_http(&self) -> Option<PlainHttp> {
+        if self.is_refused {
+            Some(PlainHttp::Refuse)
+        } else if self.https_only {
+            Some(self.status.map_or(PlainHttp::Refuse, PlainHttp::Redirect))
+        } else if self.always {
+            Some(PlainHttp::Redirect(308))
         } else {
-            Self::Ignored(why)
+            self.if_certificate
+                .then_some(PlainHttp::RedirectIfCertificate)
         }
     }
-
-    /// Reports the problem, and returns why requests must fail, if they must.
-    fn report(self, cx: &mut Context<'_>, id: &ObjectRef, key: &str) -> Option<Str> {
-        let field = format_args!("metadata.annotations.{key}");
-        match self {
-            Self::Ignored(why) => {
-                cx.warn(
-                    id,
-                    "IgnoredAnnotation",
-                    field,
-                    format_args!("{why}, and has no effect"),
-                );
-                None
-            }
-            Self::Guards(why) => {
-                let why = format!(
-                    "{why}, and may restrict access, so requests get 500; remove it to serve them"
-                );
-                cx.error(id, "UnsupportedAnnotation", field, &why);
-                Some(format!("{key} {why}").into())
-            }
-        }
-    }
-}
-
-/// Offers `read` each annotation under `prefix`, by the rest of its key, and reports what it
-/// refuses.
-fn read_all(
-    cx: &mut Context<'_>,
-    id: &ObjectRef,
-    annotations: &tombolo_api::Map,
-    prefix: &str,
-    mut read: impl FnMut(&str, &str) -> Result<(), AnnotationError>,
-) -> Option<Str> {
-    let mut failure = None;
-    for (key, value) in annotations {
-        if let Some(Err(problem)) = key
-            .strip_prefix(prefix)
-            .map(|name| read(name, value.trim()))
-        {
-            failure = failure.or(problem.report(cx, id, key));
-        }
-    }
-    failure
-}
-
-fn expected(what: impl Display) -> AnnotationError {
-    AnnotationError::Ignored(format!("must be {what}"))
-}
-
-fn boolean(value: &str) -> Result<bool, AnnotationError> {
-    value
-        .to_ascii_lowercase()
-        .parse()
-        .map_err(|_| expected("true or false"))
-}
-
-pub(crate) fn items(value: &str) -> impl Iterator<Item = &str> {
-    value
-        .split([',', '\n'])
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
-}
-
-/// A list of ranges or single addresses.
-pub(crate) fn ranges(value: &str) -> Result<Vec<IpNet>, String> {
-    let range = |item: &str| {
-        item.parse()
-            .or_else(|_| item.parse::<IpAddr>().map(IpNet::from))
-    };
-    items(value)
-        .map(|item| {
-            range(item).map_err(|_| format!("holds {item:?}, which is no address or CIDR range"))
-        })
-        .collect()
 }

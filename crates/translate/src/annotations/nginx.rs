@@ -1,107 +1,209 @@
 //! The everyday annotations of ingress-nginx.
 
-use std::time::Duration;
+use tombolo_api::syntax;
+use tombolo_model::{BackendProtocol, Feature, Filter, PathEdit, Rewrite};
 
-use tombolo_api::{Map, ObjectRef, syntax};
-use tombolo_model::{BackendProtocol, Filter, PathEdit, PlainHttp, Rewrite};
-
-use super::{AnnotationError, ParsedAnnotations, boolean, expected, ranges, read_all};
-use crate::engine::Context;
+use super::ParsedAnnotations;
+use super::table::{Input, ParseError, Row, Table, UNSUPPORTED, invalid};
+use super::values::{boolean, expected, ranges, seconds, size};
 
 pub(super) const PREFIX: &str = "nginx.ingress.kubernetes.io/";
 
-/// `redirects` is the default of `ssl-redirect`, which is on for a class taken over from
-/// ingress-nginx.
-pub(crate) fn ingress(
-    cx: &mut Context<'_>,
-    id: &ObjectRef,
-    annotations: &Map,
-    mut redirects: bool,
+pub(super) const INGRESS: Table<ParsedAnnotations> = Table {
+    prefix: PREFIX,
+    owns: |_| true,
+    rows: &[
+        Row {
+            name: "ssl-redirect",
+            guards: false,
+            needs: None,
+            effect: "308 to HTTPS for a host that has a certificate",
+            parse: |parsed, input| {
+                parsed.redirects.if_certificate = boolean(input.value)?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "force-ssl-redirect",
+            guards: false,
+            needs: None,
+            effect: "308 to HTTPS always",
+            parse: |parsed, input| {
+                parsed.redirects.always = boolean(input.value)?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "use-regex",
+            guards: false,
+            needs: None,
+            effect: "Paths but `Exact` ones are regular expressions, anchored at the start, \
+                     ignoring case",
+            parse: |parsed, input| {
+                parsed.paths_are_patterns |= boolean(input.value)?;
+                Ok(())
+            },
+        },
+        Row {
+            name: "rewrite-target",
+            guards: true,
+            needs: None,
+            effect: "The new path. With `$1` to `$9` it implies `use-regex`",
+            parse: rewrite_target,
+        },
+        Row {
+            name: "backend-protocol",
+            guards: false,
+            needs: Some(Feature::BackendSettingsOnRoute),
+            effect: "`HTTP`, `HTTPS`, `GRPC` or `GRPCS`",
+            parse: |parsed, input| {
+                parsed.policy.protocol = Some(protocol(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "allowlist-source-range",
+            guards: true,
+            needs: None,
+            effect: "Other clients get 403",
+            parse: allow_sources,
+        },
+        Row {
+            name: "whitelist-source-range",
+            guards: true,
+            needs: None,
+            effect: "The same, where `allowlist-source-range` is not set",
+            parse: allow_sources,
+        },
+        Row {
+            name: "denylist-source-range",
+            guards: true,
+            needs: None,
+            effect: "These clients get 403",
+            parse: deny_sources,
+        },
+        Row {
+            name: "proxy-body-size",
+            guards: false,
+            needs: None,
+            effect: "A larger body gets 413. `0` is no limit",
+            parse: |parsed, input| {
+                let bytes = size(input.value)?;
+                parsed.policy.guards.max_body_bytes = (bytes > 0).then_some(bytes);
+                Ok(())
+            },
+        },
+        Row {
+            name: "proxy-connect-timeout",
+            guards: false,
+            needs: Some(Feature::BackendSettingsOnRoute),
+            effect: "Seconds to connect to the backend",
+            parse: |parsed, input| {
+                parsed.policy.timeouts.io.connect = Some(seconds(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "proxy-read-timeout",
+            guards: false,
+            needs: Some(Feature::BackendSettingsOnRoute),
+            effect: "Seconds to wait for more of the response",
+            parse: |parsed, input| {
+                parsed.policy.timeouts.io.read = Some(seconds(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "proxy-send-timeout",
+            guards: false,
+            needs: Some(Feature::BackendSettingsOnRoute),
+            effect: "Seconds for the backend to take more of the request",
+            parse: |parsed, input| {
+                parsed.policy.timeouts.io.write = Some(seconds(input.value)?);
+                Ok(())
+            },
+        },
+        Row {
+            name: "canary",
+            guards: false,
+            needs: None,
+            effect: "`true` keeps the Ingress from being served, and is reported",
+            parse: canary,
+        },
+    ],
+};
+
+fn rewrite_target(
     parsed: &mut ParsedAnnotations,
-) {
-    let mut always_redirects = false;
-    let on_kong = cx.config.kong.is_some();
-    let failure = read_all(cx, id, annotations, PREFIX, |name, value| {
-        let options = &mut parsed.options;
-        match name {
-            // Kong sets these per Service.
-            "backend-protocol"
-            | "proxy-connect-timeout"
-            | "proxy-read-timeout"
-            | "proxy-send-timeout"
-                if on_kong =>
-            {
-                return Err(AnnotationError::Ignored(
-                    "is not supported on Kong; annotate the Service with konghq.com/".to_owned(),
-                ));
-            }
-            "rewrite-target" if on_kong && value.contains("$(") => {
-                return Err(AnnotationError::Guards("holds code".to_owned()));
-            }
-            "ssl-redirect" => redirects = boolean(value)?,
-            "force-ssl-redirect" => always_redirects = boolean(value)?,
-            "use-regex" => parsed.paths_are_patterns |= boolean(value)?,
-            "rewrite-target" if !value.starts_with('/') || !syntax::is_path_text(value) => {
-                return Err(AnnotationError::Guards(
-                    "must be a path with no query".to_owned(),
-                ));
-            }
-            "rewrite-target" => {
-                let has_groups = value.contains('$');
-                parsed.paths_are_patterns |= has_groups;
-                let path = if has_groups {
-                    PathEdit::Template(value.into())
-                } else {
-                    PathEdit::Full(value.into())
-                };
-                parsed.filters.push(Filter::Rewrite(Rewrite {
-                    hostname: None,
-                    path: Some(path),
-                }));
-            }
-            "backend-protocol" => options.protocol = Some(protocol(value)?),
-            "whitelist-source-range" | "allowlist-source-range" if value.is_empty() => {}
-            "whitelist-source-range" | "allowlist-source-range" => {
-                let allowed = ranges(value).map_err(AnnotationError::Guards)?;
-                // Kong would take an empty list for no restriction.
-                if allowed.is_empty() {
-                    return Err(AnnotationError::Guards("lists no range".to_owned()));
-                }
-                options.allowed_sources.get_or_insert(allowed);
-            }
-            "denylist-source-range" => {
-                options.denied_sources = ranges(value).map_err(AnnotationError::Guards)?
-            }
-            "proxy-body-size" => {
-                options.max_body_bytes = Some(size(value)?).filter(|bytes| *bytes > 0)
-            }
-            "proxy-connect-timeout" => options.timeouts.connect = Some(seconds(value)?),
-            "proxy-read-timeout" => options.timeouts.read = Some(seconds(value)?),
-            "proxy-send-timeout" => options.timeouts.write = Some(seconds(value)?),
-            // Served as an ordinary Ingress, a canary could take all of its host's traffic.
-            "canary" => parsed.is_withdrawn = boolean(value)?,
-            _ => return Err(AnnotationError::unsupported(name, value)),
-        }
-        Ok(())
-    });
-    if parsed.is_withdrawn {
-        let message = "canaries are not supported, so this Ingress is not served; use an HTTPRoute with weights";
-        cx.error(
-            id,
-            "UnsupportedAnnotation",
-            format_args!("metadata.annotations.{PREFIX}canary"),
-            message,
-        );
+    input: &mut Input<'_, '_>,
+) -> Result<(), ParseError> {
+    let target = input.value;
+    if let Some(feature) = Feature::of_text(target)
+        && input.cx.config.data_plane().supports(feature).is_err()
+    {
+        return Err(invalid("holds code"));
     }
-    parsed.failure = parsed.failure.take().or(failure);
-    parsed.options.plain_http = if always_redirects {
-        Some(PlainHttp::Redirect(308))
+    if !target.starts_with('/') || !syntax::is_path_text(target) {
+        return Err(expected("a path with no query"));
+    }
+    let path = if target.contains('$') {
+        parsed.paths_are_patterns = true;
+        PathEdit::Template(target.into())
     } else {
-        redirects.then_some(PlainHttp::RedirectIfCertificate)
+        PathEdit::Full(target.into())
     };
+    parsed.policy.filters.push(Filter::Rewrite(Rewrite {
+        hostname: None,
+        path: Some(path),
+    }));
+    Ok(())
 }
 
-fn protocol(value: &str) -> Result<BackendProtocol, AnnotationError> {
+fn allow_sources(
+    parsed: &mut ParsedAnnotations,
+    input: &mut Input<'_, '_>,
+) -> Result<(), ParseError> {
+    if input.value.is_empty() {
+        return Ok(());
+    }
+    let allowed = ranges(input.value).map_err(invalid)?;
+    // Kong would take an empty list for no restriction.
+    if allowed.is_empty() {
+        return Err(invalid("lists no range"));
+    }
+    // The keys are sorted, so the newer name comes first.
+    let sources = parsed.policy.guards.sources.get_or_insert_default();
+    sources.allow.get_or_insert(allowed);
+    Ok(())
+}
+
+fn deny_sources(
+    parsed: &mut ParsedAnnotations,
+    input: &mut Input<'_, '_>,
+) -> Result<(), ParseError> {
+    let denied = ranges(input.value).map_err(invalid)?;
+    if !denied.is_empty() {
+        parsed.policy.guards.sources.get_or_insert_default().deny = denied;
+    }
+    Ok(())
+}
+
+/// Served as an ordinary Ingress, a canary could take all of its host's traffic.
+fn canary(parsed: &mut ParsedAnnotations, input: &mut Input<'_, '_>) -> Result<(), ParseError> {
+    parsed.is_withdrawn = boolean(input.value)?;
+    if parsed.is_withdrawn {
+        input.cx.error(
+            input.owner,
+            UNSUPPORTED,
+            format_args!("metadata.annotations.{PREFIX}canary"),
+            "canaries are not supported, so this Ingress is not served; use an HTTPRoute with \
+             weights",
+        );
+    }
+    Ok(())
+}
+
+fn protocol(value: &str) -> Result<BackendProtocol, ParseError> {
     match value.to_ascii_uppercase().as_str() {
         "HTTP" => Ok(BackendProtocol::Http1),
         "HTTPS" => Ok(BackendProtocol::Http1Tls),
@@ -109,29 +211,4 @@ fn protocol(value: &str) -> Result<BackendProtocol, AnnotationError> {
         "GRPCS" => Ok(BackendProtocol::Http2Tls),
         _ => Err(expected("HTTP, HTTPS, GRPC or GRPCS")),
     }
-}
-
-fn size(value: &str) -> Result<u64, AnnotationError> {
-    let lower = value.to_ascii_lowercase();
-    let scaled = [('k', 10), ('m', 20), ('g', 30)]
-        .into_iter()
-        .find_map(|(unit, shift)| Some((lower.strip_suffix(unit)?, shift)));
-    let (digits, shift) = scaled.unwrap_or((&lower, 0));
-    digits
-        .parse::<u64>()
-        .ok()
-        .and_then(|count| count.checked_mul(1 << shift))
-        .ok_or_else(|| expected("a size such as 8m"))
-}
-
-fn seconds(value: &str) -> Result<Duration, AnnotationError> {
-    let count = value
-        .strip_suffix('s')
-        .unwrap_or(value)
-        .parse::<u32>()
-        .ok()
-        .filter(|count| *count > 0);
-    count
-        .map(|count| Duration::from_secs(count.into()))
-        .ok_or_else(|| expected("a number of seconds"))
 }

@@ -16,6 +16,7 @@ use crate::Config;
 use crate::class::Class;
 use crate::exposure::Exposed;
 use crate::exposure::bindings::Bindings;
+use crate::fault::Fault;
 use crate::gateway::Plan;
 use crate::gateway::parent::Parent;
 use crate::route::Placement;
@@ -213,13 +214,7 @@ impl<'w> Context<'w> {
         field: impl Display,
         message: impl Display,
     ) {
-        self.report(
-            Severity::Error,
-            object,
-            reason,
-            field.to_string(),
-            message.to_string(),
-        );
+        self.fault(object, Fault::new(reason, message.to_string()).at(field));
     }
 
     pub fn warn(
@@ -229,29 +224,23 @@ impl<'w> Context<'w> {
         field: impl Display,
         message: impl Display,
     ) {
-        self.report(
-            Severity::Warning,
-            object,
-            reason,
-            field.to_string(),
-            message.to_string(),
-        );
+        let fault = Fault::new(reason, message.to_string()).at(field);
+        self.report(Severity::Warning, object, fault);
     }
 
-    fn report(
-        &mut self,
-        severity: Severity,
-        object: &ObjectRef,
-        reason: &'static str,
-        field: String,
-        message: String,
-    ) {
+    /// Reports a fault that has no place in the object's status.
+    pub fn fault(&mut self, object: &ObjectRef, fault: Fault) {
+        self.report(Severity::Error, object, fault);
+    }
+
+    fn report(&mut self, severity: Severity, object: &ObjectRef, fault: Fault) {
         self.output.findings.push(Finding {
             object: object.clone(),
             severity,
-            reason,
-            field,
-            message,
+            reason: fault.reason,
+            field: fault.field,
+            message: fault.message,
+            missing: fault.missing.map(|id| *id),
         });
     }
 

@@ -166,6 +166,7 @@ impl Translator {
             reason: "",
             field: String::new(),
             message: String::new(),
+            missing: None,
         };
         self.findings
             .range(first..)

@@ -64,10 +64,10 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
         |live| addresses(&id, live),
     );
     let fault = match (&found, plan.addresses.as_slice()) {
-        (_, [_, _, ..]) => Some(Fault::new(
-            "AddressNotUsable",
-            "spec.addresses: a Service can ask for only one address",
-        )),
+        (_, [_, _, ..]) => Some(
+            Fault::new("AddressNotUsable", "a Service can ask for only one address")
+                .at("spec.addresses"),
+        ),
         (Ok(found), [wanted]) if !found.contains(&Address::Ip(*wanted)) => Some(Fault::new(
             "AddressNotUsable",
             format!("{id} was not given the address {wanted}"),

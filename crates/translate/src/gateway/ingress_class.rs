@@ -43,12 +43,10 @@ pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
             "InvalidCertificateRef",
         ) {
             Ok(certificate) => https.certificates.push(certificate),
-            Err(fault) => cx.error(
-                id,
-                fault.reason,
-                format_args!("metadata.annotations.{}", keys::DEFAULT_CERTIFICATE),
-                fault.message,
-            ),
+            Err(fault) => {
+                let field = format!("metadata.annotations.{}", keys::DEFAULT_CERTIFICATE);
+                cx.fault(id, fault.at(field));
+            }
         }
     }
     let namespace = &cx.config.namespace;
@@ -58,7 +56,7 @@ pub(super) fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         namespace,
     );
     if let Err(fault) = &settings {
-        cx.error(id, fault.reason, "spec.parameters", &fault.message);
+        cx.fault(id, fault.clone().at("spec.parameters"));
     }
     Some(Plan {
         id: id.clone(),

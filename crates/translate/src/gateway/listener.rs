@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tombolo_api::gateway::{self as api, Gateway, Namespaces, TlsMode, ValidationMode};
 use tombolo_api::{Kind, ObjectRef, Record, Str};
-use tombolo_model::{Certificate, ClientValidation, ListenerId, Protocol, Transport};
+use tombolo_model::{Certificate, ClientValidation, Feature, ListenerId, Protocol, Transport};
 
 use crate::certificates;
 use crate::engine::Context;
@@ -65,10 +65,10 @@ impl Listener {
         };
         let Some(protocol) = listener.protocol else {
             let message = format!(
-                "protocol: {:?} is not supported; use HTTP, HTTPS, TLS, TCP or UDP",
+                "{:?} is not supported; use HTTP, HTTPS, TLS, TCP or UDP",
                 declared.protocol
             );
-            listener.rejection = Some(Fault::new("UnsupportedProtocol", message));
+            listener.rejection = Some(Fault::new("UnsupportedProtocol", message).at("protocol"));
             return listener;
         };
         let mut faults = Vec::new();
@@ -114,10 +114,9 @@ impl Listener {
             }
         }
         if references.is_empty() {
-            faults.push(Fault::new(
-                "InvalidCertificateRef",
-                "tls.certificateRefs: name a TLS Secret",
-            ));
+            faults.push(
+                Fault::new("InvalidCertificateRef", "name a TLS Secret").at("tls.certificateRefs"),
+            );
         }
         self.is_incomplete |= self.certificates.is_empty();
     }
@@ -150,15 +149,12 @@ impl Listener {
             insecure_fallback,
         });
         if self.client_validation.is_none() {
-            self.rejection = Some(Fault::new(
-                "NoValidCACertificate",
-                "spec.tls.frontend: no CA certificate resolves",
-            ));
-        } else if cx.config.kong.is_some() {
-            self.rejection = Some(Fault::new(
-                "UnsupportedValue",
-                "spec.tls.frontend: Kong cannot check client certificates",
-            ));
+            self.rejection = Some(
+                Fault::new("NoValidCACertificate", "no CA certificate resolves")
+                    .at("spec.tls.frontend"),
+            );
+        } else if let Err(why) = cx.config.data_plane().supports(Feature::ClientCertificates) {
+            self.rejection = Some(Fault::new("UnsupportedValue", why).at("spec.tls.frontend"));
         }
     }
 
@@ -188,10 +184,10 @@ impl Listener {
                 .any(|kind| kind.is(&entry.group, &entry.kind))
         }) {
             let message = format!(
-                "allowedRoutes.kinds: {} listeners cannot carry {:?}",
+                "{} listeners cannot carry {:?}",
                 declared.protocol, entry.kind
             );
-            faults.push(Fault::new("InvalidRouteKinds", message));
+            faults.push(Fault::new("InvalidRouteKinds", message).at("allowedRoutes.kinds"));
         }
         self.is_incomplete |= self.kinds.is_empty();
     }

@@ -112,7 +112,7 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
     let settings = class
         .settings
         .clone()
-        .map_err(|fault| fault.at(format_args!("GatewayClass {}", gateway.gateway_class_name)));
+        .map_err(|fault| fault.within(format_args!("GatewayClass {}", gateway.gateway_class_name)));
     let settings = settings.and_then(|settings| {
         let parameters = gateway
             .infrastructure
@@ -127,10 +127,8 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         .iter()
         .position(|address| !address.is_ip())
         .map(|at| {
-            Fault::new(
-                "UnsupportedAddress",
-                format!("spec.addresses[{at}].type: only IPAddress is supported"),
-            )
+            Fault::new("UnsupportedAddress", "only IPAddress is supported")
+                .at(format_args!("spec.addresses[{at}].type"))
         });
     let addresses: Vec<IpAddr> = gateway
         .addresses
@@ -146,8 +144,9 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
     let forbidden = forbidden.map(|ip| {
         Fault::new(
             "AddressNotUsable",
-            format!("spec.addresses: {ip} is outside every range of --allowed-addresses"),
+            format!("{ip} is outside every range of --allowed-addresses"),
         )
+        .at("spec.addresses")
     });
 
     Some(Plan {

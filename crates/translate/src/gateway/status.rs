@@ -38,7 +38,7 @@ pub(crate) fn gateway(cx: &mut Context<'_>, id: &ObjectRef) {
         },
         match plan.halt().or(exposed.fault.as_ref()) {
             Some(fault) if plan.rejection.is_some() => {
-                Condition::new(PROGRAMMED, false, "Invalid", fault.message.clone())
+                fault.clone().with_reason("Invalid").denies(PROGRAMMED)
             }
             Some(fault) => fault.denies(PROGRAMMED),
             None => view.programmed(id, !valid_sets.is_empty(), "Invalid"),
@@ -96,11 +96,11 @@ pub(crate) fn listener_set(cx: &mut Context<'_>, id: &ObjectRef) {
     let conditions = match (refusal, plan.halt().or(exposed.fault.as_ref())) {
         (Some(fault), _) => vec![fault.denies(ACCEPTED), fault.denies(PROGRAMMED)],
         (None, Some(fault)) => {
-            let message = format!("{}: {}", plan.id, fault.message);
-            vec![
-                view.accepted(id, false),
-                Condition::new(PROGRAMMED, false, "ParentNotProgrammed", message),
-            ]
+            let fault = fault
+                .clone()
+                .within(&plan.id)
+                .with_reason("ParentNotProgrammed");
+            vec![view.accepted(id, false), fault.denies(PROGRAMMED)]
         }
         (None, None) => vec![
             view.accepted(id, false),
@@ -195,7 +195,7 @@ impl View<'_> {
             .filter(|_| listener.is_incomplete)
             .or(self.plan.halt())
         {
-            return Some(Fault::new("Invalid", &fault.message));
+            return Some(fault.clone().with_reason("Invalid"));
         }
         match self.serving(listener) {
             Some(Serving::Pending(why)) => Some(Fault::new("Pending", why)),
@@ -203,7 +203,7 @@ impl View<'_> {
                 .exposed
                 .fault
                 .as_ref()
-                .map(|fault| Fault::new("Pending", &fault.message)),
+                .map(|fault| fault.clone().with_reason("Pending")),
         }
     }
 
@@ -223,9 +223,7 @@ impl View<'_> {
                     .as_ref()
                     .filter(|_| listener.is_conflicted)
                 {
-                    Some(fault) => {
-                        Condition::new(CONFLICTED, true, fault.reason, fault.message.clone())
-                    }
+                    Some(fault) => fault.affirms(CONFLICTED),
                     None => {
                         Condition::new(CONFLICTED, false, "NoConflicts", "The listener is distinct")
                     }

@@ -19,7 +19,6 @@ use crate::fault::Fault;
 use crate::gateway::ingress_class;
 use crate::references::{missing, object_ref, origin};
 
-pub(crate) mod limits;
 pub(crate) mod plugins;
 
 /// The reason that Kong's own controller gives.

@@ -122,10 +122,9 @@ fn sections<'w>(
             });
             Fault::new(
                 "NoMatchingListenerHostname",
-                format!(
-                    "spec.hostnames: none falls under a listener of {id}, which serves {known}"
-                ),
+                format!("none falls under a listener of {id}, which serves {known}"),
             )
+            .at("spec.hostnames")
         },
     )?;
     Ok(sections)

@@ -6,7 +6,7 @@ use tombolo_api::ingress::Port;
 use tombolo_api::{Kind, ObjectRef};
 use tombolo_model::{Transport, UpstreamId};
 
-use crate::annotations::kong;
+use crate::annotations::plugin_fault;
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::references::{missing, object_ref, origin, permitted};
@@ -110,10 +110,14 @@ pub(super) fn service(
     })
 }
 
-/// Why requests to a backend that resolves still fail, for the route's status to say.
-pub(super) fn guard(cx: &mut Context<'_>, upstream: &UpstreamId) -> Option<Fault> {
-    let id = object_ref(&upstream.service);
+/// Why requests to a backend fail, for the route's status to say: it does not resolve, or its plugins
+/// cannot run.
+pub(super) fn fault(cx: &mut Context<'_>, resolved: &Result<UpstreamId, Fault>) -> Option<Fault> {
+    let id = match resolved {
+        Ok(upstream) => object_ref(&upstream.service),
+        Err(fault) => return Some(fault.clone()),
+    };
     let annotations = BackendService::find(cx, &id)?.annotations();
-    let why = kong::plugin_failure(cx, &id, &annotations)?;
-    Some(Fault::new("UnsupportedValue", format!("{id}: {why}")))
+    let fault = plugin_fault(cx, &id, &annotations)?;
+    Some(fault.within(id).with_reason("UnsupportedValue"))
 }

@@ -1,5 +1,7 @@
 //! The filters of a rule or a backend.
 
+use std::fmt::Display;
+
 use tombolo_api::gateway as api;
 use tombolo_api::{ObjectRef, Str, syntax};
 use tombolo_model::{Cors, Filter, HeaderEdits, Mirror, PathEdit, Redirect, Rewrite};
@@ -11,8 +13,15 @@ use crate::fault::Fault;
 /// Why the requests of a rule must fail. Skipping a filter could let through what it was meant to
 /// stop.
 pub(super) enum RuleError {
-    Invalid(String),
+    /// The rule is dropped.
+    Invalid(Fault),
     Unresolved(Fault),
+}
+
+impl RuleError {
+    pub fn invalid(field: impl Display, why: impl Into<String>) -> Self {
+        Self::Invalid(Fault::new("UnsupportedValue", why).at(field))
+    }
 }
 
 /// A mirror whose backend does not resolve is left out, and noted in `unresolved`.
@@ -47,7 +56,7 @@ pub(super) fn translate(
             }
             continue;
         }
-        filters.push(plain(filter).map_err(|why| RuleError::Invalid(format!("{field}: {why}")))?);
+        filters.push(plain(filter).map_err(|why| RuleError::invalid(field, why))?);
     }
     Ok(filters)
 }

@@ -5,8 +5,8 @@ use tombolo_api::kong::ServiceFacade;
 use tombolo_api::status::Body;
 use tombolo_api::{Kind, ObjectRef, Record};
 use tombolo_model::{
-    self as model, Backend, HostCertificate, Match, PathMatch, PatternBudget, Rule, Transport,
-    UpstreamId,
+    self as model, Backend, DataPlane, HostCertificate, Match, PathMatch, PatternBudget, Rule,
+    Transport, UpstreamId,
 };
 
 use super::{backends, matches};
@@ -29,23 +29,19 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
     let exposed = cx.exposed(&class)?;
     cx.set_status(&ingress.meta, Body::Ingress(exposed.addresses.clone()));
 
-    let mut parsed = ParsedAnnotations::default();
     let controller = cx
         .get::<IngressClass>(&class)
         .map(|class| class.controller.as_str());
     let from_nginx = controller.map_or(class.name == "nginx", |controller| {
         controller == "k8s.io/ingress-nginx"
     });
-    annotations::nginx::ingress(cx, id, &ingress.annotations, from_nginx, &mut parsed);
-    annotations::kong::route(cx, id, &ingress.annotations, &mut parsed);
-    annotations::kong::global_plugins(cx, id, Some(&class), &mut parsed);
-    annotations::foreign::ingress(cx, id, &ingress.annotations, &mut parsed);
+    let parsed = annotations::of_ingress(cx, id, &ingress.annotations, &class, from_nginx);
     if parsed.is_withdrawn {
         return None;
     }
 
     let mut rules = rules(cx, ingress, &class, &parsed);
-    if cx.config.kong.is_some() && !cx.config.kong_service_facades {
+    if cx.config.data_plane() == DataPlane::Kong && !cx.config.kong_service_facades {
         // The flag asks for what Kong's own controller does by default, which is to leave such
         // paths out.
         rules.retain(|rule| {
@@ -54,22 +50,25 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
                 .all(|backend| backend.upstream.is_some())
         });
     }
-    parsed.apply(&mut rules);
-    if parent.is_served {
-        rules
-            .iter()
-            .filter_map(|rule| rule.host.as_ref())
-            .for_each(|host| _ = dns::claim(cx, host));
+    parsed.restrict(&mut rules);
+    let policy = parsed.policy.shared();
+    for rule in &mut rules {
+        rule.policy.clone_from(&policy);
     }
-    let listeners = parent
-        .sections
-        .iter()
-        .filter(|_| parent.is_served)
-        .map(|section| section.id.clone())
-        .collect();
+    if parent.is_served {
+        for host in rules.iter().filter_map(|rule| rule.host.as_ref()) {
+            dns::claim(cx, host);
+        }
+    }
+    let served = if parent.is_served {
+        &parent.sections[..]
+    } else {
+        &[]
+    };
+    let listeners = served.iter().map(|section| section.id.clone()).collect();
     let route = model::Route {
         certificates: certificates(cx, ingress),
-        options: parsed.into_options(),
+
         ..super::new_route(&ingress.meta, listeners, rules)
     };
     super::serve(cx, route)
@@ -84,19 +83,15 @@ fn rules(
     let id = &ingress.meta.id;
     let rule = |cx: &mut Context<'_>, to: &api::Backend, field: &str| {
         let resolved = backend(cx, id, class, to);
-        let guard = resolved
-            .as_ref()
-            .ok()
-            .and_then(|upstream| backends::guard(cx, upstream));
-        if let Some(fault) = resolved.as_ref().err().or(guard.as_ref()) {
-            cx.error(id, fault.reason, field, &fault.message);
+        if let Some(fault) = backends::fault(cx, &resolved) {
+            cx.fault(id, fault.at(field));
         }
         // Kong keeps its entities, with no targets, while a Service is away.
         let upstream = resolved.ok().or_else(|| match to {
             api::Backend::Service {
                 name,
                 port: Port::Number(port),
-            } if cx.config.kong.is_some() => {
+            } if cx.config.data_plane() == DataPlane::Kong => {
                 let service = origin(&id.sibling(Kind::Service, name));
                 Some(UpstreamId {
                     service,
@@ -281,11 +276,9 @@ fn certificates(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Vec<HostCert
                     certificate: certificate.clone(),
                 }));
             }
-            Err(fault) => cx.error(
+            Err(fault) => cx.fault(
                 &ingress.meta.id,
-                fault.reason,
-                format_args!("spec.tls[{at}].secretName"),
-                fault.message,
+                fault.at(format_args!("spec.tls[{at}].secretName")),
             ),
         }
     }

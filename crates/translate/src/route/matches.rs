@@ -2,17 +2,21 @@
 
 use tombolo_api::gateway::{self as api, GrpcMethod, Method};
 use tombolo_api::{Kind, Str};
-use tombolo_model::{FieldMatch, Match, PathMatch, PatternBudget, ValueMatch};
+use tombolo_model::{DataPlane, Feature, FieldMatch, Match, PathMatch, PatternBudget, ValueMatch};
+
+use crate::fault::Fault;
 
 /// A message shows this much of a pattern, so that its cause is never cut off.
 const MAX_QUOTED_BYTES: usize = 200;
 
-/// The error starts with the field at fault, relative to the rule.
+/// `field` is the rule's.
 pub(super) fn translate(
     kind: Kind,
     declared: &[api::Match],
+    field: &str,
+    data_plane: DataPlane,
     budget: &mut PatternBudget,
-) -> Result<Vec<Match>, String> {
+) -> Result<Vec<Match>, Fault> {
     if !matches!(kind, Kind::HttpRoute | Kind::GrpcRoute) {
         return Ok(Vec::new());
     }
@@ -21,7 +25,14 @@ pub(super) fn translate(
     }
     let mut matches = Vec::with_capacity(declared.len());
     for (at, declared) in declared.iter().enumerate() {
-        matches.push(one(declared, budget).map_err(|why| format!("matches[{at}]: {why}"))?);
+        let fault = |why: &str| {
+            Fault::new("UnsupportedValue", why).at(format_args!("{field}.matches[{at}]"))
+        };
+        let matcher = one(declared, budget).map_err(|why| fault(&why))?;
+        data_plane
+            .supports_all(&Feature::of_match(&matcher))
+            .map_err(fault)?;
+        matches.push(matcher);
     }
     Ok(matches)
 }

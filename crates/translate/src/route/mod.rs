@@ -4,9 +4,9 @@ use tombolo_api::gateway::Route;
 use tombolo_api::status::condition::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS};
 use tombolo_api::status::{Body, Condition, Relation};
 use tombolo_api::{Meta, ObjectRef, Record, Str};
-use tombolo_model::{self as model, Filter, ListenerId, hostname};
+use tombolo_model::{self as model, DataPlane, Filter, ListenerId, hostname};
 
-use crate::annotations::{self, ParsedAnnotations};
+use crate::annotations;
 use crate::engine::{Context, Topic};
 use crate::fault::{Fault, unless};
 use crate::references::{object_ref, origin};
@@ -45,53 +45,45 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     }
     attach::yield_to_other_kind(cx, route, &mut attachments);
 
-    let mut parsed = ParsedAnnotations::default();
-    annotations::kong::route(cx, id, &route.annotations, &mut parsed);
-    if cx.config.kong.is_some()
-        || attachments
-            .iter()
-            .any(|attachment| attachment.parent.controller.starts_with("konghq.com/"))
-    {
-        annotations::kong::global_plugins(cx, id, None, &mut parsed);
+    let mut parsed = annotations::of_route(cx, id, &route.annotations);
+    // Global plugins cover what Kong serves, and what it served before we took its place.
+    let was_kongs =
+        |attachment: &Attachment<'_>| attachment.parent.controller.starts_with("konghq.com/");
+    if cx.config.data_plane() == DataPlane::Kong || attachments.iter().any(was_kongs) {
+        parsed.heed_global_plugins(cx, id, None);
     }
-    let mut translated = rules::translate(cx, route);
-    parsed.apply(&mut translated.rules);
-    let dropped = (!translated.dropped.is_empty()).then(|| translated.dropped.join("; "));
-    if let Some(why) = dropped
-        .as_ref()
-        .filter(|_| translated.dropped.len() == route.rules.len())
-    {
-        for attachment in attachments
-            .iter_mut()
-            .filter(|attachment| attachment.sections.is_ok())
-        {
-            attachment.sections = Err(Fault::new("UnsupportedValue", why));
+    let mut translated = rules::translate(cx, route, &parsed.policy);
+    parsed.restrict(&mut translated.rules);
+
+    let is_all_dropped = translated.dropped.len() == route.rules.len();
+    let dropped = Fault::join(translated.dropped);
+    if is_all_dropped && let Some(fault) = &dropped {
+        for attachment in &mut attachments {
+            if attachment.sections.is_ok() {
+                attachment.sections = Err(fault.clone());
+            }
         }
     }
-    let guarded = parsed
-        .failure
-        .iter()
-        .map(|why| Fault::new("UnsupportedValue", why.as_str()));
-    let unresolved = Fault::join(translated.unresolved.into_iter().chain(guarded).collect());
-    let mut relations: Vec<_> = attachments
-        .iter()
-        .map(|attachment| relation(attachment, unresolved.as_ref(), dropped.as_ref()))
-        .collect();
-    if let Some(rejection) = crate::kong::rejection(cx, id) {
-        relations
-            .iter_mut()
-            .for_each(|relation| relation.conditions.push(rejection.clone()));
+    let closed = parsed
+        .fault
+        .map(|fault| fault.with_reason("UnsupportedValue"));
+    let unresolved = Fault::join(translated.unresolved.into_iter().chain(closed).collect());
+    let rejection = crate::kong::rejection(cx, id);
+    let mut relations = Vec::with_capacity(attachments.len());
+    for attachment in &attachments {
+        let mut relation = relation(attachment, unresolved.as_ref(), dropped.as_ref());
+        relation.conditions.extend(rejection.clone());
+        relations.push(relation);
     }
     cx.set_status(&route.meta, Body::Route(relations));
 
     let listeners = place(cx, route, &attachments)?;
-    translated
-        .disputed
-        .into_iter()
-        .for_each(|service| cx.join(Topic::DisputesOver(service)));
+    for service in translated.disputed {
+        cx.join(Topic::DisputesOver(service));
+    }
     let model = model::Route {
         hostnames: route.hostnames.to_vec(),
-        options: parsed.into_options(),
+
         ..new_route(&route.meta, listeners, translated.rules)
     };
     serve(cx, model)
@@ -100,7 +92,7 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
 fn relation(
     attachment: &Attachment<'_>,
     unresolved: Option<&Fault>,
-    dropped: Option<&String>,
+    dropped: Option<&Fault>,
 ) -> Relation {
     let accepted = if attachment.parent.is_served {
         "The route is attached"
@@ -111,13 +103,14 @@ fn relation(
         unless(attachment.sections.as_ref().err(), ACCEPTED, accepted),
         unless(unresolved, RESOLVED_REFS, "Every reference resolves"),
     ];
-    if let Some(why) = dropped.filter(|_| attachment.sections.is_ok()) {
-        conditions.push(Condition::new(
-            PARTIALLY_INVALID,
-            true,
-            "UnsupportedValue",
-            format!("Dropped Rule {why}"),
-        ));
+    if attachment.sections.is_ok()
+        && let Some(fault) = dropped
+    {
+        // Gateway API asks that the message start so.
+        conditions.push(Condition {
+            message: format!("Dropped Rule {fault}").into(),
+            ..fault.affirms(PARTIALLY_INVALID)
+        });
     }
     Relation {
         to: attachment.reference.clone(),
@@ -155,12 +148,12 @@ fn place(
                     Some(listener) => hostname::intersect(listener, name),
                     None => Some(name),
                 });
-            for name in narrowed.chain(
-                section
-                    .hostname
-                    .as_deref()
-                    .filter(|_| route.hostnames.is_empty()),
-            ) {
+            let inherited = if route.hostnames.is_empty() {
+                section.hostname.as_deref()
+            } else {
+                None
+            };
+            for name in narrowed.chain(inherited) {
                 if crate::dns::claim(cx, name) {
                     placement.names.push((name.into(), parent.gateway.clone()));
                 }
@@ -192,7 +185,6 @@ fn new_route(
         hostnames: Vec::new(),
         rules,
         certificates: Vec::new(),
-        options: None,
     }
 }
 
@@ -203,6 +195,7 @@ fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<model::Route> {
     }
     for rule in &route.rules {
         let filters = rule
+            .policy()
             .filters
             .iter()
             .chain(rule.backends.iter().flat_map(|backend| &backend.filters));

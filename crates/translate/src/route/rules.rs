@@ -1,108 +1,155 @@
 //! A route's rules.
 
 use tombolo_api::gateway::{self as api, Route};
-use tombolo_api::{Kind, ObjectRef, Record, Str, syntax};
-use tombolo_model::{Backend, PatternBudget, Rule};
+use tombolo_api::{Kind, Map, ObjectRef, Record, Str, keys, syntax};
+use tombolo_model::{Backend, Feature, PatternBudget, Policy, Rule};
 
 use super::filters::{self, RuleError};
 use super::{backends, matches};
 use crate::engine::Context;
 use crate::fault::Fault;
-use crate::kong::limits;
+use crate::references::object_ref;
+use crate::upstream::BackendService;
 use crate::upstream_policy;
 
 #[derive(Default)]
 pub(super) struct Translated {
     pub rules: Vec<Rule>,
-    /// For each rule that cannot be served as written, its field and why.
-    pub dropped: Vec<String>,
+    /// One for each rule that cannot be served as written.
+    pub dropped: Vec<Fault>,
     pub unresolved: Vec<Fault>,
     /// The Services that share a rule with one that has another upstream policy.
     pub disputed: Vec<ObjectRef>,
 }
 
-pub(super) fn translate(cx: &mut Context<'_>, route: &Record<Route>) -> Translated {
+/// Each rule's policy starts as `inherited`.
+pub(super) fn translate(
+    cx: &mut Context<'_>,
+    route: &Record<Route>,
+    inherited: &Policy,
+) -> Translated {
+    let id = &route.meta.id;
+    let data_plane = cx.config.data_plane();
     let mut out = Translated::default();
     let mut budget = PatternBudget::default();
     for (index, declared) in route.rules.iter().enumerate() {
         let field = format!("spec.rules[{index}]");
-        let matches = matches::translate(route.meta.id.kind, &declared.matches, &mut budget);
-        match matches.and_then(|matches| limits::matches(cx, &matches).map(|()| matches)) {
-            Ok(matches) => {
-                let mut rule = Rule {
-                    index: index as u32,
-                    name: declared.name.clone(),
-                    matches,
-                    ..Rule::default()
-                };
-                // A rule whose matches are known keeps them, so that its requests fail and reach no
-                // other rule.
-                rule.failure = match fill(cx, &route.meta.id, declared, &field, &mut rule, &mut out)
-                {
-                    Ok(()) => None,
-                    Err(RuleError::Invalid(why)) => {
-                        out.dropped.push(why.clone());
-                        Some(why.into())
-                    }
-                    Err(RuleError::Unresolved(fault)) => {
-                        out.unresolved.push(fault.clone());
-                        Some(fault.message.into())
-                    }
-                };
-                out.rules.push(rule);
-            }
-            Err(why) => out.dropped.push(format!("{field}.{why}")),
+        let matches =
+            match matches::translate(id.kind, &declared.matches, &field, data_plane, &mut budget) {
+                Ok(matches) => matches,
+                Err(fault) => {
+                    out.dropped.push(fault);
+                    continue;
+                }
+            };
+        let mut draft = Draft {
+            route: id,
+            field,
+            policy: inherited.clone(),
+            backends: Vec::new(),
+        };
+        let filled = draft.fill(cx, declared, &mut out);
+        let mut rule = Rule {
+            index: index as u32,
+            name: declared.name.clone(),
+            matches,
+            policy: draft.policy.shared(),
+            backends: draft.backends,
+            ..Rule::default()
+        };
+        // A rule whose matches are known keeps them, so that its requests fail and reach no other
+        // rule.
+        if let Err(error) = filled.and_then(|()| check_support(cx, &rule, &draft.field)) {
+            let (list, fault) = match error {
+                RuleError::Invalid(fault) => (&mut out.dropped, fault),
+                RuleError::Unresolved(fault) => (&mut out.unresolved, fault),
+            };
+            rule.failure = Some(fault.to_string().into());
+            list.push(fault);
         }
+        out.rules.push(rule);
     }
     out
 }
 
-fn fill(
-    cx: &mut Context<'_>,
-    route: &ObjectRef,
-    declared: &api::Rule,
-    field: &str,
-    rule: &mut Rule,
-    out: &mut Translated,
-) -> Result<(), RuleError> {
-    rule.filters = filters::translate(cx, route, &declared.filters, field, &mut out.unresolved)?;
-    rule.backends.reserve_exact(declared.backend_refs.len());
-    for (at, reference) in declared.backend_refs.iter().enumerate() {
-        let field = format!("{field}.backendRefs[{at}]");
-        let resolved = backends::resolve(cx, route, reference);
-        let guard = resolved
-            .as_ref()
-            .ok()
-            .and_then(|upstream| backends::guard(cx, upstream));
-        out.unresolved.extend(
-            resolved
-                .as_ref()
-                .err()
-                .cloned()
-                .or(guard)
-                .map(|fault| fault.at(&field)),
-        );
-        let filters =
-            filters::translate(cx, route, &reference.filters, &field, &mut out.unresolved)?;
-        rule.backends.push(Backend {
-            weight: reference.weight.unwrap_or(1),
-            upstream: resolved.ok(),
-            filters,
-        });
+/// What a rule does, as far as that has been read.
+struct Draft<'a> {
+    route: &'a ObjectRef,
+    field: String,
+    policy: Policy,
+    backends: Vec<Backend>,
+}
+
+impl Draft<'_> {
+    fn fill(
+        &mut self,
+        cx: &mut Context<'_>,
+        declared: &api::Rule,
+        out: &mut Translated,
+    ) -> Result<(), RuleError> {
+        let Self {
+            route,
+            field,
+            policy,
+            backends,
+        } = self;
+        let filters = filters::translate(cx, route, &declared.filters, field, &mut out.unresolved)?;
+        policy.filters.splice(..0, filters);
+        backends.reserve_exact(declared.backend_refs.len());
+        for (at, reference) in declared.backend_refs.iter().enumerate() {
+            let field = format!("{field}.backendRefs[{at}]");
+            let resolved = backends::resolve(cx, route, reference);
+            if let Some(fault) = backends::fault(cx, &resolved) {
+                out.unresolved.push(fault.at(&field));
+            }
+            backends.push(Backend {
+                weight: reference.weight.unwrap_or(1),
+                upstream: resolved.ok(),
+                filters: filters::translate(
+                    cx,
+                    route,
+                    &reference.filters,
+                    &field,
+                    &mut out.unresolved,
+                )?,
+            });
+        }
+        if route.kind == Kind::HttpRoute {
+            out.disputed
+                .extend(upstream_policy::settle_disputes(cx, backends));
+        }
+        if let Some(timeouts) = &declared.timeouts {
+            let invalid = || RuleError::invalid(format_args!("{field}.timeouts"), "not a duration");
+            let parse = |text: &Str| syntax::parse_duration(text).ok_or_else(invalid);
+            policy.timeouts.request = timeouts.request.as_ref().map(parse).transpose()?;
+            policy.timeouts.attempt = timeouts.backend_request.as_ref().map(parse).transpose()?;
+        }
+        Ok(())
     }
-    if route.kind == Kind::HttpRoute {
-        out.disputed
-            .extend(upstream_policy::settle_disputes(cx, &mut rule.backends));
+}
+
+/// Refuses a rule that the data plane could match but not carry out.
+fn check_support(cx: &mut Context<'_>, rule: &Rule, field: &str) -> Result<(), RuleError> {
+    let mut features = Feature::of_rule(rule);
+    if has_mixed_services(cx, &rule.backends) {
+        features.push(Feature::MixedServices);
     }
-    if let Some(timeouts) = &declared.timeouts {
-        let parse = |text: &Option<Str>| {
-            let invalid = || RuleError::Invalid(format!("{field}.timeouts: not a duration"));
-            text.as_ref()
-                .map(|text| syntax::parse_duration(text).ok_or_else(invalid))
-                .transpose()
-        };
-        rule.request_timeout = parse(&timeouts.request)?;
-        rule.backend_timeout = parse(&timeouts.backend_request)?;
+    let supported = cx.config.data_plane().supports_all(&features);
+    supported.map_err(|why| RuleError::invalid(field, why))
+}
+
+/// Upstream policies that differ have a remedy of their own, and do not count.
+fn has_mixed_services(cx: &mut Context<'_>, backends: &[Backend]) -> bool {
+    if backends.len() < 2 {
+        return false;
     }
-    limits::rule(cx, rule).map_err(|why| RuleError::Invalid(format!("{field}: {why}")))
+    let mut all: Vec<Map> = Vec::new();
+    for id in backends.iter().filter_map(|it| it.upstream.as_ref()) {
+        if let Some(service) = BackendService::find(cx, &object_ref(&id.service)) {
+            let mut annotations = service.annotations();
+            annotations.remove(keys::KONG_UPSTREAM_POLICY);
+            all.push(annotations);
+        }
+    }
+    all.windows(2).any(|pair| pair[0] != pair[1])
 }

@@ -44,12 +44,8 @@ fn a_key_that_does_not_match_fails_only_its_listener_and_never_prints() {
     );
 
     let model = translator.model();
-    let shown = format!(
-        "{model:?} {} {:?} {}",
-        serde_json::json!(model),
-        translator.store(),
-        report(&translator)
-    );
+    crate::assert_survives_a_round_trip(model);
+    let shown = format!("{model:?} {:?} {}", translator.store(), report(&translator));
     for key in [key, other_key] {
         let line = key.lines().nth(1).unwrap();
         assert!(

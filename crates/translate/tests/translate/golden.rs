@@ -34,6 +34,7 @@ fn on_kong_manifests_give_the_expected_statuses_and_configuration() {
 
 fn check(path: &Path, config: Config, show: impl Fn(&Model) -> Value) {
     let translator = crate::translate(config, &std::fs::read_to_string(path).unwrap());
+    crate::assert_survives_a_round_trip(translator.model());
     let text = format!(
         "{}\n\n{}",
         crate::report(&translator),
@@ -55,7 +56,14 @@ fn prune(value: &mut Value) -> bool {
             !fields.is_empty()
         }
         Value::Array(items) => {
-            items.iter_mut().for_each(|item| _ = prune(item));
+            // Certificates as bytes would say nothing to a reader.
+            items.retain(|item| {
+                item.as_array()
+                    .is_none_or(|it| !it.iter().all(Value::is_number))
+            });
+            for item in items.iter_mut() {
+                prune(item);
+            }
             !items.is_empty()
         }
         other => !other.is_null() && *other != false,

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use tombolo_api::{Change, Object};
+use tombolo_model::Model;
 use tombolo_translate::{Config, Translator};
 
 mod certificates;
@@ -104,6 +105,12 @@ fn report(translator: &Translator) -> String {
     }));
     lines.retain(|line| !line.is_empty());
     lines.join("\n")
+}
+
+#[track_caller]
+fn assert_survives_a_round_trip(model: &Model) {
+    let text = serde_json::to_string(model).unwrap();
+    assert_eq!(serde_json::from_str::<Model>(&text).unwrap(), *model);
 }
 
 #[track_caller]

@@ -221,5 +221,6 @@ proptest! {
         }
         _ = (sorted.settle(), mixed.settle());
         agree(&sorted, &mixed)?;
+        crate::assert_survives_a_round_trip(sorted.model());
     }
 }

@@ -164,7 +164,6 @@ pub fn route(name: &str, rules: impl Into<Vec<Rule>>) -> Route {
         hostnames: Vec::new(),
         rules: rules.into(),
         certificates: Vec::new(),
-        options: None,
     }
 }
 
@@ -180,6 +179,15 @@ pub fn matching(path: PathMatch, upstream: &str) -> Rule {
         }],
         backends: vec![backend(upstream, 1)],
         ..Rule::default()
+    }
+}
+
+pub fn with_policy(rule: Rule, adjust: impl FnOnce(&mut Policy)) -> Rule {
+    let mut policy = rule.policy().clone();
+    adjust(&mut policy);
+    Rule {
+        policy: policy.shared(),
+        ..rule
     }
 }
 

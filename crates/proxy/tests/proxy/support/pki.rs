@@ -11,7 +11,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::net::TcpStream;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
-use tombolo_model::{Authorities, Certificate, PrivateKey};
+use tombolo_model::{Authorities, Certificate, Secret};
 
 use super::{connect, soon};
 
@@ -40,10 +40,12 @@ impl Authority {
                 .push(kind(name.try_into().unwrap()));
         }
         let chain = vec![params.signed_by(&key, &self.0).unwrap().der()[..].into()];
-        let key = PrivateKey::from_pem(key.serialize_pem().into_bytes().into());
+        let key = Secret::new(key.serialize_pem().into_bytes().into());
+        let dns_names = names.iter().filter(|name| !name.contains("://"));
         Arc::new(Certificate {
             source: "ns/secret".into(),
             chain,
+            names: dns_names.map(|&name| name.into()).collect(),
             key,
         })
     }
@@ -135,6 +137,6 @@ fn parts(certificate: &Certificate) -> (Vec<CertificateDer<'static>>, PrivateKey
         .collect();
     (
         chain,
-        PrivateKeyDer::from_pem_slice(certificate.key.expose_pem()).unwrap(),
+        PrivateKeyDer::from_pem_slice(certificate.key.expose()).unwrap(),
     )
 }

@@ -2,13 +2,14 @@
 
 use tombolo_api::{Kind, Object, ObjectRef, keys};
 use tombolo_model::balancing::{Balancing, HashOn};
-use tombolo_model::matching::Candidate;
+use tombolo_model::matching::{Candidate, Request};
 use tombolo_model::{
-    Backend, Filter, HeaderEdits, PathEdit, PlainHttp, Route, Upstream, UpstreamId,
+    Backend, Filter, Guard, HeaderEdits, PathEdit, PlainHttp, Policy, Route, Sources, Upstream,
+    UpstreamId,
 };
 use tombolo_translate::{Translator, object_ref};
 
-use super::{Question, Step};
+use super::Step;
 use crate::inspect::Health::{self, Broken, Degraded, Ok as Fine};
 use crate::inspect::overview::or_none;
 use crate::inspect::{Probe, problems};
@@ -17,7 +18,7 @@ pub(super) fn trace(
     translator: &Translator,
     probe: Probe<'_>,
     winner: &Candidate,
-    question: &Question,
+    request: &Request<'_>,
 ) -> Vec<Step> {
     let route = winner.route();
     let rule = winner.rule();
@@ -27,17 +28,9 @@ pub(super) fn trace(
                 .note(format!("{}: {why}", route.origin)),
         ];
     }
-    let mut steps = options(route, question);
-    steps.extend(
-        rule.filters
-            .iter()
-            .map(|it| Step::new("filter", Fine, filter(it))),
-    );
-    if rule
-        .filters
-        .iter()
-        .any(|filter| matches!(filter, Filter::Redirect(_)))
-    {
+    let mut steps = policy(rule.policy(), request);
+    let redirects = |filter: &Filter| matches!(filter, Filter::Redirect(_));
+    if rule.policy().filters.iter().any(redirects) {
         return steps;
     }
     let total: u64 = rule
@@ -62,41 +55,61 @@ pub(super) fn trace(
     steps
 }
 
-/// What annotations do before the rule applies. Whether they stop a request depends on more than
-/// its URL.
-fn options(route: &Route, question: &Question) -> Vec<Step> {
-    let Some(options) = &route.options else {
-        return Vec::new();
-    };
-    let plain = options
-        .plain_http
-        .filter(|_| !question.is_tls && !question.path.starts_with("/.well-known/acme-challenge/"));
-    let notes = [
-        plain.map(|plain| match plain {
-            PlainHttp::Redirect(status) => {
-                format!("plain HTTP is redirected to HTTPS with {status}")
-            }
-            PlainHttp::RedirectIfCertificate => {
-                "plain HTTP is redirected to HTTPS if the host has a certificate".to_owned()
-            }
-            PlainHttp::Refuse => "plain HTTP gets 426".to_owned(),
-        }),
-        options
-            .allowed_sources
-            .as_ref()
-            .map(|ranges| format!("clients outside {} get 403", or_none(ranges))),
-        (!options.denied_sources.is_empty())
-            .then(|| format!("clients in {} get 403", or_none(&options.denied_sources))),
-        options
-            .max_body_bytes
-            .map(|bytes| format!("a body above {bytes} bytes gets 413")),
-        (options.strip_path == Some(true)).then(|| "the matched path is stripped".to_owned()),
-    ];
-    notes
+/// What the rule does to a request before it has a backend.
+fn policy(policy: &Policy, request: &Request<'_>) -> Vec<Step> {
+    let Policy {
+        guards,
+        filters,
+        strip_path,
+        // These have had their say in the match.
+        plain_http_only: _,
+        server_names: _,
+        // These change how a backend is called, not whether or which.
+        replace_host: _,
+        protocol: _,
+        timeouts: _,
+        // Only Kong knows what they do.
+        plugins: _,
+    } = policy;
+    // Whether a guard stops a request depends on more than its URL.
+    let mut notes: Vec<_> = guards
+        .in_order()
+        .flat_map(|it| guard(it, request))
+        .collect();
+    if *strip_path {
+        notes.push("the matched path is stripped".to_owned());
+    }
+    let notes = notes
         .into_iter()
-        .flatten()
-        .map(|text| Step::new("filter", Degraded, text))
-        .collect()
+        .map(|text| Step::new("filter", Degraded, text));
+    let filters = filters
+        .iter()
+        .map(|it| Step::new("filter", Fine, filter(it)));
+    notes.chain(filters).collect()
+}
+
+fn guard(guard: Guard<'_>, request: &Request<'_>) -> Vec<String> {
+    match guard {
+        Guard::Sources(Sources { allow, deny }) => {
+            let mut notes = Vec::new();
+            if let Some(ranges) = allow {
+                notes.push(format!("clients outside {} get 403", or_none(ranges)));
+            }
+            if !deny.is_empty() {
+                notes.push(format!("clients in {} get 403", or_none(deny)));
+            }
+            notes
+        }
+        Guard::MaxBodyBytes(bytes) => vec![format!("a body above {bytes} bytes gets 413")],
+        Guard::PlainHttp(_) if !PlainHttp::applies(request.tls, request.path) => Vec::new(),
+        Guard::PlainHttp(PlainHttp::Redirect(status)) => {
+            vec![format!("plain HTTP is redirected to HTTPS with {status}")]
+        }
+        Guard::PlainHttp(PlainHttp::RedirectIfCertificate) => {
+            vec!["plain HTTP is redirected to HTTPS if the host has a certificate".to_owned()]
+        }
+        Guard::PlainHttp(PlainHttp::Refuse) => vec!["plain HTTP gets 426".to_owned()],
+    }
 }
 
 /// Names headers but not their values, which may be credentials.
@@ -208,12 +221,12 @@ fn backend(
                 .note("give every Service of the rule the same konghq.com/upstream-policy"),
         );
     }
-    steps.extend(upstream.balancing.as_deref().map(policy));
+    steps.extend(upstream.balancing.as_deref().map(balancing));
     steps.push(endpoints(probe, id, upstream));
     steps
 }
 
-fn policy(policy: &Balancing) -> Step {
+fn balancing(policy: &Balancing) -> Step {
     let algorithm = policy
         .algorithm
         .and_then(|it| Some(serde_json::json!(it).as_str()?.to_owned()))

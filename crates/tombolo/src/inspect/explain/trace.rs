@@ -6,7 +6,7 @@ use tombolo_api::core::Address;
 use tombolo_api::{Kind, Object, ObjectRef};
 use tombolo_model::dns::Record;
 use tombolo_model::matching::{
-    Candidate, Listeners, Mismatch, NoListener, Request, Router, Verdict, path,
+    Candidate, Listeners, Mismatch, NoListener, Request, RouteCertificates, Router, Verdict, path,
 };
 use tombolo_model::{Listener, Origin, OriginKind, PathMatch, Protocol, hostname};
 use tombolo_translate::{Translator, object_ref};
@@ -61,7 +61,7 @@ impl<'a> Tracer<'a> {
         let listener = self.listener(&resolved, &router, &request)?;
         let winner = self.route(&router.trace(&listener.id, &request))?;
         self.steps
-            .extend(backends::trace(self.translator, probe, winner, question));
+            .extend(backends::trace(self.translator, probe, winner, &request));
         Ok(())
     }
 
@@ -218,17 +218,7 @@ impl<'a> Tracer<'a> {
                 listener.hostname.as_deref().unwrap_or("any host")
             ),
         ));
-        let routes = translator
-            .model()
-            .routes
-            .values()
-            .filter(|route| route.listeners.contains(&listener.id));
-        let covers = |pattern: &tombolo_api::Str| hostname::covers(pattern, &question.name);
-        let mut certificates = routes.flat_map(|route| &route.certificates);
-        if question.is_tls
-            && listener.certificates.is_empty()
-            && !certificates.any(|it| it.hostname.as_ref().is_none_or(covers))
-        {
+        if question.is_tls && !self.has_certificate(listener) {
             let text = format!(
                 "there is no certificate for {}, so the connection is closed",
                 question.name
@@ -238,6 +228,15 @@ impl<'a> Tracer<'a> {
                 .note("name a TLS Secret for it in the Ingress's spec.tls"));
         }
         Ok(listener)
+    }
+
+    fn has_certificate(&self, listener: &Listener) -> bool {
+        let mut of_routes = RouteCertificates::default();
+        for route in self.translator.model().routes.values() {
+            of_routes.insert(route, |_| Some(()));
+        }
+        let brought = of_routes.find(&listener.id.owner, &self.question.name);
+        brought.is_some() || !listener.certificates.is_empty()
     }
 
     fn gateway(&mut self, gateway: &Origin, at: &[Address], resolved: &[Address]) {

@@ -1,0 +1,125 @@
+//! What a rule asks of the data plane, beyond matching a request and choosing a backend.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::kong::Plugin;
+use crate::{BackendProtocol, Filter, Str};
+
+/// Paths under this are never sent to HTTPS, so that a certificate can be had in the first place.
+const ACME_CHALLENGES: &str = "/.well-known/acme-challenge/";
+
+/// The policy of one rule, from its own fields and its object's annotations.
+///
+/// The proxy, Kong's renderer, `explain` and [`Feature::of_policy`](crate::Feature::of_policy) each
+/// destructure it with no `..`, so a new field breaks the build until each serves or refuses it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    /// The rule does not match requests that came over TLS.
+    pub plain_http_only: bool,
+    /// Where not empty, the rule matches only connections with one of these server names.
+    pub server_names: Vec<Str>,
+    pub guards: Guards,
+    pub filters: Vec<Filter>,
+    /// Removes the matched part of the path, unless a filter rewrites it.
+    pub strip_path: bool,
+    /// Sends the upstream's `host_header`, or else the endpoint's address, as `Host`.
+    pub replace_host: bool,
+    /// It takes precedence over the upstream's.
+    pub protocol: Option<BackendProtocol>,
+    pub timeouts: Timeouts,
+    /// Only where Kong is the data plane.
+    pub plugins: Vec<Arc<Plugin>>,
+}
+
+/// What a request must pass before any filter sees it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Guards {
+    pub sources: Option<Sources>,
+    /// A larger request body gets 413.
+    pub max_body_bytes: Option<u64>,
+    /// What a request over plain HTTP gets.
+    pub plain_http: Option<PlainHttp>,
+}
+
+/// One of the [`Guards`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Guard<'a> {
+    Sources(&'a Sources),
+    MaxBodyBytes(u64),
+    PlainHttp(PlainHttp),
+}
+
+/// Which clients get 403.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sources {
+    /// Where set, all others do.
+    pub allow: Option<Vec<IpNet>>,
+    pub deny: Vec<IpNet>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PlainHttp {
+    /// A redirect to HTTPS with this status.
+    Redirect(u16),
+    /// A 308 to HTTPS if some Ingress of the class has a certificate for the request's host.
+    RedirectIfCertificate,
+    /// 426 Upgrade Required.
+    Refuse,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timeouts {
+    /// Bounds the whole request. Zero means no limit.
+    pub request: Option<Duration>,
+    /// Bounds each attempt. Zero means no limit.
+    pub attempt: Option<Duration>,
+    /// These take precedence over the upstream's.
+    pub io: IoTimeouts,
+}
+
+/// Limits on single steps of a call to a backend.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IoTimeouts {
+    pub connect: Option<Duration>,
+    /// The longest wait for the response head, or for more of its body.
+    pub read: Option<Duration>,
+    /// The longest wait for the backend to take more of the request.
+    pub write: Option<Duration>,
+}
+
+impl Policy {
+    /// The form in which a [`Rule`](crate::Rule) holds it.
+    pub fn shared(self) -> Option<Arc<Self>> {
+        (self != Self::default()).then(|| Arc::new(self))
+    }
+}
+
+impl Guards {
+    /// The guards that are set, in the order in which a request meets them.
+    pub fn in_order(&self) -> impl Iterator<Item = Guard<'_>> {
+        let Self {
+            sources,
+            max_body_bytes,
+            plain_http,
+        } = self;
+        // Sources come first, so that a client that is kept out learns nothing else.
+        [
+            sources.as_ref().map(Guard::Sources),
+            max_body_bytes.map(Guard::MaxBodyBytes),
+            plain_http.map(Guard::PlainHttp),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+impl PlainHttp {
+    /// Whether such a guard concerns a request for this normalised path.
+    pub fn applies(is_tls: bool, path: &str) -> bool {
+        !is_tls && !path.starts_with(ACME_CHALLENGES)
+    }
+}
