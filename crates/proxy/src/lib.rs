@@ -15,16 +15,21 @@ use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
 use tombolo_model::{Binds, Model, UpstreamId};
 
+#[path = "serve/control.rs"]
 mod control;
 mod http;
 mod metrics;
 mod net;
 mod options;
+#[path = "message/reason.rs"]
 mod reason;
+#[path = "config/plan.rs"]
 mod routing;
+#[path = "config/snapshot.rs"]
 mod snapshot;
 mod tls;
 mod upstream;
+#[path = "serve/threads.rs"]
 mod worker;
 
 pub use net::proxy_protocol;

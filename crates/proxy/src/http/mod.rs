@@ -4,16 +4,27 @@
 //! then tries endpoints until one answers. The `record` of a request lives until the last byte of
 //! its response.
 
+#[path = "../upstream/call.rs"]
 mod call;
+#[path = "../serve/http.rs"]
 mod connection;
+#[path = "../policy/cors.rs"]
 mod cors;
+#[path = "../policy/filters.rs"]
 mod filters;
+#[path = "../exchange/route.rs"]
 mod handler;
+#[path = "../message/headers.rs"]
 mod headers;
+#[path = "../policy/mirror.rs"]
 mod mirror;
+#[path = "../exchange/log.rs"]
 mod record;
+#[path = "../message/upload.rs"]
 mod request_body;
+#[path = "../exchange/response_body.rs"]
 mod response_body;
+#[path = "../policy/rewrite.rs"]
 mod rewrite;
 
 pub use connection::serve;

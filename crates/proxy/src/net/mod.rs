@@ -1,14 +1,18 @@
 //! Sockets and client connections, below HTTP.
 
+#[path = "../serve/accept.rs"]
 mod accept;
 mod activity;
 mod cork;
 mod datagram;
 mod io;
 pub mod proxy_protocol;
+#[path = "../serve/sockets.rs"]
 mod sockets;
 mod tcp;
+#[path = "../serve/tunnel.rs"]
 mod tunnel;
+#[path = "../serve/udp.rs"]
 mod udp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};

@@ -14,9 +14,11 @@ mod affinity;
 mod balancer;
 mod health;
 mod http1;
+#[path = "connection.rs"]
 mod lease;
 mod pool;
 mod probe;
+#[path = "endpoint.rs"]
 mod target;
 
 pub use affinity::{Affinity, Subject, mix};
