@@ -149,37 +149,30 @@ pub fn response(input: &[u8]) {
         let mut pieces = input.chunks(piece_length);
         let mut unread = BytesMut::new();
         let mut reader = HeadReader::new(&http::Method::GET);
-        let mut head = loop {
+        let mut response = loop {
             unread.extend_from_slice(pieces.next()?);
-            if let Some(head) = reader.read(&mut unread).ok()? {
-                break head;
+            if let Some(response) = reader.read(&mut unread).ok()? {
+                break response;
             }
         };
         let mut body = Vec::new();
         let mut trailers = None;
         loop {
-            match head.framing.next(&mut unread).ok()? {
+            match response.framing.next(&mut unread).ok()? {
                 Step::Frame(frame) => match frame.into_data() {
                     Ok(data) => body.extend(data),
                     Err(frame) => trailers = frame.into_trailers().ok(),
                 },
                 Step::More => match pieces.next() {
                     Some(piece) => unread.extend_from_slice(piece),
-                    None => head.framing.close().ok()?,
+                    None => response.framing.close().ok()?,
                 },
                 Step::End => break,
             }
         }
-        let parts = head.response.into_parts().0;
+
         let left = unread.len() + pieces.flatten().count();
-        Some((
-            parts.status,
-            parts.headers,
-            head.keep_alive,
-            body,
-            trailers,
-            left,
-        ))
+        Some((response.head, response.keep_alive, body, trailers, left))
     };
     let whole = read(input.len().max(1));
     assert_eq!(read(1), whole);

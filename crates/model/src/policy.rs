@@ -38,7 +38,8 @@ pub struct Policy {
 /// What a request must pass before any filter sees it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Guards {
-    pub sources: Option<Sources>,
+    /// Shared, as the lists can be long and every rule of an Ingress has them.
+    pub sources: Option<Arc<Sources>>,
     /// A larger request body gets 413.
     pub max_body_bytes: Option<u64>,
     /// What a request over plain HTTP gets.
@@ -108,7 +109,7 @@ impl Guards {
         } = self;
         // Sources come first, so that a client that is kept out learns nothing else.
         [
-            sources.as_ref().map(Guard::Sources),
+            sources.as_deref().map(Guard::Sources),
             max_body_bytes.map(Guard::MaxBodyBytes),
             plain_http.map(Guard::PlainHttp),
         ]

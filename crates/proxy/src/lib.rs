@@ -3,6 +3,21 @@
 //! One control thread compiles each Model into a snapshot, binds sockets and runs health probes.
 //! Workers carry the traffic, each on its own single-thread runtime with its own connection pool; a
 //! connection never leaves its worker.
+//!
+//! The modules are layers, and each imports only from those below it:
+//!
+//! | Layer | Holds |
+//! | --- | --- |
+//! | `serve` | Threads, sockets, and clients' connections: HTTP, tunnels and UDP |
+//! | `exchange` | One request, phase by phase |
+//! | `config` | The snapshot, and the plan of each rule |
+//! | `policy` | Guards and filters, a file for each |
+//! | `upstream` | Balancing, health, attempts, and connections to backends |
+//! | `message` | Heads, bodies, replies and their reasons |
+//! | `tls` | Certificates and handshakes |
+//! | `net` | Byte streams |
+//! | `metrics` | Counters |
+//! | `options` | What the operator sets |
 
 #![forbid(unsafe_code)]
 
@@ -15,30 +30,24 @@ use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
 use tombolo_model::{Binds, Model, UpstreamId};
 
-#[path = "serve/control.rs"]
-mod control;
-mod http;
+mod config;
+mod exchange;
+mod message;
 mod metrics;
 mod net;
 mod options;
-#[path = "message/reason.rs"]
-mod reason;
-#[path = "config/plan.rs"]
-mod routing;
-#[path = "config/snapshot.rs"]
-mod snapshot;
+mod policy;
+mod serve;
 mod tls;
 mod upstream;
-#[path = "serve/threads.rs"]
-mod worker;
 
 pub use net::proxy_protocol;
 pub use options::{Limits, Options};
 pub use tls::Hello;
 pub use upstream::{EndpointHealth, response};
 
-use control::Control;
-use worker::Shared;
+use exchange::Shared;
+use serve::{Control, Exporter, Threads, spawn_thread};
 
 /// A running proxy. Dropping it cuts every connection and stops its threads.
 pub struct Proxy {
@@ -61,13 +70,13 @@ impl Proxy {
         models: watch::Receiver<Option<Arc<Model>>>,
         registry: &mut Registry,
     ) -> Result<Self, StartError> {
-        let (shared, workers) = worker::start(options)?;
-        registry.register_collector(Box::new(metrics::Exporter(shared.clone())));
-        let control = Control::new(shared.clone(), workers);
+        let threads = Threads::start(options)?;
+        let shared = threads.workers.shared.clone();
+        registry.register_collector(Box::new(Exporter(threads.workers.clone())));
+        let control = Control::new(threads);
         let (binds, applied) = control.subscribe();
         let (stop, stopped) = mpsc::unbounded_channel();
-        let control =
-            worker::spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
+        let control = spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
         Ok(Self {
             shared,
             binds,
@@ -112,7 +121,7 @@ impl Proxy {
             .load()
             .upstreams
             .get(upstream)
-            .map(|slot| slot.balancer().health())
+            .map(|state| state.balancer().health())
             .unwrap_or_default()
     }
 }

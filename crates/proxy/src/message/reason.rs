@@ -4,6 +4,10 @@ use std::error::Error;
 
 use http::StatusCode;
 
+use crate::net::Stalled;
+use crate::net::proxy_protocol::BadHeader;
+use crate::tls::HandshakeError;
+
 macro_rules! reasons {
     ($($name:ident = $code:literal, $status:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,15 +82,15 @@ impl Reason {
         }
     }
 
-    pub fn because(self, cause: &dyn Error) -> Failure {
+    pub fn because(self, cause: &dyn Error) -> ProxyError {
         let chain: Vec<_> = std::iter::successors(Some(cause), |&e| e.source())
             .map(|e| e.to_string())
             .collect();
         self.with(&chain.join(": "))
     }
 
-    pub fn with(self, detail: &str) -> Failure {
-        Failure {
+    pub fn with(self, detail: &str) -> ProxyError {
+        ProxyError {
             reason: self,
             detail: Some(detail.into()),
         }
@@ -96,16 +100,37 @@ impl Reason {
 /// A reason, with what only the log may tell.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", reason.code())]
-pub struct Failure {
+pub struct ProxyError {
     pub reason: Reason,
     pub detail: Option<Box<str>>,
 }
 
-impl From<Reason> for Failure {
+impl From<Reason> for ProxyError {
     fn from(reason: Reason) -> Self {
         Self {
             reason,
             detail: None,
         }
+    }
+}
+
+impl From<BadHeader> for ProxyError {
+    fn from(BadHeader: BadHeader) -> Self {
+        Reason::BadProxyHeader.into()
+    }
+}
+
+impl From<HandshakeError> for ProxyError {
+    fn from(error: HandshakeError) -> Self {
+        match error {
+            HandshakeError::NoCertificate(name) => Reason::NoCertificate.with(&name),
+            HandshakeError::Failed(cause) => Reason::TlsHandshake.because(&*cause),
+        }
+    }
+}
+
+impl From<Stalled> for ProxyError {
+    fn from(Stalled(why): Stalled) -> Self {
+        Reason::ClientTimeout.with(why)
     }
 }

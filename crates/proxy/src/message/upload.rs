@@ -8,93 +8,17 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
+use http_body::{Body, Frame};
 
-use super::connection::Client;
-use super::mirror::Tee;
-use crate::net::Busy;
-use crate::reason::{Failure, Reason};
+use super::reason::{ProxyError, Reason};
 
 /// A try that has taken more of a body than this cannot be repeated.
 const MAX_REPLAY_BYTES: usize = 64 * 1024;
 
-type Polled<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
-
-/// The body as the client sends it, which mirrors get a copy of.
-pub(super) struct ClientBody {
-    incoming: Incoming,
-    client: Rc<Client>,
-    /// How many more bytes the route allows.
-    allowance: u64,
-    pub tees: Vec<Tee>,
-    /// Unset once the body has ended.
-    busy: Option<Busy>,
-}
-
-impl ClientBody {
-    pub fn new(client: &Rc<Client>, incoming: Incoming) -> Option<Self> {
-        if incoming.is_end_stream() {
-            return None;
-        }
-        client
-            .unfinished_bodies
-            .update(|count| count.wrapping_add(1));
-        let busy = Some(Busy::new(&client.activity));
-        Some(Self {
-            incoming,
-            client: client.clone(),
-            allowance: u64::MAX,
-            tees: Vec::new(),
-            busy,
-        })
-    }
-
-    pub fn limited(self, limit: Option<u64>) -> Self {
-        Self {
-            allowance: limit.unwrap_or(u64::MAX),
-            ..self
-        }
-    }
-}
-
-impl Body for ClientBody {
-    type Data = Bytes;
-    type Error = Reason;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
-        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx))
-            .transpose()
-            .map_err(|_| Reason::BadRequest)?;
-        if let Some(frame) = &frame {
-            let length = frame.data_ref().map_or(0, |data| data.len() as u64);
-            self.allowance = self
-                .allowance
-                .checked_sub(length)
-                .ok_or(Reason::BodyTooLarge)?;
-            self.tees.retain(|tee| tee.push(frame));
-        }
-        let ended = frame.as_ref().is_none_or(Frame::is_trailers) || self.incoming.is_end_stream();
-        if ended && self.busy.take().is_some() {
-            self.client
-                .unfinished_bodies
-                .update(|count| count.wrapping_sub(1));
-            self.tees.drain(..).for_each(Tee::finish);
-        }
-        Poll::Ready(frame.map(Ok))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.busy.is_none()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.incoming.size_hint()
-    }
-}
+pub(super) type Polled<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
 
 /// One body, shared by all the tries of a call.
-pub(super) struct Upload(Rc<RefCell<Source>>);
+pub struct Upload(Rc<RefCell<Source>>);
 
 struct Source {
     body: Pin<Box<dyn Body<Data = Bytes, Error = Reason>>>,
@@ -108,11 +32,11 @@ struct Source {
     position: usize,
     ended: bool,
     progress: Progress,
-    failure: Option<Reason>,
+    error: Option<Reason>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Progress {
+pub enum Progress {
     /// For the client to send more.
     Waiting,
     /// The backend has had a frame to take since then.
@@ -131,15 +55,16 @@ impl Upload {
             position: 0,
             ended: false,
             progress: Progress::Waiting,
-            failure: None,
+            error: None,
         })))
     }
 
     /// The body from its start, for a new try. Earlier tries get an error from here on.
     pub fn replay(&self) -> RequestBody {
         let mut source = self.0.borrow_mut();
-        (source.reader, source.position, source.progress) =
-            (source.reader + 1, 0, Progress::Waiting);
+        source.reader += 1;
+        source.position = 0;
+        source.progress = Progress::Waiting;
         RequestBody(Some((self.0.clone(), source.reader)))
     }
 
@@ -160,8 +85,8 @@ impl Upload {
     }
 
     /// What went wrong on the client's side, if anything did.
-    pub fn failure(&self) -> Option<Reason> {
-        self.0.borrow().failure
+    pub fn error(&self) -> Option<Reason> {
+        self.0.borrow().error
     }
 }
 
@@ -200,9 +125,9 @@ pub struct RequestBody(Option<(Rc<RefCell<Source>>, u32)>);
 
 impl Body for RequestBody {
     type Data = Bytes;
-    type Error = Failure;
+    type Error = ProxyError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Failure> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<ProxyError> {
         let Some((source, reader)) = &self.0 else {
             return Poll::Ready(None);
         };
@@ -212,13 +137,14 @@ impl Body for RequestBody {
         }
         source.progress = Progress::Waiting;
         let frame = ready!(source.poll_next(cx));
+        let now = Instant::now();
         source.progress = if source.is_sent() {
-            Progress::Done
+            Progress::Done(now)
         } else {
-            Progress::Writing
-        }(Instant::now());
+            Progress::Writing(now)
+        };
         Poll::Ready(
-            frame.map(|frame| frame.map_err(|reason| (*source.failure.insert(reason)).into())),
+            frame.map(|frame| frame.map_err(|reason| (*source.error.insert(reason)).into())),
         )
     }
 

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
 use super::io::{Io, Rewind};
-use crate::Limits;
+use crate::options::Limits;
 
 #[derive(Default)]
 pub struct Activity {
@@ -27,6 +27,8 @@ pub struct Activity {
     write_blocked: Cell<bool>,
     /// On HTTP/1, the bytes that have come since the connection was last busy.
     head: RefCell<Option<Vec<u8>>>,
+    /// Request bodies that have not been read to their end.
+    pub unfinished_bodies: Cell<u32>,
 }
 
 /// Marks a connection as having a request, a request body or a tunnel open.
@@ -43,7 +45,9 @@ impl Activity {
     pub fn take_head<R>(&self, inspect: impl FnOnce(&[u8]) -> R) -> R {
         let mut head = self.head.borrow_mut();
         let result = inspect(head.as_deref().unwrap_or_default());
-        head.iter_mut().for_each(Vec::clear);
+        if let Some(head) = &mut *head {
+            head.clear();
+        }
         result
     }
 }
@@ -95,7 +99,8 @@ impl Watchdog {
         let opened =
             std::mem::replace(&mut self.opened, activity.opened.get()) != activity.opened.get();
         if opened || activity.open.get() > 0 || activity.write_blocked.get() {
-            (self.last_busy, self.head_started) = (now, None);
+            self.last_busy = now;
+            self.head_started = None;
             return match self.quiet() {
                 quiet if activity.write_blocked.get() && quiet > limits.idle_timeout => {
                     State::TimedOut("the client takes nothing of what is sent")

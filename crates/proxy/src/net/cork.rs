@@ -12,7 +12,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::Watched;
+use super::activity::Watched;
 
 /// With this much gathered, a write must wait for it to leave.
 const MAX_GATHERED: usize = 48 * 1024;
@@ -73,8 +73,9 @@ impl AsyncWrite for Corked {
         if gathered.is_empty() {
             gathered.reserve(MAX_GATHERED / 3);
         }
-        all.iter()
-            .for_each(|bytes| gathered.extend_from_slice(bytes));
+        for bytes in all {
+            gathered.extend_from_slice(bytes);
+        }
         Poll::Ready(Ok(all.iter().map(|bytes| bytes.len()).sum()))
     }
 

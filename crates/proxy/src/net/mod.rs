@@ -1,23 +1,27 @@
-//! Sockets and client connections, below HTTP.
+//! Sockets and byte streams, below TLS and HTTP.
 
-#[path = "../serve/accept.rs"]
-mod accept;
 mod activity;
+mod binding;
 mod cork;
-mod datagram;
+pub mod datagram;
 mod io;
 pub mod proxy_protocol;
-#[path = "../serve/sockets.rs"]
-mod sockets;
+mod splice;
 mod tcp;
-#[path = "../serve/tunnel.rs"]
-mod tunnel;
-#[path = "../serve/udp.rs"]
-mod udp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};
+pub use binding::Binding;
 pub use cork::Corked;
 pub use io::{Io, rewind};
-pub use sockets::{Binding, Sockets};
+pub use splice::{Stalled, splice};
 pub use tcp::Tcp;
-pub use tunnel::splice;
+
+/// Runs hyper's background tasks on the current thread.
+#[derive(Clone, Copy)]
+pub struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
+}

@@ -3,8 +3,6 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::reason::Reason;
-
 const TEXT_SIGNATURE: &[u8] = b"PROXY ";
 const MAX_TEXT_BYTES: usize = 107;
 const BINARY_SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
@@ -16,8 +14,11 @@ pub struct Header {
     pub source: Option<SocketAddr>,
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub struct BadHeader;
+
 /// Returns nothing while `bytes` is only the start of a header.
-pub fn parse(bytes: &[u8]) -> Result<Option<Header>, Reason> {
+pub fn parse(bytes: &[u8]) -> Result<Option<Header>, BadHeader> {
     let starts = |signature: &[u8]| bytes.iter().zip(signature).all(|(a, b)| a == b);
     let (length, source) = if starts(BINARY_SIGNATURE) {
         let Some(&[command, family, high, low]) = bytes.get(12..16) else {
@@ -36,12 +37,12 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Header>, Reason> {
         {
             Some(end) => (end + 2, text_source(&bytes[..end])),
             None if bytes.len() < MAX_TEXT_BYTES => return Ok(None),
-            None => return Err(Reason::BadProxyHeader),
+            None => return Err(BadHeader),
         }
     } else {
-        return Err(Reason::BadProxyHeader);
+        return Err(BadHeader);
     };
-    let source = source.ok_or(Reason::BadProxyHeader)?;
+    let source = source.ok_or(BadHeader)?;
     Ok(Some(Header {
         length,
         source: source.map(|(ip, port)| SocketAddr::new(ip.to_canonical(), port)),
@@ -123,7 +124,7 @@ mod tests {
         let endless = [TEXT_SIGNATURE, &[b'1'; 200]].concat();
         let short = [BINARY_SIGNATURE, &[0x21, 0x11, 0, 4, 1, 2, 3, 4]].concat();
         for bytes in [b"GET /", &b"PROXY TCP4 x y 1 2\r\n"[..], &endless, &short] {
-            assert_eq!(parse(bytes), Err(Reason::BadProxyHeader));
+            assert_eq!(parse(bytes), Err(BadHeader));
         }
     }
 }

@@ -54,7 +54,9 @@ impl AsyncWrite for Tcp {
             [only] => self.poll_write(cx, only),
             _ if all.iter().map(|part| part.len()).sum::<usize>() <= MAX_JOINED => {
                 let mut joined = SmallVec::<[u8; MAX_JOINED]>::new();
-                all.iter().for_each(|part| joined.extend_from_slice(part));
+                for part in all {
+                    joined.extend_from_slice(part);
+                }
                 self.poll_write(cx, &joined)
             }
             _ => Pin::new(&mut self.0).poll_write_vectored(cx, all),

@@ -6,11 +6,12 @@ use http::header::{
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
     ACCESS_CONTROL_REQUEST_HEADERS, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
 };
-use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderValue, Method, StatusCode};
 use tombolo_model::{Str, hostname};
 
-pub struct Cors {
+use crate::message::{Reply, RequestHead, ResponseHead};
+
+pub(super) struct Cors {
     origins: Vec<String>,
     methods: Names,
     headers: Names,
@@ -41,8 +42,8 @@ impl Cors {
     }
 
     /// The request's origin, if it has one that is allowed.
-    pub fn allowed_origin(&self, headers: &HeaderMap) -> Option<HeaderValue> {
-        let value = headers.get(ORIGIN)?;
+    pub fn allowed_origin(&self, head: &RequestHead) -> Option<HeaderValue> {
+        let value = head.get_owned(ORIGIN)?;
         let origin = value.to_str().ok()?.to_ascii_lowercase();
         let allows = |pattern: &String| match (split(pattern), split(&origin)) {
             (Some(wanted), Some(got)) => {
@@ -50,46 +51,36 @@ impl Cors {
             }
             _ => pattern == "*",
         };
-        self.origins.iter().any(allows).then(|| value.clone())
+        self.origins.iter().any(allows).then_some(value)
     }
 
-    /// If this is a preflight request, the headers of its answer, beyond those that every response
-    /// gets.
-    pub fn preflight(&self, head: &Parts, allowed: bool) -> Option<HeaderMap> {
-        let method = head.headers.get(ACCESS_CONTROL_REQUEST_METHOD)?;
-        if head.method != Method::OPTIONS || !head.headers.contains_key(ORIGIN) {
-            return None;
+    /// Answers a preflight request. The headers that every response gets come later.
+    pub fn preflight(&self, head: &RequestHead, is_allowed: bool) -> Result<(), Reply> {
+        if head.line.method != Method::OPTIONS || !head.contains(ORIGIN) {
+            return Ok(());
         }
-        let mut answer = HeaderMap::new();
-        if allowed {
-            let grants = [
+        let Some(method) = head.get_owned(ACCESS_CONTROL_REQUEST_METHOD) else {
+            return Ok(());
+        };
+        let mut reply = Reply::new(StatusCode::NO_CONTENT);
+        if is_allowed {
+            let headers = head.get_owned(ACCESS_CONTROL_REQUEST_HEADERS);
+            for (name, value) in [
                 (
                     ACCESS_CONTROL_ALLOW_METHODS,
                     self.methods.value(Some(method)),
                 ),
-                (
-                    ACCESS_CONTROL_ALLOW_HEADERS,
-                    self.headers
-                        .value(head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS)),
-                ),
+                (ACCESS_CONTROL_ALLOW_HEADERS, self.headers.value(headers)),
                 (ACCESS_CONTROL_MAX_AGE, Some(self.max_age.clone())),
-            ];
-            answer.extend(
-                grants
-                    .into_iter()
-                    .filter_map(|(name, value)| Some((name, value?))),
-            );
+            ] {
+                reply.headers.extend(value.map(|value| (name, value)));
+            }
         }
-        answer.insert(
-            VARY,
-            HeaderValue::from_static(
-                "Access-Control-Request-Method, Access-Control-Request-Headers",
-            ),
-        );
-        Some(answer)
+        let varies = "Access-Control-Request-Method, Access-Control-Request-Headers";
+        Err(reply.with_header(VARY, HeaderValue::from_static(varies)))
     }
 
-    pub fn apply(&self, origin: Option<HeaderValue>, response: &mut HeaderMap) {
+    pub fn apply(&self, origin: Option<HeaderValue>, response: &mut ResponseHead) {
         for name in [
             ACCESS_CONTROL_ALLOW_ORIGIN,
             ACCESS_CONTROL_ALLOW_CREDENTIALS,
@@ -101,17 +92,15 @@ impl Cors {
             // With credentials a browser takes `*` for the name of a header, so the names are spelt
             // out.
             let all = match self.exposed {
-                Names::Any if self.credentials => list(response.keys().map(|name| name.as_str())),
+                Names::Any if self.credentials => list(response.names().map(|name| name.as_str())),
                 _ => Some(HeaderValue::from_static("*")),
             };
-            response.extend(
-                self.exposed
-                    .value(all.as_ref())
-                    .map(|names| (ACCESS_CONTROL_EXPOSE_HEADERS, names)),
-            );
-            response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+            if let Some(names) = self.exposed.value(all) {
+                response.set(ACCESS_CONTROL_EXPOSE_HEADERS, names);
+            }
+            response.set(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
             if self.credentials {
-                response.insert(
+                response.set(
                     ACCESS_CONTROL_ALLOW_CREDENTIALS,
                     HeaderValue::from_static("true"),
                 );
@@ -130,9 +119,9 @@ impl Names {
         }
     }
 
-    fn value(&self, any: Option<&HeaderValue>) -> Option<HeaderValue> {
+    fn value(&self, any: Option<HeaderValue>) -> Option<HeaderValue> {
         match self {
-            Self::Any => any.cloned(),
+            Self::Any => any,
             Self::These(names) => names.clone(),
         }
     }

@@ -12,18 +12,20 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tombolo_model::Protocol;
 
+use super::http;
+use super::threads::{Permit, Workers};
 use super::tunnel::Tunnel;
-use super::{Binding, Io, Tcp, proxy_protocol, rewind};
-use crate::http;
-use crate::reason::{Failure, Reason};
+use crate::exchange::Worker;
+use crate::message::{ProxyError, Reason};
+use crate::net::{Binding, Io, Tcp, proxy_protocol, rewind};
 use crate::tls::{Hello, Session};
-use crate::worker::{Permit, Worker};
 
 /// How long to wait after an error such as having no file descriptor left, which would recur at
 /// once.
 const ERROR_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) async fn run(
+    workers: Arc<Workers>,
     worker: Rc<Worker>,
     binding: Arc<Binding>,
     listener: std::net::TcpListener,
@@ -36,7 +38,7 @@ pub(super) async fn run(
             () = &mut closing => break,
         };
         match accepted {
-            Ok((stream, peer)) => dispatch(&worker, &binding, stream, peer),
+            Ok((stream, peer)) => dispatch(&workers, &worker, &binding, stream, peer),
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 worker.report(binding.socket, None, &Reason::AcceptFailed.because(&error));
@@ -48,15 +50,27 @@ pub(super) async fn run(
     let listener = listener.into_std()?;
     for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(4096) {
         stream.set_nonblocking(true)?;
-        dispatch(&worker, &binding, TcpStream::from_std(stream)?, peer);
+        dispatch(
+            &workers,
+            &worker,
+            &binding,
+            TcpStream::from_std(stream)?,
+            peer,
+        );
     }
     Ok(())
 }
 
 /// Hands a connection to the least busy worker, for good.
-fn dispatch(here: &Rc<Worker>, binding: &Arc<Binding>, stream: TcpStream, peer: SocketAddr) {
+fn dispatch(
+    workers: &Arc<Workers>,
+    here: &Rc<Worker>,
+    binding: &Arc<Binding>,
+    stream: TcpStream,
+    peer: SocketAddr,
+) {
     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-    let permit = match here.shared.admit(here.shared.least_busy(here.index)) {
+    let permit = match workers.admit(workers.least_busy(here.index)) {
         Ok(permit) => permit,
         Err(reason) => return here.report(binding.socket, Some(peer), &reason.into()),
     };
@@ -80,7 +94,7 @@ fn dispatch(here: &Rc<Worker>, binding: &Arc<Binding>, stream: TcpStream, peer: 
         return start(here, Ok(stream));
     }
     let stream = stream.into_std();
-    here.shared.run_on(chosen, move |there| {
+    workers.run_on(chosen, move |there| {
         start(there, stream.and_then(TcpStream::from_std))
     });
 }
@@ -111,10 +125,10 @@ async fn serve(
         Ok(Purpose::Http(io, tls)) => http::serve(&worker, &binding, peer, io, tls).await,
         Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await,
         Ok(Purpose::None) => Ok(()),
-        Err(failure) => Err(failure),
+        Err(error) => Err(error),
     };
-    if let Err(failure) = served {
-        worker.report(binding.socket, Some(peer), &failure);
+    if let Err(error) = served {
+        worker.report(binding.socket, Some(peer), &error);
     }
 }
 
@@ -123,39 +137,29 @@ async fn open(
     binding: &Binding,
     stream: TcpStream,
     peer: &mut SocketAddr,
-) -> Result<Purpose, Failure> {
+) -> Result<Purpose, ProxyError> {
     let mut io: Io = Box::new(Tcp::new(stream));
 
-    let options = &worker.shared.options;
+    let options = worker.options();
     if options.proxy_protocol && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) {
-        let mut bytes = Vec::with_capacity(256);
-        let header = loop {
-            match io.read_buf(&mut bytes).await {
-                Ok(1..) => {}
-                _ if bytes.is_empty() => return Ok(Purpose::None),
-                _ => return Err(Reason::BadProxyHeader.into()),
-            }
-            if let Some(header) = proxy_protocol::parse(&bytes)? {
-                break header;
-            }
+        let Some((source, rest)) = read_proxy_header(io).await? else {
+            return Ok(Purpose::None);
         };
-        *peer = header.source.unwrap_or(*peer);
-        io = rewind(bytes.split_off(header.length).into(), io);
+        *peer = source.unwrap_or(*peer);
+        io = rest;
     }
 
     let snapshot = worker.shared.snapshot.load_full();
-    let site = snapshot
-        .sites
+    let config = snapshot
+        .sockets
         .get(&binding.socket)
         .ok_or(Reason::NoListener)?;
-    site.traffic.share(worker.index).connections.add(1);
-    match site.protocol {
+    config.traffic.share(worker.index).connections.add(1);
+    match config.protocol {
         Protocol::Http => return Ok(Purpose::Http(io, None)),
         Protocol::Tcp | Protocol::Udp => {
-            return Ok(Purpose::Tunnel(
-                io,
-                Tunnel::new(&snapshot, site, *peer, None)?,
-            ));
+            let tunnel = Tunnel::new(&snapshot, config, *peer, None, false)?;
+            return Ok(Purpose::Tunnel(io, tunnel));
         }
         Protocol::Https | Protocol::TlsPassthrough | Protocol::TlsTerminate => {}
     }
@@ -164,25 +168,39 @@ async fn open(
         return Ok(Purpose::None);
     };
     let name = &*hello.server_name;
-    let listener = site
+    let listener = config
         .listeners
         .select(name)
         .ok_or_else(|| Reason::NoListener.with(name))?;
+    let of_route = snapshot.route_certificates.find(&listener.id.owner, name);
     if listener.protocol == Protocol::Https {
-        let (io, session) = hello
-            .terminate(listener, &snapshot.route_certificates)
-            .await?;
+        let (io, session) = hello.terminate(&listener.tls, of_route).await?;
         return Ok(Purpose::Http(io, Some(Box::new(session))));
     }
-    let tunnel = Tunnel::new(&snapshot, site, *peer, Some(name))?;
-    let io = match listener.protocol {
-        Protocol::TlsPassthrough => hello.pass_through(),
-        _ => {
-            hello
-                .terminate(listener, &snapshot.route_certificates)
-                .await?
-                .0
-        }
+    // Routed first, so that a name with no route costs no handshake.
+    let is_passthrough = listener.protocol == Protocol::TlsPassthrough;
+    let tunnel = Tunnel::new(&snapshot, config, *peer, Some(name), is_passthrough)?;
+    let io = if is_passthrough {
+        hello.pass_through()
+    } else {
+        hello.terminate(&listener.tls, of_route).await?.0
     };
     Ok(Purpose::Tunnel(io, tunnel))
+}
+
+/// Returns the client that the header names, if any, and the stream after it. Returns nothing if the
+/// peer leaves before its first byte.
+async fn read_proxy_header(mut io: Io) -> Result<Option<(Option<SocketAddr>, Io)>, ProxyError> {
+    let mut bytes = Vec::with_capacity(256);
+    loop {
+        match io.read_buf(&mut bytes).await {
+            Ok(1..) => {}
+            _ if bytes.is_empty() => return Ok(None),
+            _ => return Err(Reason::BadProxyHeader.into()),
+        }
+        if let Some(header) = proxy_protocol::parse(&bytes)? {
+            let rest = rewind(bytes.split_off(header.length).into(), io);
+            return Ok(Some((header.source, rest)));
+        }
+    }
 }

@@ -7,23 +7,21 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
 use tombolo_model::{Binds, Model};
 
-use crate::net::Sockets;
-use crate::snapshot::Compiler;
-use crate::worker::{Shared, Threads};
+use super::sockets::Sockets;
+use super::threads::Threads;
+use crate::config::Compiler;
 
 type Models = watch::Receiver<Option<Arc<Model>>>;
 
 pub struct Control {
-    shared: Arc<Shared>,
     threads: Threads,
     binds: watch::Sender<Binds>,
     applied: watch::Sender<Option<Arc<Model>>>,
 }
 
 impl Control {
-    pub fn new(shared: Arc<Shared>, threads: Threads) -> Self {
+    pub fn new(threads: Threads) -> Self {
         Self {
-            shared,
             threads,
             binds: watch::Sender::default(),
             applied: watch::Sender::default(),
@@ -37,23 +35,24 @@ impl Control {
     /// Runs until `stop` brings a deadline for draining. `stop` is dropped once the workers have
     /// ended.
     pub async fn run(self, mut models: Models, mut stop: mpsc::UnboundedReceiver<Duration>) {
-        let mut compiler = Compiler::new(&self.shared.options);
-        let mut sockets = Sockets::new(self.shared.clone());
+        let workers = self.threads.workers.clone();
+        let mut compiler = Compiler::new(&workers.shared.options);
+        let mut sockets = Sockets::new(workers.clone());
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut deadline: Option<Instant> = None;
         models.mark_changed();
         // Models are still applied while draining, since open connections need current endpoints.
         while deadline
-            .is_none_or(|deadline| Instant::now() < deadline && self.shared.open_connections() > 0)
+            .is_none_or(|deadline| Instant::now() < deadline && workers.open_connections() > 0)
         {
             tokio::select! {
                 Ok(()) = models.changed() => {
                     let Some(model) = models.borrow_and_update().clone() else { continue };
                     let snapshot = Arc::new(compiler.compile(&model));
-                    let previous = self.shared.snapshot.swap(snapshot.clone());
-                    if deadline.is_none() && !previous.sites.ptr_eq(&snapshot.sites) {
-                        sockets.want(snapshot.sites.keys().copied().collect()).await;
+                    let previous = workers.shared.snapshot.swap(snapshot.clone());
+                    if deadline.is_none() && !previous.sockets.ptr_eq(&snapshot.sockets) {
+                        sockets.want(snapshot.sockets.keys().copied().collect()).await;
                         self.publish(sockets.bind());
                     }
                     self.applied.send_replace(Some(model));
@@ -65,14 +64,15 @@ impl Control {
                     }
                 }
                 time = stop.recv() => {
-                    let asked = Instant::now() + time.unwrap_or_default().min(Duration::from_secs(u32::MAX.into()));
+                    let longest = Duration::from_secs(u32::MAX.into());
+                    let asked = Instant::now() + time.unwrap_or_default().min(longest);
                     deadline = Some(deadline.map_or(asked, |deadline| deadline.min(asked)));
                     sockets.want(Default::default()).await;
                 }
                 () = tokio::time::sleep(Duration::from_millis(10)), if deadline.is_some() => {}
             }
         }
-        match self.shared.open_connections() {
+        match workers.open_connections() {
             0 => {}
             connections => {
                 tracing::warn!(connections, "closing connections that outlasted the drain")

@@ -1,6 +1,5 @@
 //! A client's HTTP connection, from its first byte to its close.
 
-use std::cell::Cell;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
@@ -9,20 +8,16 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use http::HeaderValue;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::handler::handle;
-use super::{CONNECTION_WINDOW, STREAM_WINDOW, headers};
-use crate::net::{Activity, Binding, Corked, Io, State, Watchdog, Watched, splice};
-use crate::reason::{Failure, Reason};
+use crate::exchange::{Client, Worker, handle};
+use crate::message::{CONNECTION_WINDOW, ProxyError, Reason, STREAM_WINDOW};
+use crate::net::{Binding, Corked, Io, LocalExecutor, State, Watchdog, Watched, splice};
 use crate::tls::Session;
-use crate::upstream::InFlight;
-use crate::worker::{LocalExecutor, Worker};
 
 /// How often a connection's limits are looked at: soon while it may be about to go idle, else
 /// seldom. A new connection is looked at sooner still, so that a burst of them does not hold
@@ -34,21 +29,6 @@ const LONG_LOOK: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(1);
 const HTTP2_PREFACE: &[u8] = b"PRI ";
 
-/// What the requests of one connection have in common.
-pub(super) struct Client {
-    pub worker: Rc<Worker>,
-    pub binding: Arc<Binding>,
-    pub peer: SocketAddr,
-    pub peer_header: HeaderValue,
-    pub trusted: bool,
-    pub tls: Option<Box<Session>>,
-    pub activity: Rc<Activity>,
-    /// Request bodies that have not been read to their end.
-    pub unfinished_bodies: Cell<u32>,
-    /// The backend's side of an upgrade that it has agreed to.
-    pub upgrade: Cell<Option<(Io, InFlight)>>,
-}
-
 /// Between requests, an HTTP/1 connection gives up hyper's state and buffers and waits here, in a
 /// few hundred bytes.
 pub async fn serve(
@@ -57,19 +37,9 @@ pub async fn serve(
     peer: SocketAddr,
     io: Io,
     tls: Option<Box<Session>>,
-) -> Result<(), Failure> {
+) -> Result<(), ProxyError> {
     let mut io = Watched::new(io);
-    let client = Rc::new(Client {
-        worker: worker.clone(),
-        binding: binding.clone(),
-        peer,
-        peer_header: headers::address(peer.ip()),
-        trusted: worker.shared.options.trusts(peer.ip()),
-        tls,
-        activity: io.activity.clone(),
-        unfinished_bodies: Cell::new(0),
-        upgrade: Cell::new(None),
-    });
+    let client = Client::new(worker, binding, peer, tls, &io.activity);
     while io.unread().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(io.unread()) {
         if !wait_for_bytes(&client, &mut io).await {
             return Ok(());
@@ -117,7 +87,7 @@ async fn serve_http1(
     client: &Rc<Client>,
     io: Watched,
     born: Instant,
-) -> Result<Option<Watched>, Failure> {
+) -> Result<Option<Watched>, ProxyError> {
     let limits = client.worker.limits();
     client.activity.keep_heads(true);
     let service = service_fn(|request| handle(client, request));
@@ -133,7 +103,7 @@ async fn serve_http1(
             ended = &mut connection => break Some(ended),
             () = &mut look => match watchdog.look(&client.activity, limits) {
                 State::Busy => look.as_mut().reset(Instant::now() + watchdog.quiet().clamp(soon(), LONG_LOOK)),
-                State::Idle(_) if client.unfinished_bodies.get() == 0 => break None,
+                State::Idle(_) if client.activity.unfinished_bodies.get() == 0 => break None,
                 // Only hyper knows where such a body ends and the next request starts.
                 State::Idle(idle) if idle < limits.idle_timeout && !client.binding.is_closing() => {
                     look.as_mut().reset(Instant::now() + LONG_LOOK);
@@ -153,9 +123,10 @@ async fn serve_http1(
         return Ok(Some(io));
     };
     if let (Ok(()), Some((backend, _in_flight))) = (&ended, client.upgrade.take()) {
-        return Box::pin(splice(io, backend, limits)).await.map(|_| None);
+        Box::pin(splice(io, backend, limits)).await?;
+        return Ok(None);
     }
-    let refusal = ended.err().filter(hyper::Error::is_parse).map(|error| {
+    let unparsed = ended.err().filter(hyper::Error::is_parse).map(|error| {
         if error.is_parse_too_large() {
             Reason::HeadTooLarge
         } else {
@@ -163,12 +134,12 @@ async fn serve_http1(
         }
         .because(&error)
     });
-    if let Some(failure) = &refusal {
+    if let Some(error) = &unparsed {
         client
             .worker
-            .report(client.binding.socket, Some(client.peer), failure);
+            .report(client.binding.socket, Some(client.peer), error);
     }
-    if refusal.is_some() || client.unfinished_bodies.get() > 0 {
+    if unparsed.is_some() || client.activity.unfinished_bodies.get() > 0 {
         // Closing with input unread sends a reset, which can destroy the response on its way.
         let linger = async {
             io.shutdown()
@@ -180,7 +151,7 @@ async fn serve_http1(
     Ok(None)
 }
 
-async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), Failure> {
+async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), ProxyError> {
     let limits = client.worker.limits();
     let io = Corked::new(io);
     let mut connection = http2::Builder::new(LocalExecutor)

@@ -8,20 +8,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use socket2::{Domain, Type};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tombolo_model::{Bind, Binds, Socket, Transport};
 
-use super::{accept, datagram, udp};
-use crate::worker::Shared;
+use super::threads::Workers;
+use super::{accept, udp};
+use crate::net::{Binding, datagram};
 
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 65_535;
 
 pub struct Sockets {
-    shared: Arc<Shared>,
+    workers: Arc<Workers>,
     wanted: BTreeSet<Socket>,
     open: BTreeMap<Socket, Open>,
     failed: Binds,
@@ -33,17 +33,10 @@ struct Open {
     closed: oneshot::Receiver<()>,
 }
 
-/// A bound socket, as its connections see it.
-pub struct Binding {
-    pub socket: Socket,
-    closing: AtomicBool,
-    notify: Notify,
-}
-
 impl Sockets {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(workers: Arc<Workers>) -> Self {
         Self {
-            shared,
+            workers,
             wanted: BTreeSet::new(),
             open: BTreeMap::new(),
             failed: Binds::new(),
@@ -57,8 +50,7 @@ impl Sockets {
             .extract_if(.., |socket, _| !wanted.contains(socket))
             .collect();
         for (_, Open { binding, .. }) in &unwanted {
-            binding.closing.store(true, Ordering::SeqCst);
-            binding.notify.notify_waiters();
+            binding.close();
         }
         for (_, open) in unwanted {
             let _ = open.closed.await;
@@ -126,46 +118,27 @@ impl Sockets {
             raw.listen(BACKLOG)?;
         }
 
-        let binding = Arc::new(Binding {
-            socket,
-            closing: AtomicBool::new(false),
-            notify: Notify::new(),
-        });
+        let binding = Arc::new(Binding::new(socket));
         let (alive, closed) = oneshot::channel();
         let open = Open {
             binding: binding.clone(),
             closed,
         };
-        self.shared.run_on(
-            self.open.len() % self.shared.options.workers,
-            move |worker| {
-                let worker = worker.clone();
-                tokio::task::spawn_local(async move {
-                    let served = match transport {
-                        Transport::Tcp => accept::run(worker, binding, raw.into()).await,
-                        Transport::Udp => udp::run(worker, binding, raw.into()).await,
-                    };
-                    if let Err(error) = served {
-                        tracing::warn!(%socket, %error, "cannot serve a socket; binding it again");
-                    }
-                    drop(alive);
-                });
-            },
-        );
+        let workers = self.workers.clone();
+        let home = self.open.len() % workers.shared.options.workers;
+        self.workers.run_on(home, move |worker| {
+            let worker = worker.clone();
+            tokio::task::spawn_local(async move {
+                let served = match transport {
+                    Transport::Tcp => accept::run(workers, worker, binding, raw.into()).await,
+                    Transport::Udp => udp::run(workers, worker, binding, raw.into()).await,
+                };
+                if let Err(error) = served {
+                    tracing::warn!(%socket, %error, "cannot serve a socket; binding it again");
+                }
+                drop(alive);
+            });
+        });
         Ok(open)
-    }
-}
-
-impl Binding {
-    /// Whether the socket has left the Model, or the proxy is draining.
-    pub fn is_closing(&self) -> bool {
-        self.closing.load(Ordering::SeqCst)
-    }
-
-    pub async fn closing(&self) {
-        let notified = self.notify.notified();
-        if !self.is_closing() {
-            notified.await;
-        }
     }
 }

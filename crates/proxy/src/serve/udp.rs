@@ -17,14 +17,16 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::Binding;
-use super::datagram::{self, Flow};
-use crate::reason::{Failure, Reason};
-use crate::routing::{RulePlan, stream_rule, stream_upstream};
-use crate::upstream::{InFlight, Slot};
-use crate::worker::{Permit, Worker};
+use super::threads::{Permit, Workers};
+use crate::config::RulePlan;
+use crate::exchange::Worker;
+use crate::message::{ProxyError, Reason};
+use crate::net::Binding;
+use crate::net::datagram::{self, Flow};
+use crate::upstream::{InFlight, UpstreamState};
 
 struct Relay {
+    workers: Arc<Workers>,
     worker: Rc<Worker>,
     binding: Arc<Binding>,
     socket: UdpSocket,
@@ -38,13 +40,14 @@ type Sessions = HashMap<Flow, (Rc<Session>, JoinHandle<()>)>;
 
 struct Session {
     socket: UdpSocket,
-    slot: Arc<Slot>,
-    target: InFlight,
+    upstream: Arc<UpstreamState>,
+    endpoint: InFlight,
     last_sent: Cell<Instant>,
     _permit: Permit,
 }
 
 pub(super) async fn run(
+    workers: Arc<Workers>,
     worker: Rc<Worker>,
     binding: Arc<Binding>,
     socket: std::net::UdpSocket,
@@ -52,6 +55,7 @@ pub(super) async fn run(
     let socket = UdpSocket::from_std(socket)?;
     let buffer = RefCell::new(vec![0; usize::from(u16::MAX)].into());
     let relay = Rc::new(Relay {
+        workers,
         worker,
         binding,
         socket,
@@ -63,8 +67,8 @@ pub(super) async fn run(
         let forward = || {
             let mut buffer = relay.buffer.borrow_mut();
             let (length, flow) = datagram::receive(&relay.socket, &mut buffer)?;
-            if let Err(failure) = relay.forward(flow, &buffer[..length]) {
-                relay.report(flow, &failure);
+            if let Err(error) = relay.forward(flow, &buffer[..length]) {
+                relay.report(flow, &error);
             }
             Ok(())
         };
@@ -82,20 +86,16 @@ pub(super) async fn run(
 }
 
 impl Relay {
-    fn forward(self: &Rc<Self>, flow: Flow, bytes: &[u8]) -> Result<(), Failure> {
+    fn forward(self: &Rc<Self>, flow: Flow, bytes: &[u8]) -> Result<(), ProxyError> {
         let snapshot = self.worker.shared.snapshot.load();
-        let site = snapshot
-            .sites
+        let config = snapshot
+            .sockets
             .get(&self.binding.socket)
             .ok_or(Reason::NoListener)?;
-        let rule = stream_rule(
-            &snapshot,
-            &site.listeners.select("").ok_or(Reason::NoListener)?.id,
-            None,
-        )?;
+        let rule = snapshot.stream_rule(config, None)?;
         let mut sessions = self.sessions.borrow_mut();
         let stands = |session: &Session| {
-            session.target.is_usable() && RulePlan::of(rule).uses(&session.slot)
+            session.endpoint.is_usable() && RulePlan::of(rule).uses(&session.upstream)
         };
         if !sessions
             .get(&flow)
@@ -107,22 +107,23 @@ impl Relay {
             if sessions.len() >= self.worker.limits().max_udp_sessions {
                 return Err(Reason::ConnectionLimit.into());
             }
-            let _permit = self.worker.shared.admit(self.worker.index)?;
-            let (slot, affinity) = stream_upstream(rule, flow.peer.ip().to_canonical())?;
-            let target = slot.balancer().pick(&slot, &affinity, &[])?;
+            let _permit = self.workers.admit(self.worker.index)?;
+            let (upstream, affinity) =
+                RulePlan::of(rule).choose_for_stream(flow.peer.ip().to_canonical())?;
+            let endpoint = upstream.balancer().pick(&upstream, &affinity, &[])?;
             let socket =
-                connect(target.address).map_err(|error| Reason::NoSocket.because(&error))?;
-            site.traffic.share(self.worker.index).connections.add(1);
+                connect(endpoint.address).map_err(|error| Reason::NoSocket.because(&error))?;
+            config.traffic.share(self.worker.index).connections.add(1);
             if self.worker.shared.options.access_log {
                 let client = flow.peer.ip();
                 let route = &rule.route().origin;
-                let endpoint = target.address;
+                let endpoint = endpoint.address;
                 tracing::info!(target: "access", %client, %route, %endpoint, "session");
             }
             let session = Rc::new(Session {
                 socket,
-                slot,
-                target,
+                upstream,
+                endpoint,
                 last_sent: Cell::new(Instant::now()),
                 _permit,
             });
@@ -163,20 +164,20 @@ impl Relay {
                 Err(_) => patience = idle_timeout.saturating_sub(session.last_sent.get().elapsed()),
                 Ok(Err(error)) => {
                     let Session {
-                        slot,
-                        target,
+                        upstream,
+                        endpoint,
                         last_sent,
                         ..
                     } = &*session;
-                    slot.balancer().observe_unreachable(
-                        slot,
-                        target,
+                    upstream.balancer().observe_unreachable(
+                        upstream,
+                        endpoint,
                         Reason::ConnectFailed,
                         last_sent.get(),
                     );
                     self.report(
                         flow,
-                        &Reason::ConnectFailed.with(&format!("{}: {error}", target.address)),
+                        &Reason::ConnectFailed.with(&format!("{}: {error}", endpoint.address)),
                     );
                     break;
                 }
@@ -185,9 +186,9 @@ impl Relay {
         self.sessions.borrow_mut().remove(&flow);
     }
 
-    fn report(&self, flow: Flow, failure: &Failure) {
+    fn report(&self, flow: Flow, error: &ProxyError) {
         self.worker
-            .report(self.binding.socket, Some(flow.peer), failure);
+            .report(self.binding.socket, Some(flow.peer), error);
     }
 }
 

@@ -1,6 +1,5 @@
 //! TLS towards clients and towards backends.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock};
 
@@ -9,7 +8,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use tombolo_model::{Authorities, Certificate, ClientValidation, Str};
+use tombolo_model::{Authorities, Certificate, Str};
 
 /// The methods of a certificate verifier that check the peer holds the key of its certificate.
 macro_rules! verify_signatures {
@@ -42,13 +41,15 @@ macro_rules! verify_signatures {
     };
 }
 
+mod cache;
 mod client;
 
 mod server;
 
+pub use cache::TlsCache;
 pub use client::{Connector, Trust};
 
-pub use server::{Acceptor, Hello, Session};
+pub use server::{HandshakeError, Hello, Session, Termination};
 
 #[expect(
     deprecated,
@@ -56,8 +57,6 @@ pub use server::{Acceptor, Hello, Session};
 )]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
-
-pub type RouteCertificates = tombolo_model::matching::RouteCertificates<Arc<Identity>>;
 
 /// A certificate that is ready to sign.
 pub struct Identity {
@@ -85,45 +84,6 @@ impl Identity {
             fingerprint: fingerprint(certificate),
         })
     }
-}
-
-/// Keeps parsed keys and session secrets across Models.
-#[derive(Default)]
-pub struct TlsCache {
-    identities: HashMap<Arc<Certificate>, Arc<Identity>>,
-    acceptors: HashMap<Option<ClientValidation>, Arc<Acceptor>>,
-}
-
-impl TlsCache {
-    pub fn identity(&mut self, certificate: &Arc<Certificate>) -> Option<Arc<Identity>> {
-        cached(&mut self.identities, certificate, || Identity::new(certificate))
-            .inspect_err(|error| tracing::warn!(secret = %certificate.source, %error, "cannot use a certificate"))
-            .ok()
-    }
-
-    pub fn acceptor(&mut self, validation: &Option<ClientValidation>) -> Option<Arc<Acceptor>> {
-        cached(&mut self.acceptors, validation, || Acceptor::new(validation.as_ref()))
-            .inspect_err(|error| tracing::warn!(%error, "cannot check client certificates; refusing all clients"))
-            .ok()
-    }
-
-    pub fn sweep(&mut self) {
-        self.identities
-            .retain(|_, identity| Arc::strong_count(identity) > 1);
-        self.acceptors
-            .retain(|_, acceptor| Arc::strong_count(acceptor) > 1);
-    }
-}
-
-fn cached<K: Clone + Eq + Hash, V>(
-    cache: &mut HashMap<K, Arc<V>>,
-    key: &K,
-    make: impl FnOnce() -> Result<V, rustls::Error>,
-) -> Result<Arc<V>, rustls::Error> {
-    if !cache.contains_key(key) {
-        cache.insert(key.clone(), Arc::new(make()?));
-    }
-    Ok(cache[key].clone())
 }
 
 /// Tells settings apart within this process. The hash is keyed, so nobody can make two collide.

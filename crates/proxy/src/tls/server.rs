@@ -10,15 +10,29 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{DistinguishedName, ServerConfig};
 use tokio::io::AsyncReadExt;
 use tokio_rustls::StartHandshake;
-use tombolo_model::{ClientValidation, Protocol};
-
-use super::{Identity, PROVIDER, RouteCertificates, roots};
-use crate::net::{Io, rewind};
-use crate::reason::{Failure, Reason};
-use crate::snapshot::Listener;
+use tombolo_model::ClientValidation;
 use tombolo_model::matching::wildcard_of;
 
+use super::{Identity, PROVIDER, roots};
+use crate::net::{Io, rewind};
+
 const MAX_HELLO_BYTES: usize = 64 * 1024;
+
+/// How one listener ends its clients' TLS.
+pub struct Termination {
+    pub identities: Vec<Arc<Identity>>,
+    /// Unset where the listener does not terminate TLS, or could not check clients as it must.
+    pub acceptor: Option<Arc<Acceptor>>,
+    /// Whether to offer the versions of HTTP by ALPN.
+    pub carries_http: bool,
+}
+
+#[derive(Debug)]
+pub enum HandshakeError {
+    /// There is none for this server name.
+    NoCertificate(Box<str>),
+    Failed(Box<dyn std::error::Error>),
+}
 
 /// The settings of all listeners that check clients in one way. Each has session secrets of its
 /// own, so a session never resumes under other checks than those it passed.
@@ -68,8 +82,7 @@ impl Acceptor {
 
 impl Hello {
     /// Returns nothing if the client leaves before its first byte.
-    pub async fn read(mut io: Io) -> Result<Option<Self>, Failure> {
-        let failed = |error: &dyn std::error::Error| Reason::TlsHandshake.because(error);
+    pub async fn read(mut io: Io) -> Result<Option<Self>, HandshakeError> {
         let mut acceptor = rustls::server::Acceptor::default();
         let mut bytes = Vec::with_capacity(2048);
         while bytes.len() < MAX_HELLO_BYTES {
@@ -80,13 +93,8 @@ impl Hello {
                 _ => break,
             }
             let mut fresh = &bytes[start..];
-            while acceptor
-                .read_tls(&mut fresh)
-                .map_err(|error| failed(&error))?
-                > 0
-                && !fresh.is_empty()
-            {}
-            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| failed(&error))? {
+            while acceptor.read_tls(&mut fresh).map_err(failed)? > 0 && !fresh.is_empty() {}
+            if let Some(accepted) = acceptor.accept().map_err(|(error, _)| failed(error))? {
                 let hello = accepted.client_hello();
                 let name = hello
                     .server_name()
@@ -100,7 +108,7 @@ impl Hello {
                 }));
             }
         }
-        Err(Reason::TlsHandshake.with("the ClientHello is incomplete or too large"))
+        Err(failed("the ClientHello is incomplete or too large"))
     }
 
     /// The connection as the client sent it, ClientHello and all.
@@ -108,28 +116,26 @@ impl Hello {
         rewind(self.bytes.into(), self.io)
     }
 
+    /// `of_route` is a certificate that a route brings for this name, which comes before the
+    /// listener's own.
     pub async fn terminate(
         self,
-        listener: &Listener,
-        of_routes: &RouteCertificates,
-    ) -> Result<(Io, Session), Failure> {
-        let identity = of_routes
-            .find(&listener.id.owner, &self.server_name)
-            .or_else(|| self.choose(listener));
+        listener: &Termination,
+        of_route: Option<&Arc<Identity>>,
+    ) -> Result<(Io, Session), HandshakeError> {
+        let identity = of_route.or_else(|| self.choose(listener));
         let (Some(identity), Some(acceptor)) = (identity, listener.acceptor.clone()) else {
-            return Err(Reason::NoCertificate.with(&self.server_name));
+            return Err(HandshakeError::NoCertificate(self.server_name));
         };
         let mut config = acceptor.config.clone();
         config.cert_resolver = Arc::new(SingleCertAndKey::from(identity.key.clone()));
-        if listener.protocol == Protocol::Https {
+        if listener.carries_http {
             config.alpn_protocols =
                 vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         }
         let handshake =
             StartHandshake::from_parts(self.accepted, self.io).into_stream(Arc::new(config));
-        let stream = handshake
-            .await
-            .map_err(|error| Reason::TlsHandshake.because(&error))?;
+        let stream = handshake.await.map_err(failed)?;
         let state = stream.get_ref().1;
         let session = Session {
             server_name: self.server_name,
@@ -142,7 +148,7 @@ impl Hello {
 
     /// Of the certificates that the client can verify: one for the very name, else a wildcard, else
     /// the first.
-    fn choose<'l>(&self, listener: &'l Listener) -> Option<&'l Arc<Identity>> {
+    fn choose<'l>(&self, listener: &'l Termination) -> Option<&'l Arc<Identity>> {
         let hello = self.accepted.client_hello();
         let wildcard = wildcard_of(&self.server_name);
         listener.identities.iter().min_by_key(|identity| {
@@ -161,10 +167,14 @@ impl Hello {
     }
 }
 
+fn failed(cause: impl Into<Box<dyn std::error::Error>>) -> HandshakeError {
+    HandshakeError::Failed(cause.into())
+}
+
 impl Session {
     /// Whether this client would pass the listener's checks, which may have changed since the
     /// handshake.
-    pub fn satisfies(&self, listener: &Listener) -> bool {
+    pub fn satisfies(&self, listener: &Termination) -> bool {
         let Some(acceptor) = &listener.acceptor else {
             return false;
         };

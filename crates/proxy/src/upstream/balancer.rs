@@ -5,14 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
 use tombolo_model::balancing::{Algorithm, Balancing, Cookie};
 use tombolo_model::{Endpoint, IoTimeouts, Upstream};
 
+use super::affinity::Affinity;
+use super::endpoint::{EndpointState, InFlight, now};
+use super::hash::mix;
 use super::health::{Outcome, Rules};
-use super::target::{InFlight, Target, now};
-use super::{Affinity, EndpointHealth, Slot, mix};
-use crate::reason::{Failure, Reason};
+use super::state::UpstreamState;
+use crate::message::{ProxyError, Reason};
 use crate::tls::Trust;
 
 const DEFAULT_RETRIES: u16 = 5;
@@ -23,8 +24,15 @@ const AVOID_FOR: Duration = Duration::from_secs(2);
 /// The latency that a failed try counts as, or an endpoint that fails fast would draw all requests.
 const FAILURE_LATENCY: Duration = Duration::from_secs(1);
 
-/// The endpoints that have failed one request.
-pub type Tried = SmallVec<[SocketAddr; 1]>;
+/// An endpoint as this process sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EndpointHealth {
+    pub address: SocketAddr,
+    pub healthy: bool,
+    pub draining: bool,
+    /// Requests and connections that it is serving for us.
+    pub in_flight: usize,
+}
 
 /// One version of an upstream.
 #[derive(Default)]
@@ -38,7 +46,7 @@ pub struct Balancer {
 }
 
 struct Member {
-    target: Arc<Target>,
+    endpoint: Arc<EndpointState>,
     draining: bool,
 }
 
@@ -54,18 +62,19 @@ impl Balancer {
         let total: f64 = self
             .members
             .iter()
-            .map(|member| member.target.latency(now))
+            .map(|member| member.endpoint.latency(now))
             .sum();
         let mean_latency = total / self.members.len().max(1) as f64;
         let member = |&Endpoint { address, draining }| {
-            let known = self.member(address).map(|member| member.target.clone());
+            let known = self.member(address).map(|member| member.endpoint.clone());
             Member {
-                target: known.unwrap_or_else(|| Arc::new(Target::new(address, mean_latency))),
+                endpoint: known
+                    .unwrap_or_else(|| Arc::new(EndpointState::new(address, mean_latency))),
                 draining,
             }
         };
         let mut members: Box<[_]> = endpoints.iter().map(member).collect();
-        members.sort_by_key(|member| member.target.address);
+        members.sort_by_key(|member| member.endpoint.address);
 
         let active = upstream
             .balancing
@@ -86,13 +95,13 @@ impl Balancer {
             next.trust();
         }
 
-        for Member { target, .. } in &self.members {
-            if next.member(target.address).is_none() {
-                target.removed.store(true, Relaxed);
-            } else if let Some(cool_down) =
-                cool_down.filter(|_| upstream.balancing != self.upstream.balancing)
+        for Member { endpoint, .. } in &self.members {
+            if next.member(endpoint.address).is_none() {
+                endpoint.removed.store(true, Relaxed);
+            } else if upstream.balancing != self.upstream.balancing
+                && let Some(cool_down) = cool_down
             {
-                target.health.restore_within(if next.is_checked() {
+                endpoint.health.restore_within(if next.is_checked() {
                     cool_down
                 } else {
                     Duration::ZERO
@@ -105,10 +114,10 @@ impl Balancer {
     /// An endpoint that has not been `tried`. Draining ones come last.
     pub fn pick(
         &self,
-        slot: &Slot,
+        state: &UpstreamState,
         affinity: &Affinity,
         tried: &[SocketAddr],
-    ) -> Result<InFlight, Failure> {
+    ) -> Result<InFlight, ProxyError> {
         if let Some(why) = &self.upstream.failure {
             return Err(Reason::FailedClosed.with(why));
         }
@@ -118,35 +127,43 @@ impl Balancer {
         if !self.is_above_threshold() {
             return Err(Reason::Unhealthy.into());
         }
-        let open = |target: &Target| !tried.contains(&target.address) && target.health.is_healthy();
+        let open = |endpoint: &EndpointState| {
+            !tried.contains(&endpoint.address) && endpoint.health.is_healthy()
+        };
         let choose = |allowed: &dyn Fn(&Member) -> bool| {
-            self.choose(slot, affinity, |m| allowed(m) && open(&m.target))
+            self.choose(state, affinity, |m| allowed(m) && open(&m.endpoint))
         };
         let session = affinity
             .session
             .and_then(|token| self.session(token))
-            .filter(|target| open(target));
-        let target = session
-            .or_else(|| choose(&|member| !member.draining && !member.target.health.is_avoided()))
+            .filter(|endpoint| open(endpoint));
+        let endpoint = session
+            .or_else(|| choose(&|member| !member.draining && !member.endpoint.health.is_avoided()))
             .or_else(|| choose(&|member| !member.draining))
             .or_else(|| choose(&|member| member.draining));
-        Ok(InFlight::new(target.ok_or(Reason::Unhealthy)?))
+        Ok(InFlight::new(endpoint.ok_or(Reason::Unhealthy)?))
     }
 
     /// The endpoint of a sticky session, if it can serve. A draining endpoint keeps its sessions.
-    pub fn session(&self, token: u64) -> Option<&Arc<Target>> {
-        self.targets()
-            .find(|target| target.token == token && target.health.is_healthy())
+    pub fn session(&self, token: u64) -> Option<&Arc<EndpointState>> {
+        self.endpoint_states()
+            .find(|endpoint| endpoint.token == token && endpoint.health.is_healthy())
     }
 
     /// Learns from a try that began at `started`.
-    pub fn observe(&self, slot: &Slot, target: &Target, outcome: Outcome, started: Instant) {
+    pub fn observe(
+        &self,
+        state: &UpstreamState,
+        endpoint: &EndpointState,
+        outcome: Outcome,
+        started: Instant,
+    ) {
         let Some(balancing) = self.balancing() else {
             return;
         };
         if balancing.algorithm == Some(Algorithm::Latency) {
             let answered = matches!(outcome, Outcome::Success | Outcome::Status(..500));
-            target.sample_latency(started.elapsed().max(if answered {
+            endpoint.sample_latency(started.elapsed().max(if answered {
                 Duration::ZERO
             } else {
                 FAILURE_LATENCY
@@ -154,8 +171,8 @@ impl Balancer {
         }
         if let Some(check) = &balancing.passive {
             report(
-                slot,
-                target,
+                state,
+                endpoint,
                 outcome,
                 &Rules::passive(check, self.cool_down),
             );
@@ -165,17 +182,17 @@ impl Balancer {
     /// Learns from a connection that could not be made.
     pub fn observe_unreachable(
         &self,
-        slot: &Slot,
-        target: &Target,
+        state: &UpstreamState,
+        endpoint: &EndpointState,
         reason: Reason,
         started: Instant,
     ) {
         let Some(outcome) = Outcome::of_connect(reason) else {
             return;
         };
-        self.observe(slot, target, outcome, started);
+        self.observe(state, endpoint, outcome, started);
         if !self.is_checked() {
-            target.health.avoid(AVOID_FOR);
+            endpoint.health.avoid(AVOID_FOR);
         }
     }
 
@@ -208,11 +225,11 @@ impl Balancer {
     }
 
     pub fn health(&self) -> Vec<EndpointHealth> {
-        let health = |Member { target, draining }: &Member| EndpointHealth {
-            address: target.address,
-            healthy: target.health.is_healthy(),
+        let health = |Member { endpoint, draining }: &Member| EndpointHealth {
+            address: endpoint.address,
+            healthy: endpoint.health.is_healthy(),
             draining: *draining,
-            in_flight: target.in_flight(),
+            in_flight: endpoint.in_flight(),
         };
         self.members.iter().map(health).collect()
     }
@@ -221,14 +238,14 @@ impl Balancer {
         self.members
             .iter()
             .map(|m| Endpoint {
-                address: m.target.address,
+                address: m.endpoint.address,
                 draining: m.draining,
             })
             .collect()
     }
 
-    pub(super) fn targets(&self) -> impl Iterator<Item = &Arc<Target>> {
-        self.members.iter().map(|member| &member.target)
+    pub(super) fn endpoint_states(&self) -> impl Iterator<Item = &Arc<EndpointState>> {
+        self.members.iter().map(|member| &member.endpoint)
     }
 
     pub(super) fn sticky_cookie(&self) -> Option<&Cookie> {
@@ -244,7 +261,7 @@ impl Balancer {
 
     fn member(&self, address: SocketAddr) -> Option<&Member> {
         self.members
-            .binary_search_by_key(&address, |member| member.target.address)
+            .binary_search_by_key(&address, |member| member.endpoint.address)
             .ok()
             .map(|at| &self.members[at])
     }
@@ -261,7 +278,7 @@ impl Balancer {
                 .filter(|member| member.draining == all_draining)
         };
         counted()
-            .filter(|member| member.target.health.is_healthy())
+            .filter(|member| member.endpoint.health.is_healthy())
             .count()
             * 100
             > counted().count() * usize::from(threshold)
@@ -269,15 +286,15 @@ impl Balancer {
 
     fn choose(
         &self,
-        slot: &Slot,
+        state: &UpstreamState,
         affinity: &Affinity,
         allowed: impl Fn(&Member) -> bool,
-    ) -> Option<&Arc<Target>> {
+    ) -> Option<&Arc<EndpointState>> {
         // Starting from a different endpoint each time shares out ties.
         let in_turn = || {
             let (before, after) = self
                 .members
-                .split_at(slot.turn.fetch_add(1, Relaxed) % self.members.len());
+                .split_at(state.turn.fetch_add(1, Relaxed) % self.members.len());
             after
                 .iter()
                 .chain(before)
@@ -300,20 +317,20 @@ impl Balancer {
                 self.members
                     .iter()
                     .filter(|m| allowed(m))
-                    .max_by_key(|member| mix(position ^ member.target.token))?
+                    .max_by_key(|member| mix(position ^ member.endpoint.token))?
             }
             (Some(Algorithm::LeastConnections), _) => {
                 in_turn()
-                    .min_by_key(|(_, member)| member.target.in_flight())?
+                    .min_by_key(|(_, member)| member.endpoint.in_flight())?
                     .1
             }
             (Some(Algorithm::Latency), _) => {
                 let now = now();
-                let cost = |target: &Target| {
-                    (target.latency(now) + 1e-6) * (target.in_flight() + 1) as f64
+                let cost = |endpoint: &EndpointState| {
+                    (endpoint.latency(now) + 1e-6) * (endpoint.in_flight() + 1) as f64
                 };
                 in_turn()
-                    .map(|(_, member)| (cost(&member.target), member))
+                    .map(|(_, member)| (cost(&member.endpoint), member))
                     .min_by(|a, b| a.0.total_cmp(&b.0))?
                     .1
             }
@@ -321,21 +338,28 @@ impl Balancer {
                 let (skipped, member) = in_turn().next()?;
                 // Or the endpoint after a gap would get the gap's turns as well as its own.
                 if skipped > 0 {
-                    slot.turn.fetch_add(skipped, Relaxed);
+                    state.turn.fetch_add(skipped, Relaxed);
                 }
                 member
             }
         };
-        Some(&member.target)
+        Some(&member.endpoint)
     }
 }
 
-pub(super) fn report(slot: &Slot, target: &Target, outcome: Outcome, rules: &Rules) {
-    let upstream = &slot.id;
-    let endpoint = target.address;
-    match target.health.report(outcome, rules) {
-        Some(true) => tracing::info!(%upstream, %endpoint, "endpoint is healthy again"),
-        Some(false) => tracing::warn!(%upstream, %endpoint, ?outcome, "endpoint is unhealthy"),
+pub(super) fn report(
+    state: &UpstreamState,
+    endpoint: &EndpointState,
+    outcome: Outcome,
+    rules: &Rules,
+) {
+    let upstream = &state.id;
+    let address = endpoint.address;
+    match endpoint.health.report(outcome, rules) {
+        Some(true) => tracing::info!(%upstream, endpoint = %address, "endpoint is healthy again"),
+        Some(false) => {
+            tracing::warn!(%upstream, endpoint = %address, ?outcome, "endpoint is unhealthy")
+        }
         None => {}
     }
 }

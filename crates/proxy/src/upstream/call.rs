@@ -1,178 +1,129 @@
-//! Sending a request to an upstream, and trying again where that is safe.
+//! Sending an HTTP request to an upstream, and judging whether a failed attempt may be repeated.
 
-use std::borrow::Cow;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::header::{HOST, SET_COOKIE, UPGRADE};
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
+use http::HeaderValue;
+use http::header::HOST;
 use tombolo_model::{BackendProtocol, IoTimeouts};
 
-use super::headers;
-use super::record::Record;
-use super::request_body::{Progress, Upload};
-use super::response_body::{Content, Download};
-use crate::reason::{Failure, Reason};
+use super::affinity::Affinity;
+use super::attempts::{self, Attempt, AttemptError, History};
+use super::connection::PooledConnection;
+use super::deadline::{Deadline, after, earlier};
+use super::download::{Download, Timer};
+use super::health::Outcome;
+use super::outgoing::{Outgoing, SendError};
+use super::pool::{Pool, Remote};
+use super::state::UpstreamState;
+use crate::message::{Progress, ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
+use crate::metrics::Totals;
 use crate::tls::Identity;
-use crate::upstream::{
-    Affinity, Balancer, Destination, InFlight, Lease, Outcome, Outgoing, SendError, Slot, Tried,
-};
-use crate::worker::Worker;
 
-/// How often one request may meet a pooled connection that the backend had given up. These cost it
-/// no retry.
-const MAX_STALE: u16 = 3;
+/// One worker's means of calling backends.
+pub struct Caller {
+    pub pool: Pool,
+    pub totals: Arc<Totals>,
+    /// For where neither route nor upstream sets one.
+    connect_timeout: Duration,
+}
 
-/// A request that is ready to forward.
-pub(super) struct Call {
-    pub method: Method,
-    /// The path and query.
-    pub uri: Uri,
+/// A request that is ready to send.
+pub struct Call<'a> {
     /// Without `Host`, the endpoint's address is sent.
-    pub headers: HeaderMap,
-    pub upload: Option<Upload>,
-    pub upgrade: bool,
-    pub slot: Arc<Slot>,
-    pub affinity: Affinity,
-    /// The route's word, which counts before the upstream's.
+    pub head: &'a RequestHead,
+    pub upload: Option<&'a Upload>,
+    pub upstream: &'a UpstreamState,
+    pub affinity: &'a Affinity,
+    pub options: &'a BackendOptions,
+    pub timeouts: CallTimeouts,
+}
+
+/// How to speak to a backend, as far as the route and the request say.
+#[derive(Clone)]
+pub struct BackendOptions {
+    /// It counts before the upstream's.
     pub protocol: Option<BackendProtocol>,
-    pub grpc_route: bool,
+    /// It counts after the upstream's.
+    pub default_protocol: BackendProtocol,
+    pub is_upgrade: bool,
     pub identity: Option<Arc<Identity>>,
-    pub limits: Limits,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Limits {
+pub struct CallTimeouts {
     pub deadline: Option<Instant>,
-    pub each_try: Option<Duration>,
+    pub attempt: Option<Duration>,
+    /// These count before the upstream's.
     pub io: IoTimeouts,
 }
 
-/// When time runs out, and the reason that is then given.
-pub(super) type Deadline = Option<(Instant, Reason)>;
-
-/// How far a call got, for the logs.
-#[derive(Default)]
-pub(super) struct Trail {
-    pub endpoint: Option<SocketAddr>,
-    pub attempts: u16,
-}
-
-/// A try that failed, and what may follow it.
-enum Setback {
-    Final(Failure),
-    /// The connection was at fault, not the endpoint.
-    Stale(Failure),
-    Elsewhere(Failure),
-}
-
-/// One try, on one endpoint.
-struct Attempt<'a> {
-    call: &'a Call,
-    balancer: &'a Balancer,
-    target: &'a InFlight,
-    started: Instant,
+/// An attempt at a call, with the timeouts that hold for it.
+struct Sending<'a> {
+    call: &'a Call<'a>,
+    attempt: &'a Attempt<'a>,
     deadline: Deadline,
     io: IoTimeouts,
 }
 
-impl Call {
-    /// Makes the call for a client, and turns the backend's response into ours.
-    pub async fn forward(&mut self, record: &mut Record) -> Result<Response<Content>, Failure> {
-        let mut response = self.run(&record.client.worker, &mut record.trail).await?;
-        let protocol = match response.status() {
-            StatusCode::SWITCHING_PROTOCOLS => {
-                let agreed = response
-                    .headers()
-                    .get(UPGRADE)
-                    .filter(|_| self.upgrade)
-                    .cloned();
-                Some(agreed.ok_or_else(|| {
-                    Reason::BadResponse.with("the backend switched protocols unasked")
-                })?)
-            }
-            _ => None,
-        };
-        headers::clean_response(response.headers_mut());
-        if let Some(cookie) = self
-            .affinity
-            .cookie_for(&self.slot.balancer(), &response.body().target)
-        {
-            response.headers_mut().append(SET_COOKIE, cookie);
+impl Caller {
+    pub fn new(totals: Arc<Totals>, connect_timeout: Duration) -> Self {
+        Self {
+            pool: Pool::default(),
+            totals,
+            connect_timeout,
         }
-        let Some(protocol) = protocol else {
-            return Ok(response.map(Content::Backend));
-        };
-        headers::set_upgrade(response.headers_mut(), protocol);
-        let (head, Download { body, target, .. }) = response.into_parts();
-        record
-            .client
-            .upgrade
-            .set(Some((body.into_io().ok_or(Reason::BadResponse)?, target)));
-        Ok(Response::from_parts(head, Content::Local(None)))
-    }
-
-    pub async fn run(
-        &self,
-        worker: &Worker,
-        trail: &mut Trail,
-    ) -> Result<Response<Download>, Failure> {
-        let mut tried = Tried::new();
-        let mut stale = 0;
-        let mut last = None;
-        loop {
-            // Each try sees the latest endpoints, which matters most while pods are being replaced.
-            let balancer = arc_swap::Guard::into_inner(self.slot.balancer());
-            let target = balancer
-                .pick(&self.slot, &self.affinity, &tried)
-                .map_err(|failure| last.unwrap_or(failure))?;
-            if trail.attempts > 0 {
-                worker.shared.totals.retries.add(1);
-            }
-            *trail = Trail {
-                endpoint: Some(target.address),
-                attempts: trail.attempts + 1,
-            };
-            let attempt = Attempt::new(self, &balancer, &target);
-            last = Some(match attempt.run(worker, stale == 0).await {
-                Ok((response, lease)) => {
-                    self.upload.iter().for_each(Upload::commit);
-                    self.slot.responses.count(response.status().as_u16());
-                    let deadline = attempt.deadline;
-                    let read = attempt.io.read;
-                    return Ok(response.map(|()| Download::new(lease, target, deadline, read)));
-                }
-                Err(Setback::Stale(failure)) if stale < MAX_STALE => {
-                    stale += 1;
-                    failure
-                }
-                Err(Setback::Stale(failure) | Setback::Elsewhere(failure))
-                    if tried.len() < balancer.retries().into() =>
-                {
-                    tried.push(target.address);
-                    failure
-                }
-                Err(
-                    Setback::Final(failure) | Setback::Stale(failure) | Setback::Elsewhere(failure),
-                ) => {
-                    return Err(failure);
-                }
-            });
-        }
-    }
-
-    fn is_replayable(&self) -> bool {
-        self.upload.as_ref().is_none_or(Upload::is_replayable)
     }
 }
 
-impl<'a> Attempt<'a> {
-    fn new(call: &'a Call, balancer: &'a Balancer, target: &'a InFlight) -> Self {
-        let started = Instant::now();
-        let ours = call.limits.io;
-        let theirs = balancer.timeouts();
+impl Call<'_> {
+    /// Returns as soon as a backend has sent the head of its response.
+    pub async fn send(
+        &self,
+        caller: &Caller,
+        history: &mut History,
+    ) -> Result<(ResponseHead, Download), ProxyError> {
+        let try_once = async |attempt: &Attempt<'_>| {
+            if attempt.is_retry {
+                caller.totals.retries.add(1);
+            }
+            let sending = Sending::new(self, attempt);
+            let mut connection = match sending.reuse(caller) {
+                Some(connection) => connection,
+                // Boxed, so that the common case does not carry the state of a TLS handshake.
+                None => Box::pin(sending.open(caller)).await?,
+            };
+            let head = sending.send(&mut connection).await?;
+            Ok((
+                head,
+                connection,
+                Timer::new(sending.deadline, sending.io.read),
+            ))
+        };
+        let ((head, connection, timer), endpoint) =
+            attempts::run(self.upstream, self.affinity, history, try_once).await?;
+        if let Some(upload) = self.upload {
+            upload.commit();
+        }
+        self.upstream.responses.count(head.line.status.as_u16());
+        Ok((head, Download::new(connection, endpoint, timer)))
+    }
+
+    fn is_replayable(&self) -> bool {
+        self.upload.is_none_or(Upload::is_replayable)
+    }
+
+    /// Whether the request may be sent again although a backend may have acted on it.
+    fn may_repeat(&self) -> bool {
+        self.head.line.method.is_idempotent() && self.is_replayable()
+    }
+}
+
+impl<'a> Sending<'a> {
+    fn new(call: &'a Call<'a>, attempt: &'a Attempt<'a>) -> Self {
+        let ours = call.timeouts.io;
+        let theirs = attempt.balancer.timeouts();
         let either =
             |ours: Option<Duration>, theirs| ours.or(theirs).filter(|time| !time.is_zero());
         let io = IoTimeouts {
@@ -180,104 +131,97 @@ impl<'a> Attempt<'a> {
             read: either(ours.read, theirs.read),
             write: either(ours.write, theirs.write),
         };
-        let whole = call.limits.deadline.map(|at| (at, Reason::RequestTimeout));
-        let deadline = earlier(whole, after(started, call.limits.each_try));
+        let whole = call
+            .timeouts
+            .deadline
+            .map(|at| (at, Reason::RequestTimeout));
+        let deadline = earlier(whole, after(attempt.started, call.timeouts.attempt));
         Self {
             call,
-            balancer,
-            target,
-            started,
+            attempt,
             deadline,
             io,
         }
     }
 
-    async fn run(
-        &self,
-        worker: &Worker,
-        may_reuse: bool,
-    ) -> Result<(Response<()>, Lease), Setback> {
-        let Self { call, balancer, .. } = self;
-        let default = if call.grpc_route {
-            BackendProtocol::Http2
-        } else {
-            BackendProtocol::Http1
-        };
-        let protocol = call
+    fn remote(&self) -> Remote<'a> {
+        use BackendProtocol::{Http1Tls, Http2, Http2Tls};
+        let options = self.call.options;
+        let balancer = self.attempt.balancer;
+        let protocol = options
             .protocol
             .or(balancer.upstream.protocol)
-            .unwrap_or(default);
-        let tls = balancer.upstream.tls.is_some()
-            || matches!(
-                protocol,
-                BackendProtocol::Http1Tls | BackendProtocol::Http2Tls
-            );
-        // Only HTTP/1.1 can upgrade.
-        let http2 =
-            matches!(protocol, BackendProtocol::Http2 | BackendProtocol::Http2Tls) && !call.upgrade;
-        let destination = Destination {
-            address: self.target.address,
-            http2,
-            trust: tls.then(|| balancer.trust()),
-            identity: call.identity.as_deref(),
-        };
-        let connections = worker.pool.to(&destination);
-        let mut lease = match may_reuse.then(|| connections.reuse()).flatten() {
-            Some(lease) => lease,
-            None => {
-                let patience = self.io.connect.unwrap_or(worker.limits().connect_timeout);
-                let patience = self
-                    .deadline
-                    .map_or(patience, |(at, _)| patience.min(at - self.started));
-                Box::pin(connections.open(patience))
-                    .await
-                    .map_err(|failure| self.unreachable(failure))?
+            .unwrap_or(options.default_protocol);
+        let is_tls = balancer.upstream.tls.is_some() || matches!(protocol, Http1Tls | Http2Tls);
+        Remote {
+            address: self.attempt.endpoint.address,
+            // Only HTTP/1.1 can upgrade.
+            http2: matches!(protocol, Http2 | Http2Tls) && !options.is_upgrade,
+            trust: is_tls.then(|| balancer.trust()),
+            identity: options.identity.as_deref(),
+        }
+    }
+
+    fn reuse(&self, caller: &Caller) -> Option<PooledConnection> {
+        if !self.attempt.may_reuse {
+            return None;
+        }
+        caller.pool.to(&self.remote()).reuse()
+    }
+
+    async fn open(&self, caller: &Caller) -> Result<PooledConnection, AttemptError> {
+        let mut patience = self.io.connect.unwrap_or(caller.connect_timeout);
+        if let Some((at, _)) = self.deadline {
+            patience = patience.min(at - self.attempt.started);
+        }
+        let connections = caller.pool.to(&self.remote());
+        connections
+            .open(patience)
+            .await
+            .map_err(|error| self.unreachable(error))
+    }
+
+    async fn send(&self, connection: &mut PooledConnection) -> Result<ResponseHead, AttemptError> {
+        let own_name;
+        let host = match self.call.head.get(HOST) {
+            // HTTP/2 has no way to say that there is no host.
+            Some(host) if !(host.is_empty() && connection.is_http2()) => host,
+            _ => {
+                own_name = self.endpoint_name();
+                own_name.as_bytes()
             }
         };
-
         let sent = {
-            let own_host = call
-                .headers
-                .get(HOST)
-                .filter(|host| !(http2 && host.is_empty()));
-            let host = own_host.map_or_else(|| Cow::Owned(self.default_host()), Cow::Borrowed);
-            let Call {
-                method,
-                uri,
-                headers,
-                ..
-            } = call;
-            let body = call.upload.as_ref().map(Upload::replay);
-            let mut sending = pin!(lease.send(Outgoing {
-                method,
-                uri,
-                host: &host,
-                headers,
-                body
-            }));
+            let request = Outgoing {
+                head: self.call.head,
+                host,
+                body: self.call.upload.map(Upload::replay),
+            };
+            let mut sending = pin!(connection.send(request));
             match (self.deadline, self.io.read.or(self.io.write)) {
                 (None, None) => sending.await,
                 _ => Box::pin(self.in_time(&mut sending)).await?,
             }
         };
-        let response = sent.map_err(|error| self.broken(error, lease.reused))?;
-        self.observe(Outcome::Status(response.status().as_u16()));
-        Ok((response, lease))
+        let head = sent.map_err(|error| self.broken(error, connection.is_reused))?;
+        self.attempt
+            .observe(Outcome::Status(head.line.status.as_u16()));
+        Ok(head)
     }
 
-    fn default_host(&self) -> HeaderValue {
-        let name = self
-            .balancer
-            .upstream
-            .external_name
-            .as_ref()
-            .and_then(|name| name.parse().ok());
-        name.unwrap_or_else(|| headers::address(self.target.address))
+    fn endpoint_name(&self) -> HeaderValue {
+        let external = self.attempt.balancer.upstream.external_name.as_ref();
+        external
+            .and_then(|name| name.parse().ok())
+            .unwrap_or_else(|| headers::address(self.attempt.endpoint.address))
     }
 
     /// Waits for the response head. Time spent waiting for the client counts against no read or
     /// write timeout.
-    async fn in_time<T>(&self, mut sending: impl Future<Output = T> + Unpin) -> Result<T, Setback> {
+    async fn in_time<T>(
+        &self,
+        mut sending: impl Future<Output = T> + Unpin,
+    ) -> Result<T, AttemptError> {
         let begun = Instant::now();
         let IoTimeouts { read, write, .. } = self.io;
         loop {
@@ -285,29 +229,16 @@ impl<'a> Attempt<'a> {
             let step = match self
                 .call
                 .upload
-                .as_ref()
                 .map_or(Progress::Done(begun), Upload::progress)
             {
                 Progress::Done(since) => after(since.max(begun), read),
                 Progress::Writing(since) => after(since.max(begun), write),
                 Progress::Waiting => None,
             };
-            if let Some((_, reason)) = earlier(self.deadline, step).filter(|&(at, _)| at <= now) {
-                self.observe(Outcome::Timeout);
-                // Waiting again multiplies the client's wait, so it takes an explicit number of
-                // retries.
-                let asked = self
-                    .balancer
-                    .upstream
-                    .options
-                    .as_ref()
-                    .is_some_and(|options| options.retries.is_some());
-                let again = asked && self.overdue().is_none() && self.may_repeat();
-                return Err(if again {
-                    Setback::Elsewhere(reason.into())
-                } else {
-                    Setback::Final(reason.into())
-                });
+            if let Some((at, reason)) = earlier(self.deadline, step)
+                && at <= now
+            {
+                return Err(self.timed_out(reason));
             }
             // The upload may move on to another step meanwhile, and no step ends sooner than this.
             let next_step = earlier(after(now, read), after(now, write));
@@ -320,62 +251,57 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn unreachable(&self, failure: Failure) -> Setback {
-        self.balancer.observe_unreachable(
-            &self.call.slot,
-            self.target,
-            failure.reason,
-            self.started,
-        );
-        self.overdue()
-            .map_or(Setback::Elsewhere(failure), |reason| {
-                Setback::Final(reason.into())
-            })
-    }
-
-    fn broken(&self, SendError { failure, untouched }: SendError, reused: bool) -> Setback {
-        if let Some(reason) = self.call.upload.as_ref().and_then(Upload::failure) {
-            return Setback::Final(reason.into());
-        }
-        if failure.reason == Reason::BadResponse {
-            self.observe(Outcome::HttpFailure);
-        }
-        if failure.reason != Reason::BackendReset {
-            return Setback::Final(failure);
-        }
-        if (untouched && self.call.is_replayable()) || (reused && self.may_repeat()) {
-            return Setback::Stale(failure);
-        }
-        self.observe(Outcome::TcpFailure);
-        if self.may_repeat() {
-            Setback::Elsewhere(failure)
+    fn timed_out(&self, reason: Reason) -> AttemptError {
+        self.attempt.observe(Outcome::Timeout);
+        // Waiting again multiplies the client's wait, so it takes an explicit number of retries.
+        let options = self.attempt.balancer.upstream.options.as_ref();
+        let is_asked_for = options.is_some_and(|options| options.retries.is_some());
+        if is_asked_for && self.overdue().is_none() && self.call.may_repeat() {
+            AttemptError::Elsewhere(reason.into())
         } else {
-            Setback::Final(failure)
+            AttemptError::Final(reason.into())
         }
     }
 
-    /// Whether the request may be sent again although a backend may have acted on it.
-    fn may_repeat(&self) -> bool {
-        self.call.method.is_idempotent() && self.call.is_replayable()
+    fn unreachable(&self, error: ProxyError) -> AttemptError {
+        self.attempt.observe_unreachable(error.reason);
+        match self.overdue() {
+            Some(reason) => AttemptError::Final(reason.into()),
+            None => AttemptError::Elsewhere(error),
+        }
+    }
+
+    fn broken(
+        &self,
+        SendError {
+            error,
+            is_untouched,
+        }: SendError,
+        was_reused: bool,
+    ) -> AttemptError {
+        // What went wrong on the client's side says nothing of the endpoint.
+        if let Some(reason) = self.call.upload.and_then(Upload::error) {
+            return AttemptError::Final(reason.into());
+        }
+        if error.reason == Reason::BadResponse {
+            self.attempt.observe(Outcome::HttpFailure);
+        }
+        if error.reason != Reason::BackendReset {
+            return AttemptError::Final(error);
+        }
+        if (is_untouched && self.call.is_replayable()) || (was_reused && self.call.may_repeat()) {
+            return AttemptError::Stale(error);
+        }
+        self.attempt.observe(Outcome::TcpFailure);
+        if self.call.may_repeat() {
+            AttemptError::Elsewhere(error)
+        } else {
+            AttemptError::Final(error)
+        }
     }
 
     fn overdue(&self) -> Option<Reason> {
-        self.deadline
-            .filter(|&(at, _)| at <= Instant::now())
-            .map(|(_, reason)| reason)
+        let (at, reason) = self.deadline?;
+        (at <= Instant::now()).then_some(reason)
     }
-
-    fn observe(&self, outcome: Outcome) {
-        self.balancer
-            .observe(&self.call.slot, self.target, outcome, self.started);
-    }
-}
-
-/// The end of a wait for the backend.
-pub(super) fn after(start: Instant, time: Option<Duration>) -> Deadline {
-    Some((start.checked_add(time?)?, Reason::BackendTimeout))
-}
-
-pub(super) fn earlier(a: Deadline, b: Deadline) -> Deadline {
-    a.into_iter().chain(b).min_by_key(|&(at, _)| at)
 }

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use super::affinity::{hash_address, mix};
+use super::hash::{hash_address, mix};
 use super::health::Health;
 
 /// A latency sample's weight falls to 1/e in this time.
 const LATENCY_DECAY: Duration = Duration::from_secs(10);
 
-pub struct Target {
+pub struct EndpointState {
     pub address: SocketAddr,
     /// A hash of the address that every replica agrees on.
     pub token: u64,
@@ -28,9 +28,9 @@ pub struct Target {
 }
 
 /// Counts as one request or connection on a target.
-pub struct InFlight(Arc<Target>);
+pub struct InFlight(Arc<EndpointState>);
 
-impl Target {
+impl EndpointState {
     pub(super) fn new(address: SocketAddr, latency: f64) -> Self {
         Self {
             address,
@@ -78,16 +78,16 @@ impl Target {
 }
 
 impl InFlight {
-    pub(super) fn new(target: &Arc<Target>) -> Self {
-        target.in_flight.fetch_add(1, Relaxed);
-        Self(target.clone())
+    pub(super) fn new(endpoint: &Arc<EndpointState>) -> Self {
+        endpoint.in_flight.fetch_add(1, Relaxed);
+        Self(endpoint.clone())
     }
 }
 
 impl std::ops::Deref for InFlight {
-    type Target = Target;
+    type Target = EndpointState;
 
-    fn deref(&self) -> &Target {
+    fn deref(&self) -> &EndpointState {
         &self.0
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tombolo_model::balancing::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
 
-use super::target::now;
-use crate::reason::Reason;
+use super::endpoint::now;
+use crate::message::Reason;
 
 /// What a probe or a try found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,27 +14,34 @@ use tokio::time::{MissedTickBehavior, timeout};
 use tombolo_model::BackendTls;
 use tombolo_model::balancing::{ActiveCheck, CheckKind};
 
-use super::balancer::report;
+use super::Task;
+use super::balancer::{Balancer, report};
+use super::endpoint::EndpointState;
 use super::health::{Outcome, Rules};
-use super::{Balancer, Slot, Target, Task, connect};
-use crate::net::Io;
+use super::pool::connect;
+use super::state::UpstreamState;
+use crate::net::{Io, LocalExecutor};
 use crate::tls::{Connector, Trust};
-use crate::worker::LocalExecutor;
 
 /// A gRPC frame holding an empty `HealthCheckRequest`, which asks about the whole server.
 const HEALTH_REQUEST: &[u8] = &[0, 0, 0, 0, 0];
 /// A gRPC frame holding a `HealthCheckResponse` with status `SERVING`.
 const SERVING: &[u8] = &[0, 0, 0, 0, 2, 0x08, 1];
 
-pub(super) async fn run(slot: Arc<Slot>, check: ActiveCheck) {
+pub(super) async fn run(state: Arc<UpstreamState>, check: ActiveCheck) {
     tokio::join!(
-        probe_every(&slot, &check, check.healthy.interval, true),
-        probe_every(&slot, &check, check.unhealthy.interval, false),
+        probe_every(&state, &check, check.healthy.interval, true),
+        probe_every(&state, &check, check.unhealthy.interval, false),
     );
 }
 
 /// Probes those endpoints whose health is `healthy`.
-async fn probe_every(slot: &Slot, check: &ActiveCheck, seconds: Option<u32>, healthy: bool) {
+async fn probe_every(
+    state: &UpstreamState,
+    check: &ActiveCheck,
+    seconds: Option<u32>,
+    healthy: bool,
+) {
     let Some(seconds @ 1..) = seconds else { return };
     let period = Duration::from_secs(seconds.into());
     // Probes of the two kinds are staggered, so that an endpoint that changes sides is not probed
@@ -46,32 +53,32 @@ async fn probe_every(slot: &Slot, check: &ActiveCheck, seconds: Option<u32>, hea
     let concurrency = check.concurrency.unwrap_or(10).max(1) as usize;
     loop {
         rounds.tick().await;
-        let balancer = slot.balancer.load_full();
-        let (balancer, tls) = (&balancer, &connector(check, &balancer, slot));
+        let balancer = &state.owned_balancer();
+        let tls = &connector(check, balancer, state);
         let due = futures::stream::iter(
             balancer
-                .targets()
-                .filter(|target| target.health.is_healthy() == healthy),
+                .endpoint_states()
+                .filter(|endpoint| endpoint.health.is_healthy() == healthy),
         );
-        due.for_each_concurrent(concurrency, |target| async move {
+        due.for_each_concurrent(concurrency, |endpoint| async move {
             let probed = async {
-                match connect(target.address, tls.as_ref()).await {
-                    Ok(io) => Some(probe(io, check, balancer, target).await),
-                    Err(failure) => Outcome::of_connect(failure.reason),
+                match connect(endpoint.address, tls.as_ref()).await {
+                    Ok(io) => Some(probe(io, check, balancer, endpoint).await),
+                    Err(error) => Outcome::of_connect(error.reason),
                 }
             };
             if let Some(outcome) = timeout(patience, probed)
                 .await
                 .unwrap_or(Some(Outcome::Timeout))
             {
-                report(slot, target, outcome, &Rules::active(check));
+                report(state, endpoint, outcome, &Rules::active(check));
             }
         })
         .await;
     }
 }
 
-fn connector(check: &ActiveCheck, balancer: &Balancer, slot: &Slot) -> Option<Connector> {
+fn connector(check: &ActiveCheck, balancer: &Balancer, state: &UpstreamState) -> Option<Connector> {
     let alpn = match check.kind? {
         CheckKind::Https => "http/1.1",
         CheckKind::Grpcs => "h2",
@@ -83,7 +90,7 @@ fn connector(check: &ActiveCheck, balancer: &Balancer, slot: &Slot) -> Option<Co
         .as_deref()
         .cloned()
         .unwrap_or_else(|| {
-            let service = &slot.id.service;
+            let service = &state.id.service;
             let in_cluster = || format!("{}.{}.svc", service.name, service.namespace).into();
             let hostname = balancer
                 .upstream
@@ -106,7 +113,12 @@ fn connector(check: &ActiveCheck, balancer: &Balancer, slot: &Slot) -> Option<Co
     Some(Connector::new(&trust, None, Some(alpn)))
 }
 
-async fn probe(io: Io, check: &ActiveCheck, balancer: &Balancer, target: &Target) -> Outcome {
+async fn probe(
+    io: Io,
+    check: &ActiveCheck,
+    balancer: &Balancer,
+    endpoint: &EndpointState,
+) -> Outcome {
     let mut request = Request::new(());
     for (name, values) in &check.headers {
         let Ok(name) = HeaderName::try_from(name.as_str()) else {
@@ -138,7 +150,7 @@ async fn probe(io: Io, check: &ActiveCheck, balancer: &Balancer, target: &Target
                 .to_string(),
         )
     });
-    let host = host.unwrap_or_else(|| target.address.to_string());
+    let host = host.unwrap_or_else(|| endpoint.address.to_string());
     let outcome = match check.kind.unwrap_or(CheckKind::Http) {
         CheckKind::Tcp => return Outcome::Success,
         CheckKind::Http | CheckKind::Https => {

@@ -74,10 +74,13 @@ async fn a_trusted_proxy_names_the_client() {
     let mut rig =
         Rig::with(|options| options.trusted_proxies = vec!["127.0.0.0/8".parse().unwrap()]);
     let guarded = with_policy(rule("/", "app"), |policy| {
-        policy.guards.sources = Some(Sources {
-            allow: Some(vec!["192.0.2.0/24".parse().unwrap()]),
-            deny: vec!["192.0.2.9/32".parse().unwrap()],
-        });
+        policy.guards.sources = Some(
+            Sources {
+                allow: Some(vec!["192.0.2.0/24".parse().unwrap()]),
+                deny: vec!["192.0.2.9/32".parse().unwrap()],
+            }
+            .into(),
+        );
         policy.guards.plain_http = Some(PlainHttp::Redirect(308));
     });
     rig.route(route("app", [guarded]));

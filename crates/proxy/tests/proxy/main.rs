@@ -6,6 +6,7 @@ mod filters;
 mod forwarding;
 mod framing;
 mod health;
+mod layers;
 mod limits;
 mod process;
 mod streams;

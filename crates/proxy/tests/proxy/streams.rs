@@ -178,7 +178,6 @@ async fn a_udp_session_ends_when_it_is_idle_or_refused() {
     eventually(async || rig.errors("connect_failed") == 1).await;
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn udp_on_the_wildcard_address_answers_from_the_address_that_was_asked() {
     let mut rig = Rig::new();

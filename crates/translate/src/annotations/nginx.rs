@@ -1,7 +1,9 @@
 //! The everyday annotations of ingress-nginx.
 
+use std::sync::Arc;
+
 use tombolo_api::syntax;
-use tombolo_model::{BackendProtocol, Feature, Filter, PathEdit, Rewrite};
+use tombolo_model::{BackendProtocol, Feature, Filter, PathEdit, Rewrite, Sources};
 
 use super::ParsedAnnotations;
 use super::table::{Input, ParseError, Row, Table, UNSUPPORTED, invalid};
@@ -172,8 +174,7 @@ fn allow_sources(
         return Err(invalid("lists no range"));
     }
     // The keys are sorted, so the newer name comes first.
-    let sources = parsed.policy.guards.sources.get_or_insert_default();
-    sources.allow.get_or_insert(allowed);
+    sources(parsed).allow.get_or_insert(allowed);
     Ok(())
 }
 
@@ -183,9 +184,13 @@ fn deny_sources(
 ) -> Result<(), ParseError> {
     let denied = ranges(input.value).map_err(invalid)?;
     if !denied.is_empty() {
-        parsed.policy.guards.sources.get_or_insert_default().deny = denied;
+        sources(parsed).deny = denied;
     }
     Ok(())
+}
+
+fn sources(parsed: &mut ParsedAnnotations) -> &mut Sources {
+    Arc::make_mut(parsed.policy.guards.sources.get_or_insert_default())
 }
 
 /// Served as an ordinary Ingress, a canary could take all of its host's traffic.

@@ -14,14 +14,14 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures::FutureExt;
-use http::Response;
+
 use http_body::{Frame, SizeHint};
 use tokio::io::AsyncReadExt;
 use tokio::task::{JoinHandle, coop, spawn_local};
 
-use super::Outgoing;
+use super::outgoing::Outgoing;
+use crate::message::{ProxyError, Reason, ResponseHead};
 use crate::net::{Io, rewind};
-use crate::reason::{Failure, Reason};
 
 mod request;
 pub mod response;
@@ -34,7 +34,7 @@ const MAX_READ: usize = 256 * 1024;
 /// How long a request's body may go on after the whole response has come.
 const LATE_UPLOAD: Duration = Duration::from_secs(30);
 
-pub struct Connection {
+pub(super) struct Connection {
     /// Shared with an upload while there is one.
     io: Rc<RefCell<Io>>,
     unread: BytesMut,
@@ -63,12 +63,12 @@ impl Connection {
     }
 
     /// Sends a request, and returns the head of the response as soon as there is one.
-    pub async fn send(&mut self, request: Outgoing<'_>) -> Result<Response<()>, Failure> {
+    pub async fn send(&mut self, request: Outgoing<'_>) -> Result<ResponseHead, ProxyError> {
         self.keep_alive = false;
-        let mut reader = HeadReader::new(request.method);
+        let mut reader = HeadReader::new(&request.head.line.method);
         let mut upload = Some(Box::pin(request::send(self.io.clone(), request)));
         let mut is_whole = true;
-        let head = poll_fn(|cx| {
+        let response = poll_fn(|cx| {
             if let Some(Poll::Ready(sent)) = upload.as_mut().map(|upload| upload.as_mut().poll(cx))
             {
                 upload = None;
@@ -83,22 +83,23 @@ impl Connection {
                         Reason::BackendReset.with("the connection closed before a response")
                     ));
                 }
-                if let Some(head) = reader.read(&mut self.unread)? {
-                    return Poll::Ready(Ok(head));
+                if let Some(response) = reader.read(&mut self.unread)? {
+                    return Poll::Ready(Ok(response));
                 }
             }
         })
         .await?;
-        (self.framing, self.keep_alive) = (head.framing, head.keep_alive && is_whole);
+        self.framing = response.framing;
+        self.keep_alive = response.keep_alive && is_whole;
         // The response's reader may wait for a client that wants to finish sending first.
         self.upload = upload.map(spawn_local);
-        Ok(head.response)
+        Ok(response.head)
     }
 
     pub fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Option<Frame<Bytes>>, Failure>> {
+    ) -> Poll<Result<Option<Frame<Bytes>>, ProxyError>> {
         loop {
             match self.framing.next(&mut self.unread)? {
                 Step::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
@@ -128,7 +129,7 @@ impl Connection {
     pub fn finish(&mut self) -> bool {
         let _ = self.poll_upload(&mut Context::from_waker(std::task::Waker::noop()));
         let in_step = self.keep_alive && self.is_end_stream() && self.unread.is_empty();
-        if let Some(mut upload) = self.upload.take_if(|_| in_step) {
+        if in_step && let Some(mut upload) = self.upload.take() {
             spawn_local(async move {
                 let _ = tokio::time::timeout(LATE_UPLOAD, &mut upload).await;
                 upload.abort();
@@ -158,7 +159,7 @@ impl Connection {
         Some(rewind(unread, Rc::into_inner(io)?.into_inner()))
     }
 
-    fn poll_upload(&mut self, cx: &mut Context<'_>) -> Result<(), Failure> {
+    fn poll_upload(&mut self, cx: &mut Context<'_>) -> Result<(), ProxyError> {
         let Some(Poll::Ready(sent)) = self.upload.as_mut().map(|upload| Pin::new(upload).poll(cx))
         else {
             return Ok(());
@@ -184,6 +185,8 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.upload.iter().for_each(JoinHandle::abort);
+        if let Some(upload) = &self.upload {
+            upload.abort();
+        }
     }
 }

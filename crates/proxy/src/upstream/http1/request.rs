@@ -12,27 +12,26 @@ use http::{HeaderMap, HeaderName};
 use http_body_util::BodyExt;
 use tokio::io::AsyncWrite;
 
-use super::response::content_length;
-use crate::http::{RequestBody, is_hop_by_hop, tokens};
+use crate::message::headers::{content_length, is_hop_by_hop};
+use crate::message::{ProxyError, Reason, RequestBody, RequestHead, write_field};
 use crate::net::Io;
-use crate::reason::{Failure, Reason};
-use crate::upstream::Outgoing;
+use crate::upstream::outgoing::Outgoing;
 
 /// Why a request was not sent to its end.
 pub(super) enum Unsent {
     /// The backend takes no more. It may have answered all the same.
     Refused,
     /// The body broke off, so the exchange must too.
-    Broken(Failure),
+    Broken(ProxyError),
 }
 
 impl Unsent {
     /// Returns whether the whole request was sent, or fails if no response is worth waiting for.
-    pub fn judge(sent: Result<(), Self>) -> Result<bool, Failure> {
+    pub fn judge(sent: Result<(), Self>) -> Result<bool, ProxyError> {
         match sent {
             Ok(()) => Ok(true),
             Err(Self::Refused) => Ok(false),
-            Err(Self::Broken(failure)) => Err(failure),
+            Err(Self::Broken(error)) => Err(error),
         }
     }
 }
@@ -47,37 +46,18 @@ pub(super) fn send(
     io: Rc<RefCell<Io>>,
     request: Outgoing,
 ) -> impl Future<Output = Result<(), Unsent>> + use<> {
-    let Outgoing {
-        method,
-        uri,
-        host,
-        headers,
-        body,
-    } = request;
     let mut head = Vec::with_capacity(1024);
-    let target = uri.path_and_query().map_or("/", |target| target.as_str());
-    for part in [method.as_str(), " ", target, " HTTP/1.1\r\n"] {
-        head.extend_from_slice(part.as_bytes());
-    }
-    field(&mut head, &HOST, host.as_bytes());
-    let mut has_length = false;
-    for (name, value) in headers {
-        match *name {
-            CONTENT_LENGTH => has_length = true,
-            HOST | TRANSFER_ENCODING => {}
-            _ => field(&mut head, name, value.as_bytes()),
-        }
-    }
-    let body = body.map(|body| match content_length(headers) {
+    let has_length = request.head.write_to(&mut head, request.host);
+    let body = request.body.map(|body| match content_length(request.head) {
         Some(length) => (body, Encoding::Length(length)),
-        None => (body, Encoding::Chunked(announced_trailers(headers))),
+        None => (body, Encoding::Chunked(announced_trailers(request.head))),
     });
     match &body {
         Some((_, Encoding::Length(length))) => {
-            field(&mut head, &CONTENT_LENGTH, length.to_string().as_bytes())
+            write_field(&mut head, &CONTENT_LENGTH, length.to_string().as_bytes())
         }
-        Some((_, Encoding::Chunked(_))) => field(&mut head, &TRANSFER_ENCODING, b"chunked"),
-        None if has_length => field(&mut head, &CONTENT_LENGTH, b"0"),
+        Some((_, Encoding::Chunked(_))) => write_field(&mut head, &TRANSFER_ENCODING, b"chunked"),
+        None if has_length => write_field(&mut head, &CONTENT_LENGTH, b"0"),
         None => {}
     }
     head.extend_from_slice(b"\r\n");
@@ -140,7 +120,7 @@ async fn send_body(
         Encoding::Chunked(announced) => {
             pending.extend_from_slice(b"0\r\n");
             for (name, value) in trailers.iter().filter(|(name, _)| announced.contains(name)) {
-                field(&mut pending, name, value.as_bytes());
+                write_field(&mut pending, name, value.as_bytes());
             }
             pending.extend_from_slice(b"\r\n");
         }
@@ -150,19 +130,14 @@ async fn send_body(
 
 /// The first few fields that `Trailer` names, but for those that a backend could mistake for part
 /// of the head.
-fn announced_trailers(headers: &HeaderMap) -> Vec<HeaderName> {
+fn announced_trailers(head: &RequestHead) -> Vec<HeaderName> {
     let in_head = |name: &HeaderName| {
         is_hop_by_hop(name) || [AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER].contains(name)
     };
-    let names = tokens(headers, TRAILER).filter_map(|name| HeaderName::from_bytes(name).ok());
+    let names = head
+        .tokens(TRAILER)
+        .filter_map(|name| HeaderName::from_bytes(name).ok());
     names.filter(|name| !in_head(name)).take(100).collect()
-}
-
-fn field(bytes: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
-    bytes.extend_from_slice(name.as_str().as_bytes());
-    bytes.extend_from_slice(b": ");
-    bytes.extend_from_slice(value);
-    bytes.extend_from_slice(b"\r\n");
 }
 
 /// Writes and flushes, borrowing the stream only while it is polled.

@@ -4,13 +4,13 @@ use std::mem::MaybeUninit;
 
 use bytes::{Buf, Bytes, BytesMut};
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
+use http::{Method, StatusCode};
 use http_body::Frame;
 use httparse::{ParserConfig, Status};
 use hyper::ext::ReasonPhrase;
 
-use crate::http::{has_token, tokens};
-use crate::reason::{Failure, Reason};
+use crate::message::headers::content_length;
+use crate::message::{Head, ProxyError, Reason, ResponseHead, StatusLine};
 
 const MAX_HEAD_BYTES: usize = 512 * 1024;
 const MAX_FIELDS: usize = 100;
@@ -24,8 +24,9 @@ pub struct HeadReader {
     searched: usize,
 }
 
-pub struct Head {
-    pub response: Response<()>,
+/// A response whose head has been read.
+pub struct Response {
+    pub head: ResponseHead,
     pub framing: Framing,
     pub keep_alive: bool,
 }
@@ -59,38 +60,41 @@ impl HeadReader {
     }
 
     /// Takes the head from `unread` once it is complete.
-    pub fn read(&mut self, unread: &mut BytesMut) -> Result<Option<Head>, Failure> {
+    pub fn read(&mut self, unread: &mut BytesMut) -> Result<Option<Response>, ProxyError> {
         loop {
-            // A head that trickles in is not parsed anew for each byte.
-            let ends = |bytes: &[u8]| matches!(bytes, [_, b'\n', b'\n'] | [b'\n', b'\r', b'\n']);
-            let may_be_whole = self.searched == 0
-                || unread[self.searched.saturating_sub(2)..]
-                    .windows(3)
-                    .any(ends);
-            let Some((response, is_current)) = may_be_whole
-                .then(|| parse_head(unread))
-                .transpose()?
-                .flatten()
-            else {
+            let parsed = if self.may_be_whole(unread) {
+                parse_head(unread)?
+            } else {
+                None
+            };
+            let Some((head, is_current)) = parsed else {
                 self.searched = unread.len();
                 return incomplete(unread, MAX_HEAD_BYTES, None);
             };
             self.searched = 0;
-            if !response.status().is_informational()
-                || response.status() == StatusCode::SWITCHING_PROTOCOLS
-            {
-                return self.frame(response, is_current).map(Some);
+            let status = head.line.status;
+            if !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS {
+                return self.frame(head, is_current).map(Some);
             }
         }
     }
 
-    fn frame(&self, mut response: Response<()>, is_current: bool) -> Result<Head, Failure> {
-        let status = response.status().as_u16();
-        let headers = response.headers_mut();
+    /// A head that trickles in is not parsed anew for each byte.
+    fn may_be_whole(&self, unread: &[u8]) -> bool {
+        let ends = |bytes: &[u8]| matches!(bytes, [_, b'\n', b'\n'] | [b'\n', b'\r', b'\n']);
+        self.searched == 0
+            || unread[self.searched.saturating_sub(2)..]
+                .windows(3)
+                .any(ends)
+    }
+
+    fn frame(&self, mut head: ResponseHead, is_current: bool) -> Result<Response, ProxyError> {
+        let status = head.line.status.as_u16();
         let mut keep_alive = status != 101
-            && !has_token(headers, CONNECTION, "close")
-            && (is_current || has_token(headers, CONNECTION, "keep-alive"));
-        let is_chunked = tokens(headers, TRANSFER_ENCODING)
+            && !head.has_token(CONNECTION, "close")
+            && (is_current || head.has_token(CONNECTION, "keep-alive"));
+        let is_chunked = head
+            .tokens(TRANSFER_ENCODING)
             .next_back()
             .map(|last| last.eq_ignore_ascii_case(b"chunked"));
         let framing = if !self.wants_body || matches!(status, 101 | 204 | 304) {
@@ -100,32 +104,32 @@ impl HeadReader {
                 return Err(malformed("an HTTP/1.0 response has a Transfer-Encoding"));
             }
             // The encoding wins, but a backend that sends both may have meant the other.
-            keep_alive &= headers.remove(CONTENT_LENGTH).is_none();
+            keep_alive &= !head.remove(CONTENT_LENGTH);
             if is_chunked {
                 Framing::ChunkSize
             } else {
                 Framing::UntilClose
             }
         } else {
-            match content_length(headers) {
+            match content_length(&head) {
                 Some(0) => Framing::Done,
                 Some(length) => Framing::Length(length),
-                None if headers.contains_key(CONTENT_LENGTH) => {
+                None if head.contains(CONTENT_LENGTH) => {
                     return Err(malformed("Content-Length is invalid"));
                 }
                 None => Framing::UntilClose,
             }
         };
-        Ok(Head {
-            response,
+        Ok(Response {
+            head,
             framing,
             keep_alive: keep_alive && framing != Framing::UntilClose,
         })
     }
 }
 
-/// The response, and whether it is HTTP/1.1.
-fn parse_head(unread: &mut BytesMut) -> Result<Option<(Response<()>, bool)>, Failure> {
+/// The head, and whether it is HTTP/1.1.
+fn parse_head(unread: &mut BytesMut) -> Result<Option<(ResponseHead, bool)>, ProxyError> {
     let mut parsed = httparse::Response::new(&mut []);
     let mut fields = [const { MaybeUninit::uninit() }; MAX_FIELDS];
     let length = match ParserConfig::default().parse_response_with_uninit_headers(
@@ -137,77 +141,30 @@ fn parse_head(unread: &mut BytesMut) -> Result<Option<(Response<()>, bool)>, Fai
         Ok(Status::Partial) => return Ok(None),
         Err(error) => return Err(Reason::BadResponse.because(&error)),
     };
-    let mut response = Response::new(());
     let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
         .map_err(|_| malformed("no such status"))?;
+    let phrase = parsed
+        .reason
+        .filter(|phrase| Some(*phrase) != status.canonical_reason())
+        .and_then(|phrase| ReasonPhrase::try_from(phrase.as_bytes()).ok())
+        .map(Box::new);
     let is_current = parsed.version == Some(1);
     // Many servers state the default, which would be stored only to be removed.
-    let matters = |field: &&httparse::Header| {
+    let matters = |field: &httparse::Header| {
         !(is_current
             && field.value == b"keep-alive"
             && field.name.eq_ignore_ascii_case("connection"))
     };
-    *response.status_mut() = status;
-    *response.headers_mut() = header_map(&unread[..length], parsed.headers, matters)?;
-    let own_phrase = parsed
-        .reason
-        .filter(|phrase| Some(*phrase) != status.canonical_reason());
-    if let Some(phrase) =
-        own_phrase.and_then(|phrase| ReasonPhrase::try_from(phrase.as_bytes()).ok())
-    {
-        response.extensions_mut().insert(phrase);
-    }
+    let line = StatusLine { status, phrase };
+    let head =
+        Head::parsed(line, &unread[..length], parsed.headers, matters).ok_or_else(invalid_field)?;
     unread.advance(length);
-    Ok(Some((response, is_current)))
-}
-
-/// The values share one copy of `block`, which holds them all. One that HPACK keeps thus keeps no
-/// read buffer.
-fn header_map(
-    block: &[u8],
-    fields: &[httparse::Header],
-    keep: impl Fn(&&httparse::Header) -> bool,
-) -> Result<HeaderMap, Failure> {
-    let copy = Bytes::copy_from_slice(block);
-    let mut headers = HeaderMap::with_capacity(fields.len());
-    for field in fields.iter().filter(keep) {
-        let value = match field
-            .value
-            .first()
-            .and_then(|first| block.element_offset(first))
-        {
-            Some(start) => copy.slice(start..start + field.value.len()),
-            None => Bytes::new(),
-        };
-        match (
-            HeaderName::from_bytes(field.name.as_bytes()),
-            HeaderValue::from_maybe_shared(value),
-        ) {
-            (Ok(name), Ok(value)) => headers.append(name, value),
-            _ => return Err(malformed("a header is invalid")),
-        };
-    }
-    Ok(headers)
-}
-
-/// The length on which all `Content-Length` values agree.
-pub(super) fn content_length(headers: &HeaderMap) -> Option<u64> {
-    let parse = |digits: &[u8]| {
-        let length: i64 = str::from_utf8(digits)
-            .ok()
-            .filter(|_| digits.iter().all(u8::is_ascii_digit))?
-            .parse()
-            .ok()?;
-        length.try_into().ok()
-    };
-    let mut lengths = tokens(headers, CONTENT_LENGTH).map(parse);
-    let first = lengths.next()?;
-    first.filter(|_| lengths.all(|other| other == first))
+    Ok(Some((head, is_current)))
 }
 
 impl Framing {
     /// Takes the next piece of the body from `unread`.
-    pub fn next(&mut self, unread: &mut BytesMut) -> Result<Step, Failure> {
+    pub fn next(&mut self, unread: &mut BytesMut) -> Result<Step, ProxyError> {
         let data = |unread: &mut BytesMut, left: u64| {
             unread
                 .split_to(left.min(unread.len() as u64) as usize)
@@ -259,18 +216,18 @@ impl Framing {
         }
     }
 
-    fn trailers(&mut self, unread: &mut BytesMut) -> Result<Step, Failure> {
+    fn trailers(&mut self, unread: &mut BytesMut) -> Result<Step, ProxyError> {
         let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];
         let (length, step) = match httparse::parse_headers(unread, &mut fields) {
             Ok(Status::Complete((length, []))) => (length, Step::End),
-            Ok(Status::Complete((length, fields))) => (
-                length,
-                Step::Frame(Frame::trailers(header_map(
-                    &unread[..length],
-                    fields,
-                    |_| true,
-                )?)),
-            ),
+            Ok(Status::Complete((length, fields))) => {
+                let trailers = Head::parsed((), &unread[..length], fields, |_| true)
+                    .ok_or_else(invalid_field)?;
+                (
+                    length,
+                    Step::Frame(Frame::trailers(trailers.into_trailers())),
+                )
+            }
             Ok(Status::Partial) => return incomplete(unread, MAX_FRAMING_BYTES, Step::More),
             Err(error) => return Err(Reason::BadResponse.because(&error)),
         };
@@ -281,7 +238,7 @@ impl Framing {
 
     /// Notes that the backend has closed the connection, which ends one kind of body and cuts all
     /// others short.
-    pub fn close(&mut self) -> Result<(), Failure> {
+    pub fn close(&mut self) -> Result<(), ProxyError> {
         if *self != Self::UntilClose {
             return Err(
                 Reason::BackendReset.with("the connection closed before the end of the body")
@@ -301,7 +258,7 @@ impl Framing {
 }
 
 /// Returns `more`, unless too much has been read already.
-fn incomplete<T>(unread: &[u8], limit: usize, more: T) -> Result<T, Failure> {
+fn incomplete<T>(unread: &[u8], limit: usize, more: T) -> Result<T, ProxyError> {
     if unread.len() > limit {
         Err(malformed(
             "a head, a chunk's line or the trailers are too large",
@@ -311,6 +268,10 @@ fn incomplete<T>(unread: &[u8], limit: usize, more: T) -> Result<T, Failure> {
     }
 }
 
-fn malformed(why: &str) -> Failure {
+fn invalid_field() -> ProxyError {
+    malformed("a header is invalid")
+}
+
+fn malformed(why: &str) -> ProxyError {
     Reason::BadResponse.with(why)
 }

@@ -1,0 +1,9 @@
+//! A Model in the form that workers serve from, and how one is derived from the last.
+
+mod compiler;
+mod plan;
+mod snapshot;
+
+pub use compiler::Compiler;
+pub use plan::{RoutePlan, RulePlan};
+pub use snapshot::{Listener, Snapshot, SocketConfig};

@@ -1,0 +1,91 @@
+//! The fifth phase: sends the request to its mirrors and its backend, and waits for the head of the
+//! backend's response.
+
+use http::StatusCode;
+use http::header::{SET_COOKIE, UPGRADE};
+use tombolo_model::{BackendProtocol, OriginKind};
+
+use super::choose::Destination;
+use super::response_body::{Content, Response};
+use super::route::MatchedRule;
+use super::state::Exchange;
+use crate::message::{Reason, Reply, Upload, headers};
+use crate::upstream::{BackendOptions, Call, CallTimeouts};
+
+pub(super) async fn call(
+    exchange: &mut Exchange,
+    rule: &MatchedRule,
+    mut destination: Destination<'_>,
+) -> Result<Response, Reply> {
+    let Exchange {
+        client,
+        request,
+        log,
+        ..
+    } = exchange;
+    let worker = &client.worker;
+    let policy = rule.policy();
+    let options = BackendOptions {
+        protocol: policy.protocol,
+        default_protocol: match rule.candidate.route().origin.kind {
+            OriginKind::GrpcRoute => BackendProtocol::Http2,
+            _ => BackendProtocol::Http1,
+        },
+        is_upgrade: request.facts.is_upgrade,
+        identity: rule.identity.clone(),
+    };
+    // Mirrors tap the body, so they must start before the call takes it.
+    for filters in destination.filters() {
+        filters.start_mirrors(request, &options, &worker.caller, &worker.mirrors);
+    }
+    let upload = request.body.take().map(Upload::new);
+    let call = Call {
+        head: &request.head,
+        upload: upload.as_ref(),
+        upstream: destination.upstream,
+        affinity: &destination.affinity,
+        options: &options,
+        timeouts: CallTimeouts {
+            deadline: policy
+                .request_timeout
+                .and_then(|time| log.started.checked_add(time)),
+            attempt: policy.attempt_timeout,
+            io: policy.io_timeouts,
+        },
+    };
+    let (mut head, download) = call.send(&worker.caller, &mut log.history).await?;
+
+    let switched_to = match head.line.status {
+        StatusCode::SWITCHING_PROTOCOLS => match head.get_owned(UPGRADE) {
+            Some(protocol) if options.is_upgrade => Some(protocol),
+            _ => {
+                let why = "the backend switched protocols unasked";
+                return Err(Reason::BadResponse.with(why).into());
+            }
+        },
+        _ => None,
+    };
+    headers::clean_response(&mut head);
+    let balancer = destination.upstream.balancer();
+    if let Some(cookie) = destination
+        .affinity
+        .cookie_for(&balancer, &download.endpoint)
+    {
+        head.append(SET_COOKIE, cookie);
+    }
+    let Some(protocol) = switched_to else {
+        return Ok(Response {
+            head,
+            content: Content::Backend(download),
+        });
+    };
+    // The client's connection takes the backend's over, once this response has left.
+    headers::set_upgrade(&mut head, protocol);
+    client
+        .upgrade
+        .set(Some(download.into_tunnel().ok_or(Reason::BadResponse)?));
+    Ok(Response {
+        head,
+        content: Content::Local(None),
+    })
+}

@@ -1,0 +1,53 @@
+//! What the requests of one connection have in common.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use http::HeaderValue;
+
+use super::worker::Worker;
+use crate::message::headers;
+use crate::net::{Activity, Binding, Io};
+use crate::tls::Session;
+use crate::upstream::InFlight;
+
+pub struct Client {
+    pub worker: Rc<Worker>,
+    pub binding: Arc<Binding>,
+    pub peer: SocketAddr,
+    pub(super) peer_header: HeaderValue,
+    /// Whether the peer is a proxy whose `X-Forwarded-*` headers are believed.
+    pub(super) is_trusted: bool,
+    pub tls: Option<Box<Session>>,
+    pub activity: Rc<Activity>,
+    /// The backend's side of an upgrade that it has agreed to.
+    pub upgrade: Cell<Option<(Io, InFlight)>>,
+}
+
+impl Client {
+    pub fn new(
+        worker: &Rc<Worker>,
+        binding: &Arc<Binding>,
+        peer: SocketAddr,
+        tls: Option<Box<Session>>,
+        activity: &Rc<Activity>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            worker: worker.clone(),
+            binding: binding.clone(),
+            peer,
+            peer_header: headers::address(peer.ip()),
+            is_trusted: worker.options().trusts(peer.ip()),
+            tls,
+            activity: activity.clone(),
+            upgrade: Cell::new(None),
+        })
+    }
+
+    /// Unset without TLS, and empty if the client sent none.
+    pub(super) fn server_name(&self) -> Option<&str> {
+        self.tls.as_ref().map(|tls| &*tls.server_name)
+    }
+}

@@ -1,0 +1,54 @@
+//! One HTTP request, from its head to its line in the log. Each phase has a file, and any of them
+//! can end the request with a [`Reply`].
+
+use std::convert::Infallible;
+use std::rc::Rc;
+
+use hyper::body::Incoming;
+
+use crate::message::Reply;
+
+mod call;
+mod choose;
+mod client;
+mod forwarded;
+mod guard;
+mod log;
+mod prepare;
+mod respond;
+mod response_body;
+mod route;
+mod state;
+mod worker;
+
+pub use client::Client;
+pub use worker::{Shared, Worker};
+
+use response_body::{Response, ResponseBody};
+use route::MatchedRule;
+use state::Exchange;
+
+pub fn handle(
+    client: &Rc<Client>,
+    request: http::Request<Incoming>,
+) -> impl Future<Output = Result<http::Response<ResponseBody>, Infallible>> + use<> {
+    let mut exchange = Exchange::new(client, request);
+    // The only use of the snapshot. It cannot wait, so no request keeps an old one alive, and a
+    // client that leaves at once is still logged with its route.
+    let routed = route::route(&mut exchange);
+    async move {
+        let outcome = match routed {
+            Ok(ref rule) => forward(&mut exchange, rule).await,
+            Err(reply) => Err(reply),
+        };
+        // The response's body owns the exchange, which is logged when that is dropped.
+        Ok(respond::respond(exchange, outcome))
+    }
+}
+
+async fn forward(exchange: &mut Exchange, rule: &MatchedRule) -> Result<Response, Reply> {
+    guard::guard(exchange, rule).await?;
+    let destination = choose::choose(exchange, rule)?;
+    prepare::prepare(exchange, rule, &destination)?;
+    call::call(exchange, rule, destination).await
+}

@@ -1,0 +1,50 @@
+//! What one request owns.
+
+use std::rc::Rc;
+
+use hyper::body::Incoming;
+
+use super::client::Client;
+use super::log::Log;
+use crate::message::{ClientBody, Facts, Request, RequestHead, headers};
+use crate::net::Busy;
+use crate::policy::ResponseFilters;
+
+/// It borrows nothing, so any phase may wait. It lives until the last byte of its response.
+pub(super) struct Exchange {
+    pub client: Rc<Client>,
+    pub request: Request,
+    pub response_filters: ResponseFilters,
+    pub log: Log,
+    _busy: Busy,
+}
+
+impl Exchange {
+    /// Boxed, as it moves from the request's future into the response's body.
+    pub fn new(client: &Rc<Client>, request: http::Request<Incoming>) -> Box<Self> {
+        let (parts, body) = request.into_parts();
+        let head = RequestHead::from(parts);
+        // Until routing knows better, the facts are those of the connection.
+        let facts = Facts {
+            sender: client.peer.ip(),
+            is_secure: client.tls.is_some(),
+            is_grpc: headers::is_grpc(&head),
+            is_upgrade: false,
+            authority: None,
+            port: None,
+            normal_path: None,
+            has_certificate: false,
+        };
+        Box::new(Self {
+            client: client.clone(),
+            log: Log::new(&head, client.worker.options().access_log),
+            request: Request {
+                head,
+                body: ClientBody::new(&client.activity, body),
+                facts,
+            },
+            response_filters: ResponseFilters::default(),
+            _busy: Busy::new(&client.activity),
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! What the requests of one thread have in common, and what those of all threads have.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use tombolo_model::Socket;
+
+use crate::config::Snapshot;
+use crate::message::{ProxyError, Reason};
+use crate::metrics::{Counter, Totals};
+use crate::options::{Limits, Options};
+use crate::policy::MirrorBudget;
+use crate::upstream::Caller;
+
+/// How many lines a worker logs each second for one reason.
+const LOG_LINES_PER_SECOND: u8 = 2;
+
+/// The state of the whole proxy.
+pub struct Shared {
+    pub options: Options,
+    pub snapshot: ArcSwap<Snapshot>,
+    pub totals: Arc<Totals>,
+    /// In the order of [`Reason::ALL`].
+    pub errors: [Counter; Reason::ALL.len()],
+}
+
+/// The state of one thread that carries traffic.
+pub struct Worker {
+    pub index: usize,
+    pub shared: Arc<Shared>,
+    pub(super) caller: Rc<Caller>,
+    pub(super) mirrors: Rc<MirrorBudget>,
+    /// The lines logged in this second, by reason.
+    logged: [Cell<u8>; Reason::ALL.len()],
+}
+
+impl Shared {
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            snapshot: ArcSwap::default(),
+            totals: Arc::default(),
+            errors: std::array::from_fn(|_| Counter::default()),
+        }
+    }
+}
+
+impl Worker {
+    pub fn new(index: usize, shared: Arc<Shared>) -> Self {
+        let caller = Caller::new(shared.totals.clone(), shared.options.limits.connect_timeout);
+        Self {
+            index,
+            shared,
+            caller: Rc::new(caller),
+            mirrors: Rc::default(),
+            logged: std::array::from_fn(|_| Cell::new(0)),
+        }
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.shared.options
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.options().limits
+    }
+
+    /// Called once a second.
+    pub fn tick(&self) {
+        self.caller.pool.tick();
+        for lines in &self.logged {
+            lines.set(0);
+        }
+    }
+
+    /// Counts an error, and returns whether the log has room for it.
+    pub(super) fn count_error(&self, reason: Reason) -> bool {
+        self.shared.errors[reason as usize].add(1);
+        let lines = &self.logged[reason as usize];
+        lines.replace(lines.get().saturating_add(1)) < LOG_LINES_PER_SECOND
+    }
+
+    /// Counts and logs an error that belongs to no request.
+    pub fn report(&self, socket: Socket, client: Option<SocketAddr>, error: &ProxyError) {
+        if !self.count_error(error.reason) {
+            return;
+        }
+        let reason = error.reason.code();
+        let detail = error.detail.as_deref();
+        let client = client.map(tracing::field::display);
+        if error.reason.status().is_server_error() {
+            tracing::warn!(reason, %socket, client, detail, "connection failed");
+        } else {
+            tracing::info!(reason, %socket, client, detail, "connection refused");
+        }
+    }
+}

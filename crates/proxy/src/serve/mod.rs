@@ -1,0 +1,14 @@
+//! Threads, sockets and clients' connections.
+
+mod accept;
+mod control;
+mod exporter;
+mod http;
+mod sockets;
+mod threads;
+mod tunnel;
+mod udp;
+
+pub use control::Control;
+pub use exporter::Exporter;
+pub use threads::{Threads, spawn_thread};

@@ -1,0 +1,106 @@
+//! The one loop of attempts, for requests and for tunnels: pick an endpoint, try it, and go on to
+//! another where that is safe.
+
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::affinity::Affinity;
+use super::balancer::Balancer;
+use super::endpoint::{EndpointState, InFlight};
+use super::health::Outcome;
+use super::state::UpstreamState;
+use crate::message::{ProxyError, Reason};
+
+/// How often one request may meet a pooled connection that the backend had given up. These cost it
+/// no retry.
+const MAX_STALE: u16 = 3;
+
+/// How far the attempts got, for the logs.
+#[derive(Default)]
+pub struct History {
+    pub attempts: u16,
+    /// That of the last attempt.
+    pub endpoint: Option<SocketAddr>,
+}
+
+/// One attempt, on one endpoint.
+pub(super) struct Attempt<'a> {
+    upstream: &'a UpstreamState,
+    pub balancer: &'a Balancer,
+    pub endpoint: &'a EndpointState,
+    pub started: Instant,
+    pub is_retry: bool,
+    /// Unset once a pooled connection has proved stale, as the others will be too.
+    pub may_reuse: bool,
+}
+
+/// Why an attempt failed, which says what may follow it.
+pub(super) enum AttemptError {
+    Final(ProxyError),
+    /// The connection was at fault, not the endpoint.
+    Stale(ProxyError),
+    /// Another endpoint may be tried.
+    Elsewhere(ProxyError),
+}
+
+/// Returns what the attempt that succeeded gave, and its endpoint.
+pub(super) async fn run<T>(
+    upstream: &UpstreamState,
+    affinity: &Affinity,
+    history: &mut History,
+    try_once: impl AsyncFn(&Attempt<'_>) -> Result<T, AttemptError>,
+) -> Result<(T, InFlight), ProxyError> {
+    let mut failed = SmallVec::<[SocketAddr; 1]>::new();
+    let mut stale = 0;
+    let mut last_error = None;
+    loop {
+        // Each attempt sees the latest endpoints, which matters most while pods are being replaced.
+        let balancer = upstream.owned_balancer();
+        let endpoint = match balancer.pick(upstream, affinity, &failed) {
+            Ok(endpoint) => endpoint,
+            // How the last endpoint failed says more than that none is left.
+            Err(error) => return Err(last_error.unwrap_or(error)),
+        };
+        let attempt = Attempt {
+            upstream,
+            balancer: &balancer,
+            endpoint: &endpoint,
+            started: Instant::now(),
+            is_retry: history.attempts > 0,
+            may_reuse: stale == 0,
+        };
+        history.attempts += 1;
+        history.endpoint = Some(endpoint.address);
+        let error = match try_once(&attempt).await {
+            Ok(success) => return Ok((success, endpoint)),
+            Err(AttemptError::Final(error)) => return Err(error),
+            Err(AttemptError::Stale(error)) if stale < MAX_STALE => {
+                stale += 1;
+                error
+            }
+            Err(AttemptError::Stale(error) | AttemptError::Elsewhere(error)) => {
+                if failed.len() >= balancer.retries().into() {
+                    return Err(error);
+                }
+                failed.push(endpoint.address);
+                error
+            }
+        };
+        last_error = Some(error);
+    }
+}
+
+impl Attempt<'_> {
+    /// Tells the endpoint's health and latency how it went.
+    pub fn observe(&self, outcome: Outcome) {
+        self.balancer
+            .observe(self.upstream, self.endpoint, outcome, self.started);
+    }
+
+    pub fn observe_unreachable(&self, reason: Reason) {
+        self.balancer
+            .observe_unreachable(self.upstream, self.endpoint, reason, self.started);
+    }
+}

@@ -1,0 +1,103 @@
+//! The body of a backend's response.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use tokio::time::{Sleep, sleep_until};
+
+use super::connection::PooledConnection;
+use super::deadline::{Deadline, after, earlier};
+use super::endpoint::InFlight;
+use crate::message::{BoxError, ProxyError, Reason};
+use crate::net::Io;
+
+/// It holds its connection, and counts against its endpoint, until it is dropped.
+pub struct Download {
+    connection: PooledConnection,
+    pub endpoint: InFlight,
+    timer: Option<Box<Timer>>,
+}
+
+pub(super) struct Timer {
+    deadline: Deadline,
+    read: Option<Duration>,
+    /// Set while we wait for the backend.
+    running: Option<(Pin<Box<Sleep>>, Reason)>,
+}
+
+impl Download {
+    pub(super) fn new(
+        connection: PooledConnection,
+        endpoint: InFlight,
+        timer: Option<Box<Timer>>,
+    ) -> Self {
+        Self {
+            connection,
+            endpoint,
+            timer,
+        }
+    }
+
+    /// The connection itself, after a response that switched protocols.
+    pub fn into_tunnel(self) -> Option<(Io, InFlight)> {
+        Some((self.connection.into_io()?, self.endpoint))
+    }
+}
+
+impl Timer {
+    /// Returns nothing where there is no limit to keep.
+    pub fn new(deadline: Deadline, read: Option<Duration>) -> Option<Box<Self>> {
+        (deadline.is_some() || read.is_some()).then(|| {
+            Box::new(Self {
+                deadline,
+                read,
+                running: None,
+            })
+        })
+    }
+
+    fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Reason> {
+        if self.running.is_none() {
+            let end = earlier(self.deadline, after(Instant::now(), self.read));
+            self.running = end.map(|(at, reason)| (Box::pin(sleep_until(at.into())), reason));
+        }
+        let Some((sleep, reason)) = &mut self.running else {
+            return Poll::Pending;
+        };
+        sleep.as_mut().poll(cx).map(|()| *reason)
+    }
+}
+
+impl Body for Download {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Self {
+            connection, timer, ..
+        } = self.get_mut();
+        let Some(timer) = timer else {
+            return Pin::new(connection).poll_frame(cx);
+        };
+        if let Poll::Ready(frame) = Pin::new(connection).poll_frame(cx) {
+            timer.running = None;
+            return Poll::Ready(frame);
+        }
+        let reason = ready!(timer.poll_expired(cx));
+        Poll::Ready(Some(Err(ProxyError::from(reason).into())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.connection.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.connection.size_hint()
+    }
+}

@@ -1,0 +1,60 @@
+//! Opening a TCP or TLS connection to an upstream, for a tunnel.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::affinity::Affinity;
+use super::attempts::{self, Attempt, AttemptError, History};
+use super::endpoint::InFlight;
+use super::health::Outcome;
+use super::pool::connect;
+use super::state::UpstreamState;
+use crate::message::{ProxyError, Reason};
+use crate::net::Io;
+use crate::tls::{Connector, Identity};
+
+pub struct StreamCall {
+    pub upstream: Arc<UpstreamState>,
+    pub affinity: Affinity,
+    /// The client's own TLS reaches the backend, so none is added.
+    pub is_passthrough: bool,
+    pub identity: Option<Arc<Identity>>,
+}
+
+impl StreamCall {
+    /// `connect_timeout` holds where the upstream sets none.
+    pub async fn connect(&self, connect_timeout: Duration) -> Result<(Io, InFlight), ProxyError> {
+        let try_once = async |attempt: &Attempt<'_>| self.try_once(attempt, connect_timeout).await;
+        attempts::run(
+            &self.upstream,
+            &self.affinity,
+            &mut History::default(),
+            try_once,
+        )
+        .await
+    }
+
+    async fn try_once(
+        &self,
+        attempt: &Attempt<'_>,
+        connect_timeout: Duration,
+    ) -> Result<Io, AttemptError> {
+        let balancer = attempt.balancer;
+        let tls = (balancer.upstream.tls.is_some() && !self.is_passthrough)
+            .then(|| Connector::new(balancer.trust(), self.identity.as_deref(), None));
+        let patience = balancer.timeouts().connect.unwrap_or(connect_timeout);
+        let error = match timeout(patience, connect(attempt.endpoint.address, tls.as_ref())).await {
+            Ok(Ok(backend)) => {
+                attempt.observe(Outcome::Success);
+                return Ok(backend);
+            }
+            Ok(Err(error)) => error,
+            Err(_) => Reason::ConnectTimeout.into(),
+        };
+        // No byte has left the client's side yet, so any other endpoint may be tried.
+        attempt.observe_unreachable(error.reason);
+        Err(AttemptError::Elsewhere(error))
+    }
+}
