@@ -7,16 +7,20 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tombolo_inspect::printable;
 use tombolo_process::LogArgs;
 
 mod check;
 mod demo;
 mod dns_stub;
+mod explain;
 mod flags;
 mod fleet;
-mod inspect;
+mod output;
 mod render;
 mod run;
+mod source;
+mod status;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -50,9 +54,9 @@ enum Command {
     /// Show the status that each object in some manifests would get
     Check(Box<check::Args>),
     /// Show why a request goes where it goes
-    Explain(Box<inspect::explain::Args>),
+    Explain(Box<explain::Args>),
     /// Show names, gateways, routes, backends and members, and what is wrong with them
-    Status(Box<inspect::status::Args>),
+    Status(Box<status::Args>),
     /// Print another data plane's configuration
     #[command(subcommand)]
     Render(RenderCommand),
@@ -124,8 +128,8 @@ impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Check(args) => return check::run(*args).await,
-            Self::Explain(args) => return inspect::explain::run(*args).await,
-            Self::Status(args) => inspect::status::run(*args).await?,
+            Self::Explain(args) => return explain::run(*args).await,
+            Self::Status(args) => status::run(*args).await?,
             Self::Render(RenderCommand::Kong(args)) => return render::kong(*args),
             Self::Demo => demo::run().await?,
             Self::Run(args) => run::start(*args).await?.serve().await?,
@@ -149,19 +153,6 @@ fn print(text: &str) -> std::io::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
-}
-
-/// Escapes control characters, so that text from an object cannot drive a terminal or forge a line.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| {
-            if c.is_control() {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
 }
 
 #[cfg(test)]

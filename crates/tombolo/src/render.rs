@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tombolo_inspect::diagnostic;
 use tombolo_translate::Translator;
 
-use crate::check::{self, diagnostic};
+use crate::check;
 use crate::flags::TranslationFlags;
 
 #[derive(clap::Args)]
@@ -31,9 +32,9 @@ pub fn kong(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::from(check::UNREADABLE));
     };
     translator.settle();
-    diagnostic::collect(&translator, &manifests)
-        .iter()
-        .for_each(|problem| eprint!("{}", problem.render(&manifests, |_, text| text.to_owned())));
+    for found in diagnostic::collect(&translator.snapshot(), &manifests) {
+        eprint!("{}", found.render(&manifests, |_, text| text.to_owned()));
+    }
     let rendered = tombolo_kong::render(translator.model(), &Default::default());
     for (route, why) in &rendered.left_out {
         eprintln!("error: {route} is left out: {}", crate::printable(why));

@@ -29,6 +29,7 @@ mod imports;
 mod kong;
 mod references;
 mod route;
+mod translation;
 mod upstream;
 mod upstream_policy;
 
@@ -36,3 +37,4 @@ pub use annotations::annotation_docs;
 pub use config::{Config, DnsConfig, Exposure, KongConfig};
 pub use engine::{Delta, Translator};
 pub use references::{object_ref, origin};
+pub use translation::Translation;

@@ -8,13 +8,13 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use tombolo_api::Object;
 use tombolo_cluster::ClusterArgs;
-use tombolo_translate::{Config, Exposure, Translator};
+use tombolo_inspect::Health;
+use tombolo_inspect::overview::Overview;
+use tombolo_translate::{Config, Exposure, Translation, Translator};
 
 use crate::flags::TranslationFlags;
-use crate::inspect::Health;
-use crate::inspect::overview::Overview;
-use crate::inspect::snapshot::Snapshot;
 use crate::printable;
+use crate::source::Loaded;
 
 /// With files to come, a parent that exists nowhere is reported, as it is offline.
 pub(super) async fn read(
@@ -25,9 +25,9 @@ pub(super) async fn read(
     let client = cluster.connect().await?;
     let config = Config {
         standalone: has_files,
-        ..Snapshot::cluster_config(&client, flags)?
+        ..Loaded::cluster_config(&client, flags)?
     };
-    Ok(Snapshot::of_cluster(config, client).await?.translator)
+    Ok(Loaded::of_cluster(config, client).await?.translator)
 }
 
 /// Over a cluster, gives an object the age that it would have there, since age settles conflicts:
@@ -43,12 +43,12 @@ pub(super) fn age_as_applied(object: &mut Object, translator: &Translator) {
 }
 
 /// The routes and Ingresses that tombolo would not serve as they are written.
-pub(super) fn affected_routes(translator: &Translator) -> String {
-    let overview = Overview::new(translator, &|_| Vec::new(), &[]);
+pub(super) fn affected_routes(translation: &Translation) -> String {
+    let overview = Overview::new(translation, &|_| Vec::new(), &[]);
     let faulty = overview
         .backends
         .iter()
-        .filter(|row| row.problems.iter().any(|it| it != "no endpoint is ready"));
+        .filter(|row| !row.problems.is_empty() && !row.only_lacks_endpoints);
     let faulty: HashSet<_> = faulty.map(|row| &row.id).collect();
     let lines = overview.routes.iter().filter_map(|row| match row.health {
         Health::Broken => Some(format!("would stop:   {}\n", printable(&row.id))),

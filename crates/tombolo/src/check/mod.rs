@@ -1,6 +1,6 @@
 //! `tombolo check`: the status that each object would get, with no cluster.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,16 +8,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tombolo_api::status;
 use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
-use tombolo_manifest::{Document, Error, Source};
+use tombolo_inspect::diagnostic::{self, Diagnostic, Manifest, Manifests};
+use tombolo_manifest::{Document, Error};
 use tombolo_translate::Translator;
 
 use crate::flags::TranslationFlags;
-use crate::inspect::{Format, Health};
+use crate::output::{Format, paint};
 
 mod cluster;
-pub mod diagnostic;
-
-use diagnostic::Diagnostic;
 
 /// The exit status when something is rejected or unresolved.
 const FAULTY: u8 = 1;
@@ -58,15 +56,6 @@ pub struct Args {
     cluster: tombolo_cluster::ClusterArgs,
 }
 
-/// An object as its file has it.
-pub struct Manifest {
-    pub path: PathBuf,
-    pub source: Source,
-    pub value: Value,
-}
-
-pub type Manifests = BTreeMap<ObjectRef, Manifest>;
-
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut translator = if args.against_cluster {
         cluster::read(&args.cluster, &args.translation, !args.paths.is_empty()).await?
@@ -77,14 +66,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let known = if args.paths.is_empty() {
         Vec::new()
     } else {
-        diagnostic::collect(&translator, &Manifests::new())
+        diagnostic::collect(&translator.snapshot(), &Manifests::new())
     };
     let Some(manifests) = load(&args.paths, &mut translator) else {
         return Ok(ExitCode::from(UNREADABLE));
     };
     translator.settle();
 
-    let mut diagnostics = diagnostic::collect(&translator, &manifests);
+    let translation = translator.snapshot();
+    let mut diagnostics = diagnostic::collect(&translation, &manifests);
     let known: HashSet<_> = known.iter().map(|it| (&it.object, &it.message)).collect();
     diagnostics.retain(|it| {
         manifests.contains_key(&it.object) || !known.contains(&(&it.object, &it.message))
@@ -97,10 +87,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let text = || {
         let mut report: String = diagnostics
             .iter()
-            .map(|diagnostic| diagnostic.render(&manifests, Health::paint))
+            .map(|diagnostic| diagnostic.render(&manifests, paint))
             .collect();
         if is_preflight {
-            report += &cluster::affected_routes(&translator);
+            report += &cluster::affected_routes(&translation);
         }
         let checked = if is_preflight {
             translator.statuses().len()
@@ -167,9 +157,9 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
             Err(error) => errors.push(error),
         }
     }
-    errors
-        .iter()
-        .for_each(|error| eprintln!("error: {}", crate::printable(&error.to_string())));
+    for error in &errors {
+        eprintln!("error: {}", crate::printable(&error.to_string()));
+    }
     errors.is_empty().then_some(manifests)
 }
 

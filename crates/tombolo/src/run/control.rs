@@ -17,7 +17,7 @@ use tombolo_cluster::writer::Batch;
 use tombolo_model::kong::Report;
 use tombolo_model::{Binds, Model, Transport};
 use tombolo_process::Gate;
-use tombolo_translate::{Config, Delta, Exposure, Translator};
+use tombolo_translate::{Config, Delta, Exposure, Translation, Translator};
 use tracing::{info, warn};
 
 use super::Parts;
@@ -46,6 +46,8 @@ pub struct Control {
     /// What the first sync still waits for.
     waiting: watch::Receiver<Vec<String>>,
     rounds: watch::Sender<()>,
+    /// Held by the one inspection that runs at a time.
+    inspecting: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Where objects come from and statuses go, for a cluster.
@@ -97,6 +99,7 @@ impl Control {
             translator: Arc::new(Mutex::new(translator)),
             waiting: receiver,
             rounds: watch::Sender::new(()),
+            inspecting: Arc::default(),
         };
         let worker = Worker {
             main: tokio::runtime::Handle::current(),
@@ -125,13 +128,30 @@ impl Control {
         Ok(control)
     }
 
-    /// Runs `read` between two rounds.
+    /// Runs `read` between two rounds, so it must be quick.
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Translator) -> T + Send + 'static,
     ) -> Result<T> {
         let control = self.clone();
         Ok(tokio::task::spawn_blocking(move || read(&control.lock())).await?)
+    }
+
+    /// Runs `inspect` on a thread of its own, on what the last round left. However long it takes,
+    /// translation goes on.
+    pub async fn inspect<T: Send + 'static>(
+        &self,
+        inspect: impl FnOnce(&Translation) -> T + Send + 'static,
+    ) -> Result<T> {
+        // Work that has begun cannot be cancelled, so callers queue here, where they can leave.
+        let turn = self.inspecting.clone().lock_owned().await;
+        let control = self.clone();
+        let work = move || {
+            let _turn = turn;
+            let translation = control.lock().snapshot();
+            inspect(&translation)
+        };
+        Ok(tokio::task::spawn_blocking(work).await?)
     }
 
     /// Changes with each round of translation.

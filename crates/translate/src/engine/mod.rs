@@ -1,14 +1,15 @@
 //! Runs the units that a change has touched, and nothing else.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use tombolo_api::status::Status;
-use tombolo_api::{Change, Finding, Kind, Object, ObjectRef, Owned, Severity, Store, decode};
+use tombolo_api::{Change, Finding, Kind, Object, ObjectRef, Owned, Store, decode};
 use tombolo_model::{Model, Observed};
 
-use crate::Config;
+use crate::{Config, Translation};
 
 mod context;
 mod groups;
@@ -31,10 +32,10 @@ pub struct Translator {
     readers: BTreeSet<(u64, Option<Arc<Unit>>)>,
     dirty: BTreeSet<Unit>,
     model: Model,
-    statuses: BTreeMap<ObjectRef, Arc<Status>>,
+    statuses: OrdMap<ObjectRef, Arc<Status>>,
     /// With the number of units that report each.
-    findings: BTreeMap<Finding, usize>,
-    owned: BTreeMap<ObjectRef, Owned>,
+    findings: OrdMap<Finding, usize>,
+    owned: OrdMap<ObjectRef, Owned>,
 }
 
 /// What one [`Translator::settle`] changed.
@@ -78,9 +79,9 @@ impl Translator {
             runs: HashMap::new(),
             readers: BTreeSet::new(),
             model,
-            statuses: BTreeMap::new(),
-            findings: BTreeMap::new(),
-            owned: BTreeMap::new(),
+            statuses: OrdMap::new(),
+            findings: OrdMap::new(),
+            owned: OrdMap::new(),
         }
     }
 
@@ -151,7 +152,7 @@ impl Translator {
         &self.model
     }
 
-    pub fn statuses(&self) -> &BTreeMap<ObjectRef, Arc<Status>> {
+    pub fn statuses(&self) -> &OrdMap<ObjectRef, Arc<Status>> {
         &self.statuses
     }
 
@@ -159,22 +160,17 @@ impl Translator {
         self.findings.keys()
     }
 
-    pub fn findings_on<'a>(&'a self, id: &'a ObjectRef) -> impl Iterator<Item = &'a Finding> {
-        let first = Finding {
-            object: id.clone(),
-            severity: Severity::Error,
-            reason: "",
-            field: String::new(),
-            message: String::new(),
-            missing: None,
-        };
-        self.findings
-            .range(first..)
-            .map(|(finding, _)| finding)
-            .take_while(move |finding| finding.object == *id)
+    /// What there is now, to read at leisure. Taking it costs the same at any size.
+    pub fn snapshot(&self) -> Translation {
+        Translation {
+            store: self.world.store.clone(),
+            model: self.model.clone(),
+            statuses: self.statuses.clone(),
+            findings: self.findings.clone(),
+        }
     }
 
-    pub fn owned(&self) -> &BTreeMap<ObjectRef, Owned> {
+    pub fn owned(&self) -> &OrdMap<ObjectRef, Owned> {
         &self.owned
     }
 
@@ -311,8 +307,8 @@ fn only_in<'a, T: Ord>(these: &'a [T], those: &'a [T]) -> impl Iterator<Item = &
 }
 
 /// Sets or removes an entry, and returns whether that changed it.
-fn replace<V: PartialEq>(
-    map: &mut BTreeMap<ObjectRef, V>,
+fn replace<V: Clone + PartialEq>(
+    map: &mut OrdMap<ObjectRef, V>,
     id: &ObjectRef,
     value: Option<V>,
 ) -> bool {

@@ -1,5 +1,7 @@
 //! The cost of a change follows the change.
 
+use tombolo_translate::Translation;
+
 use crate::{CLASS, apply, config, manifest, translate};
 
 fn route(n: usize, path: &str) -> String {
@@ -58,4 +60,28 @@ fn an_edit_reruns_as_many_units_at_5000_routes_as_at_50() {
     };
     assert_eq!(costs(50), [2, 2, 3, 0]);
     assert_eq!(costs(5000), [2, 2, 3, 0]);
+}
+
+#[test]
+fn a_snapshot_stays_as_it_was_while_translation_goes_on() {
+    let gateway = |port: u16| {
+        let listener = format!("{{name: http, port: {port}, protocol: HTTP}}");
+        manifest(
+            "Gateway",
+            "name: web",
+            &format!("gatewayClassName: tombolo, listeners: [{listener}]"),
+        )
+    };
+    let mut translator = translate(config(), &(CLASS.to_owned() + &gateway(80)));
+    let before = translator.snapshot();
+    apply(
+        &mut translator,
+        &(gateway(81) + &manifest("HTTPRoute", "name: stray", "parentRefs: [{name: none}]")),
+    );
+    let sizes = |it: &Translation| {
+        let port = it.model.gateways.values().next().unwrap().listeners[0].port;
+        (port, it.store.len(), it.findings().count())
+    };
+    assert_eq!(sizes(&before), (80, 2, 0));
+    assert_eq!(sizes(&translator.snapshot()), (81, 3, 1));
 }

@@ -1,6 +1,7 @@
 //! The read-only status page on the admin port, and the two calls behind it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use http::header::{
@@ -10,12 +11,13 @@ use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use kube::Client;
 use serde_json::{Value, json};
+use tombolo_inspect::explain::{self, Question};
+use tombolo_inspect::overview::{Overview, Row};
+use tombolo_model::UpstreamId;
 use tombolo_process::{Request, Response, text_response};
 use tombolo_proxy::Proxy;
 
 use super::control::Control;
-use crate::inspect::explain::{self, Question};
-use crate::inspect::overview::{Overview, Row};
 
 /// The most rows of one column that are sent. The worst come first, and searching finds the rest.
 const MAX_ROWS: usize = 60;
@@ -74,40 +76,18 @@ impl Page {
                 .unwrap_or_default(),
             None => Vec::new(),
         };
+        let Some(control) = &self.control else {
+            return Some(columns(Overview::of_members(&members), &params));
+        };
         let proxy = self.proxy.clone();
-        let mut overview = match &self.control {
-            Some(control) => control
-                .read(move |translator| Overview::new(translator, &probe(proxy), &members))
-                .await
-                .ok()?,
-            None => Overview::of_members(&members),
+        // Searching too stays off this thread, which also runs the watches.
+        let work = move |translation: &_| {
+            columns(
+                Overview::new(translation, &unhealthy(proxy), &members),
+                &params,
+            )
         };
-        let related = params
-            .get("focus")
-            .filter(|id| !id.is_empty())
-            .map(|id| related(&mut overview, id));
-        let needle = params
-            .get("q")
-            .map(|text| text.trim().to_lowercase())
-            .unwrap_or_default();
-        let is_found = |row: &Row| {
-            [&row.id, &row.detail]
-                .into_iter()
-                .chain(&row.problems)
-                .any(|text| text.to_lowercase().contains(&needle))
-        };
-        let column = |(name, rows): (&str, &mut Vec<Row>)| {
-            let total = rows.len();
-            rows.retain(|row| {
-                related.as_ref().is_none_or(|ids| ids.contains(&row.id)) && is_found(row)
-            });
-            rows.sort_by_key(|row| std::cmp::Reverse(row.health));
-            let found = rows.len();
-            rows.truncate(MAX_ROWS);
-            rows.iter_mut().for_each(|row| row.next.clear());
-            json!({ "name": name, "total": total, "found": found, "rows": rows })
-        };
-        Some(overview.sections().into_iter().map(column).collect())
+        control.inspect(work).await.ok()
     }
 
     async fn explain(&self, params: BTreeMap<String, String>) -> Option<Value> {
@@ -130,20 +110,52 @@ impl Page {
         };
         let proxy = self.proxy.clone();
         control
-            .read(move |translator| json!({ "steps": explain::trace(translator, &probe(proxy), &question) }))
+            .inspect(move |translation| {
+                let steps = explain::trace(translation, &unhealthy(proxy), &question);
+                json!({ "steps": steps })
+            })
             .await
             .ok()
     }
 }
 
-fn probe(
-    proxy: Option<Arc<Proxy>>,
-) -> impl Fn(&tombolo_model::UpstreamId) -> Vec<tombolo_proxy::EndpointHealth> {
+/// The rows that the page's search and focus leave, by section.
+fn columns(mut overview: Overview, params: &BTreeMap<String, String>) -> Value {
+    let focus = params.get("focus").filter(|id| !id.is_empty());
+    let related = focus.map(|id| related(&mut overview, id));
+    let needle = params
+        .get("q")
+        .map(|text| text.trim().to_lowercase())
+        .unwrap_or_default();
+    let is_found = |row: &Row| {
+        [&row.id, &row.detail]
+            .into_iter()
+            .chain(&row.problems)
+            .any(|text| text.to_lowercase().contains(&needle))
+    };
+    let column = |(name, rows): (&str, &mut Vec<Row>)| {
+        let total = rows.len();
+        rows.retain(|row| {
+            related.as_ref().is_none_or(|ids| ids.contains(&row.id)) && is_found(row)
+        });
+        rows.sort_by_key(|row| std::cmp::Reverse(row.health));
+        let found = rows.len();
+        rows.truncate(MAX_ROWS);
+        for row in rows.iter_mut() {
+            row.next.clear();
+        }
+        json!({ "name": name, "total": total, "found": found, "rows": rows })
+    };
+    overview.sections().into_iter().map(column).collect()
+}
+
+fn unhealthy(proxy: Option<Arc<Proxy>>) -> impl Fn(&UpstreamId) -> Vec<SocketAddr> {
     move |id| {
-        proxy
-            .as_ref()
-            .map(|proxy| proxy.health(id))
-            .unwrap_or_default()
+        let endpoints = proxy.iter().flat_map(|proxy| proxy.health(id));
+        endpoints
+            .filter(|endpoint| !endpoint.healthy)
+            .map(|endpoint| endpoint.address)
+            .collect()
     }
 }
 

@@ -7,16 +7,17 @@ use tombolo_model::{
     Backend, Filter, Guard, HeaderEdits, PathEdit, PlainHttp, Policy, Route, Sources, Upstream,
     UpstreamId,
 };
-use tombolo_translate::{Translator, object_ref};
+use tombolo_translate::{Translation, object_ref};
 
 use super::Step;
-use crate::inspect::Health::{self, Broken, Degraded, Ok as Fine};
-use crate::inspect::overview::or_none;
-use crate::inspect::{Probe, problems};
+use crate::Health::{self, Broken, Degraded, Ok as Fine};
+use crate::Unhealthy;
+use crate::health::faults;
+use crate::text::or_none;
 
 pub(super) fn trace(
-    translator: &Translator,
-    probe: Probe<'_>,
+    translation: &Translation,
+    unhealthy: Unhealthy<'_>,
     winner: &Candidate,
     request: &Request<'_>,
 ) -> Vec<Step> {
@@ -50,7 +51,13 @@ pub(super) fn trace(
             "{:.0}% of requests",
             f64::from(backend.weight) * 100.0 / total as f64
         );
-        steps.extend(self::backend(translator, probe, route, backend, &share));
+        steps.extend(self::backend(
+            translation,
+            unhealthy,
+            route,
+            backend,
+            &share,
+        ));
     }
     steps
 }
@@ -155,14 +162,14 @@ fn filter(filter: &Filter) -> String {
 }
 
 fn backend(
-    translator: &Translator,
-    probe: Probe<'_>,
+    translation: &Translation,
+    unhealthy: Unhealthy<'_>,
     route: &Route,
     backend: &Backend,
     share: &str,
 ) -> Vec<Step> {
-    let faults = |id: &ObjectRef| {
-        problems(translator, id)
+    let notes_on = |id: &ObjectRef| {
+        faults(translation, id)
             .into_iter()
             .map(|(_, text)| format!("{id}: {text}"))
             .collect::<Vec<_>>()
@@ -170,14 +177,14 @@ fn backend(
     let Some((id, upstream)) = backend
         .upstream
         .as_ref()
-        .and_then(|id| translator.model().upstreams.get_key_value(id))
+        .and_then(|id| translation.model.upstreams.get_key_value(id))
     else {
         let step = Step::new(
             "backend",
             Broken,
             format!("a reference does not resolve, so {share} get 500"),
         );
-        return vec![step.notes(faults(&object_ref(&route.origin)))];
+        return vec![step.notes(notes_on(&object_ref(&route.origin)))];
     };
     let service = object_ref(&id.service);
     if let Some(why) = &upstream.failure {
@@ -196,7 +203,8 @@ fn backend(
         .map(|tls| format!(", over TLS to {}", tls.hostname))
         .unwrap_or_default();
     let mut steps = vec![
-        Step::new("backend", Fine, format!("{id} takes {share}{over_tls}")).notes(faults(&service)),
+        Step::new("backend", Fine, format!("{id} takes {share}{over_tls}"))
+            .notes(notes_on(&service)),
     ];
     steps.extend(
         backend
@@ -204,10 +212,8 @@ fn backend(
             .iter()
             .map(|it| Step::new("filter", Fine, filter(it))),
     );
-    if let Some(Object::Service(found)) = translator
-        .store()
-        .get(&service)
-        .filter(|_| id.without_balancing)
+    if id.without_balancing
+        && let Some(Object::Service(found)) = translation.store.get(&service)
         && let Some(name) = found.annotations.get(keys::KONG_UPSTREAM_POLICY)
     {
         let policy = service.sibling(Kind::KongUpstreamPolicy, name);
@@ -217,12 +223,12 @@ fn backend(
             format!("{policy} is in conflict here, so the defaults apply"),
         );
         steps.push(
-            step.notes(faults(&policy).into_iter().take(1))
+            step.notes(notes_on(&policy).into_iter().take(1))
                 .note("give every Service of the rule the same konghq.com/upstream-policy"),
         );
     }
     steps.extend(upstream.balancing.as_deref().map(balancing));
-    steps.push(endpoints(probe, id, upstream));
+    steps.push(endpoints(unhealthy, id, upstream));
     steps
 }
 
@@ -250,7 +256,7 @@ fn balancing(policy: &Balancing) -> Step {
     )
 }
 
-fn endpoints(probe: Probe<'_>, id: &UpstreamId, upstream: &Upstream) -> Step {
+fn endpoints(unhealthy: Unhealthy<'_>, id: &UpstreamId, upstream: &Upstream) -> Step {
     if let Some(name) = &upstream.external_name {
         return Step::new("endpoints", Fine, format!("the addresses of {name}"));
     }
@@ -263,11 +269,7 @@ fn endpoints(probe: Probe<'_>, id: &UpstreamId, upstream: &Upstream) -> Step {
         return step
             .note("check that its selector matches pods, that they are ready, and that its targetPort is theirs");
     }
-    let failing: Vec<_> = probe(id)
-        .into_iter()
-        .filter(|endpoint| !endpoint.healthy)
-        .map(|endpoint| endpoint.address)
-        .collect();
+    let failing: Vec<_> = unhealthy(id);
     let (health, verdict): (Health, _) =
         match upstream.endpoints.len().saturating_sub(failing.len()) {
             0 => (

@@ -8,11 +8,13 @@ use tombolo_api::core::Address;
 use tombolo_api::status::Body;
 use tombolo_api::{Kind, Object, ObjectRef, Str};
 use tombolo_fleet::member;
-use tombolo_model::dns::Record;
-use tombolo_model::{Route, UpstreamId};
-use tombolo_translate::{Translator, object_ref, origin};
 
-use super::{Health, Probe, problems};
+use tombolo_model::{Route, UpstreamId};
+use tombolo_translate::{Translation, object_ref, origin};
+
+use crate::health::faults;
+use crate::text::{or_none, record};
+use crate::{Health, Unhealthy};
 
 #[derive(Default, PartialEq, Serialize)]
 pub struct Overview {
@@ -34,6 +36,9 @@ pub struct Row {
     pub health: Health,
     pub detail: String,
     pub problems: Vec<String>,
+    /// Whether the only problem is that no endpoint is ready, which no controller can help.
+    #[serde(skip)]
+    pub only_lacks_endpoints: bool,
     /// The ids of the rows that a request passes next.
     pub next: Vec<String>,
 }
@@ -46,8 +51,12 @@ impl Overview {
         }
     }
 
-    pub fn new(translator: &Translator, probe: Probe<'_>, members: &[member::Report]) -> Self {
-        let model = translator.model();
+    pub fn new(
+        translation: &Translation,
+        unhealthy: Unhealthy<'_>,
+        members: &[member::Report],
+    ) -> Self {
+        let model = &translation.model;
         let mut overview = Self::of_members(members);
         let owners: BTreeMap<_, _> = model
             .gateways
@@ -68,28 +77,28 @@ impl Overview {
             }
         }
 
-        let subjects = translator
-            .statuses()
+        let objects = translation
+            .statuses
             .keys()
-            .chain(translator.findings().map(|finding| &finding.object))
+            .chain(translation.findings().map(|finding| &finding.object))
             .cloned();
         let mut by_address: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for id in subjects
+        for id in objects
             .chain(model.gateways.keys().map(object_ref))
             .collect::<BTreeSet<_>>()
         {
-            let mut row = Row::of(translator, &id);
+            let mut row = Row::of(translation, &id);
             if matches!(id.kind, Kind::Gateway | Kind::IngressClass) {
-                let addresses: Vec<_> = addresses(translator, &id)
+                let addresses: Vec<_> = addresses(translation, &id)
                     .iter()
                     .map(ToString::to_string)
                     .collect();
-                addresses.iter().for_each(|address| {
+                for address in &addresses {
                     by_address
                         .entry(address.clone())
                         .or_default()
-                        .push(row.id.clone())
-                });
+                        .push(row.id.clone());
+                }
                 let listeners = model
                     .gateways
                     .get(&origin(&id))
@@ -104,13 +113,13 @@ impl Overview {
                 row.detail = format!("{} on {}", or_none(addresses), or_none(ports));
                 overview
                     .gateways
-                    .push(row.soften(!is_down(translator, &id)));
+                    .push(row.soften(!is_down(translation, &id)));
             } else if id.kind.is_route() || id.kind == Kind::Ingress {
                 let served = model.routes.get(&origin(&id));
                 overview.routes.push(route(
                     row,
                     served.map(AsRef::as_ref),
-                    translator.store().get(&id),
+                    translation.store.get(&id),
                 ));
             } else if !row.problems.is_empty() {
                 overview.others.push(row);
@@ -119,7 +128,7 @@ impl Overview {
         overview.backends = model
             .upstreams
             .keys()
-            .map(|id| backend(translator, id, probe))
+            .map(|id| backend(translation, id, unhealthy))
             .collect();
         for (name, entry) in &model.dns.names {
             let records: Vec<_> = entry.records.iter().map(record).collect();
@@ -163,19 +172,19 @@ impl Overview {
 }
 
 impl Row {
-    fn of(translator: &Translator, id: &ObjectRef) -> Self {
-        let problems = problems(translator, id);
+    fn of(translation: &Translation, id: &ObjectRef) -> Self {
+        let faults = faults(translation, id);
         Self {
             id: id.to_string(),
             kind: id.kind.name(),
             namespace: id.namespace.clone(),
             name: id.name.to_string(),
-            health: problems
+            health: faults
                 .iter()
                 .map(|(health, _)| *health)
                 .max()
                 .unwrap_or_default(),
-            problems: problems.into_iter().map(|(_, text)| text).collect(),
+            problems: faults.into_iter().map(|(_, text)| text).collect(),
             ..Self::default()
         }
     }
@@ -194,26 +203,26 @@ impl Row {
 }
 
 /// Whether a Gateway or an Ingress class serves nothing.
-pub fn is_down(translator: &Translator, id: &ObjectRef) -> bool {
-    let status = translator
-        .statuses()
+pub fn is_down(translation: &Translation, id: &ObjectRef) -> bool {
+    let status = translation
+        .statuses
         .get(id)
         .map(|status| status.conditions())
         .unwrap_or_default();
     status.iter().any(|(scope, condition)| {
         scope.is_none() && condition.kind == "Programmed" && !condition.status
-    }) || translator
-        .model()
+    }) || translation
+        .model
         .gateways
         .get(&origin(id))
         .is_none_or(|gateway| gateway.listeners.is_empty())
 }
 
 /// Where clients reach a Gateway. An Ingress class has no status, so its Ingresses tell.
-pub fn addresses(translator: &Translator, id: &ObjectRef) -> Vec<Address> {
+pub fn addresses(translation: &Translation, id: &ObjectRef) -> Vec<Address> {
     let of = |id: &ObjectRef| match (
-        translator.statuses().get(id).map(|status| &status.body),
-        translator.store().get(id),
+        translation.statuses.get(id).map(|status| &status.body),
+        translation.store.get(id),
     ) {
         (Some(Body::Gateway { addresses, .. } | Body::Ingress(addresses)), _)
             if !addresses.is_empty() =>
@@ -227,7 +236,7 @@ pub fn addresses(translator: &Translator, id: &ObjectRef) -> Vec<Address> {
         return of(id);
     }
     let class = origin(id);
-    let mut ingresses = translator.model().routes.values().filter(|route| {
+    let mut ingresses = translation.model.routes.values().filter(|route| {
         route
             .listeners
             .iter()
@@ -282,17 +291,14 @@ fn route(mut row: Row, served: Option<&Route>, object: Option<&Object>) -> Row {
     }))
 }
 
-fn backend(translator: &Translator, id: &UpstreamId, probe: Probe<'_>) -> Row {
-    let upstream = &translator.model().upstreams[id];
+fn backend(translation: &Translation, id: &UpstreamId, unhealthy: Unhealthy<'_>) -> Row {
+    let upstream = &translation.model.upstreams[id];
     let mut row = Row {
         id: id.to_string(),
         name: format!("{}:{}", id.service.name, id.port),
-        ..Row::of(translator, &object_ref(&id.service))
+        ..Row::of(translation, &object_ref(&id.service))
     };
-    let failing: Vec<_> = probe(id)
-        .into_iter()
-        .filter(|endpoint| !endpoint.healthy)
-        .collect();
+    let failing: Vec<_> = unhealthy(id);
     let healthy = upstream.endpoints.len().saturating_sub(failing.len());
     row.detail = match &upstream.external_name {
         Some(name) => name.to_string(),
@@ -303,9 +309,10 @@ fn backend(translator: &Translator, id: &UpstreamId, probe: Probe<'_>) -> Row {
     row.problems.extend(
         failing
             .iter()
-            .map(|endpoint| format!("{} fails its health checks", endpoint.address)),
+            .map(|endpoint| format!("{endpoint} fails its health checks")),
     );
     if upstream.endpoints.is_empty() && upstream.external_name.is_none() {
+        row.only_lacks_endpoints = row.problems.is_empty();
         row.problems.push("no endpoint is ready".to_owned());
     }
     row.health = if row.problems.is_empty() {
@@ -317,11 +324,11 @@ fn backend(translator: &Translator, id: &UpstreamId, probe: Probe<'_>) -> Row {
 }
 
 fn member(report: &member::Report) -> Row {
-    let faults = report
+    let failing = report
         .conditions
         .iter()
         .filter(|condition| condition.status != "True");
-    let problems: Vec<_> = faults
+    let problems: Vec<_> = failing
         .map(|it| {
             format!(
                 "{}={} ({}): {}",
@@ -341,7 +348,7 @@ fn member(report: &member::Report) -> Row {
         },
         detail: format!("from its {}", report.source),
         problems,
-        next: Vec::new(),
+        ..Row::default()
     };
     row.soften(
         report
@@ -349,24 +356,4 @@ fn member(report: &member::Report) -> Row {
             .first()
             .is_some_and(|ready| ready.status == "True"),
     )
-}
-
-pub fn record(record: &Record) -> String {
-    match record {
-        Record::Address(ip) => ip.to_string(),
-        Record::Cname(target) => target.to_string(),
-        Record::Srv { port, target } => format!("{target}:{port}"),
-        Record::Txt(text) => format!("{text:?}"),
-    }
-}
-
-/// The first few items, or "none".
-pub fn or_none(items: impl IntoIterator<Item: ToString>) -> String {
-    const SHOWN: usize = 4;
-    let all: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    match all.len() {
-        0 => "none".to_owned(),
-        1..=SHOWN => all.join(", "),
-        count => format!("{} and {} more", all[..SHOWN].join(", "), count - SHOWN),
-    }
 }

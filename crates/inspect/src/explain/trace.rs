@@ -9,36 +9,42 @@ use tombolo_model::matching::{
     Candidate, Listeners, Mismatch, NoListener, Request, RouteCertificates, Router, Verdict, path,
 };
 use tombolo_model::{Listener, Origin, OriginKind, PathMatch, Protocol, hostname};
-use tombolo_translate::{Translator, object_ref};
+use tombolo_translate::{Translation, object_ref};
 
 use super::{Question, Step, backends};
-use crate::inspect::Health::{Broken, Degraded, Ok as Fine};
-use crate::inspect::overview::{addresses, hostnames, or_none, record};
-use crate::inspect::{Probe, problems};
+use crate::Health::{Broken, Degraded, Ok as Fine};
+use crate::Unhealthy;
+use crate::health::faults;
+use crate::overview::{addresses, hostnames, is_down};
+use crate::text::{or_none, record};
 
 const MAX_ALIASES: usize = 16;
 
 /// The chain, up to where it breaks.
-pub fn trace(translator: &Translator, probe: Probe<'_>, question: &Question) -> Vec<Step> {
+pub fn trace(
+    translation: &Translation,
+    unhealthy: Unhealthy<'_>,
+    question: &Question,
+) -> Vec<Step> {
     let mut tracer = Tracer {
-        translator,
+        translation,
         question,
         steps: Vec::new(),
     };
-    if let Err(broken) = tracer.run(probe) {
+    if let Err(broken) = tracer.run(unhealthy) {
         tracer.steps.push(broken);
     }
     tracer.steps
 }
 
 struct Tracer<'a> {
-    translator: &'a Translator,
+    translation: &'a Translation,
     question: &'a Question,
     steps: Vec<Step>,
 }
 
 impl<'a> Tracer<'a> {
-    fn run(&mut self, probe: Probe<'_>) -> Result<(), Step> {
+    fn run(&mut self, unhealthy: Unhealthy<'_>) -> Result<(), Step> {
         let question = self.question;
         let resolved = self.resolve();
         let path = path::normalize(&question.path).ok_or_else(|| {
@@ -57,18 +63,22 @@ impl<'a> Tracer<'a> {
             tls: question.is_tls,
             server_name: question.is_tls.then_some(&question.name),
         };
-        let router = Router::new(&self.translator.model().routes);
+        let router = Router::new(&self.translation.model.routes);
         let listener = self.listener(&resolved, &router, &request)?;
         let winner = self.route(&router.trace(&listener.id, &request))?;
-        self.steps
-            .extend(backends::trace(self.translator, probe, winner, &request));
+        self.steps.extend(backends::trace(
+            self.translation,
+            unhealthy,
+            winner,
+            &request,
+        ));
         Ok(())
     }
 
     /// The addresses that our DNS gives. A name that it lacks may still resolve elsewhere, so the
     /// chain goes on.
     fn resolve(&mut self) -> Vec<Address> {
-        let dns = &self.translator.model().dns;
+        let dns = &self.translation.model.dns;
         let mut name = self.question.name.clone();
         if let Ok(ip) = name.parse::<IpAddr>() {
             return vec![Address::Ip(ip)];
@@ -131,14 +141,14 @@ impl<'a> Tracer<'a> {
         request: &Request<'_>,
     ) -> Result<&'a Listener, Step> {
         let question = self.question;
-        let translator = self.translator;
+        let translation = self.translation;
         let protocol = if question.is_tls {
             Protocol::Https
         } else {
             Protocol::Http
         };
-        let candidates = translator
-            .model()
+        let candidates = translation
+            .model
             .gateways
             .iter()
             .filter_map(|(origin, gateway)| {
@@ -159,7 +169,7 @@ impl<'a> Tracer<'a> {
                 })?;
                 Some((
                     origin,
-                    addresses(translator, &object_ref(origin)),
+                    addresses(translation, &object_ref(origin)),
                     chosen,
                     names,
                 ))
@@ -175,8 +185,8 @@ impl<'a> Tracer<'a> {
             )
         });
         let Some((gateway, at, chosen, names)) = best else {
-            let ports = translator
-                .model()
+            let ports = translation
+                .model
                 .gateways
                 .values()
                 .flat_map(|gateway| &gateway.listeners)
@@ -232,7 +242,7 @@ impl<'a> Tracer<'a> {
 
     fn has_certificate(&self, listener: &Listener) -> bool {
         let mut of_routes = RouteCertificates::default();
-        for route in self.translator.model().routes.values() {
+        for route in self.translation.model.routes.values() {
             of_routes.insert(route, |_| Some(()));
         }
         let brought = of_routes.find(&listener.id.owner, &self.question.name);
@@ -249,10 +259,10 @@ impl<'a> Tracer<'a> {
             ));
         }
         let id = object_ref(gateway);
-        if crate::inspect::overview::is_down(self.translator, &id) {
+        if is_down(self.translation, &id) {
             step.health = Broken;
             step = step.notes(
-                problems(self.translator, &id)
+                faults(self.translation, &id)
                     .into_iter()
                     .map(|(_, text)| text),
             );
@@ -312,7 +322,7 @@ impl<'a> Tracer<'a> {
     /// What is wrong with the Gateways, ListenerSets and Ingress classes that could have had the
     /// port.
     fn faulty_gateways(&self) -> Vec<String> {
-        let has_port = |id: &ObjectRef| match self.translator.store().get(id) {
+        let has_port = |id: &ObjectRef| match self.translation.store.get(id) {
             Some(Object::Gateway(gateway)) => gateway
                 .listeners
                 .iter()
@@ -332,16 +342,16 @@ impl<'a> Tracer<'a> {
         self.faults(|id| {
             let is_http = matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute | Kind::Ingress);
             let names = self
-                .translator
-                .store()
+                .translation
+                .store
                 .get(id)
                 .map(hostnames)
                 .unwrap_or_default();
             is_http
                 && (winner.is_none()
                     || !self
-                        .translator
-                        .model()
+                        .translation
+                        .model
                         .routes
                         .contains_key(&tombolo_translate::origin(id)))
                 && (names.is_empty()
@@ -352,21 +362,20 @@ impl<'a> Tracer<'a> {
     }
 
     fn faults(&self, is_relevant: impl Fn(&ObjectRef) -> bool) -> Vec<String> {
-        let translator = self.translator;
-        let subjects = translator
-            .statuses()
+        let translation = self.translation;
+        let objects = translation
+            .statuses
             .keys()
-            .chain(translator.findings().map(|finding| &finding.object));
-        let subjects: std::collections::BTreeSet<_> =
-            subjects.filter(|id| is_relevant(id)).collect();
+            .chain(translation.findings().map(|finding| &finding.object));
+        let objects: std::collections::BTreeSet<_> = objects.filter(|id| is_relevant(id)).collect();
         let lines = |id: &ObjectRef| {
-            problems(translator, id)
+            faults(translation, id)
                 .into_iter()
                 .filter(|(health, _)| *health == Broken)
                 .map(|(_, text)| format!("{id}: {text}"))
                 .collect::<Vec<_>>()
         };
-        subjects.into_iter().flat_map(lines).collect()
+        objects.into_iter().flat_map(lines).collect()
     }
 }
 
@@ -379,11 +388,9 @@ fn describe(candidate: &Candidate) -> String {
         PathMatch::Prefix(path) | PathMatch::StartsWith(path) => format!("prefix {path}"),
         PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) => format!("pattern {pattern}"),
     };
-    let name = rule
-        .name
-        .as_ref()
-        .filter(|_| origin.kind != OriginKind::Ingress)
-        .map(|name| format!(" {name:?}"))
-        .unwrap_or_default();
+    let name = match &rule.name {
+        Some(name) if origin.kind != OriginKind::Ingress => format!(" {name:?}"),
+        _ => String::new(),
+    };
     format!("{origin} rule {}{name} ({path})", rule.index)
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tombolo_api::Str;
 use tombolo_fleet::member;
+use tombolo_inspect::overview::{Overview, Row};
 
-use super::Format;
-use super::overview::{Overview, Row};
-use super::snapshot::{Snapshot, SourceFlags};
+use crate::output::{Format, paint};
 use crate::printable;
+use crate::source::{Loaded, SourceFlags};
 
 /// With `--watch`, how often members are listed when nothing else changes, and the shortest time
 /// between two prints.
@@ -50,24 +50,24 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let mut snapshot = Snapshot::open(&args.source).await?;
-    let context = snapshot
+    let mut loaded = Loaded::open(&args.source).await?;
+    let context = loaded
         .client()
         .map(|client| Str::from(client.default_namespace()));
-    let namespace = args
-        .namespace
-        .clone()
-        .or(context)
-        .filter(|_| !args.all_namespaces);
+    let namespace = if args.all_namespaces {
+        None
+    } else {
+        args.namespace.clone().or(context)
+    };
     let mut shown = None;
     loop {
-        let members = match snapshot.client() {
+        let members = match loaded.client() {
             Some(hub) => member::list(hub, namespace.as_deref())
                 .await
                 .map_err(|error| anyhow!(tombolo_cluster::describe(&error)))?,
             None => Vec::new(),
         };
-        let mut overview = Overview::new(&snapshot.translator, &|_| Vec::new(), &members);
+        let mut overview = Overview::new(&loaded.translator.snapshot(), &|_| Vec::new(), &members);
         for (_, rows) in overview.sections() {
             rows.retain(|row| {
                 row.namespace.is_empty()
@@ -92,7 +92,7 @@ pub async fn run(args: Args) -> Result<()> {
             return Ok(());
         }
         tokio::time::sleep(SETTLE).await;
-        tokio::time::timeout(REFRESH, snapshot.advance()).await.ok();
+        tokio::time::timeout(REFRESH, loaded.advance()).await.ok();
     }
 }
 
@@ -155,10 +155,10 @@ fn table(rows: &[Row], heading: &str, shows_namespace: bool) -> String {
         .collect();
     let line = |cells: &[String; 5], row: Option<&Row>| {
         let cell = |&(column, width): &(usize, usize)| {
-            let text = row.filter(|_| column == HEALTH).map_or_else(
-                || cells[column].clone(),
-                |row| row.health.paint(&cells[column]),
-            );
+            let text = match row {
+                Some(row) if column == HEALTH => paint(row.health, &cells[column]),
+                _ => cells[column].clone(),
+            };
             text + &" ".repeat(width - cells[column].chars().count())
         };
         columns

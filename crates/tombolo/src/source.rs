@@ -33,7 +33,7 @@ pub struct SourceFlags {
 }
 
 /// It only ever reads.
-pub struct Snapshot {
+pub struct Loaded {
     pub translator: Translator,
     feed: Feed,
 }
@@ -47,7 +47,7 @@ enum Feed {
     },
 }
 
-impl Snapshot {
+impl Loaded {
     pub async fn open(flags: &SourceFlags) -> Result<Self> {
         if flags.files.is_empty() {
             let client = flags.cluster.connect().await?;
@@ -91,7 +91,7 @@ impl Snapshot {
         });
         let (sender, updates) = mpsc::channel(1024);
         let source = Source::start(&client, subscriptions.collect(), None, &sender);
-        let mut snapshot = Self {
+        let mut loaded = Self {
             translator: Translator::new(config),
             feed: Feed::Cluster {
                 client,
@@ -100,15 +100,15 @@ impl Snapshot {
             },
         };
         let deadline = tokio::time::Instant::now() + SYNC_TIMEOUT;
-        while let Feed::Cluster { source, .. } = &snapshot.feed
+        while let Feed::Cluster { source, .. } = &loaded.feed
             && let Some(stuck) = source.waiting_for().pop()
         {
-            tokio::time::timeout_at(deadline, snapshot.receive())
+            tokio::time::timeout_at(deadline, loaded.receive())
                 .await
                 .map_err(|_| anyhow!("cannot read {stuck}"))?;
         }
-        snapshot.translator.settle();
-        Ok(snapshot)
+        loaded.translator.settle();
+        Ok(loaded)
     }
 
     pub fn client(&self) -> Option<&Client> {

@@ -1,20 +1,30 @@
-//! Problems as a compiler reports them: file, line, excerpt, cause and suggestion.
+//! Faults as a compiler reports them: file, line, excerpt, cause and suggestion.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tombolo_api::status::{Condition, Scope, Status, condition};
 use tombolo_api::{ObjectRef, Severity, Store, syntax};
-use tombolo_translate::Translator;
+use tombolo_manifest::Source;
+use tombolo_translate::Translation;
 
-use super::Manifests;
-use crate::inspect::Health;
-use crate::printable;
+use crate::{Health, printable};
 
 /// An excerpt is cut to this many characters.
 const MAX_EXCERPT: usize = 160;
 /// Each suggestion looks at every object, so only the first missing ones get one.
 const MAX_SUGGESTIONS: usize = 50;
+
+/// An object as its file has it.
+pub struct Manifest {
+    pub path: PathBuf,
+    pub source: Source,
+    pub value: Value,
+}
+
+pub type Manifests = BTreeMap<ObjectRef, Manifest>;
 
 pub struct Diagnostic {
     pub severity: Severity,
@@ -28,9 +38,9 @@ pub struct Diagnostic {
 }
 
 /// Every finding, and every condition that is a fault, in the order of the files.
-pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic> {
+pub fn collect(translation: &Translation, manifests: &Manifests) -> Vec<Diagnostic> {
     let mut all = Vec::new();
-    for finding in translator.findings() {
+    for finding in translation.findings() {
         all.push(Diagnostic {
             severity: finding.severity,
             object: finding.object.clone(),
@@ -41,7 +51,7 @@ pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic
             meant: None,
         });
     }
-    for (id, status) in translator.statuses() {
+    for (id, status) in &translation.statuses {
         for (scope, condition) in distinct_faults(status) {
             let is_unused =
                 condition.kind == condition::PROGRAMMED && condition.reason == "Pending";
@@ -72,7 +82,7 @@ pub fn collect(translator: &Translator, manifests: &Manifests) -> Vec<Diagnostic
         .iter_mut()
         .filter_map(|it| Some((it.missing.as_ref()?, &mut it.meant)));
     for (missing, meant) in unresolved.take(MAX_SUGGESTIONS) {
-        *meant = most_like(missing, translator.store()).cloned();
+        *meant = most_like(missing, &translation.store).cloned();
     }
     all
 }

@@ -2,21 +2,17 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use futures::future::join_all;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use kube::Client;
 use serde::Serialize;
 use tombolo_fleet::member::{self, Restrictions};
+use tombolo_inspect::Health;
+use tombolo_inspect::explain::{Question, Step, trace};
 
-use super::snapshot::{Snapshot, SourceFlags};
-use super::{Format, Health};
+use crate::output::{Format, paint};
 use crate::printable;
-
-mod backends;
-mod trace;
-
-pub use trace::trace;
+use crate::source::{Loaded, SourceFlags};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -51,30 +47,6 @@ pub struct Args {
     members: crate::run::MemberFlags,
 }
 
-/// A request as a client would send it.
-pub struct Question {
-    /// What the client looks up and connects to.
-    name: String,
-    port: u16,
-    is_tls: bool,
-    /// From the `Host` header, if there is one.
-    host: String,
-    path: String,
-    query: String,
-    method: Method,
-    headers: HeaderMap,
-}
-
-/// One link of the chain.
-#[derive(Serialize)]
-pub struct Step {
-    pub stage: &'static str,
-    pub health: Health,
-    pub text: String,
-    /// Rivals, endpoints, and where the chain breaks, its causes and fixes.
-    pub notes: Vec<String>,
-}
-
 /// The chain in one cluster.
 #[derive(Serialize)]
 struct Answer {
@@ -89,9 +61,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         &args.method,
         args.header.iter().map(String::as_str),
     )?;
-    let snapshot = Snapshot::open(&args.source).await?;
+    let loaded = Loaded::open(&args.source).await?;
     let mut answers = Vec::new();
-    if let Some(hub) = snapshot.client() {
+    if let Some(hub) = loaded.client() {
         let members = member::list(hub, None)
             .await
             .map_err(|error| anyhow!(tombolo_cluster::describe(&error)))?;
@@ -104,12 +76,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .await;
     }
     // A hub often serves nothing itself.
-    if answers.is_empty() || !snapshot.translator.model().gateways.is_empty() {
+    if answers.is_empty() || !loaded.translator.model().gateways.is_empty() {
         answers.insert(
             0,
             Answer {
                 member: None,
-                steps: trace(&snapshot.translator, &|_| Vec::new(), &question),
+                steps: trace(&loaded.translator.snapshot(), &|_| Vec::new(), &question),
             },
         );
     }
@@ -146,12 +118,14 @@ async fn ask_member(
         let client = member::connect(hub, &report.namespace, &report.name, restrictions)
             .await
             .map_err(|problem| anyhow!("{problem}"))?;
-        let snapshot = Snapshot::of_cluster(
-            Snapshot::cluster_config(&client, &flags.translation)?,
-            client,
-        )
-        .await?;
-        Ok(trace(&snapshot.translator, &|_| Vec::new(), question))
+        let loaded =
+            Loaded::of_cluster(Loaded::cluster_config(&client, &flags.translation)?, client)
+                .await?;
+        Ok(trace(
+            &loaded.translator.snapshot(),
+            &|_| Vec::new(),
+            question,
+        ))
     };
     let steps = traced.await.unwrap_or_else(|error| {
         let fix = format!(
@@ -174,92 +148,6 @@ async fn ask_member(
     }
 }
 
-impl Question {
-    /// A URL with no scheme means HTTP.
-    pub fn new<'a>(
-        url: &str,
-        method: &str,
-        headers: impl Iterator<Item = &'a str>,
-    ) -> Result<Self> {
-        let full = if url.contains("://") {
-            url.to_owned()
-        } else {
-            format!("http://{url}")
-        };
-        let uri: Uri = full
-            .parse()
-            .ok()
-            .with_context(|| format!("{url:?} is not a URL"))?;
-        let scheme = uri
-            .scheme_str()
-            .filter(|scheme| ["http", "https"].contains(scheme));
-        let is_tls = scheme.context("only http and https URLs can be explained")? == "https";
-        let mut map = HeaderMap::new();
-        for header in headers {
-            let parsed = header.split_once(':').and_then(|(name, value)| {
-                Some((
-                    HeaderName::try_from(name.trim()).ok()?,
-                    HeaderValue::try_from(value.trim()).ok()?,
-                ))
-            });
-            let (name, value) = parsed
-                .with_context(|| format!("{header:?} is not a header of the form `Name: value`"))?;
-            map.append(name, value);
-        }
-        let bare = |host: &str| {
-            host.trim_matches(['[', ']'])
-                .trim_end_matches('.')
-                .to_ascii_lowercase()
-        };
-        let name = bare(uri.host().context("the URL has no host")?);
-        let host = map
-            .get(http::header::HOST)
-            .and_then(|host| http::uri::Authority::try_from(host.as_bytes()).ok());
-        Ok(Self {
-            host: host.map_or_else(|| name.clone(), |host| bare(host.host())),
-            name,
-            port: uri.port_u16().unwrap_or(if is_tls { 443 } else { 80 }),
-            is_tls,
-            path: uri.path().to_owned(),
-            query: uri.query().unwrap_or_default().to_owned(),
-            method: method
-                .to_ascii_uppercase()
-                .parse()
-                .ok()
-                .with_context(|| format!("{method:?} is not a method"))?,
-            headers: map,
-        })
-    }
-}
-
-impl Step {
-    fn new(stage: &'static str, health: Health, text: impl Into<String>) -> Self {
-        Self {
-            stage,
-            health,
-            text: text.into(),
-            notes: Vec::new(),
-        }
-    }
-
-    fn note(self, note: impl Into<String>) -> Self {
-        self.notes([note.into()])
-    }
-
-    /// Keeps the first few, which callers make the most telling.
-    fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
-        const SHOWN: usize = 10;
-        let mut notes = notes.into_iter();
-        self.notes.extend(notes.by_ref().take(SHOWN));
-        self.notes.extend(
-            Some(notes.count())
-                .filter(|more| *more > 0)
-                .map(|more| format!("and {more} more")),
-        );
-        self
-    }
-}
-
 impl Answer {
     fn render(&self) -> String {
         let mut text = self
@@ -275,7 +163,7 @@ impl Answer {
             };
             text += &format!(
                 "{} {:<9} {}\n",
-                step.health.paint(mark),
+                paint(step.health, mark),
                 step.stage,
                 printable(&step.text)
             );
