@@ -246,12 +246,12 @@ impl HealthChecks {
                 }
             }
         };
-        self.active
-            .iter()
-            .for_each(|check| statuses(&check.healthy, &check.unhealthy, "active"));
-        self.passive
-            .iter()
-            .for_each(|check| statuses(&check.healthy, &check.unhealthy, "passive"));
+        for check in self.active.iter() {
+            statuses(&check.healthy, &check.unhealthy, "active");
+        }
+        for check in self.passive.iter() {
+            statuses(&check.healthy, &check.unhealthy, "passive");
+        }
         if let Some(active) = &self.active {
             reader.require(
                 active.concurrency != Some(0),

@@ -129,10 +129,9 @@ impl Loaded {
         match &mut self.feed {
             Feed::Files(files) => {
                 tokio::time::sleep(FILE_POLL).await;
-                files
-                    .reload()
-                    .into_iter()
-                    .for_each(|change| self.translator.apply(change));
+                for change in files.reload() {
+                    self.translator.apply(change);
+                }
             }
             Feed::Cluster {
                 source, updates, ..
@@ -141,9 +140,9 @@ impl Loaded {
                 updates.recv_many(&mut burst, 1024).await;
                 for update in burst {
                     let changes = source.receive(update, self.translator.store(), &mut Vec::new());
-                    changes
-                        .into_iter()
-                        .for_each(|change| self.translator.apply(change));
+                    for change in changes {
+                        self.translator.apply(change);
+                    }
                 }
             }
         }

@@ -49,9 +49,9 @@ fn from_slices(cx: &mut Context<'_>, name: &str, slices: &[&Slice]) -> Option<En
     let config = &cx.config.dns;
     zones(config).next()?;
     if let Err((reason, why)) = check_name(config, name) {
-        slices.iter().for_each(|slice| {
-            cx.error(&slice.meta.id, reason, annotation(keys::DNS_HOSTNAME), &why)
-        });
+        for slice in slices.iter() {
+            cx.error(&slice.meta.id, reason, annotation(keys::DNS_HOSTNAME), &why);
+        }
         return None;
     }
     let mut records = BTreeSet::new();

@@ -26,7 +26,10 @@ pub(crate) struct Names(BTreeMap<Str, BTreeSet<Record>>);
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     let is_served = cx.config.dns.zones.iter().any(|zone| zone == ZONE);
-    let Some(import) = cx.get::<ServiceImport>(id).filter(|_| is_served) else {
+    if !is_served {
+        return;
+    }
+    let Some(import) = cx.get::<ServiceImport>(id) else {
         return;
     };
     if !syntax::is_label(&id.name) {
@@ -50,16 +53,14 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     } else {
         for ip in &import.ips {
             names.add(&service, Record::Address(*ip));
-            import
-                .ports
-                .iter()
-                .for_each(|port| names.add_port(&service, port, port.port, &service));
+            for port in import.ports.iter() {
+                names.add_port(&service, port, port.port, &service);
+            }
         }
     }
-    names
-        .0
-        .keys()
-        .for_each(|name| cx.join(Topic::DnsName(name.clone())));
+    for name in names.0.keys() {
+        cx.join(Topic::DnsName(name.clone()));
+    }
     cx.derive(names);
 }
 

@@ -67,10 +67,9 @@ pub(crate) fn settle_disputes(cx: &mut Context<'_>, backends: &mut [Backend]) ->
         return Vec::new();
     }
     for (backend, policy) in backends.iter_mut().zip(&policies) {
-        backend
-            .upstream
-            .iter_mut()
-            .for_each(|upstream| upstream.without_balancing = policy.is_some());
+        for upstream in backend.upstream.iter_mut() {
+            upstream.without_balancing = policy.is_some();
+        }
     }
     services.into_iter().flatten().collect()
 }

@@ -175,9 +175,9 @@ impl Filter {
             ("response", &self.response_header_modifier),
         ];
         for (side, modifier) in modifiers {
-            modifier.iter().for_each(|modifier| {
-                modifier.validate(&format!("{field}.{side}HeaderModifier"), reader)
-            });
+            for modifier in modifier.iter() {
+                modifier.validate(&format!("{field}.{side}HeaderModifier"), reader);
+            }
         }
         if let Some(mirror) = &self.request_mirror {
             let field = format!("{field}.requestMirror");

@@ -258,12 +258,15 @@ impl Context<'_> {
     /// matches all.
     fn hosts<'a>(&'a self, rule: &'a Rule) -> BTreeSet<&'a str> {
         let own = &self.route.hostnames;
-        let mut hosts = BTreeSet::from_iter(rule.host.as_deref());
-        for listener in self.listeners.iter().filter(|_| rule.host.is_none()) {
+        if let Some(host) = &rule.host {
+            return BTreeSet::from([host.as_str()]);
+        }
+        let mut hosts = BTreeSet::new();
+        for listener in self.listeners {
             match &listener.hostname {
                 None if own.is_empty() => return BTreeSet::new(),
                 None => hosts.extend(own.iter().map(|name| name.as_str())),
-                Some(name) if own.is_empty() => _ = hosts.insert(name),
+                Some(name) if own.is_empty() => _ = hosts.insert(name.as_str()),
                 Some(name) => {
                     hosts.extend(own.iter().filter_map(|own| hostname::intersect(name, own)))
                 }

@@ -69,7 +69,7 @@ pub(super) fn add(
         first.and_then(|upstream| upstream.protocol),
         listeners,
     );
-    let failure = failure.filter(|_| !redirects);
+    let failure = if redirects { None } else { failure };
     // Kong takes one plugin of a name, and might blame a second on an object that other namespaces
     // use too.
     for plugin in options.plugins.iter().filter(|plugin| {
@@ -88,12 +88,17 @@ pub(super) fn add(
         millis => millis.min(MAX_TIMEOUT_MILLIS),
     };
     let root = (kind == OriginKind::Ingress && !rule.is_default).then_some("/");
+    let path = if protocol.starts_with("http") {
+        options.path.as_deref().or(root)
+    } else {
+        None
+    };
     let mut service = tidy(json!({
         "name": name,
         "host": host,
         "port": resolved.last().map(|id| id.port),
         "protocol": protocol,
-        "path": options.path.as_deref().or(root).filter(|_| protocol.starts_with("http")),
+        "path": path,
         "retries": options.retries.unwrap_or(5),
         "connect_timeout": millis(options.timeouts.connect),
         "read_timeout": millis(options.timeouts.read),
@@ -228,9 +233,9 @@ fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool, tags: &Va
             .collect();
         let share = (u64::from(backend.weight) / addresses.len().max(1) as u64)
             .max(backend.weight.min(1).into());
-        addresses
-            .into_iter()
-            .for_each(|address| *weights.entry(address).or_default() += share);
+        for address in addresses {
+            *weights.entry(address).or_default() += share;
+        }
     }
     let scale = weights
         .values()

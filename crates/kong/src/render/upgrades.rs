@@ -29,12 +29,9 @@ pub(super) fn fold(out: &mut Builder<'_>) {
     let mut folded = BTreeSet::new();
     for redirect in redirects {
         let sharing = index.sharing(&hosts_of(redirect));
-        folded.extend(
-            redirect["name"]
-                .as_str()
-                .filter(|_| !sharing.is_empty())
-                .map(str::to_owned),
-        );
+        if !sharing.is_empty() {
+            folded.extend(redirect["name"].as_str().map(str::to_owned));
+        }
         for at in sharing {
             secure[at]["https_redirect_status_code"] =
                 redirect["https_redirect_status_code"].clone();
@@ -95,9 +92,9 @@ impl HostIndex {
         for host in hosts {
             let backwards: String = host.trim_start_matches('*').chars().rev().collect();
             scan("*".to_owned(), false);
-            backwards
-                .match_indices('.')
-                .for_each(|(dot, _)| scan(format!("{}*", &backwards[..=dot]), false));
+            for (dot, _) in backwards.match_indices('.') {
+                scan(format!("{}*", &backwards[..=dot]), false);
+            }
             scan(backwards, host.starts_with('*'));
         }
         found

@@ -180,9 +180,9 @@ impl Worker {
         while inbox.blocking_recv_many(&mut burst, MAX_BURST) > 0 {
             let mut translator = control.lock();
             let began = Instant::now();
-            burst
-                .drain(..)
-                .for_each(|input| self.take(input, &mut translator));
+            for input in burst.drain(..) {
+                self.take(input, &mut translator);
+            }
             let waiting = self.waiting.borrow().join(", ");
             if !waiting.is_empty() {
                 self.gate.close(format!("waiting for {waiting}"));
@@ -232,9 +232,9 @@ impl Worker {
             }
             (Input::Flush(done), _) => return self.flushes.push(done),
         };
-        changes
-            .into_iter()
-            .for_each(|change| translator.apply(change));
+        for change in changes {
+            translator.apply(change);
+        }
     }
 
     fn hand_on(&mut self, mut delta: Delta, translator: &Translator) {
@@ -294,7 +294,9 @@ impl Worker {
             Some(_) => {}
             None => self.log_statuses(&delta),
         }
-        self.flushes.drain(..).for_each(|done| _ = done.send(()));
+        for done in self.flushes.drain(..) {
+            _ = done.send(());
+        }
     }
 
     /// Files have nowhere to keep a status, so its faults go to the log.
@@ -306,10 +308,9 @@ impl Worker {
                 .map(|(scope, condition)| condition.describe(scope))
                 .collect();
             let known = self.logged.remove(id).unwrap_or_default();
-            faults
-                .iter()
-                .filter(|fault| !known.contains(fault))
-                .for_each(|fault| warn!("{id}: {fault}"));
+            for fault in faults.iter().filter(|fault| !known.contains(fault)) {
+                warn!("{id}: {fault}");
+            }
             if !faults.is_empty() {
                 self.logged.insert(id.clone(), faults);
             } else if !known.is_empty() && status.is_some() {
@@ -350,12 +351,12 @@ impl Metrics {
         self.units.inc_by(delta.units_run as u64);
         self.objects.set(translator.store().len() as i64);
         for (findings, step) in [(&delta.findings, 1), (&delta.resolved, -1)] {
-            findings.iter().for_each(|finding| {
+            for finding in findings.iter() {
                 _ = self
                     .findings
                     .get_or_create(&[("reason", finding.reason)])
-                    .inc_by(step)
-            });
+                    .inc_by(step);
+            }
         }
     }
 }

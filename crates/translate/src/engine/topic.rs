@@ -90,7 +90,11 @@ impl Topic {
             Object::EndpointSlice(slice) => {
                 let counts = config.dns.namespaces.is_empty()
                     || config.dns.namespaces.contains(&id.namespace);
-                let name = slice.dns_name.clone().filter(|_| counts).map(Self::DnsName);
+                let name = if counts {
+                    slice.dns_name.clone().map(Self::DnsName)
+                } else {
+                    None
+                };
                 let imported = slice
                     .extra
                     .as_ref()

@@ -43,7 +43,9 @@ pub(super) fn mark(listeners: &mut [Listener]) {
 
 fn reject_clashes(ports: &Ports, listeners: &mut [Listener], range: Range<usize>) {
     for at in range {
-        if let Some(fault) = clash(ports, listeners, at).filter(|_| !listeners[at].is_conflicted) {
+        if !listeners[at].is_conflicted
+            && let Some(fault) = clash(ports, listeners, at)
+        {
             listeners[at].rejection = Some(fault);
             listeners[at].is_conflicted = true;
         }

@@ -189,12 +189,12 @@ impl View<'_> {
         if let Some(fault) = self.rejection(listener) {
             return Some(fault);
         }
-        if let Some(fault) = listener
-            .unresolved
-            .as_ref()
-            .filter(|_| listener.is_incomplete)
-            .or(self.plan.halt())
-        {
+        let own = if listener.is_incomplete {
+            listener.unresolved.as_ref()
+        } else {
+            None
+        };
+        if let Some(fault) = own.or(self.plan.halt()) {
             return Some(fault.clone().with_reason("Invalid"));
         }
         match self.serving(listener) {
@@ -218,13 +218,9 @@ impl View<'_> {
                     ACCEPTED,
                     "The listener is valid",
                 ),
-                match listener
-                    .rejection
-                    .as_ref()
-                    .filter(|_| listener.is_conflicted)
-                {
-                    Some(fault) => fault.affirms(CONFLICTED),
-                    None => {
+                match &listener.rejection {
+                    Some(fault) if listener.is_conflicted => fault.affirms(CONFLICTED),
+                    _ => {
                         Condition::new(CONFLICTED, false, "NoConflicts", "The listener is distinct")
                     }
                 },

@@ -36,11 +36,13 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
     let has_taken_over = is_loaded
         | Assignments::reconcile(cx, |next| next.has_taken_over_kong |= is_loaded)
             .has_taken_over_kong;
-    let hold = untranslated(cx).filter(|_| !has_taken_over && !config.force_takeover).map(|id| {
-        Str::from(format!(
-            "a push would wipe what Kong has of {id} and its like; remove them, or run with --kong-force-takeover"
-        ))
-    });
+    let hold = match untranslated(cx) {
+        Some(id) if !has_taken_over && !config.force_takeover => Some(Str::from(format!(
+            "a push would wipe what Kong has of {id} and its like; remove them, or run with \
+             --kong-force-takeover"
+        ))),
+        _ => None,
+    };
     let kong = Kong {
         instances: instances(cx, config),
         global_plugins: plugins::global(cx).0,

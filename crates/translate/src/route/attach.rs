@@ -188,7 +188,9 @@ pub(super) fn yield_to_other_kind(
                 winner = winner.or(rival);
                 rival.is_none()
             });
-            if let Some(winner) = winner.filter(|_| sections.is_empty()) {
+            if sections.is_empty()
+                && let Some(winner) = winner
+            {
                 let message = format!(
                     "{} is older and has the hostname {name}; an HTTPRoute and a GRPCRoute cannot share one",
                     winner.meta.id

@@ -147,10 +147,8 @@ fn rules(
             }
         }
         // A host with no paths sends everything to the default backend.
-        if let Some(to) = ingress
-            .default_backend
-            .as_ref()
-            .filter(|_| declared.paths.is_empty())
+        if declared.paths.is_empty()
+            && let Some(to) = &ingress.default_backend
         {
             rules.push(Rule {
                 index,

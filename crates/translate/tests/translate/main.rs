@@ -43,9 +43,9 @@ fn translate(config: Config, manifests: &str) -> Translator {
 
 /// Returns how many units ran.
 fn apply(translator: &mut Translator, manifests: &str) -> usize {
-    objects(manifests)
-        .into_iter()
-        .for_each(|object| translator.apply(Change::Put(object)));
+    for object in objects(manifests) {
+        translator.apply(Change::Put(object));
+    }
     translator.settle().units_run
 }
 

@@ -182,7 +182,9 @@ proptest! {
         let mut observed = Observed::default();
         // What the writer would know, from the deltas alone.
         let mut written = BTreeMap::new();
-        start.iter().for_each(|at| translator.apply(Change::Put(POOL[*at].clone())));
+        for at in start.iter() {
+translator.apply(Change::Put(POOL[*at].clone()));
+}
         for (step, settles) in steps.into_iter().chain([(Step::Put(0), true)]) {
             match step {
                 Step::Put(at) => translator.apply(Change::Put(POOL[at].clone())),
@@ -198,7 +200,9 @@ proptest! {
 
             let mut fresh = Translator::new(config.clone());
             fresh.observe(|known| known.clone_from(&observed));
-            translator.store().iter().for_each(|object| fresh.apply(Change::Put(object.clone())));
+            for object in translator.store().iter() {
+fresh.apply(Change::Put(object.clone()));
+}
             fresh.settle();
             agree(&translator, &fresh)?;
             prop_assert!(written.values().flatten().eq(fresh.statuses().values()));
@@ -210,7 +214,9 @@ proptest! {
         let chosen: BTreeMap<_, _> = choice.into_iter().map(|at| (POOL[at].id(), at)).collect();
         let mut sorted = Translator::new(config.clone());
         let mut mixed = Translator::new(config.clone());
-        chosen.values().for_each(|at| sorted.apply(Change::Put(POOL[*at].clone())));
+        for at in chosen.values() {
+sorted.apply(Change::Put(POOL[*at].clone()));
+}
         for at in order.into_iter().filter(|at| chosen[POOL[*at].id()] == *at) {
             mixed.apply(Change::Put(POOL[at].clone()));
             // From files, ports and addresses are recorded at once, and rightly stay with whoever
