@@ -42,7 +42,9 @@
 mod certificate;
 mod client;
 mod cluster;
+pub mod compat;
 pub mod fleet;
+pub mod help;
 mod isolation;
 mod lab;
 mod load;

@@ -8,6 +8,8 @@ mod bench;
 mod dist;
 mod fuzz;
 mod lint;
+mod record;
+mod release;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -31,6 +33,8 @@ enum Task {
     Conformance(Forwarded),
     /// Keep load on a fleet while objects churn and faults strike
     Soak(Forwarded),
+    /// Record what a commit offers and stores, as a format that later builds are held to
+    Record(record::Args),
     /// Measure tombolo beside its peers
     Bench(bench::Args),
     /// Fuzz the parsers
@@ -62,6 +66,7 @@ fn main() -> Result<()> {
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
         Task::Soak(soak) => Err(soak_program(&soak.args)?.args(verbatim()).exec().into()),
+        Task::Record(args) => record::run(&args),
         Task::Bench(args) => bench::run(args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Dist(args) => dist::run(&args),

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use tombolo_lab::help::Help;
 use tombolo_lab::{Tool, tombolo_binary, tools};
 
 #[test]
@@ -39,7 +40,10 @@ fn the_page_of_flags_is_the_help() -> Result<()> {
                     Every flag also reads an environment variable: `--dns-zone` reads `TOMBOLO_DNS_ZONE`. A flag that \
                     several commands share is\nlisted under the first. `cargo xtask generate` makes this page from `--help`.\n"
         .to_owned();
-    describe(&[], &mut page, &mut Vec::new())?;
+    let mut listed = Vec::new();
+    for help in Help::of_all("tombolo", &tombolo_binary()?)? {
+        page += &section(&help, &mut listed);
+    }
     is_current("docs/flags.md", &page)
 }
 
@@ -62,81 +66,46 @@ fn the_tables_of_annotations_are_those_that_translation_reads() -> Result<()> {
     Ok(())
 }
 
-/// Adds a section for a command, and for those below it. `listed` holds each row so far, with its
-/// command.
-fn describe(command: &[&str], page: &mut String, listed: &mut Vec<(String, String)>) -> Result<()> {
-    let help = tombolo(&[command, &["-h"]].concat())?;
-    let title = [&["tombolo"], command].concat().join(" ");
-    let mut subcommands = Vec::new();
-    let mut rows = Vec::<(&str, String)>::new();
-    let mut heading = "";
-    for line in help.lines().filter(|line| !line.trim().is_empty()) {
-        let (first, rest) = line.trim().split_once("  ").unwrap_or((line.trim(), ""));
-        let is_entry = line.len() - line.trim_start().len() <= 6;
-        match heading {
-            _ if !line.starts_with(' ') => heading = line,
-            "Commands:" => subcommands.extend((first != "help").then_some(first)),
-            "Example:" | "Examples:" => {}
-            _ if is_entry => rows.push((first, rest.trim().to_owned())),
-            _ => rows
-                .last_mut()
-                .into_iter()
-                .for_each(|(_, text)| *text = line.trim().to_owned()),
-        }
+/// The section of a command. `listed` holds each row so far, with its command.
+fn section(help: &Help, listed: &mut Vec<(String, String)>) -> String {
+    if help.has_subcommands && help.command != "tombolo" {
+        return String::new();
     }
     let mut table = String::new();
     let mut shared = Vec::new();
-    for (flag, text) in rows.into_iter().filter(|(flag, _)| *flag != "-h, --help") {
-        let text = match text.split_once(" [env: ") {
-            Some((before, after)) => format!(
-                "{before}{}",
-                after.split_once(']').map_or("", |(_, rest)| rest)
-            ),
-            None => text,
-        };
+    for argument in &help.arguments {
+        let syntax = &argument.syntax;
+        let variable = argument.note("env").unwrap_or_default();
+        let text = argument.text.replace(&format!(" [env: {variable}]"), "");
         let row = format!(
             "| `{}` | {} |\n",
-            flag.replace('|', "\\|"),
+            syntax.replace('|', "\\|"),
             text.replace('|', "\\|")
         );
         match listed
             .iter()
-            .find(|(earlier, _)| *earlier == row && flag.starts_with('-'))
+            .find(|(earlier, _)| *earlier == row && syntax.starts_with('-'))
         {
             Some((_, owner)) if owner == "tombolo" => {}
-            Some(_) => shared.push(format!(
-                "`{}`",
-                flag.split(" <")
-                    .next()
-                    .unwrap_or(flag)
-                    .split('[')
-                    .next()
-                    .unwrap_or(flag)
-            )),
+            Some(_) => {
+                let flag = syntax.split(['<', '[']).next().unwrap_or(syntax);
+                shared.push(format!("`{}`", flag.trim_end()));
+            }
             None => {
                 table += &row;
-                listed.push((row, title.clone()));
+                listed.push((row, help.command.clone()));
             }
         }
     }
-    if command.is_empty() || subcommands.is_empty() {
-        *page += &format!(
-            "\n## {title}\n\n{}.\n",
-            help.lines()
-                .next()
-                .unwrap_or_default()
-                .trim_end_matches('.')
-        );
-        if !table.is_empty() {
-            *page += &format!("\n| Argument | Meaning |\n| --- | --- |\n{table}");
-        }
-        if !shared.is_empty() {
-            *page += &format!("\nAs above: {}.\n", shared.join(", "));
-        }
+    let summary = help.summary.trim_end_matches('.');
+    let mut section = format!("\n## {}\n\n{summary}.\n", help.command);
+    if !table.is_empty() {
+        section += &format!("\n| Argument | Meaning |\n| --- | --- |\n{table}");
     }
-    subcommands
-        .into_iter()
-        .try_for_each(|name| describe(&[command, &[name]].concat(), page, listed))
+    if !shared.is_empty() {
+        section += &format!("\nAs above: {}.\n", shared.join(", "));
+    }
+    section
 }
 
 fn tombolo(args: &[&str]) -> Result<String> {

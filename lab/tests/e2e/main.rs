@@ -8,6 +8,7 @@ mod support;
 mod chart;
 mod classes;
 mod command_line;
+mod compat;
 mod coredns;
 mod dns_role;
 mod dns_server;
