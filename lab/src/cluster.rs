@@ -328,7 +328,12 @@ impl Cluster {
         .map(drop)
     }
 
-    fn name(&self) -> String {
+    pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.shared.runtime.block_on(future)
+    }
+
+    /// Also the prefix of its keys in etcd.
+    pub(crate) fn name(&self) -> String {
         format!("cluster-{}", self.index)
     }
 

@@ -9,6 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use nix::mount::{MsFlags, mount};
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tombolo_tools::{self as tools, Tool};
 
@@ -152,11 +153,9 @@ impl Lab {
 
     /// Discards etcd's history up to now.
     pub fn compact_etcd(&self) -> Result<()> {
-        let call = |path: &str, body: &str| {
-            crate::curl(&format!("--fail --data '{body}' {ETCD_URL}/v3/{path}"))?.json()
-        };
-        let revision = &call("maintenance/status", "{}")?["header"]["revision"];
-        call("kv/compaction", &format!(r#"{{"revision":{revision}}}"#)).map(drop)
+        let status = call_etcd("maintenance/status", &json!({}))?;
+        let revision = &status["header"]["revision"];
+        call_etcd("kv/compaction", &json!({ "revision": revision })).map(drop)
     }
 
     /// Starts etcd, unless it runs.
@@ -214,6 +213,11 @@ pub fn tombolo_binary() -> Result<PathBuf> {
     candidates
         .find(|path| path.is_file())
         .context("the tombolo binary is not built; run `cargo xtask test`")
+}
+
+/// Calls etcd's JSON gateway.
+pub(crate) fn call_etcd(path: &str, body: &Value) -> Result<Value> {
+    crate::curl(&format!("--fail --data '{body}' {ETCD_URL}/v3/{path}"))?.json()
 }
 
 /// Returns a path in the lab's folder.

@@ -18,11 +18,13 @@ mod interface;
 mod json;
 mod program;
 mod schema;
+mod stored;
 
 pub use interface::Interface;
 pub use json::{mask_prose, missing};
 pub use program::{commands, metrics};
 pub use schema::{crds, describe_fields};
+pub use stored::Stored;
 
 /// Names the folder of the format to record.
 const RECORD: &str = "TOMBOLO_LAB_RECORD";

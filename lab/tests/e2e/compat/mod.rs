@@ -3,3 +3,4 @@
 mod chart;
 mod interface;
 mod script;
+mod stored;
