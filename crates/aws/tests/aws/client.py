@@ -1,4 +1,4 @@
-"""The tests' own AWS client: boto3, kept running. A POST of JSON to /SERVICE/METHOD makes that call to moto."""
+"""The tests' own AWS client: boto3, kept running. A POST of JSON to /PORT/SERVICE/METHOD makes that call there."""
 
 import functools
 import importlib
@@ -8,17 +8,17 @@ from typing import Any
 
 
 @functools.cache
-def client(service: str) -> Any:
+def client(port: str, service: str) -> Any:
     session = importlib.import_module("boto3").Session("tester", "secret", region_name="eu-west-1")
-    return session.client(service, endpoint_url="http://127.0.0.1:5000")
+    return session.client(service, endpoint_url=f"http://127.0.0.1:{port}")
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        _, service, method = self.path.split("/")
+        _, port, service, method = self.path.split("/")
         arguments = json.loads(self.rfile.read(int(self.headers["content-length"])))
         try:
-            status, answer = 200, getattr(client(service), method)(**arguments)
+            status, answer = 200, getattr(client(port, service), method)(**arguments)
             del answer["ResponseMetadata"]
         except Exception as error:
             status, answer = 500, str(error)

@@ -141,43 +141,14 @@ fn a_default_cluster() {
 #[test]
 fn a_cluster_in_the_users_vpc() {
     run(|rig| {
-        let vpc =
-            aws("ec2/create_vpc", json!({"CidrBlock": "10.9.0.0/16"}))?["Vpc"]["VpcId"].take();
-        let subnet = |cidr| -> Result<Value> {
-            Ok(aws(
-                "ec2/create_subnet",
-                json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": "eu-west-1a"}),
-            )?["Subnet"]["SubnetId"]
-                .take())
-        };
-        let public = subnet("10.9.0.0/24")?;
-        let private = subnet("10.9.1.0/24")?;
-        let gateway =
-            aws("ec2/create_internet_gateway", json!({}))?["InternetGateway"]["InternetGatewayId"]
-                .take();
-        aws(
-            "ec2/attach_internet_gateway",
-            json!({"InternetGatewayId": gateway, "VpcId": vpc}),
-        )?;
-        let table =
-            aws("ec2/create_route_table", json!({"VpcId": vpc}))?["RouteTable"]["RouteTableId"]
-                .take();
-        aws(
-            "ec2/create_route",
-            json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", "GatewayId": gateway}),
-        )?;
-        aws(
-            "ec2/associate_route_table",
-            json!({"RouteTableId": table, "SubnetId": public}),
-        )?;
-        aws(
-            "ec2/create_tags",
-            json!({"Resources": [public], "Tags": [{"Key": "kubernetes.io/role/elb", "Value": "1"}]}),
-        )?;
+        let network = make_users_network(aws)?;
         let before = account()?;
 
         let _controller = rig.start("--wait-for-dns=false --sync-period 300ms")?;
-        rig.create("a", json!({"network": {"vpc": {"id": vpc}, "subnets": [{"id": public}, {"id": private}]}, "s3Bucket": {"name": "bucket"}}))?;
+        rig.create(
+            "a",
+            json!({"network": network, "s3Bucket": {"name": "bucket"}}),
+        )?;
         rig.wait_for("a", "SpecSupported", "spec.s3Bucket")?;
         ensure!(calls()?.is_empty());
         rig.patch("awscluster infra -n a", json!({"spec": {"s3Bucket": null}}))?;

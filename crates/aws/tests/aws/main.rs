@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod compat;
 mod faults;
 mod lifecycle;
 mod rig;

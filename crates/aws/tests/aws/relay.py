@@ -1,6 +1,7 @@
 """A relay in front of moto. It records calls, and adds the faults of AWS that moto lacks.
 
-A POST of JSON to /control sets fields of STATE, and answers with all of them.
+A POST of JSON to /control sets fields of STATE, and answers with all of them. One of a journal to /replay makes
+its calls again.
 """
 
 import json
@@ -8,6 +9,7 @@ import re
 import threading
 import urllib.parse
 import xml.etree.ElementTree as ET
+from collections.abc import Iterator
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -23,6 +25,7 @@ STATE: dict[str, Any] = {
     "stale": 0,  # how many lists leave out a new EC2 resource
     "fail_nat": 0,  # how many NAT gateways fail
     "dns": "",  # a name to give every load balancer
+    "journal": None,  # if a list, it gains each mutating call that succeeds
 }
 LOCK = threading.Lock()
 HIDDEN: dict[str, int] = {}
@@ -57,6 +60,60 @@ def forward(headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
     moto.request("POST", "/", body, {k: v for k, v in headers.items() if k.lower() != "content-length"})
     answer = moto.getresponse()
     return answer.status, answer.read()
+
+
+def seed(position: int) -> None:
+    """Makes the ids that moto gives out next depend on a call's position in the journal alone."""
+    moto = HTTPConnection("127.0.0.1", 5000)
+    moto.request("POST", f"/moto-api/seed?a={position}")
+    moto.getresponse().read()
+
+
+def forward_and_note(service: str, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
+    seed(len(STATE["journal"]))
+    status, answer = forward(headers, body)
+    if status == 200 and "x-amz-target" in headers:
+        STATE["journal"].append({"service": service, "target": headers["x-amz-target"], "json": json.loads(body)})
+    elif status == 200:
+        STATE["journal"].append({"service": service, "query": nest(body.decode())})
+    return status, answer
+
+
+def nest(query: str) -> dict[str, Any]:
+    """Turns A.B=1&A.C=2 into {"A": {"B": "1", "C": "2"}}, which is shorter and easier to read."""
+    root: dict[str, Any] = {}
+    for path, value in urllib.parse.parse_qsl(query, keep_blank_values=True):
+        *parents, name = path.split(".")
+        fields = root
+        for parent in parents:
+            fields = fields.setdefault(parent, {})
+        fields[name] = value
+    return root
+
+
+def unnest(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from unnest(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def replay(journal: list[dict[str, Any]]) -> tuple[int, bytes]:
+    for position, entry in enumerate(journal):
+        credential = f"replay/20260101/eu-west-1/{entry['service']}/aws4_request"
+        headers = {"authorization": f"AWS4-HMAC-SHA256 Credential={credential}"}
+        if "target" in entry:
+            headers |= {"x-amz-target": entry["target"], "content-type": "application/x-amz-json-1.0"}
+            body = json.dumps(entry["json"])
+        else:
+            headers |= {"content-type": "application/x-www-form-urlencoded"}
+            body = urllib.parse.urlencode(list(unnest(entry["query"])))
+        seed(position)
+        status, answer = forward(headers, body.encode())
+        if status != 200:
+            return status, f"{entry}: {answer.decode()}".encode()
+    return 200, b"null"
 
 
 def free_address(headers: dict[str, str], gateway: str) -> None:
@@ -120,7 +177,12 @@ def call(headers: dict[str, str], body: bytes) -> tuple[int, bytes] | None:
         return 200, page(*PAGES[int(query["NextToken"])], STATE["page"])
 
     token = query.get("ClientToken", "")
-    status, answer = (200, TOKENS[token]) if token in TOKENS else forward(headers, body)
+    if token in TOKENS:
+        status, answer = 200, TOKENS[token]
+    elif is_write and STATE["journal"] is not None:
+        status, answer = forward_and_note(service, headers, body)
+    else:
+        status, answer = forward(headers, body)
     if status == 200 and action in ID_FIELDS and token not in TOKENS:
         name = re.findall(f"<{ID_FIELDS[action]}>({ID})", answer.decode())[0]
         HIDDEN[name] = STATE["stale"]
@@ -155,6 +217,8 @@ class Handler(BaseHTTPRequestHandler):
             if self.path == "/control":
                 STATE.update(json.loads(body))
                 answer = 200, json.dumps(STATE).encode()
+            elif self.path == "/replay":
+                answer = replay(json.loads(body))
             else:
                 answer = call({name.lower(): value for name, value in self.headers.items()}, body)
         if answer is None:

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -246,7 +247,53 @@ pub fn added(before: &Account) -> Result<Value> {
 }
 
 pub fn aws(call: &str, arguments: Value) -> Result<Value> {
-    post(4567, call, &arguments)
+    post(4567, &format!("5000/{call}"), &arguments)
+}
+
+/// Is [`aws`] for a call that the relay should see.
+pub fn aws_through_relay(call: &str, arguments: Value) -> Result<Value> {
+    post(4567, &format!("4566/{call}"), &arguments)
+}
+
+/// Makes a VPC with a public and a private subnet, and returns the `spec.network` that names them.
+pub fn make_users_network(aws: fn(&str, Value) -> Result<Value>) -> Result<Value> {
+    let vpc = aws("ec2/create_vpc", json!({"CidrBlock": "10.9.0.0/16"}))?["Vpc"]["VpcId"].take();
+    let subnet = |cidr| -> Result<Value> {
+        Ok(aws(
+            "ec2/create_subnet",
+            json!({"VpcId": vpc, "CidrBlock": cidr, "AvailabilityZone": "eu-west-1a"}),
+        )?["Subnet"]["SubnetId"]
+            .take())
+    };
+    let public = subnet("10.9.0.0/24")?;
+    let private = subnet("10.9.1.0/24")?;
+    let gateway =
+        aws("ec2/create_internet_gateway", json!({}))?["InternetGateway"]["InternetGatewayId"]
+            .take();
+    aws(
+        "ec2/attach_internet_gateway",
+        json!({"InternetGatewayId": gateway, "VpcId": vpc}),
+    )?;
+    let table =
+        aws("ec2/create_route_table", json!({"VpcId": vpc}))?["RouteTable"]["RouteTableId"].take();
+    aws(
+        "ec2/create_route",
+        json!({"RouteTableId": table, "DestinationCidrBlock": "0.0.0.0/0", "GatewayId": gateway}),
+    )?;
+    aws(
+        "ec2/associate_route_table",
+        json!({"RouteTableId": table, "SubnetId": public}),
+    )?;
+    aws(
+        "ec2/create_tags",
+        json!({"Resources": [public], "Tags": [{"Key": "kubernetes.io/role/elb", "Value": "1"}]}),
+    )?;
+    Ok(json!({"vpc": {"id": vpc}, "subnets": [{"id": public}, {"id": private}]}))
+}
+
+/// Makes the calls of a journal again, which gives the same resources with the same ids.
+pub fn replay(journal: &Value) -> Result<()> {
+    post(4566, "replay", journal).map(drop)
 }
 
 pub fn relay(settings: Value) -> Result<Value> {
@@ -277,10 +324,16 @@ pub fn output(args: &str) -> Result<String> {
     tools::output(&mut command(args))
 }
 
+/// Returns the `tombolo-aws` that was built with the tests, or `$TOMBOLO_LAB_AWS_BINARY`.
+pub fn binary() -> PathBuf {
+    let other = std::env::var_os("TOMBOLO_LAB_AWS_BINARY");
+    other.map_or(env!("CARGO_BIN_EXE_tombolo-aws").into(), PathBuf::from)
+}
+
 fn command(args: &str) -> Command {
     let services = ["ec2", "elasticloadbalancing", "events", "sqs", "sts"]
         .map(|name| format!("{name}=http://127.0.0.1:4566"));
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tombolo-aws"));
+    let mut command = Command::new(binary());
     command.args(args.split_whitespace()).env_clear().env(
         "TOMBOLO_SERVICE_ENDPOINTS",
         format!("eu-west-1:{}", services.join(",")),
