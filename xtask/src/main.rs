@@ -18,6 +18,9 @@ use anyhow::Result;
 use clap::Parser;
 use tombolo_tools::{repository, run, target_dir};
 
+/// Names the `tombolo` that the lab runs.
+const BINARY: &str = "TOMBOLO_LAB_BINARY";
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -33,6 +36,11 @@ enum Task {
     Conformance(Forwarded),
     /// Keep load on a fleet while objects churn and faults strike
     Soak(Forwarded),
+    /// Upgrade a hub and two members under load, from a commit to the working tree
+    Upgrade {
+        /// The commit to start from
+        commit: String,
+    },
     /// Record what a commit offers and stores, as a format that later builds are held to
     Record(record::Args),
     /// Measure tombolo beside its peers
@@ -66,6 +74,7 @@ fn main() -> Result<()> {
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
         Task::Soak(soak) => Err(soak_program(&soak.args)?.args(verbatim()).exec().into()),
+        Task::Upgrade { commit } => Err(upgrade_program(&commit)?.exec().into()),
         Task::Record(args) => record::run(&args),
         Task::Bench(args) => bench::run(args),
         Task::Fuzz(args) => fuzz::run(&args),
@@ -116,11 +125,22 @@ fn lab_program(subcommand: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// The full soak runs an optimised `tombolo`, unless the user names one.
-fn soak_program(args: &[String]) -> Result<Command> {
-    const BINARY: &str = "TOMBOLO_LAB_BINARY";
+fn upgrade_program(commit: &str) -> Result<Command> {
+    let old = release::Release::unpack(commit)?.tombolo()?;
     build_programs()?;
     let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
+    command
+        .env(BINARY, old)
+        .arg("upgrade")
+        .arg(target_dir().join("debug/tombolo"));
+    Ok(command)
+}
+
+/// The full soak runs an optimised `tombolo`, unless the user names one.
+fn soak_program(args: &[String]) -> Result<Command> {
+    build_programs()?;
+    let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
+    command.arg("soak");
     let is_full = !args
         .iter()
         .any(|arg| ["--short", "--help", "-h"].contains(&arg.as_str()));

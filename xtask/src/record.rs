@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use tombolo_tools::{self as tools, repository};
 
 use crate::release::Release;
-use crate::workspace;
+use crate::{BINARY, cargo, workspace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,9 +14,15 @@ pub struct Args {
     format: u32,
     /// The commit to record
     commit: String,
-    /// Run only the tests whose names contain this
-    #[arg(long, default_value = "compat::")]
-    only: String,
+    /// Record only this program
+    #[arg(long)]
+    program: Option<Program>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Program {
+    Tombolo,
+    TomboloAws,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -31,11 +37,17 @@ pub fn run(args: &Args) -> Result<()> {
         tests
             .env("TOMBOLO_LAB_RECORD", &folder)
             .env("TOMBOLO_LAB_SOURCE", release.source());
-        tools::run(tests.arg(&args.only))
+        tools::run(tests.arg("compat::"))
     };
-    record(
-        workspace("test")
-            .args(["--test", "e2e"])
-            .env("TOMBOLO_LAB_BINARY", release.tombolo()?),
-    )
+    if args.program != Some(Program::TomboloAws) {
+        let mut tests = workspace("test");
+        tests.args(["--test", "e2e"]);
+        record(tests.env(BINARY, release.tombolo()?))?;
+    }
+    if args.program != Some(Program::Tombolo) {
+        let mut tests = cargo("test");
+        tests.args(["--package", "tombolo-aws", "--test", "aws"]);
+        record(tests.env("TOMBOLO_LAB_AWS_BINARY", release.tombolo_aws()?))?;
+    }
+    Ok(())
 }

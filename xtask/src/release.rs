@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tombolo_tools::{self as tools, repository, target_dir};
 
-use crate::workspace;
+use crate::{cargo, workspace};
 
 /// An unpacked commit.
 pub struct Release {
@@ -50,6 +50,14 @@ impl Release {
     /// Builds `tombolo`, and returns its path.
     pub fn tombolo(&self) -> Result<PathBuf> {
         self.build(&mut workspace("build"), "tombolo")
+    }
+
+    /// Builds `tombolo-aws`, and returns its path.
+    pub fn tombolo_aws(&self) -> Result<PathBuf> {
+        self.build(
+            cargo("build").args(["--package", "tombolo-aws"]),
+            "tombolo-aws",
+        )
     }
 
     /// Shares compiled dependencies with the working tree, through one build directory.

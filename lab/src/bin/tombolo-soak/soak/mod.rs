@@ -7,6 +7,7 @@
 //!                             └──> ledger
 //! ```
 
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,7 @@ mod relay;
 mod replica;
 mod settle;
 mod traffic;
+pub mod upgrade;
 mod usage;
 mod world;
 
@@ -35,11 +37,7 @@ use traffic::Traffic;
 use usage::Usage;
 use world::World;
 
-#[derive(clap::Parser)]
-#[command(
-    bin_name = "cargo xtask soak",
-    about = "Keep load on a fleet while objects churn and faults strike"
-)]
+#[derive(clap::Args)]
 pub struct Args {
     /// Decides the order of faults, whom they strike, and the edits
     #[arg(long, default_value_t = 1)]
@@ -70,9 +68,7 @@ struct Soak<'a> {
 
 pub fn run(lab: &Lab, args: &Args) -> Result<()> {
     let result = soak(lab, args);
-    let logs = tools::target_dir().join("soak");
-    std::fs::remove_dir_all(&logs).ok();
-    lab.save_logs(&logs)?;
+    let logs = save_logs(lab, "soak")?;
     result.with_context(|| {
         format!(
             "the soak failed with --seed {}; all logs are in {}",
@@ -80,6 +76,14 @@ pub fn run(lab: &Lab, args: &Args) -> Result<()> {
             logs.display()
         )
     })
+}
+
+/// Replaces a folder of `target/` with the lab's logs.
+fn save_logs(lab: &Lab, folder: &str) -> Result<PathBuf> {
+    let logs = tools::target_dir().join(folder);
+    std::fs::remove_dir_all(&logs).ok();
+    lab.save_logs(&logs)?;
+    Ok(logs)
 }
 
 fn soak(lab: &Lab, args: &Args) -> Result<()> {

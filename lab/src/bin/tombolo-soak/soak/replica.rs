@@ -1,6 +1,7 @@
 //! One tombolo process, which may be killed and started again.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -52,10 +53,14 @@ impl Replica {
     }
 
     pub fn start(&self, lab: &Lab) -> Result<()> {
+        self.start_program(lab, &tombolo_binary()?)
+    }
+
+    pub fn start_program(&self, lab: &Lab, program: &Path) -> Result<()> {
         self.kill();
         let process = lab.spawn(
             &self.name,
-            Command::new(tombolo_binary()?).args(self.flags.split_whitespace()),
+            Command::new(program).args(self.flags.split_whitespace()),
         )?;
         self.ledger.enrol(&self.name, process.id());
         *self.process.lock().unwrap() = Some(process);
@@ -74,6 +79,17 @@ impl Replica {
     pub fn kill(&self) {
         self.down.set(true);
         self.process.lock().unwrap().take();
+    }
+
+    /// Takes it out of the load, as its Service would, and waits for it to end by itself.
+    pub fn terminate(&self) -> Result<()> {
+        self.down.set(true);
+        let process = self.process.lock().unwrap().take();
+        let process = process.context("it was killed")?;
+        process.signal(Signal::SIGTERM)?;
+        let status = process.wait()?;
+        ensure!(status.success(), "{} ended with {status}", self.name);
+        Ok(())
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {

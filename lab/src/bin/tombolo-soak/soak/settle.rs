@@ -17,7 +17,7 @@ use super::world::{GATEWAY_ADDRESSES, MEMBERS, Site, WEST_NAME, World};
 
 /// Longer than the longest wait between two tries of a write, and than a token file is kept.
 const PATIENCE: Duration = Duration::from_secs(120);
-const CANARY: &str = "canary";
+pub const CANARY: &str = "canary";
 
 type Objects = BTreeMap<String, Value>;
 
