@@ -37,8 +37,6 @@
 //!
 //! `docs/development.md` describes the network and what the stand-in node leaves out.
 
-#![cfg(target_os = "linux")]
-
 mod certificate;
 mod client;
 mod cluster;

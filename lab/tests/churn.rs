@@ -1,8 +1,6 @@
 //! Under steady load, edits, rotations and rolling restarts fail no request. Run it with
 //! `cargo xtask test --test churn -- --nocapture`.
 
-#![cfg(target_os = "linux")]
-
 use anyhow::ensure;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::json;

@@ -3,8 +3,6 @@
 //! Run it with `cargo xtask test --test differential`. `docs/dns.md` lists the deliberate
 //! differences.
 
-#![cfg(target_os = "linux")]
-
 #[path = "e2e/dns_server.rs"]
 mod dns_server;
 

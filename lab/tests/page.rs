@@ -1,8 +1,6 @@
 //! The status page in real Chromium. With `TOMBOLO_LAB_SCREENSHOT=FILE` it also saves the picture
 //! for the README.
 
-#![cfg(target_os = "linux")]
-
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};

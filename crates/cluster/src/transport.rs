@@ -41,7 +41,6 @@ pub fn client_builder(config: &Config) -> kube::Result<ClientBuilder<Transport>>
     tcp.set_keepalive_interval(Some(SILENCE / PROBES));
     tcp.set_keepalive_retries(Some(PROBES));
     // No probe is sent while a request waits to be acknowledged.
-    #[cfg(target_os = "linux")]
     tcp.set_tcp_user_timeout(Some(2 * SILENCE));
     let pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())

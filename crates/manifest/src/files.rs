@@ -1,6 +1,7 @@
 //! The objects of a set of files, kept up to date.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -40,11 +41,7 @@ struct Stamp {
 }
 
 /// The device, the inode and when that last changed.
-#[cfg(unix)]
 type Identity = (u64, u64, i64, i64);
-/// Where the path's links lead.
-#[cfg(not(unix))]
-type Identity = Option<PathBuf>;
 
 impl Files {
     /// Fails if a path does not exist. Reads nothing before the first [`Self::reload`].
@@ -217,18 +214,12 @@ impl File {
 impl Stamp {
     fn of(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
-        #[cfg(unix)]
-        let identity = {
-            use std::os::unix::fs::MetadataExt;
-            (
-                metadata.dev(),
-                metadata.ino(),
-                metadata.ctime(),
-                metadata.ctime_nsec(),
-            )
-        };
-        #[cfg(not(unix))]
-        let identity = path.canonicalize().ok();
+        let identity = (
+            metadata.dev(),
+            metadata.ino(),
+            metadata.ctime(),
+            metadata.ctime_nsec(),
+        );
         Some(Self {
             length: metadata.len(),
             modified: metadata.modified().ok(),

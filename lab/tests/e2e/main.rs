@@ -1,7 +1,5 @@
 //! End-to-end tests, a module per subject. Run them with `cargo xtask test --test e2e`.
 
-#![cfg(target_os = "linux")]
-
 #[path = "../support/mod.rs"]
 mod support;
 

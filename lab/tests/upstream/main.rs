@@ -1,7 +1,5 @@
 //! Tests on other projects' files, which lie in `../shared/upstream` or in `$TOMBOLO_LAB_UPSTREAM`.
 
-#![cfg(target_os = "linux")]
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};

@@ -1,7 +1,5 @@
 //! `tombolo-aws` against a real API server and moto.
 
-#![cfg(target_os = "linux")]
-
 mod compat;
 mod faults;
 mod lifecycle;

@@ -2,7 +2,7 @@
 //! query reached.
 //!
 //! This calls libc directly because the wrappers of `sendmmsg` give every datagram the same source
-//! address. Where there is no `recvmmsg`, a batch holds one datagram.
+//! address.
 
 #![allow(unsafe_code)]
 
@@ -152,10 +152,6 @@ unsafe fn destination_to_source(header: &mut libc::msghdr) {
             Some((libc::IPPROTO_IP, libc::IP_PKTINFO)) => {
                 let info = &mut *libc::CMSG_DATA(message).cast::<libc::in_pktinfo>();
                 info.ipi_ifindex = 0;
-                // Only Linux fills this in on receipt.
-                if info.ipi_spec_dst.s_addr == 0 {
-                    info.ipi_spec_dst = info.ipi_addr;
-                }
             }
             Some((libc::IPPROTO_IPV6, libc::IPV6_PKTINFO)) => {
                 let info = &mut *libc::CMSG_DATA(message).cast::<libc::in6_pktinfo>();
@@ -170,7 +166,6 @@ unsafe fn destination_to_source(header: &mut libc::msghdr) {
 
 /// The system calls. Their callers must pass headers whose pointers are valid for the lengths
 /// given.
-#[cfg(target_os = "linux")]
 mod sys {
     use std::io;
 
@@ -200,31 +195,5 @@ mod sys {
         Ok(Errno::result(unsafe {
             libc::sendmmsg(socket, headers.as_mut_ptr(), headers.len() as _, 0)
         })? as usize)
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod sys {
-    use std::io;
-
-    use nix::errno::Errno;
-    use nix::libc::{self, c_int};
-
-    pub struct Header {
-        pub msg_hdr: libc::msghdr,
-        pub msg_len: u32,
-    }
-
-    pub unsafe fn receive(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
-        // SAFETY: the caller vouches for the headers.
-        headers[0].msg_len =
-            Errno::result(unsafe { libc::recvmsg(socket, &mut headers[0].msg_hdr, 0) })? as u32;
-        Ok(1)
-    }
-
-    pub unsafe fn send(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
-        // SAFETY: the caller vouches for the headers.
-        Errno::result(unsafe { libc::sendmsg(socket, &headers[0].msg_hdr, 0) })?;
-        Ok(1)
     }
 }

@@ -25,19 +25,12 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 /// Room for a burst. The kernel grants what its own limit allows.
 const RECEIVE_BUFFER_BYTES: usize = 2 << 20;
 
-/// Returns a socket for each worker. Only Linux spreads queries over sockets, so elsewhere they
-/// share one.
+/// Returns a socket for each worker. The kernel spreads queries over them.
 pub fn bind(address: SocketAddr, workers: NonZeroUsize) -> io::Result<Vec<UdpSocket>> {
-    let spread = cfg!(target_os = "linux") && workers.get() > 1;
-    let mut sockets = vec![bind_one(address, spread)?];
-    for _ in 1..workers.get() {
-        sockets.push(if spread {
-            bind_one(address, true)?
-        } else {
-            sockets[0].try_clone()?
-        });
-    }
-    Ok(sockets)
+    let reuse_port = workers.get() > 1;
+    (0..workers.get())
+        .map(|_| bind_one(address, reuse_port))
+        .collect()
 }
 
 fn bind_one(address: SocketAddr, reuse_port: bool) -> io::Result<UdpSocket> {

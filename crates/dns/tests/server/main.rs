@@ -199,11 +199,7 @@ fn queries_wait_for_the_first_model_and_junk_among_them_is_passed_over() {
 
 #[test]
 fn on_a_wildcard_bind_replies_leave_from_the_address_that_was_asked() {
-    let other_loopback = if cfg!(target_os = "linux") {
-        "127.0.0.53"
-    } else {
-        "127.0.0.1"
-    };
+    let other_loopback = "127.0.0.53";
     for listen in ["0.0.0.0:0", "[::]:0"] {
         let server = Running::start(|options| options.listen = listen.parse().unwrap());
         server.set("a.z", 30, [address(1)]);

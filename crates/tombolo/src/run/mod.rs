@@ -229,10 +229,7 @@ impl Parts {
 /// The usual soft limit, 1,024, is far too few connections.
 fn raise_file_limit() {
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // macOS reports no hard limit, yet refuses more than this.
-        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
-            .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, 10_240, hard))
-            .ok();
+        setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
     }
 }
 

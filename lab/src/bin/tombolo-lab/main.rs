@@ -1,15 +1,10 @@
 //! The programs behind `cargo xtask lab`, `cargo xtask conformance` and `cargo xtask bench fleet`.
 
-#[cfg(target_os = "linux")]
 mod conformance;
-#[cfg(target_os = "linux")]
 mod control_bench;
-#[cfg(target_os = "linux")]
 mod fleet_bench;
-#[cfg(target_os = "linux")]
 mod shell;
 
-#[cfg(target_os = "linux")]
 fn main() -> anyhow::Result<()> {
     #[derive(clap::Parser)]
     enum Program {
@@ -32,9 +27,4 @@ fn main() -> anyhow::Result<()> {
         Program::ControlBench(args) => control_bench::run(args),
         Program::Conformance(args) => conformance::run(args),
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn main() -> anyhow::Result<()> {
-    anyhow::bail!("the lab needs Linux")
 }
