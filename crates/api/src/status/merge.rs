@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::transition::stamp;
 use super::{Body, Condition, ListenerStatus, MAX_ANCESTORS, Relation, Status, condition};
 use crate::core::Address;
 use crate::{Kind, Str};
@@ -139,14 +140,8 @@ impl Merger<'_> {
                 "message": ours.message[..ours.message.floor_char_boundary(MAX_MESSAGE_BYTES)],
                 "observedGeneration": self.generation,
             });
-            let unchanged = live
-                .iter()
-                .find(|live| live["type"] == ours.kind && live["status"] == status);
             if let Some(now) = self.now {
-                value["lastTransitionTime"] = unchanged
-                    .and_then(|live| live["lastTransitionTime"].as_str())
-                    .unwrap_or(now)
-                    .into();
+                stamp(&mut value, live, now);
             }
             value
         });

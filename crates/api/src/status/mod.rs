@@ -8,8 +8,10 @@ use crate::gateway::ParentRef;
 use crate::{Kind, ObjectRef, Str};
 
 mod merge;
+mod transition;
 
 pub use merge::merge;
+pub use transition::set_condition;
 
 /// The most ancestors that a policy's status can list.
 pub const MAX_ANCESTORS: usize = 16;

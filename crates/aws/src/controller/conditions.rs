@@ -1,8 +1,10 @@
 //! Conditions in the form of Cluster API's contract v1beta1.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use tombolo_api::status::set_condition;
+
+use super::resources::items;
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 
@@ -63,27 +65,10 @@ pub fn set_paused(object: &mut Value, is_paused: bool) {
     );
 }
 
-/// Others' conditions stay, and so does the time while the status is the same.
-fn put(object: &mut Value, mut condition: Value) -> bool {
-    let mut all = object["status"]["conditions"]
-        .as_array()
-        .cloned()
-        .unwrap_or_default();
-    let at = all
-        .iter()
-        .position(|old| old["type"] == condition["type"])
-        .unwrap_or_else(|| {
-            all.push(Value::Null);
-            all.len() - 1
-        });
-    let is_same = all[at]["status"] == condition["status"];
-    condition["lastTransitionTime"] = if is_same {
-        all[at]["lastTransitionTime"].clone()
-    } else {
-        json!(Time(Timestamp::now()))
-    };
-    let is_changed = all[at] != condition;
-    all[at] = condition;
+fn put(object: &mut Value, condition: Value) -> bool {
+    let mut all = items(&object["status"]["conditions"]).to_vec();
+    let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let is_changed = set_condition(&mut all, condition, &now);
     object["status"]["conditions"] = Value::Array(all);
     is_changed
 }

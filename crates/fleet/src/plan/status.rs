@@ -1,6 +1,7 @@
 //! Conditions.
 
 use serde_json::{Value, json};
+use tombolo_api::status::set_condition;
 
 use super::planner::{Planner, Wait};
 use crate::Fault;
@@ -44,27 +45,16 @@ pub(super) fn conditions(
     let mut all = object.map_or(Vec::new(), |object| {
         items(&object.status()["conditions"]).to_vec()
     });
-    for Condition {
-        kind,
-        holds,
-        reason,
-        message,
-    } in ours
-    {
-        let mut new = json!({
-            "type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message,
+    let now = cx.time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    for condition in ours {
+        let condition = json!({
+            "type": condition.kind,
+            "status": if condition.holds { "True" } else { "False" },
+            "reason": condition.reason,
+            "message": condition.message,
             "observedGeneration": object.and_then(|object| object.generation),
-            "lastTransitionTime": cx.time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
         });
-        match all.iter_mut().find(|old| old["type"] == kind) {
-            Some(old) => {
-                if old["status"] == new["status"] {
-                    new["lastTransitionTime"] = old["lastTransitionTime"].take();
-                }
-                *old = new;
-            }
-            None => all.push(new),
-        }
+        set_condition(&mut all, condition, &now);
     }
     all.into()
 }
