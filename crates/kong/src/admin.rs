@@ -4,19 +4,13 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, Response, StatusCode, Uri};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
+use tombolo_http_client::Limits;
 
 use crate::SetupError;
 
@@ -52,7 +46,7 @@ pub struct AdminUrl {
 
 pub(crate) struct Client {
     access: Access,
-    tls: TlsConnector,
+    http: tombolo_http_client::Client,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -71,10 +65,9 @@ pub(crate) enum Error {
 
 impl Client {
     pub fn new(access: Access) -> Result<Self, SetupError> {
-        Ok(Self {
-            tls: Arc::new(crate::tls::config(&access)?).into(),
-            access,
-        })
+        let tls = crate::tls::config(&access)?;
+        let http = tombolo_http_client::Client::with_tls(tls, access.server_name.clone());
+        Ok(Self { access, http })
     }
 
     /// The hash of what an instance runs, or `None` if it runs nothing.
@@ -112,11 +105,11 @@ impl Client {
         method: Method,
         path: &str,
         body: Bytes,
-        limit: Duration,
+        timeout: Duration,
     ) -> Result<Value, Error> {
-        let sent = timeout(limit, self.send(url, method, path, body)).await;
-        let response = sent
-            .unwrap_or_else(|_| Err("the call timed out".into()))
+        let response = self
+            .send(url, method, path, body, timeout)
+            .await
             .map_err(Error::Transport)?;
         let status = response.status();
         let answer = || serde_json::from_slice(response.body()).unwrap_or_default();
@@ -140,11 +133,11 @@ impl Client {
         method: Method,
         path: &str,
         body: Bytes,
+        timeout: Duration,
     ) -> Result<Response<Bytes>, BoxError> {
         let mut request = Request::builder()
             .method(method)
-            .uri(format!("{}{path}", url.prefix))
-            .header(HOST, format!("{}:{}", url.host, url.port))
+            .uri(format!("{url}{path}"))
             .header(CONTENT_TYPE, "application/json");
         let token = match &self.access.token_file {
             Some(path) => Some(
@@ -157,44 +150,14 @@ impl Client {
         if let Some(token) = token {
             request = request.header("Kong-Admin-Token", token.trim());
         }
-        let request = request.body(Full::new(body))?;
-        let host = url.host.trim_matches(['[', ']']);
-        let stream = TcpStream::connect((host, url.port)).await?;
-        if !url.is_tls {
-            return exchange(stream, request).await;
-        }
-        let name = self
-            .access
-            .server_name
-            .as_deref()
-            .unwrap_or(host)
-            .to_owned()
-            .try_into()?;
-        exchange(self.tls.connect(name, stream).await?, request).await
+        let limits = Limits {
+            timeout,
+            max_body_bytes: MAX_ANSWER_BYTES,
+            // Kong echoes all that it has loaded, with every default filled in.
+            skip_body_of: Some(StatusCode::CREATED),
+        };
+        Ok(self.http.send(request.body(body)?, limits).await?)
     }
-}
-
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    request: Request<Full<Bytes>>,
-) -> Result<Response<Bytes>, BoxError> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    let answer = async move {
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        // Kong echoes all that it has loaded, with every default filled in.
-        if head.status == StatusCode::CREATED {
-            return Ok(Response::from_parts(head, Bytes::new()));
-        }
-        Ok(Response::from_parts(
-            head,
-            Limited::new(body, MAX_ANSWER_BYTES)
-                .collect()
-                .await?
-                .to_bytes(),
-        ))
-    };
-    tokio::join!(answer, connection).0
 }
 
 fn hint(status: StatusCode) -> &'static str {

@@ -7,7 +7,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
 use crate::Access;
 
@@ -20,16 +20,8 @@ pub enum SetupError {
 }
 
 pub(crate) fn config(access: &Access) -> Result<ClientConfig, SetupError> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match &access.authorities {
-        Some(path) => certificates(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
-    #[expect(deprecated, reason = "ring is the provider of the whole program")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots);
+    let authorities = access.authorities.as_deref().map(certificates);
+    let builder = tombolo_http_client::tls_trusting(authorities.transpose()?)?;
     let mut config = match &access.identity {
         Some((chain, key)) => {
             let key = PrivateKeyDer::from_pem_file(key).map_err(|_| SetupError::File {

@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::future::join_all;
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
+use http::Request;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tombolo_api::{Kind, Object, Str};
+use tombolo_http_client::{Client, Limits};
 use tombolo_model::{Bind, Binds, Transport};
 use tombolo_translate::Translator;
 
@@ -25,8 +24,11 @@ pub(super) const PATH: &str = "/listenz";
 const TICK: Duration = Duration::from_millis(100);
 /// How often to ask a pod that had every port last time.
 const RECHECK: Duration = Duration::from_secs(10);
-const TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+const LIMITS: Limits = Limits {
+    timeout: Duration::from_secs(2),
+    max_body_bytes: 1024 * 1024,
+    skip_body_of: None,
+};
 
 type Ports = BTreeSet<(Transport, u16)>;
 
@@ -45,7 +47,8 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
     let inputs = parts.inputs.clone();
     parts.tasks.spawn(async move {
         control.synced().await;
-        let (mut reports, mut last_full) = (BTreeMap::<Str, Ports>::new(), Instant::now());
+        let mut reports = BTreeMap::<Str, Ports>::new();
+        let mut last_full = Instant::now();
         let mut rounds = control.rounds();
         loop {
             rounds.mark_unchanged();
@@ -65,12 +68,10 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
             let due = pods.iter().filter(|(name, _)| asks_all || lags(name));
             // A pod that does not answer keeps its last report: its readiness says whether it is
             // alive.
-            let answers = join_all(due.map(|(name, address)| async {
-                Some((
-                    name.clone(),
-                    timeout(TIMEOUT, ask(*address)).await.ok()?.ok()?,
-                ))
-            }));
+            let answers =
+                join_all(due.map(|(name, address)| async {
+                    Some((name.clone(), ask(*address).await.ok()?))
+                }));
             reports.extend(answers.await.into_iter().flatten());
             if reports != before || done.is_some() {
                 inputs
@@ -78,7 +79,9 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
                     .await
                     .context("translation stopped")?;
             }
-            done.take().map(|done| done.send(()));
+            if let Some(done) = done.take() {
+                done.send(()).ok();
+            }
             sleep(TICK).await;
             if !any_lagged {
                 timeout_at(last_full + RECHECK, rounds.changed()).await.ok();
@@ -114,21 +117,13 @@ fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
 }
 
 async fn ask(address: SocketAddr) -> Result<Ports> {
-    let client = Client::builder(TokioExecutor::new())
-        .pool_max_idle_per_host(0)
-        .build_http::<Empty<Bytes>>();
-    let response = client
-        .get(format!("http://{address}{PATH}").parse()?)
-        .await?;
+    let request = Request::get(format!("http://{address}{PATH}")).body(Bytes::new())?;
+    let response = Client::plain().send(request, LIMITS).await?;
     ensure!(
         response.status().is_success(),
         "the pod answered {}",
         response.status()
     );
-    let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES)
-        .collect()
-        .await
-        .map_err(anyhow::Error::from_boxed)?;
     let port = |line: &str| {
         let (transport, port) = line.split_once(' ')?;
         Some((
@@ -140,7 +135,7 @@ async fn ask(address: SocketAddr) -> Result<Ports> {
             port.parse().ok()?,
         ))
     };
-    Ok(String::from_utf8_lossy(&body.to_bytes())
+    Ok(String::from_utf8_lossy(response.body())
         .lines()
         .filter_map(port)
         .collect())

@@ -1,31 +1,29 @@
 //! The few AWS calls that reaching a cluster takes. The SDK would multiply the time that `tombolo`
 //! takes to build.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use tombolo_api::aws::Partition;
+use tombolo_http_client::{Client, Limits, tls_trusting};
 
 use super::sign::{Credentials, Signer, encode};
 use crate::Fault;
 use crate::object::text;
 
-const TIMEOUT: Duration = Duration::from_secs(15);
-const MAX_ANSWER_BYTES: usize = 1024 * 1024;
+const LIMITS: Limits = Limits {
+    timeout: Duration::from_secs(15),
+    max_body_bytes: 1024 * 1024,
+    skip_body_of: None,
+};
 const NO_CREDENTIALS: &str = "NoAWSCredentials";
 
 pub(super) struct Aws<'a> {
     region: &'a str,
-    http: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: Client,
 }
 
 pub(super) fn host(service: &str, region: &str) -> String {
@@ -34,26 +32,9 @@ pub(super) fn host(service: &str, region: &str) -> String {
 
 impl<'a> Aws<'a> {
     pub fn new(region: &'a str) -> Result<Self, Fault> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| Fault::new("Failed", error.to_string()))?;
-        let tls = builder.with_root_certificates(roots).with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http()
-            .enable_http1()
-            .build();
-        Ok(Self {
-            region,
-            http: Client::builder(TokioExecutor::new()).build(connector),
-        })
+        let tls = tls_trusting(None).map_err(|error| Fault::new("Failed", error.to_string()))?;
+        let http = Client::with_tls(tls.with_no_client_auth(), None);
+        Ok(Self { region, http })
     }
 
     pub async fn assume_role(&self, role: &str) -> Result<(Credentials, Timestamp), Fault> {
@@ -209,30 +190,16 @@ impl<'a> Aws<'a> {
     }
 
     async fn send(&self, request: http::request::Builder, body: String) -> Result<String, String> {
-        let exchange = async {
-            let (head, body) = self
-                .http
-                .request(request.body(Full::from(body))?)
-                .await?
-                .into_parts();
-            let body = Limited::new(body, MAX_ANSWER_BYTES)
-                .collect()
-                .await?
-                .to_bytes();
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>((
-                head.status,
-                String::from_utf8_lossy(&body).into_owned(),
-            ))
-        };
-        let timed = tokio::time::timeout(TIMEOUT, exchange)
+        let request = request
+            .body(Bytes::from(body))
+            .map_err(|error| error.to_string())?;
+        let response = self
+            .http
+            .send(request, LIMITS)
             .await
-            .map_err(|_| "the call timed out")?;
-        let (status, answer) = timed.map_err(|error| {
-            let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| {
-                error.source()
-            });
-            causes.last().map(ToString::to_string).unwrap_or_default()
-        })?;
+            .map_err(|error| error.to_string())?;
+        let status = response.status();
+        let answer = String::from_utf8_lossy(response.body()).into_owned();
         if status.is_success() {
             return Ok(answer);
         }
