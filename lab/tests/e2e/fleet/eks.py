@@ -43,7 +43,7 @@ def is_token_for(cluster: str, token: str) -> bool:
         url.startswith(f"https://sts.{REGION}.amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15&")
         and fields["SignedHeaders"] == "host;x-k8s-aws-id"
         and "Security-Token" in fields
-        and is_signed("GET", re.sub("&X-Amz-Signature=.*", "", url), {"x-k8s-aws-id": cluster}, b"", fields)
+        and is_signed("GET", re.sub("&X-Amz-Signature=[^&]*", "", url), {"x-k8s-aws-id": cluster}, b"", fields)
     )
     if is_valid:
         ACCEPTED.add(fields["Security-Token"] + fields["Credential"].split("/")[0])

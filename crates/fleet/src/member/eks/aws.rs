@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use aws_credential_types::Credentials;
 use bytes::Bytes;
 use http::{Method, Request};
 use k8s_openapi::jiff::Timestamp;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use tombolo_api::aws::Partition;
 use tombolo_http_client::{Client, Limits, tls_trusting};
 
-use super::sign::{Credentials, Signer, encode};
+use super::sign::{Signer, encode};
 use crate::Fault;
 use crate::object::text;
 
@@ -87,11 +88,7 @@ impl<'a> Aws<'a> {
             variable("AWS_ACCESS_KEY_ID"),
             variable("AWS_SECRET_ACCESS_KEY"),
         ) {
-            return Ok(Credentials {
-                key_id,
-                secret,
-                token: variable("AWS_SESSION_TOKEN"),
-            });
+            return Ok(credentials(key_id, secret, variable("AWS_SESSION_TOKEN")));
         }
         if let (Some(role), Some(path)) = (
             variable("AWS_ROLE_ARN"),
@@ -118,11 +115,11 @@ impl<'a> Aws<'a> {
             serde_json::from_str(&self.send(request, String::new()).await.map_err(failed)?)
                 .unwrap_or_default();
         let field = |name: &str| text(&answer[name]).to_owned();
-        Ok(Credentials {
-            key_id: field("AccessKeyId"),
-            secret: field("SecretAccessKey"),
-            token: Some(field("Token")),
-        })
+        Ok(credentials(
+            field("AccessKeyId"),
+            field("SecretAccessKey"),
+            Some(field("Token")),
+        ))
     }
 
     async fn sts(
@@ -143,11 +140,11 @@ impl<'a> Aws<'a> {
                 .map(str::to_owned)
                 .ok_or_else(|| format!("the answer has no {name}"))
         };
-        let credentials = Credentials {
-            key_id: field("AccessKeyId")?,
-            secret: field("SecretAccessKey")?,
-            token: Some(field("SessionToken")?),
-        };
+        let credentials = credentials(
+            field("AccessKeyId")?,
+            field("SecretAccessKey")?,
+            Some(field("SessionToken")?),
+        );
         Ok((
             credentials,
             field("Expiration")?
@@ -174,17 +171,19 @@ impl<'a> Aws<'a> {
         if method == Method::POST {
             request = request.header("content-type", "application/x-www-form-urlencoded");
         }
-        let signer = signer.map(|credentials| Signer {
-            credentials,
-            region: self.region,
-            service,
-            now: Timestamp::now(),
-        });
-        for (name, value) in signer
-            .into_iter()
-            .flat_map(|signer| signer.headers(method.as_str(), &uri, &form))
-        {
-            request = request.header(name, value);
+        if let Some(credentials) = signer {
+            let signer = Signer {
+                credentials,
+                region: self.region,
+                service,
+                now: Timestamp::now(),
+            };
+            let headers = signer
+                .headers(method.as_str(), &uri, &form)
+                .map_err(|error| format!("cannot sign the request: {error}"))?;
+            for (name, value) in headers {
+                request = request.header(name, value);
+            }
         }
         self.send(request, form).await
     }
@@ -212,6 +211,10 @@ impl<'a> Aws<'a> {
             message.lines().next().unwrap_or_default()
         ))
     }
+}
+
+fn credentials(key_id: String, secret: String, token: Option<String>) -> Credentials {
+    Credentials::new(key_id, secret, token, None, "tombolo")
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use aws_credential_types::Credentials;
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -17,7 +18,7 @@ use super::Restrictions;
 use super::link::Endpoint;
 use crate::Fault;
 use crate::object::{Object, text};
-use sign::{Credentials, Signer};
+use sign::Signer;
 
 /// A token dies with the credentials that signed it, so they are renewed this long before they
 /// expire.
@@ -130,7 +131,9 @@ impl Session {
             service: "sts",
             now,
         };
-        let url = signer.presign_caller_identity(&aws::host("sts", &cluster.region), &cluster.name);
+        let url = signer
+            .presign_caller_identity(&aws::host("sts", &cluster.region), &cluster.name)
+            .map_err(|error| Fault::new("Failed", format!("cannot sign a token: {error}")))?;
         let token = Some(format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url)));
         Ok(Endpoint {
             config,
