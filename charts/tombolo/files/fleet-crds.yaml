@@ -27,6 +27,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: An existing EKS cluster, and the role through which the hub reaches it.
             properties:
               accountId:
                 type: string
@@ -44,9 +45,9 @@ spec:
                 type: string
             required:
             - accountId
+            - controlPlane
             - crossAccountRoleName
             - region
-            - controlPlane
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -91,6 +92,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Publishes the gateway of each selected member under a wildcard name.
             properties:
               clusterSelector:
                 description: >-
@@ -207,6 +209,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -302,6 +305,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -397,6 +401,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -492,6 +497,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -587,6 +593,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -682,6 +689,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -777,6 +785,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               binaryData:
                 additionalProperties:
@@ -880,6 +889,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -983,6 +993,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -1078,6 +1089,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -1172,6 +1184,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -1266,6 +1279,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.
@@ -1360,6 +1374,7 @@ spec:
       openAPIV3Schema:
         properties:
           spec:
+            description: Where the copies go. Every other field belongs to the copy.
             properties:
               cluster:
                 description: The member of this namespace that gets the copy.

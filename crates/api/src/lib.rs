@@ -20,6 +20,7 @@ pub mod kong_plugin;
 pub mod multicluster;
 mod object;
 mod owned;
+pub mod schema;
 mod selector;
 pub mod status;
 mod store;

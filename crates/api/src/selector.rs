@@ -1,22 +1,29 @@
 //! Label selectors.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{Map, Str};
 
 /// An empty selector selects everything.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Selector {
+    #[schemars(with = "BTreeMap<String, String>")]
     match_labels: Map,
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 struct Requirement {
+    #[schemars(with = "String")]
     key: Str,
+    #[schemars(with = "String", extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     operator: Str,
     #[serde(default)]
+    #[schemars(with = "Vec<String>")]
     values: Vec<Str>,
 }
 

@@ -1,35 +1,39 @@
 //! The CRDs that the fleet needs. They accept every object that those of the controllers we replace
 //! did.
+//!
+//! Schemas are derived from types. Names and versions come from [`Feed::resource`], which the
+//! watches use too, and not from `derive(CustomResource)`: thirteen kinds share one spec, and two
+//! have several versions.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, CustomResourceDefinitionNames,
+    CustomResourceDefinitionSpec, CustomResourceDefinitionVersion, CustomResourceSubresourceStatus,
+    CustomResourceSubresources, CustomResourceValidation, JSONSchemaProps,
+};
+use kube::api::ObjectMeta;
+use kube::core::schema::StructuralSchemaRewriter;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::json;
+use tombolo_api::schema::{AnyObject, drop_inferred, keep_unknown_fields};
 
 use crate::kinds::{Component, Feed};
+use crate::spec::{EksSpec, GatewayDnsSpec, PlacedSpec};
+
+/// The name of a column of text, and its JSON path.
+type Column = (&'static str, &'static str);
+
+const READY: Column = ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
+const REASON: Column = ("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
 
 /// For a hub: members, placed objects and GatewayDNS.
-pub fn hub() -> Vec<Value> {
-    let ready = |field: &str| format!(".status.conditions[?(@.type==\"Ready\")].{field}");
-    let status = ready("status");
-    let reason = ready("reason");
-    let readiness = [("Ready", status.as_str()), ("Reason", reason.as_str())];
-    let string = json!({ "type": "string" });
-
-    let control_plane = open(json!({ "clusterName": string }), &["clusterName"]);
-    let eks = json!({ "accountId": string, "crossAccountRoleName": string, "region": string, "controlPlane": control_plane });
-    let eks = open(
-        eks,
-        &[
-            "accountId",
-            "crossAccountRoleName",
-            "region",
-            "controlPlane",
-        ],
-    );
-    let service = json!({ "type": "string", "pattern": "^[^/]+/[^/]+$", "description": "The gateway's Service, as NAMESPACE/NAME." });
-    let gateway_dns = json!({ "type": "object", "properties": { "clusterSelector": selector(), "service": service, "resolutionType": string } });
+pub fn hub() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         crd(
             Feed::Eks,
-            Some(eks),
+            Some(schema_of::<EksSpec>()),
             &[
                 ("Region", ".spec.region"),
                 ("Cluster", ".spec.controlPlane.clusterName"),
@@ -37,121 +41,156 @@ pub fn hub() -> Vec<Value> {
         ),
         crd(
             Feed::GatewayDns,
-            Some(gateway_dns),
-            &[&[("Service", ".spec.service")], &readiness[..]].concat(),
+            Some(schema_of::<GatewayDnsSpec>()),
+            &[("Service", ".spec.service"), READY, REASON],
         ),
         crd(
             Feed::Reports,
             None,
-            &[&[("Source", ".status.source")], &readiness[..]].concat(),
+            &[("Source", ".status.source"), READY, REASON],
         ),
     ];
-    let columns = [&[("Cluster", ".spec.cluster")], &readiness[..]].concat();
-    crds.extend(
-        Component::ALL
-            .iter()
-            .map(|kind| crd(Feed::Placed(*kind), Some(component(*kind)), &columns)),
-    );
+    for &kind in Component::ALL {
+        let columns = [("Cluster", ".spec.cluster"), READY, REASON];
+        crds.push(crd(Feed::Placed(kind), Some(placed_spec(kind)), &columns));
+    }
     crds
 }
 
 /// For a member that lacks those of Multi-Cluster Services.
-pub fn member() -> Vec<Value> {
-    let export = json!({ "type": "object", "properties": { "exportedLabels": strings(), "exportedAnnotations": strings() } });
-    let import = open(
-        json!({ "type": { "type": "string", "enum": ["ClusterSetIP", "Headless"] } }),
-        &["type"],
-    );
+pub fn member() -> Vec<CustomResourceDefinition> {
     vec![
-        crd(Feed::Exports, Some(export), &[]),
+        crd(Feed::Exports, Some(schema_of::<ExportSpec>()), &[]),
         crd(
             Feed::Imports,
-            Some(import),
+            Some(schema_of::<ImportSpec>()),
             &[("Type", ".spec.type"), ("IP", ".spec.ips")],
         ),
     ]
 }
 
-/// The payload is left open, since only the member knows what its version of the kind may hold.
-fn component(kind: Component) -> Value {
-    let name = |description: &str| json!({ "type": "string", "minLength": 1, "maxLength": 253, "description": description });
-    let mut properties = json!({
-        "cluster": name("The member of this namespace that gets the copy."),
-        "clusterSelector": selector(),
-        "name": name("The name of the copy."),
-        "namespace": { "type": "string", "description": "The namespace of the copy, if its kind has one." },
-    });
-    if matches!(kind, Component::Secret | Component::ConfigMap) {
-        properties["data"] = strings();
-        properties[if kind == Component::Secret {
-            "stringData"
-        } else {
-            "binaryData"
-        }] = strings();
+// The fleet does not read the next four through their types: it passes their fields on as they are.
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only gives a schema")]
+#[serde(rename_all = "camelCase")]
+struct ConfigMapPayload {
+    data: Option<BTreeMap<String, String>>,
+    binary_data: Option<BTreeMap<String, String>>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only gives a schema")]
+#[serde(rename_all = "camelCase")]
+struct SecretPayload {
+    data: Option<BTreeMap<String, String>>,
+    string_data: Option<BTreeMap<String, String>>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only gives a schema")]
+#[serde(rename_all = "camelCase")]
+struct ExportSpec {
+    exported_labels: Option<BTreeMap<String, String>>,
+    exported_annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only gives a schema")]
+#[schemars(transform = keep_unknown_fields)]
+struct ImportSpec {
+    #[schemars(extend("enum" = ["ClusterSetIP", "Headless"]))]
+    r#type: String,
+}
+
+fn placed_spec(kind: Component) -> JSONSchemaProps {
+    let mut spec = schema_of::<PlacedSpec>();
+    let payload = match kind {
+        Component::ConfigMap => schema_of::<ConfigMapPayload>().properties,
+        Component::Secret => schema_of::<SecretPayload>().properties,
+        _ => None,
+    };
+    spec.properties
+        .get_or_insert_default()
+        .extend(payload.unwrap_or_default());
+    if kind.is_namespaced() {
+        spec.required
+            .get_or_insert_default()
+            .push("namespace".into());
     }
-    let mut spec = open(
-        properties,
-        if kind.is_namespaced() {
-            &["name", "namespace"]
-        } else {
-            &["name"]
-        },
-    );
-    spec["x-kubernetes-validations"] = json!([{ "rule": "has(self.cluster) != has(self.clusterSelector)", "message": "set either cluster or clusterSelector" }]);
     spec
 }
 
+fn schema_of<T: JsonSchema>() -> JSONSchemaProps {
+    let mut settings = SchemaSettings::openapi3().with_transform(StructuralSchemaRewriter);
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
+    let schema = settings.into_generator().into_root_schema_for::<T>();
+    let mut schema = serde_json::from_value(schema.to_value()).expect("our schemas are structural");
+    drop_inferred(&mut schema);
+    schema
+}
+
 /// A kind with no spec is all status, and needs no subresource for it.
-fn crd(feed: Feed, spec: Option<Value>, columns: &[(&str, &str)]) -> Value {
+fn crd(feed: Feed, spec: Option<JSONSchemaProps>, columns: &[Column]) -> CustomResourceDefinition {
     let resource = feed.resource();
-    let columns = columns
+    let subresources = spec.is_some().then(|| CustomResourceSubresources {
+        status: Some(CustomResourceSubresourceStatus(json!({}))),
+        scale: None,
+    });
+    let mut properties = BTreeMap::from([("status".into(), schema_of::<AnyObject>())]);
+    if let Some(spec) = spec {
+        properties.insert("spec".into(), spec);
+    }
+    let schema = JSONSchemaProps {
+        type_: Some("object".into()),
+        properties: Some(properties),
+        required: matches!(feed, Feed::Placed(_) | Feed::Eks).then(|| vec!["spec".into()]),
+        ..Default::default()
+    };
+    let version = |name: &&str| CustomResourceDefinitionVersion {
+        name: (*name).into(),
+        served: true,
+        storage: *name == resource.versions[0],
+        additional_printer_columns: Some(printer_columns(columns)),
+        subresources: subresources.clone(),
+        schema: Some(CustomResourceValidation {
+            open_api_v3_schema: Some(schema.clone()),
+        }),
+        ..Default::default()
+    };
+    CustomResourceDefinition {
+        metadata: ObjectMeta {
+            name: Some(format!("{}.{}", resource.plural, resource.group)),
+            ..Default::default()
+        },
+        spec: CustomResourceDefinitionSpec {
+            group: resource.group.into(),
+            scope: "Namespaced".into(),
+            names: CustomResourceDefinitionNames {
+                kind: resource.kind.into(),
+                plural: resource.plural.into(),
+                categories: Some(vec!["fleet".into()]),
+                ..Default::default()
+            },
+            versions: resource.versions.iter().map(version).collect(),
+            ..Default::default()
+        },
+        status: None,
+    }
+}
+
+/// These columns, and then the age.
+fn printer_columns(columns: &[Column]) -> Vec<CustomResourceColumnDefinition> {
+    let column = |name: &str, path: &str, type_: &str| CustomResourceColumnDefinition {
+        name: name.into(),
+        json_path: path.into(),
+        type_: type_.into(),
+        ..Default::default()
+    };
+    columns
         .iter()
-        .map(|(name, path)| json!({ "name": name, "type": "string", "jsonPath": path }));
-    let age = json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" });
-    let columns: Value = columns.chain([age]).collect();
-    let status = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
-    let required = matches!(feed, Feed::Placed(_) | Feed::Eks).then_some(["spec"]);
-    let schema = json!({ "type": "object", "required": required, "properties": { "spec": spec, "status": status } });
-    let versions = resource.versions.iter().enumerate().map(|(at, name)| {
-        json!({
-            "name": name, "served": true, "storage": at == 0, "additionalPrinterColumns": columns,
-            "subresources": spec.as_ref().map(|_| json!({ "status": {} })), "schema": { "openAPIV3Schema": schema },
-        })
-    });
-    crate::object::without_nulls(json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": { "name": format!("{}.{}", resource.plural, resource.group) },
-        "spec": {
-            "group": resource.group,
-            "scope": "Namespaced",
-            "names": { "kind": resource.kind, "plural": resource.plural, "categories": ["fleet"] },
-            "versions": versions.collect::<Value>(),
-        },
-    }))
-}
-
-fn open(properties: Value, required: &[&str]) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required, "x-kubernetes-preserve-unknown-fields": true })
-}
-
-fn strings() -> Value {
-    json!({ "type": "object", "additionalProperties": { "type": "string" } })
-}
-
-fn selector() -> Value {
-    let requirement = json!({
-        "type": "object",
-        "required": ["key", "operator"],
-        "properties": {
-            "key": { "type": "string" },
-            "operator": { "type": "string", "enum": ["In", "NotIn", "Exists", "DoesNotExist"] },
-            "values": { "type": "array", "items": { "type": "string" } },
-        },
-    });
-    json!({
-        "type": "object",
-        "description": "Selects members of this namespace by their labels. An empty selector selects all.",
-        "properties": { "matchLabels": strings(), "matchExpressions": { "type": "array", "items": requirement } },
-    })
+        .map(|(name, path)| column(name, path, "string"))
+        .chain([column("Age", ".metadata.creationTimestamp", "date")])
+        .collect()
 }

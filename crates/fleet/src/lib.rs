@@ -22,6 +22,7 @@ mod kinds;
 pub mod member;
 mod object;
 mod plan;
+mod spec;
 mod world;
 mod write;
 

@@ -111,11 +111,14 @@ enum Part {
 }
 
 pub fn crds(args: &CrdsArgs) -> Result<()> {
-    print_yaml(&if args.member {
+    let crds = if args.member {
         crds::member()
     } else {
         crds::hub()
-    })
+    };
+    // A Value sorts its keys, so the output does not follow the order of k8s-openapi's fields.
+    let crds: Result<Vec<_>, _> = crds.iter().map(serde_json::to_value).collect();
+    print_yaml(&crds?)
 }
 
 pub async fn join(args: JoinArgs) -> Result<()> {

@@ -1,14 +1,15 @@
 //! GatewayDNS: each selected member's gateway, under a wildcard name in every member.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tombolo_api::keys::DNS_HOSTNAME;
 
 use super::planner::{Planner, Wait};
+use super::slices;
 use super::status::{self, READY};
-use super::{placement, slices};
 use crate::kinds::Feed;
 use crate::member::Member;
-use crate::object::{Key, Object, text};
+use crate::object::{Key, Object};
+use crate::spec::{self, GatewayDnsSpec};
 use crate::world::Place;
 use crate::write::Address;
 use crate::{Fault, keys};
@@ -102,12 +103,11 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
 }
 
 fn selects(object: &Object, member: &Member) -> bool {
-    match &object.spec()["clusterSelector"] {
-        Value::Null => true,
-        selector => {
-            placement::selector(selector).is_ok_and(|selector| selector.matches(&member.labels))
-        }
-    }
+    let selector = spec::read::<GatewayDnsSpec>(object).cluster_selector;
+    selector.is_absent()
+        || selector
+            .parse()
+            .is_ok_and(|selector| selector.matches(&member.labels))
 }
 
 /// The outer error means that we cannot tell, and the inner that there is no gateway.
@@ -116,7 +116,8 @@ fn gateway(
     member: &Key,
     object: &Object,
 ) -> Result<Result<slices::Endpoints, Fault>, Wait> {
-    let parts = text(&object.spec()["service"]).split_once('/');
+    let spec: GatewayDnsSpec = spec::read(object);
+    let parts = spec.service.split_once('/');
     let (namespace, name) =
         parts.ok_or_else(|| Fault::new("Invalid", "spec.service must be NAMESPACE/NAME"))?;
     let key = Key::new(namespace, name);

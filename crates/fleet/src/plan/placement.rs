@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tombolo_api::{Selector, Str, syntax};
+use tombolo_api::{Str, syntax};
 
 use super::manifest;
 use super::planner::{Planner, Wait};
@@ -16,7 +16,8 @@ use super::status::{self, READY};
 use super::tombstones::{self, Tombstone};
 use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
-use crate::object::{Key, Object, items, text};
+use crate::object::{Key, Object, items};
+use crate::spec::{self, PlacedSpec};
 use crate::write::{Address, Claim, Removal};
 use crate::{Fault, keys};
 
@@ -123,16 +124,16 @@ pub(super) fn targets(
     kind: Component,
     object: &Object,
 ) -> Result<BTreeSet<CopyLocation>, Fault> {
-    let spec = object.spec();
+    let spec: PlacedSpec = spec::read(object);
     let namespace = if kind.is_namespaced() {
-        text(&spec["namespace"])
+        spec.namespace.as_str()
     } else {
         ""
     };
     let target = |cluster: &str| CopyLocation {
         cluster: cluster.into(),
         namespace: namespace.into(),
-        name: text(&spec["name"]).into(),
+        name: spec.name.as_str().into(),
     };
     if !target("").is_valid(kind) {
         return Err(Fault::new(
@@ -140,10 +141,10 @@ pub(super) fn targets(
             "spec.name and spec.namespace must be valid names",
         ));
     }
-    match spec["cluster"].as_str() {
+    match &spec.cluster {
         Some(cluster) => Ok([target(cluster)].into()),
         None => {
-            let selector = selector(&spec["clusterSelector"])?;
+            let selector = spec.cluster_selector.parse()?;
             let members = cx.members(&object.key.namespace).into_iter();
             Ok(members
                 .filter(|(_, it)| selector.matches(&it.member.labels))
@@ -151,11 +152,6 @@ pub(super) fn targets(
                 .collect())
         }
     }
-}
-
-pub(super) fn selector(value: &Value) -> Result<Selector, Fault> {
-    Selector::deserialize(value)
-        .map_err(|error| Fault::new("Invalid", format!("spec.clusterSelector: {error}")))
 }
 
 fn noted(object: &Object) -> BTreeSet<CopyLocation> {
@@ -338,7 +334,8 @@ impl Placement<'_> {
         if !finalizers.iter().any(|name| name == keys::FINALIZER) {
             finalizers.push(keys::FINALIZER.to_owned());
         }
-        let cluster = object.spec()["cluster"].as_str();
+        let spec: PlacedSpec = spec::read(object);
+        let cluster = spec.cluster.as_deref();
         let member = cluster
             .and_then(|name| cx.member(&object.key.sibling(name)))
             .map(|member_state| &member_state.member);

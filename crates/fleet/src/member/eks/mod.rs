@@ -18,6 +18,7 @@ use super::Restrictions;
 use super::link::Endpoint;
 use crate::Fault;
 use crate::object::{Object, text};
+use crate::spec::{self, EksSpec};
 use sign::Signer;
 
 /// A token dies with the credentials that signed it, so they are renewed this long before they
@@ -55,25 +56,19 @@ struct Assumed {
 impl Cluster {
     /// Each field ends up in a host name or a URL, so each is checked.
     pub fn of(object: &Object) -> Result<Self, Fault> {
-        let field = |path: &str, also: &str| {
-            let value = object.spec().pointer(path).map_or("", text);
-            let is_valid = !value.is_empty()
-                && value
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || also.contains(c));
-            is_valid.then_some(value).ok_or_else(|| {
-                Fault::new(
-                    "Invalid",
-                    format!(
-                        "spec{} is missing or has a character that AWS forbids",
-                        path.replace('/', ".")
-                    ),
-                )
-            })
-        };
-        let account = field("/accountId", "")?;
-        let role = field("/crossAccountRoleName", "+=,.@_-/")?;
-        let region = field("/region", "-")?;
+        let spec: EksSpec = spec::read(object);
+        let account = checked("accountId", &spec.account_id, "")?;
+        let role = checked(
+            "crossAccountRoleName",
+            &spec.cross_account_role_name,
+            "+=,.@_-/",
+        )?;
+        let region = checked("region", &spec.region, "-")?;
+        let name = checked(
+            "controlPlane.clusterName",
+            &spec.control_plane.cluster_name,
+            "-_",
+        )?;
         Ok(Self {
             namespace: object.key.namespace.to_string(),
             role: format!(
@@ -81,9 +76,19 @@ impl Cluster {
                 Partition::of(region).name
             ),
             region: region.to_owned(),
-            name: field("/controlPlane/clusterName", "-_")?.to_owned(),
+            name: name.to_owned(),
         })
     }
+}
+
+/// Returns a field's value if it has only letters, digits and the characters in `also`.
+fn checked<'a>(field: &str, value: &'a str, also: &str) -> Result<&'a str, Fault> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || also.contains(c);
+    if value.is_empty() || !value.chars().all(is_allowed) {
+        let message = format!("spec.{field} is missing or has a character that AWS forbids");
+        return Err(Fault::new("Invalid", message));
+    }
+    Ok(value)
 }
 
 impl Session {
