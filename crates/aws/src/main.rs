@@ -16,6 +16,7 @@ mod cloud;
 mod cluster;
 mod controller;
 mod crds;
+mod identities;
 mod plan;
 mod policy;
 mod preview;
@@ -101,6 +102,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Plan(args) => return runtime()?.block_on(preview::run(args)),
         Command::Crds => {
             for crd in crds::all() {
+                let crd = serde_json::to_value(crd)?;
                 write!(io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
             }
         }

@@ -1,19 +1,56 @@
 //! The spec of an AWSCluster: the fields that are implemented, CAPA's defaults, and what is
-//! refused.
+//! refused. The CRD is derived from these types, and their doc comments are its descriptions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::{IpNet, Ipv4Net};
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tombolo_api::aws::Partition;
+use tombolo_api::schema::keep_unknown_fields;
 
+use crate::crds::Status;
 use crate::world::Tags;
 
-/// What the user asks for. Fields that start with an underscore are for CAPA's machine controller.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// What the user asks for.
+// Fields that start with an underscore are for CAPA's machine controller.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, CustomResource)]
+#[expect(clippy::duplicated_attributes, reason = "columns may share a type")]
+#[kube(
+    group = "infrastructure.cluster.x-k8s.io",
+    version = "v1beta2",
+    kind = "AWSCluster",
+    root = "AwsCluster",
+    doc = "The AWS network that a cluster stands on.",
+    shortname = "awsc",
+    category = "cluster-api",
+    label("cluster.x-k8s.io/v1beta1", "v1beta2"),
+    namespaced,
+    status = "Status",
+    printcolumn(name = "Ready", type_ = "boolean", json_path = ".status.ready"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].reason"#
+    ),
+    printcolumn(name = "VPC", type_ = "string", json_path = ".spec.network.vpc.id"),
+    printcolumn(
+        name = "Endpoint",
+        type_ = "string",
+        json_path = ".spec.controlPlaneEndpoint.host"
+    ),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    )
+)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Spec {
+    #[schemars(transform = set_once)]
     pub region: String,
     pub partition: String,
     pub ssh_key_name: Option<String>,
@@ -25,39 +62,47 @@ pub struct Spec {
     pub identity_ref: IdentityRef,
     pub network: Network,
     #[serde(rename = "imageLookupFormat")]
+    #[schemars(skip)]
     _image_lookup_format: String,
     #[serde(rename = "imageLookupOrg")]
+    #[schemars(skip)]
     _image_lookup_org: String,
     #[serde(rename = "imageLookupBaseOS")]
+    #[schemars(skip)]
     _image_lookup_base_os: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Bastion {
     pub enabled: bool,
     pub ami: String,
     pub instance_type: String,
     pub disable_ingress_rules: bool,
     #[serde(rename = "allowedCIDRBlocks")]
+    #[schemars(with = "Vec<String>")]
     pub allowed_cidr_blocks: Vec<IpNet>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Endpoint {
+    #[schemars(transform = set_once)]
     pub host: String,
     #[serde(rename = "port")]
     _port: u16,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(transform = keep_unknown_fields)]
 pub struct IdentityRef {
     pub kind: IdentityKind,
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum IdentityKind {
     #[default]
     #[serde(rename = "AWSClusterControllerIdentity")]
@@ -68,11 +113,15 @@ pub enum IdentityKind {
     Role,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct LoadBalancer {
+    #[schemars(transform = set_once)]
     pub name: String,
     #[serde(rename = "loadBalancerType")]
+    // CAPA has more types, and the controller says that it lacks them.
+    #[schemars(with = "String")]
     pub kind: LoadBalancerKind,
     pub scheme: Scheme,
     pub cross_zone_load_balancing: bool,
@@ -85,6 +134,7 @@ pub struct LoadBalancer {
     #[serde(rename = "preserveClientIP")]
     pub preserve_client_ip: bool,
     #[serde(rename = "disableHostsRewrite")]
+    #[schemars(skip)]
     _disable_hosts_rewrite: bool,
 }
 
@@ -97,7 +147,7 @@ pub enum LoadBalancerKind {
     Disabled,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
     #[default]
@@ -105,11 +155,15 @@ pub enum Scheme {
     Internal,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct HealthCheck {
+    #[schemars(skip)]
     pub protocol: Option<String>,
+    #[schemars(skip)]
     pub port: Option<String>,
+    #[schemars(skip)]
     pub path: Option<String>,
     pub interval_seconds: Option<i32>,
     pub timeout_seconds: Option<i32>,
@@ -117,29 +171,38 @@ pub struct HealthCheck {
     pub unhealthy_threshold_count: Option<i32>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Listener {
+    #[schemars(default)]
     pub port: u16,
     pub health_check: Option<HealthCheck>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Network {
     pub vpc: Vpc,
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
     pub subnets: Vec<Subnet>,
     pub cni: Option<Cni>,
+    #[schemars(with = "BTreeMap<String, String>")]
     pub security_group_overrides: BTreeMap<Role, String>,
     pub additional_control_plane_ingress_rules: Vec<IngressRule>,
     pub additional_node_ingress_rules: Vec<IngressRule>,
+    #[schemars(with = "Vec<String>")]
     pub node_port_ingress_rule_cidr_blocks: Vec<IpNet>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Vpc {
+    #[schemars(transform = set_once)]
     pub id: String,
+    #[schemars(with = "Option<String>")]
     pub cidr_block: Option<Ipv4Net>,
     pub tags: Tags,
     pub availability_zone_usage_limit: Option<usize>,
@@ -149,26 +212,28 @@ pub struct Vpc {
     _internet_gateway_id: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum ZoneSelection {
     #[default]
     Ordered,
     Random,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub enum SubnetSchema {
     #[default]
     PreferPrivate,
     PreferPublic,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields, extend("required" = ["id"]))]
 pub struct Subnet {
     pub id: String,
     #[serde(rename = "resourceID")]
     pub resource_id: String,
+    #[schemars(with = "Option<String>")]
     pub cidr_block: Option<Ipv4Net>,
     pub availability_zone: String,
     pub is_public: bool,
@@ -180,22 +245,27 @@ pub struct Subnet {
     pub tags: Tags,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct Cni {
     pub cni_ingress_rules: Vec<IngressRule>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(transform = keep_unknown_fields)]
 pub struct IngressRule {
     pub description: String,
     pub protocol: String,
     pub from_port: i32,
     pub to_port: i32,
+    #[schemars(with = "Vec<String>")]
     pub cidr_blocks: Vec<IpNet>,
+    #[schemars(with = "Vec<String>")]
     pub ipv6_cidr_blocks: Vec<IpNet>,
     pub source_security_group_ids: Vec<String>,
+    #[schemars(with = "Vec<String>")]
     pub source_security_group_roles: Vec<Role>,
     #[serde(rename = "natGatewaysIPsSource")]
     pub from_nat_gateways: bool,
@@ -478,6 +548,17 @@ impl IdentityKind {
     }
 }
 
+/// A transform for text that cannot change once it is set.
+fn set_once(schema: &mut Schema) {
+    let rule = json!({
+        "rule": "oldSelf == '' || self == oldSelf",
+        "message": "cannot change once it is set",
+    });
+    schema.insert("x-kubernetes-validations".into(), json!([rule]));
+    // The API server refuses a rule whose cost it cannot bound.
+    schema.insert("maxLength".into(), 512.into());
+}
+
 fn require(holds: bool, field: &str, problem: &str) -> Result<(), SpecError> {
     if holds {
         Ok(())
@@ -495,9 +576,15 @@ fn drop_unset(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|key, value| !(value.is_null() || key == "cidrBlock" && value == ""));
-            fields.values_mut().for_each(drop_unset);
+            for field in fields.values_mut() {
+                drop_unset(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_unset),
+        Value::Array(items) => {
+            for item in items {
+                drop_unset(item);
+            }
+        }
         _ => {}
     }
 }
@@ -514,8 +601,6 @@ fn segments(path: &serde_ignored::Path) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn refused(mut spec: Value) -> Option<String> {

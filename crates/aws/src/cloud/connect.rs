@@ -10,7 +10,8 @@ use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use aws_sdk_ec2::config::SharedHttpClient;
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{Cloud, causes};
 
@@ -51,7 +52,8 @@ pub struct Keys {
 }
 
 /// The part of an AWSClusterRoleIdentity that goes to STS.
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(description = "")]
 #[serde(default, rename_all = "camelCase")]
 pub struct Role {
     #[serde(rename = "roleARN")]

@@ -8,7 +8,7 @@ mod elb;
 mod events;
 
 use aws_sdk_ec2::error::{BuildError, ProvideErrorMetadata, SdkError};
-pub use connect::{Chain, Connector, Endpoints, Keys};
+pub use connect::{Chain, Connector, Endpoints, Keys, Role};
 
 use crate::change::{Change, Reply};
 use crate::cluster::Cluster;

@@ -11,6 +11,7 @@ use tombolo_cluster::{describe, status_code};
 
 use super::{Context, resources};
 use crate::cloud::{Chain, Keys};
+use crate::identities::{AllowedNamespaces, CommonSpec, RoleSpec, StaticSpec};
 use crate::spec::{IdentityKind, IdentityRef};
 
 /// It also ends a chain that leads back to itself.
@@ -30,15 +31,6 @@ pub enum Error {
     Unusable(String),
 }
 
-/// An unknown field is an error, because without it the rest might allow every namespace.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct AllowedNamespaces {
-    list: Option<Vec<String>>,
-    #[serde(default)]
-    selector: Selector,
-}
-
 pub async fn resolve(
     context: &Context,
     namespace: &str,
@@ -53,13 +45,10 @@ pub async fn resolve(
             .await?
             .ok_or_else(|| Error::Unusable(format!("there is no {identity}")))?["spec"]
             .take();
-        if !allows(
-            context,
-            Deserialize::deserialize(&spec["allowedNamespaces"]).map_err(invalid)?,
-            namespace,
-        )
-        .await?
-        {
+        // Nothing else about an identity is told to a namespace that may not use it.
+        let common: Option<CommonSpec> = Deserialize::deserialize(&spec).map_err(invalid)?;
+        let allowed = common.and_then(|common| common.allowed_namespaces);
+        if !allows(context, allowed, namespace).await? {
             return Err(Error::Forbidden {
                 namespace: namespace.to_owned(),
                 identity,
@@ -69,19 +58,21 @@ pub async fn resolve(
         match link.kind {
             IdentityKind::Controller => return Ok(chain),
             IdentityKind::Static => {
-                let keys = keys(context, spec["secretRef"].as_str().unwrap_or_default()).await?;
+                let spec = StaticSpec::deserialize(&spec).map_err(invalid)?;
+                let keys = keys(context, &spec.secret_ref).await?;
                 return Ok(Chain {
                     keys: Some(keys),
                     ..chain
                 });
             }
-            IdentityKind::Role => chain
-                .roles
-                .insert(0, Deserialize::deserialize(&spec).map_err(invalid)?),
-        }
-        match Deserialize::deserialize(&spec["sourceIdentityRef"]).map_err(invalid)? {
-            Some(source) => link = source,
-            None => return Ok(chain),
+            IdentityKind::Role => {
+                let spec = RoleSpec::deserialize(&spec).map_err(invalid)?;
+                chain.roles.insert(0, spec.role);
+                match spec.source_identity_ref {
+                    Some(source) => link = source,
+                    None => return Ok(chain),
+                }
+            }
         }
     }
     Err(Error::Unusable(format!(

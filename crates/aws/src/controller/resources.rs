@@ -6,13 +6,13 @@ use serde_json::Value;
 use tombolo_cluster::absent_is_none;
 use tombolo_cluster::watch::dynamic_api;
 
-use crate::crds::{GROUP, VERSION, plural};
+use crate::crds::{GROUP, VERSION};
 
 const CLUSTER_GROUP: &str = "cluster.x-k8s.io";
 
 /// Returns one of CAPA's kinds.
 pub fn infrastructure(kind: &str) -> ApiResource {
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(GROUP, VERSION, kind), &plural(kind))
+    ApiResource::from_gvk(&GroupVersionKind::gvk(GROUP, VERSION, kind))
 }
 
 /// Returns the versions of Cluster that we can read, best first.
