@@ -31,7 +31,7 @@ pub(super) fn respond(
     if must_close(&exchange) {
         head.set(CONNECTION, HeaderValue::from_static("close"));
     }
-    head.into_response(ResponseBody { content, exchange })
+    head.into_response(ResponseBody::new(content, exchange))
 }
 
 #[inline(never)]

@@ -22,19 +22,36 @@ pub(super) enum Content {
 }
 
 pub struct ResponseBody {
-    pub(super) content: Content,
-    pub(super) exchange: Box<Exchange>,
+    content: Content,
+    exchange: Box<Exchange>,
+    /// Unset while we wait for the backend.
+    awaits_client: bool,
 }
 
-impl Body for ResponseBody {
-    type Data = Bytes;
-    type Error = BoxError;
+impl ResponseBody {
+    pub(super) fn new(content: Content, exchange: Box<Exchange>) -> Self {
+        let mut body = Self {
+            content,
+            exchange,
+            awaits_client: false,
+        };
+        body.set_awaits_client(true);
+        body
+    }
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
+    fn set_awaits_client(&mut self, awaits: bool) {
+        let before = std::mem::replace(&mut self.awaits_client, awaits);
+        let count = &self.exchange.client.activity.awaiting_client;
+        count.update(|count| count + u32::from(awaits) - u32::from(before));
+    }
+
+    fn poll_content(
+        &mut self,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Self { content, exchange } = self.get_mut();
+        let Self {
+            content, exchange, ..
+        } = self;
         let frame = match content {
             Content::Local(bytes) => bytes.take().map(Frame::data),
             // The error itself goes on, so that an HTTP/2 client gets the backend's reset code.
@@ -46,6 +63,27 @@ impl Body for ResponseBody {
             exchange.log.bytes += data.len() as u64;
         }
         Poll::Ready(frame.map(Ok))
+    }
+}
+
+impl Drop for ResponseBody {
+    fn drop(&mut self) {
+        self.set_awaits_client(false);
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let this = self.get_mut();
+        let polled = this.poll_content(cx);
+        this.set_awaits_client(polled.is_ready());
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

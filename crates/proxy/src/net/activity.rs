@@ -25,6 +25,9 @@ pub struct Activity {
     opened: Cell<u32>,
     moved: Cell<bool>,
     write_blocked: Cell<bool>,
+    /// Responses that go on only once the client takes more. An HTTP/2 client can stall one by
+    /// granting no window, and then no write blocks.
+    pub awaiting_client: Cell<u32>,
     /// On HTTP/1, the bytes that have come since the connection was last busy.
     head: RefCell<Option<Vec<u8>>>,
     /// Request bodies that have not been read to their end.
@@ -101,8 +104,10 @@ impl Watchdog {
         if opened || activity.open.get() > 0 || activity.write_blocked.get() {
             self.last_busy = now;
             self.head_started = None;
+            let is_up_to_client =
+                activity.write_blocked.get() || activity.awaiting_client.get() > 0;
             return match self.quiet() {
-                quiet if activity.write_blocked.get() && quiet > limits.idle_timeout => {
+                quiet if is_up_to_client && quiet > limits.idle_timeout => {
                     State::TimedOut("the client takes nothing of what is sent")
                 }
                 quiet if quiet > limits.stall_timeout => {

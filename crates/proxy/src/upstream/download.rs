@@ -85,6 +85,13 @@ impl Body for Download {
         let Some(timer) = timer else {
             return Pin::new(connection).poll_frame(cx);
         };
+        // A backend that always has more ready would never let the timer below run.
+        if let Some((at, reason)) = timer.deadline
+            && at <= Instant::now()
+            && !connection.is_end_stream()
+        {
+            return Poll::Ready(Some(Err(ProxyError::from(reason).into())));
+        }
         if let Poll::Ready(frame) = Pin::new(connection).poll_frame(cx) {
             timer.running = None;
             return Poll::Ready(frame);

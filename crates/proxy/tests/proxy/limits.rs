@@ -1,7 +1,9 @@
 //! The limits on what a client may hold.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use http_body_util::BodyExt;
 use tokio::io::AsyncWriteExt;
 use tombolo_proxy::Limits;
 
@@ -196,4 +198,48 @@ async fn a_backend_that_accepts_or_reads_nothing_costs_only_its_timeout() {
             .unwrap();
         assert_eq!((response.status().as_u16(), rig.errors(reason)), (504, 1));
     }
+}
+
+/// A backend whose every response has no end.
+async fn endless() -> SocketAddr {
+    tcp_server(|mut stream| async move {
+        read_head(&mut stream).await;
+        let mut sent = stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await;
+        while sent.is_ok() {
+            sent = stream.write_all(&[b'x'; 65_536]).await;
+        }
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_http2_client_that_grants_no_window_is_cut_off() {
+    let mut rig = Rig::with(|options| options.limits.idle_timeout = BRIEF);
+    rig.route(route("app", [rule("/", "app")]));
+    rig.upstream("app", upstream([endless().await]))
+        .apply()
+        .await;
+    let mut client = Client::http2(connect(rig.address).await).await;
+    let _unread = client.open(request("GET", "/", &[])).await.unwrap();
+    eventually(async || rig.proxy.health(&upstream_id("app"))[0].in_flight == 0).await;
+    assert_eq!(rig.errors("client_timeout"), 1);
+}
+
+#[tokio::test]
+async fn a_request_timeout_ends_a_body_that_is_always_ready() {
+    let limited = with_policy(rule("/", "app"), |policy| {
+        policy.timeouts.request = Some(BRIEF)
+    });
+    let rig = Rig::serving(limited, upstream([endless().await])).await;
+    let mut client = Client::http1(connect(rig.address).await).await;
+    let mut body = client
+        .open(request("GET", "/", &[]))
+        .await
+        .unwrap()
+        .into_body();
+    // Slower than the backend, so that the proxy never has to wait for that.
+    while soon(body.frame()).await.is_some_and(|frame| frame.is_ok()) {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert_eq!(rig.errors("request_timeout"), 1);
 }
