@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use nix::sys::resource::{Resource, getrlimit};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -37,6 +38,8 @@ pub struct Limits {
     pub connect_timeout: Duration,
     /// Client connections and UDP sessions of the whole process.
     pub max_connections: usize,
+    /// Sockets of clients and backends together. The default leaves some of the process's limit.
+    pub max_descriptors: usize,
     /// Open streams on one client's HTTP/2 connection.
     pub max_streams: u32,
     /// Streams that an HTTP/2 client may open and reset before we have looked at them.
@@ -80,6 +83,7 @@ impl Default for Limits {
             stall_timeout: Duration::from_secs(3600),
             connect_timeout: Duration::from_secs(5),
             max_connections: 100_000,
+            max_descriptors: descriptors_for_traffic(),
             max_streams: 256,
             max_resets: 128,
             max_udp_sessions: 16_384,
@@ -87,4 +91,12 @@ impl Default for Limits {
             cool_down: Duration::from_secs(10),
         }
     }
+}
+
+fn descriptors_for_traffic() -> usize {
+    let Ok((limit, _)) = getrlimit(Resource::RLIMIT_NOFILE) else {
+        return usize::MAX;
+    };
+    let kept_back = (limit / 4).min(1024);
+    (limit - kept_back).try_into().unwrap_or(usize::MAX)
 }

@@ -11,6 +11,9 @@ use super::state::Exchange;
 use crate::message::{BoxError, ProxyError, Reason, ResponseHead};
 use crate::upstream::Download;
 
+/// The responses of one client's connection share this, so that many stalled ones hold little each.
+const CONNECTION_READ_BYTES: usize = 2 * 1024 * 1024;
+
 pub(super) struct Response {
     pub head: ResponseHead,
     pub content: Content,
@@ -52,6 +55,10 @@ impl ResponseBody {
         let Self {
             content, exchange, ..
         } = self;
+        if let Content::Backend(download) = content {
+            let open = exchange.client.activity.open().max(1);
+            download.limit_reads(CONNECTION_READ_BYTES / open as usize);
+        }
         let frame = match content {
             Content::Local(bytes) => bytes.take().map(Frame::data),
             // The error itself goes on, so that an HTTP/2 client gets the backend's reset code.

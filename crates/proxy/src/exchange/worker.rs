@@ -11,6 +11,7 @@ use tombolo_model::Socket;
 use crate::config::Snapshot;
 use crate::message::{ProxyError, Reason};
 use crate::metrics::{Counter, Totals};
+use crate::net::Descriptors;
 use crate::options::{Limits, Options};
 use crate::policy::MirrorBudget;
 use crate::upstream::Caller;
@@ -23,6 +24,7 @@ pub struct Shared {
     pub options: Options,
     pub snapshot: ArcSwap<Snapshot>,
     pub totals: Arc<Totals>,
+    pub descriptors: Arc<Descriptors>,
     /// In the order of [`Reason::ALL`].
     pub errors: [Counter; Reason::ALL.len()],
 }
@@ -31,7 +33,7 @@ pub struct Shared {
 pub struct Worker {
     pub index: usize,
     pub shared: Arc<Shared>,
-    pub(super) caller: Rc<Caller>,
+    pub caller: Rc<Caller>,
     pub(super) mirrors: Rc<MirrorBudget>,
     /// The lines logged in this second, by reason.
     logged: [Cell<u8>; Reason::ALL.len()],
@@ -40,6 +42,7 @@ pub struct Worker {
 impl Shared {
     pub fn new(options: Options) -> Self {
         Self {
+            descriptors: Descriptors::new(options.limits.max_descriptors),
             options,
             snapshot: ArcSwap::default(),
             totals: Arc::default(),
@@ -50,7 +53,11 @@ impl Shared {
 
 impl Worker {
     pub fn new(index: usize, shared: Arc<Shared>) -> Self {
-        let caller = Caller::new(shared.totals.clone(), shared.options.limits.connect_timeout);
+        let caller = Caller::new(
+            shared.totals.clone(),
+            shared.descriptors.clone(),
+            shared.options.limits.connect_timeout,
+        );
         Self {
             index,
             shared,

@@ -38,6 +38,11 @@ pub struct Activity {
 pub struct Busy(Rc<Activity>);
 
 impl Activity {
+    /// How many requests, request bodies and tunnels are open.
+    pub fn open(&self) -> u32 {
+        self.open.get()
+    }
+
     /// Starts or stops keeping request heads. Either frees what was kept.
     pub fn keep_heads(&self, keep: bool) {
         self.head.replace(keep.then(Vec::new));

@@ -10,19 +10,28 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use super::descriptors::Descriptor;
+
 /// Up to this size, copying parts together for `send` costs less than `writev`'s way through the
 /// file layer.
 const MAX_JOINED: usize = 2048;
 
-pub struct Tcp(TcpStream);
+pub struct Tcp {
+    stream: TcpStream,
+    _descriptor: Option<Descriptor>,
+}
 
 impl Tcp {
     /// Sends small writes at once, and finds peers that vanish. A socket works without either.
-    pub fn new(stream: TcpStream) -> Self {
+    /// The `descriptor` is given back when the connection closes.
+    pub fn new(stream: TcpStream, descriptor: Option<Descriptor>) -> Self {
         let _ = stream.set_nodelay(true);
         let _ = SockRef::from(&stream)
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(300)));
-        Self(stream)
+        Self {
+            stream,
+            _descriptor: descriptor,
+        }
     }
 }
 
@@ -32,7 +41,7 @@ impl AsyncRead for Tcp {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(cx, buffer)
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
@@ -42,7 +51,7 @@ impl AsyncWrite for Tcp {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
+        Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
@@ -59,7 +68,7 @@ impl AsyncWrite for Tcp {
                 }
                 self.poll_write(cx, &joined)
             }
-            _ => Pin::new(&mut self.0).poll_write_vectored(cx, all),
+            _ => Pin::new(&mut self.stream).poll_write_vectored(cx, all),
         }
     }
 
@@ -68,10 +77,10 @@ impl AsyncWrite for Tcp {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
+        Pin::new(&mut self.stream).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
+        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -138,7 +138,7 @@ async fn open(
     stream: TcpStream,
     peer: &mut SocketAddr,
 ) -> Result<Purpose, ProxyError> {
-    let mut io: Io = Box::new(Tcp::new(stream));
+    let mut io: Io = Box::new(Tcp::new(stream, None));
 
     let options = worker.options();
     if options.proxy_protocol && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) {

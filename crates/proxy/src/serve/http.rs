@@ -27,6 +27,8 @@ const SHORT_LOOK: Duration = Duration::from_millis(100);
 const LONG_LOOK: Duration = Duration::from_secs(1);
 /// How long a connection that we are closing may still deliver what the client had already sent.
 const GRACE: Duration = Duration::from_secs(1);
+/// An HTTP/2 stream reads on from its backend only while less than this waits to be sent.
+const STREAM_SEND_BYTES: usize = 32 * 1024;
 const HTTP2_PREFACE: &[u8] = b"PRI ";
 
 /// Between requests, an HTTP/1 connection gives up hyper's state and buffers and waits here, in a
@@ -158,6 +160,7 @@ async fn serve_http2(client: &Rc<Client>, io: Watched) -> Result<(), ProxyError>
         .max_concurrent_streams(limits.max_streams)
         .max_pending_accept_reset_streams(limits.max_resets)
         .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
+        .max_send_buf_size(STREAM_SEND_BYTES)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .serve_connection(

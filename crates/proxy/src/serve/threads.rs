@@ -12,6 +12,7 @@ use tokio::sync::mpsc;
 
 use crate::exchange::{Shared, Worker};
 use crate::message::Reason;
+use crate::net::Descriptor;
 use crate::options::Options;
 
 /// The worker threads. Dropping this stops them, with all their connections.
@@ -44,6 +45,7 @@ enum Job {
 pub struct Permit {
     workers: Arc<Workers>,
     pub worker: usize,
+    _descriptor: Descriptor,
 }
 
 impl Threads {
@@ -150,10 +152,16 @@ impl Workers {
         if self.open_connections() >= self.shared.options.limits.max_connections {
             return Err(Reason::ConnectionLimit);
         }
+        let descriptor = self
+            .shared
+            .descriptors
+            .take()
+            .ok_or(Reason::ConnectionLimit)?;
         self.mailboxes[worker].connections.fetch_add(1, Relaxed);
         Ok(Permit {
             workers: self.clone(),
             worker,
+            _descriptor: descriptor,
         })
     }
 }

@@ -42,7 +42,7 @@ impl Tunnel {
 
     pub async fn run(self: Box<Self>, worker: &Worker, client: Io) -> Result<(), ProxyError> {
         let started = Instant::now();
-        let connecting = Box::pin(self.call.connect(worker.limits().connect_timeout));
+        let connecting = Box::pin(self.call.connect(&worker.caller));
         let (backend, endpoint) = connecting.await.map_err(|error| self.explain(&error))?;
         let carried = splice(Watched::new(client), backend, worker.limits()).await;
         if worker.options().access_log {

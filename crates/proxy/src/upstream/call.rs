@@ -10,24 +10,17 @@ use tombolo_model::{BackendProtocol, IoTimeouts};
 
 use super::affinity::Affinity;
 use super::attempts::{self, Attempt, AttemptError, History};
+use super::caller::Caller;
 use super::connection::PooledConnection;
 use super::deadline::{Deadline, after, earlier};
 use super::download::{Download, Timer};
 use super::health::Outcome;
 use super::outgoing::{Outgoing, SendError};
-use super::pool::{Pool, Remote};
+use super::pool::Remote;
 use super::state::UpstreamState;
 use crate::message::{Progress, ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
-use crate::metrics::Totals;
-use crate::tls::Identity;
 
-/// One worker's means of calling backends.
-pub struct Caller {
-    pub pool: Pool,
-    pub totals: Arc<Totals>,
-    /// For where neither route nor upstream sets one.
-    connect_timeout: Duration,
-}
+use crate::tls::Identity;
 
 /// A request that is ready to send.
 pub struct Call<'a> {
@@ -65,16 +58,6 @@ struct Sending<'a> {
     attempt: &'a Attempt<'a>,
     deadline: Deadline,
     io: IoTimeouts,
-}
-
-impl Caller {
-    pub fn new(totals: Arc<Totals>, connect_timeout: Duration) -> Self {
-        Self {
-            pool: Pool::default(),
-            totals,
-            connect_timeout,
-        }
-    }
 }
 
 impl Call<'_> {
@@ -174,9 +157,10 @@ impl<'a> Sending<'a> {
         if let Some((at, _)) = self.deadline {
             patience = patience.min(at - self.attempt.started);
         }
+        let descriptor = caller.descriptor_for(self.call.upstream)?;
         let connections = caller.pool.to(&self.remote());
         connections
-            .open(patience)
+            .open(patience, descriptor)
             .await
             .map_err(|error| self.unreachable(error))
     }

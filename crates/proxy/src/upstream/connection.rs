@@ -57,6 +57,13 @@ impl PooledConnection {
         }
     }
 
+    /// An HTTP/2 backend is held to its stream's window instead.
+    pub fn limit_reads(&mut self, bytes: usize) {
+        if let Some(Link::Http1(connection)) = &mut self.link {
+            connection.limit_reads(bytes);
+        }
+    }
+
     /// The connection, after a response that switched protocols.
     pub fn into_io(mut self) -> Option<Io> {
         match self.link.take()? {

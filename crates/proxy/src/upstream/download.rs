@@ -41,6 +41,11 @@ impl Download {
         }
     }
 
+    /// Reads no more than about this much ahead of the client.
+    pub fn limit_reads(&mut self, bytes: usize) {
+        self.connection.limit_reads(bytes);
+    }
+
     /// The connection itself, after a response that switched protocols.
     pub fn into_tunnel(self) -> Option<(Io, InFlight)> {
         Some((self.connection.into_io()?, self.endpoint))

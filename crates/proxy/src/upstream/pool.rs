@@ -12,7 +12,7 @@ use tokio::net::TcpSocket;
 use super::connection::{Link, PooledConnection};
 use super::{http1, http2};
 use crate::message::{ProxyError, Reason};
-use crate::net::{Io, Tcp};
+use crate::net::{Descriptor, Io, Tcp};
 use crate::tls::{Connector, Identity, Trust};
 
 const IDLE_SECONDS: u32 = 30;
@@ -125,12 +125,16 @@ impl Connections {
         Some(PooledConnection::new(self, link, true))
     }
 
-    pub async fn open(self: &Rc<Self>, patience: Duration) -> Result<PooledConnection, ProxyError> {
+    pub async fn open(
+        self: &Rc<Self>,
+        patience: Duration,
+        descriptor: Descriptor,
+    ) -> Result<PooledConnection, ProxyError> {
         let open = async {
             if self.http2 {
-                self.open_http2().await
+                self.open_http2(descriptor).await
             } else {
-                self.open_http1().await
+                self.open_http1(descriptor).await
             }
         };
         tokio::time::timeout(patience, open)
@@ -138,8 +142,11 @@ impl Connections {
             .map_err(|_| Reason::ConnectTimeout)?
     }
 
-    async fn open_http1(self: &Rc<Self>) -> Result<PooledConnection, ProxyError> {
-        let io = connect(self.address, self.tls.as_ref()).await?;
+    async fn open_http1(
+        self: &Rc<Self>,
+        descriptor: Descriptor,
+    ) -> Result<PooledConnection, ProxyError> {
+        let io = connect(self.address, self.tls.as_ref(), Some(descriptor)).await?;
         Ok(PooledConnection::new(
             self,
             Link::Http1(http1::Connection::new(io)),
@@ -147,12 +154,15 @@ impl Connections {
         ))
     }
 
-    async fn open_http2(self: &Rc<Self>) -> Result<PooledConnection, ProxyError> {
+    async fn open_http2(
+        self: &Rc<Self>,
+        descriptor: Descriptor,
+    ) -> Result<PooledConnection, ProxyError> {
         let _connecting = self.connecting.lock().await;
         if let Some(connection) = self.reuse() {
             return Ok(connection);
         }
-        let io = connect(self.address, self.tls.as_ref()).await?;
+        let io = connect(self.address, self.tls.as_ref(), Some(descriptor)).await?;
         let connection = http2::Connection::handshake(io, self.tls.is_some()).await?;
         self.shared.borrow_mut().push(connection.clone());
         Ok(PooledConnection::new(
@@ -171,7 +181,12 @@ impl Connections {
     }
 }
 
-pub async fn connect(address: SocketAddr, tls: Option<&Connector>) -> Result<Io, ProxyError> {
+/// Only probes, which are few, go without a `descriptor`.
+pub async fn connect(
+    address: SocketAddr,
+    tls: Option<&Connector>,
+    descriptor: Option<Descriptor>,
+) -> Result<Io, ProxyError> {
     let socket = if address.is_ipv4() {
         TcpSocket::new_v4()
     } else {
@@ -182,7 +197,7 @@ pub async fn connect(address: SocketAddr, tls: Option<&Connector>) -> Result<Io,
         .connect(address)
         .await
         .map_err(|error| Reason::ConnectFailed.because(&error))?;
-    let stream = Tcp::new(stream);
+    let stream = Tcp::new(stream, descriptor);
     match tls {
         Some(tls) => tls
             .connect(stream, address.ip())

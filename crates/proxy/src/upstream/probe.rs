@@ -62,7 +62,7 @@ async fn probe_every(
         );
         due.for_each_concurrent(concurrency, |endpoint| async move {
             let probed = async {
-                match connect(endpoint.address, tls.as_ref()).await {
+                match connect(endpoint.address, tls.as_ref(), None).await {
                     Ok(io) => Some(probe(io, check, balancer, endpoint).await),
                     Err(error) => Outcome::of_connect(error.reason),
                 }

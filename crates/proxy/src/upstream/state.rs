@@ -10,6 +10,7 @@ use tombolo_model::{Endpoint, Upstream, UpstreamId};
 use super::balancer::Balancer;
 use super::hash::hash;
 use crate::metrics::Responses;
+use crate::net::Holder;
 
 /// Routes point here, so a change of endpoints touches no route.
 pub struct UpstreamState {
@@ -17,6 +18,7 @@ pub struct UpstreamState {
     /// A hash of the id that every replica agrees on.
     pub seed: u64,
     pub responses: Responses,
+    pub(super) sockets: Holder,
     balancer: ArcSwap<Balancer>,
     /// Whose turn it is among the endpoints.
     pub(super) turn: AtomicUsize,
@@ -28,6 +30,7 @@ impl UpstreamState {
             id: id.clone(),
             seed: hash(id.to_string().as_bytes()),
             responses: Responses::default(),
+            sockets: Holder::default(),
             balancer: ArcSwap::default(),
             // So that replicas do not all start with the same endpoint.
             turn: AtomicUsize::new(rand::random::<u16>().into()),

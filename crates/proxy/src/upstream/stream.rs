@@ -1,12 +1,12 @@
 //! Opening a TCP or TLS connection to an upstream, for a tunnel.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::timeout;
 
 use super::affinity::Affinity;
 use super::attempts::{self, Attempt, AttemptError, History};
+use super::caller::Caller;
 use super::endpoint::InFlight;
 use super::health::Outcome;
 use super::pool::connect;
@@ -24,9 +24,8 @@ pub struct StreamCall {
 }
 
 impl StreamCall {
-    /// `connect_timeout` holds where the upstream sets none.
-    pub async fn connect(&self, connect_timeout: Duration) -> Result<(Io, InFlight), ProxyError> {
-        let try_once = async |attempt: &Attempt<'_>| self.try_once(attempt, connect_timeout).await;
+    pub async fn connect(&self, caller: &Caller) -> Result<(Io, InFlight), ProxyError> {
+        let try_once = async |attempt: &Attempt<'_>| self.try_once(attempt, caller).await;
         attempts::run(
             &self.upstream,
             &self.affinity,
@@ -36,16 +35,17 @@ impl StreamCall {
         .await
     }
 
-    async fn try_once(
-        &self,
-        attempt: &Attempt<'_>,
-        connect_timeout: Duration,
-    ) -> Result<Io, AttemptError> {
+    async fn try_once(&self, attempt: &Attempt<'_>, caller: &Caller) -> Result<Io, AttemptError> {
         let balancer = attempt.balancer;
         let tls = (balancer.upstream.tls.is_some() && !self.is_passthrough)
             .then(|| Connector::new(balancer.trust(), self.identity.as_deref(), None));
-        let patience = balancer.timeouts().connect.unwrap_or(connect_timeout);
-        let error = match timeout(patience, connect(attempt.endpoint.address, tls.as_ref())).await {
+        let patience = balancer
+            .timeouts()
+            .connect
+            .unwrap_or(caller.connect_timeout);
+        let descriptor = caller.descriptor_for(&self.upstream)?;
+        let connecting = connect(attempt.endpoint.address, tls.as_ref(), Some(descriptor));
+        let error = match timeout(patience, connecting).await {
             Ok(Ok(backend)) => {
                 attempt.observe(Outcome::Success);
                 return Ok(backend);

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::affinity::Affinity;
 use super::attempts::History;
-use super::call::{BackendOptions, Call, CallTimeouts, Caller};
+use super::call::{BackendOptions, Call, CallTimeouts};
+use super::caller::Caller;
 use super::download::Download;
 use super::state::UpstreamState;
 use crate::message::{ProxyError, RequestHead, ResponseHead, Upload};

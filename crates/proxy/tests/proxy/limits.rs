@@ -243,3 +243,38 @@ async fn a_request_timeout_ends_a_body_that_is_always_ready() {
     }
     assert_eq!(rig.errors("request_timeout"), 1);
 }
+
+#[tokio::test]
+async fn a_hung_service_leaves_sockets_for_the_others_and_gives_its_own_back() {
+    let mut rig = Rig::with(|options| options.limits.max_descriptors = 41);
+    let hangs = Server::start(|_| std::future::pending()).await;
+    rig.route(route("app", [rule("/hang", "hangs"), rule("/", "well")]));
+    rig.upstream("hangs", upstream([hangs.address]));
+    rig.upstream("well", upstream([Server::echo().await.address]))
+        .apply()
+        .await;
+    let flood = async || {
+        let Client::Http2(sender) = Client::http2(connect(rig.address).await).await else {
+            unreachable!()
+        };
+        let mut requests = tokio::task::JoinSet::new();
+        for _ in 0..100 {
+            let mut client = Client::Http2(sender.clone());
+            requests.spawn(async move { client.get("/hang").await.status });
+        }
+        // The client takes one descriptor, and the Service three quarters of the rest.
+        for _ in 0..70 {
+            assert_eq!(soon(requests.join_next()).await.unwrap().unwrap(), 503);
+        }
+        requests
+    };
+    drop(flood().await);
+    eventually(async || {
+        rig.metric("proxy_open_connections") == 0
+            && rig.proxy.health(&upstream_id("hangs"))[0].in_flight == 0
+    })
+    .await;
+    let _held = flood().await;
+    assert_eq!(rig.errors("upstream_limit"), 140);
+    assert_eq!(rig.get("/").await.status, 200);
+}

@@ -114,6 +114,11 @@ impl Connection {
         }
     }
 
+    /// Holds for the next read.
+    pub fn limit_reads(&mut self, bytes: usize) {
+        self.next_read = self.next_read.min(bytes).max(MIN_READ);
+    }
+
     pub fn is_end_stream(&self) -> bool {
         self.framing == Framing::Done
     }

@@ -1,0 +1,61 @@
+//! The file descriptors that traffic may take. The rest are kept for probes, watches and files.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// One holder may have this many times as many as are still free. Alone it can take three quarters,
+/// and whoever has few can always get another while any is left.
+const GREED: usize = 3;
+
+pub struct Descriptors {
+    free: AtomicUsize,
+}
+
+/// Counts the descriptors that one upstream has.
+#[derive(Clone, Default)]
+pub struct Holder(Arc<AtomicUsize>);
+
+/// The right to one open socket.
+pub struct Descriptor {
+    all: Arc<Descriptors>,
+    holder: Option<Holder>,
+}
+
+impl Descriptors {
+    pub fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self {
+            free: AtomicUsize::new(capacity),
+        })
+    }
+
+    pub fn take(self: &Arc<Self>) -> Option<Descriptor> {
+        self.free
+            .try_update(Relaxed, Relaxed, |free| free.checked_sub(1))
+            .ok()?;
+        Some(Descriptor {
+            all: self.clone(),
+            holder: None,
+        })
+    }
+
+    /// Refuses a holder that has its share, so that one hung Service cannot starve the others.
+    pub fn take_for(self: &Arc<Self>, holder: &Holder) -> Option<Descriptor> {
+        if holder.0.load(Relaxed) >= self.free.load(Relaxed).saturating_mul(GREED) {
+            return None;
+        }
+        let mut descriptor = self.take()?;
+        holder.0.fetch_add(1, Relaxed);
+        descriptor.holder = Some(holder.clone());
+        Some(descriptor)
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        self.all.free.fetch_add(1, Relaxed);
+        if let Some(holder) = &self.holder {
+            holder.0.fetch_sub(1, Relaxed);
+        }
+    }
+}
