@@ -72,20 +72,30 @@ impl RulePlan {
 
     /// The backend for a request, and what ties the request to one of its endpoints.
     pub fn choose(&self, input: &HashInput) -> Result<(&BackendPlan, Affinity), Reason> {
-        // The Services of one rule agree on their policy, so any of them can read the request.
+        // The Services of one rule nearly always agree on their balancing, so any can read the request.
         let first = self
             .backends
             .iter()
             .find_map(|backend| backend.upstream.as_ref());
-        let affinity = first
-            .map(|upstream| Affinity::of(&upstream.balancer(), input))
+        let first = first.map(|upstream| upstream.balancer());
+        let mut affinity = first
+            .as_ref()
+            .map(|balancer| Affinity::of(balancer, input))
             .unwrap_or_default();
-        let backend = match &self.backends[..] {
-            [] => None,
-            [only] => Some(only),
-            _ => self.by_affinity(&affinity).or_else(|| self.by_weight()),
-        };
-        Ok((backend.ok_or(Reason::InvalidBackend)?, affinity))
+        if let [only] = &self.backends[..] {
+            return Ok((only, affinity));
+        }
+        let backend = self
+            .by_affinity(&affinity)
+            .or_else(|| self.by_weight())
+            .ok_or(Reason::InvalidBackend)?;
+        if let (Some(first), Some(chosen)) = (first, &backend.upstream) {
+            let own = chosen.balancer();
+            if own.upstream.balancing != first.upstream.balancing {
+                affinity = Affinity::of(&own, input);
+            }
+        }
+        Ok((backend, affinity))
     }
 
     /// The upstream for a TLS, TCP or UDP connection.

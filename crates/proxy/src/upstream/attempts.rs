@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::affinity::Affinity;
 use super::balancer::Balancer;
+use super::clock::now;
 use super::endpoint::{EndpointState, InFlight};
 use super::health::Outcome;
 use super::state::UpstreamState;
@@ -71,6 +72,7 @@ pub(super) async fn run<T>(
             is_retry: history.attempts > 0,
             may_reuse: stale == 0,
         };
+        endpoint.suspicion.note_attempt(now);
         history.attempts += 1;
         history.endpoint = Some(endpoint.address);
         let error = match try_once(&attempt).await {

@@ -9,7 +9,8 @@ use tombolo_model::balancing::{Algorithm, Balancing, Cookie};
 use tombolo_model::{Endpoint, IoTimeouts, Upstream};
 
 use super::affinity::Affinity;
-use super::endpoint::{EndpointState, InFlight, now};
+use super::clock::now;
+use super::endpoint::{EndpointState, InFlight};
 use super::hash::mix;
 use super::health::{Outcome, Rules};
 use super::state::UpstreamState;
@@ -19,8 +20,6 @@ use crate::tls::Trust;
 const DEFAULT_RETRIES: u16 = 5;
 const DEFAULT_SLOTS: u32 = 10_000;
 const MIN_SLOTS: u32 = 1_000;
-/// How long an upstream with no checks prefers its other endpoints to one that it could not reach.
-const AVOID_FOR: Duration = Duration::from_secs(2);
 /// The latency that a failed try counts as, or an endpoint that fails fast would draw all requests.
 const FAILURE_LATENCY: Duration = Duration::from_secs(1);
 
@@ -137,8 +136,17 @@ impl Balancer {
             .session
             .and_then(|token| self.session(token))
             .filter(|endpoint| open(endpoint));
+        let is_avoided = |endpoint: &EndpointState| {
+            // A hashed key always draws the same, so it returns to a recovering endpoint only once.
+            let draw = || {
+                affinity
+                    .key
+                    .map_or_else(rand::random, |key| mix(key ^ endpoint.token))
+            };
+            !self.is_checked() && endpoint.suspicion.is_avoided(now, draw)
+        };
         let endpoint = session
-            .or_else(|| choose(&|member| !member.draining && !member.endpoint.health.is_avoided()))
+            .or_else(|| choose(&|member| !member.draining && !is_avoided(&member.endpoint)))
             .or_else(|| choose(&|member| !member.draining))
             .or_else(|| choose(&|member| member.draining));
         Ok(InFlight::new(endpoint.ok_or(Reason::Unhealthy)?))
@@ -158,6 +166,9 @@ impl Balancer {
         outcome: Outcome,
         started: Instant,
     ) {
+        if matches!(outcome, Outcome::Success | Outcome::Status(_)) {
+            endpoint.suspicion.note_answer(started, now);
+        }
         let Some(balancing) = self.balancing() else {
             return;
         };
@@ -191,9 +202,7 @@ impl Balancer {
             return;
         };
         self.observe(state, endpoint, outcome, started);
-        if !self.is_checked() {
-            endpoint.health.avoid(AVOID_FOR);
-        }
+        endpoint.suspicion.suspect(now());
     }
 
     pub fn trust(&self) -> &Arc<Trust> {
@@ -327,7 +336,9 @@ impl Balancer {
             (Some(Algorithm::Latency), _) => {
                 let now = now();
                 let cost = |endpoint: &EndpointState| {
-                    (endpoint.latency(now) + 1e-6) * (endpoint.in_flight() + 1) as f64
+                    // One that hangs gives no sample, and would look the fastest of all.
+                    let silence = endpoint.suspicion.silence(|| now).as_secs_f64();
+                    (endpoint.latency(now).max(silence) + 1e-6) * (endpoint.in_flight() + 1) as f64
                 };
                 in_turn()
                     .map(|(_, member)| (cost(&member.endpoint), member))

@@ -1,13 +1,15 @@
 //! What the process knows of one endpoint. It outlives the Model that named the endpoint first.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::clock::now;
 use super::hash::{hash_address, mix};
 use super::health::Health;
+use super::suspicion::Suspicion;
 
 /// A latency sample's weight falls to 1/e in this time.
 const LATENCY_DECAY: Duration = Duration::from_secs(10);
@@ -17,6 +19,7 @@ pub struct EndpointState {
     /// A hash of the address that every replica agrees on.
     pub token: u64,
     pub(super) health: Health,
+    pub(super) suspicion: Suspicion,
     /// Set once the endpoint has left its upstream.
     pub(super) removed: AtomicBool,
     in_flight: AtomicUsize,
@@ -36,6 +39,7 @@ impl EndpointState {
             address,
             token: mix(hash_address(address.ip()) ^ u64::from(address.port())),
             health: Health::default(),
+            suspicion: Suspicion::default(),
             removed: AtomicBool::new(false),
             in_flight: AtomicUsize::new(0),
             latency: AtomicU64::new(latency.to_bits()),
@@ -96,10 +100,4 @@ impl Drop for InFlight {
     fn drop(&mut self) {
         self.0.in_flight.fetch_sub(1, Relaxed);
     }
-}
-
-/// Microseconds on a monotonic clock, never 0, to be kept in an atomic.
-pub(super) fn now() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_micros() as u64 + 1
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tombolo_model::balancing::{ActiveCheck, CheckKind, Healthy, PassiveCheck, Unhealthy};
 
-use super::endpoint::now;
+use super::clock::{micros, now};
 use crate::message::Reason;
 
 /// What a probe or a try found.
@@ -36,8 +36,7 @@ impl Outcome {
 pub(super) struct Health {
     /// 0 while healthy, else when the endpoint returns by itself, if ever.
     down_until: AtomicU64,
-    /// Until when an upstream with no checks tries its other endpoints first.
-    avoided_until: AtomicU64,
+
     counters: Mutex<Counters>,
 }
 
@@ -121,14 +120,6 @@ impl Health {
         has_passed(&self.down_until)
     }
 
-    pub fn is_avoided(&self) -> bool {
-        !has_passed(&self.avoided_until)
-    }
-
-    pub fn avoid(&self, time: Duration) {
-        self.avoided_until.store(after(time), Relaxed);
-    }
-
     /// Brings an unhealthy endpoint back after `time` at the latest.
     pub fn restore_within(&self, time: Duration) {
         self.down_until.fetch_min(after(time), Relaxed);
@@ -175,7 +166,7 @@ impl Health {
 }
 
 fn after(time: Duration) -> u64 {
-    now().saturating_add(time.as_micros() as u64)
+    now().saturating_add(micros(time))
 }
 
 /// Reads the clock only while a time is set.

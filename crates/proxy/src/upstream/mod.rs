@@ -5,6 +5,7 @@ mod attempts;
 mod balancer;
 mod call;
 mod caller;
+mod clock;
 mod connection;
 mod deadline;
 mod download;
@@ -20,6 +21,7 @@ mod registry;
 mod state;
 mod stream;
 mod subrequest;
+mod suspicion;
 
 pub use affinity::{Affinity, HashInput};
 pub use attempts::History;

@@ -224,3 +224,56 @@ async fn least_connections_and_latency_shun_a_slow_endpoint() {
         assert!((1..=15).contains(&tally[&slow]), "{algorithm:?}: {tally:?}");
     }
 }
+
+#[tokio::test]
+async fn an_endpoint_that_hangs_loses_its_traffic_under_every_algorithm() {
+    let check = async |algorithm| {
+        let hangs = Server::start(|_| std::future::pending()).await;
+        let all = [servers(2).await, vec![hangs.address]].concat();
+        let upstream = with_balancing(upstream(all), |balancing| {
+            balancing.algorithm = Some(algorithm);
+            balancing.hash_on = Some(HashOn::Path);
+        });
+        let impatient = with_policy(rule("/", "app"), |policy| {
+            policy.timeouts.request = Some(Duration::from_millis(500))
+        });
+        let rig = Rig::serving(impatient, upstream).await;
+        let mut number = 0;
+        let mut in_a_row = 0;
+        eventually(async || {
+            number += 1;
+            let is_served = rig.get(&format!("/{number}")).await.status == 200;
+            in_a_row = if is_served { in_a_row + 1 } else { 0 };
+            in_a_row == 40
+        })
+        .await;
+    };
+    use Algorithm::*;
+    futures::future::join_all(
+        [RoundRobin, ConsistentHashing, LeastConnections, Latency].map(&check),
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_later_backend_hashes_by_its_own_policy() {
+    let mut rig = Rig::new();
+    let backends = vec![backend("plain", 1), backend("hashed", 1)];
+    let hashed = servers(3).await;
+    rig.route(route(
+        "app",
+        [Rule {
+            backends,
+            ..rule("/", "")
+        }],
+    ));
+    rig.upstream("plain", upstream(servers(1).await));
+    rig.upstream("hashed", hashing(&hashed, HashOn::Ip, None))
+        .apply()
+        .await;
+    let reached = tally(&endpoints(&rig, 40).await);
+    assert_eq!(
+        hashed.iter().filter(|it| reached.contains_key(it)).count(),
+        1
+    );
+}
