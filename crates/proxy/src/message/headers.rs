@@ -64,8 +64,13 @@ pub fn has_ambiguous_framing(head: &RequestHead, raw: &[u8]) -> bool {
             .any(is_length)
 }
 
+pub struct ContentLength {
+    pub bytes: u64,
+    pub is_repeated: bool,
+}
+
 /// The length on which all `Content-Length` values agree.
-pub fn content_length<Line>(head: &Head<Line>) -> Option<u64> {
+pub fn content_length<Line>(head: &Head<Line>) -> Option<ContentLength> {
     let parse = |digits: &[u8]| {
         if !digits.iter().all(u8::is_ascii_digit) {
             return None;
@@ -74,8 +79,15 @@ pub fn content_length<Line>(head: &Head<Line>) -> Option<u64> {
         u64::try_from(length).ok()
     };
     let mut lengths = head.tokens(CONTENT_LENGTH).map(parse);
-    let first = lengths.next()??;
-    lengths.all(|other| other == Some(first)).then_some(first)
+    let bytes = lengths.next()??;
+    let mut is_repeated = false;
+    for other in lengths {
+        if other != Some(bytes) {
+            return None;
+        }
+        is_repeated = true;
+    }
+    Some(ContentLength { bytes, is_repeated })
 }
 
 pub fn is_grpc(head: &RequestHead) -> bool {

@@ -23,4 +23,7 @@ pub use upload::{Progress, RequestBody, Upload};
 pub const STREAM_WINDOW: u32 = 512 * 1024;
 pub const CONNECTION_WINDOW: u32 = 4 * 1024 * 1024;
 
+/// The most header fields in an HTTP/1 head.
+pub const MAX_FIELDS: usize = 1000;
+
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

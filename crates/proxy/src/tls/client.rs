@@ -11,7 +11,7 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
-use tombolo_model::{BackendTls, SubjectAltName};
+use tombolo_model::{BackendTls, Der, SubjectAltName};
 
 use super::{Identity, PROVIDER, fingerprint, roots};
 use crate::net::{Io, Tcp};
@@ -33,6 +33,8 @@ pub struct Trust {
     server_name: Option<ServerName<'static>>,
     /// Unset verifies nothing.
     roots: Option<Arc<RootCertStore>>,
+    /// The authorities' own certificates. A backend may show one of them as its own.
+    pinned: Vec<Der>,
     /// The certificate must have one of these.
     names: Vec<SubjectAltName>,
     pub fingerprint: u64,
@@ -51,6 +53,11 @@ impl Trust {
                     .as_ref()
                     .map_or_else(|| SYSTEM_ROOTS.clone(), roots),
             ),
+            pinned: tls
+                .authorities
+                .iter()
+                .flat_map(|it| it.certificates.clone())
+                .collect(),
             names,
             fingerprint: fingerprint(tls),
         })
@@ -60,6 +67,7 @@ impl Trust {
         Arc::new(Self {
             server_name: server_name.and_then(|name| name.to_owned().try_into().ok()),
             roots: None,
+            pinned: Vec::new(),
             names: Vec::new(),
             fingerprint: fingerprint(server_name),
         })
@@ -80,7 +88,18 @@ impl ServerCertVerifier for Trust {
         };
         let parsed = ParsedCertificate::try_from(leaf)?;
         let algorithms = PROVIDER.signature_verification_algorithms.all;
-        verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, algorithms)?;
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            roots,
+            intermediates,
+            now,
+            algorithms,
+        ) {
+            // `openssl req -x509` marks a self-signed certificate as an authority.
+            Err(error)
+                if is_authority_as_leaf(&error) && self.pinned.iter().any(|it| **it == **leaf) => {}
+            verdict => verdict?,
+        }
         let names =
             webpki::EndEntityCert::try_from(leaf).map_err(|_| CertificateError::BadEncoding)?;
         let has = |wanted: &SubjectAltName| match wanted {
@@ -98,6 +117,17 @@ impl ServerCertVerifier for Trust {
     }
 
     verify_signatures!();
+}
+
+/// webpki says this only of a certificate whose dates it has already found good.
+fn is_authority_as_leaf(error: &rustls::Error) -> bool {
+    let rustls::Error::InvalidCertificate(CertificateError::Other(other)) = error else {
+        return false;
+    };
+    matches!(
+        other.0.downcast_ref(),
+        Some(webpki::Error::CaUsedAsEndEntity)
+    )
 }
 
 /// Opens TLS connections with one [`Trust`] and one client certificate, resuming sessions among

@@ -273,7 +273,10 @@ impl<'a> Sending<'a> {
         if error.reason != Reason::BackendReset {
             return AttemptError::Final(error);
         }
-        if (is_untouched && self.call.is_replayable()) || (was_reused && self.call.may_repeat()) {
+        // A backend may have read the request before it closed, so that takes leave to retry.
+        let may_be_stale =
+            was_reused && self.call.may_repeat() && self.attempt.balancer.retries() > 0;
+        if (is_untouched && self.call.is_replayable()) || may_be_stale {
             return AttemptError::Stale(error);
         }
         self.attempt.observe(Outcome::TcpFailure);

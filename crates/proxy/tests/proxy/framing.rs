@@ -160,7 +160,7 @@ async fn a_head_that_is_unclear_or_too_large_gets_502() {
         "content-length: 99999999999999999999\r\n\r\n",
         "content-length : 2\r\n\r\nab",
         "folded: a\r\n b\r\n\r\n",
-        &"many: a\r\n".repeat(101),
+        &("many: a\r\n".repeat(1001) + "\r\n"),
         &format!("endless: {}", "a".repeat(600_000)),
     ] {
         let (rig, _) = answering(&format!("HTTP/1.1 200 OK\r\n{fields}")).await;
@@ -360,4 +360,83 @@ async fn large_bodies_share_an_http2_connection_unharmed() {
         }
     });
     assert_eq!(futures::future::join_all(exchanges).await, [true; 8]);
+}
+
+#[tokio::test]
+async fn an_http2_client_gets_one_length_and_only_a_true_one() {
+    for (response, lengths) in [
+        (
+            "200 OK\r\ncontent-length: 2\r\ncontent-length: 2\r\n\r\nok",
+            vec!["2"],
+        ),
+        ("200 OK\r\ncontent-length: 2, 2\r\n\r\nok", vec!["2"]),
+        ("204 No Content\r\ncontent-length: 4\r\n\r\n", vec![]),
+    ] {
+        let (rig, _) = answering(&format!("HTTP/1.1 {response}")).await;
+        let mut client = Client::http2(connect(rig.address).await).await;
+        let got = client.open(request("GET", "/", &[])).await.unwrap();
+        assert_eq!(
+            Vec::from_iter(got.headers().get_all("content-length")),
+            lengths
+        );
+    }
+}
+
+#[tokio::test]
+async fn hundreds_of_short_headers_pass_both_ways() {
+    let fields: String = (0..900).map(|n| format!("x-{n}: v\r\n")).collect();
+    let (rig, mut reports) = recording("", "\r\n\r\n").await;
+    let mut stream = connect(rig.address).await;
+    let request = format!("GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n{fields}\r\n");
+    stream.write_all(request.as_bytes()).await.unwrap();
+    assert_eq!(
+        soon(reports.recv())
+            .await
+            .unwrap()
+            .matches(": v\r\n")
+            .count(),
+        900
+    );
+
+    let (rig, _) = answering(&format!("HTTP/1.1 204 No Content\r\n{fields}\r\n")).await;
+    assert_eq!(
+        exchange(rig.address, request)
+            .await
+            .matches(": v\r\n")
+            .count(),
+        900
+    );
+}
+
+#[tokio::test]
+async fn with_no_retries_a_request_that_the_backend_has_read_is_not_sent_again() {
+    let (read, mut reads) = mpsc::unbounded_channel();
+    let server = tcp_server(move |mut stream| {
+        let read = read.clone();
+        async move {
+            while read_head(&mut stream)
+                .await
+                .is_some_and(|head| head.starts_with("GET"))
+            {
+                stream.write_all(b"HTTP/1.1 204 OK\r\n\r\n").await.unwrap();
+            }
+            read.send(()).ok();
+        }
+    });
+    let options = UpstreamOptions {
+        retries: Some(0),
+        ..UpstreamOptions::default()
+    };
+    let upstream = Upstream {
+        options: Some(Box::new(options)),
+        ..upstream([server.await])
+    };
+    let rig = Rig::serving(rule("/", "app"), upstream).await;
+    let mut client = Client::http1(connect(rig.address).await).await;
+    assert_eq!(client.get("/").await.status, 204);
+    assert_eq!(client.send(request("DELETE", "/", &[])).await.status, 502);
+    assert_eq!(
+        (reads.recv().await, reads.try_recv().ok()),
+        (Some(()), None)
+    );
 }

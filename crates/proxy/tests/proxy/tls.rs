@@ -268,3 +268,71 @@ async fn the_gateway_shows_its_certificate_to_backends() {
         assert_eq!(rig.get("/").await.status, status);
     }
 }
+
+#[tokio::test]
+async fn a_backend_may_show_the_very_certificate_that_is_its_authority() {
+    let mut rig = rig().await;
+    let current = self_signed("inner.test", 4000);
+    let expired = self_signed("inner.test", 2000);
+    let (_, stranger) = self_signed("inner.test", 4000);
+    for (shown, trusted, hostname, status) in [
+        (&current.0, &current.1, "inner.test", 200),
+        (&current.0, &current.1, "wrong.test", 502),
+        (&current.0, &stranger, "inner.test", 502),
+        (&expired.0, &expired.1, "inner.test", 502),
+    ] {
+        let server = Server::start_with(Some(shown.clone()), echo).await;
+        let tls = BackendTls {
+            hostname: hostname.into(),
+            subject_alt_names: Vec::new(),
+            authorities: Some(trusted.clone()),
+        };
+        rig.upstream(
+            "app",
+            Upstream {
+                tls: Some(Arc::new(tls)),
+                ..upstream([server.address])
+            },
+        )
+        .apply()
+        .await;
+        assert_eq!(rig.get("/").await.status, status, "{hostname}");
+    }
+}
+
+#[tokio::test]
+async fn a_backend_may_end_a_body_without_close_notify_but_not_cut_one_short() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let mut rig = rig().await;
+    for (head, is_whole) in [("", true), ("content-length: 9\r\n", false)] {
+        let (tls, _) = self_signed("inner.test", 4000);
+        let server = tcp_server(move |stream| {
+            let accepting = tls.accept(stream);
+            async move {
+                let mut stream = accepting.await.unwrap();
+                assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+                let response = format!("HTTP/1.0 200 OK\r\n{head}\r\nhello");
+                stream.write_all(response.as_bytes()).await.unwrap();
+                stream.flush().await.unwrap();
+            }
+        });
+        let protocol = Some(BackendProtocol::Http1Tls);
+        rig.upstream(
+            "app",
+            Upstream {
+                protocol,
+                ..upstream([server.await])
+            },
+        )
+        .apply()
+        .await;
+        let answer = exchange(
+            rig.address,
+            "GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n",
+        )
+        .await;
+        assert_eq!(answer.ends_with("hello\r\n0\r\n\r\n"), is_whole, "{answer}");
+        assert_eq!(rig.errors("backend_reset"), u64::from(!is_whole));
+    }
+}

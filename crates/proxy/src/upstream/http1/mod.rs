@@ -106,10 +106,14 @@ impl Connection {
                 Step::End => return Poll::Ready(Ok(None)),
                 Step::More => self.poll_upload(cx)?,
             }
-            if ready!(self.poll_read(cx)).map_err(|error| Reason::BackendReset.because(&error))?
-                == 0
-            {
-                self.framing.close()?;
+            match ready!(self.poll_read(cx)) {
+                Ok(1..) => {}
+                Ok(0) => self.framing.close()?,
+                // Many servers end TLS with no close_notify. A body's own framing still shows a cut.
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    self.framing.close()?
+                }
+                Err(error) => return Poll::Ready(Err(Reason::BackendReset.because(&error))),
             }
         }
     }

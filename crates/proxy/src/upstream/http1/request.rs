@@ -49,7 +49,7 @@ pub(super) fn send(
     let mut head = Vec::with_capacity(1024);
     let has_length = request.head.write_to(&mut head, request.host);
     let body = request.body.map(|body| match content_length(request.head) {
-        Some(length) => (body, Encoding::Length(length)),
+        Some(length) => (body, Encoding::Length(length.bytes)),
         None => (body, Encoding::Chunked(announced_trailers(request.head))),
     });
     match &body {

@@ -9,11 +9,11 @@ use http_body::Frame;
 use httparse::{ParserConfig, Status};
 use hyper::ext::ReasonPhrase;
 
-use crate::message::headers::content_length;
-use crate::message::{Head, ProxyError, Reason, ResponseHead, StatusLine};
+use crate::message::headers::{ContentLength, content_length};
+use crate::message::{Head, MAX_FIELDS, ProxyError, Reason, ResponseHead, StatusLine};
 
 const MAX_HEAD_BYTES: usize = 512 * 1024;
-const MAX_FIELDS: usize = 100;
+const MAX_TRAILERS: usize = 100;
 /// For the line before a chunk, and for the trailers.
 const MAX_FRAMING_BYTES: usize = 16 * 1024;
 
@@ -93,32 +93,21 @@ impl HeadReader {
         let mut keep_alive = status != 101
             && !head.has_token(CONNECTION, "close")
             && (is_current || head.has_token(CONNECTION, "keep-alive"));
-        let is_chunked = head
-            .tokens(TRANSFER_ENCODING)
-            .next_back()
-            .map(|last| last.eq_ignore_ascii_case(b"chunked"));
+        if status == 204 {
+            // An HTTP/2 client would wait for the bytes that it announces.
+            head.remove(CONTENT_LENGTH);
+        }
         let framing = if !self.wants_body || matches!(status, 101 | 204 | 304) {
             Framing::Done
-        } else if let Some(is_chunked) = is_chunked {
+        } else if let Some(framing) = encoded_framing(&head)? {
             if !is_current {
                 return Err(malformed("an HTTP/1.0 response has a Transfer-Encoding"));
             }
             // The encoding wins, but a backend that sends both may have meant the other.
             keep_alive &= !head.remove(CONTENT_LENGTH);
-            if is_chunked {
-                Framing::ChunkSize
-            } else {
-                Framing::UntilClose
-            }
+            framing
         } else {
-            match content_length(&head) {
-                Some(0) => Framing::Done,
-                Some(length) => Framing::Length(length),
-                None if head.contains(CONTENT_LENGTH) => {
-                    return Err(malformed("Content-Length is invalid"));
-                }
-                None => Framing::UntilClose,
-            }
+            sized_framing(&mut head)?
         };
         Ok(Response {
             head,
@@ -126,6 +115,39 @@ impl HeadReader {
             keep_alive: keep_alive && framing != Framing::UntilClose,
         })
     }
+}
+
+/// What `Transfer-Encoding` says, if it is there. That header goes no further, so a body in any coding
+/// that we do not undo would reach the client as garbage.
+fn encoded_framing(head: &ResponseHead) -> Result<Option<Framing>, ProxyError> {
+    let mut framing = None;
+    for coding in head.tokens(TRANSFER_ENCODING) {
+        framing = Some(match framing {
+            Some(Framing::ChunkSize) => return Err(malformed("a transfer coding follows chunked")),
+            _ if coding.eq_ignore_ascii_case(b"chunked") => Framing::ChunkSize,
+            _ if coding.eq_ignore_ascii_case(b"identity") => Framing::UntilClose,
+            _ => return Err(malformed("a transfer coding is not chunked")),
+        });
+    }
+    Ok(framing)
+}
+
+/// What `Content-Length` says. One that is repeated is left standing once, as HTTP/2 demands.
+fn sized_framing(head: &mut ResponseHead) -> Result<Framing, ProxyError> {
+    let Some(ContentLength { bytes, is_repeated }) = content_length(head) else {
+        if head.contains(CONTENT_LENGTH) {
+            return Err(malformed("Content-Length is invalid"));
+        }
+        return Ok(Framing::UntilClose);
+    };
+    if is_repeated {
+        head.set(CONTENT_LENGTH, bytes.into());
+    }
+    Ok(if bytes == 0 {
+        Framing::Done
+    } else {
+        Framing::Length(bytes)
+    })
 }
 
 /// The head, and whether it is HTTP/1.1.
@@ -217,7 +239,7 @@ impl Framing {
     }
 
     fn trailers(&mut self, unread: &mut BytesMut) -> Result<Step, ProxyError> {
-        let mut fields = [httparse::EMPTY_HEADER; MAX_FIELDS];
+        let mut fields = [httparse::EMPTY_HEADER; MAX_TRAILERS];
         let (length, step) = match httparse::parse_headers(unread, &mut fields) {
             Ok(Status::Complete((length, []))) => (length, Step::End),
             Ok(Status::Complete((length, fields))) => {

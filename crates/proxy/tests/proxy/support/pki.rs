@@ -98,6 +98,26 @@ impl Authority {
     }
 }
 
+/// A server whose certificate is its own authority and is valid until `year`, and that authority.
+pub fn self_signed(name: &str, year: i32) -> (TlsAcceptor, Authorities) {
+    let key = KeyPair::generate().unwrap();
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.not_after = rcgen::date_time_ymd(year, 1, 1);
+    let der = params.self_signed(&key).unwrap().der().clone();
+    let authorities = Authorities {
+        sources: Vec::new(),
+        certificates: vec![der[..].into()],
+    };
+    let config = ServerConfig::builder_with_provider(ring())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![der], PrivateKeyDer::Pkcs8(key.serialize_der().into()))
+        .unwrap();
+    (Arc::new(config).into(), authorities)
+}
+
 pub struct TlsClient(TlsConnector);
 
 impl TlsClient {
