@@ -144,7 +144,7 @@ pub fn clean_request(head: &mut RequestHead, is_trusted: bool) -> Option<HeaderV
     upgrade
 }
 
-/// Whether a backend would take this header for a proxy's word on where the request came from.
+/// Whether a backend would take this header for a proxy's word on the client.
 fn claims_origin(name: &str) -> bool {
     // Many servers read an underscore as a dash.
     let starts_with = |prefix: &str| {
@@ -154,7 +154,20 @@ fn claims_origin(name: &str) -> bool {
                 .zip(prefix.bytes())
                 .all(|(a, b)| a == b || (a, b) == (b'_', b'-'))
     };
-    name == "forwarded" || starts_with("x-forwarded-") || starts_with("x-real-ip")
+    // Going by the first byte spares nearly every header the comparisons.
+    match name.as_bytes() {
+        [b'f', ..] => name == "forwarded",
+        // A CGI program would find it in HTTP_PROXY, and send its own requests there.
+        [b'p', ..] => name == "proxy",
+        [b's', ..] => starts_with("ssl-client-"),
+        [b'x', ..] => {
+            starts_with("x-forwarded-")
+                || starts_with("x-original-forwarded-")
+                || starts_with("x-real-ip")
+                || (name.len() == "x-scheme".len() && starts_with("x-scheme"))
+        }
+        _ => false,
+    }
 }
 
 pub fn clean_response(head: &mut ResponseHead) {

@@ -539,3 +539,25 @@ async fn an_external_name_is_resolved() {
     .await;
     eventually(async || rig.get("/").await.status == 200).await;
 }
+
+#[tokio::test]
+async fn a_client_cannot_speak_for_the_proxy_in_either_spelling() {
+    let rig = Rig::serving(rule("/", "app"), upstream([Server::echo().await.address])).await;
+    for (name, passes) in [
+        ("proxy", false),
+        ("x-scheme", false),
+        ("x-original-forwarded-for", false),
+        ("x-forwarded-ssl", false),
+        ("x-real-ip", false),
+        ("ssl-client-subject-dn", false),
+        ("api-key", true),
+        ("x-scheme-version", true),
+    ] {
+        for spelling in [name.to_owned(), name.replace('-', "_")] {
+            let reply = rig
+                .send(request("GET", "/", &[(&spelling, "forged")]))
+                .await;
+            assert_eq!(reply.body.contains("forged"), passes, "{spelling}");
+        }
+    }
+}
