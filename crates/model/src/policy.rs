@@ -93,6 +93,11 @@ pub struct IoTimeouts {
 }
 
 impl Policy {
+    /// Any of Kong's plugins may.
+    pub fn restricts_access(&self) -> bool {
+        self.guards.sources.is_some() || !self.plugins.is_empty()
+    }
+
     /// The form in which a [`Rule`](crate::Rule) holds it.
     pub fn shared(self) -> Option<Arc<Self>> {
         (self != Self::default()).then(|| Arc::new(self))

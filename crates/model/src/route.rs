@@ -103,6 +103,11 @@ pub struct Backend {
 }
 
 impl Rule {
+    /// Whether some requests are meant to be kept from its backends.
+    pub fn is_guarded(&self) -> bool {
+        self.failure.is_some() || self.policy().restricts_access()
+    }
+
     pub fn policy(&self) -> &Policy {
         static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
         self.policy.as_deref().unwrap_or_else(|| &DEFAULT)

@@ -66,6 +66,10 @@ impl<'a> Tracer<'a> {
         let router = Router::new(&self.translation.model.routes);
         let listener = self.listener(&resolved, &router, &request)?;
         let winner = self.route(&router.trace(&listener.id, &request))?;
+        if let Some(guarded) = router.evaded_guard(&listener.id, &request, winner) {
+            let text = "a backend could read this path as a guarded one, so it gets 400";
+            return Err(Step::new("request", Broken, text).note(describe(guarded)));
+        }
         self.steps.extend(backends::trace(
             self.translation,
             unhealthy,

@@ -8,14 +8,14 @@ use std::sync::{Arc, LazyLock};
 use regex_automata::meta::Regex;
 
 use super::path::{self, PathMatcher};
-use super::{Entry, Request};
+use super::{Entry, Request, readings};
 use crate::{Match, PathMatch, Route, Rule, Str, ValueMatch, compile_regex};
 
 /// One match of one rule, under one of its hostnames.
 pub struct Candidate<T = ()> {
     entry: Arc<Entry<T>>,
     place: Place,
-    /// The path to compare with, normalised as requests are.
+    /// The path to compare with, normalised as requests are, or a pattern's literal start.
     literal: Str,
     /// The compiled expressions of the path, the headers and the query, in that order, if there are
     /// any.
@@ -42,6 +42,8 @@ pub enum Criterion {
     DefaultBackend,
     /// An exact name, then the longest wildcard, then none.
     Hostname,
+    /// A guarded path comes before another object's pattern whose literal start is shorter.
+    Guard,
     /// An exact path, then the longest regular expression, then the longest prefix.
     Path,
     Method,
@@ -113,6 +115,41 @@ impl<T> Candidate<T> {
 
     pub fn hostname(&self) -> Option<&str> {
         self.place.hostname.as_deref()
+    }
+
+    pub(super) fn literal(&self) -> &Str {
+        &self.literal
+    }
+
+    /// The same, for matching paths that have been read in another way.
+    pub(super) fn for_readings(&self) -> Self {
+        Self {
+            literal: readings::of_literal(&self.conditions().path, &self.literal),
+            ..self.clone()
+        }
+    }
+
+    /// For one made by [`Self::for_readings`]: whether the one that it was made from matches.
+    pub(super) fn matches_as_sent(&self, request: &Request) -> bool {
+        let original = match self.conditions().path {
+            PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => self.clone(),
+            ref literal => Self {
+                literal: path::literal(literal),
+                ..self.clone()
+            },
+        };
+        original.check(request).is_ok()
+    }
+
+    /// Whether this is a pattern that ranks first only for being one, while another object guards a
+    /// narrower part of the paths.
+    pub(super) fn yields_to(&self, other: &Self) -> bool {
+        matches!(
+            self.conditions().path,
+            PathMatch::Regex(_) | PathMatch::RegexPrefix(_)
+        ) && other.literal.len() > self.literal.len()
+            && other.rule().is_guarded()
+            && other.route().origin != self.route().origin
     }
 
     pub(super) fn place(&self) -> &Place {
@@ -355,6 +392,7 @@ impl fmt::Display for Criterion {
         f.write_str(match self {
             Self::DefaultBackend => "a default backend takes only what no rule matches",
             Self::Hostname => "the winner's hostname is more specific",
+            Self::Guard => "the winner guards a longer path, which no wider pattern may take",
             Self::Path => "the winner's path is more specific",
             Self::Method => "the winner also matches the method",
             Self::Headers => "the winner matches more headers",

@@ -5,18 +5,21 @@
 //! [`Criterion`].
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use http::HeaderMap;
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
 
-use crate::{ListenerId, Origin, Route};
+use crate::{ListenerId, Origin, PathMatch, Route, Rule, Str};
 
 mod candidate;
 mod certificates;
 mod listeners;
+mod literal_start;
 pub mod path;
+mod readings;
 mod table;
 mod trie;
 
@@ -31,8 +34,12 @@ use table::Table;
 /// A clone is free and shares all that later updates leave alone.
 pub struct Router<T = ()> {
     routes: OrdMap<Origin, Arc<Route>>,
-    tables: OrdMap<ListenerId, Table<T>>,
+    tables: Tables<T>,
+    /// Only the guarded candidates, for the other readings of a path.
+    guarded: Tables<T>,
 }
+
+type Tables<T> = OrdMap<ListenerId, Table<T>>;
 
 /// A route, and what the caller derived from it.
 pub struct Entry<T> {
@@ -107,6 +114,37 @@ impl<T> Router<T> {
         self.tables.get(listener)?.find(request)
     }
 
+    /// A guarded candidate that a backend could take the request to be for, although `chosen` has
+    /// taken it. Such a request must be refused: the backend that it is going to may be the very one
+    /// that the guard protects.
+    pub fn evaded_guard(
+        &self,
+        listener: &ListenerId,
+        request: &Request,
+        chosen: &Candidate<T>,
+    ) -> Option<&Candidate<T>> {
+        if self.guarded.is_empty() || readings::is_plain(request.path) {
+            return None;
+        }
+        let table = self.guarded.get(listener)?;
+        let has_same_guards = |other: &Rule| {
+            let own = chosen.rule();
+            other.failure == own.failure
+                && other.policy().guards == own.policy().guards
+                && other.policy().plugins == own.policy().plugins
+        };
+        let chosen = chosen.for_readings();
+        readings::of_path(request.path).iter().find_map(|path| {
+            let reading = Request { path, ..*request };
+            let guarded = table.find(&reading)?;
+            // One that matches the path as it was sent has had its turn, and lost.
+            let is_ahead = guarded.compare(&chosen).0.is_lt() || chosen.yields_to(guarded);
+            let would_win =
+                (is_ahead && !guarded.matches_as_sent(request)) || chosen.check(&reading).is_err();
+            (would_win && !has_same_guards(guarded.rule())).then_some(guarded)
+        })
+    }
+
     /// Every candidate on `listener` in rank order, with why it won or lost.
     pub fn trace(&self, listener: &ListenerId, request: &Request) -> Vec<(&Candidate<T>, Verdict)> {
         let Some(table) = self.tables.get(listener) else {
@@ -116,7 +154,10 @@ impl<T> Router<T> {
         let verdict = |candidate: &Candidate<T>| match (candidate.check(request), chosen) {
             (Err(mismatch), _) => Verdict::Mismatch(mismatch),
             (Ok(()), Some(chosen)) if !std::ptr::eq(chosen, candidate) => {
-                Verdict::Outranked(chosen.compare(candidate).1)
+                match chosen.compare(candidate) {
+                    (Ordering::Greater, _) => Verdict::Outranked(Criterion::Guard),
+                    (_, criterion) => Verdict::Outranked(criterion),
+                }
             }
             (Ok(()), _) => Verdict::Chosen,
         };
@@ -132,23 +173,34 @@ impl<T> Router<T> {
         let entry = Arc::new(entry);
         for candidate in Candidate::all(&entry) {
             for listener in &entry.route.listeners {
-                self.tables
-                    .entry(listener.clone())
-                    .or_default()
-                    .insert(candidate.clone());
+                let table = self.tables.entry(listener.clone()).or_default();
+                table.insert(candidate.clone());
+                if candidate.rule().is_guarded() {
+                    let table = self.guarded.entry(listener.clone()).or_default();
+                    table.insert(candidate.for_readings());
+                }
             }
         }
     }
 
     fn remove(&mut self, route: &Route) {
-        for listener in &route.listeners {
-            let Some(table) = self.tables.get_mut(listener) else {
-                continue;
-            };
-            table.remove(route);
-            if table.is_empty() {
-                self.tables.remove(listener);
-            }
+        remove_from(&mut self.tables, route, path::literal);
+        if route.rules.iter().any(Rule::is_guarded) {
+            remove_from(&mut self.guarded, route, |wanted| {
+                readings::of_literal(wanted, &path::literal(wanted))
+            });
+        }
+    }
+}
+
+fn remove_from<T>(tables: &mut Tables<T>, route: &Route, literal: fn(&PathMatch) -> Str) {
+    for listener in &route.listeners {
+        let Some(table) = tables.get_mut(listener) else {
+            continue;
+        };
+        table.remove(route, literal);
+        if table.is_empty() {
+            tables.remove(listener);
         }
     }
 }
@@ -166,6 +218,7 @@ impl<T> Default for Router<T> {
         Self {
             routes: OrdMap::new(),
             tables: OrdMap::new(),
+            guarded: OrdMap::new(),
         }
     }
 }
@@ -175,6 +228,7 @@ impl<T> Clone for Router<T> {
         Self {
             routes: self.routes.clone(),
             tables: self.tables.clone(),
+            guarded: self.guarded.clone(),
         }
     }
 }

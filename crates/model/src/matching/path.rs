@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use regex_automata::meta::Regex;
 
+use super::literal_start;
 use crate::{Groups, PathMatch, Str};
 
 /// The path condition of one [`Candidate`](super::Candidate).
@@ -78,11 +79,13 @@ pub fn climbs(path: &str) -> bool {
         .any(|segment| segment == ".." || segment.starts_with("..;"))
 }
 
-/// What a normalised path is compared with. It is empty for a regular expression.
+/// What a normalised path is compared with. For a regular expression it is the literal start.
 pub(super) fn literal(wanted: &PathMatch) -> Str {
-    let (PathMatch::Exact(text) | PathMatch::Prefix(text) | PathMatch::StartsWith(text)) = wanted
-    else {
-        return Str::new();
+    let text = match wanted {
+        PathMatch::Exact(text) | PathMatch::Prefix(text) | PathMatch::StartsWith(text) => text,
+        PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) => {
+            return literal_start::of_pattern(pattern).into();
+        }
     };
     let normal = normalize(text).unwrap_or(Cow::Borrowed(text));
     let literal = if matches!(wanted, PathMatch::Prefix(_)) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::candidate::{Candidate, Place, places};
 use super::trie::{HostTrie, Trie};
-use super::{Request, path};
-use crate::{PathMatch, Route};
+use super::{Request, literal_start};
+use crate::{PathMatch, Route, Str};
 
 pub(super) struct Table<T> {
     hosts: HostTrie<Paths<T>>,
@@ -14,45 +14,34 @@ pub(super) struct Table<T> {
 
 struct Paths<T> {
     exact: Trie<Bucket<T>>,
-    patterns: Option<Bucket<T>>,
+    /// By their literal start, so that a request meets only those that could match.
+    patterns: Trie<Bucket<T>>,
     prefixes: Trie<Bucket<T>>,
 }
 
 /// Candidates that the index cannot tell apart, in rank order.
 type Bucket<T> = Arc<Vec<Candidate<T>>>;
 
+fn first<'a, T>(bucket: &'a Bucket<T>, request: &Request) -> Option<&'a Candidate<T>> {
+    bucket
+        .iter()
+        .find(|candidate| candidate.check(request).is_ok())
+}
+
 impl<T> Table<T> {
     pub fn find<'a>(&'a self, request: &Request) -> Option<&'a Candidate<T>> {
-        let first = |bucket: &'a Bucket<T>| {
-            bucket
-                .iter()
-                .find(|candidate| candidate.check(request).is_ok())
-        };
-        let path = request.path.as_bytes();
-        let on_host = |paths: &'a Paths<T>| {
-            (paths.exact.find(path, |length, bucket| {
-                if length == path.len() {
-                    first(bucket)
-                } else {
-                    None
-                }
-            }))
-            .or_else(|| paths.patterns.as_ref().and_then(first))
-            .or_else(|| paths.prefixes.find(path, |_, bucket| first(bucket)))
-        };
         self.hosts
-            .find(request.host, on_host)
-            .or_else(|| self.defaults.as_ref().and_then(first))
+            .find(request.host, |paths| paths.find(request))
+            .or_else(|| first(self.defaults.as_ref()?, request))
     }
 
     pub fn candidates(&self) -> Vec<&Candidate<T>> {
-        let buckets = self.hosts.values().flat_map(|p| {
-            p.exact
-                .values()
-                .chain(&p.patterns)
-                .chain(p.prefixes.values())
-        });
-        buckets
+        let tries = self
+            .hosts
+            .values()
+            .flat_map(|paths| [&paths.exact, &paths.patterns, &paths.prefixes]);
+        tries
+            .flat_map(Trie::values)
             .chain(&self.defaults)
             .flat_map(|bucket| bucket.iter())
             .collect()
@@ -64,7 +53,9 @@ impl<T> Table<T> {
 
     pub fn insert(&mut self, candidate: Candidate<T>) {
         let entry = candidate.entry().clone();
-        self.edit(&entry.route, &candidate.place().clone(), |bucket| {
+        let place = candidate.place().clone();
+        let literal = candidate.literal().clone();
+        self.edit(&entry.route, &place, &literal, |bucket| {
             let at = bucket.partition_point(|other| other.compare(&candidate).0.is_le());
             // Nearly every bucket holds one candidate.
             bucket.reserve_exact(usize::from(bucket.is_empty()));
@@ -72,15 +63,25 @@ impl<T> Table<T> {
         });
     }
 
-    pub fn remove(&mut self, route: &Route) {
+    /// `literal` must give for each path what its candidates had.
+    pub fn remove(&mut self, route: &Route, literal: fn(&PathMatch) -> Str) {
         for place in places(route) {
-            self.edit(route, &place, |bucket| {
-                bucket.retain(|candidate| candidate.route().origin != route.origin)
-            });
+            self.edit(
+                route,
+                &place,
+                &literal(&place.conditions(route).path),
+                |bucket| bucket.retain(|candidate| candidate.route().origin != route.origin),
+            );
         }
     }
 
-    fn edit(&mut self, route: &Route, place: &Place, edit: impl FnOnce(&mut Vec<Candidate<T>>)) {
+    fn edit(
+        &mut self,
+        route: &Route,
+        place: &Place,
+        literal: &str,
+        edit: impl FnOnce(&mut Vec<Candidate<T>>),
+    ) {
         let edit = |slot: &mut Option<Bucket<T>>| {
             edit(Arc::make_mut(slot.get_or_insert_default()));
             slot.take_if(|bucket| bucket.is_empty());
@@ -89,22 +90,72 @@ impl<T> Table<T> {
             return edit(&mut self.defaults);
         }
         self.hosts.edit(place.hostname.as_deref(), |slot| {
-            let paths = slot.get_or_insert_with(|| Paths {
-                exact: Trie::default(),
-                patterns: None,
-                prefixes: Trie::default(),
-            });
-            match &place.conditions(route).path {
-                PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => edit(&mut paths.patterns),
-                exact @ PathMatch::Exact(_) => {
-                    paths.exact.edit(path::literal(exact).as_bytes(), edit)
-                }
-                prefix => paths.prefixes.edit(path::literal(prefix).as_bytes(), edit),
-            }
+            let paths = slot.get_or_insert_with(Paths::new);
+            let trie = match place.conditions(route).path {
+                PathMatch::Exact(_) => &mut paths.exact,
+                PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => &mut paths.patterns,
+                PathMatch::Prefix(_) | PathMatch::StartsWith(_) => &mut paths.prefixes,
+            };
+            trie.edit(literal.as_bytes(), edit);
             slot.take_if(|paths| {
-                paths.exact.is_empty() && paths.patterns.is_none() && paths.prefixes.is_empty()
+                paths.exact.is_empty() && paths.patterns.is_empty() && paths.prefixes.is_empty()
             });
         });
+    }
+}
+
+impl<T> Paths<T> {
+    fn new() -> Self {
+        Self {
+            exact: Trie::default(),
+            patterns: Trie::default(),
+            prefixes: Trie::default(),
+        }
+    }
+
+    fn find<'a>(&'a self, request: &Request) -> Option<&'a Candidate<T>> {
+        let path = request.path.as_bytes();
+        let exact = self.exact.find(path, |length, bucket| {
+            if length == path.len() {
+                first(bucket, request)
+            } else {
+                None
+            }
+        });
+        if exact.is_some() {
+            return exact;
+        }
+        if !self.patterns.is_empty()
+            && let Some(candidate) = self.find_from_patterns(request)
+        {
+            return Some(candidate);
+        }
+        self.prefixes.find(path, |_, bucket| first(bucket, request))
+    }
+
+    /// The best pattern that matches, unless it would take a path that another object guards.
+    fn find_from_patterns<'a>(&'a self, request: &Request) -> Option<&'a Candidate<T>> {
+        let mut matching = Vec::new();
+        let folded = literal_start::fold(request.path);
+        self.patterns.find(folded.as_bytes(), |_, bucket| {
+            matching.extend(first(bucket, request));
+            None::<()>
+        });
+        if matching.is_empty() {
+            return None;
+        }
+        let prefix = self
+            .prefixes
+            .find(request.path.as_bytes(), |_, bucket| first(bucket, request));
+        matching.extend(prefix);
+        // The one with the longest literal start yields to nobody, so one is always left.
+        let yields =
+            |candidate: &Candidate<T>| matching.iter().any(|other| candidate.yields_to(other));
+        matching
+            .iter()
+            .copied()
+            .filter(|candidate| !yields(candidate))
+            .min_by(|a, b| a.compare(b).0)
     }
 }
 

@@ -100,6 +100,16 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
         .find(&listener.id, &question)
         .ok_or(Reason::NoRoute)?;
     log.rule = Some((candidate.entry().clone(), candidate.rule_position()));
+    if let Some(guarded) = snapshot
+        .router
+        .evaded_guard(&listener.id, &question, candidate)
+    {
+        let why = format!(
+            "a backend could read it as a path that {} guards",
+            guarded.route().origin
+        );
+        return Err(Reason::BadPath.with(&why).into());
+    }
     let rule = MatchedRule {
         candidate: candidate.clone(),
         identity: socket.backend_identity.clone(),

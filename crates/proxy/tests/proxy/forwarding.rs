@@ -561,3 +561,23 @@ async fn a_client_cannot_speak_for_the_proxy_in_either_spelling() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_path_that_a_backend_would_read_as_a_guarded_one_gets_400() {
+    let closed = Rule {
+        failure: Some("plugin".into()),
+        ..rule("/admin", "app")
+    };
+    let mut rig = Rig::new();
+    rig.route(route("open", [rule("/", "app")]))
+        .route(route("closed", [closed]));
+    rig.upstream("app", upstream([Server::echo().await.address]))
+        .apply()
+        .await;
+    assert_eq!(rig.get("/admin%2Fx").await.status, 400);
+    assert_eq!(rig.get("/files%2Fx").await.target(), "/files%2Fx");
+    rig.route(route("closed", [rule("/admin", "app")]))
+        .apply()
+        .await;
+    assert_eq!(rig.get("/admin%2Fx").await.status, 200);
+}

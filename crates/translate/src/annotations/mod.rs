@@ -147,9 +147,7 @@ impl ParsedAnnotations {
 
     /// Whether some clients are meant to be kept out.
     pub fn restrict_access(&self) -> bool {
-        self.fault.is_some()
-            || self.policy.guards.sources.is_some()
-            || !self.policy.plugins.is_empty()
+        self.fault.is_some() || self.policy.restricts_access()
     }
 }
 
