@@ -13,6 +13,7 @@ pub const GATEWAY_NAME: &str = "gateway.networking.k8s.io/gateway-name";
 pub const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
 pub const DEFAULT_INGRESS_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
 pub const DNS_HOSTNAME: &str = "connectivity.tanzu.vmware.com/dns-hostname";
+pub const KONG_PLUGINS: &str = "konghq.com/plugins";
 pub const KONG_UPSTREAM_POLICY: &str = "konghq.com/upstream-policy";
 
 /// The label that marks an object as made by one installation of tombolo.

@@ -33,7 +33,7 @@ pub use filter::*;
 pub use gateway::*;
 pub use observed::*;
 pub use origin::{Origin, OriginKind};
-pub use pattern::{Groups, PatternBudget, PatternError, compile_regex};
+pub use pattern::{Groups, PatternBudget, PatternError, compile_regex, has_bare_alternatives};
 pub use policy::*;
 pub use route::*;
 pub use secret::Secret;

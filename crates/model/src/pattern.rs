@@ -97,6 +97,23 @@ pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, PatternError> 
     build(&anchored).or_else(|_| build(&with_ascii_classes(&anchored)))
 }
 
+/// Whether a `|` stands outside every group, where an anchor at either end would bind only one side
+/// of it.
+pub fn has_bare_alternatives(pattern: &str) -> bool {
+    let mut depth = 0;
+    let mut chars = pattern.chars();
+    while let Some(next) = chars.next() {
+        match next {
+            '\\' => _ = chars.next(),
+            '(' | '[' => depth += 1,
+            ')' | ']' => depth -= 1,
+            '|' if depth == 0 => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
 fn build(pattern: &str) -> Result<Regex, PatternError> {
     let limit = Some(MAX_AUTOMATON_BYTES);
     let built = Regex::builder()

@@ -3,7 +3,10 @@
 //! Translation asks here before it puts anything into the Model that only some data planes have, so
 //! a data plane can rely on its Model holding nothing else.
 
-use crate::{Filter, IoTimeouts, Match, PathEdit, PathMatch, Policy, Redirect, Rule, Timeouts};
+use crate::{
+    Filter, IoTimeouts, Match, PathEdit, PathMatch, Policy, Redirect, Rule, Timeouts,
+    has_bare_alternatives,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DataPlane {
@@ -176,21 +179,4 @@ fn is_partial(redirect: &Redirect) -> bool {
         return !matches!(path, None | Some(PathEdit::Full(_)));
     }
     scheme.as_deref() != Some("https") || port.is_some() || path.is_some() || *status == 303
-}
-
-/// Whether a `|` stands outside every group, where an anchor at either end would bind only one side
-/// of it.
-fn has_bare_alternatives(pattern: &str) -> bool {
-    let mut depth = 0;
-    let mut chars = pattern.chars();
-    while let Some(next) = chars.next() {
-        match next {
-            '\\' => _ = chars.next(),
-            '(' | '[' => depth += 1,
-            ')' | ']' => depth -= 1,
-            '|' if depth == 0 => return true,
-            _ => {}
-        }
-    }
-    false
 }

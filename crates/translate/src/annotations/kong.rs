@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tombolo_api::keys::KONG_PLUGINS;
 use tombolo_api::{Map, ObjectRef, Str, syntax};
 use tombolo_model::kong::Plugin;
 use tombolo_model::{BackendProtocol, FieldMatch, ValueMatch, compile_regex};
@@ -14,7 +15,7 @@ use crate::fault::Fault;
 use crate::kong::plugins;
 
 pub(super) const PREFIX: &str = "konghq.com/";
-const PLUGINS: &str = "konghq.com/plugins";
+
 /// Every path of an Ingress gets a copy of its header matches and lists.
 const MAX_HEADERS: usize = 16;
 const MAX_ITEMS: usize = 256;
@@ -252,8 +253,8 @@ pub(crate) fn plugin_fault(
     id: &ObjectRef,
     annotations: &Map,
 ) -> Option<Fault> {
-    let fault = plugins::named(cx, id, annotations.get(PLUGINS)?).err()?;
-    Some(fault.map_message(|why| format!("{PLUGINS} {why}, so requests get 500")))
+    let fault = plugins::named(cx, id, annotations.get(KONG_PLUGINS)?).err()?;
+    Some(fault.map_message(|why| format!("{KONG_PLUGINS} {why}, so requests get 500")))
 }
 
 fn named_plugins(input: &mut Input<'_, '_>) -> Result<Vec<Arc<Plugin>>, ParseError> {

@@ -61,6 +61,16 @@ pub(super) fn translate(
     Ok(filters)
 }
 
+/// An extension, or a type that we do not run. Either may authenticate.
+pub(super) fn is_unknown(filter: &api::Filter) -> bool {
+    filter.request_header_modifier.is_none()
+        && filter.response_header_modifier.is_none()
+        && filter.request_redirect.is_none()
+        && filter.url_rewrite.is_none()
+        && filter.request_mirror.is_none()
+        && filter.cors.is_none()
+}
+
 /// A filter that refers to nothing.
 fn plain(filter: &api::Filter) -> Result<Filter, String> {
     if let Some(edits) = &filter.request_header_modifier {

@@ -132,7 +132,7 @@ fn rules(
                     cx.error(id, "UnsupportedValue", format_args!("{field}.path"), &why);
                     // What the pattern was to guard must not fall through to a wider rule.
                     let matches = vec![Match {
-                        path: PathMatch::StartsWith(literal_start(&path.path)),
+                        path: PathMatch::StartsWith(matches::literal_start(&path.path)),
                         ..Match::default()
                     }];
                     let closed = Rule {
@@ -168,21 +168,6 @@ fn rules(
         });
     }
     rules
-}
-
-/// The text that every path a pattern could mean starts with.
-fn literal_start(pattern: &str) -> tombolo_api::Str {
-    let pattern = pattern.strip_prefix("/~").unwrap_or(pattern);
-    let end = pattern
-        .find(|c: char| !c.is_ascii_alphanumeric() && !"/-_".contains(c))
-        .unwrap_or(pattern.len());
-    // A quantifier makes the character before it optional.
-    let end = if pattern[end..].starts_with(['?', '*', '{']) {
-        end.saturating_sub(1)
-    } else {
-        end
-    };
-    format!("/{}", pattern[..end].trim_start_matches('/')).into()
 }
 
 fn path_match(

@@ -2,7 +2,10 @@
 
 use tombolo_api::gateway::{self as api, GrpcMethod, Method};
 use tombolo_api::{Kind, Str};
-use tombolo_model::{DataPlane, Feature, FieldMatch, Match, PathMatch, PatternBudget, ValueMatch};
+use tombolo_model::{
+    DataPlane, Feature, FieldMatch, Match, PathMatch, PatternBudget, ValueMatch,
+    has_bare_alternatives,
+};
 
 use crate::fault::Fault;
 
@@ -94,6 +97,54 @@ fn grpc_path(declared: &GrpcMethod, budget: &mut PatternBudget) -> Result<PathMa
             (other, ..) => return Err(unknown(other)),
         },
     )
+}
+
+/// Matches that take at least what `declared` would, from the parts of it that can be served.
+pub(super) fn widened(
+    declared: &[api::Match],
+    data_plane: DataPlane,
+    budget: &mut PatternBudget,
+) -> Vec<Match> {
+    let mut servable = |declared: &api::Match| {
+        let matcher = one(declared, budget).ok()?;
+        data_plane.supports_all(&Feature::of_match(&matcher)).ok()?;
+        Some(matcher)
+    };
+    let widen = |declared: &api::Match| {
+        let path_alone = api::Match {
+            headers: Default::default(),
+            query_params: Default::default(),
+            ..declared.clone()
+        };
+        servable(declared)
+            .or_else(|| servable(&path_alone))
+            .unwrap_or_else(|| {
+                let pattern = declared.path.as_ref().map_or("/", |path| &path.value);
+                Match {
+                    path: PathMatch::StartsWith(literal_start(pattern)),
+                    ..Match::default()
+                }
+            })
+    };
+    declared.iter().map(widen).collect()
+}
+
+/// The text that every path starts with that a pattern could mean, even one that does not parse.
+pub(super) fn literal_start(pattern: &str) -> Str {
+    let pattern = pattern.strip_prefix("/~").unwrap_or(pattern);
+    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+    // Each side of a `|` has a start of its own.
+    if has_bare_alternatives(pattern) {
+        return "/".into();
+    }
+    let mut end = pattern
+        .find(|c: char| !c.is_ascii_alphanumeric() && !"/-_".contains(c))
+        .unwrap_or(pattern.len());
+    // A quantifier makes the character before it optional.
+    if pattern[end..].starts_with(['?', '*', '{']) {
+        end = end.saturating_sub(1);
+    }
+    format!("/{}", pattern[..end].trim_start_matches('/')).into()
 }
 
 /// Of several matches on one name, only the first counts.

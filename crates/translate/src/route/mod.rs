@@ -52,16 +52,22 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     if cx.config.data_plane() == DataPlane::Kong || attachments.iter().any(was_kongs) {
         parsed.heed_global_plugins(cx, id, None);
     }
-    let mut translated = rules::translate(cx, route, &parsed.policy);
+    let mut translated = rules::translate(cx, route, &parsed);
     parsed.restrict(&mut translated.rules);
 
     let is_all_dropped = translated.dropped.len() == route.rules.len();
     let dropped = Fault::join(translated.dropped);
+    // A route that is not accepted still holds its paths, if it was to guard any.
+    let mut holding = Vec::new();
     if is_all_dropped && let Some(fault) = &dropped {
         for attachment in &mut attachments {
-            if attachment.sections.is_ok() {
-                attachment.sections = Err(fault.clone());
+            let Ok(sections) = &attachment.sections else {
+                continue;
+            };
+            if translated.has_dropped_guard && attachment.parent.is_served {
+                holding.extend(sections.iter().map(|section| section.id.clone()));
             }
+            attachment.sections = Err(fault.clone());
         }
     }
     let closed = parsed
@@ -77,7 +83,10 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     }
     cx.set_status(&route.meta, Body::Route(relations));
 
-    let listeners = place(cx, route, &attachments)?;
+    let mut listeners =
+        place(cx, route, &attachments).or((!holding.is_empty()).then_some(holding))?;
+    listeners.sort();
+    listeners.dedup();
     for service in translated.disputed {
         cx.join(Topic::DisputesOver(service));
     }
@@ -166,8 +175,6 @@ fn place(
     placement.gateways.dedup();
     placement.gateways.shrink_to_fit();
     cx.derive(placement);
-    listeners.sort();
-    listeners.dedup();
     Some(listeners)
 }
 

@@ -6,6 +6,7 @@ use tombolo_model::{Backend, Feature, PatternBudget, Policy, Rule};
 
 use super::filters::{self, RuleError};
 use super::{backends, matches};
+use crate::annotations::ParsedAnnotations;
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::references::object_ref;
@@ -17,16 +18,18 @@ pub(super) struct Translated {
     pub rules: Vec<Rule>,
     /// One for each rule that cannot be served as written.
     pub dropped: Vec<Fault>,
+    /// Whether one of those was to keep some requests out.
+    pub has_dropped_guard: bool,
     pub unresolved: Vec<Fault>,
     /// The Services that share a rule with one that has another upstream policy.
     pub disputed: Vec<ObjectRef>,
 }
 
-/// Each rule's policy starts as `inherited`.
+/// Each rule's policy starts as that of the route's annotations.
 pub(super) fn translate(
     cx: &mut Context<'_>,
     route: &Record<Route>,
-    inherited: &Policy,
+    annotations: &ParsedAnnotations,
 ) -> Translated {
     let id = &route.meta.id;
     let data_plane = cx.config.data_plane();
@@ -37,7 +40,20 @@ pub(super) fn translate(
         let matches =
             match matches::translate(id.kind, &declared.matches, &field, data_plane, &mut budget) {
                 Ok(matches) => matches,
-                Err(fault) => {
+                Err(mut fault) => {
+                    // What the rule was to guard must not fall through to a wider one.
+                    if is_guarded(cx, id, declared, annotations) {
+                        fault.message +=
+                            "; the rule may restrict access, so all that it could match gets 500";
+                        out.rules.push(Rule {
+                            index: index as u32,
+                            name: declared.name.clone(),
+                            matches: matches::widened(&declared.matches, data_plane, &mut budget),
+                            failure: Some(fault.to_string().into()),
+                            ..Rule::default()
+                        });
+                        out.has_dropped_guard = true;
+                    }
                     out.dropped.push(fault);
                     continue;
                 }
@@ -45,7 +61,7 @@ pub(super) fn translate(
         let mut draft = Draft {
             route: id,
             field,
-            policy: inherited.clone(),
+            policy: annotations.policy.clone(),
             backends: Vec::new(),
         };
         let filled = draft.fill(cx, declared, &mut out);
@@ -61,7 +77,10 @@ pub(super) fn translate(
         // rule.
         if let Err(error) = filled.and_then(|()| check_support(cx, &rule, &draft.field)) {
             let (list, fault) = match error {
-                RuleError::Invalid(fault) => (&mut out.dropped, fault),
+                RuleError::Invalid(fault) => {
+                    out.has_dropped_guard |= is_guarded(cx, id, declared, annotations);
+                    (&mut out.dropped, fault)
+                }
                 RuleError::Unresolved(fault) => (&mut out.unresolved, fault),
             };
             rule.failure = Some(fault.to_string().into());
@@ -70,6 +89,32 @@ pub(super) fn translate(
         out.rules.push(rule);
     }
     out
+}
+
+/// Whether the rule as written may keep some requests out: by its route's annotations, by a filter
+/// that we do not know, or by its backends' plugins.
+fn is_guarded(
+    cx: &mut Context<'_>,
+    route: &ObjectRef,
+    declared: &api::Rule,
+    annotations: &ParsedAnnotations,
+) -> bool {
+    let of_backends = declared
+        .backend_refs
+        .iter()
+        .flat_map(|it| it.filters.iter());
+    let has_plugins = |reference| {
+        let upstream = backends::resolve(cx, route, reference).ok()?;
+        let service = BackendService::find(cx, &object_ref(&upstream.service))?;
+        service.annotations().remove(keys::KONG_PLUGINS)
+    };
+    annotations.restrict_access()
+        || declared
+            .filters
+            .iter()
+            .chain(of_backends)
+            .any(filters::is_unknown)
+        || declared.backend_refs.iter().find_map(has_plugins).is_some()
 }
 
 /// What a rule does, as far as that has been read.
