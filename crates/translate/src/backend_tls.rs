@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tombolo_api::core::Service;
+use tombolo_api::core::{Service, ServicePort};
 use tombolo_api::gateway::{BackendTlsPolicy, ParentRef, Reference};
+use tombolo_api::multicluster::ServiceImport;
 use tombolo_api::status::condition::{ACCEPTED, RESOLVED_REFS};
 use tombolo_api::status::{Body, MAX_ANCESTORS, Relation};
 use tombolo_api::{Invalid, Kind, ObjectRef, Record, Str};
@@ -14,21 +15,18 @@ use crate::certificates;
 use crate::engine::{Context, Topic};
 use crate::fault::{Fault, unless};
 
-/// How to secure calls to one port of a Service. The error says why they must fail instead.
+/// How to secure calls to one port of a Service or an import. The error says why they must fail instead.
 pub(crate) fn for_port(
     cx: &mut Context<'_>,
     service: &ObjectRef,
     port: Option<&Str>,
 ) -> Result<Option<Arc<BackendTls>>, Str> {
-    if let Some(invalid) = cx
-        .all::<Invalid>(Topic::TlsPoliciesOf(service.clone()))
-        .next()
-    {
+    if let Some(invalid) = cx.all::<Invalid>(policies_of(service)).next() {
         return Err(format!("{} is invalid", invalid.meta.id).into());
     }
     let Some(policy) = winner(cx, service, port).or_else(|| winner(cx, service, None)) else {
         // A policy for a port that does not exist may well be meant for this one.
-        let mut policies = cx.all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(service.clone()));
+        let mut policies = cx.all::<BackendTlsPolicy>(policies_of(service));
         let stray = policies.find(|policy| {
             targets(policy)
                 .any(|(to, section)| to == *service && no_such_port(cx, &to, section).is_some())
@@ -43,13 +41,20 @@ pub(crate) fn for_port(
     Ok(Some(Arc::new(tls)))
 }
 
+/// A Service and an import of one name share a group, as an invalid policy may be meant for either.
+fn policies_of(service: &ObjectRef) -> Topic {
+    Topic::TlsPoliciesOf(service.sibling(Kind::Service, &service.name))
+}
+
 fn no_such_port(cx: &mut Context<'_>, service: &ObjectRef, section: Option<&Str>) -> Option<Fault> {
     let name = section?;
-    let found = cx.get::<Service>(service)?;
+    let ports: &[ServicePort] = match service.kind {
+        Kind::ServiceImport => &cx.get::<ServiceImport>(service)?.ports,
+        _ => &cx.get::<Service>(service)?.ports,
+    };
     let message =
         || format!("{service} has no port named {name:?}, so its ports with no policy answer 500");
-    found
-        .ports
+    ports
         .iter()
         .all(|port| port.name != *name)
         .then(|| Fault::new("TargetNotFound", message()).at("spec.targetRefs"))
@@ -61,22 +66,21 @@ fn winner<'w>(
     service: &ObjectRef,
     section: Option<&Str>,
 ) -> Option<&'w Record<BackendTlsPolicy>> {
-    let policies = cx.all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(service.clone()));
+    let policies = cx.all::<BackendTlsPolicy>(policies_of(service));
     policies
         .filter(|policy| targets(policy).any(|target| target == (service.clone(), section)))
         .min_by_key(|policy| policy.meta.age())
 }
 
 fn targets(policy: &Record<BackendTlsPolicy>) -> impl Iterator<Item = (ObjectRef, Option<&Str>)> {
-    let services = policy
-        .target_refs
-        .iter()
-        .filter(|to| Kind::Service.is(&to.group, &to.kind));
-    services.map(|to| {
-        (
-            policy.meta.id.sibling(Kind::Service, &to.name),
+    policy.target_refs.iter().filter_map(|to| {
+        let kind = [Kind::Service, Kind::ServiceImport]
+            .into_iter()
+            .find(|kind| kind.is(&to.group, &to.kind))?;
+        Some((
+            policy.meta.id.sibling(kind, &to.name),
             to.section_name.as_ref(),
-        )
+        ))
     })
 }
 

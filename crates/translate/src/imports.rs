@@ -193,7 +193,10 @@ pub(crate) fn upstream(
     id: &UpstreamId,
 ) -> Option<Upstream> {
     let port = find_port(cx.get::<ServiceImport>(import)?, id)?;
+    let tls = crate::backend_tls::for_port(cx, import, Some(&port.name));
     Some(Upstream {
+        failure: tls.as_ref().err().cloned(),
+        tls: tls.ok().flatten(),
         endpoints: upstream::endpoints(cx, import, true, port),
         protocol: port
             .app_protocol

@@ -37,6 +37,9 @@ const GUARDS: [&str; 24] = [
     "tls.options",
 ];
 
+/// Ends of the names of annotations that ask for a backend's certificate to be checked.
+const VERIFIES_BACKEND: [&str; 3] = ["ssl-verify", "verify-ca-secret", "server-ca"];
+
 /// A row whose name ends so takes any ending.
 const ANY_NAME: &str = "NAME";
 
@@ -186,5 +189,7 @@ fn unsupported(message: impl Into<String>) -> Fault {
 
 fn may_restrict(key: &str, value: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
-    !["", "false", "none", "off"].contains(&value) && GUARDS.iter().any(|part| name.contains(part))
+    !["", "false", "none", "off"].contains(&value)
+        && (GUARDS.iter().any(|part| name.contains(part))
+            || VERIFIES_BACKEND.iter().any(|end| name.ends_with(end)))
 }
