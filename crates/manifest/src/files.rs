@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use tombolo_api::{Change, Object, ObjectRef};
 use tracing::{error, warn};
@@ -12,6 +12,14 @@ use crate::{Error, discover};
 
 /// A file's times are coarse, so one this young may change again without its stamp doing so.
 const STAMP_GRAIN: Duration = Duration::from_millis(50);
+
+/// How long a file must stay missing or empty before its objects go. Editors and git remove a file to
+/// save it, and a shell empties it before the command that fills it has even started.
+const EMPTY_GRACE: Duration = Duration::from_secs(3);
+/// The same for a file that has lost only some objects while being written in place.
+const PARTIAL_GRACE: Duration = Duration::from_millis(500);
+/// How often one reload looks again at files that keep changing.
+const MAX_PASSES: usize = 10;
 
 /// The last good objects of every manifest file under some paths.
 ///
@@ -30,6 +38,10 @@ struct File {
     stamp: Option<Stamp>,
     /// Sorted by their ids.
     objects: Box<[Object]>,
+    /// What the file holds now, if that may be a save in progress, and when to believe it.
+    pending: Option<(Box<[Object]>, Instant)>,
+    /// Why it could not be opened, so that this is logged once.
+    complaint: Option<Error>,
 }
 
 /// Changes when a file is written or replaced.
@@ -56,22 +68,42 @@ impl Files {
 
     /// Reads the files that have changed, logs what is wrong with them, and returns the difference.
     pub fn reload(&mut self) -> Vec<Change> {
-        let present = self.list();
-        let mut touched: Vec<ObjectRef> = Vec::new();
-        self.files.retain(|path, file| {
-            let keep = present.contains(path);
-            if !keep {
-                touched.extend(file.objects.iter().map(|object| object.id().clone()));
+        self.reload_at(Instant::now())
+    }
+
+    /// As [`Self::reload`], at a time that the caller gives.
+    pub fn reload_at(&mut self, now: Instant) -> Vec<Change> {
+        let mut touched = Vec::new();
+        // A ConfigMap volume swaps all its files at once, perhaps halfway through a pass. Only a pass
+        // that finds nothing new shows that all were read from one version.
+        for _ in 0..MAX_PASSES {
+            if !self.pass(now, &mut touched) {
+                break;
             }
-            keep
-        });
-        for path in present {
-            self.files
-                .entry(path.clone())
-                .or_default()
-                .refresh(&path, &mut touched);
         }
         self.resolve(touched)
+    }
+
+    /// Returns whether any file was new to us.
+    fn pass(&mut self, now: Instant, touched: &mut Vec<ObjectRef>) -> bool {
+        let present = self.list();
+        for path in &present {
+            self.files.entry(path.clone()).or_default();
+        }
+        let mut has_read = false;
+        self.files.retain(|path, file| {
+            let is_present = present.contains(path);
+            if is_present {
+                has_read |= file.refresh(path, now, touched);
+            } else if file.stamp.take().is_some() || file.pending.is_none() {
+                file.pending = Some((Box::default(), now + EMPTY_GRACE));
+            }
+            if let Some((objects, _)) = file.pending.take_if(|(_, due)| *due <= now) {
+                file.replace(objects, touched);
+            }
+            is_present || !file.objects.is_empty()
+        });
+        has_read
     }
 
     /// The manifest files there are now. A root that cannot be listed, as while it is replaced,
@@ -148,66 +180,96 @@ impl File {
             .map(|at| &self.objects[at])
     }
 
-    fn refresh(&mut self, path: &Path, touched: &mut Vec<ObjectRef>) {
+    /// Returns whether the file was read.
+    fn refresh(&mut self, path: &Path, now: Instant, touched: &mut Vec<ObjectRef>) -> bool {
         let Some(stamp) = Stamp::of(path).filter(|stamp| self.stamp.as_ref() != Some(stamp)) else {
-            return;
+            return false;
         };
-        if let Some(age) = stamp
-            .modified
-            .and_then(|time| time.elapsed().ok())
-            .filter(|age| *age < STAMP_GRAIN)
+        if let Some(age) = stamp.modified.and_then(|time| time.elapsed().ok())
+            && age < STAMP_GRAIN
         {
-            // This also lets a writer that has just truncated the file finish.
             std::thread::sleep(STAMP_GRAIN - age);
         }
-        self.stamp = Stamp::of(path);
-
-        let mut objects = BTreeMap::new();
-        let read = crate::open(path).and_then(|input| {
-            crate::objects(path, input, |object, source| {
-                let previous = self.get(object.id());
-                let mut keep = previous.filter(|previous| **previous == object);
-                if let Object::Invalid(invalid) = &object {
-                    keep = previous.filter(|previous| !matches!(previous, Object::Invalid(_)));
-                    let outcome = if keep.is_some() {
-                        "keeping its last valid form"
-                    } else {
-                        "not serving it"
-                    };
-                    for problem in &invalid.errors {
-                        error!(
-                            "{}:{}: {}: {problem}; {outcome}",
-                            path.display(),
-                            source.line_of(&problem.field),
-                            object.id()
-                        );
-                    }
+        let stamp = Stamp::of(path);
+        let input = match crate::open(path) {
+            Ok(input) => input,
+            // The stamp stays as it was, so that the next reload tries again.
+            Err(error) => {
+                if self.complaint.as_ref() != Some(&error) {
+                    error!("{error}; keeping the file's last good objects");
                 }
-                if let Some(twin) =
-                    objects.insert(object.id().clone(), keep.cloned().unwrap_or(object))
-                {
-                    warn!(
-                        "{}:{}: {} is declared again; using this one",
+                self.complaint = Some(error);
+                return false;
+            }
+        };
+        let inode = |stamp: &Option<Stamp>| stamp.as_ref().map(|it| (it.identity.0, it.identity.1));
+        let is_in_place = self.pending.take().is_some() || inode(&self.stamp) == inode(&stamp);
+        self.stamp = stamp;
+        self.complaint = None;
+        match self.parse(path, input) {
+            Ok(objects) if objects.is_empty() => self.pending = Some((objects, now + EMPTY_GRACE)),
+            Ok(objects) if is_in_place && self.lost_in(&objects).next().is_some() => {
+                self.pending = Some((objects, now + PARTIAL_GRACE));
+            }
+            Ok(objects) => self.replace(objects, touched),
+            Err(error) => error!("{error}; keeping the file's last good objects"),
+        }
+        true
+    }
+
+    /// The objects, sorted. Where one is invalid, its last valid form stands in for it.
+    fn parse(&self, path: &Path, input: std::fs::File) -> Result<Box<[Object]>, Error> {
+        let mut objects = BTreeMap::new();
+        crate::objects(path, input, |object, source| {
+            let previous = self.get(object.id());
+            let mut keep = previous.filter(|previous| **previous == object);
+            if let Object::Invalid(invalid) = &object {
+                keep = previous.filter(|previous| !matches!(previous, Object::Invalid(_)));
+                let outcome = if keep.is_some() {
+                    "keeping its last valid form"
+                } else {
+                    "not serving it"
+                };
+                for problem in &invalid.errors {
+                    error!(
+                        "{}:{}: {}: {problem}; {outcome}",
                         path.display(),
-                        source.line_of(""),
-                        twin.id()
+                        source.line_of(&problem.field),
+                        object.id()
                     );
                 }
-            })
-        });
-        if let Err(problem) = read {
-            error!("{problem}; keeping the file's last good objects");
-            return;
-        }
+            }
+            if let Some(twin) = objects.insert(object.id().clone(), keep.cloned().unwrap_or(object))
+            {
+                warn!(
+                    "{}:{}: {} is declared again; using this one",
+                    path.display(),
+                    source.line_of(""),
+                    twin.id()
+                );
+            }
+        })?;
+        Ok(objects.into_values().collect())
+    }
+
+    fn replace(&mut self, objects: Box<[Object]>, touched: &mut Vec<ObjectRef>) {
         let changed = objects
-            .values()
-            .filter(|object| self.get(object.id()) != Some(object));
-        let gone = self
-            .objects
             .iter()
-            .filter(|object| !objects.contains_key(object.id()));
-        touched.extend(changed.chain(gone).map(|object| object.id().clone()));
-        self.objects = objects.into_values().collect();
+            .filter(|object| self.get(object.id()) != Some(object));
+        touched.extend(
+            changed
+                .chain(self.lost_in(&objects))
+                .map(|object| object.id().clone()),
+        );
+        self.objects = objects;
+    }
+
+    fn lost_in<'a>(&'a self, new: &'a [Object]) -> impl Iterator<Item = &'a Object> {
+        let is_lost = |old: &&Object| {
+            new.binary_search_by(|object| object.id().cmp(old.id()))
+                .is_err()
+        };
+        self.objects.iter().filter(is_lost)
     }
 }
 

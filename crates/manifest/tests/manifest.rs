@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use tombolo_api::{Change, Object};
 use tombolo_manifest::{Error, Files};
@@ -143,8 +144,12 @@ fn a_misspelt_field_is_found_on_its_line_also_inside_a_list() {
     );
 }
 
-/// The changes of one reload, such as `+web:80 -shop`.
+/// The changes that there are once the files have stood still, such as `+web:80 -shop`.
 fn reload(files: &mut Files) -> String {
+    reload_at(files, Instant::now()) + &reload_at(files, Instant::now() + Duration::from_secs(10))
+}
+
+fn reload_at(files: &mut Files, now: Instant) -> String {
     let describe = |change| match change {
         Change::Put(Object::Service(service)) => {
             format!("+{}:{}", service.meta.id.name, service.ports[0].port)
@@ -152,7 +157,7 @@ fn reload(files: &mut Files) -> String {
         Change::Put(object) => format!("+{}", object.id().name),
         Change::Delete(id) => format!("-{}", id.name),
     };
-    let mut changes: Vec<_> = files.reload().into_iter().map(describe).collect();
+    let mut changes: Vec<_> = files.reload_at(now).into_iter().map(describe).collect();
     changes.sort();
     changes.join(" ")
 }
@@ -179,4 +184,37 @@ fn a_bad_edit_changes_nothing_and_a_good_one_only_its_objects() {
     assert_eq!(reload(&mut files), "+web:82");
     fs::remove_file(&later).unwrap();
     assert_eq!(reload(&mut files), "+web:80");
+}
+
+#[test]
+fn a_save_that_changes_no_object_changes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.yaml");
+    fs::write(&file, CLEAN).unwrap();
+    let mut files = Files::new(vec![folder.path().to_owned()]).unwrap();
+    assert_eq!(reload(&mut files), "+shop +web:80");
+    let now = Instant::now();
+    for halfway in [None, Some(""), Some(SERVICE)] {
+        match halfway {
+            None => fs::remove_file(&file).unwrap(),
+            Some(text) => fs::write(&file, text).unwrap(),
+        }
+        assert_eq!(reload_at(&mut files, now), "");
+        assert_eq!(reload_at(&mut files, now + Duration::from_millis(400)), "");
+        fs::write(&file, CLEAN).unwrap();
+        assert_eq!(reload(&mut files), "");
+    }
+}
+
+#[test]
+fn a_file_that_is_renamed_over_another_counts_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a.yaml");
+    let next = folder.path().join(".next");
+    fs::write(&file, CLEAN).unwrap();
+    let mut files = Files::new(vec![folder.path().to_owned()]).unwrap();
+    reload(&mut files);
+    fs::write(&next, SERVICE).unwrap();
+    fs::rename(&next, &file).unwrap();
+    assert_eq!(reload_at(&mut files, Instant::now()), "-shop");
 }
