@@ -10,6 +10,8 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::fmt::format::debug_fn;
 
+use crate::LogQueue;
+
 /// kube logs every failed try, while we log each run of failures once. Naming these targets turns
 /// them back on.
 const QUIET: &str = "kube_client=off,kube_runtime::watcher=off";
@@ -51,9 +53,20 @@ pub enum LogFormat {
 impl LogArgs {
     /// Sends the process's logs to standard error. Only the first call has an effect.
     pub fn init(&self) {
+        self.install(io::stderr);
+    }
+
+    /// As [`Self::init`], for a process that serves: lines that cannot be written in time are dropped.
+    pub fn init_queued(&self) -> io::Result<LogQueue> {
+        let queue = LogQueue::start(io::stderr())?;
+        self.install(queue.clone());
+        Ok(queue)
+    }
+
+    fn install(&self, writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
         let colour = io::stderr().is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let _ = tracing::subscriber::set_global_default(self.subscriber(io::stderr, colour));
+        let _ = tracing::subscriber::set_global_default(self.subscriber(writer, colour));
     }
 
     fn subscriber<W>(&self, writer: W, colour: bool) -> Box<dyn Subscriber + Send + Sync>

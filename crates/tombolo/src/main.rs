@@ -6,7 +6,8 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tombolo_inspect::printable;
 use tombolo_process::LogArgs;
 
@@ -91,11 +92,12 @@ enum FleetCommand {
 }
 
 fn main() -> ExitCode {
-    let mut cli = Cli::parse();
-    if cli.log.log_level == "info" && !matches!(cli.command, Command::Run(_) | Command::Demo) {
+    let matches = Cli::command().get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let is_default_level = matches.value_source("log_level") == Some(ValueSource::DefaultValue);
+    if is_default_level && !matches!(cli.command, Command::Run(_) | Command::Demo) {
         cli.log.log_level = "warn".to_owned();
     }
-    cli.log.init();
     let failure = if matches!(
         cli.command,
         Command::Check(_) | Command::Render(_) | Command::Explain(_)
@@ -109,7 +111,7 @@ fn main() -> ExitCode {
         .enable_all()
         .build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let result = runtime.block_on(cli.command.run());
+        let result = runtime.block_on(cli.command.run(&cli.log));
         runtime.shutdown_background();
         result
     });
@@ -125,14 +127,22 @@ fn main() -> ExitCode {
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<ExitCode> {
+    async fn run(self, log: &LogArgs) -> anyhow::Result<ExitCode> {
+        if !matches!(self, Self::Run(_)) {
+            log.init();
+        }
         match self {
             Self::Check(args) => return check::run(*args).await,
             Self::Explain(args) => return explain::run(*args).await,
             Self::Status(args) => status::run(*args).await?,
             Self::Render(RenderCommand::Kong(args)) => return render::kong(*args),
             Self::Demo => demo::run().await?,
-            Self::Run(args) => run::start(*args).await?.serve().await?,
+            Self::Run(args) => {
+                let log = log.init_queued()?;
+                let served = async { run::start(*args, Some(&log)).await?.serve().await }.await;
+                log.flush();
+                served?;
+            }
             Self::Dns(DnsCommand::Stub(args)) => dns_stub::run(args).await?,
             Self::Fleet(FleetCommand::Join(args)) => fleet::join(*args).await?,
             Self::Crds(args) => fleet::crds(&args)?,

@@ -56,7 +56,7 @@ pub async fn run() -> Result<()> {
             .chain([file.as_os_str()]),
     )?;
     let gateway = { port }.local_addr()?;
-    let running = run::start(args).await?;
+    let running = run::start(args, None).await?;
     let dns = running.dns_address.context("no DNS server")?;
     let admin = running.admin_address;
     let readiness = running.readiness.clone();

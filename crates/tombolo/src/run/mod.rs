@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use tombolo_model::Model;
-use tombolo_process::{Readiness, Server};
+use tombolo_process::{LogQueue, Readiness, Server};
 use tombolo_proxy::Proxy;
 use tombolo_translate::Config;
 use tracing::info;
@@ -74,7 +74,7 @@ struct Parts {
 }
 
 /// Binds every port, so that a mistake fails at once, and starts everything.
-pub async fn start(args: Args) -> Result<Running> {
+pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
     let signal = tombolo_process::shutdown_signal()
         .context("cannot listen for signals")?
         .boxed();
@@ -109,6 +109,9 @@ pub async fn start(args: Args) -> Result<Running> {
         resign: CancellationToken::new(),
     };
     tombolo_process::count_tasks(&mut parts.registry);
+    if let Some(log) = log {
+        log.register(&mut parts.registry);
+    }
     let dns_address = if args.has(Role::Dns) {
         Some(parts.start_dns(&args)?)
     } else {
