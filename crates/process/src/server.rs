@@ -35,12 +35,15 @@ pub type Response = http::Response<Bytes>;
 
 type Handler = Box<dyn Fn(Request) -> Pin<Box<dyn Future<Output = Response> + Send>> + Send + Sync>;
 
+type Liveness = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
+
 /// Serves `/healthz`, `/readyz` and `/metrics`. It binds first and serves later, so that a taken
 /// port fails early.
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     handler: Option<Handler>,
+    liveness: Liveness,
 }
 
 /// The server's address could not be bound.
@@ -60,6 +63,7 @@ impl Server {
             address: listener.local_addr().map_err(error)?,
             listener,
             handler: None,
+            liveness: Box::new(|| Ok(())),
         })
     }
 
@@ -77,6 +81,15 @@ impl Server {
         self
     }
 
+    /// Makes `/healthz` fail, with the text of the error, while `check` does.
+    pub fn with_liveness(
+        mut self,
+        check: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.liveness = Box::new(check);
+        self
+    }
+
     /// Serves until `stop` is cancelled. Cancel it last, so that probes are answered while the
     /// process drains.
     pub async fn serve(
@@ -89,6 +102,7 @@ impl Server {
             readiness,
             registry,
             handler: self.handler,
+            liveness: self.liveness,
         });
         let mut connections = JoinSet::new();
         loop {
@@ -142,6 +156,7 @@ struct Routes {
     readiness: Readiness,
     registry: Arc<Registry>,
     handler: Option<Handler>,
+    liveness: Liveness,
 }
 
 impl Routes {
@@ -155,7 +170,10 @@ impl Routes {
             return response;
         }
         match (request.uri().path(), &self.handler) {
-            ("/healthz", _) => text_response(StatusCode::OK, "ok\n"),
+            ("/healthz", _) => match (self.liveness)() {
+                Ok(()) => text_response(StatusCode::OK, "ok\n"),
+                Err(why) => text_response(StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+            },
             ("/readyz", _) => match self.readiness.pending().as_slice() {
                 [] => text_response(StatusCode::OK, "ok\n"),
                 pending => {

@@ -46,12 +46,11 @@ pub use options::{Limits, Options};
 pub use tls::Hello;
 pub use upstream::{EndpointHealth, response};
 
-use exchange::Shared;
-use serve::{Control, Exporter, Threads, spawn_thread};
+use serve::{Control, Exporter, Threads, Workers, spawn_thread};
 
 /// A running proxy. Dropping it cuts every connection and stops its threads.
 pub struct Proxy {
-    shared: Arc<Shared>,
+    workers: Arc<Workers>,
     binds: watch::Receiver<Binds>,
     applied: watch::Receiver<Option<Arc<Model>>>,
     stop: mpsc::UnboundedSender<Duration>,
@@ -71,14 +70,14 @@ impl Proxy {
         registry: &mut Registry,
     ) -> Result<Self, StartError> {
         let threads = Threads::start(options)?;
-        let shared = threads.workers.shared.clone();
-        registry.register_collector(Box::new(Exporter(threads.workers.clone())));
+        let workers = threads.workers.clone();
+        registry.register_collector(Box::new(Exporter(workers.clone())));
         let control = Control::new(threads);
         let (binds, applied) = control.subscribe();
         let (stop, stopped) = mpsc::unbounded_channel();
         let control = spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
         Ok(Self {
-            shared,
+            workers,
             binds,
             applied,
             stop,
@@ -102,6 +101,11 @@ impl Proxy {
         self.applied.borrow().is_some()
     }
 
+    /// The number of a worker that has not run its event loop for many seconds.
+    pub fn stuck_worker(&self) -> Option<usize> {
+        self.workers.stuck()
+    }
+
     /// Waits until the first Model is being served, or the proxy has stopped.
     pub async fn ready(&self) {
         let _ = self.applied().wait_for(Option::is_some).await;
@@ -116,7 +120,8 @@ impl Proxy {
 
     /// The endpoints of an upstream as this process sees them now.
     pub fn health(&self, upstream: &UpstreamId) -> Vec<EndpointHealth> {
-        self.shared
+        self.workers
+            .shared
             .snapshot
             .load()
             .upstreams

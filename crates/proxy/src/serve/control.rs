@@ -58,6 +58,7 @@ impl Control {
                     self.applied.send_replace(Some(model));
                 }
                 _ = seconds.tick() => {
+                    workers.tick();
                     compiler.sweep();
                     if deadline.is_none() {
                         self.publish(sockets.bind());

@@ -11,4 +11,4 @@ mod udp;
 
 pub use control::Control;
 pub use exporter::Exporter;
-pub use threads::{Threads, spawn_thread};
+pub use threads::{Threads, Workers, spawn_thread};

@@ -15,6 +15,9 @@ use crate::message::Reason;
 use crate::net::Descriptor;
 use crate::options::Options;
 
+/// After this long without a turn of its event loop, a worker is stuck.
+const STUCK_SECONDS: usize = 15;
+
 /// The worker threads. Dropping this stops them, with all their connections.
 pub struct Threads {
     pub workers: Arc<Workers>,
@@ -32,6 +35,9 @@ struct Mailbox {
     connections: AtomicUsize,
     /// As of the last second.
     tasks: AtomicUsize,
+    /// Counted by the control thread and cleared by the worker. A clock would blame the worker for a
+    /// pause of the whole process.
+    silent_seconds: AtomicUsize,
 }
 
 type Task = Box<dyn FnOnce(&Rc<Worker>) + Send>;
@@ -58,6 +64,7 @@ impl Threads {
                 jobs,
                 connections: AtomicUsize::new(0),
                 tasks: AtomicUsize::new(0),
+                silent_seconds: AtomicUsize::new(0),
             });
             receivers.push(receiver);
         }
@@ -108,6 +115,7 @@ async fn run(index: usize, workers: Arc<Workers>, mut jobs: mpsc::UnboundedRecei
             },
             _ = seconds.tick() => {
                 worker.tick();
+                workers.mailboxes[index].silent_seconds.store(0, Relaxed);
                 let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
                 workers.mailboxes[index].tasks.store(tasks, Relaxed);
             }
@@ -119,6 +127,19 @@ impl Workers {
     pub fn run_on(&self, worker: usize, job: impl FnOnce(&Rc<Worker>) + Send + 'static) {
         // A worker that has stopped drops the job, and with it any socket in it.
         let _ = self.mailboxes[worker].jobs.send(Job::Run(Box::new(job)));
+    }
+
+    /// Called once a second, by a thread that is no worker.
+    pub fn tick(&self) {
+        for mailbox in &self.mailboxes {
+            mailbox.silent_seconds.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn stuck(&self) -> Option<usize> {
+        self.mailboxes
+            .iter()
+            .position(|mailbox| mailbox.silent_seconds.load(Relaxed) > STUCK_SECONDS)
     }
 
     pub fn tasks(&self) -> usize {
@@ -182,5 +203,41 @@ impl Drop for Threads {
         for handle in self.handles.drain(..) {
             let _ = handle.join();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::channel;
+
+    use super::*;
+
+    #[test]
+    fn a_worker_is_stuck_while_something_holds_its_thread() {
+        let threads = Threads::start(Options {
+            workers: 1.try_into().unwrap(),
+            ..Options::default()
+        })
+        .unwrap();
+        let workers = &threads.workers;
+        let (held, is_held) = channel();
+        let (release, released) = channel::<()>();
+        workers.run_on(0, move |_| {
+            held.send(()).unwrap();
+            released.recv().ok();
+        });
+        is_held.recv().unwrap();
+        for _ in 0..=STUCK_SECONDS {
+            assert_eq!(workers.stuck(), None);
+            workers.tick();
+        }
+        assert_eq!(workers.stuck(), Some(0));
+
+        drop(release);
+        let is_free = |_| {
+            std::thread::sleep(Duration::from_millis(100));
+            workers.stuck().is_none()
+        };
+        assert!((0..300).any(is_free));
     }
 }

@@ -14,7 +14,8 @@ use super::{Parts, pods};
 /// numbers.
 pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
     let proxy = parts.proxy.clone();
-    server.with_handler(move |request| ready(listening(&request, proxy.as_ref())))
+    with_liveness(server, parts)
+        .with_handler(move |request| ready(listening(&request, proxy.as_ref())))
 }
 
 pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
@@ -23,7 +24,7 @@ pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
         proxy: parts.proxy.clone(),
         hub: parts.hub.clone(),
     };
-    server.with_handler(move |request| {
+    with_liveness(server, parts).with_handler(move |request| {
         let page = page.clone();
         async move {
             page.answer(&request)
@@ -33,9 +34,21 @@ pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
     })
 }
 
+fn with_liveness(server: Server, parts: &Parts) -> Server {
+    let Some(proxy) = parts.proxy.clone() else {
+        return server;
+    };
+    server.with_liveness(move || match proxy.stuck_worker() {
+        Some(number) => Err(format!("proxy worker {number} is stuck")),
+        None => Ok(()),
+    })
+}
+
 fn listening(request: &Request, proxy: Option<&Arc<Proxy>>) -> Response {
-    match proxy.filter(|_| request.uri().path() == pods::PATH) {
-        Some(proxy) => text_response(StatusCode::OK, pods::render(&proxy.binds().borrow())),
-        None => text_response(StatusCode::NOT_FOUND, "not found\n"),
+    match proxy {
+        Some(proxy) if request.uri().path() == pods::PATH => {
+            text_response(StatusCode::OK, pods::render(&proxy.binds().borrow()))
+        }
+        _ => text_response(StatusCode::NOT_FOUND, "not found\n"),
     }
 }
