@@ -155,6 +155,13 @@ impl<V> HostTrie<V> {
         name: &str,
         mut pick: impl FnMut(&'a V) -> Option<R>,
     ) -> Option<R> {
+        // Most sockets have one listener, for any name, and then the name need not be read.
+        if let Some(root) = &self.0.0
+            && root.label.is_empty()
+            && root.children.is_empty()
+        {
+            return pick(root.value.as_ref()?);
+        }
         let mut key = backwards(name);
         key.push(END);
         // A wildcard stands for at least one character.

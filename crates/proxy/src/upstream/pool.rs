@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::hash::{Hash, Hasher};
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,11 +30,22 @@ pub struct Remote<'a> {
     pub identity: Option<&'a Identity>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 struct Key {
     address: SocketAddr,
     http2: bool,
     tls: Option<(u64, Option<u64>)>,
+}
+
+/// An address is seldom called in two ways, and each write to the hasher costs every request.
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let port = self.address.port();
+        match self.address.ip() {
+            IpAddr::V4(ip) => state.write_u64(u64::from(ip.to_bits()) << 16 | u64::from(port)),
+            IpAddr::V6(ip) => (ip.to_bits(), port).hash(state),
+        }
+    }
 }
 
 /// The connections to one remote.
