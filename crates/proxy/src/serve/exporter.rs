@@ -109,7 +109,7 @@ fn encode_gateways(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt:
         let bounds = BUCKET_MICROS
             .iter()
             .map(|&micros| micros as f64 / 1e6)
-            .chain([f64::MAX]);
+            .chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds
             .zip(0..)
             .map(|(bound, i)| (bound, traffic.sum(|s| &s.buckets[i])))
