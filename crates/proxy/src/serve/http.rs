@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::exchange::{Client, Worker, handle};
-use crate::message::{CONNECTION_WINDOW, MAX_FIELDS, ProxyError, Reason, STREAM_WINDOW};
+use crate::message::{CONNECTION_WINDOW, ProxyError, Reason, STREAM_WINDOW};
 use crate::net::{Binding, Corked, Io, LocalExecutor, State, Watchdog, Watched, splice};
 use crate::tls::Session;
 
@@ -95,7 +95,6 @@ async fn serve_http1(
     let service = service_fn(|request| handle(client, request));
     let mut connection = http1::Builder::new()
         .max_header_size(limits.max_header_bytes)
-        .max_headers(MAX_FIELDS)
         .serve_connection(TokioIo::new(io), service);
     let soon = || born.elapsed().clamp(FIRST_LOOK, SHORT_LOOK);
     let mut watchdog = Watchdog::start();

@@ -383,21 +383,9 @@ async fn an_http2_client_gets_one_length_and_only_a_true_one() {
 }
 
 #[tokio::test]
-async fn hundreds_of_short_headers_pass_both_ways() {
+async fn a_response_may_have_hundreds_of_short_headers() {
     let fields: String = (0..900).map(|n| format!("x-{n}: v\r\n")).collect();
-    let (rig, mut reports) = recording("", "\r\n\r\n").await;
-    let mut stream = connect(rig.address).await;
-    let request = format!("GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n{fields}\r\n");
-    stream.write_all(request.as_bytes()).await.unwrap();
-    assert_eq!(
-        soon(reports.recv())
-            .await
-            .unwrap()
-            .matches(": v\r\n")
-            .count(),
-        900
-    );
-
+    let request = "GET / HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n";
     let (rig, _) = answering(&format!("HTTP/1.1 204 No Content\r\n{fields}\r\n")).await;
     assert_eq!(
         exchange(rig.address, request)
