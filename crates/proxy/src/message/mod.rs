@@ -23,7 +23,8 @@ pub use upload::{Progress, RequestBody, Upload};
 pub const STREAM_WINDOW: u32 = 512 * 1024;
 pub const CONNECTION_WINDOW: u32 = 4 * 1024 * 1024;
 
-/// The most header fields in an HTTP/1 head.
+/// The most header fields in a backend's HTTP/1 head. A client's has hyper's limit of 100: with a
+/// higher one, hyper allocates room for them all on every request.
 pub const MAX_FIELDS: usize = 1000;
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
