@@ -89,10 +89,6 @@ impl Certificate {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "the lab has no need of post-quantum key exchange"
-)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }

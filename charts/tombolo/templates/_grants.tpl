@@ -43,6 +43,16 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies], verbs: [list, watch]}
     - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades], verbs: [list, watch]}
     - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
+    # Other controllers' policies, which close what they would guard.
+    - apiGroups: [gateway.envoyproxy.io]
+      resources: [securitypolicies, clienttrafficpolicies, envoyextensionpolicies]
+      verbs: [list, watch]
+    - {apiGroups: [gateway.kgateway.dev], resources: [trafficpolicies, listenerpolicies, backendconfigpolicies], verbs: [list, watch]}
+    - {apiGroups: [gateway.nginx.org], resources: [accesspolicies, snippetspolicies, wafpolicies], verbs: [list, watch]}
+    - apiGroups: [gateway.flomesh.io]
+      resources: [accesscontrolpolicies, gatewaytlspolicies, upstreamtlspolicies, routerulefilterpolicies]
+      verbs: [list, watch]
+    - {apiGroups: [extension.gateway.flomesh.io], resources: [listenerfilters], verbs: [list, watch]}
 - in: {{ toJson $watchedAndOwn }}
   rules:
     - {apiGroups: [""], resources: [services, configmaps], verbs: [list, watch]}

@@ -55,6 +55,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if has $role (list "controller" "proxy") }}
 {{- $_ := set $flags "secret-namespaces" $values.secretNamespaces }}
 {{- $_ := set $flags "publish-service" $values.publishService }}
+{{- $_ := set $flags "ignore-kinds" (and (not $values.rbac.clusterRoles) "KongClusterPlugin") }}
 {{- else }}
 {{- $_ := set $flags "dns-namespace" $values.dns.namespaces }}
 {{- $_ := set $flags "dns-route-zone" $values.dns.routeZones }}

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
-use crate::decode::{Reader, annotations, intern, label};
+use crate::decode::{Reader, annotations, intern, label, labels};
 use crate::{Map, Str, keys, kong};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,7 @@ pub struct Service {
     pub has_selector: bool,
     /// Kong's annotations.
     pub annotations: Map,
+    pub labels: Map,
     /// The installation of tombolo that made it, if one did.
     pub instance: Option<Str>,
 }
@@ -176,6 +177,7 @@ impl Service {
                 .collect(),
             has_selector: spec.selector.is_some_and(|selector| !selector.is_empty()),
             annotations: annotations(metadata, kong::is_annotation),
+            labels: labels(metadata),
             instance: label(metadata, keys::INSTANCE).map(intern),
         })
     }

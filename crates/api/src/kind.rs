@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::foreign;
 use crate::keys::{GATEWAY_GROUP, KONG_GROUP, KONG_INCUBATOR_GROUP};
 
 macro_rules! kinds {
@@ -61,6 +62,21 @@ kinds! {
     Namespace: "Namespace", "namespaces", "", ["v1"], false;
     Pod: "Pod", "pods", "", ["v1"], true;
     Node: "Node", "nodes", "", ["v1"], false;
+    // Other controllers' policies. `foreign.rs` says which of their fields guard.
+    SecurityPolicy: "SecurityPolicy", "securitypolicies", foreign::ENVOY_GROUP, ["v1alpha1"], true;
+    ClientTrafficPolicy: "ClientTrafficPolicy", "clienttrafficpolicies", foreign::ENVOY_GROUP, ["v1alpha1"], true;
+    EnvoyExtensionPolicy: "EnvoyExtensionPolicy", "envoyextensionpolicies", foreign::ENVOY_GROUP, ["v1alpha1"], true;
+    KgatewayTrafficPolicy: "TrafficPolicy", "trafficpolicies", foreign::KGATEWAY_GROUP, ["v1alpha1"], true;
+    ListenerPolicy: "ListenerPolicy", "listenerpolicies", foreign::KGATEWAY_GROUP, ["v1alpha1"], true;
+    BackendConfigPolicy: "BackendConfigPolicy", "backendconfigpolicies", foreign::KGATEWAY_GROUP, ["v1alpha1"], true;
+    AccessPolicy: "AccessPolicy", "accesspolicies", foreign::NGINX_GROUP, ["v1alpha1"], true;
+    SnippetsPolicy: "SnippetsPolicy", "snippetspolicies", foreign::NGINX_GROUP, ["v1alpha1"], true;
+    WafPolicy: "WAFPolicy", "wafpolicies", foreign::NGINX_GROUP, ["v1alpha1"], true;
+    AccessControlPolicy: "AccessControlPolicy", "accesscontrolpolicies", foreign::FSM_GROUP, ["v1alpha1"], true;
+    GatewayTlsPolicy: "GatewayTLSPolicy", "gatewaytlspolicies", foreign::FSM_GROUP, ["v1alpha1"], true;
+    UpstreamTlsPolicy: "UpstreamTLSPolicy", "upstreamtlspolicies", foreign::FSM_GROUP, ["v1alpha1"], true;
+    RouteRuleFilterPolicy: "RouteRuleFilterPolicy", "routerulefilterpolicies", foreign::FSM_GROUP, ["v1alpha2"], true;
+    ListenerFilter: "ListenerFilter", "listenerfilters", foreign::FSM_EXTENSION_GROUP, ["v1alpha1"], true;
 }
 
 impl Kind {
@@ -86,6 +102,15 @@ impl Kind {
     /// Whether it matters only where Kong is the data plane.
     pub fn is_only_for_kong(self) -> bool {
         matches!(self, Self::KongPlugin | Self::OpaqueSecret) || Self::UNTRANSLATED.contains(&self)
+    }
+
+    pub fn is_foreign_policy(self) -> bool {
+        foreign::guarding_fields(self).is_some()
+    }
+
+    /// Whether overlooking an object of it could let a request round a guard.
+    pub fn can_guard(self) -> bool {
+        matches!(self, Self::BackendTlsPolicy | Self::KongClusterPlugin) || self.is_foreign_policy()
     }
 
     pub fn is_secret(self) -> bool {

@@ -11,6 +11,7 @@ pub mod core;
 pub mod decode;
 pub mod discovery;
 mod finding;
+pub mod foreign;
 pub mod gateway;
 pub mod ingress;
 pub mod keys;

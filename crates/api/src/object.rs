@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use crate::decode::FieldError;
-use crate::{Kind, Str, core, discovery, gateway, ingress, kong, kong_plugin};
+use crate::{Kind, Map, Str, core, discovery, gateway, ingress, kong, kong_plugin};
 
 /// Names an object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,12 +98,25 @@ objects! {
     Namespace(core::Namespace),
     Pod(core::Pod),
     Node(core::Node),
+    ForeignPolicy(crate::foreign::ForeignPolicy),
     Invalid(Invalid),
 }
 
 impl Object {
     pub fn id(&self) -> &ObjectRef {
         &self.meta().id
+    }
+
+    /// Empty unless it is of a kind that a policy can select by its labels.
+    pub fn labels(&self) -> &Map {
+        static NONE: Map = Map::new();
+        match self {
+            Self::Gateway(gateway) => &gateway.labels,
+            Self::ListenerSet(set) => &set.labels,
+            Self::Route(route) => &route.labels,
+            Self::Service(service) => &service.labels,
+            _ => &NONE,
+        }
     }
 }
 

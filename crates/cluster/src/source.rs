@@ -58,7 +58,7 @@ pub enum LiveEvent {
 /// Turns updates into changes, and knows how far the first sync has come.
 pub struct Source {
     /// The subscriptions that the first sync waits for, each with its last failure.
-    waiting: BTreeMap<String, Option<ReadError>>,
+    waiting: BTreeMap<String, Option<String>>,
 }
 
 impl Source {
@@ -144,7 +144,13 @@ impl Source {
                 ) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
-                    *last = Some(failure);
+                    let is_waivable =
+                        kind.can_guard() && matches!(failure, ReadError::Forbidden(_));
+                    *last = Some(if is_waivable {
+                        format!("{failure}; grant it, or pass --ignore-kinds={kind}")
+                    } else {
+                        failure.to_string()
+                    });
                 }
                 Vec::new()
             }
@@ -163,7 +169,7 @@ impl Source {
 
     /// What the first sync still waits for, and why. Empty once it is complete.
     pub fn waiting_for(&self) -> Vec<String> {
-        let line = |(name, failure): (&String, &Option<ReadError>)| match failure {
+        let line = |(name, failure): (&String, &Option<String>)| match failure {
             Some(failure) => format!("{name} ({failure})"),
             None => name.clone(),
         };

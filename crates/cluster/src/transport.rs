@@ -5,9 +5,12 @@
 
 use std::time::Duration;
 
-use http::{Request, Response};
+use http::uri::Scheme;
+use http::{Request, Response, Uri};
 use hyper::body::Incoming;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::Config;
 use kube::client::retry::RetryPolicy;
@@ -28,11 +31,6 @@ pub type Transport = BoxService<Request<Body>, Response<Incoming>, BoxError>;
 
 /// Starts a client. It repeats a call that gets 429, 503 or 504, as late as `Retry-After` asks.
 pub fn client_builder(config: &Config) -> kube::Result<ClientBuilder<Transport>> {
-    if let Some(proxy_url) = config.proxy_url.clone() {
-        return Err(kube::Error::ProxyProtocolUnsupported {
-            proxy_url: proxy_url.into(),
-        });
-    }
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -42,10 +40,22 @@ pub fn client_builder(config: &Config) -> kube::Result<ClientBuilder<Transport>>
     tcp.set_keepalive_retries(Some(PROBES));
     // No probe is sent while a request waits to be acknowledged.
     tcp.set_tcp_user_timeout(Some(2 * SILENCE));
-    let pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
+    let mut pools = hyper_util::client::legacy::Builder::new(TokioExecutor::new());
+    pools
         .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(config.rustls_https_connector_with_connector(tcp)?);
+        .pool_idle_timeout(IDLE_TIMEOUT);
+    // kube has already left the proxy out where NO_PROXY names the server.
+    let pool = match &config.proxy_url {
+        None => pools
+            .build(config.rustls_https_connector_with_connector(tcp)?)
+            .boxed_clone(),
+        Some(url) => {
+            let tunnel = tunnel(url, &config.cluster_url, tcp)?;
+            pools
+                .build(config.rustls_https_connector_with_connector(tunnel)?)
+                .boxed_clone()
+        }
+    };
     let transport = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .layer(RetryLayer::new(RetryPolicy::server_retry()))
@@ -57,4 +67,24 @@ pub fn client_builder(config: &Config) -> kube::Result<ClientBuilder<Transport>>
         transport.boxed(),
         &config.default_namespace,
     ))
+}
+
+/// Reaches `server` by `CONNECT` through an HTTP proxy, with the credentials in that proxy's URL.
+fn tunnel(proxy: &Uri, server: &Uri, tcp: HttpConnector) -> kube::Result<Tunnel<HttpConnector>> {
+    let matcher = Matcher::builder().all(proxy.to_string()).build();
+    let intercept = matcher.intercept(server);
+    let Some(intercept) = intercept.filter(|it| it.uri().scheme() == Some(&Scheme::HTTP)) else {
+        // The error prints the URL, which may hold a password.
+        let scheme = proxy.scheme_str().unwrap_or_default();
+        let host = proxy.host().unwrap_or_default();
+        let shown: Uri = format!("{scheme}://{host}").parse().unwrap_or_default();
+        return Err(kube::Error::ProxyProtocolUnsupported {
+            proxy_url: shown.into(),
+        });
+    };
+    let tunnel = Tunnel::new(intercept.uri().clone(), tcp);
+    Ok(match intercept.basic_auth() {
+        Some(credentials) => tunnel.with_auth(credentials.clone()),
+        None => tunnel,
+    })
 }

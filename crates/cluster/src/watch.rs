@@ -108,6 +108,10 @@ where
             let mut failure = ReadError::Missing;
             for version in &self.query.versions {
                 failure = self.stream(version).await?;
+                // The API server checks permission first, also for a kind that it does not have.
+                if matches!(failure, ReadError::Forbidden(_)) && self.is_absent(version).await {
+                    failure = ReadError::Missing;
+                }
                 if failure != ReadError::Missing {
                     break;
                 }
@@ -179,6 +183,22 @@ where
             }
             self.has_listed = true;
             (self.send)(event).await.then_some(())?;
+        }
+    }
+
+    /// Asks discovery, which everybody may read.
+    async fn is_absent(&mut self, version: &ApiResource) -> bool {
+        if version.group.is_empty() {
+            return false;
+        }
+        let listing = self.client.list_api_group_resources(&version.api_version);
+        match timeout(PAGE_TIMEOUT, listing)
+            .await
+            .map(crate::absent_is_none)
+        {
+            Ok(Ok(Some(served))) => served.resources.iter().all(|it| it.name != version.plural),
+            Ok(Ok(None)) => true,
+            Ok(Err(_)) | Err(_) => false,
         }
     }
 

@@ -140,6 +140,19 @@ fn most_like<'s>(missing: &ObjectRef, store: &'s Store) -> Option<&'s ObjectRef>
 }
 
 impl Diagnostic {
+    /// One about an object as a whole.
+    pub fn warning(object: ObjectRef, reason: &'static str, message: String) -> Self {
+        Self {
+            severity: Severity::Warning,
+            object,
+            reason,
+            field: String::new(),
+            message,
+            missing: None,
+            meant: None,
+        }
+    }
+
     pub fn render(&self, manifests: &Manifests, paint: fn(Health, &str) -> String) -> String {
         let label = paint(self.severity.into(), self.label());
         let mut text = format!("{label}: {}: {}\n", self.object, printable(&self.message));

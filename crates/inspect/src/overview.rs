@@ -9,7 +9,7 @@ use tombolo_api::status::Body;
 use tombolo_api::{Kind, Object, ObjectRef, Str};
 use tombolo_fleet::member;
 
-use tombolo_model::{Route, UpstreamId};
+use tombolo_model::{Model, Origin, Route, UpstreamId};
 use tombolo_translate::{Translation, object_ref, origin};
 
 use crate::health::faults;
@@ -58,15 +58,12 @@ impl Overview {
     ) -> Self {
         let model = &translation.model;
         let mut overview = Self::of_members(members);
-        let owners: BTreeMap<_, _> = model
-            .gateways
-            .iter()
-            .flat_map(|(gateway, it)| {
-                it.listeners
-                    .iter()
-                    .map(move |listener| (&listener.id, gateway))
-            })
-            .collect();
+        let mut owners = BTreeMap::new();
+        let mut ports = BTreeMap::<_, BTreeSet<u16>>::new();
+        for (gateway, listener) in model.listeners() {
+            owners.insert(&listener.id, gateway);
+            ports.entry(gateway).or_default().insert(listener.port);
+        }
         let mut attached: BTreeMap<ObjectRef, BTreeSet<String>> = BTreeMap::new();
         for route in model.routes.values() {
             for gateway in route.listeners.iter().filter_map(|id| owners.get(id)) {
@@ -99,12 +96,7 @@ impl Overview {
                         .or_default()
                         .push(row.id.clone());
                 }
-                let listeners = model
-                    .gateways
-                    .get(&origin(&id))
-                    .into_iter()
-                    .flat_map(|gateway| &gateway.listeners);
-                let ports: BTreeSet<_> = listeners.map(|listener| listener.port).collect();
+                let ports = ports.get(&origin(&id)).into_iter().flatten();
                 row.next = attached
                     .remove(&id)
                     .unwrap_or_default()
@@ -211,11 +203,18 @@ pub fn is_down(translation: &Translation, id: &ObjectRef) -> bool {
         .unwrap_or_default();
     status.iter().any(|(scope, condition)| {
         scope.is_none() && condition.kind == "Programmed" && !condition.status
-    }) || translation
-        .model
+    }) || !has_listeners(&translation.model, &origin(id))
+}
+
+fn has_listeners(model: &Model, gateway: &Origin) -> bool {
+    model
         .gateways
-        .get(&origin(id))
-        .is_none_or(|gateway| gateway.listeners.is_empty())
+        .get(gateway)
+        .is_some_and(|it| !it.listeners.is_empty())
+        || model
+            .listener_sets
+            .values()
+            .any(|set| set.gateway == *gateway)
 }
 
 /// Where clients reach a Gateway. An Ingress class has no status, so its Ingresses tell.

@@ -10,10 +10,18 @@ use crate::{Certificate, ClientValidation, Origin, Str};
 /// A set of listeners. No two Gateways of a Model have a [`Socket`] in common.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gateway {
-    /// The valid listeners, those of ListenerSets included.
+    /// Its own valid listeners.
     pub listeners: Vec<Listener>,
     /// What we present to backends that we reach over TLS.
     pub backend_certificate: Option<Arc<Certificate>>,
+}
+
+/// More listeners for a Gateway of the Model. They may share its sockets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListenerSet {
+    pub gateway: Origin,
+    /// The valid ones.
+    pub listeners: Vec<Listener>,
 }
 
 /// Listeners that share a socket are all HTTP, or all HTTPS and TLS, and differ in `hostname`.

@@ -49,10 +49,27 @@ pub type Str = arcstr::ArcStr;
 pub struct Model {
     /// Gateways, and one implicit Gateway per Ingress class.
     pub gateways: OrdMap<Origin, Arc<Gateway>>,
+    pub listener_sets: OrdMap<Origin, Arc<ListenerSet>>,
     /// Routes and Ingresses that are attached to at least one listener.
     pub routes: OrdMap<Origin, Arc<Route>>,
     /// The upstreams that some route uses.
     pub upstreams: OrdMap<UpstreamId, Arc<Upstream>>,
     pub dns: dns::Dns,
     pub kong: Arc<kong::Kong>,
+}
+
+impl Model {
+    /// Every listener with its Gateway. Those of ListenerSets come last.
+    pub fn listeners(&self) -> impl Iterator<Item = (&Origin, &Listener)> {
+        let own = self
+            .gateways
+            .iter()
+            .map(|(origin, it)| (origin, &it.listeners));
+        let of_sets = self
+            .listener_sets
+            .values()
+            .map(|it| (&it.gateway, &it.listeners));
+        own.chain(of_sets)
+            .flat_map(|(gateway, listeners)| listeners.iter().map(move |it| (gateway, it)))
+    }
 }

@@ -108,6 +108,20 @@ impl Rule {
         self.failure.is_some() || self.policy().restricts_access()
     }
 
+    /// Those of its backends that resolve.
+    pub fn services(&self) -> impl Iterator<Item = &Origin> {
+        self.backends
+            .iter()
+            .filter_map(|backend| Some(&backend.upstream.as_ref()?.service))
+    }
+
+    /// Whether a request that gets past one rule would get past the other.
+    pub fn has_same_guards(&self, other: &Self) -> bool {
+        self.failure == other.failure
+            && self.policy().guards == other.policy().guards
+            && self.policy().plugins == other.policy().plugins
+    }
+
     pub fn policy(&self) -> &Policy {
         static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
         self.policy.as_deref().unwrap_or_else(|| &DEFAULT)
@@ -160,6 +174,22 @@ fn same_rules(ours: &[Rule], theirs: &[Rule]) -> bool {
                 && *failure == theirs.failure
                 && (is_compared || *policy == theirs.policy)
         })
+}
+
+impl PathMatch {
+    /// The path or the pattern.
+    pub fn text(&self) -> &Str {
+        let (Self::Exact(text)
+        | Self::Prefix(text)
+        | Self::StartsWith(text)
+        | Self::Regex(text)
+        | Self::RegexPrefix(text)) = self;
+        text
+    }
+
+    pub fn is_pattern(&self) -> bool {
+        matches!(self, Self::Regex(_) | Self::RegexPrefix(_))
+    }
 }
 
 impl Default for PathMatch {

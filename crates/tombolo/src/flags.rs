@@ -89,6 +89,19 @@ pub struct TranslationFlags {
     #[arg(long, env = "TOMBOLO_ALLOW_EXTERNAL_NAMES")]
     pub allow_external_names: bool,
 
+    /// Do not read this kind of guard, and serve what its objects would close (repeatable)
+    #[arg(long, env = "TOMBOLO_IGNORE_KINDS", value_name = "KIND", value_delimiter = ',', value_parser = guarding_kind)]
+    pub ignore_kinds: Vec<Kind>,
+
+    /// Serve without this annotation where it may restrict access and cannot be applied (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_IGNORE_ANNOTATIONS",
+        value_name = "KEY",
+        value_delimiter = ','
+    )]
+    pub ignore_annotations: Vec<Str>,
+
     /// Send the configuration to the DB-less Kong with this Admin API, in place of the built-in
     /// proxy (repeatable)
     #[arg(
@@ -250,6 +263,8 @@ impl TranslationFlags {
             allow_external_names: self.allow_external_names,
             kong_service_facades: self.kong_service_facades,
             ignore_global_plugins: self.kong_ignore_global_plugins,
+            ignored_kinds: self.ignore_kinds.clone(),
+            ignored_annotations: self.ignore_annotations.clone(),
             kong: self.uses_kong().then(|| KongConfig {
                 admin_service: self.kong_admin_service.clone(),
                 admin_ports: self.kong_admin_port_name.clone(),
@@ -284,6 +299,18 @@ fn host_address() -> IpAddr {
         .find(|ip| !ip.is_loopback() && !ip.is_link_local())
         .unwrap_or(Ipv4Addr::LOCALHOST)
         .into()
+}
+
+/// Parses `KIND` or `KIND.GROUP`, in any case.
+fn guarding_kind(text: &str) -> Result<Kind, String> {
+    let kinds = || Kind::ALL.iter().copied().filter(|kind| kind.can_guard());
+    let (name, group) = text.split_once('.').unwrap_or((text, ""));
+    let is_meant =
+        |kind: &Kind| name.eq_ignore_ascii_case(kind.name()) && ["", kind.group()].contains(&group);
+    kinds().find(is_meant).ok_or_else(|| {
+        let names: Vec<_> = kinds().map(Kind::name).collect();
+        format!("expected one of {}", names.join(", "))
+    })
 }
 
 pub fn zone(text: &str) -> Result<Str, &'static str> {

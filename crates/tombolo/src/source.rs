@@ -55,7 +55,8 @@ impl Loaded {
                 .await;
         }
         let mut translator = Translator::new(flags.translation.for_files()?);
-        crate::check::load(&flags.files, &mut translator).context("cannot read the files")?;
+        crate::check::load(&flags.files, &mut translator, |_| {})
+            .context("cannot read the files")?;
         translator.settle();
         Ok(Self {
             translator,
@@ -75,10 +76,9 @@ impl Loaded {
     }
 
     pub async fn of_cluster(config: Config, client: Client) -> Result<Self> {
-        let kinds = Kind::ALL
-            .iter()
-            .copied()
-            .filter(|kind| !matches!(kind, Kind::Pod | Kind::Node));
+        let kinds = Kind::ALL.iter().copied().filter(|kind| {
+            !matches!(kind, Kind::Pod | Kind::Node) && !config.ignored_kinds.contains(kind)
+        });
         let kinds = kinds.filter(|kind| config.kong.is_some() || !kind.is_only_for_kong());
         let subscriptions = kinds.map(|kind| Subscription {
             kind,

@@ -34,8 +34,7 @@ fn parse(id: &ObjectRef, secret: &Secret) -> Result<Certificate, &'static str> {
         .map_err(|_| "tls.key holds no private key in PEM form")?;
     let names = dns_names(&chain[0]);
     let ders = chain.iter().map(|der| Der::from(der.as_ref())).collect();
-    #[expect(deprecated, reason = "the proxy loads keys with this provider")]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
     CertifiedKey::from_der(chain, key, &provider).map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => {
             "tls.key does not belong to the first certificate in tls.crt"

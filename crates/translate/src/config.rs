@@ -21,6 +21,10 @@ pub struct Config {
     pub allow_external_names: bool,
     pub kong_service_facades: bool,
     pub ignore_global_plugins: bool,
+    /// Kinds that can guard, whose objects count as absent.
+    pub ignored_kinds: Vec<Kind>,
+    /// Annotations that close nothing where they cannot be applied.
+    pub ignored_annotations: Vec<Str>,
     /// Set where Kong is the data plane.
     pub kong: Option<KongConfig>,
     /// Our own namespace.
@@ -116,6 +120,8 @@ impl Default for Config {
             allow_external_names: false,
             kong_service_facades: true,
             ignore_global_plugins: false,
+            ignored_kinds: Vec::new(),
+            ignored_annotations: Vec::new(),
             kong: None,
             namespace: "default".into(),
             standalone: true,

@@ -185,7 +185,7 @@ fn slice_ttl(cx: &mut Context<'_>, slice: &Slice) -> u32 {
         })
 }
 
-/// The addresses of the Gateway with the oldest claim, unless a slice's wildcard covers the name.
+/// The addresses of the route with the oldest claim, unless a slice's wildcard covers the name.
 fn from_routes(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
     let claimants: Vec<&ObjectRef> = cx.members(Topic::DnsName(name.clone())).collect();
     if claimants.is_empty() || check_name(&cx.config.dns, name).is_err() {
@@ -206,7 +206,7 @@ fn from_routes(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
         .into_iter()
         .filter_map(|id| addresses(cx, id, name))
         .filter(|(_, addresses)| !addresses.is_empty());
-    let (_, addresses) = claims.min_by_key(|(meta, _)| (meta.age(), meta.id.kind))?;
+    let (claimant, addresses) = claims.min_by_key(|(meta, _)| (meta.age(), meta.id.kind))?;
     let mut records: BTreeSet<_> = (addresses.iter())
         .filter_map(|address| {
             if let Address::Ip(ip) = address {
@@ -221,38 +221,44 @@ fn from_routes(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
     {
         records.insert(dns::Record::Cname(canonical_name(target)));
     }
+    for address in &addresses {
+        if let Address::Name(target) = address
+            && !records.contains(&dns::Record::Cname(canonical_name(target)))
+        {
+            let message = format_args!(
+                "{name} does not lead to {target}: a CNAME cannot share a name with any other record"
+            );
+            cx.warn(&claimant.id, "DNSConflict", "", message);
+        }
+    }
     Some(Entry {
         ttl: cx.config.dns.ttl,
         records: records.into_iter().collect(),
     })
 }
 
-/// Where a route or an Ingress serves a name. Of a route's Gateways, the oldest that has an address
-/// counts.
+/// Where a route or an Ingress serves a name. The addresses of older Gateways come first.
 fn addresses<'w>(
     cx: &mut Context<'w>,
     id: &ObjectRef,
     name: &Str,
-) -> Option<(&'w Meta, &'w [Address])> {
+) -> Option<(&'w Meta, Vec<Address>)> {
     if id.kind == Kind::Ingress {
         let ingress = cx.get::<Ingress>(id)?;
         if cx.config.exposure == Exposure::Published {
-            return Some((&ingress.meta, &ingress.published));
+            return Some((&ingress.meta, ingress.published.to_vec()));
         }
         let class = ingress_class::of(cx, ingress.class.as_ref())?;
-        return Some((&ingress.meta, &cx.exposed(&class)?.addresses));
+        return Some((&ingress.meta, cx.exposed(&class)?.addresses.clone()));
     }
-    let gateways = cx
-        .route_placement(id)?
-        .names
-        .iter()
-        .filter(|(claimed, _)| claimed == name);
-    let exposed =
-        gateways.filter_map(|(_, gateway)| Some((cx.plan(gateway)?, cx.exposed(gateway)?)));
-    let (_, exposed) = exposed
-        .filter(|(_, exposed)| !exposed.addresses.is_empty())
-        .min_by_key(|(plan, _)| plan.age())?;
-    Some((&cx.get::<Route>(id)?.meta, &exposed.addresses))
+    let claims = cx.route_placement(id)?.names.iter();
+    let mut gateways: Vec<_> = claims
+        .filter(|(claimed, _)| claimed == name)
+        .filter_map(|(_, gateway)| Some((cx.plan(gateway)?, cx.exposed(gateway)?)))
+        .collect();
+    gateways.sort_by_key(|(plan, _)| plan.age());
+    let addresses = gateways.iter().flat_map(|(_, exposed)| &exposed.addresses);
+    Some((&cx.get::<Route>(id)?.meta, addresses.cloned().collect()))
 }
 
 fn zones(config: &DnsConfig) -> impl Iterator<Item = &Str> {

@@ -4,10 +4,8 @@
 //! of earlier units.
 //!
 //! ```text
-//! Certificate ─┐
-//! Class ───────┴─> Gateway ─┬─> Bindings ──> Exposure ─────────────┬─> GatewayStatus
-//!                           └─> Parent ────> Route ──> Upstream    └─> DnsName
-//!                                              └─────> PolicyStatus
+//! Certificate ─┬─> Gateway ─> DeclaredSet ─┬─> Conflicts ─> SettledSet ─> Bindings ─> Exposure ─> statuses
+//! Class ───────┘                           └─> Parent ─> Route ─> Upstream, Overlaps, DnsName
 //! ```
 //!
 //! Nothing here does I/O or reads a clock, and the result depends only on the current objects, the
@@ -24,6 +22,7 @@ mod dns;
 mod engine;
 mod exposure;
 mod fault;
+mod foreign;
 mod gateway;
 mod imports;
 mod kong;

@@ -13,6 +13,7 @@ use tombolo_model::{BackendProtocol, Endpoint, Transport, Upstream, UpstreamId, 
 
 use crate::annotations;
 use crate::engine::{Context, Topic};
+use crate::foreign::Closures;
 use crate::gateway::ingress_class;
 use crate::references::object_ref;
 use crate::{backend_tls, upstream_policy};
@@ -75,6 +76,12 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
         .find(|port| port.port == id.port && port.protocol == protocol);
     let parsed = annotations::of_service(cx, &owner, &annotations);
     let tls = backend_tls::for_port(cx, &service.meta.id, port.map(|port| &port.name));
+    let names: Vec<_> = service.ports.iter().map(|port| &port.name).collect();
+    let closures = Closures::of(cx, &service.meta.id, &names);
+    let closure = closures.on(port.map(|port| &port.name)).cloned();
+    if let Some(fault) = &closure {
+        cx.fault(&service.meta.id, fault.clone());
+    }
     let (external_name, endpoints) = match (&service.kind, port) {
         (ServiceType::ExternalName(name), _) => (
             cx.config.allow_external_names.then(|| name.clone()),
@@ -100,6 +107,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
         options: (parsed.options != UpstreamOptions::default()).then(|| Box::new(parsed.options)),
         failure: parsed
             .fault
+            .or(closure)
             .map(|fault| fault.message.into())
             .or_else(|| tls.as_ref().err().cloned()),
         tls: tls.ok().flatten(),

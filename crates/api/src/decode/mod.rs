@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::foreign::ForeignPolicy;
 use crate::{
     Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong,
     kong_plugin, syntax,
@@ -89,12 +90,19 @@ pub fn from_file(mut document: Value) -> Result<Option<Object>, FieldError> {
             "must be a lower-case DNS label",
         );
     }
+    if kind.is_foreign_policy() {
+        // In any version, and whatever else is wrong with it, it closes what it would guard.
+        return Ok(decode(kind, &metadata, &document, Reader::lenient()));
+    }
     if group != kind.group() || !kind.versions().contains(&version) {
         reader.fail(
             "apiVersion",
             format!("{api_version:?} is not served; use {}", kind.api_version()),
         );
         return Ok(Some(invalid(meta(kind, &metadata), reader, &document)));
+    }
+    if matches!(kind, Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute) && version != "v1alpha2" {
+        gateway::Route::validate_stream(kind, &document, &mut reader);
     }
     if kind == Kind::EndpointSlice && version == "v1beta1" {
         discovery::upgrade(&mut document);
@@ -136,8 +144,8 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
     let r = &mut reader;
     let object = match kind {
         Kind::GatewayClass => wrap(gateway::GatewayClass::decode(r, body), &meta),
-        Kind::Gateway => wrap(gateway::Gateway::decode(r, body), &meta),
-        Kind::ListenerSet => wrap(gateway::ListenerSet::decode(r, body), &meta),
+        Kind::Gateway => wrap(gateway::Gateway::decode(r, metadata, body), &meta),
+        Kind::ListenerSet => wrap(gateway::ListenerSet::decode(r, metadata, body), &meta),
         Kind::HttpRoute | Kind::GrpcRoute | Kind::TlsRoute | Kind::TcpRoute | Kind::UdpRoute => {
             wrap(gateway::Route::decode(r, kind, metadata, body), &meta)
         }
@@ -169,6 +177,20 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::Namespace => wrap(Some(core::Namespace::decode(metadata)), &meta),
         Kind::Pod => wrap(Some(core::Pod::decode(body)), &meta),
         Kind::Node => wrap(Some(core::Node::decode(metadata)), &meta),
+        Kind::SecurityPolicy
+        | Kind::ClientTrafficPolicy
+        | Kind::EnvoyExtensionPolicy
+        | Kind::KgatewayTrafficPolicy
+        | Kind::ListenerPolicy
+        | Kind::BackendConfigPolicy
+        | Kind::AccessPolicy
+        | Kind::SnippetsPolicy
+        | Kind::WafPolicy
+        | Kind::AccessControlPolicy
+        | Kind::GatewayTlsPolicy
+        | Kind::UpstreamTlsPolicy
+        | Kind::RouteRuleFilterPolicy
+        | Kind::ListenerFilter => wrap(Some(ForeignPolicy::decode(&meta.id, body)), &meta),
     };
     if reader.has_failed() {
         Some(invalid(meta, reader, body))
@@ -263,6 +285,12 @@ pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a 
 
 pub(crate) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     metadata.labels.as_ref()?.get(key).map(String::as_str)
+}
+
+pub(crate) fn labels(metadata: &ObjectMeta) -> crate::Map {
+    let all = metadata.labels.iter().flatten();
+    all.map(|(key, value)| (intern(key), intern(value)))
+        .collect()
 }
 
 /// The annotations whose keys `wanted` accepts.

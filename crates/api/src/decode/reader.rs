@@ -89,7 +89,8 @@ impl Reader {
         result
             .map_err(|error| {
                 let field = error.path().to_string();
-                self.fail(if field == "." { "spec" } else { &field }, error.inner());
+                let message = without_rust_types(&error.inner().to_string(), &field);
+                self.fail(if field == "." { "spec" } else { &field }, message);
             })
             .ok()
     }
@@ -150,6 +151,21 @@ impl Reader {
             is_label,
             format_args!("{field}.namespace"),
             "must be a lower-case DNS label",
+        );
+    }
+
+    /// Checks the two fields by which a reference says what it refers to.
+    pub fn group_and_kind(&mut self, group: &str, kind: &str, field: impl Display) {
+        self.require(
+            group.is_empty() || syntax::is_subdomain(group),
+            format_args!("{field}.group"),
+            "must be empty or a lower-case DNS name, with no version",
+        );
+        self.require(
+            kind.starts_with(|first: char| first.is_ascii_alphabetic())
+                && syntax::is_label(&kind.to_ascii_lowercase()),
+            format_args!("{field}.kind"),
+            "must be the name of a kind, such as Service",
         );
     }
 
@@ -237,6 +253,23 @@ impl Reader {
             );
         }
     }
+}
+
+/// serde names what it expected of a number by its Rust type.
+fn without_rust_types(message: &str, field: &str) -> String {
+    let Some((found, expected)) = message.rsplit_once(", expected ") else {
+        return message.to_owned();
+    };
+    let is_port = field.to_ascii_lowercase().ends_with("port") || field.ends_with("port.number");
+    let expected = match expected {
+        "u16" | "i32" if is_port => "a port from 1 to 65535",
+        "u16" => "a whole number from 0 to 65535",
+        "u32" => "a whole number from 0 to 4294967295",
+        "i32" => "a whole number from -2147483648 to 2147483647",
+        "i64" => "a whole number",
+        other => other,
+    };
+    format!("{found}, expected {expected}")
 }
 
 /// Prints a path the way Kubernetes does.

@@ -245,6 +245,9 @@ impl Filter {
                 reader.length(text, 0..=1024, field);
             }
         }
+        if let Some(to) = &self.extension_ref {
+            reader.group_and_kind(&to.group, &to.kind, format_args!("{field}.extensionRef"));
+        }
         if let Some(cors) = &self.cors {
             cors.validate(&format!("{field}.cors"), reader);
         }

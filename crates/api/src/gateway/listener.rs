@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ParentRef, Reference};
 use crate::core::Address;
-use crate::decode::Reader;
+use crate::decode::{Reader, labels};
 use crate::{Map, Selector, Str, syntax};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -37,6 +38,8 @@ pub struct Gateway {
     /// The message of a `Programmed=False` in its status.
     #[serde(skip)]
     pub published_fault: Option<Str>,
+    #[serde(skip)]
+    pub labels: Map,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -44,6 +47,8 @@ pub struct Gateway {
 pub struct ListenerSet {
     pub parent_ref: ParentRef,
     pub listeners: Vec<Listener>,
+    #[serde(skip)]
+    pub labels: Map,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -215,7 +220,7 @@ impl GatewayClass {
 }
 
 impl Gateway {
-    pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
+    pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
         let addresses = body["status"]["addresses"].as_array().into_iter().flatten();
         let published = addresses
             .filter_map(|address| address["value"].as_str())
@@ -233,6 +238,7 @@ impl Gateway {
         Some(Self {
             published,
             published_fault,
+            labels: labels(metadata),
             ..reader.spec(body, Self::validate)?
         })
     }
@@ -288,12 +294,16 @@ impl Gateway {
 }
 
 impl ListenerSet {
-    pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
-        reader.spec(body, |set: &Self, reader| {
+    pub(crate) fn decode(reader: &mut Reader, metadata: &ObjectMeta, body: &Value) -> Option<Self> {
+        let set = reader.spec(body, |set: &Self, reader| {
             let whole = set.parent_ref.section_name.is_none() && set.parent_ref.port.is_none();
             reader.require(whole, "spec.parentRef", "takes no sectionName or port");
             set.parent_ref.validate("spec.parentRef", reader);
             validate_listeners(&set.listeners, reader);
+        })?;
+        Some(Self {
+            labels: labels(metadata),
+            ..set
         })
     }
 }
@@ -367,6 +377,13 @@ fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
             0..=8,
             field("allowedRoutes.kinds"),
         );
+        for (at, to) in listener.allowed_routes.kinds.iter().enumerate() {
+            reader.group_and_kind(
+                &to.group,
+                &to.kind,
+                field(&format!("allowedRoutes.kinds[{at}]")),
+            );
+        }
         reader.range(listener.port, 1..=65535, field("port"));
         if let Some(hostname) = &listener.hostname {
             reader.hostname(hostname, field("hostname"));
@@ -401,11 +418,9 @@ fn validate_listeners(listeners: &[Listener], reader: &mut Reader) {
             field("tls.certificateRefs"),
         );
         for (at, to) in tls.certificate_refs.iter().enumerate() {
-            reader.reference(
-                &to.name,
-                to.namespace.as_deref(),
-                field(&format!("tls.certificateRefs[{at}]")),
-            );
+            let field = field(&format!("tls.certificateRefs[{at}]"));
+            reader.reference(&to.name, to.namespace.as_deref(), &field);
+            reader.group_and_kind(&to.group, &to.kind, &field);
         }
         let terminates = tls.mode == TlsMode::Terminate;
         reader.require(

@@ -77,6 +77,10 @@ impl ReferenceGrant {
                     field,
                     "must name one namespace",
                 );
+                reader.group_and_kind(&from.group, &from.kind, format_args!("spec.from[{at}]"));
+            }
+            for (at, to) in grant.to.iter().enumerate() {
+                reader.group_and_kind(&to.group, &to.kind, format_args!("spec.to[{at}]"));
             }
         })
     }
@@ -97,6 +101,9 @@ impl BackendTlsPolicy {
         reader.spec(body, |policy: &Self, reader| {
             let validation = &policy.validation;
             reader.count(policy.target_refs.len(), 1..=16, "spec.targetRefs");
+            for (at, to) in policy.target_refs.iter().enumerate() {
+                reader.group_and_kind(&to.group, &to.kind, format_args!("spec.targetRefs[{at}]"));
+            }
             let targets = policy
                 .target_refs
                 .iter()

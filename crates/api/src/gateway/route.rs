@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Filter;
-use crate::decode::{Reader, annotations, interned};
+use crate::decode::{Reader, annotations, interned, labels};
 use crate::{Kind, Map, ObjectRef, Str, kong, syntax};
 
 pub(super) const METHODS: [&str; 9] = [
@@ -21,6 +21,8 @@ pub struct Route {
     /// Kong's annotations.
     #[serde(skip)]
     pub annotations: Map,
+    #[serde(skip)]
+    pub labels: Map,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,7 +142,16 @@ impl Route {
             route.rules = Box::new([Rule::default()]);
         }
         route.annotations = annotations(metadata, kong::is_annotation);
+        route.labels = labels(metadata);
         Some(route)
+    }
+
+    /// What the versions after `v1alpha2` add for TLS, TCP and UDP.
+    pub(crate) fn validate_stream(kind: Kind, body: &Value, reader: &mut Reader) {
+        let count = |field: &str| body["spec"][field].as_array().map_or(0, Vec::len);
+        reader.require(count("rules") <= 1, "spec.rules", "may have only one item");
+        let has_hostnames = kind != Kind::TlsRoute || count("hostnames") > 0;
+        reader.require(has_hostnames, "spec.hostnames", "is required");
     }
 
     fn validate(&self, kind: Kind, reader: &mut Reader) {
@@ -199,6 +210,7 @@ impl ParentRef {
 
     pub(super) fn validate(&self, field: &str, reader: &mut Reader) {
         reader.reference(&self.name, self.namespace.as_deref(), field);
+        reader.group_and_kind(&self.group, &self.kind, field);
         reader.section(
             self.section_name.as_deref(),
             format_args!("{field}.sectionName"),
@@ -410,6 +422,7 @@ impl Match {
 impl BackendRef {
     pub(super) fn validate(&self, field: &str, reader: &mut Reader) {
         reader.reference(&self.name, self.namespace.as_deref(), field);
+        reader.group_and_kind(&self.group, &self.kind, field);
         match self.port {
             Some(port) => reader.range(port, 1..=65535, format_args!("{field}.port")),
             None => reader.require(

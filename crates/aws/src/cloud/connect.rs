@@ -81,7 +81,7 @@ struct Endpoint {
 impl Connector {
     pub fn new(endpoints: Endpoints) -> Self {
         let http = aws_smithy_http_client::Builder::new()
-            .tls_provider(Provider::Rustls(CryptoMode::Ring))
+            .tls_provider(Provider::Rustls(CryptoMode::AwsLc))
             .build_https();
         Self { http, endpoints }
     }

@@ -1,5 +1,6 @@
 //! Follows a request from its name to its rule, with the proxy's own matcher.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use tombolo_api::core::Address;
@@ -151,33 +152,28 @@ impl<'a> Tracer<'a> {
         } else {
             Protocol::Http
         };
-        let candidates = translation
-            .model
-            .gateways
-            .iter()
-            .filter_map(|(origin, gateway)| {
-                let on_port: Vec<_> = gateway
-                    .listeners
+        let mut by_gateway = BTreeMap::<&Origin, Vec<&Listener>>::new();
+        for (gateway, listener) in translation.model.listeners() {
+            if listener.port == question.port && listener.protocol == protocol {
+                by_gateway.entry(gateway).or_default().push(listener);
+            }
+        }
+        let candidates = by_gateway.into_iter().map(|(origin, on_port)| {
+            let names = or_none(
+                on_port
                     .iter()
-                    .filter(|it| it.port == question.port && it.protocol == protocol)
-                    .collect();
-                let names = or_none(
-                    on_port
-                        .iter()
-                        .filter_map(|listener| listener.hostname.as_ref()),
-                );
-                let chosen = (!on_port.is_empty()).then(|| {
-                    Listeners::new(on_port, |listener| listener.hostname.as_deref())
-                        .for_request(request.host, request.server_name)
-                        .copied()
-                })?;
-                Some((
-                    origin,
-                    addresses(translation, &object_ref(origin)),
-                    chosen,
-                    names,
-                ))
-            });
+                    .filter_map(|listener| listener.hostname.as_ref()),
+            );
+            let chosen = Listeners::new(on_port, |listener| listener.hostname.as_deref())
+                .for_request(request.host, request.server_name)
+                .copied();
+            (
+                origin,
+                addresses(translation, &object_ref(origin)),
+                chosen,
+                names,
+            )
+        });
         // The Gateway at the name's address; failing that, the one that would do the most with the
         // request.
         let best = candidates.min_by_key(|(_, at, chosen, _)| {
@@ -191,10 +187,8 @@ impl<'a> Tracer<'a> {
         let Some((gateway, at, chosen, names)) = best else {
             let ports = translation
                 .model
-                .gateways
-                .values()
-                .flat_map(|gateway| &gateway.listeners)
-                .map(|listener| listener.port);
+                .listeners()
+                .map(|(_, listener)| listener.port);
             let text = format!(
                 "no served Gateway has an {} listener on port {}",
                 format!("{protocol:?}").to_uppercase(),

@@ -32,12 +32,7 @@ pub struct Rendered {
 
 /// Leaves out the `excluded` objects, and every route that depends on one.
 pub fn render(model: &Model, excluded: &Exclusions) -> Rendered {
-    let all = model.gateways.iter().flat_map(|(origin, gateway)| {
-        gateway
-            .listeners
-            .iter()
-            .map(move |listener| (origin, listener))
-    });
+    let all = model.listeners();
     let listeners: BTreeMap<&ListenerId, (&Origin, &Listener)> =
         all.map(|entry| (&entry.1.id, entry)).collect();
     let mut out = Builder::new(model);

@@ -92,6 +92,16 @@ impl<T> Candidate<T> {
         })
     }
 
+    /// As [`Self::all`], for ranking alone: no pattern is compiled, so none matches.
+    pub(super) fn uncompiled(entry: &Arc<Entry<T>>) -> impl Iterator<Item = Self> {
+        places(&entry.route).map(|place| Self {
+            entry: entry.clone(),
+            literal: path::literal(&place.conditions(&entry.route).path),
+            place,
+            patterns: None,
+        })
+    }
+
     pub fn entry(&self) -> &Arc<Entry<T>> {
         &self.entry
     }
@@ -117,7 +127,8 @@ impl<T> Candidate<T> {
         self.place.hostname.as_deref()
     }
 
-    pub(super) fn literal(&self) -> &Str {
+    /// The path in its normal form, or the text that every match of a pattern starts with.
+    pub fn literal(&self) -> &Str {
         &self.literal
     }
 
@@ -144,10 +155,8 @@ impl<T> Candidate<T> {
     /// Whether this is a pattern that ranks first only for being one, while another object guards a
     /// narrower part of the paths.
     pub(super) fn yields_to(&self, other: &Self) -> bool {
-        matches!(
-            self.conditions().path,
-            PathMatch::Regex(_) | PathMatch::RegexPrefix(_)
-        ) && other.literal.len() > self.literal.len()
+        self.conditions().path.is_pattern()
+            && other.literal.len() > self.literal.len()
             && other.rule().is_guarded()
             && other.route().origin != self.route().origin
     }
@@ -275,7 +284,7 @@ impl<T> Candidate<T> {
         !self.rule().policy().server_names.is_empty()
     }
 
-    fn covers(&self, host: &str) -> bool {
+    pub(super) fn covers(&self, host: &str) -> bool {
         self.hostname()
             .is_none_or(|pattern| covers(pattern, host, self.rule().host.is_some()))
     }

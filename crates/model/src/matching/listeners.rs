@@ -2,11 +2,9 @@
 
 use super::trie::HostTrie;
 
-/// The listeners of one socket by hostname, each as an `L`.
-pub struct Listeners<L> {
-    listeners: Vec<L>,
-    by_hostname: HostTrie<usize>,
-}
+/// The listeners of one socket by hostname, each as an `L`. A clone is free.
+#[derive(Clone)]
+pub struct Listeners<L>(HostTrie<L>);
 
 /// Why no listener takes a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,36 +15,50 @@ pub enum NoListener {
     Misdirected,
 }
 
-impl<L> Listeners<L> {
+impl<L: Clone> Listeners<L> {
     pub fn new(listeners: Vec<L>, hostname: impl Fn(&L) -> Option<&str>) -> Self {
-        let mut by_hostname = HostTrie::default();
-        for (index, listener) in listeners.iter().enumerate() {
-            by_hostname.edit(hostname(listener), |slot| *slot = slot.or(Some(index)));
+        let mut all = Self::default();
+        for listener in &listeners {
+            all.set(hostname(listener), Some(listener.clone()));
         }
-        Self {
-            listeners,
-            by_hostname,
-        }
+        all
+    }
+
+    /// Adds, replaces or removes the listener for a hostname.
+    pub fn set(&mut self, hostname: Option<&str>, listener: Option<L>) {
+        self.0.edit(hostname, |slot| *slot = listener);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The listener for `name`: the exact name, else the longest wildcard, else the one with no
     /// hostname.
     pub fn select(&self, name: &str) -> Option<&L> {
-        self.index(name).map(|index| &self.listeners[index])
+        self.0.find(name, Some)
     }
 
     /// The listener for an HTTP request. `server_name` is unset without TLS, and empty if the
     /// client sent none.
     pub fn for_request(&self, host: &str, server_name: Option<&str>) -> Result<&L, NoListener> {
-        let index = self.index(host).ok_or(NoListener::UnknownHost)?;
-        if server_name.is_some_and(|name| name != host && self.index(name) != Some(index)) {
+        let listener = self.select(host).ok_or(NoListener::UnknownHost)?;
+        let is_for = |name: &str| {
+            name == host
+                || self
+                    .select(name)
+                    .is_some_and(|other| std::ptr::eq(other, listener))
+        };
+        if !server_name.is_none_or(is_for) {
             return Err(NoListener::Misdirected);
         }
-        Ok(&self.listeners[index])
+        Ok(listener)
     }
+}
 
-    fn index(&self, name: &str) -> Option<usize> {
-        self.by_hostname.find(name, |&index| Some(index))
+impl<L> Default for Listeners<L> {
+    fn default() -> Self {
+        Self(HostTrie::default())
     }
 }
 

@@ -18,6 +18,7 @@ mod candidate;
 mod certificates;
 mod listeners;
 mod literal_start;
+mod overlap;
 pub mod path;
 mod readings;
 mod table;
@@ -26,6 +27,7 @@ mod trie;
 pub use candidate::{Candidate, Criterion, Mismatch};
 pub use certificates::{RouteCertificates, wildcard_of};
 pub use listeners::{Listeners, NoListener};
+pub use overlap::{GuardIndex, Paths};
 pub use path::PathMatcher;
 use table::Table;
 
@@ -127,12 +129,6 @@ impl<T> Router<T> {
             return None;
         }
         let table = self.guarded.get(listener)?;
-        let has_same_guards = |other: &Rule| {
-            let own = chosen.rule();
-            other.failure == own.failure
-                && other.policy().guards == own.policy().guards
-                && other.policy().plugins == own.policy().plugins
-        };
         let chosen = chosen.for_readings();
         readings::of_path(request.path).iter().find_map(|path| {
             let reading = Request { path, ..*request };
@@ -141,7 +137,7 @@ impl<T> Router<T> {
             let is_ahead = guarded.compare(&chosen).0.is_lt() || chosen.yields_to(guarded);
             let would_win =
                 (is_ahead && !guarded.matches_as_sent(request)) || chosen.check(&reading).is_err();
-            (would_win && !has_same_guards(guarded.rule())).then_some(guarded)
+            (would_win && !chosen.rule().has_same_guards(guarded.rule())).then_some(guarded)
         })
     }
 

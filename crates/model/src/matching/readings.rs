@@ -23,7 +23,7 @@ pub(super) fn of_path(path: &str) -> [String; 2] {
 
 /// What a reading is compared with, in place of the `literal` that a path is.
 pub(super) fn of_literal(wanted: &PathMatch, literal: &Str) -> Str {
-    if is_plain(literal) || matches!(wanted, PathMatch::Regex(_) | PathMatch::RegexPrefix(_)) {
+    if is_plain(literal) || wanted.is_pattern() {
         return literal.clone();
     }
     let [reading, _] = of_path(literal);

@@ -8,11 +8,11 @@ use super::{Request, literal_start};
 use crate::{PathMatch, Route, Str};
 
 pub(super) struct Table<T> {
-    hosts: HostTrie<Paths<T>>,
+    hosts: HostTrie<HostPaths<T>>,
     defaults: Option<Bucket<T>>,
 }
 
-struct Paths<T> {
+struct HostPaths<T> {
     exact: Trie<Bucket<T>>,
     /// By their literal start, so that a request meets only those that could match.
     patterns: Trie<Bucket<T>>,
@@ -90,7 +90,7 @@ impl<T> Table<T> {
             return edit(&mut self.defaults);
         }
         self.hosts.edit(place.hostname.as_deref(), |slot| {
-            let paths = slot.get_or_insert_with(Paths::new);
+            let paths = slot.get_or_insert_with(HostPaths::new);
             let trie = match place.conditions(route).path {
                 PathMatch::Exact(_) => &mut paths.exact,
                 PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => &mut paths.patterns,
@@ -104,7 +104,7 @@ impl<T> Table<T> {
     }
 }
 
-impl<T> Paths<T> {
+impl<T> HostPaths<T> {
     fn new() -> Self {
         Self {
             exact: Trie::default(),
@@ -177,7 +177,7 @@ impl<T> Clone for Table<T> {
     }
 }
 
-impl<T> Clone for Paths<T> {
+impl<T> Clone for HostPaths<T> {
     fn clone(&self) -> Self {
         Self {
             exact: self.exact.clone(),

@@ -1,16 +1,15 @@
 //! Deriving each snapshot from the last.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tombolo_model::matching::{Listeners, changes};
-use tombolo_model::{Gateway, Model, Origin, Protocol, Socket};
+use tombolo_model::{Gateway, Model, Origin, Protocol};
 
 use super::plan::RoutePlan;
 use super::snapshot::{Listener, Snapshot, SocketConfig};
 use crate::metrics::Traffic;
 use crate::options::Options;
-use crate::tls::{Termination, TlsCache};
+use crate::tls::{Identity, Termination, TlsCache};
 use crate::upstream::Upstreams;
 
 /// It also holds the state that outlives a snapshot: endpoints' health, and TLS session secrets.
@@ -84,48 +83,97 @@ impl Compiler {
     }
 
     fn update_gateways(&mut self, previous: &Model, model: &Model) {
-        let changed: Vec<_> = changes(&previous.gateways, &model.gateways).collect();
-        // Every old socket goes before any new one comes, since a socket may move between Gateways.
-        for old in changed.iter().filter_map(|(_, old, _)| *old) {
-            for socket in old.listeners.iter().flat_map(|it| &it.sockets) {
-                self.snapshot.sockets.remove(socket);
-            }
+        let gateways: Vec<_> = changes(&previous.gateways, &model.gateways).collect();
+        let sets: Vec<_> = changes(&previous.listener_sets, &model.listener_sets).collect();
+        // Every old listener goes before any new one comes, since a socket may move between Gateways.
+        let of_gateways = gateways
+            .iter()
+            .filter_map(|(_, old, _)| *old)
+            .flat_map(|it| &it.listeners);
+        let of_sets = sets
+            .iter()
+            .filter_map(|(_, old, _)| *old)
+            .flat_map(|it| &it.listeners);
+        for listener in of_gateways.chain(of_sets) {
+            self.remove_listener(listener);
         }
-        for (origin, _, gateway) in changed {
-            match gateway {
-                Some(gateway) => self.add_gateway(origin, gateway),
-                None => _ = self.snapshot.traffic.remove(origin),
+        for (origin, old, new) in gateways {
+            let Some(gateway) = new else {
+                self.snapshot.traffic.remove(origin);
+                continue;
+            };
+            if old.is_some_and(|old| old.backend_certificate != gateway.backend_certificate) {
+                self.replace_backend_identity(origin, gateway);
+            }
+            self.add_listeners(origin, gateway, &gateway.listeners);
+        }
+        for set in sets.into_iter().filter_map(|(_, _, new)| new) {
+            if let Some(gateway) = model.gateways.get(&set.gateway) {
+                self.add_listeners(&set.gateway, gateway, &set.listeners);
             }
         }
     }
 
-    fn add_gateway(&mut self, origin: &Origin, gateway: &Gateway) {
+    fn remove_listener(&mut self, listener: &tombolo_model::Listener) {
+        for socket in &listener.sockets {
+            let Some(config) = self.snapshot.sockets.get_mut(socket) else {
+                continue;
+            };
+            let listeners = &mut Arc::make_mut(config).listeners;
+            listeners.set(listener.hostname.as_deref(), None);
+            if listeners.is_empty() {
+                self.snapshot.sockets.remove(socket);
+            }
+        }
+    }
+
+    fn add_listeners(
+        &mut self,
+        origin: &Origin,
+        gateway: &Gateway,
+        listeners: &[tombolo_model::Listener],
+    ) {
         let traffic = self
             .snapshot
             .traffic
             .entry(origin.clone())
             .or_insert_with(|| Arc::new(Traffic::new(origin.clone(), self.workers)))
             .clone();
-        let backend_identity = gateway
-            .backend_certificate
-            .as_ref()
-            .and_then(|certificate| self.tls.identity(certificate));
-        let mut sockets = BTreeMap::<Socket, Vec<Arc<Listener>>>::new();
-        for listener in &gateway.listeners {
+        let backend_identity = self.backend_identity(gateway);
+        for listener in listeners {
             let compiled = Arc::new(self.listener(listener));
             for socket in &listener.sockets {
-                sockets.entry(*socket).or_default().push(compiled.clone());
+                let config = self.snapshot.sockets.entry(*socket).or_insert_with(|| {
+                    Arc::new(SocketConfig {
+                        protocol: listener.protocol,
+                        listeners: Listeners::default(),
+                        traffic: traffic.clone(),
+                        backend_identity: backend_identity.clone(),
+                    })
+                });
+                Arc::make_mut(config)
+                    .listeners
+                    .set(listener.hostname.as_deref(), Some(compiled.clone()));
             }
         }
-        for (socket, listeners) in sockets {
-            let config = SocketConfig {
-                protocol: listeners[0].protocol,
-                listeners: Listeners::new(listeners, |listener| listener.hostname.as_deref()),
-                traffic: traffic.clone(),
-                backend_identity: backend_identity.clone(),
-            };
-            self.snapshot.sockets.insert(socket, Arc::new(config));
+    }
+
+    /// For the sockets that the Gateway's ListenerSets keep open.
+    fn replace_backend_identity(&mut self, origin: &Origin, gateway: &Gateway) {
+        let identity = self.backend_identity(gateway);
+        for (socket, config) in self.snapshot.sockets.clone() {
+            if config.traffic.gateway == *origin {
+                let config = SocketConfig {
+                    backend_identity: identity.clone(),
+                    ..Arc::unwrap_or_clone(config)
+                };
+                self.snapshot.sockets.insert(socket, Arc::new(config));
+            }
         }
+    }
+
+    fn backend_identity(&mut self, gateway: &Gateway) -> Option<Arc<Identity>> {
+        self.tls.identity(gateway.backend_certificate.as_ref()?)
     }
 
     fn listener(&mut self, listener: &tombolo_model::Listener) -> Listener {
@@ -143,7 +191,6 @@ impl Compiler {
         Listener {
             id: listener.id.clone(),
             protocol: listener.protocol,
-            hostname: listener.hostname.clone(),
             port: listener.port,
             port_header: listener.port.into(),
             tls: Termination {

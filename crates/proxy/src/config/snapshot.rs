@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue};
 use imbl::OrdMap;
 use tombolo_model::matching::{Candidate, Listeners, Request, RouteCertificates, Router};
-use tombolo_model::{ListenerId, Origin, Protocol, Socket, Str, UpstreamId};
+use tombolo_model::{ListenerId, Origin, Protocol, Socket, UpstreamId};
 
 use super::plan::RoutePlan;
 use crate::message::{ProxyError, Reason};
@@ -24,6 +24,7 @@ pub struct Snapshot {
 }
 
 /// What one socket serves.
+#[derive(Clone)]
 pub struct SocketConfig {
     /// That of any of its listeners. Only those over TLS can differ from each other.
     pub protocol: Protocol,
@@ -35,7 +36,6 @@ pub struct SocketConfig {
 pub struct Listener {
     pub id: ListenerId,
     pub protocol: Protocol,
-    pub hostname: Option<Str>,
     pub port: u16,
     pub port_header: HeaderValue,
     pub tls: Termination,

@@ -141,7 +141,7 @@ impl Connector {
     pub fn new(trust: &Arc<Trust>, identity: Option<&Identity>, alpn: Option<&str>) -> Self {
         let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions")
+            .expect("aws-lc-rs supports the default versions")
             .dangerous()
             .with_custom_certificate_verifier(trust.clone());
         let mut config = match identity {

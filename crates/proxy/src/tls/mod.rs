@@ -51,12 +51,8 @@ pub use client::{Connector, Trust};
 
 pub use server::{HandshakeError, Hello, Session, Termination};
 
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but builds with only a C compiler"
-)]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+    LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 
 /// A certificate that is ready to sign.
 pub struct Identity {

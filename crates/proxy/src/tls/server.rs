@@ -74,7 +74,7 @@ impl Acceptor {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier.clone())
             .with_cert_resolver(Arc::new(rustls::server::ResolvesServerCertUsingSni::new()));
-        config.ticketer = rustls::crypto::ring::Ticketer::new()?;
+        config.ticketer = rustls::crypto::aws_lc_rs::Ticketer::new()?;
         config.send_tls13_tickets = 1;
         Ok(Self { config, verifier })
     }

@@ -6,8 +6,8 @@ use std::num::NonZeroI64;
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
+use kube::Client;
 use tombolo_api::Object;
-use tombolo_cluster::ClusterArgs;
 use tombolo_inspect::Health;
 use tombolo_inspect::overview::Overview;
 use tombolo_translate::{Config, Exposure, Translation, Translator};
@@ -18,11 +18,10 @@ use crate::source::Loaded;
 
 /// With files to come, a parent that exists nowhere is reported, as it is offline.
 pub(super) async fn read(
-    cluster: &ClusterArgs,
+    client: Client,
     flags: &TranslationFlags,
     has_files: bool,
 ) -> Result<Translator> {
-    let client = cluster.connect().await?;
     let config = Config {
         standalone: has_files,
         ..Loaded::cluster_config(&client, flags)?

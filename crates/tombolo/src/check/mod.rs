@@ -10,12 +10,14 @@ use tombolo_api::status;
 use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
 use tombolo_inspect::diagnostic::{self, Diagnostic, Manifest, Manifests};
 use tombolo_manifest::{Document, Error};
-use tombolo_translate::Translator;
+use tombolo_translate::{Translation, Translator};
 
+use self::unread::UnreadPolicy;
 use crate::flags::TranslationFlags;
 use crate::output::{Format, paint};
 
 mod cluster;
+mod unread;
 
 /// The exit status when something is rejected or unresolved.
 const FAULTY: u8 = 1;
@@ -57,8 +59,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
+    let mut unread = Vec::new();
     let mut translator = if args.against_cluster {
-        cluster::read(&args.cluster, &args.translation, !args.paths.is_empty()).await?
+        let client = args.cluster.connect().await?;
+        let translator =
+            cluster::read(client.clone(), &args.translation, !args.paths.is_empty()).await?;
+        unread = unread::in_cluster(&client).await;
+        translator
     } else {
         Translator::new(args.translation.for_files()?)
     };
@@ -66,15 +73,16 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let known = if args.paths.is_empty() {
         Vec::new()
     } else {
-        diagnostic::collect(&translator.snapshot(), &Manifests::new())
+        diagnose(&translator.snapshot(), &Manifests::new(), &unread)
     };
-    let Some(manifests) = load(&args.paths, &mut translator) else {
+    let note_unread = |document: &Value| unread.extend(UnreadPolicy::of(document));
+    let Some(manifests) = load(&args.paths, &mut translator, note_unread) else {
         return Ok(ExitCode::from(UNREADABLE));
     };
     translator.settle();
 
     let translation = translator.snapshot();
-    let mut diagnostics = diagnostic::collect(&translation, &manifests);
+    let mut diagnostics = diagnose(&translation, &manifests, &unread);
     let known: HashSet<_> = known.iter().map(|it| (&it.object, &it.message)).collect();
     diagnostics.retain(|it| {
         manifests.contains_key(&it.object) || !known.contains(&(&it.object, &it.message))
@@ -115,9 +123,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     })
 }
 
-/// Puts the objects under `paths` into the translator. If any file is unreadable, prints every such
-/// error.
-pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests> {
+fn diagnose(
+    translation: &Translation,
+    manifests: &Manifests,
+    unread: &[UnreadPolicy],
+) -> Vec<Diagnostic> {
+    let mut diagnostics = diagnostic::collect(translation, manifests);
+    diagnostics.extend(unread::diagnostics(unread, translation));
+    diagnostics
+}
+
+/// Puts the objects under `paths` into the translator, and gives documents of other kinds to
+/// `pass_over`. If any file is unreadable, prints every such error.
+pub fn load(
+    paths: &[PathBuf],
+    translator: &mut Translator,
+    mut pass_over: impl FnMut(&Value),
+) -> Option<Manifests> {
     let mut manifests = Manifests::new();
     let mut read = |path: &Path, input: &mut dyn std::io::Read| {
         tombolo_manifest::documents(path, input, |Document { value, source }| {
@@ -135,6 +157,8 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
                     },
                 );
                 translator.apply(Change::Put(object));
+            } else {
+                pass_over(&value);
             }
             Ok(())
         })
@@ -163,19 +187,21 @@ pub fn load(paths: &[PathBuf], translator: &mut Translator) -> Option<Manifests>
     errors.is_empty().then_some(manifests)
 }
 
-/// Secrets are left out, and Kong's kinds that hold credentials are only named, so that the output
+/// Secrets are left out, and other kinds that may hold credentials are only named, so that the output
 /// is safe to share.
 fn list(translator: &Translator, manifests: &Manifests, diagnostics: &[Diagnostic]) -> Value {
     let item = |(id, manifest): (&ObjectRef, &Manifest)| {
         let mut item = manifest.value.clone();
-        if matches!(
-            id.kind,
-            Kind::KongPlugin
-                | Kind::KongClusterPlugin
-                | Kind::KongLicense
-                | Kind::KongVault
-                | Kind::KongCustomEntity
-        ) {
+        if id.kind.is_foreign_policy()
+            || matches!(
+                id.kind,
+                Kind::KongPlugin
+                    | Kind::KongClusterPlugin
+                    | Kind::KongLicense
+                    | Kind::KongVault
+                    | Kind::KongCustomEntity
+            )
+        {
             item = json!({ "apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": { "name": id.name } });
         }
         if id.kind.is_namespaced() {

@@ -104,10 +104,8 @@ fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
         });
     let sockets = translator
         .model()
-        .gateways
-        .values()
-        .flat_map(|gateway| &gateway.listeners)
-        .flat_map(|listener| &listener.sockets);
+        .listeners()
+        .flat_map(|(_, listener)| &listener.sockets);
     (
         pods.collect(),
         sockets

@@ -180,6 +180,11 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
                 need: Need::IfServed,
             })
         }
+        _ if config.ignored_kinds.contains(&kind) => None,
+        _ if kind.can_guard() => Some(Scope {
+            namespaces: watched(&[]),
+            need: Need::IfServed,
+        }),
         _ => optional(watched(&[])),
     }
 }

@@ -121,7 +121,7 @@ impl<T> Table<T> {
                 }
             };
             let field = format_args!("metadata.annotations.{key}");
-            if !guards {
+            if !guards || cx.config.ignored_annotations.contains(key) {
                 cx.warn(
                     owner,
                     "IgnoredAnnotation",
@@ -132,7 +132,7 @@ impl<T> Table<T> {
             }
             let fault = fault.with_reason(UNSUPPORTED).map_message(|why| {
                 format!(
-                    "{why}, and may restrict access, so requests get 500; remove it to serve them"
+                    "{why}, and may restrict access, so requests get 500; --ignore-annotations serves them without it"
                 )
             });
             cx.fault(owner, fault.clone().at(field));

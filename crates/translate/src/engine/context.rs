@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use tombolo_api::status::{Body, Status};
-use tombolo_api::{Finding, Meta, ObjectRef, Owned, Record, Severity, Spec, Store, Str};
+use tombolo_api::{
+    Finding, Map, Meta, Object, ObjectRef, Owned, Record, Severity, Spec, Store, Str,
+};
+use tombolo_model::matching::Paths;
 use tombolo_model::{self as model, Model, Observed, Origin, UpstreamId};
 
 use super::groups::Groups;
@@ -18,7 +21,9 @@ use crate::exposure::Exposed;
 use crate::exposure::bindings::Bindings;
 use crate::fault::Fault;
 use crate::gateway::Plan;
+use crate::gateway::conflicts::Conflicts;
 use crate::gateway::parent::Parent;
+use crate::gateway::set::{DeclaredSet, SettledSet};
 use crate::route::Placement;
 
 /// Everything that units read.
@@ -52,7 +57,8 @@ pub(super) struct Output {
 /// A unit's entry in the Model. `None` removes it.
 pub(super) enum Part {
     Gateway(Origin, Option<model::Gateway>),
-    Route(Origin, Option<model::Route>),
+    ListenerSet(Origin, Option<model::ListenerSet>),
+    Route(Origin, Option<Arc<model::Route>>),
     Upstream(UpstreamId, Option<model::Upstream>),
     Name(Str, Option<model::dns::Entry>),
     Kong(Arc<model::kong::Kong>),
@@ -83,11 +89,15 @@ derived! {
     certificate(id): Certificate => Certificate(Result<Arc<model::Certificate>, String>),
     class(id): Class => Class(Class),
     plan(id): Gateway => Plan(Plan),
+    declared_set(id): DeclaredSet => DeclaredSet(DeclaredSet),
+    conflicts(id): Conflicts => Conflicts(Conflicts),
+    settled_set(id): SettledSet => SettledSet(SettledSet),
     parent(id): Parent => Parent(Parent),
     bindings(): Bindings => Bindings(Bindings),
     exposed(id): Exposure => Exposed(Exposed),
     import_names(id): Import => Names(crate::imports::Names),
     route_placement(id): Route => Placement(Placement),
+    ingress_paths(id): Ingress => Paths(Paths),
 }
 
 impl World {
@@ -136,6 +146,12 @@ impl<'w> Context<'w> {
         self.world.store.get(id).and_then(T::of).map(Arc::as_ref)
     }
 
+    /// Those of an object that a policy can select by them.
+    pub fn labels(&mut self, id: &ObjectRef) -> Option<&'w Map> {
+        self.read(&Topic::Object(id.clone()));
+        self.world.store.get(id).map(Object::labels)
+    }
+
     /// The members of a group that have this type.
     pub fn all<T: Spec + 'w>(
         &mut self,
@@ -149,6 +165,11 @@ impl<'w> Context<'w> {
     pub fn members(&mut self, topic: Topic) -> impl Iterator<Item = &'w ObjectRef> + use<'w> {
         self.read(&topic);
         self.world.groups.members(&topic)
+    }
+
+    pub fn children(&mut self, parent: Topic) -> impl Iterator<Item = &'w Topic> + use<'w> {
+        self.read(&parent);
+        self.world.groups.children(&parent)
     }
 
     pub fn count(&mut self, topic: Topic) -> usize {
@@ -248,7 +269,11 @@ impl<'w> Context<'w> {
         self.output.part = Some(Part::Gateway(origin, gateway));
     }
 
-    pub fn put_route(&mut self, origin: Origin, route: Option<model::Route>) {
+    pub fn put_listener_set(&mut self, origin: Origin, set: Option<model::ListenerSet>) {
+        self.output.part = Some(Part::ListenerSet(origin, set));
+    }
+
+    pub fn put_route(&mut self, origin: Origin, route: Option<Arc<model::Route>>) {
         self.output.part = Some(Part::Route(origin, route));
     }
 
@@ -287,7 +312,10 @@ impl Part {
             Self::Gateway(origin, gateway) => {
                 set(&mut model.gateways, origin, gateway.map(Arc::new))
             }
-            Self::Route(origin, route) => set(&mut model.routes, origin, route.map(Arc::new)),
+            Self::ListenerSet(origin, new) => {
+                set(&mut model.listener_sets, origin, new.map(Arc::new))
+            }
+            Self::Route(origin, route) => set(&mut model.routes, origin, route),
             Self::Upstream(id, upstream) => set(&mut model.upstreams, id, upstream.map(Arc::new)),
             Self::Kong(kong) => std::mem::replace(&mut model.kong, kong) != model.kong,
             Self::Name(name, entry) => set(&mut model.dns.names, name, entry),

@@ -13,6 +13,8 @@ use super::Topic;
 #[derive(Default)]
 pub(super) struct Groups {
     members: HashMap<[u64; 2], Members>,
+    /// Under each topic that is the [parent](Topic::parent) of others, those that are large enough.
+    children: HashMap<Topic, BTreeSet<Topic>>,
     hashers: [RandomState; 2],
 }
 
@@ -60,9 +62,30 @@ impl Groups {
         }
     }
 
-    pub fn set(&mut self, topic: Topic, member: Member, present: bool) {
+    pub fn children(&self, parent: &Topic) -> impl Iterator<Item = &Topic> + use<'_> {
+        self.children.get(parent).into_iter().flatten()
+    }
+
+    /// Adds or removes a member. Returns the topic's parent, if that changes the parent's children.
+    pub fn set(&mut self, topic: Topic, member: Member, present: bool) -> Option<Topic> {
+        self.set_member(&topic, member, present);
+        let (parent, least) = topic.parent()?;
+        let is_child = self.count(&topic) >= least;
+        let children = self.children.entry(parent.clone()).or_default();
+        let has_changed = if is_child {
+            children.insert(topic)
+        } else {
+            children.remove(&topic)
+        };
+        if children.is_empty() {
+            self.children.remove(&parent);
+        }
+        has_changed.then_some(parent)
+    }
+
+    fn set_member(&mut self, topic: &Topic, member: Member, present: bool) {
         let id = member.id();
-        let mut entry = match self.members.entry(self.key(&topic)) {
+        let mut entry = match self.members.entry(self.key(topic)) {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => {
                 if present {

@@ -88,6 +88,7 @@ impl Translator {
     /// Takes a change into the Store. Nothing follows from it before the next [`Self::settle`].
     pub fn apply(&mut self, change: Change) {
         let (old, new) = match change {
+            Change::Put(new) if self.world.config.ignored_kinds.contains(&new.id().kind) => return,
             Change::Put(new) if self.world.store.get(new.id()) == Some(&new) => return,
             Change::Put(new) => (self.world.store.put(new.clone()), Some(new)),
             Change::Delete(id) => (self.world.store.remove(&id), None),
@@ -176,13 +177,17 @@ impl Translator {
 
     fn index(&mut self, object: &Object, present: bool) {
         for topic in Topic::groups_of(object, &self.world.config) {
-            self.touch(&topic);
-            self.world
-                .groups
-                .set(topic, Member::Object(object.clone()), present);
+            self.set_member(topic, Member::Object(object.clone()), present);
         }
         self.touch(&Topic::Object(object.id().clone()));
         self.dirty.extend(Unit::about(object));
+    }
+
+    fn set_member(&mut self, topic: Topic, member: Member, present: bool) {
+        self.touch(&topic);
+        if let Some(parent) = self.world.groups.set(topic, member, present) {
+            self.touch(&parent);
+        }
     }
 
     fn touch(&mut self, topic: &Topic) {
@@ -230,12 +235,8 @@ impl Translator {
             for (topic, present) in
                 left.chain(only_in(&new.joins, &old.joins).map(|topic| (topic, true)))
             {
-                self.touch(topic);
-                self.world.groups.set(
-                    topic.clone(),
-                    Member::Joined(Box::new(subject.clone())),
-                    present,
-                );
+                let member = Member::Joined(Box::new(subject.clone()));
+                self.set_member(topic.clone(), member, present);
             }
             if old.has_status || new.has_status {
                 // Most routes of a Gateway have equal statuses, and those that run in a row share

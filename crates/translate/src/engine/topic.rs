@@ -5,6 +5,8 @@ use tombolo_model::{ListenerId, Origin, UpstreamId};
 
 use super::Unit;
 use crate::Config;
+use crate::exposure::Front;
+use crate::gateway::conflicts::Family;
 
 /// An object, or a group of objects.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,9 +21,12 @@ pub(crate) enum Topic {
     /// Kept only for kinds that have few objects.
     All(Kind),
     GrantsIn(Str),
-    SetsOf(ObjectRef),
     SlicesOf(ObjectRef),
     TlsPoliciesOf(ObjectRef),
+    /// Other controllers' policies that name this object.
+    ForeignPoliciesOf(ObjectRef),
+    /// Those that select objects of this kind by their labels.
+    ForeignPoliciesSelecting(Kind),
     /// The Services and facades that name a KongUpstreamPolicy.
     Naming(ObjectRef),
     FacadesOf(ObjectRef),
@@ -43,6 +48,27 @@ pub(crate) enum Topic {
     RoutesTo(ObjectRef),
     /// The routes with a rule in which this Service disagrees with another on its policy.
     DisputesOver(ObjectRef),
+    /// A Gateway and its ListenerSets, where they declare a listener on this port.
+    OnPort(ObjectRef, Front, Family),
+    /// Those of them that declare this hostname there.
+    OnHost(ObjectRef, Front, Family, Option<Str>),
+    /// The ListenerSets of a Gateway whose listener on this port is valid.
+    ValidOnPort(ObjectRef, Front),
+    /// Those that count as attached to it.
+    ValidSetsOf(ObjectRef),
+    /// The routes that guard some path of this host.
+    Guarding(Option<Str>),
+    /// Those that guard this very path there.
+    GuardingPath(Option<Str>, Str),
+    /// Those that guard a path to this Service, on a wildcard host or on any.
+    GuardingWidely(Origin),
+    /// The routes that may take requests for this host from a guarded one.
+    Rivals(Option<Str>),
+
+    // The parents of groups. Only a child's coming or going touches them.
+    PortsOf(ObjectRef),
+    SharedHostsOf(ObjectRef),
+    ValidPortsOf(ObjectRef),
 }
 
 impl Topic {
@@ -60,12 +86,7 @@ impl Topic {
             }
             Object::Plugin(_) if id.kind == Kind::KongClusterPlugin => vec![Self::All(id.kind)],
             Object::ReferenceGrant(_) => vec![Self::GrantsIn(id.namespace.clone())],
-            Object::ListenerSet(set) => set
-                .parent_ref
-                .resolve(id)
-                .map(Self::SetsOf)
-                .into_iter()
-                .collect(),
+
             Object::Route(route) if matches!(id.kind, Kind::HttpRoute | Kind::GrpcRoute) => route
                 .hostnames
                 .iter()
@@ -81,6 +102,14 @@ impl Topic {
                 .targets
                 .iter()
                 .map(|name| Self::TlsPoliciesOf(service(name)))
+                .collect(),
+            Object::ForeignPolicy(policy) => policy
+                .targets
+                .iter()
+                .map(|target| match target.named() {
+                    Some(id) => Self::ForeignPoliciesOf(id),
+                    None => Self::ForeignPoliciesSelecting(target.kind),
+                })
                 .collect(),
             Object::Service(service) => policy(&service.annotations).into_iter().collect(),
             Object::ServiceFacade(facade) => policy(&facade.annotations)
@@ -121,6 +150,18 @@ impl Topic {
                 name.clone(),
             )),
             Self::Using(id) => Some(Unit::Upstream(id.clone())),
+            Self::PortsOf(id) | Self::SharedHostsOf(id) => Some(Unit::Conflicts(id.clone())),
+            Self::Rivals(host) => Some(Unit::Overlaps(host.clone())),
+            _ => None,
+        }
+    }
+
+    /// The topic that lists this one among its children, and from how many members on.
+    pub(super) fn parent(&self) -> Option<(Self, usize)> {
+        match self {
+            Self::OnPort(gateway, ..) => Some((Self::PortsOf(gateway.clone()), 1)),
+            Self::OnHost(gateway, ..) => Some((Self::SharedHostsOf(gateway.clone()), 2)),
+            Self::ValidOnPort(gateway, _) => Some((Self::ValidPortsOf(gateway.clone()), 1)),
             _ => None,
         }
     }

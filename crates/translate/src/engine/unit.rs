@@ -18,15 +18,24 @@ pub(crate) enum Unit {
     Class(ObjectRef),
     /// A Gateway, or the implicit one of an Ingress class.
     Gateway(ObjectRef),
+    /// A ListenerSet's listeners as it declares them.
+    DeclaredSet(ObjectRef),
+    /// Which listeners of a Gateway's ListenerSets lose to others.
+    Conflicts(ObjectRef),
+    /// A ListenerSet's listeners after that.
+    SettledSet(ObjectRef),
     /// The part of a Gateway, ListenerSet or Ingress class that routes depend on.
     Parent(ObjectRef),
     Bindings,
     Exposure(ObjectRef),
+    SetExposure(ObjectRef),
     Route(ObjectRef),
     Ingress(ObjectRef),
     Upstream(UpstreamId),
-    GatewayStatus(ObjectRef),
+    /// Which routes take requests for this host from a guarded rule.
+    Overlaps(Option<Str>),
     SetStatus(ObjectRef),
+    GatewayStatus(ObjectRef),
     TlsPolicyStatus(ObjectRef),
     UpstreamPolicyStatus(ObjectRef),
     FacadeStatus(ObjectRef),
@@ -44,9 +53,14 @@ impl Unit {
             Self::Certificate(id) => certificates::translate(cx, id),
             Self::Class(id) => class::translate(cx, id),
             Self::Gateway(id) => gateway::translate(cx, id),
+            Self::DeclaredSet(id) => gateway::set::declare(cx, id),
+            Self::Conflicts(id) => gateway::conflicts::translate(cx, id),
+            Self::SettledSet(id) => gateway::set::settle(cx, id),
+            Self::Overlaps(host) => route::overlaps::translate(cx, host.as_ref()),
             Self::Parent(id) => gateway::parent::translate(cx, id),
             Self::Bindings => exposure::bindings::translate(cx),
             Self::Exposure(id) => exposure::translate(cx, id),
+            Self::SetExposure(id) => exposure::translate_set(cx, id),
             Self::Route(id) => route::translate(cx, id),
             Self::Ingress(id) => route::ingress::translate(cx, id),
             Self::Upstream(id) => upstream::translate(cx, id),
@@ -87,7 +101,13 @@ impl Unit {
                 Self::GatewayStatus,
             ],
             Object::IngressClass(_) => &[Self::Gateway],
-            Object::ListenerSet(_) => &[Self::Parent, Self::SetStatus],
+            Object::ListenerSet(_) => &[
+                Self::DeclaredSet,
+                Self::SettledSet,
+                Self::Parent,
+                Self::SetExposure,
+                Self::SetStatus,
+            ],
             Object::ServiceImport(_) => &[Self::Import],
             Object::Route(_) => &[Self::Route],
             Object::Ingress(_) => &[Self::Ingress],
@@ -106,8 +126,11 @@ impl Unit {
             | Self::Certificate(id)
             | Self::Class(id)
             | Self::Gateway(id)
+            | Self::DeclaredSet(id)
+            | Self::SettledSet(id)
             | Self::Parent(id)
             | Self::Exposure(id)
+            | Self::SetExposure(id)
             | Self::Route(id)
             | Self::Import(id)
             | Self::Ingress(id)
@@ -116,7 +139,12 @@ impl Unit {
             | Self::TlsPolicyStatus(id)
             | Self::UpstreamPolicyStatus(id)
             | Self::FacadeStatus(id) => Some(id),
-            Self::Bindings | Self::Kong | Self::Upstream(_) | Self::DnsName(..) => None,
+            Self::Bindings
+            | Self::Conflicts(_)
+            | Self::Overlaps(_)
+            | Self::Kong
+            | Self::Upstream(_)
+            | Self::DnsName(..) => None,
         }
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! Every replica binds only what is recorded, and only the leader records more, so they all agree,
 //! also after a restart. Values are handed out in a circle: one that is freed is reused last.
+//!
+//! What the record lacks is first looked for in the cluster, which still sends traffic there. If it
+//! were shared out anew, one Gateway could get another's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -11,10 +14,12 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tombolo_api::core::ConfigMap;
+use tombolo_api::core::{Address, ConfigMap};
+use tombolo_api::gateway::Gateway;
 use tombolo_api::{ObjectRef, Owned, keys};
 
-use super::Front;
+use super::bindings::Demand;
+use super::{Front, service};
 use crate::engine::Context;
 use crate::gateway::Plan;
 
@@ -37,16 +42,55 @@ pub(crate) struct Assignments {
 }
 
 impl Assignments {
-    /// Returns what is recorded now, and asks for the record to become what `update` makes of it.
-    pub fn reconcile(cx: &mut Context<'_>, update: impl FnOnce(&mut Self)) -> Self {
-        let id = cx.config.assignments();
+    pub(super) fn of_ports(cx: &mut Context<'_>, demands: &[Demand<'_>]) -> Self {
+        let mut recorded = Self::recorded(cx);
+        let mut used: BTreeSet<u16> = recorded.ports.values().copied().collect();
+        for Demand { plan, fronts, .. } in demands {
+            for &front in fronts {
+                if recorded.port(&plan.id, front).is_none()
+                    && let Some(port) = service::live_port(cx, &plan.id, front)
+                    && POD_PORTS.contains(&port.into())
+                    && used.insert(port)
+                {
+                    recorded.ports.insert(port_key(&plan.id, front), port);
+                }
+            }
+        }
+        recorded.propose(cx, |next| next.assign_ports(demands));
+        recorded
+    }
+
+    pub(super) fn of_addresses(cx: &mut Context<'_>, demands: &[Demand<'_>], pool: IpNet) -> Self {
+        let mut recorded = Self::recorded(cx);
+        let plans: Vec<&Plan> = demands.iter().map(|demand| demand.plan).collect();
+        let mut used: BTreeSet<IpAddr> = recorded.addresses.values().copied().collect();
+        for plan in plans.iter().filter(|plan| plan.addresses.is_empty()) {
+            if recorded.address(&plan.id).is_none()
+                && let Some(gateway) = cx.get::<Gateway>(&plan.id)
+                && let [Address::Ip(address)] = gateway.published[..]
+                && pool.contains(&address)
+                && used.insert(address)
+            {
+                recorded.addresses.insert(plan.id.to_string(), address);
+            }
+        }
+        recorded.propose(cx, |next| next.assign_addresses(&plans, pool));
+        recorded
+    }
+
+    /// A record that is missing or garbled is an empty one.
+    pub fn recorded(cx: &mut Context<'_>) -> Self {
         let text = cx
-            .get::<ConfigMap>(&id)
+            .get::<ConfigMap>(&cx.config.assignments())
             .and_then(|map| map.data.get(ConfigMap::ASSIGNMENTS));
-        let recorded: Self = text
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default();
-        let mut next = recorded.clone();
+        text.and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default()
+    }
+
+    /// Asks for the record to become what `update` makes of this one.
+    pub fn propose(&self, cx: &mut Context<'_>, update: impl FnOnce(&mut Self)) {
+        let id = cx.config.assignments();
+        let mut next = self.clone();
         update(&mut next);
         let manifest = json!({
             "apiVersion": "v1",
@@ -59,7 +103,6 @@ impl Assignments {
             "data": { ConfigMap::ASSIGNMENTS: json!(next).to_string() },
         });
         cx.own(id, Owned::Apply(Arc::new(manifest)));
-        recorded
     }
 
     pub fn port(&self, gateway: &ObjectRef, front: Front) -> Option<u16> {
@@ -70,11 +113,9 @@ impl Assignments {
         self.addresses.get(&gateway.to_string()).copied()
     }
 
-    pub fn assign_ports(&mut self, plans: &[&Plan]) {
-        let wanted = plans.iter().flat_map(|plan| {
-            plan.listeners
-                .iter()
-                .filter_map(|l| Some(port_key(&plan.id, l.front()?)))
+    fn assign_ports(&mut self, demands: &[Demand<'_>]) {
+        let wanted = demands.iter().flat_map(|Demand { plan, fronts, .. }| {
+            fronts.iter().map(|front| port_key(&plan.id, *front))
         });
         let circle = Circle {
             range: POD_PORTS,
@@ -89,7 +130,7 @@ impl Assignments {
         );
     }
 
-    pub fn assign_addresses(&mut self, plans: &[&Plan], pool: IpNet) {
+    fn assign_addresses(&mut self, plans: &[&Plan], pool: IpNet) {
         let number = |ip: IpAddr| match ip {
             IpAddr::V4(ip) => ip.to_bits().into(),
             IpAddr::V6(ip) => ip.to_bits(),

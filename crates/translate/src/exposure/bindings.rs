@@ -10,7 +10,7 @@ use super::assignments::Assignments;
 use super::{Front, Serving};
 use crate::config::Exposure;
 use crate::engine::{Context, Topic};
-use crate::gateway::Plan;
+use crate::gateway::{Listener, Plan};
 
 pub(crate) type Bindings = BTreeMap<ObjectRef, Binding>;
 
@@ -21,7 +21,7 @@ pub(crate) struct Binding {
     pub ports: BTreeMap<Front, Place>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Place {
     At(Vec<Socket>),
     /// The leader has not recorded a port or an address for it yet.
@@ -30,65 +30,92 @@ pub(crate) enum Place {
     Taken(ObjectRef),
 }
 
+/// What a Gateway and its ListenerSets ask for.
+pub(super) struct Demand<'w> {
+    pub plan: &'w Plan,
+    /// The port of every listener, with the Gateway's own first.
+    pub fronts: Vec<Front>,
+    /// Those with a valid listener.
+    valid: BTreeSet<Front>,
+}
+
 pub(crate) fn translate(cx: &mut Context<'_>) {
-    let mut plans: Vec<&Plan> = cx
+    let mut demands: Vec<_> = cx
         .members(Topic::Gateways)
-        .filter_map(|id| cx.plan(id))
+        .filter_map(|id| Demand::of(cx, id))
         .collect();
-    plans.sort_by_key(|plan| plan.age());
+    demands.sort_by_key(|demand| demand.plan.age());
     let bind = cx.config.bind_address;
-    let unbound = || {
-        plans
+    let each = |binding: &dyn Fn(&Demand<'_>) -> Binding| -> Bindings {
+        demands
             .iter()
-            .map(|plan| (plan.id.clone(), Binding::default()))
+            .map(|demand| (demand.plan.id.clone(), binding(demand)))
             .collect()
     };
-    let bindings: Bindings = match cx.config.exposure {
-        _ if cx.config.kong.is_some() => unbound(),
+    let bindings = match cx.config.exposure {
+        _ if cx.config.kong.is_some() => each(&|_| Binding::default()),
         Exposure::Services => {
-            let assigned = Assignments::reconcile(cx, |next| next.assign_ports(&plans));
-            plans
-                .iter()
-                .map(|plan| (plan.id.clone(), on_pod_ports(plan, bind, &assigned)))
-                .collect()
+            let assigned = Assignments::of_ports(cx, &demands);
+            each(&|demand| on_pod_ports(demand, bind, &assigned))
         }
         Exposure::Host {
             pool: Some(pool), ..
         } => {
-            let assigned = Assignments::reconcile(cx, |next| next.assign_addresses(&plans, pool));
-            on_declared_ports(&plans, |plan| assigned.address(&plan.id))
+            let assigned = Assignments::of_addresses(cx, &demands, pool);
+            on_declared_ports(&demands, |plan| assigned.address(&plan.id))
         }
         Exposure::Host { pool: None, .. } | Exposure::Behind(_) => {
-            on_declared_ports(&plans, |_| Some(bind))
+            on_declared_ports(&demands, |_| Some(bind))
         }
-        Exposure::Published => unbound(),
+        Exposure::Published => each(&|_| Binding::default()),
     };
     cx.derive(bindings);
 }
 
-fn on_pod_ports(plan: &Plan, bind: IpAddr, assigned: &Assignments) -> Binding {
-    let place = |front: Front| match assigned.port(&plan.id, front) {
+impl<'w> Demand<'w> {
+    fn of(cx: &mut Context<'w>, id: &ObjectRef) -> Option<Self> {
+        let plan = cx.plan(id)?;
+        let front = |topic: &Topic| match topic {
+            Topic::OnPort(_, front, _) | Topic::ValidOnPort(_, front) => Some(*front),
+            _ => None,
+        };
+        let own = || plan.listeners.iter();
+        let of_sets = cx.children(Topic::PortsOf(id.clone())).filter_map(front);
+        let valid_of_sets = cx
+            .children(Topic::ValidPortsOf(id.clone()))
+            .filter_map(front);
+        let valid = own().filter(|it| it.is_valid()).filter_map(Listener::front);
+        Some(Self {
+            plan,
+            fronts: own().filter_map(Listener::front).chain(of_sets).collect(),
+            valid: valid.chain(valid_of_sets).collect(),
+        })
+    }
+}
+
+fn on_pod_ports(demand: &Demand<'_>, bind: IpAddr, assigned: &Assignments) -> Binding {
+    let place = |front: Front| match assigned.port(&demand.plan.id, front) {
         Some(port) => Place::At(vec![Socket {
             transport: front.0,
             address: SocketAddr::new(bind, port),
         }]),
         None => Place::Unassigned,
     };
-    let fronts = plan
-        .listeners
-        .iter()
-        .filter_map(|listener| listener.front());
+    let fronts = demand.fronts.iter().copied();
     Binding {
         addresses: vec![bind],
         ports: fronts.map(|front| (front, place(front))).collect(),
     }
 }
 
-/// `plans` come oldest first, and `fallback` gives the address of one that asks for none.
-fn on_declared_ports(plans: &[&Plan], fallback: impl Fn(&Plan) -> Option<IpAddr>) -> Bindings {
+/// `demands` come oldest first, and `fallback` gives the address of one that asks for none.
+fn on_declared_ports(
+    demands: &[Demand<'_>],
+    fallback: impl Fn(&Plan) -> Option<IpAddr>,
+) -> Bindings {
     let mut claims: BTreeMap<Front, Vec<(IpAddr, &ObjectRef)>> = BTreeMap::new();
     let mut bindings = Bindings::new();
-    for plan in plans {
+    for Demand { plan, valid, .. } in demands {
         let binding = bindings.entry(plan.id.clone()).or_default();
         if plan.halt().is_some() {
             continue;
@@ -99,13 +126,7 @@ fn on_declared_ports(plans: &[&Plan], fallback: impl Fn(&Plan) -> Option<IpAddr>
             plan.addresses.clone()
         };
         let addresses = &binding.addresses;
-        let fronts: BTreeSet<Front> = plan
-            .listeners
-            .iter()
-            .filter(|l| l.is_valid())
-            .filter_map(|l| l.front())
-            .collect();
-        for front @ (transport, port) in fronts {
+        for &front @ (transport, port) in valid {
             let claimed = claims.entry(front).or_default();
             let overlaps = |theirs: &IpAddr| {
                 addresses

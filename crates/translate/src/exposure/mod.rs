@@ -10,7 +10,8 @@ use tombolo_model::{self as model, Bind, Socket, Transport};
 use crate::config::Exposure;
 use crate::engine::Context;
 use crate::fault::Fault;
-use crate::gateway::Plan;
+use crate::gateway::Listener;
+use crate::gateway::set::SettledSet;
 use crate::references::{missing, origin};
 
 pub(crate) mod assignments;
@@ -29,6 +30,8 @@ pub(crate) struct Exposed {
     /// Why clients cannot reach the Gateway.
     pub fault: Option<Fault>,
     pub ports: BTreeMap<Front, Serving>,
+    /// Where it listens, for its ListenerSets.
+    pub places: BTreeMap<Front, Place>,
 }
 
 #[derive(PartialEq)]
@@ -97,8 +100,32 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     if id.kind == Kind::IngressClass {
         report_on_class(cx, id, &exposed);
     }
-    cx.put_gateway(origin(id), is_served.then(|| gateway(plan, binding)));
-    cx.derive(exposed);
+    let gateway = is_served.then(|| model::Gateway {
+        listeners: served(&plan.listeners, &binding.ports),
+        backend_certificate: plan.backend_certificate.clone().ok().flatten(),
+    });
+    cx.put_gateway(origin(id), gateway);
+    cx.derive(Exposed {
+        places: binding.ports.clone(),
+        ..exposed
+    });
+}
+
+pub(crate) fn translate_set(cx: &mut Context<'_>, id: &ObjectRef) {
+    let set = served_set(cx, id);
+    cx.put_listener_set(origin(id), set);
+}
+
+fn served_set(cx: &mut Context<'_>, id: &ObjectRef) -> Option<model::ListenerSet> {
+    let SettledSet { gateway, listeners } = cx.settled_set(id)?;
+    if cx.plan(gateway)?.halt().is_some() {
+        return None;
+    }
+    let listeners = served(listeners, &cx.exposed(gateway)?.places);
+    (!listeners.is_empty()).then(|| model::ListenerSet {
+        gateway: origin(gateway),
+        listeners,
+    })
 }
 
 fn on_host(
@@ -135,6 +162,7 @@ fn on_host(
         addresses,
         fault,
         ports,
+        ..Exposed::default()
     }
 }
 
@@ -152,13 +180,12 @@ fn report_on_class(cx: &mut Context<'_>, id: &ObjectRef, exposed: &Exposed) {
     }
 }
 
-fn gateway(plan: &Plan, binding: &Binding) -> model::Gateway {
-    let listeners = plan
-        .listeners
+fn served(listeners: &[Listener], places: &BTreeMap<Front, Place>) -> Vec<model::Listener> {
+    listeners
         .iter()
         .filter(|listener| listener.is_valid())
         .filter_map(|listener| {
-            let sockets = match binding.ports.get(&listener.front()?) {
+            let sockets = match places.get(&listener.front()?) {
                 Some(Place::Taken(_)) => return None,
                 Some(Place::At(sockets)) => sockets.clone(),
                 Some(Place::Unassigned) | None => Vec::new(),
@@ -172,9 +199,6 @@ fn gateway(plan: &Plan, binding: &Binding) -> model::Gateway {
                 certificates: listener.certificates.clone(),
                 client_validation: listener.client_validation.clone(),
             })
-        });
-    model::Gateway {
-        listeners: listeners.collect(),
-        backend_certificate: plan.backend_certificate.clone().ok().flatten(),
-    }
+        })
+        .collect()
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tombolo_api::core::{Address, Node, Pod, Service, ServiceType};
+use tombolo_api::discovery::EndpointSlice;
 use tombolo_api::gateway::{Gateway, GatewayClass};
 use tombolo_api::{Kind, ObjectRef, Owned, Record, keys, syntax};
 use tombolo_model::Socket;
@@ -90,6 +91,7 @@ pub(super) fn expose(cx: &mut Context<'_>, plan: &Plan, binding: &Binding) -> Ex
         addresses: found.unwrap_or_default(),
         fault,
         ports: serving,
+        ..Exposed::default()
     }
 }
 
@@ -106,6 +108,21 @@ pub(super) fn keep_while_classless(cx: &mut Context<'_>, id: &ObjectRef) {
     {
         cx.own(service_id(cx, id), Owned::Keep);
     }
+}
+
+/// The pod port that the slices of a Gateway's Service lead a port to.
+pub(super) fn live_port(cx: &mut Context<'_>, gateway: &ObjectRef, front: Front) -> Option<u16> {
+    let name = port_name(front);
+    let instance = Some(cx.config.instance());
+    let is_ours = |slice: &&Record<EndpointSlice>| {
+        slice
+            .extra
+            .as_ref()
+            .is_some_and(|it| it.instance == instance)
+    };
+    let slices = cx.all::<EndpointSlice>(Topic::SlicesOf(service_id(cx, gateway)));
+    let mut ports = slices.filter(is_ours).flat_map(|slice| slice.ports());
+    Some(ports.find(|port| port.name == name)?.port)
 }
 
 /// Where clients reach a Service.

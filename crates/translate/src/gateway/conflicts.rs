@@ -1,23 +1,93 @@
 //! Listeners that traffic could not tell apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use tombolo_api::Str;
-use tombolo_model::{Protocol, Transport};
+use tombolo_api::{ObjectRef, Str};
+use tombolo_model::{ListenerId, Protocol, Transport};
 
 use super::Listener;
+use crate::engine::{Context, Topic};
 use crate::fault::Fault;
 
 /// The listeners on each port: by family of protocols, then by hostname.
 type Ports = BTreeMap<(Transport, u16), BTreeMap<Family, BTreeMap<Option<Str>, Vec<usize>>>>;
 
 /// Protocols of one family can share a port.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Family {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Family {
     Http,
     Tls,
     Raw,
+}
+
+/// The listeners of a Gateway's ListenerSets that lose a dispute, each with why.
+#[derive(PartialEq)]
+pub(crate) struct Conflicts(BTreeMap<ListenerId, Fault>);
+
+impl Conflicts {
+    pub(super) fn apply(&self, listeners: &mut [Listener]) {
+        for listener in listeners {
+            if let Some(fault) = self.0.get(&listener.id()) {
+                listener.rejection = Some(fault.clone());
+                listener.is_conflicted = true;
+            }
+        }
+    }
+}
+
+/// Records what the unit's subject claims on `gateway`.
+pub(super) fn enter(cx: &mut Context<'_>, gateway: &ObjectRef, listeners: &[Listener]) {
+    for listener in listeners.iter().filter(|it| !it.is_conflicted) {
+        if let (Some(front), Some(protocol)) = (listener.front(), listener.protocol) {
+            let family = family(protocol);
+            let hostname = listener.hostname.clone();
+            cx.join(Topic::OnPort(gateway.clone(), front, family));
+            cx.join(Topic::OnHost(gateway.clone(), front, family, hostname));
+        }
+    }
+}
+
+/// Reads only the ListenerSets that are in a dispute, which is nearly always none.
+pub(crate) fn translate(cx: &mut Context<'_>, gateway: &ObjectRef) {
+    let mut disputes: Vec<&Topic> = cx.children(Topic::SharedHostsOf(gateway.clone())).collect();
+    let ports: Vec<&Topic> = cx.children(Topic::PortsOf(gateway.clone())).collect();
+    let is_one_port = |a: &&Topic, b: &&Topic| matches!((a, b), (Topic::OnPort(_, a, _), Topic::OnPort(_, b, _)) if a == b);
+    disputes.extend(
+        ports
+            .chunk_by(is_one_port)
+            .filter(|families| families.len() > 1)
+            .flatten(),
+    );
+    if disputes.is_empty() {
+        return;
+    }
+
+    let owners: BTreeSet<&ObjectRef> = disputes
+        .into_iter()
+        .flat_map(|dispute| cx.members(dispute.clone()))
+        .collect();
+    let mut sets: Vec<_> = owners
+        .into_iter()
+        .filter_map(|id| cx.declared_set(id))
+        .collect();
+    // The sort is stable, so namespace and name break ties.
+    sets.sort_by_key(|set| set.created);
+    let own = cx
+        .plan(gateway)
+        .into_iter()
+        .flat_map(|plan| &plan.listeners);
+    let mut listeners: Vec<_> = own
+        .chain(sets.iter().flat_map(|set| &set.listeners))
+        .cloned()
+        .collect();
+    mark(&mut listeners);
+    let losers = listeners.into_iter().filter(|it| it.is_conflicted);
+    cx.derive(Conflicts(
+        losers
+            .filter_map(|it| Some((it.id(), it.rejection?)))
+            .collect(),
+    ));
 }
 
 /// Rejects the losers. Indistinct listeners of one owner all lose; otherwise the earlier owner

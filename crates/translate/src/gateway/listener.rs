@@ -11,7 +11,7 @@ use crate::engine::Context;
 use crate::fault::Fault;
 use crate::references::origin;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Listener {
     /// The Gateway, ListenerSet or Ingress class that declares it.
     pub owner: ObjectRef,

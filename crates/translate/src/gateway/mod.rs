@@ -1,11 +1,11 @@
-//! Gateways, with the listeners of their ListenerSets, and the implicit Gateway of each Ingress
+//! Gateways, their ListenerSets, and the implicit Gateway of each Ingress
 //! class.
 
 use std::net::IpAddr;
 use std::num::NonZeroI64;
 use std::sync::Arc;
 
-use tombolo_api::gateway::{FromNamespaces, Gateway, GatewayClass, ListenerSet, Reference};
+use tombolo_api::gateway::{Gateway, GatewayClass, Reference};
 use tombolo_api::{Kind, ObjectRef, Str};
 use tombolo_model::Certificate;
 
@@ -13,12 +13,13 @@ use crate::certificates;
 use crate::engine::{Context, Topic};
 use crate::exposure::settings::ServiceSettings;
 use crate::fault::Fault;
-use crate::references::{admits, expect_parent};
+use crate::references::expect_parent;
 
-mod conflicts;
+pub(crate) mod conflicts;
 pub(crate) mod ingress_class;
 mod listener;
 pub(crate) mod parent;
+pub(crate) mod set;
 pub(crate) mod status;
 
 pub(crate) use listener::Listener;
@@ -36,7 +37,7 @@ pub(crate) struct Plan {
     pub idle: Option<Fault>,
     /// The addresses that it asks for.
     pub addresses: Vec<IpAddr>,
-    /// Its own first, then those of each admitted ListenerSet, oldest first.
+    /// Its own. They win every conflict with those of its ListenerSets.
     pub listeners: Vec<Listener>,
     pub backend_certificate: Result<Option<Arc<Certificate>>, Fault>,
     pub settings: ServiceSettings,
@@ -46,12 +47,6 @@ impl Plan {
     /// Why nothing of it is served.
     pub fn halt(&self) -> Option<&Fault> {
         self.rejection.as_ref().or(self.idle.as_ref())
-    }
-
-    pub fn listeners_of<'a>(&'a self, owner: &'a ObjectRef) -> impl Iterator<Item = &'a Listener> {
-        self.listeners
-            .iter()
-            .filter(move |listener| listener.owner == *owner)
     }
 
     /// Sorts the oldest first.
@@ -78,30 +73,10 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
     expect_parent::<GatewayClass>(cx, id, "spec.gatewayClassName", &class);
     let class = cx.class(&class)?;
 
-    let mut sets: Vec<_> = cx.all::<ListenerSet>(Topic::SetsOf(id.clone())).collect();
-    let allowed = &gateway.allowed_listeners.namespaces;
-    sets.retain(|set| {
-        admits(
-            cx,
-            allowed,
-            FromNamespaces::None,
-            id,
-            &set.meta.id.namespace,
-        )
-    });
-    sets.sort_by_key(|set| set.meta.age());
-    let mut listeners = Vec::new();
-    for (owner, declared) in [(id, &gateway.listeners)]
-        .into_iter()
-        .chain(sets.iter().map(|set| (&set.meta.id, &set.listeners)))
-    {
-        listeners.extend(
-            declared
-                .iter()
-                .map(|declared| Listener::resolve(cx, gateway, owner, declared)),
-        );
-    }
+    let resolve = |declared| Listener::resolve(cx, gateway, id, declared);
+    let mut listeners: Vec<_> = gateway.listeners.iter().map(resolve).collect();
     conflicts::mark(&mut listeners);
+    conflicts::enter(cx, id, &listeners);
 
     let client_certificate = gateway.tls.backend.client_certificate_ref.as_ref();
     let backend_certificate = client_certificate

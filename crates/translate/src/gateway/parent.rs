@@ -1,12 +1,14 @@
 //! What routes need to know of a parent. It leaves out certificates, so that rotating one reruns no
 //! route.
 
-use tombolo_api::gateway::{ListenerSet, Namespaces};
+use tombolo_api::gateway::Namespaces;
 use tombolo_api::{Kind, ObjectRef, Str};
 use tombolo_model::ListenerId;
 
-use super::Plan;
+use super::Listener;
 use crate::engine::Context;
+use crate::fault::Fault;
+use crate::foreign::Closures;
 
 #[derive(PartialEq)]
 pub(crate) struct Parent {
@@ -25,16 +27,28 @@ pub(crate) struct Section {
     pub hostname: Option<Str>,
     pub kinds: Vec<Kind>,
     pub namespaces: Namespaces,
+    /// Why its routes must fail closed.
+    pub closure: Option<Fault>,
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
-    let Some(plan) = plan_of(cx, id) else { return };
-    let sections = plan.listeners_of(id).map(|listener| Section {
+    let set = cx.declared_set(id);
+    let Some(plan) = cx.plan(set.map_or(id, |set| &set.gateway)) else {
+        return;
+    };
+    let listeners = set.map_or(&plan.listeners, |set| &set.listeners);
+    let own = closures(cx, id, listeners);
+    let inherited = match set {
+        Some(_) => closures(cx, &plan.id, &plan.listeners),
+        None => Closures::default(),
+    };
+    let sections = listeners.iter().map(|listener| Section {
         id: listener.id(),
         port: listener.port,
         hostname: listener.hostname.clone(),
         kinds: listener.kinds.clone(),
         namespaces: listener.namespaces.clone(),
+        closure: own.on(Some(&listener.name)).or(inherited.on(None)).cloned(),
     });
     cx.derive(Parent {
         gateway: plan.id.clone(),
@@ -44,11 +58,7 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     });
 }
 
-/// The plan of a Gateway or Ingress class, or of the Gateway that a ListenerSet names.
-pub(super) fn plan_of<'w>(cx: &mut Context<'w>, id: &ObjectRef) -> Option<&'w Plan> {
-    if id.kind != Kind::ListenerSet {
-        return cx.plan(id);
-    }
-    let gateway = cx.get::<ListenerSet>(id)?.parent_ref.resolve(id)?;
-    cx.plan(&gateway)
+fn closures(cx: &mut Context<'_>, owner: &ObjectRef, listeners: &[Listener]) -> Closures {
+    let names: Vec<_> = listeners.iter().map(|listener| &listener.name).collect();
+    Closures::of(cx, owner, &names)
 }

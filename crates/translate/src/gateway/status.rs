@@ -1,7 +1,5 @@
 //! The status of Gateways and ListenerSets.
 
-use std::collections::BTreeSet;
-
 use tombolo_api::ObjectRef;
 use tombolo_api::gateway::{Gateway, ListenerSet, ValidationMode};
 use tombolo_api::status::condition::{
@@ -9,7 +7,6 @@ use tombolo_api::status::condition::{
 };
 use tombolo_api::status::{Body, Condition, ListenerStatus};
 
-use super::parent::plan_of;
 use super::{Listener, Plan};
 use crate::engine::{Context, Topic};
 use crate::exposure::{Exposed, Serving};
@@ -23,25 +20,24 @@ pub(crate) fn gateway(cx: &mut Context<'_>, id: &ObjectRef) {
     else {
         return;
     };
-    let view = View { plan, exposed };
-    let valid_sets: BTreeSet<_> = plan
-        .listeners
-        .iter()
-        .filter(|l| l.owner != *id && view.is_valid(l))
-        .map(|l| &l.owner)
-        .collect();
+    let view = View {
+        plan,
+        exposed,
+        listeners: &plan.listeners,
+    };
+    let valid_sets = cx.count(Topic::ValidSetsOf(id.clone()));
 
     let mut conditions = vec![
         match &plan.rejection {
             Some(fault) => fault.denies(ACCEPTED),
-            None => view.accepted(id, !valid_sets.is_empty()),
+            None => view.accepted(valid_sets > 0),
         },
         match plan.halt().or(exposed.fault.as_ref()) {
             Some(fault) if plan.rejection.is_some() => {
                 fault.clone().with_reason("Invalid").denies(PROGRAMMED)
             }
             Some(fault) => fault.denies(PROGRAMMED),
-            None => view.programmed(id, !valid_sets.is_empty(), "Invalid"),
+            None => view.programmed(valid_sets > 0, "Invalid"),
         },
     ];
     if gateway.tls.backend.client_certificate_ref.is_some() {
@@ -68,21 +64,29 @@ pub(crate) fn gateway(cx: &mut Context<'_>, id: &ObjectRef) {
     let body = Body::Gateway {
         conditions,
         addresses: exposed.addresses.clone(),
-        listeners: view.listeners(cx, id),
-        listener_sets: valid_sets.len() as u32,
+        listeners: view.listeners(cx),
+        listener_sets: valid_sets as u32,
     };
     cx.set_status(&gateway.meta, body);
 }
 
 pub(crate) fn listener_set(cx: &mut Context<'_>, id: &ObjectRef) {
-    let (Some(set), Some(plan)) = (cx.get::<ListenerSet>(id), plan_of(cx, id)) else {
+    let (Some(set), Some(settled)) = (cx.get::<ListenerSet>(id), cx.settled_set(id)) else {
         return;
     };
-    let Some(exposed) = cx.exposed(&plan.id) else {
+    let (Some(plan), Some(exposed)) = (cx.plan(&settled.gateway), cx.exposed(&settled.gateway))
+    else {
         return;
     };
-    let view = View { plan, exposed };
-    let refusal = if plan.listeners_of(id).next().is_none() {
+    let view = View {
+        plan,
+        exposed,
+        listeners: &settled.listeners,
+    };
+    if settled.listeners.iter().any(|it| view.is_valid(it)) {
+        cx.join(Topic::ValidSetsOf(plan.id.clone()));
+    }
+    let refusal = if settled.listeners.is_empty() {
         let message = format!(
             "{} admits no ListenerSet of this namespace; set its spec.allowedListeners",
             plan.id
@@ -100,14 +104,11 @@ pub(crate) fn listener_set(cx: &mut Context<'_>, id: &ObjectRef) {
                 .clone()
                 .within(&plan.id)
                 .with_reason("ParentNotProgrammed");
-            vec![view.accepted(id, false), fault.denies(PROGRAMMED)]
+            vec![view.accepted(false), fault.denies(PROGRAMMED)]
         }
-        (None, None) => vec![
-            view.accepted(id, false),
-            view.programmed(id, false, NOT_VALID),
-        ],
+        (None, None) => vec![view.accepted(false), view.programmed(false, NOT_VALID)],
     };
-    let listeners = view.listeners(cx, id);
+    let listeners = view.listeners(cx);
     cx.set_status(
         &set.meta,
         Body::ListenerSet {
@@ -120,6 +121,8 @@ pub(crate) fn listener_set(cx: &mut Context<'_>, id: &ObjectRef) {
 struct View<'a> {
     plan: &'a Plan,
     exposed: &'a Exposed,
+    /// Those of the Gateway itself, or of one of its ListenerSets.
+    listeners: &'a [Listener],
 }
 
 impl View<'_> {
@@ -142,10 +145,10 @@ impl View<'_> {
     }
 
     /// `has_others` says that valid listeners of other owners make up for having none.
-    fn accepted(&self, owner: &ObjectRef, has_others: bool) -> Condition {
+    fn accepted(&self, has_others: bool) -> Condition {
         let (valid, invalid): (Vec<_>, Vec<_>) = self
-            .plan
-            .listeners_of(owner)
+            .listeners
+            .iter()
             .partition(|listener| self.is_valid(listener));
         if invalid.is_empty() {
             return Condition::ok(ACCEPTED, "Every listener is valid");
@@ -166,15 +169,10 @@ impl View<'_> {
         )
     }
 
-    fn programmed(
-        &self,
-        owner: &ObjectRef,
-        has_others: bool,
-        none_valid: &'static str,
-    ) -> Condition {
+    fn programmed(&self, has_others: bool, none_valid: &'static str) -> Condition {
         let valid: Vec<_> = self
-            .plan
-            .listeners_of(owner)
+            .listeners
+            .iter()
             .filter(|listener| self.is_valid(listener))
             .collect();
         if valid.is_empty() && !has_others {
@@ -207,7 +205,7 @@ impl View<'_> {
         }
     }
 
-    fn listeners(&self, cx: &mut Context<'_>, owner: &ObjectRef) -> Vec<ListenerStatus> {
+    fn listeners(&self, cx: &mut Context<'_>) -> Vec<ListenerStatus> {
         let status = |listener: &Listener| ListenerStatus {
             name: listener.name.clone(),
             kinds: listener.kinds.clone(),
@@ -232,6 +230,6 @@ impl View<'_> {
                 unless(self.idle(listener).as_ref(), PROGRAMMED, "Serving"),
             ],
         };
-        self.plan.listeners_of(owner).map(status).collect()
+        self.listeners.iter().map(status).collect()
     }
 }

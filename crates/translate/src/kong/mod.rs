@@ -33,9 +33,9 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
         cx.error(&object_ref(origin), REJECTED, "", why);
     }
     let is_loaded = report.is_some_and(|report| report.is_loaded);
-    let has_taken_over = is_loaded
-        | Assignments::reconcile(cx, |next| next.has_taken_over_kong |= is_loaded)
-            .has_taken_over_kong;
+    let recorded = Assignments::recorded(cx);
+    recorded.propose(cx, |next| next.has_taken_over_kong |= is_loaded);
+    let has_taken_over = is_loaded || recorded.has_taken_over_kong;
     let hold = match untranslated(cx) {
         Some(id) if !has_taken_over && !config.force_takeover => Some(Str::from(format!(
             "a push would wipe what Kong has of {id} and its like; remove them, or run with \

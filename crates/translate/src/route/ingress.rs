@@ -1,5 +1,7 @@
 //! Ingresses, compiled to the same routes as Gateway API's.
 
+use std::sync::Arc;
+
 use tombolo_api::ingress::{self as api, Ingress, IngressClass, PathType, Port};
 use tombolo_api::kong::ServiceFacade;
 use tombolo_api::status::Body;
@@ -22,7 +24,7 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     cx.put_route(origin(id), route);
 }
 
-fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route> {
+fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<Arc<model::Route>> {
     let id = &ingress.meta.id;
     let class = ingress_class::of(cx, ingress.class.as_ref())?;
     let parent = cx.parent(&class)?;
@@ -71,7 +73,11 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<model::Route
 
         ..super::new_route(&ingress.meta, listeners, rules)
     };
-    super::serve(cx, route)
+    let served = super::serve(cx, route)?;
+    if let Some(paths) = super::overlaps::enter(cx, &served) {
+        cx.derive(paths);
+    }
+    Some(served)
 }
 
 fn rules(

@@ -1,5 +1,7 @@
 //! Routes of every kind.
 
+use std::sync::Arc;
+
 use tombolo_api::gateway::Route;
 use tombolo_api::status::condition::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS};
 use tombolo_api::status::{Body, Condition, Relation};
@@ -16,9 +18,11 @@ mod backends;
 mod filters;
 pub(crate) mod ingress;
 mod matches;
+pub(crate) mod overlaps;
 mod rules;
 
 use attach::Attachment;
+use tombolo_model::matching::Paths;
 
 /// Where an accepted route ended up, for the policies and names that follow it.
 #[derive(Default, PartialEq)]
@@ -27,6 +31,8 @@ pub(crate) struct Placement {
     pub gateways: Vec<(ObjectRef, Str)>,
     /// Each of its hostnames that lies in a route zone, with a Gateway that serves it.
     pub names: Vec<(Str, ObjectRef)>,
+    /// Set where it may overlap with a guard.
+    pub paths: Option<Paths>,
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
@@ -34,7 +40,7 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     cx.put_route(origin(id), route);
 }
 
-fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
+fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<Arc<model::Route>> {
     let id = &route.meta.id;
     let mut attachments = attach::attach(cx, route);
     if attachments.len() < route.parent_refs.len() {
@@ -52,9 +58,15 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     if cx.config.data_plane() == DataPlane::Kong || attachments.iter().any(was_kongs) {
         parsed.heed_global_plugins(cx, id, None);
     }
+    // A route has one set of rules for all its listeners, so a policy on any closes it on all.
+    let mut sections = attachments
+        .iter()
+        .flat_map(|it| it.sections.iter().flatten());
+    parsed.fault = parsed
+        .fault
+        .or(sections.find_map(|section| section.closure.clone()));
     let mut translated = rules::translate(cx, route, &parsed);
     parsed.restrict(&mut translated.rules);
-
     let is_all_dropped = translated.dropped.len() == route.rules.len();
     let dropped = Fault::join(translated.dropped);
     // A route that is not accepted still holds its paths, if it was to guard any.
@@ -83,8 +95,11 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
     }
     cx.set_status(&route.meta, Body::Route(relations));
 
-    let mut listeners =
-        place(cx, route, &attachments).or((!holding.is_empty()).then_some(holding))?;
+    let (placement, mut listeners) = place(cx, route, &attachments);
+    if placement.gateways.is_empty() && holding.is_empty() {
+        return None;
+    }
+    listeners.extend(holding);
     listeners.sort();
     listeners.dedup();
     for service in translated.disputed {
@@ -95,7 +110,10 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<model::Route> {
 
         ..new_route(&route.meta, listeners, translated.rules)
     };
-    serve(cx, model)
+    let served = serve(cx, model);
+    let paths = served.as_ref().and_then(|route| overlaps::enter(cx, route));
+    cx.derive(Placement { paths, ..placement });
+    served
 }
 
 fn relation(
@@ -128,13 +146,12 @@ fn relation(
     }
 }
 
-/// Records where the route is accepted, if anywhere, and returns those of its listeners that are
-/// served.
+/// Where the route is accepted, and those of its listeners that are served.
 fn place(
     cx: &mut Context<'_>,
     route: &Record<Route>,
     attachments: &[Attachment<'_>],
-) -> Option<Vec<ListenerId>> {
+) -> (Placement, Vec<ListenerId>) {
     let mut placement = Placement::default();
     let mut listeners = Vec::new();
     for Attachment {
@@ -169,13 +186,9 @@ fn place(
             }
         }
     }
-    if placement.gateways.is_empty() {
-        return None;
-    }
     placement.gateways.dedup();
     placement.gateways.shrink_to_fit();
-    cx.derive(placement);
-    Some(listeners)
+    (placement, listeners)
 }
 
 fn new_route(
@@ -196,7 +209,7 @@ fn new_route(
 }
 
 /// If any of its listeners is served, asks for the upstreams of a route and returns it.
-fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<model::Route> {
+fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<Arc<model::Route>> {
     if route.listeners.is_empty() {
         return None;
     }
@@ -223,5 +236,5 @@ fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<model::Route> {
             cx.join(Topic::Using(upstream.clone()));
         }
     }
-    Some(route)
+    Some(Arc::new(route))
 }

@@ -9,6 +9,7 @@ use super::{backends, matches};
 use crate::annotations::ParsedAnnotations;
 use crate::engine::Context;
 use crate::fault::Fault;
+use crate::foreign::Closures;
 use crate::references::object_ref;
 use crate::upstream::BackendService;
 use crate::upstream_policy;
@@ -35,14 +36,22 @@ pub(super) fn translate(
     let data_plane = cx.config.data_plane();
     let mut out = Translated::default();
     let mut budget = PatternBudget::default();
+    let names: Vec<_> = route.rules.iter().flat_map(|rule| &rule.name).collect();
+    let closures = Closures::of(cx, id, &names);
     for (index, declared) in route.rules.iter().enumerate() {
         let field = format!("spec.rules[{index}]");
+        let closure = closures.on(declared.name.as_ref());
+        if let Some(fault) = closure.map(|it| it.clone().with_reason("UnsupportedValue"))
+            && !out.unresolved.contains(&fault)
+        {
+            out.unresolved.push(fault);
+        }
         let matches =
             match matches::translate(id.kind, &declared.matches, &field, data_plane, &mut budget) {
                 Ok(matches) => matches,
                 Err(mut fault) => {
                     // What the rule was to guard must not fall through to a wider one.
-                    if is_guarded(cx, id, declared, annotations) {
+                    if closure.is_some() || is_guarded(cx, id, declared, annotations) {
                         fault.message +=
                             "; the rule may restrict access, so all that it could match gets 500";
                         out.rules.push(Rule {
@@ -71,6 +80,7 @@ pub(super) fn translate(
             matches,
             policy: draft.policy.shared(),
             backends: draft.backends,
+            failure: closure.map(|fault| Str::from(&fault.message)),
             ..Rule::default()
         };
         // A rule whose matches are known keeps them, so that its requests fail and reach no other
@@ -78,7 +88,8 @@ pub(super) fn translate(
         if let Err(error) = filled.and_then(|()| check_support(cx, &rule, &draft.field)) {
             let (list, fault) = match error {
                 RuleError::Invalid(fault) => {
-                    out.has_dropped_guard |= is_guarded(cx, id, declared, annotations);
+                    out.has_dropped_guard |=
+                        closure.is_some() || is_guarded(cx, id, declared, annotations);
                     (&mut out.dropped, fault)
                 }
                 RuleError::Unresolved(fault) => (&mut out.unresolved, fault),

@@ -59,7 +59,7 @@ impl Authority {
 
     /// A client that trusts this authority.
     pub fn client(&self, identity: Option<&Certificate>, alpn: &[&str]) -> TlsClient {
-        let builder = ClientConfig::builder_with_provider(ring())
+        let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_root_certificates(self.roots());
@@ -74,12 +74,12 @@ impl Authority {
     /// A server for `names`, which demands a certificate from `clients` if that is given.
     pub fn server(&self, names: &[&str], clients: Option<&Self>) -> TlsAcceptor {
         let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |authority| {
-            WebPkiClientVerifier::builder_with_provider(authority.roots(), ring())
+            WebPkiClientVerifier::builder_with_provider(authority.roots(), provider())
                 .build()
                 .unwrap()
         });
         let (chain, key) = parts(&self.issue(names));
-        let builder = ServerConfig::builder_with_provider(ring())
+        let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap();
         Arc::new(
@@ -109,7 +109,7 @@ pub fn self_signed(name: &str, year: i32) -> (TlsAcceptor, Authorities) {
         sources: Vec::new(),
         certificates: vec![der[..].into()],
     };
-    let config = ServerConfig::builder_with_provider(ring())
+    let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
@@ -144,9 +144,8 @@ impl TlsClient {
     }
 }
 
-#[expect(deprecated, reason = "the proxy uses ring too")]
-fn ring() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 fn parts(certificate: &Certificate) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
