@@ -5,9 +5,12 @@
 
 use std::collections::HashMap;
 
+use regex_automata::hybrid::dfa::DFA;
 use regex_automata::meta::Regex;
+use regex_automata::nfa::thompson;
 use regex_automata::util::captures::Captures;
-use regex_automata::util::syntax;
+use regex_automata::util::{start, syntax};
+use regex_automata::{Anchored, MatchKind};
 
 use crate::Str;
 
@@ -95,6 +98,38 @@ pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, PatternError> 
     syntax::parse(pattern).map_err(|error| syntax_error(&error))?;
     let anchored = format!("^(?:{pattern}){}", if whole { "$" } else { "" });
     build(&anchored).or_else(|_| build(&with_ascii_classes(&anchored)))
+}
+
+/// Whether the pattern, compiled as by [`compile_regex`], matches any text that begins with `start`.
+/// It errs towards yes.
+pub(crate) fn can_match_from(pattern: &str, whole: bool, start: &str) -> bool {
+    let walk = || {
+        let automaton = DFA::builder()
+            .configure(DFA::config().match_kind(MatchKind::All))
+            .thompson(thompson::Config::new().nfa_size_limit(Some(MAX_AUTOMATON_BYTES)))
+            .build(pattern)
+            .ok()?;
+        let mut cache = automaton.create_cache();
+        let anchored = start::Config::new().anchored(Anchored::Yes);
+        let mut state = automaton.start_state(&mut cache, &anchored).ok()?;
+
+        for byte in start.bytes() {
+            state = automaton.next_state(&mut cache, state, byte).ok()?;
+            if state.is_match() && !whole {
+                return Some(true);
+            }
+        }
+        // A match shows one byte late, so a state may live only to report one that has ended.
+
+        let ends_here = automaton.next_eoi_state(&mut cache, state).ok()?.is_match();
+        let goes_on = (0..=u8::MAX).any(|byte| {
+            !automaton
+                .next_state(&mut cache, state, byte)
+                .is_ok_and(|next| next.is_dead())
+        });
+        Some(ends_here || goes_on)
+    };
+    walk().unwrap_or(true)
 }
 
 /// Whether a `|` stands outside every group, where an anchor at either end would bind only one side

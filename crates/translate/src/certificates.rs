@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
 use tombolo_api::core::{ConfigMap, Secret};
 use tombolo_api::gateway::Reference;
 use tombolo_api::{Kind, ObjectRef, keys};
 use tombolo_model::{Authorities, Certificate, Der, Str};
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use crate::engine::Context;
 use crate::fault::Fault;
@@ -30,40 +30,59 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
 /// The errors are fixed texts, because a parser's may quote the key.
 fn parse(id: &ObjectRef, secret: &Secret) -> Result<Certificate, &'static str> {
     let chain = read_pem(&secret.certificate).ok_or("tls.crt holds no certificate in PEM form")?;
-    let key = PrivateKeyDer::from_pem_slice(&secret.key)
+    let key_pem = without_bom(&secret.key);
+    let key = PrivateKeyDer::from_pem_slice(key_pem)
         .map_err(|_| "tls.key holds no private key in PEM form")?;
-    let names = dns_names(&chain[0]);
-    let ders = chain.iter().map(|der| Der::from(der.as_ref())).collect();
-    let provider = rustls::crypto::aws_lc_rs::default_provider();
-    CertifiedKey::from_der(chain, key, &provider).map_err(|error| match error {
-        rustls::Error::InconsistentKeys(_) => {
-            "tls.key does not belong to the first certificate in tls.crt"
-        }
-        rustls::Error::InvalidCertificate(_) => {
-            "the first certificate in tls.crt is not a valid X.509 v3 certificate"
-        }
-        _ => "tls.key must be RSA of 2048 bits or more, ECDSA P-256 or P-384, or Ed25519",
-    })?;
+    let (_, leaf) = X509Certificate::from_der(&chain[0])
+        .map_err(|_| "the first certificate in tls.crt is not a valid X.509 certificate")?;
+    let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&key).map_err(
+        |_| "tls.key must be RSA of 2048 bits or more, ECDSA P-256, P-384 or P-521, or Ed25519",
+    )?;
+    if key
+        .public_key()
+        .is_some_and(|ours| *ours != *leaf.public_key().raw)
+    {
+        return Err("tls.key does not belong to the first certificate in tls.crt");
+    }
     let source = format!("{}/{}", id.namespace, id.name).into();
     Ok(Certificate {
         source,
-        chain: ders,
-        names,
-        key: tombolo_model::Secret::new(secret.key.clone()),
+        chain: chain.iter().map(|der| Der::from(der.as_ref())).collect(),
+        names: dns_names(&leaf),
+        key: tombolo_model::Secret::new(key_pem.into()),
     })
 }
 
-fn dns_names(leaf: &CertificateDer<'_>) -> Vec<Str> {
-    let Ok(leaf) = webpki::EndEntityCert::try_from(leaf) else {
-        return Vec::new();
-    };
-    leaf.valid_dns_names()
+/// The common name counts only where there is no other, as in OpenSSL.
+fn dns_names(leaf: &X509Certificate<'_>) -> Vec<Str> {
+    let mut names = Vec::new();
+    if let Ok(Some(alternatives)) = leaf.subject_alternative_name() {
+        for name in &alternatives.value.general_names {
+            if let GeneralName::DNSName(name) = name {
+                names.push(*name);
+            }
+        }
+    }
+    if names.is_empty() {
+        names.extend(
+            leaf.subject()
+                .iter_common_name()
+                .filter_map(|name| name.as_str().ok()),
+        );
+    }
+    names
+        .iter()
         .map(|name| name.to_ascii_lowercase().into())
         .collect()
 }
 
+/// Editors on Windows put a byte order mark before the first line, where it hides that line.
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
+
 fn read_pem(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_slice_iter(pem)
+    CertificateDer::pem_slice_iter(without_bom(pem))
         .collect::<Result<Vec<_>, _>>()
         .ok()
         .filter(|all| !all.is_empty())

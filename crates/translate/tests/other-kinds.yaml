@@ -32,3 +32,23 @@ spec:
 {apiVersion: configuration.konghq.com/v1beta1, kind: TCPIngress, metadata: {name: a}}
 ---
 {apiVersion: configuration.konghq.com/v1beta1, kind: UDPIngress, metadata: {name: a, annotations: {kubernetes.io/ingress.class: tombolo}}}
+---
+{apiVersion: gateway.envoyproxy.io/v1alpha1, kind: EnvoyExtensionPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: HTTPRoute, name: reports}]}}
+---
+{apiVersion: gateway.kgateway.dev/v1alpha1, kind: ListenerPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: Gateway, name: web}]}}
+---
+{apiVersion: gateway.nginx.org/v1alpha1, kind: AccessPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: HTTPRoute, name: reports}]}}
+---
+{apiVersion: gateway.nginx.org/v1alpha1, kind: SnippetsPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: HTTPRoute, name: reports}]}}
+---
+{apiVersion: gateway.nginx.org/v1alpha1, kind: WAFPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: HTTPRoute, name: reports}]}}
+---
+{apiVersion: gateway.flomesh.io/v1alpha1, kind: AccessControlPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: HTTPRoute, name: reports}]}}
+---
+{apiVersion: gateway.flomesh.io/v1alpha1, kind: GatewayTLSPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: Gateway, name: streams}]}}
+---
+{apiVersion: gateway.flomesh.io/v1alpha1, kind: UpstreamTLSPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: Service, name: ledger}]}}
+---
+{apiVersion: gateway.flomesh.io/v1alpha2, kind: RouteRuleFilterPolicy, metadata: {name: a}, spec: {targetRefs: [{kind: HTTPRoute, name: reports}]}}
+---
+{apiVersion: extension.gateway.flomesh.io/v1alpha1, kind: ListenerFilter, metadata: {name: a}, spec: {targetRefs: [{kind: Gateway, name: streams}]}}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::literal_start::fold;
 use super::{Candidate, Entry};
+use crate::pattern::can_match_from;
 use crate::{DataPlane, PathMatch, Route, compile_regex};
 
 /// The candidates of one route, to be ranked against others'. No pattern is compiled for it.
@@ -102,17 +103,13 @@ fn takes_path(rival: &Candidate, guarded: &Candidate) -> bool {
         PathMatch::RegexPrefix(pattern) => (pattern, false),
         _ => return rival.path().remainder(path).is_some(),
     };
-    let rest = rival.literal().get(path.len()..);
-    match (&guarded.conditions().path, rest) {
-        (PathMatch::Prefix(_), Some(rest)) => rest.is_empty() || rest.starts_with('/'),
-        (PathMatch::Exact(_), _) => {
-            compile_regex(pattern, is_whole).is_ok_and(|it| it.is_match(path.as_str()))
+    let matches = |path: &str| compile_regex(pattern, is_whole).is_ok_and(|it| it.is_match(path));
+    match &guarded.conditions().path {
+        PathMatch::Exact(_) => matches(path),
+        PathMatch::Prefix(_) => {
+            let below = format!("{}/", path.trim_end_matches('/'));
+            can_match_from(pattern, is_whole, &below) || matches(path)
         }
-        (_, Some(_)) => true,
-        (_, None) => compile_regex(pattern, is_whole).is_ok_and(|it| {
-            ["", "/", "/a"]
-                .iter()
-                .any(|end| it.is_match(&format!("{path}{end}")))
-        }),
+        _ => can_match_from(pattern, is_whole, path),
     }
 }

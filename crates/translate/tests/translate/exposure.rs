@@ -1,6 +1,7 @@
 //! Addresses, ports, and the Services that lead to them.
 
 use serde_json::{Value, json};
+use tombolo_api::core::ConfigMap;
 use tombolo_api::{Change, Kind, ObjectRef, Owned, decode};
 use tombolo_model::{Bind, Transport};
 use tombolo_translate::{Config, Exposure, Translator};
@@ -199,5 +200,78 @@ fn a_service_of_somebody_else_is_left_alone() {
             .owned()
             .keys()
             .all(|id| id.kind == Kind::ConfigMap)
+    );
+}
+
+#[test]
+fn ports_are_recovered_from_the_cluster_when_their_record_is_lost() {
+    let config = Config {
+        exposure: Exposure::Services,
+        standalone: false,
+        ..config()
+    };
+    let record = config.assignments();
+    let mut first = translate(config.clone(), &(CLASS.to_owned() + &gateway("z", "")));
+    let write_all = |translator: &mut Translator| {
+        let mut manifests = String::new();
+        for owned in translator.owned().values() {
+            if let Owned::Apply(manifest) = owned {
+                manifests += &format!("---\n{manifest}\n");
+            }
+        }
+        apply(translator, &manifests);
+    };
+    // The record comes first, and the Service that follows it second.
+    for more in [
+        String::new(),
+        String::new(),
+        gateway("a", ""),
+        String::new(),
+    ] {
+        apply(&mut first, &more);
+        write_all(&mut first);
+    }
+    let ports = |translator: &Translator| {
+        ["tombolo-a", "tombolo-z"].map(|name| {
+            wanted(translator, Kind::Service, name)["spec"]["ports"][0]["targetPort"].clone()
+        })
+    };
+    assert_eq!(ports(&first), [10001, 10000]);
+
+    let garbled = json!({
+        "apiVersion": "v1", "kind": "ConfigMap",
+        "metadata": { "namespace": record.namespace, "name": record.name },
+        "data": { ConfigMap::ASSIGNMENTS: "{" },
+    });
+    for replacement in [String::new(), garbled.to_string()] {
+        let mut restarted = Translator::new(config.clone());
+        for object in first.store().iter().filter(|it| *it.id() != record) {
+            restarted.apply(Change::Put(object.clone()));
+        }
+        apply(&mut restarted, &replacement);
+        write_all(&mut restarted);
+        assert_eq!(ports(&restarted), [10001, 10000]);
+    }
+}
+
+#[test]
+fn a_route_on_two_gateways_is_named_with_both_addresses() {
+    let at = |address: &str| format!("addresses: [{{value: {address}}}]");
+    let route = manifest(
+        "HTTPRoute",
+        "name: shop",
+        "parentRefs: [{name: a}, {name: b}], hostnames: [shop.apps.test]",
+    );
+    let translator = translate(
+        config(),
+        &(CLASS.to_owned()
+            + &gateway("a", &at("127.0.0.2"))
+            + &gateway("b", &at("127.0.0.3"))
+            + &route),
+    );
+    let records = &translator.model().dns.names["shop.apps.test"].records;
+    assert_eq!(
+        json!(records),
+        json!([{ "Address": "127.0.0.2" }, { "Address": "127.0.0.3" }])
     );
 }

@@ -85,3 +85,29 @@ fn a_snapshot_stays_as_it_was_while_translation_goes_on() {
     assert_eq!(sizes(&before), (80, 2, 0));
     assert_eq!(sizes(&translator.snapshot()), (81, 3, 1));
 }
+
+#[test]
+fn an_edit_reruns_as_many_units_at_5000_listener_sets_as_at_500() {
+    let set = |n: usize, host: &str| {
+        let spec = format!(
+            "parentRef: {{name: web}}, listeners: [{{name: a, port: 80, protocol: HTTP, hostname: {host}{n}.test}}]"
+        );
+        manifest("ListenerSet", &format!("name: s{n}"), &spec)
+    };
+    let costs = |sets: usize| {
+        let mut manifests = CLASS.to_owned();
+        manifests += &manifest(
+            "Gateway",
+            "name: web",
+            "gatewayClassName: tombolo, allowedListeners: {namespaces: {from: All}}, \
+             listeners: [{name: http, port: 80, protocol: HTTP}]",
+        );
+        manifests.extend((0..sets).map(|n| set(n, "h")));
+        let mut translator = translate(config(), &manifests);
+        assert_eq!(translator.model().listeners().count(), sets + 1);
+        [set(7, "edited"), set(sets, "h")].map(|edit| apply(&mut translator, &edit))
+    };
+    let few = costs(500);
+    assert!(few.iter().all(|units| (1..20).contains(units)), "{few:?}");
+    assert_eq!(costs(5000), few);
+}

@@ -10,6 +10,7 @@ use tombolo_translate::{Config, Translator};
 mod certificates;
 mod exposure;
 mod golden;
+mod guards;
 mod incremental;
 mod kong;
 mod properties;

@@ -107,11 +107,10 @@ fn shuffled() -> impl Strategy<Value = Vec<usize>> {
 fn observe(translator: &Translator, failing: Index) -> Observed {
     let model = translator.model();
     let fails = |at: usize, count: usize| at == failing.index(count + 1);
-    let listeners = model
-        .gateways
-        .values()
-        .flat_map(|gateway| &gateway.listeners);
-    let sockets: Vec<_> = listeners.flat_map(|listener| &listener.sockets).collect();
+    let listeners = model.listeners();
+    let sockets: Vec<_> = listeners
+        .flat_map(|(_, listener)| &listener.sockets)
+        .collect();
     let bind = |at| {
         if fails(at, sockets.len()) {
             Bind::InUse

@@ -1,0 +1,141 @@
+//! From manifests to the router: a request gets round a guard only by design, or with a warning.
+
+use http::HeaderMap;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+use tombolo_model::matching::{Request, Router, path};
+
+use crate::{CLASS, config, manifest, report, translate};
+
+const GUARDED: &str = "/admin";
+
+#[derive(Clone, Debug)]
+struct Rule {
+    host: Option<&'static str>,
+    /// As Gateway API names it.
+    kind: &'static str,
+    path: &'static str,
+}
+
+fn hosts() -> impl Strategy<Value = Option<&'static str>> {
+    select(vec![None, Some("*.shop.test"), Some("www.shop.test")])
+}
+
+fn rivals() -> impl Strategy<Value = Rule> {
+    let paths = select(vec![
+        ("PathPrefix", "/"),
+        ("PathPrefix", "/admin"),
+        ("PathPrefix", "/admin/users"),
+        ("Exact", "/admin"),
+        ("Exact", "/admin/users"),
+        ("RegularExpression", "/.*"),
+        ("RegularExpression", "/ad.*"),
+        ("RegularExpression", "/admin.*"),
+        ("RegularExpression", "/admin/u.*"),
+        ("RegularExpression", "/[a-z]+/users"),
+        ("RegularExpression", "/(admin|a-longer-alternative)/.*"),
+    ]);
+    (hosts(), paths).prop_map(|(host, (kind, path))| Rule { host, kind, path })
+}
+
+fn spellings() -> impl Strategy<Value = String> {
+    let starts = select(vec![
+        "/admin",
+        "//admin",
+        "/%61dmin",
+        "/x/../admin",
+        "/./admi%6E",
+    ]);
+    let ends = select(vec![
+        "",
+        "/",
+        "/users",
+        "//users",
+        "%2Fusers",
+        ";v=1/users",
+        "%5Cusers",
+    ]);
+    (starts, ends).prop_map(|(start, end)| format!("{start}{end}"))
+}
+
+fn ingress(name: &str, rule: &Rule, is_guarded: bool) -> String {
+    let mut annotations = json!({});
+    if is_guarded {
+        annotations["nginx.ingress.kubernetes.io/whitelist-source-range"] = "192.0.2.0/24".into();
+    }
+    let path_type = match rule.kind {
+        "PathPrefix" => "Prefix",
+        "Exact" => "Exact",
+        _ => {
+            annotations["nginx.ingress.kubernetes.io/use-regex"] = "true".into();
+            "ImplementationSpecific"
+        }
+    };
+    let backend = json!({ "service": { "name": "web", "port": { "number": 80 } } });
+    let paths = json!([{ "path": rule.path, "pathType": path_type, "backend": backend }]);
+    let ingress = json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": { "name": name, "annotations": annotations },
+        "spec": { "ingressClassName": "nginx", "rules": [{ "host": rule.host, "http": { "paths": paths } }] },
+    });
+    format!("---\n{ingress}\n")
+}
+
+fn route(name: &str, rule: &Rule, is_guarded: bool) -> String {
+    let Rule { host, kind, path } = rule;
+    let hostnames = json!(Vec::from_iter(host));
+    let spec = format!(
+        "parentRefs: [{{name: web}}], hostnames: {hostnames}, \
+         rules: [{{matches: [{{path: {{type: {kind}, value: '{path}'}}}}], backendRefs: [{{name: web, port: 80}}]}}]"
+    );
+    let mut manifests = manifest("HTTPRoute", &format!("name: {name}"), &spec);
+    if is_guarded {
+        manifests += &format!(
+            "---\n{{apiVersion: gateway.envoyproxy.io/v1alpha1, kind: SecurityPolicy, metadata: {{name: login}}, \
+             spec: {{targetRefs: [{{kind: HTTPRoute, name: {name}}}], jwt: {{}}}}}}\n"
+        );
+    }
+    manifests
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_guarded_path_is_refused_unless_a_longer_rule_takes_it_or_status_says_so(
+        are_ingresses in any::<bool>(),
+        host in hosts(),
+        // Among equals the first name wins.
+        name in select(vec!["a", "z"]),
+        rivals in vec(rivals(), 1..3),
+        spellings in vec(spellings(), 8),
+    ) {
+        let object = if are_ingresses { ingress } else { route };
+        let mut manifests = CLASS.to_owned()
+            + "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}\n"
+            + &manifest("Gateway", "name: web", "gatewayClassName: tombolo, listeners: [{name: a, port: 81, protocol: HTTP}]")
+            + &object(name, &Rule { host, kind: "PathPrefix", path: GUARDED }, true);
+        for (at, rival) in rivals.iter().enumerate() {
+            manifests += &object(&format!("m{at}"), rival, false);
+        }
+        let translator = translate(config(), &manifests);
+        let routes = &translator.model().routes;
+        prop_assert_eq!(routes.len(), rivals.len() + 1, "{}", report(&translator));
+        let listener = &routes.values().next().unwrap().listeners[0];
+        let router = Router::new(routes);
+
+        for sent in spellings {
+            let path = path::normalize(&sent).unwrap();
+            let headers = HeaderMap::new();
+            let request = Request { host: "www.shop.test", path: &path, query: "", method: "GET", headers: &headers, tls: false, server_name: None };
+            let Some(chosen) = router.find(listener, &request) else { continue };
+            let is_refused = chosen.rule().is_guarded() || router.evaded_guard(listener, &request, chosen).is_some();
+            let is_reported = translator.findings().any(|it| it.reason == "GuardOverlap" && it.object.name == chosen.route().origin.name);
+            prop_assert!(is_refused || chosen.literal().len() > GUARDED.len() || is_reported, "{sent} reaches {}", chosen.route().origin);
+        }
+    }
+}
