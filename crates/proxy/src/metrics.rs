@@ -32,6 +32,10 @@ impl Counter {
 pub struct Responses(pub [Counter; CLASSES.len()]);
 
 impl Responses {
+    pub fn total(&self) -> u64 {
+        self.0.iter().map(Counter::get).sum()
+    }
+
     pub fn count(&self, status: u16) {
         self.0[usize::from(status / 100).clamp(1, CLASSES.len()) - 1].add(1);
     }
@@ -41,6 +45,7 @@ impl Responses {
 #[derive(Default)]
 pub struct Totals {
     pub retries: Counter,
+    pub retries_denied: Counter,
     pub mirrors_dropped: Counter,
 }
 

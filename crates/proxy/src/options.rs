@@ -20,6 +20,10 @@ pub struct Options {
     /// Logs each request and each forwarded connection, at level info with target `access`.
     pub access_log: bool,
     pub limits: Limits,
+    /// Measures what counts against [`Limits::max_memory`].
+    pub memory_in_use: fn() -> usize,
+    /// Gives the calling thread's freed memory back to the system.
+    pub release_memory: fn(),
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +44,8 @@ pub struct Limits {
     pub max_connections: usize,
     /// Sockets of clients and backends together. The default leaves some of the process's limit.
     pub max_descriptors: usize,
+    /// Bytes of the whole process. Near this, reading slows and work is shed.
+    pub max_memory: usize,
     /// Open streams on one client's HTTP/2 connection.
     pub max_streams: u32,
     /// Streams that an HTTP/2 client may open and reset before we have looked at them.
@@ -69,6 +75,8 @@ impl Default for Options {
             proxy_protocol: false,
             access_log: false,
             limits: Limits::default(),
+            memory_in_use: || 0,
+            release_memory: || (),
         }
     }
 }
@@ -84,6 +92,7 @@ impl Default for Limits {
             connect_timeout: Duration::from_secs(5),
             max_connections: 100_000,
             max_descriptors: descriptors_for_traffic(),
+            max_memory: usize::MAX,
             max_streams: 256,
             max_resets: 128,
             max_udp_sessions: 16_384,

@@ -5,14 +5,19 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use http::Version;
 use http_body::{Body, Frame, SizeHint};
 
 use super::state::Exchange;
 use crate::message::{BoxError, ProxyError, Reason, ResponseHead};
 use crate::upstream::Download;
 
-/// The responses of one client's connection share this, so that many stalled ones hold little each.
+/// What the responses of one client's connection may read ahead together, and those of one worker.
+/// So a few fast ones get large reads, and many stalled ones hold little each.
 const CONNECTION_READ_BYTES: usize = 2 * 1024 * 1024;
+const WORKER_READ_BYTES: usize = 4 * 1024 * 1024;
+/// An HTTP/1 response reads on from its backend only while less than this waits to be sent.
+const HTTP1_SEND_BYTES: usize = 16 * 1024;
 
 pub(super) struct Response {
     pub head: ResponseHead,
@@ -33,6 +38,7 @@ pub struct ResponseBody {
 
 impl ResponseBody {
     pub(super) fn new(content: Content, exchange: Box<Exchange>) -> Self {
+        exchange.client.worker.responses.update(|open| open + 1);
         let mut body = Self {
             content,
             exchange,
@@ -55,9 +61,15 @@ impl ResponseBody {
         let Self {
             content, exchange, ..
         } = self;
+        let client = &exchange.client;
+        let is_http1 = exchange.request.head.line.version < Version::HTTP_2;
         if let Content::Backend(download) = content {
-            let open = exchange.client.activity.open().max(1);
-            download.limit_reads(CONNECTION_READ_BYTES / open as usize);
+            if is_http1 {
+                ready!(client.activity.poll_room(cx, HTTP1_SEND_BYTES));
+            }
+            let of_connection = CONNECTION_READ_BYTES / client.activity.open().max(1) as usize;
+            download
+                .limit_reads(of_connection.min(WORKER_READ_BYTES / client.worker.responses.get()));
         }
         let frame = match content {
             Content::Local(bytes) => bytes.take().map(Frame::data),
@@ -68,6 +80,9 @@ impl ResponseBody {
         };
         if let Some(data) = frame.as_ref().and_then(Frame::data_ref) {
             exchange.log.bytes += data.len() as u64;
+            if is_http1 {
+                exchange.client.activity.add_unflushed(data.len());
+            }
         }
         Poll::Ready(frame.map(Ok))
     }
@@ -76,6 +91,11 @@ impl ResponseBody {
 impl Drop for ResponseBody {
     fn drop(&mut self) {
         self.set_awaits_client(false);
+        self.exchange
+            .client
+            .worker
+            .responses
+            .update(|open| open - 1);
     }
 }
 

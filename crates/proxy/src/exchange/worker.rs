@@ -11,7 +11,7 @@ use tombolo_model::Socket;
 use crate::config::Snapshot;
 use crate::message::{ProxyError, Reason};
 use crate::metrics::{Counter, Totals};
-use crate::net::Descriptors;
+use crate::net::{Descriptors, Memory, Pressure};
 use crate::options::{Limits, Options};
 use crate::policy::MirrorBudget;
 use crate::upstream::Caller;
@@ -25,6 +25,7 @@ pub struct Shared {
     pub snapshot: ArcSwap<Snapshot>,
     pub totals: Arc<Totals>,
     pub descriptors: Arc<Descriptors>,
+    pub memory: Arc<Memory>,
     /// In the order of [`Reason::ALL`].
     pub errors: [Counter; Reason::ALL.len()],
 }
@@ -35,14 +36,20 @@ pub struct Worker {
     pub shared: Arc<Shared>,
     pub caller: Rc<Caller>,
     pub(super) mirrors: Rc<MirrorBudget>,
+    /// How many response bodies are open.
+    pub(super) responses: Cell<usize>,
+    /// HTTP/2 streams that have been started since all were last known to have run.
+    pub new_streams: Cell<u32>,
     /// The lines logged in this second, by reason.
     logged: [Cell<u8>; Reason::ALL.len()],
 }
 
 impl Shared {
     pub fn new(options: Options) -> Self {
+        let memory = Arc::new(Memory::new(options.limits.max_memory));
         Self {
-            descriptors: Descriptors::new(options.limits.max_descriptors),
+            descriptors: Descriptors::new(options.limits.max_descriptors, memory.clone()),
+            memory,
             options,
             snapshot: ArcSwap::default(),
             totals: Arc::default(),
@@ -56,6 +63,7 @@ impl Worker {
         let caller = Caller::new(
             shared.totals.clone(),
             shared.descriptors.clone(),
+            shared.memory.clone(),
             shared.options.limits.connect_timeout,
         );
         Self {
@@ -63,6 +71,8 @@ impl Worker {
             shared,
             caller: Rc::new(caller),
             mirrors: Rc::default(),
+            responses: Cell::new(0),
+            new_streams: Cell::new(0),
             logged: std::array::from_fn(|_| Cell::new(0)),
         }
     }
@@ -73,6 +83,10 @@ impl Worker {
 
     pub fn limits(&self) -> &Limits {
         &self.options().limits
+    }
+
+    pub fn pressure(&self) -> Pressure {
+        self.shared.memory.pressure()
     }
 
     /// Called once a second.

@@ -22,6 +22,8 @@ pub struct ClientBody {
     pub(super) tees: Vec<Tee>,
     /// Unset once the body has ended.
     busy: Option<Busy>,
+    /// Unset while we wait for the client, and once the body has ended.
+    awaits_backend: bool,
 }
 
 impl ClientBody {
@@ -33,7 +35,9 @@ impl ClientBody {
         activity
             .unfinished_bodies
             .update(|count| count.wrapping_add(1));
+        activity.awaiting_backend.update(|count| count + 1);
         Some(Self {
+            awaits_backend: true,
             incoming,
             activity: activity.clone(),
             allowance: u64::MAX,
@@ -46,6 +50,19 @@ impl ClientBody {
     pub fn limit(&mut self, bytes: u64) {
         self.allowance = bytes;
     }
+
+    fn set_awaits_backend(&mut self, awaits: bool) {
+        let before = std::mem::replace(&mut self.awaits_backend, awaits);
+        self.activity
+            .awaiting_backend
+            .update(|count| count + u32::from(awaits) - u32::from(before));
+    }
+}
+
+impl Drop for ClientBody {
+    fn drop(&mut self) {
+        self.set_awaits_backend(false);
+    }
 }
 
 impl Body for ClientBody {
@@ -53,9 +70,10 @@ impl Body for ClientBody {
     type Error = Reason;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
-        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx))
-            .transpose()
-            .map_err(|_| Reason::BadRequest)?;
+        let polled = Pin::new(&mut self.incoming).poll_frame(cx);
+        let is_open = self.busy.is_some();
+        self.set_awaits_backend(polled.is_ready() && is_open);
+        let frame = ready!(polled).transpose().map_err(|_| Reason::BadRequest)?;
         if let Some(frame) = &frame {
             let length = frame.data_ref().map_or(0, |data| data.len() as u64);
             self.allowance = self
@@ -67,6 +85,7 @@ impl Body for ClientBody {
         let has_ended =
             frame.as_ref().is_none_or(Frame::is_trailers) || self.incoming.is_end_stream();
         if has_ended && self.busy.take().is_some() {
+            self.set_awaits_backend(false);
             self.activity
                 .unfinished_bodies
                 .update(|count| count.wrapping_sub(1));

@@ -19,12 +19,18 @@ pub use request::{Facts, Request};
 pub use tee::{TeeBudget, tee};
 pub use upload::{Progress, RequestBody, Upload};
 
-/// How many bytes an HTTP/2 peer may send ahead of what we have passed on.
+/// How many bytes an HTTP/2 peer may send on one stream ahead of what we have passed on.
 pub const STREAM_WINDOW: u32 = 512 * 1024;
-pub const CONNECTION_WINDOW: u32 = 4 * 1024 * 1024;
 
-/// The most header fields in a backend's HTTP/1 head. A client's has hyper's limit of 100: with a
-/// higher one, hyper allocates room for them all on every request.
+/// The most header fields in an HTTP/1 head.
 pub const MAX_FIELDS: usize = 1000;
+
+/// The window of an HTTP/2 connection, which stalled streams cannot use up and so starve the rest.
+pub fn connection_window(max_streams: u32) -> u32 {
+    const LARGEST: u32 = (1 << 31) - 1;
+    STREAM_WINDOW
+        .saturating_mul(max_streams.max(1))
+        .min(LARGEST)
+}
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -65,6 +65,7 @@ reasons! {
     AcceptFailed = "accept_failed", 503;
     NoSocket = "no_socket", 503;
     UpstreamLimit = "upstream_limit", 503;
+    MemoryLimit = "memory_limit", 503;
     ConnectTimeout = "connect_timeout", 504;
     BackendTimeout = "backend_timeout", 504;
     RequestTimeout = "request_timeout", 504;

@@ -8,15 +8,22 @@ use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
+use super::head::ArrivingHead;
 use super::io::{Io, Rewind};
+use super::memory::Pressure;
 use crate::options::Limits;
+
+/// While memory is tight, a connection may hold buffers this long with no byte moving.
+const STALL_WHEN_TIGHT: Duration = Duration::from_secs(2);
+/// An incomplete head counts as a buffer from this size.
+const LARGE_HEAD: usize = 16 * 1024;
 
 #[derive(Default)]
 pub struct Activity {
@@ -28,8 +35,15 @@ pub struct Activity {
     /// Responses that go on only once the client takes more. An HTTP/2 client can stall one by
     /// granting no window, and then no write blocks.
     pub awaiting_client: Cell<u32>,
+    /// Request bodies that go on only once a backend takes more.
+    pub awaiting_backend: Cell<u32>,
     /// On HTTP/1, the bytes that have come since the connection was last busy.
-    head: RefCell<Option<Vec<u8>>>,
+    head: RefCell<Option<ArrivingHead>>,
+    holds_head_back: Cell<bool>,
+    /// On HTTP/1, the bytes of a response that hyper has taken since it last flushed, and the task
+    /// that waits to give it more.
+    unflushed: Cell<usize>,
+    awaiting_flush: Cell<Option<Waker>>,
     /// Request bodies that have not been read to their end.
     pub unfinished_bodies: Cell<u32>,
 }
@@ -43,16 +57,49 @@ impl Activity {
         self.open.get()
     }
 
-    /// Starts or stops keeping request heads. Either frees what was kept.
-    pub fn keep_heads(&self, keep: bool) {
-        self.head.replace(keep.then(Vec::new));
+    /// How many responses and request bodies keep data here until their receiver takes it.
+    pub fn backed_up(&self) -> u32 {
+        let responses = self
+            .awaiting_client
+            .get()
+            .max(self.write_blocked.get().into());
+        responses + self.awaiting_backend.get()
+    }
+
+    /// Starts keeping request heads. If the first `is_prepared`, it is not held back.
+    pub fn keep_heads(&self, is_prepared: bool) {
+        self.head.replace(Some(ArrivingHead::new(is_prepared)));
+    }
+
+    pub fn stop_keeping_heads(&self) {
+        self.head.take();
+        self.holds_head_back.set(false);
+    }
+
+    /// Whether hyper has nothing left to do but wait for a head that it must not get as it is.
+    pub fn awaits_unusual_head(&self) -> bool {
+        self.holds_head_back.get() && self.open.get() == 0 && !self.write_blocked.get()
+    }
+
+    /// Waits while hyper has `limit` bytes or more to write. Left alone, it gathers 400 KiB for a
+    /// client that reads nothing.
+    pub fn poll_room(&self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
+        if self.unflushed.get() < limit {
+            return Poll::Ready(());
+        }
+        self.awaiting_flush.set(Some(cx.waker().clone()));
+        Poll::Pending
+    }
+
+    pub fn add_unflushed(&self, bytes: usize) {
+        self.unflushed.update(|unflushed| unflushed + bytes);
     }
 
     /// Lets `inspect` see the head that has just been parsed, as far as it was kept, and forgets
     /// it.
     pub fn take_head<R>(&self, inspect: impl FnOnce(&[u8]) -> R) -> R {
         let mut head = self.head.borrow_mut();
-        let result = inspect(head.as_deref().unwrap_or_default());
+        let result = inspect(head.as_ref().map_or(&[], |head| &head.bytes));
         if let Some(head) = &mut *head {
             head.clear();
         }
@@ -79,6 +126,8 @@ pub enum State {
     /// Nothing has been open for this long.
     Idle(Duration),
     TimedOut(&'static str),
+    /// It holds buffers that the process needs back.
+    Evicted,
 }
 
 pub struct Watchdog {
@@ -99,10 +148,23 @@ impl Watchdog {
         }
     }
 
-    pub fn look(&mut self, activity: &Activity, limits: &Limits) -> State {
+    pub fn look(&mut self, activity: &Activity, limits: &Limits, pressure: Pressure) -> State {
         let now = Instant::now();
         if activity.moved.take() {
             self.last_moved = now;
+        }
+        let head_bytes = activity
+            .head
+            .borrow()
+            .as_ref()
+            .map_or(0, |head| head.bytes.len());
+        let must_give_way = match pressure {
+            Pressure::None => false,
+            Pressure::Tight => self.quiet() >= STALL_WHEN_TIGHT,
+            Pressure::Full => true,
+        };
+        if must_give_way && (activity.backed_up() > 0 || head_bytes >= LARGE_HEAD) {
+            return State::Evicted;
         }
         let opened =
             std::mem::replace(&mut self.opened, activity.opened.get()) != activity.opened.get();
@@ -121,13 +183,18 @@ impl Watchdog {
                 _ => State::Busy,
             };
         }
-        if activity.head.borrow().as_ref().is_none_or(Vec::is_empty) {
+        if head_bytes == 0 {
             State::Idle(now - self.last_busy)
-        } else if now - *self.head_started.get_or_insert(now) > limits.header_timeout {
+        } else if now > self.head_deadline(limits) {
             State::TimedOut("the request head is incomplete")
         } else {
             State::Busy
         }
+    }
+
+    /// When the head that is arriving must be whole.
+    pub fn head_deadline(&mut self, limits: &Limits) -> Instant {
+        *self.head_started.get_or_insert_with(Instant::now) + limits.header_timeout
     }
 
     /// How long no byte has moved, as of the last look.
@@ -192,12 +259,20 @@ impl AsyncRead for Watched {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        self.activity.moved.set(true);
-        if let (0, Some(head)) = (
-            self.activity.open.get(),
-            &mut *self.activity.head.borrow_mut(),
-        ) {
-            head.extend_from_slice(&buffer.filled()[before..]);
+        let Self { stream, activity } = &mut *self;
+        activity.moved.set(true);
+        if activity.open.get() == 0
+            && let Some(head) = &mut *activity.head.borrow_mut()
+        {
+            let fresh = &buffer.filled()[before..];
+            // After a body that was not read to its end, only hyper knows where a head starts.
+            head.is_prepared |= activity.unfinished_bodies.get() > 0;
+            if !head.try_extend(fresh) {
+                stream.unread = [fresh, &stream.unread].concat().into();
+                buffer.set_filled(before);
+                activity.holds_head_back.set(true);
+                return Poll::Pending;
+            }
         }
         Poll::Ready(Ok(()))
     }
@@ -229,6 +304,12 @@ impl AsyncWrite for Watched {
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.stream).poll_flush(cx);
         self.activity.write_blocked.set(result.is_pending());
+        if result.is_ready()
+            && self.activity.unflushed.take() > 0
+            && let Some(task) = self.activity.awaiting_flush.take()
+        {
+            task.wake();
+        }
         result
     }
 

@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::memory::Memory;
+
 /// One holder may have this many times as many as are still free. Alone it can take three quarters,
 /// and whoever has few can always get another while any is left.
 const GREED: usize = 3;
 
 pub struct Descriptors {
     free: AtomicUsize,
+    /// What the sockets read into.
+    memory: Arc<Memory>,
 }
 
 /// Counts the descriptors that one upstream has.
@@ -23,9 +27,10 @@ pub struct Descriptor {
 }
 
 impl Descriptors {
-    pub fn new(capacity: usize) -> Arc<Self> {
+    pub fn new(capacity: usize, memory: Arc<Memory>) -> Arc<Self> {
         Arc::new(Self {
             free: AtomicUsize::new(capacity),
+            memory,
         })
     }
 
@@ -48,6 +53,12 @@ impl Descriptors {
         holder.0.fetch_add(1, Relaxed);
         descriptor.holder = Some(holder.clone());
         Some(descriptor)
+    }
+}
+
+impl Descriptor {
+    pub(super) fn memory(&self) -> &Memory {
+        &self.all.memory
     }
 }
 

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 
 use super::activity::{Busy, State, Watchdog, Watched};
 use super::io::Io;
+use super::memory::Pressure;
 use crate::options::Limits;
 
 /// One TLS record.
@@ -37,7 +38,8 @@ pub async fn splice(
         if let Ok(copied) = timeout(period, &mut copy).await {
             return Ok(copied.ok());
         }
-        if let State::TimedOut(why) = watchdog.look(&activity, limits) {
+        // A tunnel's buffers are small and never grow, so closing it would free little.
+        if let State::TimedOut(why) = watchdog.look(&activity, limits, Pressure::None) {
             return Err(Stalled(why));
         }
     }

@@ -2,23 +2,32 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use smallvec::SmallVec;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::time::{Sleep, sleep_until};
 
 use super::descriptors::Descriptor;
+use super::memory::Pressure;
 
 /// Up to this size, copying parts together for `send` costs less than `writev`'s way through the
 /// file layer.
 const MAX_JOINED: usize = 2048;
 
+/// The largest read while memory is short, which keeps buffers from growing.
+const SMALL_READ: usize = 16 * 1024;
+
 pub struct Tcp {
     stream: TcpStream,
-    _descriptor: Option<Descriptor>,
+    /// Unset for a health probe, which neither counts as traffic nor is slowed with it.
+    descriptor: Option<Descriptor>,
+    /// What was read while memory was full, since the last wait.
+    unpaid: usize,
+    wait: Option<Pin<Box<Sleep>>>,
 }
 
 impl Tcp {
@@ -30,8 +39,38 @@ impl Tcp {
             .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(300)));
         Self {
             stream,
-            _descriptor: descriptor,
+            descriptor,
+            unpaid: 0,
+            wait: None,
         }
+    }
+
+    #[cold]
+    fn poll_read_slowly(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if let Some(wait) = &mut self.wait {
+            ready!(wait.as_mut().poll(cx));
+            self.wait = None;
+        }
+        let room = buffer.remaining().min(SMALL_READ);
+        let mut part = ReadBuf::new(buffer.initialize_unfilled_to(room));
+        ready!(Pin::new(&mut self.stream).poll_read(cx, &mut part))?;
+        let length = part.filled().len();
+        buffer.advance(length);
+
+        if let Some(memory) = self.descriptor.as_ref().map(Descriptor::memory)
+            && memory.pressure() == Pressure::Full
+        {
+            self.unpaid += length;
+            if self.unpaid >= SMALL_READ {
+                let turn = memory.pay_for(std::mem::take(&mut self.unpaid));
+                self.wait = Some(Box::pin(sleep_until(turn)));
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -41,6 +80,11 @@ impl AsyncRead for Tcp {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        if let Some(descriptor) = &self.descriptor
+            && descriptor.memory().pressure() > Pressure::None
+        {
+            return self.poll_read_slowly(cx, buffer);
+        }
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }

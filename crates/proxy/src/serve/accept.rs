@@ -70,8 +70,8 @@ fn dispatch(
     peer: SocketAddr,
 ) {
     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-    let permit = match workers.admit(workers.least_busy(here.index)) {
-        Ok(permit) => permit,
+    let (permit, descriptor) = match workers.admit(workers.least_busy(here.index)) {
+        Ok(admitted) => admitted,
         Err(reason) => return here.report(binding.socket, Some(peer), &reason.into()),
     };
     let chosen = permit.worker;
@@ -80,7 +80,7 @@ fn dispatch(
         Ok(stream) => drop(tokio::task::spawn_local(serve(
             worker.clone(),
             binding,
-            stream,
+            Box::new(Tcp::new(stream, Some(descriptor))),
             peer,
             permit,
         ))),
@@ -110,13 +110,13 @@ enum Purpose {
 async fn serve(
     worker: Rc<Worker>,
     binding: Arc<Binding>,
-    stream: TcpStream,
+    io: Io,
     mut peer: SocketAddr,
     _permit: Permit,
 ) {
     let purpose = Box::pin(timeout(
         worker.limits().header_timeout,
-        open(&worker, &binding, stream, &mut peer),
+        open(&worker, &binding, io, &mut peer),
     ))
     .await;
     let served = match purpose
@@ -135,11 +135,9 @@ async fn serve(
 async fn open(
     worker: &Worker,
     binding: &Binding,
-    stream: TcpStream,
+    mut io: Io,
     peer: &mut SocketAddr,
 ) -> Result<Purpose, ProxyError> {
-    let mut io: Io = Box::new(Tcp::new(stream, None));
-
     let options = worker.options();
     if options.proxy_protocol && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) {
         let Some((source, rest)) = read_proxy_header(io).await? else {

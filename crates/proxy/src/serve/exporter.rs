@@ -28,6 +28,7 @@ impl Collector for Exporter {
 fn encode_totals(encoder: &mut DescriptorEncoder, workers: &Workers) -> fmt::Result {
     let Totals {
         retries,
+        retries_denied,
         mirrors_dropped,
     } = &*workers.shared.totals;
     let errors = Reason::ALL
@@ -42,6 +43,11 @@ fn encode_totals(encoder: &mut DescriptorEncoder, workers: &Workers) -> fmt::Res
     )?;
     for (name, help, counter) in [
         ("proxy_retries", "Tries after the first.", retries),
+        (
+            "proxy_retries_denied",
+            "Retries that an upstream's budget did not cover.",
+            retries_denied,
+        ),
         (
             "proxy_mirrors_dropped",
             "Mirrored requests that failed or were given up.",
@@ -58,10 +64,20 @@ fn encode_totals(encoder: &mut DescriptorEncoder, workers: &Workers) -> fmt::Res
             workers.open_connections(),
         ),
         ("proxy_tasks", "Tasks of the workers.", workers.tasks()),
+        (
+            "proxy_memory_bytes",
+            "Memory in use, as it counts against the limit.",
+            workers.shared.memory.in_use(),
+        ),
+        (
+            "proxy_memory_limit_bytes",
+            "The limit that the proxy keeps within.",
+            workers.shared.options.limits.max_memory,
+        ),
     ] {
         encoder
             .encode_descriptor(name, help, None, MetricType::Gauge)?
-            .encode_gauge(&(value as i64))?;
+            .encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX))?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod accept;
 mod control;
 mod exporter;
 mod http;
+mod memory;
 mod sockets;
 mod threads;
 mod tunnel;

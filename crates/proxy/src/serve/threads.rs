@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 
+use super::memory;
 use crate::exchange::{Shared, Worker};
 use crate::message::Reason;
 use crate::net::Descriptor;
@@ -51,7 +52,6 @@ enum Job {
 pub struct Permit {
     workers: Arc<Workers>,
     pub worker: usize,
-    _descriptor: Descriptor,
 }
 
 impl Threads {
@@ -78,6 +78,7 @@ impl Threads {
             let handle = spawn_thread(format!("proxy-{index}"), move || run(index, workers, jobs))?;
             threads.handles.push(handle);
         }
+        memory::watch(&threads.workers)?;
         Ok(threads)
     }
 }
@@ -107,6 +108,7 @@ pub fn spawn_thread<F: Future<Output = ()>>(
 async fn run(index: usize, workers: Arc<Workers>, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let worker = Rc::new(Worker::new(index, workers.shared.clone()));
     let mut seconds = tokio::time::interval(Duration::from_secs(1));
+    let mut most_tasks = 0;
     loop {
         tokio::select! {
             job = jobs.recv() => match job {
@@ -118,6 +120,11 @@ async fn run(index: usize, workers: Arc<Workers>, mut jobs: mpsc::UnboundedRecei
                 workers.mailboxes[index].silent_seconds.store(0, Relaxed);
                 let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
                 workers.mailboxes[index].tasks.store(tasks, Relaxed);
+                most_tasks = most_tasks.max(tasks);
+                if tasks <= most_tasks / 2 {
+                    (worker.options().release_memory)();
+                    most_tasks = tasks;
+                }
             }
         }
     }
@@ -127,6 +134,10 @@ impl Workers {
     pub fn run_on(&self, worker: usize, job: impl FnOnce(&Rc<Worker>) + Send + 'static) {
         // A worker that has stopped drops the job, and with it any socket in it.
         let _ = self.mailboxes[worker].jobs.send(Job::Run(Box::new(job)));
+    }
+
+    pub fn count(&self) -> usize {
+        self.mailboxes.len()
     }
 
     /// Called once a second, by a thread that is no worker.
@@ -169,9 +180,13 @@ impl Workers {
             .unwrap_or(preferred)
     }
 
-    pub fn admit(self: &Arc<Self>, worker: usize) -> Result<Permit, Reason> {
-        if self.open_connections() >= self.shared.options.limits.max_connections {
+    pub fn admit(self: &Arc<Self>, worker: usize) -> Result<(Permit, Descriptor), Reason> {
+        let open = self.open_connections();
+        if open >= self.shared.options.limits.max_connections {
             return Err(Reason::ConnectionLimit);
+        }
+        if !self.shared.memory.admits_connection(open) {
+            return Err(Reason::MemoryLimit);
         }
         let descriptor = self
             .shared
@@ -179,11 +194,11 @@ impl Workers {
             .take()
             .ok_or(Reason::ConnectionLimit)?;
         self.mailboxes[worker].connections.fetch_add(1, Relaxed);
-        Ok(Permit {
+        let permit = Permit {
             workers: self.clone(),
             worker,
-            _descriptor: descriptor,
-        })
+        };
+        Ok((permit, descriptor))
     }
 }
 

@@ -22,6 +22,7 @@ use crate::config::RulePlan;
 use crate::exchange::Worker;
 use crate::message::{ProxyError, Reason};
 use crate::net::Binding;
+use crate::net::Descriptor;
 use crate::net::datagram::{self, Flow};
 use crate::upstream::{InFlight, UpstreamState};
 
@@ -43,7 +44,7 @@ struct Session {
     upstream: Arc<UpstreamState>,
     endpoint: InFlight,
     last_sent: Cell<Instant>,
-    _permit: Permit,
+    _permit: (Permit, Descriptor),
 }
 
 pub(super) async fn run(

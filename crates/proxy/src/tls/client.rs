@@ -11,9 +11,11 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
-use tombolo_model::{BackendTls, Der, SubjectAltName};
+use tombolo_model::matching::wildcard_of;
+use tombolo_model::{BackendTls, Der, Str, SubjectAltName};
 
-use super::{Identity, PROVIDER, fingerprint, roots};
+use super::signature::verify_signatures;
+use super::{Identity, PROVIDER, fingerprint, legacy, roots};
 use crate::net::{Io, Tcp};
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
@@ -37,6 +39,8 @@ pub struct Trust {
     pinned: Vec<Der>,
     /// The certificate must have one of these.
     names: Vec<SubjectAltName>,
+    /// A certificate with no DNS name may have this as its common name instead.
+    common_name: Option<Str>,
     pub fingerprint: u64,
 }
 
@@ -59,6 +63,10 @@ impl Trust {
                 .flat_map(|it| it.certificates.clone())
                 .collect(),
             names,
+            common_name: tls
+                .subject_alt_names
+                .is_empty()
+                .then(|| tls.hostname.clone()),
             fingerprint: fingerprint(tls),
         })
     }
@@ -69,8 +77,25 @@ impl Trust {
             roots: None,
             pinned: Vec::new(),
             names: Vec::new(),
+            common_name: None,
             fingerprint: fingerprint(server_name),
         })
+    }
+
+    fn verify_common_name(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let shown = legacy::common_name(leaf, intermediates, &self.pinned);
+        match (&self.common_name, shown) {
+            (Some(wanted), Some(shown))
+                if *wanted == shown || wildcard_of(wanted).is_some_and(|it| *it == *shown) =>
+            {
+                Ok(ServerCertVerified::assertion())
+            }
+            _ => Err(CertificateError::NotValidForName.into()),
+        }
     }
 }
 
@@ -86,6 +111,10 @@ impl ServerCertVerifier for Trust {
         let Some(roots) = &self.roots else {
             return Ok(ServerCertVerified::assertion());
         };
+        if legacy::is_version1(leaf) {
+            legacy::verify_version1(leaf, &self.pinned, now)?;
+            return self.verify_common_name(leaf, &[]);
+        }
         let parsed = ParsedCertificate::try_from(leaf)?;
         let algorithms = PROVIDER.signature_verification_algorithms.all;
         match verify_server_cert_signed_by_trust_anchor(
@@ -111,7 +140,7 @@ impl ServerCertVerifier for Trust {
                 .is_ok_and(|name| verify_server_name(&parsed, &name).is_ok()),
         };
         if !self.names.iter().any(has) {
-            return Err(CertificateError::NotValidForName.into());
+            return self.verify_common_name(leaf, intermediates);
         }
         Ok(ServerCertVerified::assertion())
     }

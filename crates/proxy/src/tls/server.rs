@@ -10,10 +10,11 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{DistinguishedName, ServerConfig};
 use tokio::io::AsyncReadExt;
 use tokio_rustls::StartHandshake;
-use tombolo_model::ClientValidation;
 use tombolo_model::matching::wildcard_of;
+use tombolo_model::{Authorities, ClientValidation, Der};
 
-use super::{Identity, PROVIDER, roots};
+use super::signature::verify_signatures;
+use super::{Identity, PROVIDER, legacy, roots};
 use crate::net::{Io, rewind};
 
 const MAX_HELLO_BYTES: usize = 64 * 1024;
@@ -63,12 +64,7 @@ impl Acceptor {
         let verifier = match validation {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(validation) if validation.insecure_fallback => Arc::new(AnyClient),
-            Some(validation) => WebPkiClientVerifier::builder_with_provider(
-                roots(&validation.authorities),
-                PROVIDER.clone(),
-            )
-            .build()
-            .map_err(|error| rustls::Error::General(error.to_string()))?,
+            Some(validation) => Arc::new(KnownClient::new(&validation.authorities)?),
         };
         let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
             .with_safe_default_protocol_versions()?
@@ -194,6 +190,47 @@ impl Session {
         }
         passes
     }
+}
+
+/// Lets in only a client whose certificate is from one of these authorities.
+#[derive(Debug)]
+struct KnownClient {
+    webpki: Arc<dyn ClientCertVerifier>,
+    authorities: Vec<Der>,
+}
+
+impl KnownClient {
+    fn new(authorities: &Authorities) -> Result<Self, rustls::Error> {
+        let webpki =
+            WebPkiClientVerifier::builder_with_provider(roots(authorities), PROVIDER.clone())
+                .build()
+                .map_err(|error| rustls::Error::General(error.to_string()))?;
+        Ok(Self {
+            webpki,
+            authorities: authorities.certificates.clone(),
+        })
+    }
+}
+
+impl ClientCertVerifier for KnownClient {
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        self.webpki.root_hint_subjects()
+    }
+
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, rustls::Error> {
+        if legacy::is_version1(leaf) {
+            legacy::verify_version1(leaf, &self.authorities, now)?;
+            return Ok(ClientCertVerified::assertion());
+        }
+        self.webpki.verify_client_cert(leaf, intermediates, now)
+    }
+
+    verify_signatures!();
 }
 
 /// Asks for a certificate, and lets the client in whatever it has.

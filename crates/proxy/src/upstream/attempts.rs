@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::affinity::Affinity;
 use super::balancer::Balancer;
+use super::caller::Caller;
 use super::clock::now;
 use super::endpoint::{EndpointState, InFlight};
 use super::health::Outcome;
@@ -48,11 +49,13 @@ pub(super) enum AttemptError {
 
 /// Returns what the attempt that succeeded gave, and its endpoint.
 pub(super) async fn run<T>(
+    caller: &Caller,
     upstream: &UpstreamState,
     affinity: &Affinity,
     history: &mut History,
     try_once: impl AsyncFn(&Attempt<'_>) -> Result<T, AttemptError>,
 ) -> Result<(T, InFlight), ProxyError> {
+    caller.admit(upstream)?;
     let mut failed = SmallVec::<[SocketAddr; 1]>::new();
     let mut stale = 0;
     let mut last_error = None;
@@ -83,7 +86,9 @@ pub(super) async fn run<T>(
                 error
             }
             Err(AttemptError::Stale(error) | AttemptError::Elsewhere(error)) => {
-                if failed.len() >= balancer.retries().into() {
+                if failed.len() >= balancer.retries().into()
+                    || !caller.may_retry(upstream, error.reason)
+                {
                     return Err(error);
                 }
                 failed.push(endpoint.address);

@@ -85,7 +85,7 @@ impl Call<'_> {
             ))
         };
         let ((head, connection, timer), endpoint) =
-            attempts::run(self.upstream, self.affinity, history, try_once).await?;
+            attempts::run(caller, self.upstream, self.affinity, history, try_once).await?;
         if let Some(upload) = self.upload {
             upload.commit();
         }

@@ -16,11 +16,11 @@ use tokio::task::spawn_local;
 
 use super::outgoing::{Outgoing, SendError};
 use crate::message::{
-    CONNECTION_WINDOW, ProxyError, Reason, RequestBody, ResponseHead, STREAM_WINDOW,
+    ProxyError, Reason, RequestBody, ResponseHead, STREAM_WINDOW, connection_window,
 };
 use crate::net::{Io, LocalExecutor};
 
-/// Few enough that stalled streams cannot use up a shared connection's window and starve the rest.
+/// More requests than this get another connection.
 const MAX_STREAMS: usize = 100;
 /// gRPC servers by default hang up on clients that ping more often than every five minutes.
 const PING_INTERVAL: Duration = Duration::from_secs(330);
@@ -42,9 +42,7 @@ impl Connection {
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
             .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(
-                CONNECTION_WINDOW.max(STREAM_WINDOW * MAX_STREAMS as u32),
-            )
+            .initial_connection_window_size(connection_window(MAX_STREAMS as u32))
             .max_header_list_size(256 * 1024)
             .handshake(TokioIo::new(io))
             .await

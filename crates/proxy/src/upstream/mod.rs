@@ -18,6 +18,7 @@ mod outgoing;
 mod pool;
 mod probe;
 mod registry;
+mod retry_budget;
 mod state;
 mod stream;
 mod subrequest;

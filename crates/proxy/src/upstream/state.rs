@@ -9,6 +9,7 @@ use tombolo_model::{Endpoint, Upstream, UpstreamId};
 
 use super::balancer::Balancer;
 use super::hash::hash;
+use super::retry_budget::RetryBudget;
 use crate::metrics::Responses;
 use crate::net::Holder;
 
@@ -19,6 +20,7 @@ pub struct UpstreamState {
     pub seed: u64,
     pub responses: Responses,
     pub(super) sockets: Holder,
+    pub(super) retry_budget: RetryBudget,
     balancer: ArcSwap<Balancer>,
     /// Whose turn it is among the endpoints.
     pub(super) turn: AtomicUsize,
@@ -31,6 +33,7 @@ impl UpstreamState {
             seed: hash(id.to_string().as_bytes()),
             responses: Responses::default(),
             sockets: Holder::default(),
+            retry_budget: RetryBudget::default(),
             balancer: ArcSwap::default(),
             // So that replicas do not all start with the same endpoint.
             turn: AtomicUsize::new(rand::random::<u16>().into()),

@@ -27,6 +27,7 @@ impl StreamCall {
     pub async fn connect(&self, caller: &Caller) -> Result<(Io, InFlight), ProxyError> {
         let try_once = async |attempt: &Attempt<'_>| self.try_once(attempt, caller).await;
         attempts::run(
+            caller,
             &self.upstream,
             &self.affinity,
             &mut History::default(),

@@ -1,6 +1,5 @@
 //! The limits on what a client may hold.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
@@ -200,18 +199,6 @@ async fn a_backend_that_accepts_or_reads_nothing_costs_only_its_timeout() {
     }
 }
 
-/// A backend whose every response has no end.
-async fn endless() -> SocketAddr {
-    tcp_server(|mut stream| async move {
-        read_head(&mut stream).await;
-        let mut sent = stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await;
-        while sent.is_ok() {
-            sent = stream.write_all(&[b'x'; 65_536]).await;
-        }
-    })
-    .await
-}
-
 #[tokio::test]
 async fn an_http2_client_that_grants_no_window_is_cut_off() {
     let mut rig = Rig::with(|options| options.limits.idle_timeout = BRIEF);
@@ -277,4 +264,23 @@ async fn a_hung_service_leaves_sockets_for_the_others_and_gives_its_own_back() {
     let _held = flood().await;
     assert_eq!(rig.errors("upstream_limit"), 140);
     assert_eq!(rig.get("/").await.status, 200);
+}
+
+#[tokio::test]
+async fn retries_of_a_service_that_drops_every_request_run_out() {
+    let drops = async || tcp_server(async |mut stream| drop(read_head(&mut stream).await)).await;
+    let rig = Rig::serving(
+        rule("/", "app"),
+        upstream([drops().await, drops().await, drops().await]),
+    )
+    .await;
+    let mut client = Client::http1(connect(rig.address).await).await;
+    for _ in 0..3000 {
+        assert_eq!(client.get("/").await.status, 502);
+        if rig.metric("proxy_retries_denied_total") > 0 {
+            assert!(rig.metric("proxy_retries_total") >= 1000);
+            return;
+        }
+    }
+    panic!("no retry was denied");
 }

@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use tombolo_api::Str;
 use tombolo_cluster::ClusterArgs;
 
+use super::memory;
 use crate::flags::{TranslationFlags, duration};
 
 #[derive(Clone, clap::Parser)]
@@ -124,6 +125,10 @@ pub struct ProxyFlags {
     #[arg(long, env = "TOMBOLO_MAX_CONNECTIONS", value_name = "COUNT", default_value_t = limits().max_connections)]
     max_connections: usize,
 
+    /// The memory that the whole process keeps within, by slowing and shedding traffic [default: the container's limit]
+    #[arg(long, env = "TOMBOLO_MAX_MEMORY_MIB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(32..))]
+    max_memory_mib: Option<u32>,
+
     /// The most HTTP/2 streams at once on one connection
     #[arg(long, env = "TOMBOLO_MAX_STREAMS", value_name = "COUNT", default_value_t = limits().max_streams)]
     max_streams: u32,
@@ -231,12 +236,17 @@ impl ProxyFlags {
             trusted_proxies: self.trusted_proxies.clone(),
             proxy_protocol: self.proxy_protocol,
             access_log: self.access_log,
+            memory_in_use: memory::in_use,
+            release_memory: || mimalloc::collect(true),
             limits: tombolo_proxy::Limits {
                 max_header_bytes: self.max_header_bytes,
                 header_timeout: self.header_timeout,
                 idle_timeout: self.idle_timeout,
                 max_connections: self.max_connections,
                 max_streams: self.max_streams,
+                max_memory: self
+                    .max_memory_mib
+                    .map_or_else(memory::limit, |mib| (mib as usize) << 20),
                 ..defaults.limits
             },
         }

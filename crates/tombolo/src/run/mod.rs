@@ -30,6 +30,7 @@ mod control;
 mod files;
 mod fleet;
 mod kong;
+mod memory;
 mod page;
 mod pods;
 mod shutdown;

@@ -299,3 +299,15 @@ impl Reply {
             .collect()
     }
 }
+
+/// A backend whose every response has no end.
+pub async fn endless() -> SocketAddr {
+    tcp_server(|mut stream| async move {
+        read_head(&mut stream).await;
+        let mut sent = stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await;
+        while sent.is_ok() {
+            sent = stream.write_all(&[b'x'; 65_536]).await;
+        }
+    })
+    .await
+}

@@ -1,0 +1,77 @@
+//! A client's HTTP connection, from its first byte to its close.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::exchange::{Client, Worker};
+use crate::message::ProxyError;
+use crate::net::{Binding, Io, Watched};
+use crate::tls::Session;
+
+mod http1;
+mod http2;
+
+/// How often a busy connection's limits are looked at.
+const LONG_LOOK: Duration = Duration::from_secs(1);
+/// How long a connection that we are closing may still deliver what the client had already sent.
+const GRACE: Duration = Duration::from_secs(1);
+const HTTP2_PREFACE: &[u8] = b"PRI ";
+
+/// Between requests, an HTTP/1 connection gives up hyper's state and buffers and waits here, in a
+/// few hundred bytes.
+pub async fn serve(
+    worker: &Rc<Worker>,
+    binding: &Arc<Binding>,
+    peer: SocketAddr,
+    io: Io,
+    tls: Option<Box<Session>>,
+) -> Result<(), ProxyError> {
+    let mut io = Watched::new(io);
+    let client = Client::new(worker, binding, peer, tls, &io.activity);
+    while io.unread().len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(io.unread()) {
+        if !wait_for_bytes(&client, &mut io).await {
+            return Ok(());
+        }
+    }
+    if client
+        .tls
+        .as_ref()
+        .map_or(io.unread().starts_with(HTTP2_PREFACE), |tls| tls.http2)
+    {
+        return Box::pin(http2::serve(&client, io)).await;
+    }
+    let born = Instant::now();
+    loop {
+        let Some(idle) = Box::pin(http1::serve(&client, io, born)).await? else {
+            return Ok(());
+        };
+        io = idle;
+        if io.unread().is_empty() && !wait_for_bytes(&client, &mut io).await {
+            return Ok(());
+        }
+    }
+}
+
+async fn wait_for_bytes(client: &Client, io: &mut Watched) -> bool {
+    let mut limit = pin!(sleep(client.worker.limits().idle_timeout));
+    let mut closing = false;
+    loop {
+        tokio::select! {
+            biased;
+            more = io.read_ahead() => return more,
+            () = &mut limit => break,
+            () = client.binding.closing(), if !closing => {
+                closing = true;
+                limit.as_mut().reset(Instant::now() + GRACE);
+            }
+        }
+    }
+    let _ = Box::pin(timeout(GRACE, io.shutdown())).await;
+    false
+}
