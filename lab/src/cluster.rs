@@ -157,6 +157,27 @@ impl Cluster {
         ))
     }
 
+    /// Installs a CRD that takes any content. `scope` is `Namespaced` or `Cluster`.
+    pub fn install_crd(
+        &self,
+        api_version: &str,
+        kind: &str,
+        plural: &str,
+        scope: &str,
+    ) -> Result<()> {
+        let (group, version) = api_version.split_once('/').context("no group")?;
+        self.apply(&format!(
+            "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: {plural}.{group}}}\n\
+             spec: {{group: {group}, scope: {scope}, names: {{kind: {kind}, plural: {plural}}}, versions: [{{name: {version}, \
+             served: true, storage: true, subresources: {{status: {{}}}}, \
+             schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}"
+        ))?;
+        self.kubectl(&format!(
+            "wait --for condition=Established crd {plural}.{group}"
+        ))
+        .map(drop)
+    }
+
     /// Runs `kubectl apply` on manifests in YAML or JSON.
     pub fn apply(&self, manifests: &str) -> Result<()> {
         let file = lab::write(&format!("apply-{}.yaml", nix::unistd::gettid()), manifests)?;

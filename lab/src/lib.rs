@@ -49,6 +49,7 @@ mod load;
 mod netlink;
 mod network;
 mod node;
+pub mod overload;
 mod process;
 mod wait;
 

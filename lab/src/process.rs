@@ -1,10 +1,12 @@
 //! Child processes and their logs.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 use std::{fs, os::unix::process::CommandExt};
 
 use anyhow::{Context, Result, ensure};
@@ -19,6 +21,8 @@ use crate::eventually;
 pub struct Process {
     child: Mutex<Child>,
     reader: JoinHandle<()>,
+    /// The reader passes it before each line.
+    gate: Arc<Mutex<()>>,
     log: Log,
 }
 
@@ -35,14 +39,18 @@ impl Process {
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
         let sink = log.clone();
+        let gate = Arc::<Mutex<()>>::default();
+        let readers_gate = gate.clone();
         let reader = thread::spawn(move || {
             for line in BufReader::new(reader).split(b'\n').map_while(Result::ok) {
+                drop(readers_gate.lock());
                 sink.push(String::from_utf8_lossy(&line).into_owned());
             }
         });
         Ok(Self {
             child: Mutex::new(child),
             reader,
+            gate,
             log,
         })
     }
@@ -71,6 +79,34 @@ impl Process {
             Ok(line)
         })?;
         line.with_context(|| format!("{} ended without logging {text:?}", self.log.name))
+    }
+
+    /// Fills the pipe of the program's output, and reads none of it until the guard is dropped.
+    pub fn block_log(&self) -> Result<MutexGuard<'_, ()>> {
+        let guard = self.gate.lock().unwrap();
+        let mut pipe = fs::File::options()
+            .write(true)
+            .custom_flags(nix::libc::O_NONBLOCK)
+            .open(format!("/proc/{}/fd/2", self.id()))?;
+        let filler = format!("{:1023}\n", "");
+        // The reader may take one more buffer before it comes to the gate.
+        for _ in 0..2 {
+            while pipe.write_all(filler.as_bytes()).is_ok() {}
+            thread::sleep(Duration::from_millis(100));
+        }
+        Ok(guard)
+    }
+
+    /// Returns a field of `/proc/PID/status` that is in KiB, such as `RssAnon`.
+    pub fn memory_kib(&self, field: &str) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id()))?;
+        let amount = status.lines().find_map(|line| {
+            line.strip_prefix(field)?
+                .strip_prefix(':')?
+                .trim()
+                .strip_suffix(" kB")
+        });
+        Ok(amount.with_context(|| format!("no {field}"))?.parse()?)
     }
 
     /// Sends a signal. It fails if the program has ended.

@@ -74,7 +74,7 @@ fn main() -> Result<()> {
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
         Task::Soak(soak) => Err(soak_program(&soak.args)?.args(verbatim()).exec().into()),
-        Task::Upgrade { commit } => Err(upgrade_program(&commit)?.exec().into()),
+        Task::Upgrade { commit } => upgrade(&commit),
         Task::Record(args) => record::run(&args),
         Task::Bench(args) => bench::run(args),
         Task::Fuzz(args) => fuzz::run(&args),
@@ -125,15 +125,20 @@ fn lab_program(subcommand: &str) -> Result<Command> {
     Ok(command)
 }
 
-fn upgrade_program(commit: &str) -> Result<Command> {
-    let old = release::Release::unpack(commit)?.tombolo()?;
+fn upgrade(commit: &str) -> Result<()> {
+    let release = release::Release::unpack(commit)?;
+    let old = release.tombolo()?;
+    let new = target_dir().join("debug/tombolo");
     build_programs()?;
-    let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
-    command
-        .env(BINARY, old)
-        .arg("upgrade")
-        .arg(target_dir().join("debug/tombolo"));
-    Ok(command)
+    let task = |name: &str| {
+        let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
+        command.env(BINARY, &old).arg(name);
+        command
+    };
+    run(task("upgrade-chart")
+        .arg(release.source().join("charts/tombolo"))
+        .arg(&new))?;
+    run(task("upgrade").arg(&new))
 }
 
 /// The full soak runs an optimised `tombolo`, unless the user names one.

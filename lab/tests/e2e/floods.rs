@@ -5,7 +5,7 @@ use std::net::{TcpStream, UdpSocket};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tombolo_lab::{Lab, Process, dig, eventually};
+use tombolo_lab::{Lab, Load, Process, dig, eventually, overload};
 
 use crate::support::*;
 
@@ -161,5 +161,29 @@ fn oversized_dns_messages_are_refused() {
             Ok(())
         })?;
         still_serves()
+    });
+}
+
+#[test]
+fn stalled_clients_a_hung_service_and_a_blocked_log_spare_another_service() {
+    tombolo_lab::run(|lab| {
+        let _backend = echo_backend(lab)?;
+        let mut manifests = LOCAL.to_owned();
+        for object in overload::objects("local") {
+            manifests += &format!("---\n{object}\n");
+        }
+        let tombolo = ready(lab.tombolo(&format!(
+            "run --workers 2 --access-log --max-memory-mib {} --files {}",
+            overload::MEMORY_MIB,
+            lab.write("all.yaml", manifests)?.display()
+        ))?)?;
+        answers(&format!("http://{HTTP}/"), 200)?;
+        let load = Load::start(HTTP, "localhost", None)?;
+        let outcome = overload::strike(lab, &tombolo, HTTP.parse()?, "127.0.0.1:9900".parse()?)?;
+        println!(
+            "{outcome}; {} other requests, and none failed",
+            load.finish()?
+        );
+        Ok(())
     });
 }

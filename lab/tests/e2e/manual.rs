@@ -21,6 +21,8 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
         for path in files("examples", "yaml")?
             .into_iter()
             .filter(|path| !path.starts_with("examples/aws"))
+            // An API server refuses an endpoint on loopback.
+            .filter(|path| !path.ends_with("local.yaml"))
         {
             blocks.push((path.clone(), read(&path)?));
         }

@@ -58,6 +58,10 @@ const CASES: &[(&str, &str)] = &[
     ("GRPCRoute", "rules: [{matches: [{method: {}}]}]"),
     ("GRPCRoute", "rules: [{matches: [{path: {value: /}}]}]"),
     ("TCPRoute", "rules: []"),
+    ("TLSRoute", "rules: [{backendRefs: [{name: a, port: 80}]}]"),
+    ("HTTPRoute", "rules: [{backendRefs: [{name: a, group: Upper}]}]"),
+    ("HTTPRoute", "rules: [{backendRefs: [{name: a, kind: 'a b'}]}]"),
+    ("HTTPRoute", "rules: [{backendRefs: [{name: a, port: 123456789}]}]"),
     ("ReferenceGrant", "from: [], to: []"),
     ("BackendTLSPolicy", "targetRefs: [{group: '', kind: Service, name: a}], validation: {hostname: a.test}"),
     (

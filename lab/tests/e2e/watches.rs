@@ -1,7 +1,11 @@
 //! Clusters that lack a kind, forbid one, or go away.
 
-use anyhow::ensure;
-use tombolo_lab::{Setup, curl};
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use tombolo_lab::{Cluster, Setup, curl};
 
 use crate::support::*;
 
@@ -121,17 +125,13 @@ fn with_kong_the_first_sync_waits_for_a_forbidden_kind_that_a_push_would_wipe_bu
         let cluster = lab.cluster(Setup::api_server())?;
         let kong = kong::Kong::start("127.0.0.1:8001", None)?;
         cluster.kubectl("create serviceaccount weak")?;
-        let grant = |name: &str, rights: &str| {
-            cluster.kubectl(&format!("create clusterrole {name} {rights}"))?;
-            cluster.kubectl(&format!(
-                "create clusterrolebinding {name} --clusterrole {name} --serviceaccount default:weak"
-            ))
-        };
         grant(
+            &cluster,
             "core",
             "--verb '*' --resource services,endpointslices,configmaps,secrets,leases",
         )?;
         grant(
+            &cluster,
             "crds",
             "--verb list,watch --resource '*.configuration.konghq.com,*.gateway.networking.k8s.io'",
         )?;
@@ -148,7 +148,109 @@ fn with_kong_the_first_sync_waits_for_a_forbidden_kind_that_a_push_would_wipe_bu
             Ok(())
         })?;
         ensure!(kong.state().answers.is_empty());
-        grant("ingresses", "--verb list,watch --resource ingresses")?;
+        grant(
+            &cluster,
+            "ingresses",
+            "--verb list,watch --resource ingresses",
+        )?;
         tombolo.wait_for_log("pushed the configuration").map(drop)
     });
+}
+
+#[test]
+fn another_controllers_policy_closes_its_route_and_is_awaited_while_it_is_forbidden() {
+    tombolo_lab::run(|lab| {
+        const URL: &str = "http://127.0.0.1:8080/";
+        let cluster = lab.cluster(Setup::gateway_api())?;
+        cluster.install_crd(
+            "gateway.envoyproxy.io/v1alpha1",
+            "SecurityPolicy",
+            "securitypolicies",
+            "Namespaced",
+        )?;
+        let policy = "---\n{apiVersion: gateway.envoyproxy.io/v1alpha1, kind: SecurityPolicy, metadata: {name: login}, \
+            spec: {targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: a}], jwt: {}}}";
+        cluster.apply(
+            &(class("tombolo", "tombolo.dev/gateway")
+                + &gateway("web", "tombolo", 8080)
+                + &redirect("a", "web", 301)
+                + policy),
+        )?;
+        cluster.kubectl("create serviceaccount weak")?;
+        grant(
+            &cluster,
+            "core",
+            "--verb '*' --resource services,endpointslices,configmaps,secrets,leases,namespaces,ingresses,ingressclasses,*.gateway.networking.k8s.io",
+        )?;
+        let kubeconfig = cluster.kubeconfig_for("default", "weak")?;
+        let run =
+            |more: &str| lab.tombolo(&format!("run --kubeconfig {} {more}", kubeconfig.display()));
+
+        let ignoring = ready(run("--ignore-kinds SecurityPolicy")?)?;
+        answers(URL, 301)?;
+        drop(ignoring);
+
+        let waiting = run("")?;
+        tombolo_lab::eventually("readiness to name the kind and the flag", || {
+            let body = curl("http://127.0.0.1:9900/readyz")?.body;
+            ensure!(
+                body.contains("securitypolicies") && body.contains("--ignore-kinds"),
+                "{body}"
+            );
+            Ok(())
+        })?;
+        ensure!(curl(URL).is_err());
+
+        grant(
+            &cluster,
+            "policies",
+            "--verb list,watch --resource securitypolicies",
+        )?;
+        let _tombolo = ready(waiting)?;
+        ensure!(curl(URL)?.status == 500);
+        cluster.kubectl("delete securitypolicy login")?;
+        answers(URL, 301).map(drop)
+    });
+}
+
+#[test]
+fn the_api_server_is_called_through_https_proxy_unless_no_proxy_names_it() {
+    tombolo_lab::run(|lab| {
+        let cluster = lab.cluster(Setup::api_server())?;
+        let proxy = TcpListener::bind("127.0.0.1:3128")?;
+        proxy.set_nonblocking(true)?;
+        let run = |no_proxy: &str| {
+            let mut command = Command::new(tombolo_lab::tombolo_binary()?);
+            command
+                .args(["run", "--kubeconfig"])
+                .arg(cluster.kubeconfig());
+            command
+                .env_clear()
+                .env("HTTPS_PROXY", "http://127.0.0.1:3128")
+                .env("NO_PROXY", no_proxy);
+            lab.spawn("tombolo", &mut command)
+        };
+        drop(ready(run(&format!(
+            "corp.test,{}",
+            cluster.api_address().ip()
+        ))?)?);
+        ensure!(proxy.accept().is_err());
+
+        let _tombolo = run("corp.test")?;
+        let (call, _) = tombolo_lab::eventually("a call to the proxy", || Ok(proxy.accept()?))?;
+        let line = BufReader::new(call).lines().next().transpose()?;
+        assert_eq!(
+            line,
+            Some(format!("CONNECT {} HTTP/1.1", cluster.api_address()))
+        );
+        Ok(())
+    });
+}
+
+/// Gives rights to the ServiceAccount `weak`.
+fn grant(cluster: &Cluster, name: &str, rights: &str) -> Result<String> {
+    cluster.kubectl(&format!("create clusterrole {name} {rights}"))?;
+    cluster.kubectl(&format!(
+        "create clusterrolebinding {name} --clusterrole {name} --serviceaccount default:weak"
+    ))
 }

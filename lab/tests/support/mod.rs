@@ -9,11 +9,17 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tombolo_lab::{Cluster, Lab, Process, Response, curl, eventually};
+use tombolo_lab::{Cluster, Lab, Process, Response, Tool, curl, eventually, tools};
 
 pub mod kong;
 
 pub const SHOP: &str = include_str!("../../../examples/shop.yaml");
+pub const LOCAL: &str = include_str!("../../../examples/local.yaml");
+
+/// The backend that [`LOCAL`] leads to.
+pub fn echo_backend(lab: &Lab) -> Result<Process> {
+    lab.spawn("echo", &mut Command::new(tools::path(Tool::EchoBasic)?))
+}
 
 /// tombolo beside the cluster, as an administrator. It returns once the process is ready.
 pub fn on_host(lab: &Lab, cluster: &Cluster, args: &str) -> Result<Process> {
@@ -220,16 +226,9 @@ pub fn install_kong_crds(cluster: &Cluster) -> Result<()> {
         } else {
             "Namespaced"
         };
-        cluster.apply(&format!(
-            "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {{name: {plural}.{group}}}\n\
-             spec: {{group: {group}, scope: {scope}, names: {{kind: {kind}, plural: {plural}}}, versions: [{{name: {version}, \
-             served: true, storage: true, subresources: {{status: {{}}}}, \
-             schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}"
-        ))?;
+        cluster.install_crd(&format!("{group}/{version}"), kind, plural, scope)?;
     }
-    cluster
-        .kubectl("wait --for condition=Established crd --all")
-        .map(drop)
+    Ok(())
 }
 
 /// The exit status and standard output of `tombolo check -`.

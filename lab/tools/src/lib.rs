@@ -30,6 +30,7 @@ pub enum Tool {
     Etcd,
     Go,
     H2load,
+    H2spec,
     Haproxy,
     Helm,
     Knot,
@@ -86,6 +87,10 @@ impl Tool {
             Self::Etcd => ("etcd", Source::Conda(&["etcd=3.4.16"])),
             Self::Go => ("go", Source::SystemOrConda(&["go-nocgo=1.26.3"])),
             Self::H2load => ("h2load", Source::System("nghttp2-client")),
+            Self::H2spec => (
+                "h2spec",
+                Source::Go("github.com/summerwind/h2spec/cmd/h2spec"),
+            ),
             Self::Haproxy => ("haproxy", Source::System("haproxy")),
             Self::Helm => ("helm", Source::Conda(&["kubernetes-helm=4.2.0"])),
             Self::Knot => ("knotd", Source::System("knot")),

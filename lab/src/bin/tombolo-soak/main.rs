@@ -1,5 +1,6 @@
 //! The program behind `cargo xtask soak` and `cargo xtask upgrade`.
 
+mod chart_upgrade;
 mod soak;
 
 #[derive(clap::Parser)]
@@ -9,6 +10,8 @@ enum Task {
     Soak(soak::Args),
     /// Upgrade a fleet under load
     Upgrade(soak::upgrade::Args),
+    /// Upgrade a Helm release under load
+    UpgradeChart(chart_upgrade::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -16,5 +19,6 @@ fn main() -> anyhow::Result<()> {
     tombolo_lab::run_program(|lab| match &task {
         Task::Soak(args) => soak::run(lab, args),
         Task::Upgrade(args) => soak::upgrade::run(lab, args),
+        Task::UpgradeChart(args) => chart_upgrade::run(lab, args),
     })
 }

@@ -11,14 +11,14 @@ use clap::ValueEnum;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use serde_json::json;
-use tombolo_lab::{Cluster, Signal, eventually, tools};
+use tombolo_lab::{Cluster, Signal, eventually, overload, tools};
 
 use super::backends::Harm;
 use super::churn::Churn;
 use super::ledger::{RENEW_DEADLINE, Seen};
 use super::objects::{self, Kind};
 use super::relay::Mode;
-use super::replica::Replica;
+use super::replica::{ADMIN_PORT, Replica};
 use super::world::{Site, World};
 
 /// Long enough for a leader to lose its Lease, and for a write that ignores that to show.
@@ -43,6 +43,7 @@ pub enum Fault {
     BackendsStall,
     BackendsTrickle,
     NoDescriptors,
+    Overload,
     /// This takes a minute, as that is how often a token file is read.
     OwnTokenExpires,
 }
@@ -122,6 +123,7 @@ impl Fault {
             Self::BackendsStall => harm_requests(world, Harm::Stall, 4)?,
             Self::BackendsTrickle => harm_requests(world, Harm::Trickle, 4)?,
             Self::NoDescriptors => starve(replica)?,
+            Self::Overload => overwhelm(world, member, replica)?,
         })
     }
 }
@@ -359,4 +361,21 @@ fn starve(replica: &Replica) -> Result<String> {
     replica.starved.set(false);
     let failed = rise("failed accepts", before, || replica.metric(FAILED_ACCEPTS))?;
     Ok(format!("{} failed to accept {failed} times", replica.name))
+}
+
+/// The steady traffic goes on through the same replica, and none of it is excused.
+fn overwhelm(world: &World<'_>, member: &Site, replica: &Replica) -> Result<String> {
+    let list = json!({ "apiVersion": "v1", "kind": "List", "items": overload::objects("edge") });
+    let file = world.lab.write("overload.json", list.to_string())?;
+    let kubectl = |verb: &str| {
+        member
+            .cluster
+            .kubectl(&format!("{verb} -f {}", file.display()))
+    };
+    kubectl("apply")?;
+    let admin = (replica.address, ADMIN_PORT).into();
+    let outcome = replica
+        .with_process(|process| overload::strike(world.lab, process, replica.gateway(), admin))?;
+    kubectl("delete")?;
+    Ok(format!("{} {outcome}", replica.name))
 }

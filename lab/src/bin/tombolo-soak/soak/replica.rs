@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use tombolo_lab::{Lab, Process, Signal, eventually, tombolo_binary};
+use tombolo_lab::{Lab, Process, Signal, eventually, overload, tombolo_binary};
 
 use super::client::Client;
 use super::ledger::{LEASE_DURATION, Ledger};
@@ -60,7 +60,10 @@ impl Replica {
         self.kill();
         let process = lab.spawn(
             &self.name,
-            Command::new(program).args(self.flags.split_whitespace()),
+            // Not a flag, which the program of an older commit would refuse.
+            Command::new(program)
+                .args(self.flags.split_whitespace())
+                .env("TOMBOLO_MAX_MEMORY_MIB", overload::MEMORY_MIB.to_string()),
         )?;
         self.ledger.enrol(&self.name, process.id());
         *self.process.lock().unwrap() = Some(process);
@@ -92,23 +95,21 @@ impl Replica {
         Ok(())
     }
 
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        self.process
-            .lock()
-            .unwrap()
-            .as_ref()
-            .context("it was killed")?
-            .signal(signal)
-    }
-
-    pub fn id(&self) -> Result<u32> {
-        Ok(self
+    pub fn with_process<T>(&self, act: impl FnOnce(&Process) -> Result<T>) -> Result<T> {
+        act(self
             .process
             .lock()
             .unwrap()
             .as_ref()
-            .context("it was killed")?
-            .id())
+            .context("it was killed")?)
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        self.with_process(|process| process.signal(signal))
+    }
+
+    pub fn id(&self) -> Result<u32> {
+        self.with_process(|process| Ok(process.id()))
     }
 
     pub fn gateway(&self) -> SocketAddr {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::replica::Replica;
 use super::world::World;
@@ -83,19 +83,13 @@ impl Usage {
 }
 
 fn sample(replica: &Replica) -> Result<[(&'static str, u64); 4]> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", replica.id()?))?;
-    let kibibytes = |field: &str| {
-        let amount = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"));
-        anyhow::Ok(amount.with_context(|| format!("no {field}"))?.parse()?)
-    };
+    let kibibytes = |field: &str| replica.with_process(|process| process.memory_kib(field));
     let descriptors = replica.descriptors()? as u64;
     let tasks = replica.metric("tombolo_tasks")? + replica.metric("tombolo_proxy_tasks")?;
     ensure!(tasks > 0, "{} reports no tasks", replica.name);
     Ok([
-        (RESIDENT, kibibytes("VmRSS:")?),
-        (ANONYMOUS, kibibytes("RssAnon:")?),
+        (RESIDENT, kibibytes("VmRSS")?),
+        (ANONYMOUS, kibibytes("RssAnon")?),
         ("tasks", tasks),
         ("descriptors", descriptors),
     ])
