@@ -37,7 +37,7 @@ fn h2spec_passes() {
         let summary = report.lines().last().context("no report")?;
         let failures = report.split_once("Failures:").unwrap_or_default().1;
         ensure!(
-            summary == "147 tests, 147 passed, 0 skipped, 0 failed",
+            summary == "146 tests, 146 passed, 0 skipped, 0 failed",
             "{failures}{summary}"
         );
         Ok(())

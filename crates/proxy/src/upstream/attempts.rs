@@ -59,6 +59,7 @@ pub(super) async fn run<T>(
     let mut failed = SmallVec::<[SocketAddr; 1]>::new();
     let mut stale = 0;
     let mut last_error = None;
+    let mut retry_after = None;
     loop {
         // Each attempt sees the latest endpoints, which matters most while pods are being replaced.
         let balancer = upstream.owned_balancer();
@@ -67,6 +68,12 @@ pub(super) async fn run<T>(
             // How the last endpoint failed says more than that none is left.
             Err(error) => return Err(last_error.unwrap_or(error)),
         };
+        // Only now, as a retry that has no endpoint to go to costs nothing.
+        if let Some(reason) = retry_after.take()
+            && !caller.may_retry(upstream, reason)
+        {
+            return Err(last_error.unwrap_or_else(|| reason.into()));
+        }
         let attempt = Attempt {
             upstream,
             balancer: &balancer,
@@ -86,12 +93,11 @@ pub(super) async fn run<T>(
                 error
             }
             Err(AttemptError::Stale(error) | AttemptError::Elsewhere(error)) => {
-                if failed.len() >= balancer.retries().into()
-                    || !caller.may_retry(upstream, error.reason)
-                {
+                if failed.len() >= balancer.retries().into() {
                     return Err(error);
                 }
                 failed.push(endpoint.address);
+                retry_after = Some(error.reason);
                 error
             }
         };

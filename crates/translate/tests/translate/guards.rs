@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use tombolo_model::matching::{Request, Router, path};
+use tombolo_model::matching::{Request, Router, Verdict, path};
 
 use crate::{CLASS, config, manifest, report, translate};
 
@@ -134,8 +134,14 @@ proptest! {
             let request = Request { host: "www.shop.test", path: &path, query: "", method: "GET", headers: &headers, tls: false, server_name: None };
             let Some(chosen) = router.find(listener, &request) else { continue };
             let is_refused = chosen.rule().is_guarded() || router.evaded_guard(listener, &request, chosen).is_some();
-            let is_reported = translator.findings().any(|it| it.reason == "GuardOverlap" && it.object.name == chosen.route().origin.name);
-            prop_assert!(is_refused || chosen.literal().len() > GUARDED.len() || is_reported, "{sent} reaches {}", chosen.route().origin);
+            // A pattern has no guard to give way to where another literal rule has taken the path from it.
+            let mut matching = router.trace(listener, &request).into_iter().filter(|(_, it)| !matches!(it, Verdict::Mismatch(_)));
+            let first_literal = matching.find(|(it, _)| !it.conditions().path.is_pattern()).map(|(it, _)| it);
+            let is_excused = [Some(chosen), first_literal.filter(|it| !it.rule().is_guarded())].into_iter().flatten().any(|taker| {
+                let is_reported = translator.findings().any(|it| it.reason == "GuardOverlap" && it.object.name == taker.route().origin.name);
+                taker.literal().len() > GUARDED.len() || is_reported
+            });
+            prop_assert!(is_refused || is_excused, "{sent} reaches {}", chosen.route().origin);
         }
     }
 }

@@ -154,11 +154,9 @@ fn sized_framing(head: &mut ResponseHead) -> Result<Framing, ProxyError> {
 fn parse_head(unread: &mut BytesMut) -> Result<Option<(ResponseHead, bool)>, ProxyError> {
     let mut parsed = httparse::Response::new(&mut []);
     let mut fields = [const { MaybeUninit::uninit() }; MAX_FIELDS];
-    let length = match ParserConfig::default().parse_response_with_uninit_headers(
-        &mut parsed,
-        unread,
-        &mut fields,
-    ) {
+    let mut parser = ParserConfig::default();
+    parser.allow_multiple_spaces_in_response_status_delimiters(true);
+    let length = match parser.parse_response_with_uninit_headers(&mut parsed, unread, &mut fields) {
         Ok(Status::Complete(length)) => length,
         Ok(Status::Partial) => return Ok(None),
         Err(error) => return Err(Reason::BadResponse.because(&error)),

@@ -201,11 +201,11 @@ pub async fn read_to_close(mut stream: impl Stream) -> String {
 }
 
 pub async fn read_head(stream: &mut TcpStream) -> Option<String> {
-    let mut head = String::new();
-    while !head.ends_with("\r\n\r\n") {
-        head.push(stream.read_u8().await.ok()?.into());
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        head.push(stream.read_u8().await.ok()?);
     }
-    Some(head)
+    Some(String::from_utf8_lossy(&head).into_owned())
 }
 
 /// One connection.
