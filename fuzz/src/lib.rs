@@ -110,11 +110,8 @@ pub fn manifest(input: &[u8]) {
             .for_each(|object| translator.apply(Change::Put(object.clone())));
         translator.settle();
         Table::new(&translator.model().dns);
-        assert!(
-            tombolo_kong::render(translator.model(), &Default::default())
-                .config
-                .is_object()
-        );
+        let rendered = tombolo_kong::render(translator.model(), &Default::default());
+        assert!(serde_json::from_str::<serde_json::Value>(&rendered.config).is_ok());
     }
 }
 

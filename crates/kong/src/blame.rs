@@ -1,21 +1,21 @@
 //! Maps Kong's complaints about a configuration to the objects at fault.
 
 use serde_json::Value;
-use tombolo_model::{OriginKind, Str};
+use tombolo_model::{Origin, OriginKind, Str};
 
-use crate::render::{Exclusions, Rendered, TAGS};
+use crate::render::{Exclusions, TAGS};
 
 /// The objects that a 400 names by their tags, each with what Kong said of it. There may be none.
-pub(crate) fn objects(answer: &Value, rendered: &Rendered) -> Exclusions {
+pub(crate) fn objects(answer: &Value) -> Exclusions {
     let blame = |entity: &Value| {
         let tags = || items(&entity["entity_tags"]).filter_map(Value::as_str);
-        let key = TAGS.map(|prefix| {
-            tags()
-                .find_map(|tag| tag.strip_prefix(prefix))
-                .unwrap_or_default()
-                .to_owned()
-        });
-        let origin = rendered.origins.get(&key)?;
+        let [kind, namespace, name] =
+            TAGS.map(|prefix| tags().find_map(|tag| tag.strip_prefix(prefix)));
+        let origin = Origin::new(
+            OriginKind::named(kind?)?,
+            namespace.unwrap_or_default(),
+            name?,
+        );
         // Kong's messages can quote the value that it refused.
         let holds_secrets = matches!(
             origin.kind,
@@ -26,7 +26,7 @@ pub(crate) fn objects(answer: &Value, rendered: &Rendered) -> Exclusions {
             .collect();
         let kind = entity["entity_type"].as_str().unwrap_or("entity");
         Some((
-            origin.clone(),
+            origin,
             Str::from(format!("Kong rejected its {kind}: {}", errors.join("; "))),
         ))
     };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::task::JoinError;
 use tokio::time::{sleep, timeout};
 use tombolo_model::kong::Report;
 use tombolo_model::{Model, Origin};
@@ -12,7 +13,7 @@ use tracing::{info, warn};
 use crate::admin::{AdminUrl, Error};
 use crate::pusher::Shared;
 use crate::render::Exclusions;
-use crate::{Rendered, blame, render};
+use crate::{Rendered, Renderer, blame};
 
 /// How often to ask whether Kong has restarted, and to retry what failed.
 const POLL: Duration = Duration::from_secs(1);
@@ -25,19 +26,24 @@ const MAX_ROUNDS: usize = 10;
 /// A Model with its configuration. Every instance tries the whole one first.
 pub(crate) struct Wanted {
     model: Arc<Model>,
-    /// Its `config` is emptied, as `text` holds the same in a tenth of the memory.
     rendered: Rendered,
-    text: String,
 }
 
 impl Wanted {
-    pub fn new(model: Arc<Model>, excluded: &Exclusions) -> Self {
-        let mut rendered = render(&model, excluded);
-        Self {
-            text: rendered.config.take().to_string(),
-            model,
-            rendered,
-        }
+    /// Rendering can take long enough to hold up the watches and the Lease, so it leaves their thread.
+    pub async fn render(
+        renderer: &mut Renderer,
+        model: Arc<Model>,
+        excluded: Exclusions,
+    ) -> Result<Arc<Self>, JoinError> {
+        let mut moved = std::mem::take(renderer);
+        let (moved, wanted) = tokio::task::spawn_blocking(move || {
+            let rendered = moved.render(&model, &excluded);
+            (moved, Self { model, rendered })
+        })
+        .await?;
+        *renderer = moved;
+        Ok(Arc::new(wanted))
     }
 }
 
@@ -47,6 +53,8 @@ pub(crate) struct Instance {
     /// What was last pushed, perhaps with objects left out, and the hash that Kong gave it.
     pushed: Option<(Arc<Wanted>, Option<String>)>,
     report: Report,
+    /// For the configurations that leave out what this Kong rejects.
+    renderer: Renderer,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -64,6 +72,7 @@ impl Instance {
             shared,
             pushed: None,
             report: Report::default(),
+            renderer: Renderer::default(),
         }
     }
 
@@ -111,7 +120,9 @@ impl Instance {
         }
         let running = self.shared.client.hash(&self.url).await?;
         match &self.pushed {
-            Some((pushed, hash)) if *hash == running && pushed.text == wanted.text => {
+            Some((pushed, hash))
+                if *hash == running && pushed.rendered.config == wanted.rendered.config =>
+            {
                 // Another policy object, or another route that is left out, can give the same
                 // configuration.
                 let is_served = |service: &Origin| {
@@ -131,6 +142,7 @@ impl Instance {
                     self.report
                         .rejected
                         .extend(wanted.rendered.left_out.clone());
+                    self.report.caveats = wanted.rendered.report().caveats;
                     self.pushed = Some((wanted, running));
                 }
                 return Ok(());
@@ -145,27 +157,20 @@ impl Instance {
         let mut attempt = wanted.clone();
         let mut excluded = Exclusions::new();
         for _ in 0..MAX_ROUNDS {
-            let Wanted { rendered, text, .. } = &*attempt;
+            let rendered = &attempt.rendered;
             if !(self.shared.may_push)() {
                 return Ok(());
             }
-            let result = self.shared.client.push(&self.url, text).await;
+            let result = self.shared.client.push(&self.url, &rendered.config).await;
             self.shared.count(&result);
             let Err(Error::Invalid(answer)) = result else {
                 result?;
                 info!(kong = %self.url, left_out = rendered.left_out.len(), "pushed the configuration");
-                let rejected = rendered.left_out.clone();
-                let policies = rendered.policies.clone();
-                self.report = Report {
-                    is_loaded: true,
-                    failure: None,
-                    rejected,
-                    policies,
-                };
+                self.report = rendered.report();
                 self.pushed = Some((wanted.clone(), self.shared.client.hash(&self.url).await?));
                 return Ok(());
             };
-            let blamed = blame::objects(&answer, rendered);
+            let blamed = blame::objects(&answer);
             let known = excluded.len();
             let is_global = |origin: &&_| {
                 wanted
@@ -186,16 +191,9 @@ impl Instance {
             if excluded.len() == known {
                 break;
             }
-            // Rendering takes long enough to hold up the watches and the Lease, which share this
-            // thread.
-            let model = wanted.model.clone();
-            let left_out = excluded.clone();
-            let rendering = tokio::task::spawn_blocking(move || Wanted::new(model, &left_out));
-            attempt = Arc::new(
-                rendering
-                    .await
-                    .map_err(|error| PushError::Refused(error.to_string()))?,
-            );
+            attempt = Wanted::render(&mut self.renderer, wanted.model.clone(), excluded.clone())
+                .await
+                .map_err(|error| PushError::Refused(error.to_string()))?;
         }
         Err(PushError::Refused(
             "it rejected the configuration and named no object to leave out; see its log"

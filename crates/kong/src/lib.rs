@@ -20,5 +20,5 @@ mod tls;
 
 pub use admin::{Access, AdminUrl};
 pub use pusher::Pusher;
-pub use render::{Rendered, render};
+pub use render::{Rendered, Renderer, render};
 pub use tls::SetupError;

@@ -14,7 +14,7 @@ use tombolo_model::kong::Report;
 
 use crate::admin::{Client, Error};
 use crate::instance::{Instance, Wanted};
-use crate::{Access, AdminUrl, SetupError};
+use crate::{Access, AdminUrl, Renderer, SetupError};
 
 /// Keeps every Kong on the current Model. A slow or dead one delays no other.
 pub struct Pusher {
@@ -73,6 +73,7 @@ impl Pusher {
     pub async fn run(self, mut models: watch::Receiver<Option<Arc<Model>>>) {
         let mut sender: Option<watch::Sender<Arc<Wanted>>> = None;
         let mut tasks = BTreeMap::new();
+        let mut renderer = Renderer::default();
         models.mark_changed();
         while models.changed().await.is_ok() {
             let Some(model) = models.borrow_and_update().clone() else {
@@ -84,9 +85,9 @@ impl Pusher {
                 .cloned()
                 .chain(model.kong.instances.iter().copied().map(AdminUrl::from))
                 .collect();
-            let rendering =
-                tokio::task::spawn_blocking(move || Arc::new(Wanted::new(model, &BTreeMap::new())));
-            let Ok(wanted) = rendering.await else { return };
+            let Ok(wanted) = Wanted::render(&mut renderer, model, BTreeMap::new()).await else {
+                return;
+            };
             let sender = sender.get_or_insert_with(|| watch::Sender::new(wanted.clone()));
             sender.send_replace(wanted);
             tasks.retain(|url, _| urls.contains(url));
@@ -128,6 +129,7 @@ impl Shared {
         let mut summary = best.cloned().unwrap_or_default();
         for other in current.iter().skip(1) {
             summary.rejected.extend(other.rejected.clone());
+            summary.caveats.extend(other.caveats.clone());
             summary
                 .policies
                 .retain(|service, balancing| other.policies.get(service) == Some(balancing));

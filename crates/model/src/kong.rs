@@ -1,6 +1,6 @@
 //! What only Kong needs of the Model, and what it reports back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -37,6 +37,8 @@ pub struct Report {
     pub failure: Option<Str>,
     /// The objects that are left out, and why.
     pub rejected: BTreeMap<Origin, Str>,
+    /// How Kong serves each object otherwise than the built-in proxy would.
+    pub caveats: BTreeMap<Origin, BTreeSet<Str>>,
     /// The policy that Kong runs for each Service and facade.
     pub policies: BTreeMap<Origin, Arc<Balancing>>,
 }

@@ -36,7 +36,7 @@ macro_rules! kinds {
                 }
             }
 
-            pub(crate) fn named(name: &str) -> Option<Self> {
+            pub fn named(name: &str) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$kind),)*
                     _ => None,

@@ -93,11 +93,15 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
             Ok(kong.config()?["plugins"][0]["config"].clone())
         })?;
 
-        // A rejected plugin takes its route with it. A consumer that comes later stops nothing.
+        // A rejected plugin closes its route. A consumer that comes later stops nothing.
         kong.state().broken.push("login".to_owned());
         cluster.apply(&(consumer("bo") + &route("more", "")))?;
         becomes(
-            ["httproute.default.more.0.0", "httproute.default.open.0.0"],
+            [
+                "httproute.default.more.0.0",
+                "httproute.default.open.0.0",
+                "httproute.default.private.0.0",
+            ],
             || kong.routes(),
         )?;
         condition(
@@ -110,6 +114,27 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
             events(&cluster, "login")
         })?;
         becomes(["NotTranslated"], || events(&cluster, "bo"))?;
+
+        ensure!(
+            kong.config()?["services"][2]["routes"][0]["plugins"][0]["name"]
+                == "request-termination"
+        );
+
+        // Without a policy that Kong rejects, the defaults apply.
+        kong.state().broken.push("fast".to_owned());
+        cluster
+            .kubectl(r#"patch kongupstreampolicy fast --type merge -p '{"spec":{"slots":100}}'"#)?;
+        becomes(json!("round-robin"), || {
+            Ok(kong.config()?["upstreams"][0]["algorithm"].clone())
+        })?;
+        becomes(["KongConfigurationApplyFailed"], || {
+            events(&cluster, "fast")
+        })?;
+        policy("Programmed=False")?;
+        kong.state().broken.pop();
+        cluster
+            .kubectl(r#"patch kongupstreampolicy fast --type merge -p '{"spec":{"slots":200}}'"#)?;
+        policy("Programmed=True")?;
 
         // A rejected global plugin stops the push.
         let before = kong.config()?;
@@ -137,7 +162,7 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         tombolo.wait()?;
         kong.state().loaded = None;
         let _tombolo = on_host(lab, &cluster, &args)?;
-        becomes(2, || Ok(kong.routes()?.len()))
+        becomes(3, || Ok(kong.routes()?.len()))
     });
 }
 

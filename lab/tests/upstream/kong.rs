@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
-use tombolo_lab::{Authority, Lab, Setup, eventually, tombolo_binary, tools};
+use tombolo_lab::{Authority, Lab, Setup, eventually, tombolo_binary};
 
 use crate::support::kong::{FLAGS, Kong, items};
 use crate::support::*;
@@ -66,6 +66,7 @@ fn every_golden_case_gives_the_same_configuration_which_fits_the_schema() {
                         service["port"] = 443.into();
                     }
                 }
+                depart(&mut expected);
                 let ours = canonical(ours);
                 let expected = canonical(expected);
                 ensure!(
@@ -156,11 +157,34 @@ fn check_agrees_with_kongs_crd_on_policies_and_that_crd_takes_our_status() {
     });
 }
 
+/// Makes the changes to a golden file by which we depart from Kong's controller on purpose.
+fn depart(golden: &mut Value) {
+    for service in golden["services"].as_array_mut().into_iter().flatten() {
+        for route in service["routes"].as_array_mut().into_iter().flatten() {
+            // Kong's default differs between versions.
+            if route["protocols"].is_null() {
+                route["protocols"] = json!(["http", "https"]);
+            }
+            if route["protocols"] == json!(["grpc", "grpcs"]) {
+                // Its listener is for HTTPS, and an exact method matches no longer name.
+                route["protocols"] = json!(["grpcs"]);
+                for path in route["paths"].as_array_mut().into_iter().flatten() {
+                    *path = format!("{}$", path.as_str().unwrap_or_default().replace('.', r"\."))
+                        .into();
+                }
+            }
+        }
+    }
+}
+
 fn render(files: &str, flags: &str) -> Result<Value> {
     let args = format!("render kong {FLAGS} {flags} {files}");
-    Ok(serde_json::from_str(&tools::output(
-        Command::new(tombolo_binary()?).args(args.split_whitespace()),
-    )?)?)
+    let output = Command::new(tombolo_binary()?)
+        .args(args.split_whitespace())
+        .output()?;
+    // Some cases hold an object that is refused, and the rest is still rendered.
+    ensure!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+    Ok(serde_json::from_slice(&output.stdout)?)
 }
 
 /// What Kong runs after it has rejected the first push, blaming the objects that are marked as

@@ -1,56 +1,94 @@
 //! Kong's certificates, and the server names that choose them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::Engine;
-use serde_json::{Value, json};
-use tombolo_model::{Certificate, Listener, Origin, OriginKind, Route};
+use serde_json::json;
+use tombolo_model::{Certificate, Model, Origin, OriginKind, Route, Str};
 
-use super::{Builder, Exclusions, digest};
+use super::{Caveats, Exclusions, digest, tags};
+
+/// A certificate, and the names that it is served for.
+#[derive(PartialEq)]
+pub(super) struct Served {
+    certificate: Arc<Certificate>,
+    names: Vec<Str>,
+}
 
 /// A name has one certificate in Kong. A listener's first one wins, and then those of `routes`,
-/// which come oldest first.
-pub(super) fn render<'a>(
-    out: &mut Builder<'_>,
-    listeners: impl Iterator<Item = &'a Listener>,
-    routes: &[&'a Route],
+/// which come oldest first. The result is by Secret.
+pub(super) fn choose<'a>(
+    model: &'a Model,
+    routes: impl Iterator<Item = &'a Route>,
     excluded: &Exclusions,
-) -> Vec<Value> {
-    // One Ingress must not make its certificate everybody's default, so it has to name its hosts.
-    let of_routes = routes
-        .iter()
-        .flat_map(|route| &route.certificates)
-        .filter_map(|host| Some((host.hostname.as_deref()?, &host.certificate)));
-    let of_listeners = listeners.filter_map(|listener| {
-        Some((
-            listener.hostname.as_deref().unwrap_or("*"),
-            listener.certificates.first()?,
-        ))
-    });
-    let mut claimed = BTreeSet::new();
-    let mut used: BTreeMap<Origin, (&Certificate, Vec<Value>)> = BTreeMap::new();
-    for (name, certificate) in of_listeners.chain(of_routes) {
-        let (namespace, secret) = certificate.source.split_once('/').unwrap_or_default();
-        let origin = Origin::new(OriginKind::Secret, namespace, secret);
-        if !excluded.contains_key(&origin) && claimed.insert(name) {
-            let sni = json!({ "name": name, "tags": out.tags(&origin) });
-            used.entry(origin)
-                .or_insert((certificate, Vec::new()))
-                .1
-                .push(sni);
+    caveats: &mut Caveats,
+) -> BTreeMap<Origin, Served> {
+    let mut wanted = Vec::new();
+    for (_, listener) in model.listeners() {
+        let name = listener.hostname.clone().unwrap_or_else(|| "*".into());
+        wanted.extend(
+            listener
+                .certificates
+                .iter()
+                .map(|it| (&listener.id.owner, name.clone(), it)),
+        );
+    }
+    for route in routes {
+        for host in &route.certificates {
+            // One Ingress must not make its certificate everybody's default.
+            let names = host
+                .hostname
+                .as_ref()
+                .map_or(&host.certificate.names[..], std::slice::from_ref);
+            let names = names.iter().filter(|name| *name != "*");
+            wanted.extend(names.map(|name| (&route.origin, name.clone(), &host.certificate)));
         }
     }
-    let entity = |(origin, (certificate, snis)): (Origin, (&Certificate, Vec<Value>))| {
-        let id = digest(&origin);
-        json!({
+
+    let mut holders = BTreeMap::<Str, &Arc<Certificate>>::new();
+    let mut served = BTreeMap::<Origin, Served>::new();
+    for (owner, name, certificate) in wanted {
+        let (namespace, secret) = certificate.source.split_once('/').unwrap_or_default();
+        let origin = Origin::new(OriginKind::Secret, namespace, secret);
+        if excluded.contains_key(&origin) {
+            continue;
+        }
+        if let Some(holder) = holders.get(&name) {
+            if holder.chain != certificate.chain {
+                caveats.add(
+                    owner,
+                    format!("Kong has one certificate for {name}, and it is not that of {origin}"),
+                );
+            }
+            continue;
+        }
+        holders.insert(name.clone(), certificate);
+        let new = || Served {
+            certificate: certificate.clone(),
+            names: Vec::new(),
+        };
+        served.entry(origin).or_insert_with(new).names.push(name);
+    }
+    served
+}
+
+impl Served {
+    pub fn render(&self, secret: &Origin) -> String {
+        let id = digest(secret);
+        let server_names = self
+            .names
+            .iter()
+            .map(|name| json!({ "name": name, "tags": tags(secret) }));
+        let entity = json!({
             "id": format!("{:08x}-0000-4000-8000-{:012x}", id >> 32, id & 0xffff_ffff),
-            "cert": certificate.chain.iter().map(|der| pem(der)).collect::<String>(),
-            "key": String::from_utf8_lossy(certificate.key.expose()),
-            "snis": snis,
-            "tags": out.tags(&origin),
-        })
-    };
-    used.into_iter().map(entity).collect()
+            "cert": self.certificate.chain.iter().map(|der| pem(der)).collect::<String>(),
+            "key": String::from_utf8_lossy(self.certificate.key.expose()),
+            "snis": Vec::from_iter(server_names),
+            "tags": tags(secret),
+        });
+        entity.to_string()
+    }
 }
 
 fn pem(der: &[u8]) -> String {

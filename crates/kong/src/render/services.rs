@@ -1,132 +1,256 @@
 //! Kong's services, and the upstream that each has.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tombolo_model::balancing::{Balancing, HashOn};
+use tombolo_model::balancing::Balancing;
 use tombolo_model::{
-    Backend, BackendProtocol, Listener, Origin, OriginKind, Protocol, Route, Rule, Upstream,
+    Backend, BackendProtocol, Filter, Model, Origin, OriginKind, Protocol, Route, Rule, Upstream,
     UpstreamId, UpstreamOptions,
 };
 
-use super::{Builder, termination, tidy};
+use super::listeners::Listener;
+use super::{Caveats, Exclusions, balancing, plugin, tags, termination, tidy, weights};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TIMEOUT_MILLIS: u128 = (1 << 31) - 2;
-const MAX_WEIGHT: u64 = 65_535;
 
-/// Makes the service of a rule unless it exists, and returns its name.
-pub(super) fn add(
-    out: &mut Builder<'_>,
-    route: &Route,
-    rule: &Rule,
-    listeners: &[&Listener],
-) -> String {
-    let model = out.model;
-    let kind = route.origin.kind;
-    let resolved: Vec<&UpstreamId> = rule
-        .backends
-        .iter()
-        .filter_map(|backend| backend.upstream.as_ref())
-        .collect();
-    let (name, host, owner) = names(route, rule, resolved.first().copied());
-    if out.services.contains_key(&name) {
-        return name;
-    }
-    // The Services of one rule agree on their settings, or translation has failed the rule.
-    let upstreams: Vec<(&UpstreamId, &Upstream)> = resolved
-        .iter()
-        .filter_map(|id| Some((*id, model.upstreams.get(*id)?.as_ref())))
-        .collect();
-    let first = upstreams.first().map(|(_, upstream)| *upstream);
-    let default = UpstreamOptions::default();
-    let options = first
-        .and_then(|upstream| upstream.options.as_deref())
-        .unwrap_or(&default);
-    let tags = out.tags(owner);
+/// All that a service takes from its rule.
+#[derive(Clone, PartialEq)]
+pub(super) struct ServiceSpec {
+    pub name: String,
+    upstream_name: String,
+    /// The object to blame for both.
+    owner: Origin,
+    route_kind: OriginKind,
+    backends: Vec<Backend>,
+    attempt_timeout: Option<Duration>,
+    has_plain_listener: bool,
+    is_default: bool,
+    is_closed: bool,
+    redirects: bool,
+}
 
-    let is_stream = matches!(
-        kind,
-        OriginKind::TcpRoute | OriginKind::UdpRoute | OriginKind::TlsRoute
-    );
-    let has_failed = upstreams
-        .iter()
-        .any(|(_, upstream)| upstream.failure.is_some());
-    let message = if has_failed {
-        "this backend cannot be served; see its events"
-    } else {
-        "no existing backendRef provided"
-    };
-    let failure = (!is_stream && (has_failed || resolved.is_empty())).then(|| termination(message));
-    let redirects = rule
-        .policy()
-        .filters
-        .iter()
-        .any(|filter| matches!(filter, tombolo_model::Filter::Redirect(_)));
-    let protocol = protocol(
-        kind,
-        first.and_then(|upstream| upstream.protocol),
-        listeners,
-    );
-    let failure = if redirects { None } else { failure };
-    // Kong takes one plugin of a name, and might blame a second on an object that other namespaces
-    // use too.
-    for plugin in options.plugins.iter().filter(|plugin| {
-        failure
-            .as_ref()
-            .is_none_or(|ours| ours["name"] != *plugin.name)
-    }) {
-        out.plugin(plugin, Some(("service", &name)));
-    }
-    let millis = |own: Option<Duration>| match attempt_timeout(rule)
-        .or(own)
-        .unwrap_or(DEFAULT_TIMEOUT)
-        .as_millis()
-    {
-        0 => MAX_TIMEOUT_MILLIS,
-        millis => millis.min(MAX_TIMEOUT_MILLIS),
-    };
-    let root = (kind == OriginKind::Ingress && !rule.is_default).then_some("/");
-    let path = if protocol.starts_with("http") {
-        options.path.as_deref().or(root)
-    } else {
-        None
-    };
-    let mut service = tidy(json!({
-        "name": name,
-        "host": host,
-        "port": resolved.last().map(|id| id.port),
-        "protocol": protocol,
-        "path": path,
-        "retries": options.retries.unwrap_or(5),
-        "connect_timeout": millis(options.timeouts.connect),
-        "read_timeout": millis(options.timeouts.read),
-        "write_timeout": millis(options.timeouts.write),
-        "plugins": Vec::from_iter(failure),
-        "tags": tags,
-    }));
-    service["routes"] = json!([]);
+/// A service and its upstream, as JSON.
+pub(super) struct Service {
+    spec: ServiceSpec,
+    /// Those of the spec's backends.
+    upstreams: Vec<Option<Arc<Upstream>>>,
+    /// It has no routes yet.
+    pub service: String,
+    pub upstream: String,
+    pub plugins: Vec<String>,
+    pub policy: Option<Arc<Balancing>>,
+    pub caveats: Caveats,
+}
 
-    let balancing = first.and_then(|upstream| upstream.balancing.as_ref());
-    let mut upstream = balancing.map_or_else(
-        || json!({ "algorithm": "round-robin" }),
-        |balancing| settings(balancing),
-    );
-    if !has_failed && (!is_stream || rule.failure.is_none()) {
-        upstream["targets"] = targets(out, &rule.backends, kind != OriginKind::Ingress, &tags);
-    }
-    (upstream["name"], upstream["host_header"], upstream["tags"]) =
-        (host.into(), json!(options.host_header), tags);
-    out.policies
-        .extend(balancing.into_iter().flat_map(|balancing| {
-            resolved
+impl ServiceSpec {
+    pub fn new(route: &Route, rule: &Rule, listeners: &[Listener]) -> Self {
+        let first = rule.backends.iter().find_map(|it| it.upstream.as_ref());
+        let (name, upstream_name, owner) = names(route, rule, first);
+        Self {
+            name,
+            upstream_name,
+            owner: owner.clone(),
+            route_kind: route.origin.kind,
+            backends: rule.backends.clone(),
+            attempt_timeout: attempt_timeout(rule),
+            has_plain_listener: listeners.iter().any(|it| it.protocol == Protocol::Http),
+            is_default: rule.is_default,
+            is_closed: rule.failure.is_some(),
+            redirects: rule
+                .policy()
+                .filters
                 .iter()
-                .map(|id| (id.service.clone(), balancing.clone()))
-        }));
-    out.upstreams.push(tidy(upstream));
-    out.services.insert(name.clone(), service);
-    name
+                .any(|it| matches!(it, Filter::Redirect(_))),
+        }
+    }
+
+    pub fn upstream_ids(&self) -> impl Iterator<Item = &UpstreamId> {
+        self.backends.iter().filter_map(|it| it.upstream.as_ref())
+    }
+
+    fn upstreams<'m>(&self, model: &'m Model) -> impl Iterator<Item = Option<&'m Arc<Upstream>>> {
+        self.backends
+            .iter()
+            .map(|it| model.upstreams.get(it.upstream.as_ref()?))
+    }
+
+    fn protocol(&self, declared: Option<BackendProtocol>) -> &'static str {
+        match (self.route_kind, declared) {
+            (OriginKind::TcpRoute | OriginKind::TlsRoute, _) => "tcp",
+            (OriginKind::UdpRoute, _) => "udp",
+            (_, Some(BackendProtocol::Http1)) => "http",
+            (_, Some(BackendProtocol::Http1Tls)) => "https",
+            (_, Some(BackendProtocol::Http2)) => "grpc",
+            (_, Some(BackendProtocol::Http2Tls)) => "grpcs",
+            (OriginKind::GrpcRoute, None) if self.has_plain_listener => "grpc",
+            (OriginKind::GrpcRoute, None) => "grpcs",
+            (_, None) => "http",
+        }
+    }
+
+    fn millis(&self, annotated: Option<Duration>) -> u128 {
+        let timeout = self
+            .attempt_timeout
+            .or(annotated)
+            .unwrap_or(DEFAULT_TIMEOUT);
+        match timeout.as_millis() {
+            0 => MAX_TIMEOUT_MILLIS,
+            millis => millis.min(MAX_TIMEOUT_MILLIS),
+        }
+    }
+}
+
+impl Service {
+    pub fn new(spec: &ServiceSpec, model: &Model, excluded: &Exclusions) -> Self {
+        let upstreams: Vec<_> = spec.upstreams(model).map(Option::<&_>::cloned).collect();
+        // The Services of one rule agree on their settings, or translation has failed the rule.
+        let first = upstreams.iter().flatten().next();
+        let default = UpstreamOptions::default();
+        let options = first
+            .and_then(|it| it.options.as_deref())
+            .unwrap_or(&default);
+        let protocol = spec.protocol(first.and_then(|it| it.protocol));
+        let is_stream = matches!(protocol, "tcp" | "udp");
+
+        let has_failed = upstreams.iter().flatten().any(|it| it.failure.is_some());
+        let failure = match spec.upstream_ids().next() {
+            _ if is_stream || spec.redirects => None,
+            None => Some(termination("no existing backendRef provided")),
+            Some(_) => {
+                has_failed.then(|| termination("this backend cannot be served; see its events"))
+            }
+        };
+        // Kong takes one plugin of a name, and might blame a second on an object that other
+        // namespaces use too.
+        let plugins = options
+            .plugins
+            .iter()
+            .filter(|named| {
+                failure
+                    .as_ref()
+                    .is_none_or(|own| own["name"] != *named.name)
+            })
+            .map(|named| plugin(named, Some(("service", &spec.name))))
+            .collect();
+
+        let root = (spec.route_kind == OriginKind::Ingress && !spec.is_default).then_some("/");
+        let path = if protocol.starts_with("http") {
+            options.path.as_deref().or(root)
+        } else {
+            None
+        };
+        let service = json!({
+            "name": spec.name,
+            "host": spec.upstream_name,
+            "port": spec.upstream_ids().last().map(|id| id.port),
+            "protocol": protocol,
+            "path": path,
+            "retries": options.retries.unwrap_or(5),
+            "connect_timeout": spec.millis(options.timeouts.connect),
+            "read_timeout": spec.millis(options.timeouts.read),
+            "write_timeout": spec.millis(options.timeouts.write),
+            "plugins": Vec::from_iter(failure),
+            "tags": tags(&spec.owner),
+        });
+
+        let policy = policy(first, excluded).cloned();
+        let mut upstream = match &policy {
+            Some(policy) => balancing::settings(policy),
+            None => json!({ "algorithm": "round-robin" }),
+        };
+        upstream["name"] = spec.upstream_name.as_str().into();
+        upstream["host_header"] = json!(options.host_header);
+        // If Kong still rejects it with no policy, the owner is blamed next.
+        upstream["tags"] = tags(policy.as_ref().map_or(&spec.owner, |it| &it.origin));
+        let mut caveats = Caveats::default();
+        if !(has_failed || is_stream && spec.is_closed) {
+            upstream["targets"] = targets(spec, &upstreams, &mut caveats);
+        }
+        Self {
+            spec: spec.clone(),
+            service: tidy(service).to_string(),
+            upstream: tidy(upstream).to_string(),
+            upstreams,
+            plugins,
+            policy,
+            caveats,
+        }
+    }
+
+    /// Whether [`Self::new`] would give the same.
+    pub fn is_current(&self, spec: &ServiceSpec, model: &Model, excluded: &Exclusions) -> bool {
+        let then = self.upstreams.iter().map(|it| it.as_ref().map(Arc::as_ptr));
+        self.spec == *spec
+            && then.eq(spec.upstreams(model).map(|it| it.map(Arc::as_ptr)))
+            && self.policy.is_some()
+                == policy(self.upstreams.iter().flatten().next(), excluded).is_some()
+    }
+}
+
+/// Where Kong has rejected it, the defaults apply.
+fn policy<'a>(
+    upstream: Option<&'a Arc<Upstream>>,
+    excluded: &Exclusions,
+) -> Option<&'a Arc<Balancing>> {
+    upstream?
+        .balancing
+        .as_ref()
+        .filter(|policy| !excluded.contains_key(&policy.origin))
+}
+
+fn targets(
+    spec: &ServiceSpec,
+    upstreams: &[Option<Arc<Upstream>>],
+    caveats: &mut Caveats,
+) -> Value {
+    let backends = || spec.backends.iter().zip(upstreams);
+    let addresses: Vec<Vec<String>> = backends()
+        .map(|(backend, upstream)| match (&backend.upstream, upstream) {
+            (Some(id), Some(upstream)) => addresses(upstream, id.port),
+            _ => Vec::new(),
+        })
+        .collect();
+    let counts: Vec<(u32, usize)> = backends()
+        .zip(&addresses)
+        .map(|((backend, _), addresses)| (backend.weight, addresses.len()))
+        .collect();
+    let weighted = || counts.iter().filter(|(weight, _)| *weight > 0);
+    if weighted().any(|(_, count)| *count == 0) && weighted().any(|(_, count)| *count > 0) {
+        caveats.add(
+            &spec.owner,
+            "on Kong, the share of a backend that has no endpoints goes to the others",
+        );
+    }
+
+    let mut weights = BTreeMap::<String, u64>::new();
+    for (addresses, weight) in addresses.into_iter().zip(weights::per_endpoint(&counts)) {
+        for address in addresses {
+            *weights.entry(address).or_default() += weight;
+        }
+    }
+    let target = |(address, weight): (String, u64)| {
+        let weight =
+            (spec.route_kind != OriginKind::Ingress).then_some(weight.min(u16::MAX.into()));
+        // Kong reports a bad target apart from its upstream, so each needs tags too.
+        tidy(json!({ "target": address, "weight": weight, "tags": tags(&spec.owner) }))
+    };
+    weights.into_iter().map(target).collect()
+}
+
+fn addresses(upstream: &Upstream, port: u16) -> Vec<String> {
+    if let Some(name) = &upstream.external_name {
+        return vec![format!("{name}:{port}")];
+    }
+    let all_drain = upstream.endpoints.iter().all(|it| it.draining);
+    let serving = upstream
+        .endpoints
+        .iter()
+        .filter(|it| all_drain || !it.draining);
+    serving.map(|it| it.address.to_string()).collect()
 }
 
 fn attempt_timeout(rule: &Rule) -> Option<Duration> {
@@ -179,123 +303,4 @@ fn names<'a>(
         }
         _ => same(rule_name(origin, rule), origin),
     }
-}
-
-fn protocol(
-    kind: OriginKind,
-    declared: Option<BackendProtocol>,
-    listeners: &[&Listener],
-) -> &'static str {
-    match (kind, declared) {
-        (OriginKind::TcpRoute | OriginKind::TlsRoute, _) => "tcp",
-        (OriginKind::UdpRoute, _) => "udp",
-        (_, Some(BackendProtocol::Http1)) => "http",
-        (_, Some(BackendProtocol::Http1Tls)) => "https",
-        (_, Some(BackendProtocol::Http2)) => "grpc",
-        (_, Some(BackendProtocol::Http2Tls)) => "grpcs",
-        (OriginKind::GrpcRoute, None)
-            if listeners
-                .iter()
-                .any(|listener| listener.protocol == Protocol::Http) =>
-        {
-            "grpc"
-        }
-        (OriginKind::GrpcRoute, None) => "grpcs",
-        (_, None) => "http",
-    }
-}
-
-/// Divides each backend's weight among its endpoints, rounding down but to at least 1.
-///
-/// Kong reports a bad target apart from its upstream, so each needs the `tags` too.
-fn targets(out: &Builder<'_>, backends: &[Backend], is_weighted: bool, tags: &Value) -> Value {
-    let mut weights: BTreeMap<String, u64> = BTreeMap::new();
-    for backend in backends {
-        let Some((id, upstream)) = backend
-            .upstream
-            .as_ref()
-            .and_then(|id| out.model.upstreams.get_key_value(id))
-        else {
-            continue;
-        };
-        let all_drain = upstream.endpoints.iter().all(|endpoint| endpoint.draining);
-        let endpoints = upstream
-            .endpoints
-            .iter()
-            .filter(|endpoint| all_drain || !endpoint.draining);
-        let external = upstream
-            .external_name
-            .iter()
-            .map(|name| format!("{name}:{}", id.port));
-        let addresses: Vec<_> = endpoints
-            .map(|endpoint| endpoint.address.to_string())
-            .chain(external)
-            .collect();
-        let share = (u64::from(backend.weight) / addresses.len().max(1) as u64)
-            .max(backend.weight.min(1).into());
-        for address in addresses {
-            *weights.entry(address).or_default() += share;
-        }
-    }
-    let scale = weights
-        .values()
-        .max()
-        .map_or(1, |most| most.div_ceil(MAX_WEIGHT).max(1));
-    let target = |(address, weight): (String, u64)| {
-        tidy(
-            json!({ "target": address, "weight": is_weighted.then(|| weight.div_ceil(scale)), "tags": tags }),
-        )
-    };
-    weights.into_iter().map(target).collect()
-}
-
-/// Only what the policy sets, and the algorithm.
-fn settings(balancing: &Balancing) -> Value {
-    let active = balancing.active.as_ref().map(|check| {
-        tidy(json!({
-            "type": check.kind,
-            "timeout": check.timeout,
-            "concurrency": check.concurrency,
-            "http_path": check.http_path,
-            "https_sni": check.https_sni,
-            "https_verify_certificate": check.https_verify_certificate,
-            "headers": check.headers,
-            "healthy": tidy(json!(check.healthy)),
-            "unhealthy": tidy(json!(check.unhealthy)),
-        }))
-    });
-    let passive = (balancing.passive.as_ref())
-        .map(|check| tidy(json!({ "type": check.kind, "healthy": tidy(json!(check.healthy)), "unhealthy": tidy(json!(check.unhealthy)) })));
-    let mut upstream = json!({
-        "algorithm": balancing.algorithm.map_or(json!("round-robin"), |algorithm| json!(algorithm)),
-        "slots": balancing.slots,
-        "sticky_sessions_cookie": balancing.sticky_cookie.as_ref().map(|cookie| &cookie.name),
-        "sticky_sessions_cookie_path": balancing.sticky_cookie.as_ref().map(|cookie| &cookie.path),
-        "healthchecks": tidy(json!({ "active": active, "passive": passive, "threshold": balancing.threshold })),
-    });
-    for (field, input) in [
-        ("hash_on", &balancing.hash_on),
-        ("hash_fallback", &balancing.hash_fallback),
-    ] {
-        let (source, name) = match input {
-            None => continue,
-            Some(HashOn::Ip) => ("ip", None),
-            Some(HashOn::Consumer) => ("consumer", None),
-            Some(HashOn::Path) => ("path", None),
-            Some(HashOn::Header(name)) => ("header", Some(name)),
-            Some(HashOn::QueryArg(name)) => ("query_arg", Some(name)),
-            Some(HashOn::UriCapture(name)) => ("uri_capture", Some(name)),
-            // A fallback cookie has no fields of its own.
-            Some(HashOn::Cookie(cookie)) => {
-                (upstream["hash_on_cookie"], upstream["hash_on_cookie_path"]) =
-                    (json!(cookie.name), json!(cookie.path));
-                ("cookie", None)
-            }
-        };
-        upstream[field] = source.into();
-        if let Some(name) = name {
-            upstream[format!("{field}_{source}")] = name.as_str().into();
-        }
-    }
-    upstream
 }

@@ -119,6 +119,16 @@ impl<T> Candidate<T> {
         self.place.rule as usize
     }
 
+    /// The match's position in [`Rule::matches`].
+    pub fn match_position(&self) -> usize {
+        self.place.conditions as usize
+    }
+
+    /// `Less` if this one is tried before `other`.
+    pub fn rank(&self, other: &Self) -> Ordering {
+        self.compare(other).0
+    }
+
     pub fn conditions(&self) -> &Match {
         self.place.conditions(self.route())
     }

@@ -20,7 +20,7 @@ mod cluster;
 mod unread;
 
 /// The exit status when something is rejected or unresolved.
-const FAULTY: u8 = 1;
+pub const FAULTY: u8 = 1;
 /// The exit status when the input cannot be read.
 pub const UNREADABLE: u8 = 2;
 
@@ -73,13 +73,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let known = if args.paths.is_empty() {
         Vec::new()
     } else {
+        settle(&mut translator);
         diagnose(&translator.snapshot(), &Manifests::new(), &unread)
     };
     let note_unread = |document: &Value| unread.extend(UnreadPolicy::of(document));
     let Some(manifests) = load(&args.paths, &mut translator, note_unread) else {
         return Ok(ExitCode::from(UNREADABLE));
     };
-    translator.settle();
+    settle(&mut translator);
 
     let translation = translator.snapshot();
     let mut diagnostics = diagnose(&translation, &manifests, &unread);
@@ -121,6 +122,14 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     } else {
         ExitCode::from(FAULTY)
     })
+}
+
+fn settle(translator: &mut Translator) {
+    if translator.config().kong.is_some() {
+        crate::render::preview_kong(translator);
+    } else {
+        translator.settle();
+    }
 }
 
 fn diagnose(

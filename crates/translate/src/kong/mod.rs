@@ -32,6 +32,11 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
     for (origin, why) in report.into_iter().flat_map(|report| &report.rejected) {
         cx.error(&object_ref(origin), REJECTED, "", why);
     }
+    for (origin, caveats) in report.into_iter().flat_map(|report| &report.caveats) {
+        for caveat in caveats {
+            cx.warn(&object_ref(origin), "DiffersOnKong", "", caveat);
+        }
+    }
     let is_loaded = report.is_some_and(|report| report.is_loaded);
     let recorded = Assignments::recorded(cx);
     recorded.propose(cx, |next| next.has_taken_over_kong |= is_loaded);

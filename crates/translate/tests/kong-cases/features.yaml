@@ -104,3 +104,23 @@ apiVersion: configuration.konghq.com/v1
 kind: KongPlugin
 metadata: {name: own-metrics}
 plugin: prometheus
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: reordered}
+spec:
+  parentRefs: [{name: kong}]
+  hostnames: [b.shop.test]
+  rules:
+    - matches: [{path: {value: /api}}]
+      filters: [{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}]
+      backendRefs: [{name: plain, port: 80}]
+    - matches: [{path: {value: /api/caf%C3%A9}}]
+      filters: [{type: RequestRedirect, requestRedirect: {hostname: new.test, path: {type: ReplaceFullPath, replaceFullPath: /}}}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: TCPRoute
+metadata: {name: stream-too}
+spec:
+  parentRefs: [{name: kong}]
+  rules: [{backendRefs: [{name: web, port: 80}]}]

@@ -26,14 +26,17 @@ fn on_kong_manifests_give_the_expected_statuses_and_configuration() {
             ingress_classes: vec!["kong".into()],
             ..crate::config()
         };
-        check(path, config, |model| {
-            tombolo_kong::render(model, &Default::default()).config
-        });
+        check(path, config, crate::kong_config);
     });
 }
 
 fn check(path: &Path, config: Config, show: impl Fn(&Model) -> Value) {
-    let translator = crate::translate(config, &std::fs::read_to_string(path).unwrap());
+    let mut translator = crate::translate(config, &std::fs::read_to_string(path).unwrap());
+    if translator.config().kong.is_some() {
+        let report = tombolo_kong::render(translator.model(), &Default::default()).report();
+        translator.observe(|observed| observed.kong = Some(report));
+        translator.settle();
+    }
     crate::assert_survives_a_round_trip(translator.model());
     let text = format!(
         "{}\n\n{}",

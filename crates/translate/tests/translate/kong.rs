@@ -1,9 +1,12 @@
 //! Cases on Kong that need real keys, or input too large for a golden file.
 
 use serde_json::json;
+use tombolo_model::{Origin, OriginKind};
 use tombolo_translate::{Config, Translator};
 
-use crate::{CLASS, assert_reports, config, key_pair, manifest, secret, translate};
+use crate::{
+    CLASS, apply, assert_reports, config, key_pair, kong_config, manifest, secret, translate,
+};
 
 fn on_kong(manifests: &str) -> Translator {
     let listeners = "listeners: [{name: http, port: 80, protocol: HTTP},
@@ -35,7 +38,7 @@ fn a_redirect_to_https_becomes_part_of_the_route_that_it_leads_to_and_no_ingress
             + &secret("theirs", &certificate, &key)
             + "---\n{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: other},
             spec: {ingressClassName: tombolo, rules: [{host: b.test}], tls: [{hosts: [a.test], secretName: theirs}]}}";
-    let config = tombolo_kong::render(on_kong(&manifests).model(), &Default::default()).config;
+    let config = kong_config(on_kong(&manifests).model());
     let routes = config["services"]
         .as_array()
         .unwrap()
@@ -52,7 +55,10 @@ fn a_redirect_to_https_becomes_part_of_the_route_that_it_leads_to_and_no_ingress
         .collect();
     assert_eq!(
         routes,
-        [json!(["httproute.default.app.0.0", ["https"], 301])]
+        [
+            json!(["httproute.default.app.0.0", ["https"], 301]),
+            json!(["httproute.default.upgrade.0.0", ["https"], 301])
+        ]
     );
     assert_eq!(config["certificates"].as_array().unwrap().len(), 1);
     assert_eq!(config["certificates"][0]["tags"][2], "k8s-name:ours");
@@ -72,4 +78,61 @@ fn a_patch_with_a_very_deep_path_fails_only_its_route() {
         &on_kong(&manifests),
         "the path of configPatches[0] leads nowhere, or too deep",
     );
+}
+
+#[test]
+fn a_change_renders_only_what_it_touches() {
+    let route = |number: usize, path: &str| {
+        let rule = format!(
+            "matches: [{{path: {{value: {path}}}}}], backendRefs: [{{name: s{number}, port: 80}}]"
+        );
+        let spec = format!(
+            "parentRefs: [{{name: web}}], hostnames: [h{number}.test], rules: [{{{rule}}}]"
+        );
+        manifest("HTTPRoute", &format!("name: r{number}"), &spec)
+            + &format!(
+                "---\n{{apiVersion: v1, kind: Service, metadata: {{name: s{number}}}, spec: {{ports: [{{port: 80}}]}}}}\n"
+            )
+    };
+    let mut translator = on_kong(
+        &(0..200)
+            .map(|number| route(number, "/a"))
+            .collect::<String>(),
+    );
+    let mut renderer = tombolo_kong::Renderer::default();
+    let mut steps = |change: &str| {
+        apply(&mut translator, change);
+        renderer
+            .render(translator.model(), &Default::default())
+            .steps
+    };
+    assert_eq!(steps(""), 801);
+    assert_eq!(steps(""), 0);
+    assert_eq!(
+        steps(&route(7, "/b")),
+        3,
+        "its plan, its host and its routes"
+    );
+    let slice = "{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, ports: [{port: 80}],
+        metadata: {name: s7, labels: {kubernetes.io/service-name: s7}}, endpoints: [{addresses: [10.0.0.1]}]}";
+    assert_eq!(steps(slice), 1);
+}
+
+#[test]
+fn a_guarded_route_stays_closed_when_kong_rejects_its_plugin() {
+    let manifests = manifest(
+        "HTTPRoute",
+        "name: a, annotations: {konghq.com/plugins: login}",
+        "parentRefs: [{name: web, sectionName: https}]",
+    ) + "---\n{apiVersion: configuration.konghq.com/v1, kind: KongPlugin, metadata: {name: login}, plugin: key-auth}";
+    let plugin = Origin::new(OriginKind::KongPlugin, "default", "login");
+    let rendered =
+        tombolo_kong::render(on_kong(&manifests).model(), &[(plugin, "no".into())].into());
+    let config: serde_json::Value = serde_json::from_str(&rendered.config).unwrap();
+    assert_eq!(
+        config["services"][0]["routes"][0]["plugins"][0]["name"],
+        "request-termination"
+    );
+    assert!(config["plugins"].is_null());
+    assert_eq!(rendered.left_out.len(), 2);
 }

@@ -13,6 +13,8 @@ mod golden;
 mod guards;
 mod incremental;
 mod kong;
+mod kong_agrees;
+mod kong_router;
 mod properties;
 mod tenants;
 
@@ -146,4 +148,8 @@ fn secret(name: &str, certificate: &str, key: &str) -> String {
 fn key_pair() -> (String, String) {
     let pair = rcgen::generate_simple_self_signed(["example.com".to_owned()]).unwrap();
     (pair.cert.pem(), pair.signing_key.serialize_pem())
+}
+
+fn kong_config(model: &Model) -> Value {
+    serde_json::from_str(&tombolo_kong::render(model, &Default::default()).config).unwrap()
 }

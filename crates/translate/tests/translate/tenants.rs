@@ -253,7 +253,7 @@ fn attempts() -> Vec<(String, &'static str)> {
 
 /// Kong's entities that stand for objects of `default`, and all the others.
 fn kong_entities(translator: &Translator) -> (Vec<Value>, Vec<Value>) {
-    let config = tombolo_kong::render(translator.model(), &Default::default()).config;
+    let config = crate::kong_config(translator.model());
     let all = config
         .as_object()
         .unwrap()
@@ -325,7 +325,7 @@ fn on_kong_a_filter_that_doubles_a_shared_plugin_costs_only_its_own_route() {
         .collect();
     let why = "a rule needs a request-transformer plugin beside KongClusterPlugin shared, and Kong takes only one";
     assert_eq!(left_out, [format!("HTTPRoute other/db: {why}")]);
-    assert!(!rendered.config.to_string().contains("request-transformer"));
+    assert!(!rendered.config.contains("request-transformer"));
 }
 
 /// Kong refuses a name that is used twice, and a fault in an entity with no tags would stop every

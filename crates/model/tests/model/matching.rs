@@ -12,6 +12,8 @@ use proptest::test_runner::RngSeed;
 use tombolo_model::matching::{Candidate, Criterion, Mismatch, Request, Router, Verdict};
 use tombolo_model::*;
 
+use crate::get;
+
 type Routes = OrdMap<Origin, Arc<Route>>;
 
 /// A route's name, a rule's position and the match that won.
@@ -61,18 +63,6 @@ fn table(routes: impl IntoIterator<Item = Route>) -> Routes {
         .into_iter()
         .map(|route| (route.origin.clone(), Arc::new(route)))
         .collect()
-}
-
-fn get<'a>(path: &'a str, headers: &'a HeaderMap) -> Request<'a> {
-    Request {
-        host: "a.test",
-        path,
-        query: "",
-        method: "GET",
-        headers,
-        tls: false,
-        server_name: None,
-    }
 }
 
 fn some_of(names: &'static [&'static str]) -> impl Strategy<Value = Vec<Str>> {

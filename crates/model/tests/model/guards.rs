@@ -10,6 +10,8 @@ use proptest::test_runner::RngSeed;
 use tombolo_model::matching::{Criterion, Request, Router, Verdict, path};
 use tombolo_model::*;
 
+use crate::get;
+
 fn listener() -> ListenerId {
     ListenerId {
         owner: Origin::new(OriginKind::Gateway, "ns", "gateway"),
@@ -53,18 +55,6 @@ fn router(kind: OriginKind, guarded: PathMatch, open: &[PathMatch]) -> Router {
         routes.insert(route.origin.clone(), Arc::new(route));
     }
     Router::new(&routes)
-}
-
-fn get<'a>(path: &'a str, headers: &'a HeaderMap) -> Request<'a> {
-    Request {
-        host: "a.test",
-        path,
-        query: "",
-        method: "GET",
-        headers,
-        tls: false,
-        server_name: None,
-    }
 }
 
 /// Whether a request gets to a backend without meeting the guard.
