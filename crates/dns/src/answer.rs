@@ -6,7 +6,7 @@ use hickory_proto::rr::{DNSClass, RecordType};
 use crate::name;
 use crate::records::RecordSet;
 use crate::reply::{Reply, Section, Sent, Transport};
-use crate::request::{HEADER_LEN, Question, Request};
+use crate::request::{FALL_THROUGH_CLASS, HEADER_LEN, Question, Request};
 use crate::table::{Node, Table, Zone};
 
 /// How many CNAMEs one answer holds at most.
@@ -36,9 +36,9 @@ pub fn answer(
     let Some(zone) = table.zone_of(name) else {
         return Some(reply.finish(ResponseCode::Refused));
     };
-    if request.edns.is_some_and(|edns| edns.fall_through)
-        && !is_ours(table, zone, name, question.record_type)
-    {
+    let falls_through =
+        question.class == FALL_THROUGH_CLASS || request.edns.is_some_and(|edns| edns.fall_through);
+    if falls_through && !is_ours(table, zone, name, question.record_type) {
         // The one thing that makes every version of CoreDNS ask its next server is a connection
         // that closes.
         reply.truncate();
@@ -63,7 +63,7 @@ fn screen<'a>(request: &'a Request) -> Result<&'a Question<'a>, ResponseCode> {
         (_, 41 | 250) => Err(ResponseCode::FormErr),
         // TKEY, IXFR, AXFR, MAILB and MAILA.
         (_, 249 | 251..=254) => Err(ResponseCode::NotImp),
-        (DNSClass::IN | DNSClass::ANY, _) => Ok(question),
+        (DNSClass::IN | DNSClass::ANY | FALL_THROUGH_CLASS, _) => Ok(question),
         _ => Err(ResponseCode::Refused),
     }
 }

@@ -9,8 +9,11 @@ use hickory_proto::serialize::binary::{BinDecodable, BinDecoder, BinEncodable};
 use crate::name;
 
 pub const HEADER_LEN: usize = 12;
-/// The EDNS option, from the range for local use, by which the Corefile block of a route zone says
-/// that it has another server to ask about names that we do not hold.
+/// The class, CS, by which the Corefile block of a route zone says that it has another server to ask
+/// about names that we do not hold. Nothing else has used it for decades. An EDNS option would make
+/// CoreDNS answer every client as if it spoke EDNS.
+pub const FALL_THROUGH_CLASS: DNSClass = DNSClass::Unknown(2);
+/// The EDNS option by which the blocks of format 1 say the same.
 pub const FALL_THROUGH_OPTION: u16 = 65431;
 
 const RESPONSE_FLAG: u8 = 0x80;

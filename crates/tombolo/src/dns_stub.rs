@@ -1,11 +1,13 @@
 //! `tombolo dns stub`: joins our zones to a cluster's CoreDNS.
 
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
+use serde_json::json;
 use tombolo_api::{Kind, ObjectRef};
 use tombolo_cluster::{ClusterArgs, describe, status_code};
 use tombolo_dns::corefile::{self, Stub};
@@ -19,11 +21,31 @@ const ATTEMPTS: usize = 5;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tombolo dns stub --server 10.96.0.53
-  tombolo dns stub --service tombolo-system/tombolo-dns --apply")]
+  tombolo dns stub --service tombolo-system/tombolo-dns --apply
+  tombolo dns stub --server 10.96.0.53 --form coredns-custom | kubectl apply --server-side -f -")]
 pub struct Args {
     /// Add the block to the cluster's Corefile, in place of any earlier one
     #[arg(long, env = "TOMBOLO_APPLY")]
     apply: bool,
+
+    /// What to print
+    #[arg(
+        long,
+        env = "TOMBOLO_FORM",
+        value_name = "FORM",
+        default_value = "block",
+        conflicts_with = "apply"
+    )]
+    form: Form,
+
+    /// A copy of the cluster's Corefile, whose settings the other names of route zones keep
+    #[arg(
+        long,
+        env = "TOMBOLO_COREFILE",
+        value_name = "PATH",
+        conflicts_with = "apply"
+    )]
+    corefile: Option<PathBuf>,
 
     /// The Service in front of tombolo's DNS server
     #[arg(long, env = "TOMBOLO_SERVICE", value_name = "NS/NAME", value_parser = flags::service, default_value = "xcc-dns/dns-server")]
@@ -49,6 +71,16 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Form {
+    /// Server blocks for a Corefile
+    Block,
+    /// The ConfigMap that CoreDNS imports on AKS and K3s
+    CorednsCustom,
+    /// The ConfigMap of kube-dns, as on GKE, which NodeLocal DNSCache reads too
+    StubDomains,
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let server = match args.server {
         Some(server) => server,
@@ -63,7 +95,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         server,
     };
     if !args.apply {
-        return Ok(crate::print(&stub.block()?)?);
+        return Ok(crate::print(&printed(&args, &stub)?)?);
     }
     let id = &args.configmap;
     let changed = apply(args.cluster.connect().await?, id, &stub)
@@ -73,6 +105,31 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         "{id} {}\n",
         if changed { "updated" } else { "unchanged" }
     ))?)
+}
+
+fn printed(args: &Args, stub: &Stub) -> anyhow::Result<String> {
+    let corefile = match &args.corefile {
+        Some(path) => std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?,
+        None => corefile::USUAL_COREFILE.to_owned(),
+    };
+    if args.corefile.is_none() && !stub.route_zones.is_empty() {
+        tracing::warn!(
+            "with no --corefile, other names of route zones lose any hosts or rewrites that it has"
+        );
+    }
+    let (name, key, text) = match args.form {
+        Form::Block => return Ok(stub.block(&corefile)?),
+        Form::CorednsCustom => ("coredns-custom", "tombolo.server", stub.block(&corefile)?),
+        Form::StubDomains => (
+            "kube-dns",
+            "stubDomains",
+            json!(stub.stub_domains()?).to_string(),
+        ),
+    };
+    let metadata = json!({ "name": name, "namespace": "kube-system" });
+    let map = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": { key: text } });
+    Ok(format!("{map:#}\n"))
 }
 
 async fn cluster_ip(args: &Args) -> anyhow::Result<SocketAddr> {

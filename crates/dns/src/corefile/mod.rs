@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::ops::Range;
 
-use crate::request::FALL_THROUGH_OPTION;
+use self::outline::{ServerBlock, normalise};
+
+mod outline;
 
 const BEGIN: &str = "### BEGIN TOMBOLO";
 const END: &str = "### END TOMBOLO";
@@ -17,7 +19,17 @@ const MARKERS: [(&str, &str); 2] = [
         "### END CROSS CLUSTER CONNECTIVITY",
     ),
 ];
-const DEFAULT_UPSTREAM: &str = "/etc/resolv.conf";
+/// What a cluster does with outside names, unless its Corefile is at hand to say.
+pub const USUAL_COREFILE: &str = ". {\n errors\n forward . /etc/resolv.conf\n cache 30\n}\n";
+
+/// Where CoreDNS asks itself about the names of route zones that we do not hold.
+const SECOND_PORT: u16 = 5399;
+/// Directives that concern the client, and so belong in the block that it reaches.
+const FOR_CLIENTS: [&str; 6] = ["acl", "bind", "dnstap", "log", "multisocket", "prometheus"];
+/// Those that concern the whole process or the cluster's own names.
+const NOT_COPIED: [&str; 7] = [
+    "autopath", "health", "loop", "pprof", "ready", "reload", "trace",
+];
 
 /// The zones that CoreDNS should send to a tombolo DNS server.
 #[derive(Clone, Debug)]
@@ -47,44 +59,49 @@ pub enum Error {
         "the Corefile already has a server block for {0}; remove it, as CoreDNS refuses a zone declared twice"
     )]
     ZoneTaken(String),
+    #[error(
+        "a stub domain cannot pass on names that tombolo does not hold; give {0} as a --dns-zone, or use another --form"
+    )]
+    NoFallThrough(String),
     #[error("the Corefile's braces do not balance; repair it first")]
     Unbalanced,
 }
 
 impl Stub {
-    /// Returns the marked block, with `/etc/resolv.conf` as the upstream of route zones.
-    pub fn block(&self) -> Result<String, Error> {
-        self.render(DEFAULT_UPSTREAM)
+    /// Returns the marked block alone, as [`Self::apply`] would put it into this Corefile.
+    pub fn block(&self, corefile: &str) -> Result<String, Error> {
+        self.render(&outline::parse(&without_marked(
+            corefile,
+            &marked_blocks(corefile)?,
+        ))?)
+    }
+
+    /// Returns the `stubDomains` of kube-dns, which NodeLocal DNSCache reads too.
+    pub fn stub_domains(&self) -> Result<BTreeMap<String, [String; 1]>, Error> {
+        let (zones, mut route_zones) = self.zone_sets()?;
+        if let Some(zone) = route_zones.pop_first() {
+            return Err(Error::NoFallThrough(zone));
+        }
+        Ok(zones
+            .into_iter()
+            .map(|zone| (zone, [self.address()]))
+            .collect())
     }
 
     /// Returns the Corefile with the block in it. If the result equals the input, there is nothing
     /// to write.
     ///
     /// The block takes the place of a marked one, ours or the original's, or else goes at the end.
-    /// Every other byte stays. Route zones get the upstream servers of the Corefile's root zone.
+    /// Every other byte stays.
     pub fn apply(&self, corefile: &str) -> Result<String, Error> {
         let marked = marked_blocks(corefile)?;
-        let mut rest = corefile.to_owned();
-        for range in marked.iter().rev() {
-            rest.replace_range(range.clone(), "");
-        }
-        let existing = Outline::parse(&rest)?;
-        let (zones, route_zones) = self.zone_sets()?;
-        if let Some(taken) = zones
-            .union(&route_zones)
-            .find(|zone| existing.zones.contains(*zone))
-        {
-            return Err(Error::ZoneTaken(taken.clone()));
-        }
-
+        let mut rest = without_marked(corefile, &marked);
         let newline = if corefile.contains('\r') {
             "\r\n"
         } else {
             "\n"
         };
-        let block = self
-            .render(existing.upstreams.as_deref().unwrap_or(DEFAULT_UPSTREAM))?
-            .replace('\n', newline);
+        let block = self.render(&outline::parse(&rest)?)?.replace('\n', newline);
         match marked.first() {
             // Editors and YAML may drop a final newline, which is no reason to write.
             Some(range) if !corefile[range.clone()].ends_with('\n') => {
@@ -97,34 +114,41 @@ impl Stub {
         Ok(rest)
     }
 
-    fn render(&self, upstreams: &str) -> Result<String, Error> {
+    fn render(&self, existing: &[ServerBlock]) -> Result<String, Error> {
         let (zones, route_zones) = self.zone_sets()?;
-        let server = if self.server.port() == 53 {
+        let is_taken = |zone: &&String| existing.iter().any(|it| it.zones.contains(zone));
+        if let Some(taken) = zones.union(&route_zones).find(is_taken) {
+            return Err(Error::ZoneTaken(taken.clone()));
+        }
+
+        let server = self.address();
+        let mut text = format!("{BEGIN}\n");
+        // There is no cache, so that a change shows at once.
+        for zone in zones {
+            text += &format!("{zone} {{\n    errors\n    forward . {server}\n}}\n");
+        }
+        let usual = outline::parse(USUAL_COREFILE)?;
+        let mut parents = BTreeMap::new();
+        for zone in &route_zones {
+            let candidates = usual.iter().chain(existing);
+            let covering = candidates.filter_map(|block| Some((block.parent_of(zone)?, block)));
+            if let Some((parent, block)) = covering.max_by_key(|(parent, _)| parent.len()) {
+                text += &route_block(zone, &server, block);
+                parents.insert(parent, block);
+            }
+        }
+        for (zone, block) in parents {
+            text += &second_block(zone, block, &route_zones);
+        }
+        Ok(text + END + "\n")
+    }
+
+    fn address(&self) -> String {
+        if self.server.port() == 53 {
             self.server.ip().to_string()
         } else {
             self.server.to_string()
-        };
-        let mut block = format!("{BEGIN}\n");
-        // There is no cache, so that a change shows at once.
-        for zone in zones {
-            block += &format!("{zone} {{\n    errors\n    forward . {server}\n}}\n");
         }
-        for zone in route_zones {
-            block += &format!(
-                "{zone} {{
-    errors
-    # This option makes tombolo pass on names that it does not hold, so that the next server is asked.
-    rewrite edns0 local set {FALL_THROUGH_OPTION:#x} 0x01
-    forward . {server} {upstreams} {{
-        policy sequential
-        prefer_udp
-        max_fails 0
-    }}
-}}
-"
-            );
-        }
-        Ok(block + END + "\n")
     }
 
     /// Returns the plain zones and the route zones, checked. A zone given as both is a route zone.
@@ -153,6 +177,63 @@ impl Stub {
         }
         Ok((&zones - &route_zones, route_zones))
     }
+}
+
+/// Asks us, and then the second block. `parent` is the block that served the zone before.
+fn route_block(zone: &str, server: &str, parent: &ServerBlock) -> String {
+    let directives = parent.directives.iter();
+    let for_clients = directives.filter(|it| FOR_CLIENTS.contains(&it.name.as_str()));
+    let for_clients: String = for_clients.map(|it| it.text.as_str()).collect();
+    format!(
+        "{zone} {{
+    errors
+{for_clients}    # In this class tombolo passes on names that it does not hold, so that the next server is asked.
+    rewrite class IN CS
+    forward . {server} 127.0.0.1:{SECOND_PORT} {{
+        policy sequential
+        prefer_udp
+        max_fails 1
+    }}
+}}
+"
+    )
+}
+
+/// Resolves as `block` does, which no query for a route zone can reach any more.
+fn second_block(zone: &str, block: &ServerBlock, route_zones: &BTreeSet<String>) -> String {
+    let mut text = format!(
+        "# A copy of the block for {zone}., for those names. When you change that, make this anew.
+{zone}.:{SECOND_PORT} {{
+    bind 127.0.0.1
+    rewrite continue class CS IN
+"
+    );
+    // A second watch on the cluster costs memory, so it is kept only where it may be needed.
+    let needs_cluster = block.directives.iter().any(|it| match it.name.as_str() {
+        "rewrite" | "import" | "k8s_external" => true,
+        "kubernetes" => route_zones.iter().any(|zone| it.text.contains(zone)),
+        _ => false,
+    });
+    for directive in &block.directives {
+        let name = directive.name.as_str();
+        let is_copied = !FOR_CLIENTS.contains(&name) && !NOT_COPIED.contains(&name);
+        if is_copied && (name != "kubernetes" || needs_cluster) {
+            text += &directive.text;
+        }
+    }
+    // CoreDNS refuses other classes than IN on a port where no block forwards.
+    if !block.directives.iter().any(|it| it.name == "forward") {
+        text += "    chaos\n";
+    }
+    text + "}\n"
+}
+
+fn without_marked(corefile: &str, marked: &[Range<usize>]) -> String {
+    let mut rest = corefile.to_owned();
+    for range in marked.iter().rev() {
+        rest.replace_range(range.clone(), "");
+    }
+    rest
 }
 
 /// Names the add-on that manages a ConfigMap with these labels and annotations, and whose next
@@ -219,80 +300,6 @@ fn marked_blocks(corefile: &str) -> Result<Vec<Range<usize>>, Error> {
     open.map_or(Ok(blocks), |(.., error)| Err(error))
 }
 
-/// What we need to know of a Corefile.
-#[derive(Default)]
-struct Outline {
-    /// The zones served as plain DNS on the default port. The root is the empty string.
-    zones: BTreeSet<String>,
-    /// Where the root zone is forwarded, if that is plain DNS.
-    upstreams: Option<String>,
-}
-
-impl Outline {
-    fn parse(corefile: &str) -> Result<Self, Error> {
-        let mut outline = Self::default();
-        let mut depth = 0usize;
-        let mut keys = Vec::new();
-        for line in corefile.trim_start_matches('\u{feff}').lines() {
-            let words = words(line);
-            if let (1, ["forward", ".", upstreams @ ..]) = (depth, &words[..]) {
-                let upstreams = upstreams.strip_suffix(&["{"]).unwrap_or(upstreams);
-                let is_plain =
-                    !upstreams.is_empty() && !upstreams.iter().any(|it| it.starts_with("tls://"));
-                if is_plain && keys.contains(&String::new()) {
-                    outline.upstreams.get_or_insert(upstreams.join(" "));
-                }
-            }
-            for word in words {
-                match word {
-                    "{" => depth += 1,
-                    "}" => {
-                        depth = depth.checked_sub(1).ok_or(Error::Unbalanced)?;
-                        if depth == 0 {
-                            outline.zones.extend(keys.drain(..));
-                        }
-                    }
-                    key if depth == 0 => {
-                        let key = key.trim_end_matches(',');
-                        keys.push(normalise(
-                            key.trim_start_matches("dns://").trim_end_matches(":53"),
-                        ));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        if depth == 0 {
-            Ok(outline)
-        } else {
-            Err(Error::Unbalanced)
-        }
-    }
-}
-
-/// Splits a line into words, without its comment. A quoted string is one word.
-fn words(line: &str) -> Vec<&str> {
-    let mut words = Vec::new();
-    let mut rest = line.trim_start();
-    while !rest.is_empty() && !rest.starts_with('#') {
-        let end = match rest.strip_prefix('"') {
-            Some(quoted) => quoted
-                .match_indices('"')
-                .find(|(at, _)| !quoted[..*at].ends_with('\\'))
-                .map(|(at, _)| at + 2),
-            None => rest.find(|character: char| character.is_whitespace() || character == '#'),
-        };
-        let (word, after) = rest.split_at(end.unwrap_or(rest.len()));
-        words.push(word);
-        rest = after.trim_start();
-    }
-    words
-}
-
-fn normalise(zone: &str) -> String {
-    zone.strip_suffix('.').unwrap_or(zone).to_ascii_lowercase()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -342,18 +349,21 @@ mod tests {
     }
 
     #[test]
-    fn a_route_zone_falls_through_to_the_upstreams_of_the_root() {
-        let stub = stub(&["example.com"], &["example.com"]);
-        assert!(
-            stub.block()
-                .unwrap()
-                .contains("forward . 10.96.0.5 /etc/resolv.conf {")
+    fn a_route_zone_falls_through_to_a_copy_of_the_block_that_served_it() {
+        let corefile = format!(
+            "corp {{ forward . 10.9.9.9 }}{}",
+            ROOT.replace("log", "health\n kubernetes cluster.local\n log")
         );
-        let edited = stub
-            .apply(&format!("corp {{\n forward . 10.9.9.9\n}}{ROOT}"))
+        let block = stub(&[], &["example.com", "a.corp"])
+            .block(&corefile)
             .unwrap();
-        assert!(edited.contains("forward . 10.96.0.5 10.0.0.2 10.0.0.3 {"));
-        assert_eq!(edited.matches("example.com").count(), 1);
+        for part in [
+            "example.com {\n    errors\n    log . \"{ a\"\n    #",
+            "\n.:5399 {\n    bind 127.0.0.1\n    rewrite continue class CS IN\n    forward . 10.0.0.2 10.0.0.3 {\n        max_concurrent 9\n    }\n}\n",
+            "\ncorp.:5399 {\n    bind 127.0.0.1\n    rewrite continue class CS IN\n    forward . 10.9.9.9\n}\n",
+        ] {
+            assert!(block.contains(part), "no {part} in {block}");
+        }
     }
 
     #[test]
@@ -379,10 +389,10 @@ mod tests {
                 marker: END
             })
         );
-        assert_eq!(stub(&[], &[]).block(), Err(Error::NoZones));
+        assert_eq!(stub(&[], &[]).block(""), Err(Error::NoZones));
         for zone in [".", "a..", "a {\n}", "*.a"] {
             assert_eq!(
-                stub(&[zone], &[]).block(),
+                stub(&[zone], &[]).block(""),
                 Err(Error::InvalidZone(zone.into()))
             );
         }
