@@ -1,5 +1,5 @@
 # The image of tombolo. With `--target aws`, that of tombolo-aws.
-FROM rust:1.95-bookworm AS source
+FROM rust:1.95-trixie AS source
 WORKDIR /src
 COPY . .
 
@@ -10,7 +10,7 @@ FROM source AS build-aws
 RUN cargo build --locked --profile dist --package tombolo-aws && strip target/dist/tombolo-aws
 
 # The C library and root certificates, with no shell.
-FROM gcr.io/distroless/cc-debian12:nonroot AS base
+FROM gcr.io/distroless/cc-debian13:nonroot AS base
 USER 65532:65532
 
 FROM base AS aws

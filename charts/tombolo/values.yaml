@@ -26,6 +26,13 @@ ingressClass:
   # A ConfigMap of Service settings, in the release's namespace.
   parameters: ""
 
+# Settings for the Services of both classes, where a class names no ConfigMap of its own: type, annotations,
+# loadBalancerClass, loadBalancerSourceRanges, externalTrafficPolicy, ipFamilyPolicy and ipFamilies.
+service: {}
+
+# OpenShift chooses the pods' user itself, and wants one more permission. With auto, it is known by its API.
+openShift: auto
+
 # Read only these namespaces, through Roles. Empty means all. The fleet always reads all.
 watchNamespaces: []
 # Read Secrets only in these namespaces, through Roles. Empty means those that are watched.
@@ -42,9 +49,12 @@ rbac:
 args: []
 
 shutdown:
+  # How long your load balancer takes to notice a pod come or go. A new proxy is given this long before the next old one
+  # stops, and from Kubernetes 1.30 an old one serves this much longer.
+  loadBalancerSeconds: 30
   # The longest time to keep accepting while traffic moves away. This outlasts the Lease of a leader that died.
   delaySeconds: 20
-  # The longest time to wait for requests in flight. The grace period is both, and 5 s.
+  # The longest time to wait for requests in flight. The grace period is all three, and 5 s.
   drainSeconds: 15
 
 # What each role's pods get, unless the role sets the same key.
@@ -52,6 +62,8 @@ pods:
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 64Mi}
+  # Also the group.
+  runAsUser: 65532
   # For IRSA, set eks.amazonaws.com/role-arn under fleet.
   serviceAccountAnnotations: {}
   podAnnotations: {}

@@ -111,6 +111,10 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
   rules:
     - {apiGroups: [""], resources: [services], verbs: [get, create, patch, delete]}
     - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, create, patch, delete]}
+{{- if include "tombolo.isOpenShift" $root }}
+    # OpenShift asks for this where a slice has pods' addresses.
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices/restricted], verbs: [create]}
+{{- end }}
 {{- end }}
 {{- end }}
 

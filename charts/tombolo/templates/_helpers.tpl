@@ -25,6 +25,18 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if and .Values.controller.enabled (or (eq $create "true") (and (eq $create "auto") $possible)) }}true{{ end }}
 {{- end }}
 
+{{/* Not empty on OpenShift. Here and below, `dig` has the default for an upgrade with --reuse-values. */}}
+{{- define "tombolo.isOpenShift" -}}
+{{- $value := dig "openShift" "auto" .Values.AsMap | toString }}
+{{- if or (eq $value "true") (and (eq $value "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end }}
+{{- end }}
+
+{{/* A class's ConfigMap of Service settings, if it has one. It takes the root and the class's values. */}}
+{{- define "tombolo.parameters" -}}
+{{- $root := index . 0 }}
+{{- (index . 1).parameters | default (ternary "" (printf "%s-service" (include "tombolo.name" $root)) (empty $root.Values.service)) }}
+{{- end }}
+
 {{/* The roles that run, as a YAML list. */}}
 {{- define "tombolo.roles" -}}
 {{- if .Values.controller.enabled }}
@@ -46,7 +58,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $root := index . 0 }}
 {{- $role := index . 1 }}
 {{- $values := $root.Values }}
-{{- $flags := dict "probe-listen" "0.0.0.0:9901" }}
+{{- $flags := dict "probe-listen" ":9901" }}
 {{- if ne $role "fleet" }}
 {{- $_ := set $flags "controller-name" $values.controllerNames }}
 {{- $_ := set $flags "ingress-class" $values.ingressClass.name }}

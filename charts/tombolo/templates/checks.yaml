@@ -9,3 +9,6 @@
 {{- fail "rbac.clusterRoles=false needs watchNamespaces" }}
 {{- end }}
 {{- end }}
+{{- if and .Values.service (not (include "tombolo.hasGatewayClass" .)) (not (and .Values.ingressClass.create .Values.rbac.clusterRoles)) }}
+{{- fail "service has no effect, as the chart makes no class. Name a ConfigMap of Service settings in your own class" }}
+{{- end }}

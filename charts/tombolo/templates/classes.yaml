@@ -7,7 +7,7 @@ metadata:
   labels: {{- include "tombolo.labels" . | nindent 4 }}
 spec:
   controllerName: {{ first .Values.controllerNames | quote }}
-  {{- with .Values.gatewayClass.parameters }}
+  {{- with include "tombolo.parameters" (list . .Values.gatewayClass) }}
   parametersRef: {group: "", kind: ConfigMap, namespace: {{ $.Release.Namespace | quote }}, name: {{ quote . }}}
   {{- end }}
 {{- end }}
@@ -25,7 +25,27 @@ metadata:
     {{- end }}
 spec:
   controller: {{ first .Values.controllerNames | quote }}
-  {{- with .Values.ingressClass.parameters }}
+  {{- with include "tombolo.parameters" (list . .Values.ingressClass) }}
   parameters: {kind: ConfigMap, scope: Namespace, namespace: {{ $.Release.Namespace | quote }}, name: {{ quote . }}}
+  {{- end }}
+{{- end }}
+{{- with .Values.service }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "tombolo.name" $ }}-service
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "tombolo.labels" $ | nindent 4 }}
+data:
+  {{- range $key, $value := . }}
+  {{- if eq $key "annotations" }}
+  serviceAnnotations: |
+    {{- range $name, $text := $value }}
+    {{ $name }}: {{ $text }}
+    {{- end }}
+  {{- else }}
+  {{ ternary "serviceType" $key (eq $key "type") }}: {{ join ", " $value | quote }}
+  {{- end }}
   {{- end }}
 {{- end }}

@@ -6,6 +6,7 @@
 {{- end }}
 {{- $selector := printf "%s\napp.kubernetes.io/component: %s" (include "tombolo.selector" $) $role }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "tombolo.labels" $) $role }}
+{{- $lag := ternary (dig "loadBalancerSeconds" 30 $.Values.shutdown) 0 (eq $role "proxy") | int }}
 {{- if and (eq $role "controller") $.Values.kong.tokenSecret }}
 {{- $_ := set $pods "volumes" (append $pods.volumes (dict "name" "kong-token" "secret" (dict "secretName" $.Values.kong.tokenSecret))) }}
 {{- $_ := set $pods "volumeMounts" (append $pods.volumeMounts (dict "name" "kong-token" "mountPath" "/etc/tombolo/kong" "readOnly" true)) }}
@@ -29,6 +30,9 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   replicas: {{ $pods.replicas }}
+  {{- if $lag }}
+  minReadySeconds: {{ $lag }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   selector:
@@ -43,12 +47,15 @@ spec:
       serviceAccountName: {{ $name }}
       # The variables of a Service named tombolo-* could be taken for flags.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ add $.Values.shutdown.delaySeconds $.Values.shutdown.drainSeconds 5 }}
+      terminationGracePeriodSeconds: {{ add $lag $.Values.shutdown.delaySeconds $.Values.shutdown.drainSeconds 5 }}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
+        {{- if not (include "tombolo.isOpenShift" $) }}
+        {{- $id := dig "runAsUser" 65532 $pods | int64 }}
+        runAsUser: {{ $id }}
+        runAsGroup: {{ $id }}
+        fsGroup: {{ $id }}
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
         {{- if and (eq $role "proxy") $.Values.publishService }}
         # Behind an existing Service, listeners bind their own ports.
@@ -102,6 +109,12 @@ spec:
             httpGet: {path: /healthz, port: 9901}
             timeoutSeconds: 5
             failureThreshold: 6
+          {{- if and $lag (semverCompare ">=1.30.0-0" $.Capabilities.KubeVersion.Version) }}
+          # The pod has left its slices, and goes on serving and passing its probe until load balancers have noticed.
+          lifecycle:
+            preStop:
+              sleep: {seconds: {{ $lag }}}
+          {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

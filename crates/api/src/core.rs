@@ -270,8 +270,10 @@ impl ConfigMap {
     /// The ports and addresses given to Gateways.
     pub const ASSIGNMENTS: &str = "assignments.json";
     /// The settings of a Gateway's Service.
-    pub const PARAMETERS: [&str; 5] = [
+    pub const PARAMETERS: [&str; 7] = [
         "serviceType",
+        "ipFamilyPolicy",
+        "ipFamilies",
         "loadBalancerClass",
         "externalTrafficPolicy",
         "loadBalancerSourceRanges",

@@ -59,7 +59,7 @@ pub struct TranslationFlags {
     pub ingress_https_port: u16,
 
     /// Where listeners bind when a Gateway has no address of its own [default: 127.0.0.1 with
-    /// files, else 0.0.0.0]
+    /// files, :: in a pod that has IPv6, else 0.0.0.0]
     #[arg(long, env = "TOMBOLO_BIND_ADDRESS", value_name = "IP")]
     pub bind_address: Option<IpAddr>,
 
@@ -230,7 +230,9 @@ impl TranslationFlags {
         );
         let bind_address = self.bind_address.unwrap_or(defaults.bind_address);
         let on_host = || Exposure::Host {
-            advertise: self.advertise_address.unwrap_or_else(host_address),
+            advertise: self
+                .advertise_address
+                .unwrap_or_else(crate::addresses::first),
             pool: self.address_pool,
         };
         let allowed = defaults
@@ -288,17 +290,6 @@ pub fn any_address() -> Vec<IpNet> {
         ipnet::Ipv4Net::default().into(),
         ipnet::Ipv6Net::default().into(),
     ]
-}
-
-/// The first IPv4 address of this host that others could reach, or else loopback.
-fn host_address() -> IpAddr {
-    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-    let mut addresses =
-        interfaces.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
-    addresses
-        .find(|ip| !ip.is_loopback() && !ip.is_link_local())
-        .unwrap_or(Ipv4Addr::LOCALHOST)
-        .into()
 }
 
 /// Parses `KIND` or `KIND.GROUP`, in any case.

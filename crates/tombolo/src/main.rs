@@ -11,6 +11,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tombolo_inspect::printable;
 use tombolo_process::LogArgs;
 
+mod addresses;
 mod check;
 mod demo;
 mod dns_stub;

@@ -42,8 +42,8 @@ pub struct Args {
     )]
     pub admin_listen: SocketAddr,
 
-    /// Serves health and metrics alone, for a pod's address
-    #[arg(long, env = "TOMBOLO_PROBE_LISTEN", value_name = "ADDRESS")]
+    /// Serves health and metrics alone, for a pod's address. `:PORT` is on all addresses
+    #[arg(long, env = "TOMBOLO_PROBE_LISTEN", value_name = "ADDRESS", value_parser = crate::addresses::listen)]
     pub probe_listen: Option<SocketAddr>,
 
     /// Threads for the proxy, and as many for DNS [default: the CPU limit]
@@ -61,8 +61,8 @@ pub struct Args {
     #[command(flatten)]
     pub translation: TranslationFlags,
 
-    /// Where DNS is served, over UDP and TCP [default: 127.0.0.1:5300 with files, else
-    /// 0.0.0.0:5300]
+    /// Where DNS is served, over UDP and TCP [default: 127.0.0.1:5300 with files,
+    /// [::]:5300 in a pod that has IPv6, else 0.0.0.0:5300]
     #[arg(
         long,
         env = "TOMBOLO_DNS_LISTEN",

@@ -77,6 +77,9 @@ pub(super) fn own_namespace(args: &Args, client: &Client) -> Str {
 fn config(args: &Args, client: &Client) -> Result<Config> {
     let mut config = args.translation.for_cluster(own_namespace(args, client))?;
     super::narrow_to_roles(args, &mut config);
+    if args.connection.is_in_pod() && args.translation.bind_address.is_none() {
+        config.bind_address = crate::addresses::wildcard();
+    }
 
     let has_own_address = config.kong.is_some()
         || args.translation.address_pool.is_some()

@@ -174,10 +174,10 @@ impl Running {
 
 impl Parts {
     fn start_dns(&mut self, args: &Args) -> Result<SocketAddr> {
-        let default = if args.files.is_empty() {
-            Ipv4Addr::UNSPECIFIED
-        } else {
-            Ipv4Addr::LOCALHOST
+        let default = match args.files[..] {
+            [] if args.connection.is_in_pod() => crate::addresses::wildcard(),
+            [] => Ipv4Addr::UNSPECIFIED.into(),
+            _ => Ipv4Addr::LOCALHOST.into(),
         };
         let mut options =
             tombolo_dns::Options::new(args.dns_listen.unwrap_or((default, 5300).into()));

@@ -44,18 +44,7 @@ pub(super) async fn run(args: &Args, mut parts: Parts) {
 }
 
 async fn leave_slices(parts: &Parts) {
-    let interfaces = nix::ifaddrs::getifaddrs()
-        .into_iter()
-        .flatten()
-        .filter_map(|interface| interface.address);
-    let own: Vec<IpAddr> = interfaces
-        .filter_map(|address| {
-            address
-                .as_sockaddr_in()
-                .map(|v4| v4.ip().into())
-                .or_else(|| Some(address.as_sockaddr_in6()?.ip().into()))
-        })
-        .collect();
+    let own = crate::addresses::all();
     while let Some(control) = &parts.control {
         let own = own.clone();
         let is_listed = move |translator: &Translator| {

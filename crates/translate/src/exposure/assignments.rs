@@ -17,6 +17,7 @@ use serde_json::json;
 use tombolo_api::core::{Address, ConfigMap};
 use tombolo_api::gateway::Gateway;
 use tombolo_api::{ObjectRef, Owned, keys};
+use tombolo_model::Transport;
 
 use super::bindings::Demand;
 use super::{Front, service};
@@ -50,7 +51,7 @@ impl Assignments {
                 if recorded.port(&plan.id, front).is_none()
                     && let Some(port) = service::live_port(cx, &plan.id, front)
                     && POD_PORTS.contains(&port.into())
-                    && used.insert(port)
+                    && (used.insert(port) || recorded.port(&plan.id, twin(front)) == Some(port))
                 {
                     recorded.ports.insert(port_key(&plan.id, front), port);
                 }
@@ -114,20 +115,38 @@ impl Assignments {
     }
 
     fn assign_ports(&mut self, demands: &[Demand<'_>]) {
-        let wanted = demands.iter().flat_map(|Demand { plan, fronts, .. }| {
-            fronts.iter().map(|front| port_key(&plan.id, *front))
-        });
+        // TCP and UDP on one port share a pod port, as AWS's load balancers have one target for both.
+        // Only one of such a pair is given a port of its own.
+        let mut wanted = Vec::new();
+        let mut sharing = Vec::new();
+        for Demand { plan, fronts, .. } in demands {
+            let fronts_wanted: BTreeSet<&Front> = fronts.iter().collect();
+            for &front in fronts {
+                let shares = fronts_wanted.contains(&twin(front))
+                    && match (self.port(&plan.id, front), self.port(&plan.id, twin(front))) {
+                        (None, Some(_)) => true,
+                        (own, other) => own == other && front.0 == Transport::Udp,
+                    };
+                if shares {
+                    sharing.push((&plan.id, front));
+                } else {
+                    wanted.push(port_key(&plan.id, front));
+                }
+            }
+        }
         let circle = Circle {
             range: POD_PORTS,
             reserved: BTreeSet::new(),
             number: u128::from,
         };
-        circle.assign(
-            &mut self.ports,
-            &mut self.last_port,
-            wanted.collect(),
-            |number| number as u16,
-        );
+        circle.assign(&mut self.ports, &mut self.last_port, wanted, |number| {
+            number as u16
+        });
+        for (gateway, front) in sharing {
+            if let Some(port) = self.port(gateway, twin(front)) {
+                self.ports.insert(port_key(gateway, front), port);
+            }
+        }
     }
 
     fn assign_addresses(&mut self, plans: &[&Plan], pool: IpNet) {
@@ -162,6 +181,14 @@ impl Assignments {
             wanted.collect(),
             address,
         );
+    }
+}
+
+/// The same port on the other transport.
+fn twin((transport, port): Front) -> Front {
+    match transport {
+        Transport::Tcp => (Transport::Udp, port),
+        Transport::Udp => (Transport::Tcp, port),
     }
 }
 

@@ -213,6 +213,12 @@ fn service(cx: &Context<'_>, plan: &Plan, id: &ObjectRef, ports: &[(Front, u16)]
     let mut spec = json!({ "type": kind, "ports": ports.iter().map(port).collect::<Value>() });
     let balanced = kind == "LoadBalancer";
     let optional = [
+        ("ipFamilyPolicy", true, json!(settings.ip_family_policy)),
+        (
+            "ipFamilies",
+            !settings.ip_families.is_empty(),
+            json!(settings.ip_families),
+        ),
         (
             "externalTrafficPolicy",
             kind != "ClusterIP",

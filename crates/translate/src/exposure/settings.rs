@@ -19,6 +19,8 @@ pub(crate) struct ServiceSettings {
     pub kind: Option<Str>,
     pub load_balancer_class: Option<Str>,
     pub traffic_policy: Option<Str>,
+    pub ip_family_policy: Option<Str>,
+    pub ip_families: Vec<Str>,
     pub source_ranges: Vec<IpNet>,
     pub labels: Map,
     pub annotations: Map,
@@ -79,6 +81,20 @@ impl ServiceSettings {
         match key {
             "serviceType" => self.kind = one_of(&["LoadBalancer", "NodePort", "ClusterIP"])?,
             "externalTrafficPolicy" => self.traffic_policy = one_of(&["Cluster", "Local"])?,
+            "ipFamilyPolicy" => {
+                self.ip_family_policy =
+                    one_of(&["SingleStack", "PreferDualStack", "RequireDualStack"])?
+            }
+            "ipFamilies" => {
+                let families: Vec<_> = value.split(',').map(str::trim).collect();
+                if !matches!(
+                    families[..],
+                    ["IPv4" | "IPv6"] | ["IPv4", "IPv6"] | ["IPv6", "IPv4"]
+                ) {
+                    return Err("must be IPv4, IPv6, or both with a comma between".to_owned());
+                }
+                self.ip_families = families.into_iter().map(Str::from).collect();
+            }
             "loadBalancerClass" => self.load_balancer_class = Some(value.into()),
             "loadBalancerSourceRanges" => self.source_ranges = crate::annotations::ranges(value)?,
             "serviceAnnotations" => {

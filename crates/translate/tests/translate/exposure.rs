@@ -275,3 +275,41 @@ fn a_route_on_two_gateways_is_named_with_both_addresses() {
         json!([{ "Address": "127.0.0.2" }, { "Address": "127.0.0.3" }])
     );
 }
+
+#[test]
+fn tcp_and_udp_on_one_port_share_a_pod_port_whichever_comes_first() {
+    let with = |listeners: &[&str]| {
+        let listeners: Vec<_> = listeners
+            .iter()
+            .map(|it| format!("{{name: {}, port: 53, protocol: {it}}}", it.to_lowercase()))
+            .collect();
+        let spec = format!(
+            "gatewayClassName: tombolo, listeners: [{}]",
+            listeners.join(", ")
+        );
+        manifest("Gateway", "name: dns", &spec)
+    };
+    for first in [&["TCP"][..], &["UDP"], &["UDP", "TCP"]] {
+        let config = Config {
+            exposure: Exposure::Services,
+            ..config()
+        };
+        let mut translator = translate(config, &(CLASS.to_owned() + &with(first)));
+        apply(
+            &mut translator,
+            &(with(&["TCP", "UDP"]) + &gateway("web", "")),
+        );
+        let port = |name, at: usize| {
+            wanted(&translator, Kind::Service, name)["spec"]["ports"][at]["targetPort"].clone()
+        };
+        assert_eq!(
+            [
+                port("tombolo-dns", 0),
+                port("tombolo-dns", 1),
+                port("tombolo-web", 0)
+            ],
+            [10000, 10000, 10001],
+            "{first:?}"
+        );
+    }
+}

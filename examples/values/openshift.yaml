@@ -1,0 +1,2 @@
+# `helm install` finds this out by itself, and `helm template` does not.
+openShift: true
