@@ -1,10 +1,12 @@
-# tombolo-aws makes the network and the load balancer, and CAPA the machines. Add a control plane and a
-# MachineDeployment that use the two templates.
+# tombolo-aws makes the network and the load balancer. machines.yaml follows once they are ready.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
   name: demo
 spec:
+  clusterNetwork:
+    pods: {cidrBlocks: [192.168.0.0/16]}
+  controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: KubeadmControlPlane, name: demo}
   infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: AWSCluster, name: demo}
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
@@ -17,32 +19,3 @@ spec:
   region: eu-west-1
   controlPlaneLoadBalancer:
     loadBalancerType: nlb
----
-apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
-kind: AWSMachineTemplate
-metadata:
-  name: demo-control-plane
-spec:
-  template:
-    spec:
-      instanceType: t3.large
-      # Under managed-by, a machine gets only the groups named here. Their ids are in the AWSCluster's
-      # status.networkStatus.securityGroups once it is ready.
-      additionalSecurityGroups:
-        - id: sg-REPLACE # demo-controlplane
-        - id: sg-REPLACE # demo-node
-        - id: sg-REPLACE # demo-lb
----
-apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
-kind: AWSMachineTemplate
-metadata:
-  name: demo-worker
-spec:
-  template:
-    spec:
-      instanceType: t3.large
-      # Under managed-by, a machine gets only the groups named here. Their ids are in the AWSCluster's
-      # status.networkStatus.securityGroups once it is ready.
-      additionalSecurityGroups:
-        - id: sg-REPLACE # demo-node
-        - id: sg-REPLACE # demo-lb

@@ -19,6 +19,11 @@ rules:
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [awsclusterroleidentities, awsclusterstaticidentities]
     verbs: [get]
+  # Its labels say which of Cluster API's contracts to follow.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [awsclusters.infrastructure.cluster.x-k8s.io]
+    verbs: [get]
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
@@ -52,7 +57,8 @@ spec:
       serviceAccountName: tombolo-aws
       containers:
         - name: manager
-          image: tombolo-aws:0.1.0
+          # clusterctl refuses a name that has no registry.
+          image: registry.example.com/tombolo-aws:0.1.0
           args: [run, "--admin-listen=0.0.0.0:9900"]
           envFrom: [{secretRef: {name: tombolo-aws-credentials, optional: true}}]
           ports: [{name: admin, containerPort: 9900}]

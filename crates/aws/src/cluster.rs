@@ -59,6 +59,7 @@ impl Cluster {
         {
             gates.collect_leftovers &= !matches!(&*collect.to_lowercase(), "false" | "f" | "0");
         }
+        let is_deleting = metadata["deletionTimestamp"].is_string();
         let port = owner["spec"]["clusterNetwork"]["apiServerPort"]
             .as_i64()
             .and_then(|port| port.try_into().ok());
@@ -71,9 +72,13 @@ impl Cluster {
             uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
             generation: metadata["generation"].as_i64(),
             port: port.unwrap_or(API_PORT),
-            spec: Spec::parse(&object["spec"])?,
+            spec: if is_deleting {
+                Spec::parse_for_deletion(&object["spec"])?
+            } else {
+                Spec::parse(&object["spec"])?
+            },
             status: object["status"].clone(),
-            is_deleting: metadata["deletionTimestamp"].is_string(),
+            is_deleting,
             gates,
             unfit_machine: None,
         })

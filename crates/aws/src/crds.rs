@@ -1,7 +1,7 @@
 //! `tombolo-aws crds`: the CRDs for a cluster without CAPA.
 //!
 //! A spec keeps unknown fields, so that the controller can refuse them by name. Defaults are the
-//! controller's too. The label on each CRD says that it follows Cluster API's contract v1beta1.
+//! controller's too.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResource, CustomResourceExt};
@@ -17,14 +17,40 @@ use crate::spec::AwsCluster;
 pub const GROUP: &str = "infrastructure.cluster.x-k8s.io";
 pub const VERSION: &str = "v1beta2";
 
-pub fn all() -> Vec<CustomResourceDefinition> {
-    vec![
+/// The label of a CRD that follows the contract v1beta2.
+pub const NEWER_CONTRACT: &str = "cluster.x-k8s.io/v1beta2";
+/// `clusterctl move` sees no kind whose CRD lacks this label.
+const CLUSTERCTL: &str = "clusterctl.cluster.x-k8s.io";
+
+/// What Cluster API expects of an infrastructure provider.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Contract {
+    /// Failure domains are a map
+    V1beta1,
+    /// Failure domains are a list. It needs Cluster API 1.11
+    V1beta2,
+}
+
+pub fn all(contract: Contract) -> Vec<CustomResourceDefinition> {
+    let mut all = vec![
         crd::<AwsCluster>(),
         crd::<AwsClusterTemplate>(),
         crd::<AwsClusterControllerIdentity>(),
         crd::<AwsClusterStaticIdentity>(),
         crd::<AwsClusterRoleIdentity>(),
-    ]
+    ];
+    for crd in &mut all {
+        let labels = crd.metadata.labels.get_or_insert_default();
+        labels.insert(CLUSTERCTL.to_owned(), String::new());
+        // No Cluster owns an identity, so it would stay behind.
+        if crd.spec.scope == "Cluster" {
+            labels.insert(format!("{CLUSTERCTL}/move-hierarchy"), String::new());
+        }
+        if contract == Contract::V1beta2 {
+            labels.insert(NEWER_CONTRACT.to_owned(), VERSION.to_owned());
+        }
+    }
+    all
 }
 
 fn crd<Kind: CustomResourceExt>() -> CustomResourceDefinition {

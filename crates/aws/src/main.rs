@@ -48,7 +48,16 @@ enum Command {
     /// Show what would be created, changed or deleted, with read-only calls
     Plan(preview::Args),
     /// Print the CRDs, for a cluster without CAPA's
-    Crds,
+    Crds {
+        /// The version of Cluster API's contract that they declare, and that `run` then follows
+        #[arg(
+            long,
+            env = "TOMBOLO_CONTRACT",
+            value_name = "VERSION",
+            default_value = "v1beta1"
+        )]
+        contract: crds::Contract,
+    },
     /// Print the IAM policy for the calls that this program makes
     Policy(policy::Args),
 }
@@ -100,8 +109,8 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => runtime()?.block_on(controller::run(args))?,
         Command::Plan(args) => return runtime()?.block_on(preview::run(args)),
-        Command::Crds => {
-            for crd in crds::all() {
+        Command::Crds { contract } => {
+            for crd in crds::all(contract) {
                 let crd = serde_json::to_value(crd)?;
                 write!(io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
             }

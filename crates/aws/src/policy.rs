@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 const EC2_READ: &str = "DescribeAddresses DescribeAvailabilityZones DescribeImages DescribeInstances \
     DescribeInternetGateways DescribeNatGateways DescribeNetworkInterfaces DescribeRouteTables DescribeSecurityGroups \
     DescribeSubnets DescribeVpcAttribute DescribeVpcs";
-/// Elastic Load Balancing reads the account's attributes with the caller's rights when it makes a
-/// load balancer.
+/// Elastic Load Balancing reads the account's attributes and the VPC's security groups with the
+/// caller's rights when it makes a load balancer.
 const EC2_WRITE: &str = "AllocateAddress AssociateRouteTable AttachInternetGateway AuthorizeSecurityGroupIngress \
     CreateInternetGateway CreateNatGateway CreateRoute CreateRouteTable CreateSecurityGroup CreateSubnet CreateTags \
     CreateVpc DeleteInternetGateway DeleteNatGateway DeleteRouteTable DeleteSecurityGroup DeleteSubnet DeleteTags \
-    DeleteVpc DescribeAccountAttributes DetachInternetGateway DisassociateRouteTable ModifySubnetAttribute \
-    ModifyVpcAttribute ReleaseAddress ReplaceRoute RevokeSecurityGroupIngress RunInstances TerminateInstances";
+    DeleteVpc DescribeAccountAttributes DetachInternetGateway DisassociateRouteTable GetSecurityGroupsForVpc \
+    ModifySubnetAttribute ModifyVpcAttribute ReleaseAddress ReplaceRoute RevokeSecurityGroupIngress RunInstances TerminateInstances";
 const ELB_READ: &str = "DescribeListeners DescribeLoadBalancerAttributes DescribeLoadBalancers DescribeTags \
     DescribeTargetGroupAttributes DescribeTargetGroups";
 const ELB_WRITE: &str = "AddTags ApplySecurityGroupsToLoadBalancer AttachLoadBalancerToSubnets ConfigureHealthCheck \

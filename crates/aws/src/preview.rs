@@ -10,14 +10,14 @@ use tombolo_manifest::{Document, Error};
 
 use crate::change::Change;
 use crate::cloud::Chain;
-use crate::cluster::{Cluster, Gates};
+use crate::cluster::Cluster;
 use crate::crds::{GROUP, VERSION};
 use crate::plan::{Preview, Todo, preview};
 use crate::{AwsArgs, controller};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Manifests with AWSClusters and, if you have them, their Clusters. `-` is standard input
+    /// Manifests with AWSClusters or their templates and, if you have them, their Clusters. `-` is standard input
     file: PathBuf,
 
     /// Show what deleting the clusters would do
@@ -41,22 +41,29 @@ struct Input {
 
 /// Exits with 1 if something would stop the controller.
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let inputs = read(&args.file, args.aws.feature_gates.unwrap_or_default())?;
+    let inputs = read(&args)?;
     let connector = args.aws.connector();
     let mut code = ExitCode::SUCCESS;
-    for Input {
-        object,
-        mut cluster,
-        is_converted,
-    } in inputs
-    {
+    for input in inputs {
+        let Input {
+            object,
+            cluster,
+            is_converted,
+        } = match input {
+            Ok(input) => input,
+            Err(refusal) => {
+                eprintln!("error: {refusal}");
+                code = ExitCode::FAILURE;
+                continue;
+            }
+        };
         if args.convert || is_converted {
             writeln!(io::stdout(), "---\n{}", serde_saphyr::to_string(&object)?)?;
         }
         if args.convert {
             continue;
         }
-        cluster.is_deleting |= args.delete;
+
         let cloud = connector
             .connect(&cluster.spec.region, &Chain::default())
             .await
@@ -102,12 +109,14 @@ fn print(out: &mut impl Write, cluster: &Cluster, preview: &Preview) -> io::Resu
     )
 }
 
-fn read(path: &Path, gates: Gates) -> Result<Vec<Input>> {
+/// The outer error is for a file that cannot be read, and the inner for an object that is refused.
+fn read(args: &Args) -> Result<Vec<Result<Input, Error>>> {
+    let path = &args.file;
     let mut documents = Vec::new();
     let mut owners = Vec::new();
     let visit = |document: Document| {
         match document.value["kind"].as_str() {
-            Some("AWSCluster") => documents.push(document),
+            Some("AWSCluster" | "AWSClusterTemplate") => documents.push(document),
             Some("Cluster") => owners.push(document.value),
             _ => {}
         }
@@ -121,63 +130,91 @@ fn read(path: &Path, gates: Gates) -> Result<Vec<Input>> {
     if documents.is_empty() {
         bail!("{} holds no AWSCluster", path.display());
     }
-    let inputs = documents.into_iter().map(
-        |Document {
-             value: mut object,
-             source,
-         }| {
-            let error =
-                |field: &str, cause: String| Error::new(path, Some(source.line_of(field)), cause);
-            let is_converted = convert(&mut object).map_err(|cause| error("apiVersion", cause))?;
-            let name = object["metadata"]["name"]
-                .as_str()
-                .ok_or_else(|| error("metadata", "metadata.name must be text".to_owned()))?;
-            let namespace = |object: &Value| {
-                object["metadata"]["namespace"]
-                    .as_str()
-                    .unwrap_or("default")
-                    .to_owned()
-            };
-            let owns = |owner: &&Value| {
-                owner["spec"]["infrastructureRef"]["name"] == name
-                    && namespace(owner) == namespace(&object)
-            };
-            let owner = owners.iter().find(owns).unwrap_or(&Value::Null);
-            let name = controller::owner_name(&object)
-                .or(owner["metadata"]["name"].as_str())
-                .unwrap_or(name);
-            let cluster = Cluster::new(&object, name, owner, gates).map_err(|refusal| {
-                let field = if is_converted {
-                    refusal.field.replacen("network", "networkSpec", 1)
-                } else {
-                    refusal.field.clone()
-                };
-                error(
-                    &format!("spec.{field}"),
-                    format!("AWSCluster {name}: {refusal}"),
-                )
-            })?;
-            Ok(Input {
-                object,
-                cluster,
-                is_converted,
-            })
-        },
-    );
-    inputs.collect()
+    Ok(documents
+        .into_iter()
+        .map(|document| input(document, &owners, args))
+        .collect())
 }
 
-/// Rewrites a `v1alpha3` AWSCluster as `v1beta2`, and returns whether it was one.
+fn input(document: Document, owners: &[Value], args: &Args) -> Result<Input, Error> {
+    let Document {
+        value: mut object,
+        source,
+    } = document;
+    let error =
+        |field: &str, cause: String| Error::new(&args.file, Some(source.line_of(field)), cause);
+    let mut spec_field = "spec";
+    let mut template = None;
+    if object["kind"] == "AWSClusterTemplate" {
+        if !object["spec"]["template"].is_object() {
+            return Err(error("spec", "spec.template is required".to_owned()));
+        }
+        template = Some(object["spec"].clone());
+        spec_field = "spec.template.spec";
+        object["kind"] = json!("AWSCluster");
+        object["spec"] = object["spec"]["template"]["spec"].clone();
+    }
+    let had_old_names = object["spec"]["networkSpec"].is_object();
+    let is_converted = convert(&mut object).map_err(|cause| error("apiVersion", cause))?;
+
+    let name = object["metadata"]["name"]
+        .as_str()
+        .ok_or_else(|| error("metadata", "metadata.name must be text".to_owned()))?;
+    let namespace = |object: &Value| {
+        object["metadata"]["namespace"]
+            .as_str()
+            .unwrap_or("default")
+            .to_owned()
+    };
+    let owns = |owner: &&Value| {
+        owner["spec"]["infrastructureRef"]["name"] == name && namespace(owner) == namespace(&object)
+    };
+    let owner = owners.iter().find(owns).unwrap_or(&Value::Null);
+    let name = controller::owner_name(&object)
+        .or(owner["metadata"]["name"].as_str())
+        .unwrap_or(name);
+
+    let mut planned = object.clone();
+    if args.delete {
+        planned["metadata"]["deletionTimestamp"] = json!("now");
+    }
+    let gates = args.aws.feature_gates.unwrap_or_default();
+    let cluster = Cluster::new(&planned, name, owner, gates).map_err(|refusal| {
+        let field = if had_old_names {
+            refusal.field.replacen("network", "networkSpec", 1)
+        } else {
+            refusal.field.clone()
+        };
+        error(
+            &format!("{spec_field}.{field}"),
+            format!("AWSCluster {name}: {refusal}"),
+        )
+    })?;
+    if let Some(mut template) = template {
+        template["template"]["spec"] = object["spec"].take();
+        object["kind"] = json!("AWSClusterTemplate");
+        object["spec"] = template;
+    }
+    Ok(Input {
+        object,
+        cluster,
+        is_converted,
+    })
+}
+
+/// Rewrites an older AWSCluster as `v1beta2`, and returns whether it was one.
 fn convert(object: &mut Value) -> Result<bool, String> {
     match object["apiVersion"]
         .as_str()
         .and_then(|version| version.split_once('/'))
     {
         Some((GROUP, VERSION)) => return Ok(false),
-        Some((GROUP, "v1alpha3")) => object["apiVersion"] = json!(format!("{GROUP}/{VERSION}")),
+        Some((GROUP, "v1alpha3" | "v1alpha4" | "v1beta1")) => {
+            object["apiVersion"] = json!(format!("{GROUP}/{VERSION}"))
+        }
         _ => {
             return Err(format!(
-                "the apiVersion of an AWSCluster must be {GROUP}/{VERSION} or {GROUP}/v1alpha3"
+                "the apiVersion of an AWSCluster must be {GROUP}/{VERSION}, or an older one from v1alpha3"
             ));
         }
     }

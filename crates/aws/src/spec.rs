@@ -133,9 +133,17 @@ pub struct LoadBalancer {
     pub additional_listeners: Vec<Listener>,
     #[serde(rename = "preserveClientIP")]
     pub preserve_client_ip: bool,
+    pub dns_resolution_check: DnsResolutionCheck,
     #[serde(rename = "disableHostsRewrite")]
     #[schemars(skip)]
     _disable_hosts_rewrite: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum DnsResolutionCheck {
+    #[default]
+    Enabled,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -301,6 +309,30 @@ const ONLY_VALUES: [(&str, &str); 3] = [
 impl Spec {
     /// Decodes and checks a `v1beta2` spec.
     pub fn parse(spec: &Value) -> Result<Self, SpecError> {
+        let (spec, unknown) = Self::decode(spec)?;
+        if let Some(field) = unknown.first() {
+            require(
+                false,
+                field,
+                "tombolo does not implement this field; remove it",
+            )?;
+        }
+        spec.check_region()?;
+        spec.check()?;
+        spec.check_network()?;
+        spec.check_load_balancer()?;
+        Ok(spec)
+    }
+
+    /// What is deleted is found by its tags, so nothing that is merely refused stands in the way.
+    pub fn parse_for_deletion(spec: &Value) -> Result<Self, SpecError> {
+        let (spec, _) = Self::decode(spec)?;
+        spec.check_region()?;
+        Ok(spec)
+    }
+
+    /// Also returns the fields that ask for something that is not implemented.
+    fn decode(spec: &Value) -> Result<(Self, Vec<String>), SpecError> {
         let mut value = if spec.is_null() {
             Value::Object(Default::default())
         } else {
@@ -315,6 +347,7 @@ impl Spec {
                 field: error.path().to_string(),
                 problem: error.inner().to_string(),
             })?;
+        let mut refused = Vec::new();
         for path in unknown {
             let given = value
                 .pointer(&format!("/{}", path.join("/")))
@@ -332,28 +365,26 @@ impl Spec {
                 }
             };
             let field: String = path.iter().map(index).collect();
-            require(
-                is_default || is_off,
-                field.trim_start_matches('.'),
-                "tombolo does not implement this field; remove it",
-            )?;
+            if !is_default && !is_off {
+                refused.push(field.trim_start_matches('.').to_owned());
+            }
         }
         if spec.identity_ref.name.is_empty() {
             spec.identity_ref.name = "default".to_owned();
         }
-        spec.check()?;
-        spec.check_network()?;
-        spec.check_load_balancer()?;
-        Ok(spec)
+        Ok((spec, refused))
     }
 
-    fn check(&self) -> Result<(), SpecError> {
+    fn check_region(&self) -> Result<(), SpecError> {
         let is_label = !self.region.is_empty()
             && self
                 .region
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        require(is_label, "region", "name a region, such as eu-west-1")?;
+        require(is_label, "region", "name a region, such as eu-west-1")
+    }
+
+    fn check(&self) -> Result<(), SpecError> {
         let partition = Partition::of(&self.region).name;
         let matches = self.partition.is_empty() || self.partition == partition;
         require(

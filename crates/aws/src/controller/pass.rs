@@ -16,10 +16,13 @@ use crate::change::{Change, Edit, New, list};
 use crate::cloud::{Chain, Cloud};
 use crate::cluster::Cluster;
 use crate::plan::{MAX_CHANGES_PER_STEP, Planner, Step, Todo};
-use crate::spec::{Spec, SpecError};
+use crate::spec::{DnsResolutionCheck, Spec, SpecError};
 use crate::world::World;
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+/// `clusterctl move` sets this on what it deletes here, having made it elsewhere.
+const MOVED: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+const DELETE_WITHOUT_CLUSTER: &str = "tombolo.dev/delete-without-cluster";
 
 /// How a pass ended, which decides when the next begins.
 pub enum Outcome {
@@ -104,7 +107,7 @@ async fn attempt(
         }
     }
     let is_deleting = object["metadata"]["deletionTimestamp"].is_string();
-    // Deletion needs only the Cluster's name, so it goes on when the Cluster went first.
+
     let has_work = if is_deleting {
         draft::has_finalizer(&object)
     } else {
@@ -113,6 +116,9 @@ async fn attempt(
     if !has_work {
         return Ok(Outcome::Settled);
     }
+    let is_moved = is_deleting && resources::annotation(&object, MOVED).is_some();
+    let is_orphan =
+        owner.is_none() && resources::annotation(&object, DELETE_WITHOUT_CLUSTER) != Some("true");
     let owner = owner.unwrap_or_default();
     let is_paused = resources::is_paused(&object) || resources::is_paused(&owner);
     let mut pass = Pass {
@@ -122,11 +128,27 @@ async fn attempt(
         created: Vec::new(),
         changes: 0,
     };
+    if is_moved {
+        pass.draft.set_finalizer(false).await?;
+        return Ok(Outcome::Settled);
+    }
     conditions::set_paused(&mut pass.draft.object, is_paused);
     if is_paused {
         pass.draft.save_status().await?;
         return Ok(Outcome::Settled);
     }
+    // Cluster API removes a Cluster last. If that went first, it may live on elsewhere.
+    if is_orphan {
+        let message = format!(
+            "the Cluster {owner_name} is gone, so its network is left alone. To delete it, annotate this object \
+             {DELETE_WITHOUT_CLUSTER}=true; to keep it, remove the finalizer"
+        );
+        pass.report("Ready", Fault::error("ClusterMissing", message))
+            .await;
+        pass.draft.save_status().await?;
+        return Ok(Outcome::Settled);
+    }
+
     let result = pass.reconcile(&owner_name, &owner, memory).await;
     memory.has_progressed = pass.changes > 0;
     if result.is_err() || pass.changes > 0 {
@@ -216,11 +238,12 @@ impl Pass<'_> {
             cluster.spec = Spec::parse(&self.draft.object["spec"]).map_err(refuse)?;
         }
         if !cluster.is_deleting {
+            let contract = resources::contract(&self.context.client, owner).await?;
             Planner {
                 cluster: &cluster,
                 world: &world,
             }
-            .report_ready(&mut self.draft.object);
+            .report_ready(contract, &mut self.draft.object);
             self.draft.save().await?;
             conditions::set(&mut self.draft.object, "Ready", None);
         }
@@ -379,7 +402,10 @@ impl Pass<'_> {
 
     /// Holds back a new cluster until its load balancer's name resolves.
     async fn resolve(&self, planner: Planner<'_>) -> Result<(), Stop> {
-        let is_due = self.context.args.wait_for_dns && planner.cluster.status["ready"] != true;
+        let is_due = self.context.args.wait_for_dns
+            && planner.cluster.spec.load_balancer.dns_resolution_check
+                == DnsResolutionCheck::Enabled
+            && planner.cluster.status["ready"] != true;
         let Some((_, balancer)) = planner.load_balancer().filter(|_| is_due) else {
             return Ok(());
         };

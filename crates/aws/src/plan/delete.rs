@@ -135,8 +135,12 @@ impl<'a> Planner<'a> {
 
     /// Tells whether one of the cluster's Services made a resource of its VPC.
     fn is_leftover(self, id: &str) -> bool {
+        // In a VPC of the user's, this tag alone could as well be of another cluster of the name.
+        let is_the_balancer_controllers = self.manages_vpc()
+            && self.world.tag(id, "elbv2.k8s.aws/cluster") == Some(&self.cluster.name);
         self.cluster.gates.collect_leftovers
-            && self.world.tag(id, &self.cluster.cloud_tag()) == Some("owned")
+            && (self.world.tag(id, &self.cluster.cloud_tag()) == Some("owned")
+                || is_the_balancer_controllers)
             && self.world.tag(id, MARK).is_none()
             && !self
                 .cluster

@@ -1,11 +1,12 @@
 //! What a finished step writes into the AWSCluster, for Cluster API and for CAPA's machine
 //! controller.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
 use super::{Planner, Step};
+use crate::crds::Contract;
 use crate::world::State;
 
 impl Planner<'_> {
@@ -54,7 +55,7 @@ impl Planner<'_> {
     }
 
     /// Writes the endpoint, the failure domains and `ready`, once every step is done.
-    pub fn report_ready(self, object: &mut Value) {
+    pub fn report_ready(self, contract: Contract, object: &mut Value) {
         let balancer = self.load_balancer().map(|(_, balancer)| balancer);
         if let Some(balancer) =
             balancer.filter(|_| self.cluster.spec.control_plane_endpoint.host.is_empty())
@@ -70,10 +71,22 @@ impl Planner<'_> {
             .filter(|subnet| !subnet.is_public);
         let domains = private.map(|subnet| {
             let is_served = balancer.is_none() || zones.contains(&subnet.availability_zone);
-            (subnet.availability_zone, json!({"controlPlane": is_served}))
+            (subnet.availability_zone, is_served)
         });
-        object["status"]["failureDomains"] = Value::Object(domains.collect());
-        object["status"]["ready"] = json!(true);
+        let domains = BTreeMap::from_iter(domains).into_iter();
+        let status = &mut object["status"];
+        status["ready"] = json!(true);
+        match contract {
+            Contract::V1beta1 => {
+                let domain = |(zone, is_served)| (zone, json!({"controlPlane": is_served}));
+                status["failureDomains"] = Value::Object(domains.map(domain).collect());
+            }
+            Contract::V1beta2 => {
+                let domain = |(zone, is_served)| json!({"name": zone, "controlPlane": is_served});
+                status["failureDomains"] = domains.map(domain).collect();
+                status["initialization"] = json!({"provisioned": true});
+            }
+        }
     }
 
     fn report_subnets(self, step: Step, object: &mut Value) {

@@ -23,6 +23,31 @@ fn an_old_manifest_is_printed_in_todays_form() {
     );
 }
 
+#[test]
+fn plan_reads_templates_and_exits_with_1_on_a_refusal() {
+    let convert = |spec: Value| {
+        let template = json!({"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta1", "kind": "AWSClusterTemplate", "metadata": {"name": "t"}, "spec": {"template": {"spec": spec}}});
+        let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("template.json");
+        std::fs::write(&file, template.to_string()).unwrap();
+        output(&format!("plan --convert {}", file.display()))
+    };
+    let printed = convert(
+        json!({"region": "eu-west-1", "controlPlaneLoadBalancer": {"dnsResolutionCheck": "None"}}),
+    )
+    .unwrap();
+    assert!(
+        printed.contains("v1beta2") && printed.contains("AWSClusterTemplate"),
+        "{printed}"
+    );
+    let error = convert(json!({"region": "eu-west-1", "s3Bucket": {"name": "b"}}))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("exit status: 1") && error.contains("spec.s3Bucket"),
+        "{error}"
+    );
+}
+
 /// Waits for two more passes, checks that they change nothing, and returns how many calls one
 /// makes.
 fn quiet_pass() -> Result<usize> {
@@ -122,6 +147,11 @@ fn a_default_cluster() {
             "elb/create_load_balancer",
             json!({"LoadBalancerName": "web", "Listeners": listeners, "Subnets": [private["resourceID"]], "SecurityGroups": [group], "Tags": tags}),
         )?;
+        let tags = json!([{"Key": "elbv2.k8s.aws/cluster", "Value": "demo"}]);
+        aws(
+            "elbv2/create_load_balancer",
+            json!({"Name": "k8s-web", "Type": "network", "Subnets": [private["resourceID"]], "Tags": tags}),
+        )?;
         let foreign = aws(
             "ec2/create_subnet",
             json!({"VpcId": vpc, "CidrBlock": "10.0.48.0/24"}),
@@ -170,7 +200,18 @@ fn a_cluster_in_the_users_vpc() {
             (12, 11),
             "docs/aws.md gives these counts"
         );
+
+        // With its Cluster gone nothing is deleted unasked, and an unknown field holds nothing up.
+        rig.patch(
+            "awscluster infra -n a",
+            json!({"spec": {"s3Bucket": {"name": "bucket"}}}),
+        )?;
+        rig.cluster.kubectl("delete cluster demo -n a")?;
         rig.delete("a")?;
+        rig.wait_for("a", "Ready", "ClusterMissing")?;
+        ensure!(writes()? == 12);
+        rig.cluster
+            .kubectl("annotate awscluster infra -n a tombolo.dev/delete-without-cluster=true")?;
         rig.gone("a", &before)
     });
 }

@@ -234,4 +234,5 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-ThreadingHTTPServer(("127.0.0.1", 4566), Handler).serve_forever()
+# Pods of the lab call it too.
+ThreadingHTTPServer(("0.0.0.0", 4566), Handler).serve_forever()

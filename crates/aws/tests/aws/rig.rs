@@ -20,34 +20,40 @@ pub struct Rig<'a> {
     _servers: [Process; 3],
 }
 
+/// Starts moto, the relay and the client.
+pub fn start_aws(lab: &Lab) -> Result<[Process; 3]> {
+    let moto = tools::path(Tool::Moto)?;
+    let image = json!([{
+        "ami_id": "ami-0123abcd", "name": "noble", "owner_id": "099720109477", "public": true, "state": "available",
+        "description": "Canonical, Ubuntu, 24.04, amd64 noble image", "virtualization_type": "hvm",
+        "architecture": "x86_64", "platform": null, "image_type": "machine", "hypervisor": "xen",
+        "root_device_name": "/dev/sda1", "root_device_type": "ebs", "sriov": "simple",
+    }]);
+    let images = lab.write("images.json", image.to_string())?;
+    let python = |name, code| {
+        lab.spawn(
+            name,
+            Command::new(moto.with_file_name("python"))
+                .args(["-c", code])
+                .env("AWS_EC2_METADATA_DISABLED", "true"),
+        )
+    };
+    Ok([
+        lab.spawn(
+            "moto",
+            Command::new(&moto)
+                .args(["-H", "127.0.0.1", "-p", "5000"])
+                .env("MOTO_AMIS_PATH", images),
+        )?,
+        python("relay", include_str!("relay.py"))?,
+        python("client", include_str!("client.py"))?,
+    ])
+}
+
 pub fn run(test: impl FnOnce(&Rig) -> Result<()>) {
-    let moto = tools::path(Tool::Moto).unwrap();
+    tools::path(Tool::Moto).unwrap();
     tombolo_lab::run(|lab| {
-        let image = json!([{
-            "ami_id": "ami-0123abcd", "name": "noble", "owner_id": "099720109477", "public": true, "state": "available",
-            "description": "Canonical, Ubuntu, 24.04, amd64 noble image", "virtualization_type": "hvm",
-            "architecture": "x86_64", "platform": null, "image_type": "machine", "hypervisor": "xen",
-            "root_device_name": "/dev/sda1", "root_device_type": "ebs", "sriov": "simple",
-        }]);
-        let images = lab.write("images.json", image.to_string())?;
-        let python = |name, code| {
-            lab.spawn(
-                name,
-                Command::new(moto.with_file_name("python"))
-                    .args(["-c", code])
-                    .env("AWS_EC2_METADATA_DISABLED", "true"),
-            )
-        };
-        let servers = [
-            lab.spawn(
-                "moto",
-                Command::new(&moto)
-                    .args(["-H", "127.0.0.1", "-p", "5000"])
-                    .env("MOTO_AMIS_PATH", images),
-            )?,
-            python("relay", include_str!("relay.py"))?,
-            python("client", include_str!("client.py"))?,
-        ];
+        let servers = start_aws(lab)?;
         let rig = Rig {
             lab,
             cluster: lab.cluster(Setup::api_server())?,
@@ -178,16 +184,20 @@ impl Rig<'_> {
             ensure!(object.is_null(), "{}", object["status"]["conditions"]);
             Ok(())
         })?;
-        for (kind, found) in account()? {
-            ensure!(
-                found == before[kind],
-                "{kind} differ: {} and before {}",
-                json!(found),
-                json!(before[kind])
-            );
-        }
-        Ok(())
+        is_as_before(before)
     }
+}
+
+pub fn is_as_before(before: &Account) -> Result<()> {
+    for (kind, found) in account()? {
+        ensure!(
+            found == before[kind],
+            "{kind} differ: {} and before {}",
+            json!(found),
+            json!(before[kind])
+        );
+    }
+    Ok(())
 }
 
 pub type Account = BTreeMap<&'static str, Vec<Value>>;
@@ -363,7 +373,7 @@ fn post(port: u16, path: &str, body: &Value) -> Result<Value> {
     Ok(serde_json::from_str(body)?)
 }
 
-fn bare_crd(group: &str, kind: &str) -> String {
+pub fn bare_crd(group: &str, kind: &str) -> String {
     let plural = format!("{}s", kind.to_lowercase());
     format!(
         "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n\
