@@ -293,10 +293,12 @@ impl Merged<'_> {
                 .map(|cluster| json!({ "cluster": cluster }))
                 .collect();
             let conditions = status::conditions(cx, Some(import), ready);
-            cx.set_status(
+            let status = json!({ "clusters": clusters, "conditions": conditions });
+            cx.set_status_with(
                 &address,
                 import,
-                json!({ "clusters": clusters, "conditions": conditions }),
+                status,
+                ("endpointSliceObjects", json!("Present")),
             );
         }
         result
@@ -313,6 +315,7 @@ impl Merged<'_> {
     ) -> Result<(), Wait> {
         let mut result = Ok(());
         let mut wanted = BTreeSet::new();
+        let merged_ports = self.ports();
         for (export, slice) in self
             .exports
             .iter()
@@ -330,6 +333,21 @@ impl Merged<'_> {
                 SLICE_MANAGED_BY: "fleet.tombolo.dev", SERVICE_NAME: derived,
             });
             let mut manifest = pick(&slice.body, &["addressType", "endpoints", "ports"]);
+            if derived.is_some()
+                && let Some(ports) = manifest["ports"].as_array_mut()
+            {
+                // A slice's ports join the Service's by name alone, and this cluster may mean another by it.
+                let own = export.ports();
+                ports.retain(|port| {
+                    let number = |ports: &[Value]| {
+                        let named = ports
+                            .iter()
+                            .find(|it| text(&it["name"]) == text(&port["name"]));
+                        named.map(|it| pick(it, &["port", "protocol"]))
+                    };
+                    number(&own) == number(&merged_ports)
+                });
+            }
             manifest["metadata"] = json!({ "labels": labels, "ownerReferences": owners });
             result = result.and(
                 cx.ensure(

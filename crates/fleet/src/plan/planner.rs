@@ -284,6 +284,30 @@ impl<'w> Planner<'w> {
         }
     }
 
+    /// As [`Self::set_status`], with a field that an older CRD drops. That one is tried only once.
+    pub fn set_status_with(
+        &mut self,
+        address: &Address,
+        object: &Object,
+        mut status: Value,
+        (field, value): (&str, Value),
+    ) {
+        let id = WriteId {
+            address: address.clone(),
+            is_status: true,
+        };
+        let was_written = self
+            .write_states
+            .get(&id)
+            .is_some_and(|it| !it.is_in_flight && it.fault.is_none());
+        if was_written && without_nulls(status.clone()) == *object.status() {
+            self.plan.writes.insert(id, None);
+            return;
+        }
+        status[field] = value;
+        self.set_status(address, object, status);
+    }
+
     fn outcome(&self, id: &WriteId) -> Option<&'w Outcome> {
         self.write_states
             .get(id)

@@ -163,7 +163,11 @@ impl<'a> Aws<'a> {
     ) -> Result<String, String> {
         let base = variable(&format!("AWS_ENDPOINT_URL_{}", service.to_uppercase()))
             .or_else(|| variable("AWS_ENDPOINT_URL"));
-        let base = base.unwrap_or_else(|| format!("https://{}", host(service, self.region)));
+        let region = match service {
+            "sts" => sts_region(variable("AWS_REGION"), self.region),
+            _ => self.region.to_owned(),
+        };
+        let base = base.unwrap_or_else(|| format!("https://{}", host(service, &region)));
         let uri: http::Uri = format!("{}{path}", base.trim_end_matches('/'))
             .parse()
             .map_err(|_| format!("{base:?} is not a URL"))?;
@@ -174,7 +178,7 @@ impl<'a> Aws<'a> {
         if let Some(credentials) = signer {
             let signer = Signer {
                 credentials,
-                region: self.region,
+                region: &region,
                 service,
                 now: Timestamp::now(),
             };
@@ -213,6 +217,12 @@ impl<'a> Aws<'a> {
     }
 }
 
+/// The hub's own, as its account need not have enabled the member's, nor its network reach there.
+fn sts_region(own: Option<String>, members: &str) -> String {
+    let is_usable = |own: &String| Partition::of(own).name == Partition::of(members).name;
+    own.filter(is_usable).unwrap_or_else(|| members.to_owned())
+}
+
 fn credentials(key_id: String, secret: String, token: Option<String>) -> Credentials {
     Credentials::new(key_id, secret, token, None, "tombolo")
 }
@@ -231,4 +241,22 @@ fn element<'x>(xml: &'x str, name: &str) -> Option<&'x str> {
             .0
             .trim(),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sts_is_called_in_the_hubs_region_where_that_is_known() {
+        assert_eq!(
+            sts_region(Some("eu-west-1".into()), "af-south-1"),
+            "eu-west-1"
+        );
+        assert_eq!(
+            sts_region(Some("eu-west-1".into()), "cn-north-1"),
+            "cn-north-1"
+        );
+        assert_eq!(sts_region(None, "af-south-1"), "af-south-1");
+    }
 }
