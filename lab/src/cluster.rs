@@ -1,6 +1,6 @@
 //! One cluster: a real API server and controller manager, on the lab's etcd.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -13,13 +13,14 @@ use tokio::task::JoinSet;
 use tombolo_tools::{self as tools, Tool};
 
 use crate::lab::{self, ETCD_URL, Shared};
+use crate::network::{load_balancer_address, service_address};
 use crate::process::split;
-use crate::{HOST_ADDRESS, Process, eventually, node};
+use crate::{Families, HOST_ADDRESS, Process, eventually, node};
 
 const ADMIN_TOKEN: &str = "lab-admin";
 /// The node lifecycle controller is left out, as the stand-in node sends no heartbeat.
 const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disruption,endpointslice,garbagecollector,job,\
-                           namespace,replicaset,root-ca-cert-publisher,serviceaccount,statefulset";
+                           namespace,replicaset,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset";
 
 /// The parts of a cluster. Each costs seconds, so ask only for what the test needs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +35,12 @@ pub struct Setup {
     /// Serves watches straight from etcd, so that [`Lab::compact_etcd`](crate::Lab::compact_etcd)
     /// expires them.
     pub no_watch_cache: bool,
+    /// Runs the real kube-proxy in place of the node's stand-in. It needs `nft`.
+    pub kube_proxy: bool,
+    /// Any but IPv4 needs `kube_proxy`.
+    pub families: Families,
+    /// Runs a current CoreDNS for Pods, and lets `kubectl exec` work.
+    pub cluster_dns: bool,
 }
 
 /// What appears in the status of a Service of type LoadBalancer.
@@ -77,6 +84,32 @@ impl Setup {
             ..Self::node()
         }
     }
+
+    /// The same with the real kube-proxy and DNS in Pods.
+    pub fn real(families: Families) -> Self {
+        Self {
+            kube_proxy: true,
+            families,
+            cluster_dns: true,
+            ..Self::full()
+        }
+    }
+
+    /// Installs what only some clusters need. Call it before the lab is entered.
+    pub fn install_tools(self) -> Result<()> {
+        if self.kube_proxy {
+            tools::install(&[Tool::Nft, Tool::KubeProxy])?;
+        }
+        if self.cluster_dns {
+            tools::install(&[
+                Tool::CoreDnsCurrent,
+                Tool::KubeletExec,
+                Tool::Nsenter,
+                Tool::Nslookup,
+            ])?;
+        }
+        Ok(())
+    }
 }
 
 /// A running cluster, with RBAC and ServiceAccount tokens. Dropping it stops its control plane and
@@ -84,11 +117,12 @@ impl Setup {
 pub struct Cluster {
     shared: Arc<Shared>,
     index: u8,
-    has_watch_cache: bool,
+    setup: Setup,
     kubeconfig: PathBuf,
     client: kube::Client,
     api_server: Mutex<Option<Process>>,
-    controller_manager: Option<Process>,
+    /// The controller manager, and kube-proxy.
+    programs: Vec<Process>,
     node: JoinSet<()>,
 }
 
@@ -109,20 +143,30 @@ impl Cluster {
         let mut cluster = Self {
             shared,
             index,
-            has_watch_cache: !setup.no_watch_cache,
+            setup,
             kubeconfig,
             client,
             api_server: Mutex::default(),
-            controller_manager: None,
+            programs: Vec::new(),
             node: JoinSet::new(),
         };
+        if setup.families != Families::Ipv4 {
+            cluster.shared.network.add_ipv6()?;
+        }
         cluster.write_credentials()?;
         cluster.start_api_server()?;
         if setup.gateway_api {
             cluster.install_gateway_api()?;
         }
         if setup.node {
-            cluster.start_node(setup.load_balancers)?;
+            cluster.start_node()?;
+        }
+        if setup.cluster_dns {
+            cluster.apply(&node::cluster_dns::manifests(node::cluster_dns::address(
+                index,
+                setup.families,
+            )))?;
+            cluster.kubectl("rollout status deployment/coredns -n kube-system --timeout 90s")?;
         }
         Ok(cluster)
     }
@@ -150,11 +194,22 @@ impl Cluster {
     }
 
     /// Installs or upgrades the chart as `tombolo` in `tombolo-system`, waits until it is ready,
-    /// and returns its notes.
+    /// and returns its notes. The lab's load balancers notice a change at once.
     pub fn install_chart(&self, flags: &str) -> Result<String> {
         self.helm(&format!(
-            "upgrade --install tombolo charts/tombolo -n tombolo-system --create-namespace --wait {flags}"
+            "upgrade --install tombolo charts/tombolo -n tombolo-system --create-namespace --wait \
+             --set shutdown.loadBalancerSeconds=0 {flags}"
         ))
+    }
+
+    /// Has the cluster's CoreDNS send the default zones to the chart's DNS server.
+    pub fn add_dns_stub(&self) -> Result<()> {
+        let args = "dns stub --apply --service tombolo-system/tombolo-dns --kubeconfig";
+        crate::fleet::printed(&format!("{args} {}", self.kubeconfig.display()))?;
+        // The node does not update a running container's files.
+        self.kubectl("rollout restart deployment/coredns -n kube-system")?;
+        self.kubectl("rollout status deployment/coredns -n kube-system --timeout 90s")
+            .map(drop)
     }
 
     /// Installs a CRD that takes any content. `scope` is `Namespaced` or `Cluster`.
@@ -219,7 +274,10 @@ impl Cluster {
     /// Returns the range of this cluster's load balancers. Unasked, the node gives out the lowest
     /// addresses.
     pub fn load_balancer_range(&self) -> String {
-        format!("{}/24", node::load_balancer_address(self.index, 0))
+        self.setup
+            .families
+            .primary()
+            .range(load_balancer_address(self.index, 0), 24)
     }
 
     /// Waits until a Service has a load balancer, and returns its address or hostname.
@@ -278,18 +336,30 @@ impl Cluster {
         self.stop_api_server();
         let name = self.name();
         let port = self.api_address().port();
-        let services = self.kubernetes_service();
+        let families = self.setup.families;
+        let services: Vec<_> = families
+            .all()
+            .iter()
+            .map(|it| it.range(service_address(self.index, 0), 16))
+            .collect();
+        let services = services.join(",");
+        let advertised = families.primary().address(HOST_ADDRESS);
+        // The test calls it over IPv4 in any case.
+        let bound = if advertised.is_ipv6() {
+            "::".to_owned()
+        } else {
+            advertised.to_string()
+        };
         let mut command = Command::new(tools::path(Tool::KubeApiserver)?);
         command.current_dir(lab::path(&name)).args(split(&format!(
-            "--etcd-servers {ETCD_URL} --etcd-prefix /{name} --service-cluster-ip-range {services}/16
-             --bind-address {HOST_ADDRESS} --advertise-address {HOST_ADDRESS} --secure-port {port} --permit-address-sharing
+            "--etcd-servers {ETCD_URL} --etcd-prefix /{name} --service-cluster-ip-range {services}
+             --bind-address {bound} --advertise-address {advertised} --secure-port {port} --permit-address-sharing
              --tls-cert-file tls.crt --tls-private-key-file tls.key --token-auth-file tokens.csv --authorization-mode RBAC
              --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub
              --service-account-signing-key-file accounts.key --kubelet-preferred-address-types InternalIP
              --disable-admission-plugins TaintNodesByCondition --enable-priority-and-fairness=false --profiling=false
              --watch-cache={} {flags}",
-            self.has_watch_cache
-        ))?);
+            !self.setup.no_watch_cache ))?);
         let process = self.spawn("kube-apiserver", &mut command)?;
         let exit_status = eventually("the API server", || {
             let exit_status = process.exit_status();
@@ -306,24 +376,29 @@ impl Cluster {
         Ok(())
     }
 
-    fn start_node(&mut self, load_balancers: LoadBalancers) -> Result<()> {
+    fn start_node(&mut self) -> Result<()> {
         let mut command = Command::new(tools::path(Tool::KubeControllerManager)?);
         command.current_dir(lab::path(&self.name())).args(split(&format!(
             "--kubeconfig kubeconfig --controllers {CONTROLLERS} --root-ca-file ca.crt --leader-elect=false
-             --secure-port 0 --kube-api-qps 500 --kube-api-burst 500"
+             --service-account-private-key-file accounts.key --secure-port 0 --kube-api-qps 500 --kube-api-burst 500"
         ))?);
-        self.controller_manager = Some(self.spawn("kube-controller-manager", &mut command)?);
-        let node = node::Node {
+        self.programs
+            .push(self.spawn("kube-controller-manager", &mut command)?);
+        let node = Arc::new(node::Node {
             lab: self.shared.clone(),
             client: self.client(),
             cluster: self.index,
             name: format!("{}-node", self.name()),
             kubernetes_service: self.kubernetes_service(),
-            load_balancers,
+            setup: self.setup,
             log: self.shared.logs.create(&format!("{}/node", self.name())),
-            container_logs: Mutex::default(),
-        };
-        self.node = self.shared.runtime.block_on(node.start())?;
+            containers: Mutex::default(),
+        });
+        self.node = self.shared.runtime.block_on(node.clone().start())?;
+        if self.setup.kube_proxy {
+            self.programs
+                .push(node::kube_proxy::start(&node, &self.kubeconfig)?);
+        }
         eventually("the controller manager", || {
             self.get_raw("/api/v1/namespaces/default/serviceaccounts/default")
         })
@@ -359,8 +434,11 @@ impl Cluster {
     }
 
     /// Returns the first address of the cluster's Service range.
-    fn kubernetes_service(&self) -> Ipv4Addr {
-        Ipv4Addr::new(10, 96 + self.index, 0, 1)
+    fn kubernetes_service(&self) -> IpAddr {
+        self.setup
+            .families
+            .primary()
+            .address(service_address(self.index, 1))
     }
 
     fn write(&self, file: &str, contents: &str) -> Result<PathBuf> {

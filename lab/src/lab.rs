@@ -190,6 +190,10 @@ impl Shared {
         }
         match name {
             "coredns" => tools::path(Tool::CoreDns),
+            "coredns-current" => tools::path(Tool::CoreDnsCurrent),
+            // These run the machine's own tools.
+            "netshoot" => Ok("/usr/bin/env".into()),
+            "socat" => Ok("/bin/sh".into()),
             "echo-basic" => tools::path(Tool::EchoBasic),
             "tombolo" => tombolo_binary(),
             _ => anyhow::bail!(

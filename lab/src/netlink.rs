@@ -2,7 +2,7 @@
 //! spelt out here, after rtnetlink(7).
 
 use std::fs::File;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
@@ -14,6 +14,7 @@ use nix::sys::socket::{
 
 const VETH_INFO_PEER: u16 = 1;
 const CREATE: i32 = libc::NLM_F_CREATE | libc::NLM_F_EXCL;
+const REPLACE: i32 = libc::NLM_F_CREATE | libc::NLM_F_REPLACE;
 
 /// Brings a link up.
 pub fn set_up(name: &str) -> Result<()> {
@@ -54,21 +55,22 @@ pub fn add_veth(name: &str, bridge: &str, peer: &str, namespace: &File) -> Resul
     request(libc::RTM_NEWLINK, CREATE, &body).context("cannot create a veth pair")
 }
 
-/// Gives a link an address.
-pub fn add_address(link: &str, address: Ipv4Addr, prefix: u8) -> Result<()> {
+/// Gives a link an address, which can be used at once.
+pub fn add_address(link: &str, address: IpAddr, prefix: u8) -> Result<()> {
+    let (family, octets) = encode(address);
     let header = [
-        [libc::AF_INET as u8, prefix, 0, 0],
+        [family, prefix, libc::IFA_F_NODAD as u8, 0],
         if_nametoindex(link)?.to_ne_bytes(),
     ]
     .concat();
-    let body = [header, attribute(libc::IFA_LOCAL, &address.octets())].concat();
-    request(libc::RTM_NEWADDR, CREATE, &body)
+    let body = [header, attribute(libc::IFA_LOCAL, &octets)].concat();
+    request(libc::RTM_NEWADDR, REPLACE, &body)
         .with_context(|| format!("cannot add the address {address}"))
 }
 
 /// Routes a range through a gateway.
-pub fn add_route(range: &str, gateway: Ipv4Addr) -> Result<()> {
-    let via = attribute(libc::RTA_GATEWAY, &gateway.octets());
+pub fn add_route(range: &str, gateway: IpAddr) -> Result<()> {
+    let via = attribute(libc::RTA_GATEWAY, &encode(gateway).1);
     route(
         range,
         libc::RT_TABLE_MAIN,
@@ -94,8 +96,9 @@ fn route(range: &str, table: u8, scope: u8, kind: u8, next_hop: Vec<u8>) -> Resu
     let (address, prefix) = range
         .split_once('/')
         .context("a range needs a prefix length")?;
+    let (family, octets) = encode(address.parse()?);
     let header = vec![
-        libc::AF_INET as u8,
+        family,
         prefix.parse()?,
         0,
         0,
@@ -108,14 +111,17 @@ fn route(range: &str, table: u8, scope: u8, kind: u8, next_hop: Vec<u8>) -> Resu
         0,
         0,
     ];
-    let body = [
-        header,
-        attribute(libc::RTA_DST, &address.parse::<Ipv4Addr>()?.octets()),
-        next_hop,
-    ]
-    .concat();
+    let body = [header, attribute(libc::RTA_DST, &octets), next_hop].concat();
     request(libc::RTM_NEWROUTE, CREATE, &body)
         .with_context(|| format!("cannot add a route to {range}"))
+}
+
+/// Returns an address's family and bytes.
+fn encode(address: IpAddr) -> (u8, Vec<u8>) {
+    match address {
+        IpAddr::V4(it) => (libc::AF_INET as u8, it.octets().to_vec()),
+        IpAddr::V6(it) => (libc::AF_INET6 as u8, it.octets().to_vec()),
+    }
 }
 
 /// Encodes an `ifinfomsg` and the link's name.

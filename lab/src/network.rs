@@ -3,8 +3,9 @@
 //!
 //! Namespaces belong to threads, so all work in another namespace is done on a thread made for it.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::net::Ipv4Addr;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::thread;
 
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
 use tokio::runtime::Handle;
 
-use crate::netlink;
+use crate::{Families, Family, netlink};
 
 /// The address at which Pods reach the test and the programs that it starts.
 pub const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 1);
@@ -30,10 +31,13 @@ pub(crate) struct Network {
     /// Runs tasks in the namespace that holds the addresses of Services.
     pub forwarder: Handle,
     next_host: AtomicU16,
+    /// The clusters whose Services are in a namespace of their own, for kube-proxy.
+    routed: Mutex<Vec<u8>>,
 }
 
 /// A network namespace on the bridge. It goes when this value and its last process have gone.
 pub(crate) struct Namespace {
+    /// Whatever its families, in the IPv4 form.
     pub address: Ipv4Addr,
     file: File,
 }
@@ -42,11 +46,11 @@ impl Network {
     pub fn new() -> Result<Self> {
         netlink::set_up("lo")?;
         netlink::add_bridge(BRIDGE)?;
-        netlink::add_address(BRIDGE, HOST_ADDRESS, 16)?;
+        netlink::add_address(BRIDGE, HOST_ADDRESS.into(), 16)?;
         netlink::add_local_range(ADDRESS_POOL)?;
         route_services()?;
 
-        let runtime = Namespace::new(FORWARDER_ADDRESS)?.enter(|| {
+        let runtime = Namespace::new(FORWARDER_ADDRESS, Families::Ipv4)?.enter(|| {
             SERVICE_RANGES
                 .into_iter()
                 .try_for_each(netlink::add_local_range)?;
@@ -59,21 +63,68 @@ impl Network {
         Ok(Self {
             forwarder: Box::leak(Box::new(runtime)).handle().clone(),
             next_host: AtomicU16::new(0x100),
+            routed: Mutex::default(),
         })
     }
 
     /// Creates the namespace of a Pod. No address is used twice.
-    pub fn add_pod(&self) -> Result<Namespace> {
+    pub fn add_pod(&self, families: Families) -> Result<Namespace> {
         let [high, low] = self.next_host.fetch_add(1, Ordering::Relaxed).to_be_bytes();
         ensure!(high > 0, "the lab has run out of Pod addresses");
-        let namespace = Namespace::new(Ipv4Addr::new(10, 244, high, low))?;
-        namespace.enter(route_services)?;
+        let namespace = Namespace::new(Ipv4Addr::new(10, 244, high, low), families)?;
+        let routed = self.routed.lock().unwrap().clone();
+        namespace.enter(|| {
+            if families != Families::Ipv6 {
+                route_services()?;
+            }
+            for cluster in routed {
+                route_cluster(cluster, families)?;
+            }
+            Ok(())
+        })?;
+        Ok(namespace)
+    }
+
+    /// Gives the test an IPv6 address. Other labs do without, as some machines have no IPv6.
+    pub fn add_ipv6(&self) -> Result<()> {
+        netlink::add_address(
+            BRIDGE,
+            Family::V6.address(HOST_ADDRESS),
+            Family::V6.prefix(16),
+        )
+    }
+
+    /// Creates the namespace that a cluster's Services are routed through, by the test and by Pods
+    /// that start later.
+    pub fn add_router(&self, cluster: u8, families: Families) -> Result<Namespace> {
+        // kube-proxy reaches the API server over IPv4.
+        let own = if families == Families::Ipv4 {
+            families
+        } else {
+            Families::Dual
+        };
+        let namespace = Namespace::new(router_address(cluster), own)?;
+        namespace.enter(|| {
+            fs::write("/proc/sys/net/ipv4/ip_forward", "1")?;
+            for link in ["all", "eth0"] {
+                fs::write(
+                    format!("/proc/sys/net/ipv4/conf/{link}/send_redirects"),
+                    "0",
+                )?;
+            }
+            if own == Families::Dual {
+                fs::write("/proc/sys/net/ipv6/conf/all/forwarding", "1")?;
+            }
+            Ok(())
+        })?;
+        route_cluster(cluster, families)?;
+        self.routed.lock().unwrap().push(cluster);
         Ok(namespace)
     }
 }
 
 impl Namespace {
-    fn new(address: Ipv4Addr) -> Result<Self> {
+    fn new(address: Ipv4Addr, families: Families) -> Result<Self> {
         let file = on_new_thread(|| {
             unshare(CloneFlags::CLONE_NEWNET)?;
             Ok(File::open("/proc/thread-self/ns/net")?)
@@ -88,8 +139,13 @@ impl Namespace {
         namespace.enter(|| {
             netlink::set_up("lo")?;
             netlink::set_up("eth0")?;
-            netlink::add_address("eth0", address, 16)?;
-            netlink::add_route(ADDRESS_POOL, HOST_ADDRESS)
+            for family in families.all() {
+                netlink::add_address("eth0", family.address(address), family.prefix(16))?;
+            }
+            if families != Families::Ipv6 {
+                netlink::add_route(ADDRESS_POOL, HOST_ADDRESS.into())?;
+            }
+            Ok(())
         })?;
         Ok(namespace)
     }
@@ -106,7 +162,29 @@ impl Namespace {
 fn route_services() -> Result<()> {
     SERVICE_RANGES
         .into_iter()
-        .try_for_each(|range| netlink::add_route(range, FORWARDER_ADDRESS))
+        .try_for_each(|range| netlink::add_route(range, FORWARDER_ADDRESS.into()))
+}
+
+fn route_cluster(cluster: u8, families: Families) -> Result<()> {
+    for family in families.all() {
+        let router = family.address(router_address(cluster));
+        netlink::add_route(&family.range(service_address(cluster, 0), 16), router)?;
+        netlink::add_route(&family.range(load_balancer_address(cluster, 0), 24), router)?;
+    }
+    Ok(())
+}
+
+fn router_address(cluster: u8) -> Ipv4Addr {
+    Ipv4Addr::new(10, 244, 0, 16 + cluster)
+}
+
+/// Returns an address of a cluster's range of Services.
+pub(crate) fn service_address(cluster: u8, host: u8) -> Ipv4Addr {
+    Ipv4Addr::new(10, 96 + cluster, 0, host)
+}
+
+pub(crate) fn load_balancer_address(cluster: u8, host: u8) -> Ipv4Addr {
+    Ipv4Addr::new(10, 246, cluster, host)
 }
 
 fn on_new_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {

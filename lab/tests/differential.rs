@@ -3,7 +3,7 @@
 //! Run it with `cargo xtask test --test differential`. `docs/dns.md` lists the deliberate
 //! differences.
 
-#[path = "e2e/dns_server.rs"]
+#[path = "support/dns_server.rs"]
 mod dns_server;
 
 use std::collections::{BTreeMap, BTreeSet};

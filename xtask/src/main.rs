@@ -34,6 +34,8 @@ enum Task {
     Lab(Forwarded),
     /// Run the Gateway API conformance suite
     Conformance(Forwarded),
+    /// Run the Multi-Cluster Services conformance suite
+    Mcs(Forwarded),
     /// Keep load on a fleet while objects churn and faults strike
     Soak(Forwarded),
     /// Upgrade a hub and two members under load, from a commit to the working tree
@@ -73,6 +75,7 @@ fn main() -> Result<()> {
         }
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
+        Task::Mcs(_) => Err(lab_program("mcs")?.args(verbatim()).exec().into()),
         Task::Soak(soak) => Err(soak_program(&soak.args)?.args(verbatim()).exec().into()),
         Task::Upgrade { commit } => upgrade(&commit),
         Task::Record(args) => record::run(&args),

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -18,12 +18,21 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
-use super::{Node, volume};
+use super::{Node, Started, cluster_dns, volume};
+use crate::Process;
 use crate::network::Namespace;
-use crate::{HOST_ADDRESS, Process};
 
-/// What a container sees of the machine: enough to load a dynamically linked program.
-const SYSTEM_FOLDERS: [&str; 7] = ["bin", "dev", "lib", "lib64", "proc", "sys", "usr"];
+/// What a container sees of the machine: enough to run its programs.
+const SYSTEM_FOLDERS: [&str; 8] = [
+    "bin",
+    "dev",
+    "etc/alternatives",
+    "lib",
+    "lib64",
+    "proc",
+    "sys",
+    "usr",
+];
 
 /// Starts a container. It fails while a Secret or ConfigMap that it needs is missing.
 pub async fn start(
@@ -35,17 +44,39 @@ pub async fn start(
     let program = node
         .lab
         .program_for(container.image.as_deref().unwrap_or_default())?;
-    let root = crate::lab::path(&format!("pods/{}", pod.uid().unwrap_or_default()));
+    let root = crate::lab::path(&format!(
+        "pods/{}/{}",
+        pod.uid().unwrap_or_default(),
+        container.name
+    ));
     volume::write_all(node, pod, container, &root).await?;
+    if node.setup.cluster_dns {
+        let server = cluster_dns::address(node.cluster, node.setup.families);
+        fs::create_dir_all(root.join("etc"))?;
+        fs::write(
+            root.join("etc/resolv.conf"),
+            cluster_dns::resolv_conf(server, &pod.namespace().unwrap_or_default()),
+        )?;
+    }
 
     let mut env = BTreeMap::from([
         ("HOSTNAME".to_owned(), pod.name_any()),
+        ("PATH".to_owned(), "/usr/bin:/bin".to_owned()),
         (
             "KUBERNETES_SERVICE_HOST".to_owned(),
             node.kubernetes_service.to_string(),
         ),
         ("KUBERNETES_SERVICE_PORT".to_owned(), "443".to_owned()),
     ]);
+    for source in container.env_from.iter().flatten() {
+        let secret = source
+            .secret_ref
+            .as_ref()
+            .context("the lab supports envFrom only for Secrets")?;
+        for (name, value) in volume::secret(node, pod, &secret.name, secret.optional).await? {
+            env.insert(name, String::from_utf8(value)?);
+        }
+    }
     for variable in container.env.iter().flatten() {
         let value = env_value(node, pod, network.address, variable).await?;
         env.insert(variable.name.clone(), expand(&value, &env));
@@ -78,14 +109,20 @@ pub async fn start(
         true => node.lab.logs.create_minor(&key),
         false => node.lab.logs.create(&key),
     };
-    node.container_logs.lock().unwrap().insert(key, log.clone());
-    tokio::task::block_in_place(|| {
+    let process = tokio::task::block_in_place(|| {
         network.enter(|| {
             enter_root(&root, &program, &entrypoint)
                 .context("cannot prepare the container's files")?;
-            Process::spawn(&mut command, log)
+            Process::spawn(&mut command, log.clone())
         })
-    })
+    })?;
+    let started = Started {
+        log,
+        process: process.id(),
+        env,
+    };
+    node.containers.lock().unwrap().insert(key, started);
+    Ok(process)
 }
 
 /// Gives the calling thread a mount namespace whose root holds the volumes, the system's folders
@@ -121,9 +158,12 @@ async fn env_value(node: &Node, pod: &Pod, address: Ipv4Addr, variable: &EnvVar)
         return Ok(variable.value.clone().unwrap_or_default());
     };
     let (mut data, key) = if let Some(field) = &source.field_ref {
+        let addresses = node.setup.families.addresses(address);
+        let addresses: Vec<_> = addresses.iter().map(IpAddr::to_string).collect();
         return match field.field_path.as_str() {
-            "status.podIP" | "status.podIPs" => Ok(address.to_string()),
-            "status.hostIP" => Ok(HOST_ADDRESS.to_string()),
+            "status.podIP" => Ok(addresses[0].clone()),
+            "status.podIPs" => Ok(addresses.join(",")),
+            "status.hostIP" => Ok(node.address().to_string()),
             path => volume::pod_field(pod, path),
         };
     } else if let Some(secret) = &source.secret_key_ref {
@@ -179,7 +219,7 @@ impl Readiness {
         self.ready
     }
 
-    pub async fn check(&mut self, container: &Container, address: Ipv4Addr) {
+    pub async fn check(&mut self, container: &Container, address: IpAddr) {
         let Some(probe) = &container.readiness_probe else {
             self.ready = true;
             return;
@@ -205,7 +245,7 @@ impl Readiness {
     }
 }
 
-async fn attempt(probe: &Probe, container: &Container, address: Ipv4Addr) -> Result<()> {
+async fn attempt(probe: &Probe, container: &Container, address: IpAddr) -> Result<()> {
     let port = probe
         .http_get
         .as_ref()
@@ -221,7 +261,8 @@ async fn attempt(probe: &Probe, container: &Container, address: Ipv4Addr) -> Res
                 .container_port
         }
     };
-    let mut stream = TcpStream::connect((address, u16::try_from(port)?)).await?;
+    let address = SocketAddr::new(address, port.try_into()?);
+    let mut stream = TcpStream::connect(address).await?;
     if let Some(get) = &probe.http_get {
         let path = get.path.as_deref().unwrap_or("/");
         stream

@@ -11,12 +11,8 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::Node;
-use crate::LoadBalancers;
-
-/// Returns an address of a cluster's range.
-pub fn address(cluster: u8, host: u8) -> Ipv4Addr {
-    Ipv4Addr::new(10, 246, cluster, host)
-}
+use crate::network::load_balancer_address as address;
+use crate::{Families, Family, LoadBalancers};
 
 /// Which Service holds which address.
 #[derive(Default)]
@@ -44,7 +40,10 @@ impl Assignments {
             })
             .collect();
         let fits = |wish: Option<&str>, address: Ipv4Addr| {
-            wish.is_none_or(|wish| wish.parse() == Ok(address))
+            wish.is_none_or(|wish| {
+                wish.parse()
+                    .is_ok_and(|it| Families::Dual.addresses(address).contains(&it))
+            })
         };
         self.by_uid
             .retain(|uid, held| wishes.get(uid).is_some_and(|wish| fits(*wish, *held)));
@@ -72,23 +71,45 @@ impl Assignments {
 
 /// Writes a Service's address into its status, unless it is there.
 pub async fn publish(node: &Node, service: &Service, address: Option<Ipv4Addr>) -> Result<()> {
-    let (ip, hostname) = match node.load_balancers {
-        LoadBalancers::Addresses => (address.map(|address| address.to_string()), None),
-        LoadBalancers::Hostnames => (
+    let families = service
+        .spec
+        .iter()
+        .flat_map(|spec| spec.ip_families.iter().flatten());
+    let families = families.map(|name| {
+        if name == "IPv6" {
+            Family::V6
+        } else {
+            Family::V4
+        }
+    });
+    let wanted: Vec<_> = match (address, node.setup.load_balancers) {
+        (None, _) => Vec::new(),
+        (Some(address), LoadBalancers::Addresses) => families
+            .map(|it| (Some(it.address(address).to_string()), None))
+            .collect(),
+        (Some(address), LoadBalancers::Hostnames) => vec![(
             None,
-            address.map(|address| format!("lb-{}.elb.test", address.to_string().replace('.', "-"))),
-        ),
+            Some(format!(
+                "lb-{}.elb.test",
+                address.to_string().replace('.', "-")
+            )),
+        )],
     };
     let current = service
         .status
         .as_ref()
-        .and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
-    if current.map_or((&None, &None), |ingress| (&ingress.ip, &ingress.hostname))
-        == (&ip, &hostname)
-    {
+        .and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
+    let current = current
+        .into_iter()
+        .flatten()
+        .map(|it| (it.ip.clone(), it.hostname.clone()));
+    if current.eq(wanted.iter().cloned()) {
         return Ok(());
     }
-    let ingress = address.map(|_| [json!({ "ip": ip, "hostname": hostname })]);
+    let ingress: Vec<_> = wanted
+        .iter()
+        .map(|(ip, hostname)| json!({ "ip": ip, "hostname": hostname }))
+        .collect();
     let patch = Patch::Merge(json!({ "status": { "loadBalancer": { "ingress": ingress } } }));
     let api = Api::<Service>::namespaced(
         node.client.clone(),

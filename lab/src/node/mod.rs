@@ -1,17 +1,20 @@
 //! The stand-in node: scheduler, kubelet, kube-proxy and cloud load balancer in one, as far as
 //! tests need them.
 
+pub mod cluster_dns;
 mod container;
 mod forwarder;
+pub mod kube_proxy;
 mod kubelet_api;
 mod load_balancer;
 mod pod;
+mod runner;
 mod service;
 mod volume;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -28,10 +31,9 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-pub use self::load_balancer::address as load_balancer_address;
 use crate::lab::Shared;
 use crate::process::Log;
-use crate::{HOST_ADDRESS, LoadBalancers};
+use crate::{HOST_ADDRESS, Setup};
 
 /// How long the node waits before it tries again what failed.
 const RETRY: Duration = Duration::from_millis(250);
@@ -42,21 +44,29 @@ pub struct Node {
     /// The index of the cluster in its lab.
     pub cluster: u8,
     pub name: String,
-    pub kubernetes_service: Ipv4Addr,
-    pub load_balancers: LoadBalancers,
+    pub kubernetes_service: IpAddr,
+    pub setup: Setup,
     /// What went wrong on the node itself.
     pub log: Log,
     /// By `namespace/pod/container`.
-    pub container_logs: Mutex<HashMap<String, Log>>,
+    pub containers: Mutex<HashMap<String, Started>>,
+}
+
+/// The last start of a container.
+#[derive(Clone)]
+pub struct Started {
+    log: Log,
+    process: u32,
+    env: BTreeMap<String, String>,
 }
 
 impl Node {
     /// Registers the node and starts its tasks, which run until the returned set is dropped.
-    pub async fn start(self) -> Result<JoinSet<()>> {
-        let listener = TcpListener::bind((HOST_ADDRESS, 0)).await?;
+    pub async fn start(self: Arc<Self>) -> Result<JoinSet<()>> {
+        let listener = TcpListener::bind((self.address(), 0)).await?;
         self.register(listener.local_addr()?.port()).await?;
 
-        let node = Arc::new(self);
+        let node = self;
         let mut tasks = JoinSet::new();
         tasks.spawn(kubelet_api::serve(
             node.clone(),
@@ -73,7 +83,16 @@ impl Node {
         Ok(tasks)
     }
 
+    fn address(&self) -> IpAddr {
+        self.setup.families.primary().address(HOST_ADDRESS)
+    }
+
     async fn register(&self, kubelet_port: u16) -> Result<()> {
+        let addresses = self.setup.families.addresses(HOST_ADDRESS);
+        let addresses: Vec<_> = addresses
+            .iter()
+            .map(|it| json!({ "type": "InternalIP", "address": it }))
+            .collect();
         let node: v1::Node = serde_json::from_value(json!({
             "metadata": {
                 "name": self.name,
@@ -84,7 +103,7 @@ impl Node {
                 },
             },
             "status": {
-                "addresses": [{ "type": "InternalIP", "address": HOST_ADDRESS }],
+                "addresses": addresses,
                 "conditions": [{ "type": "Ready", "status": "True" }],
                 "daemonEndpoints": { "kubeletEndpoint": { "Port": kubelet_port } },
             },

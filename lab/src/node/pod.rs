@@ -1,13 +1,12 @@
-//! The life of a Pod, from binding to deletion. Only its first container runs.
+//! The life of a Pod, from binding to deletion.
 
 use std::collections::HashMap;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::{Container, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
@@ -18,13 +17,12 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::{Node, RETRY, container};
+use super::runner::Runner;
+use super::{Node, RETRY};
 use crate::network::Namespace;
-use crate::{HOST_ADDRESS, Process, Signal};
 
 /// How often a container is looked at and probed, whatever period its probe asks for.
 const TICK: Duration = Duration::from_millis(100);
-const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Keeps a task running for each Pod.
 pub async fn run_all(node: Arc<Node>, pods: Store<Pod>, changed: Arc<Notify>) {
@@ -60,7 +58,7 @@ async fn run(node: Arc<Node>, updates: watch::Receiver<Arc<Pod>>) {
     let namespace = updates.borrow().namespace().unwrap_or_default();
     let name = updates.borrow().name_any();
     let subject = format!("pod {namespace}/{name}");
-    let network = match node.lab.network.add_pod() {
+    let network = match node.lab.network.add_pod(node.setup.families) {
         Ok(network) => network,
         Err(error) => return node.report(&subject, &error),
     };
@@ -68,12 +66,13 @@ async fn run(node: Arc<Node>, updates: watch::Receiver<Arc<Pod>>) {
         api: Api::namespaced(node.client.clone(), &namespace),
         node: node.clone(),
         network,
-        state: State::Waiting {
-            reason: "ContainerCreating",
-            message: String::new(),
-            until: Instant::now(),
-        },
-        restarts: 0,
+        runners: updates
+            .borrow()
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.containers)
+            .map(Runner::new)
+            .collect(),
         reported: Value::Null,
         deleted_at: None,
     };
@@ -91,56 +90,30 @@ struct Worker {
     node: Arc<Node>,
     api: Api<Pod>,
     network: Namespace,
-    state: State,
-    restarts: u32,
+    runners: Vec<Runner>,
     /// The status last written, without its times.
     reported: Value,
     deleted_at: Option<Instant>,
 }
 
-enum State {
-    Waiting {
-        reason: &'static str,
-        message: String,
-        until: Instant,
-    },
-    Running {
-        process: Process,
-        probe: container::Readiness,
-        signalled: bool,
-    },
-    Ended(ExitStatus),
-}
-
 impl Worker {
     async fn step(&mut self, pod: &Pod) -> Result<()> {
         let spec = pod.spec.as_ref().context("the Pod has no spec")?;
-        let container = spec
-            .containers
-            .first()
-            .context("the Pod has no container")?;
         if pod.metadata.deletion_timestamp.is_some() {
-            self.terminate(pod, container);
-            if !matches!(self.state, State::Running { .. }) {
+            let elapsed = self.deleted_at.get_or_insert_with(Instant::now).elapsed();
+            for runner in &mut self.runners {
+                runner.terminate(pod, elapsed);
+            }
+            if !self.runners.iter().any(Runner::is_running) {
                 return self.delete(pod).await;
             }
         } else if spec.node_name.is_none() {
             return self.bind(pod).await;
         }
-
-        match &mut self.state {
-            State::Waiting { until, .. } if *until <= Instant::now() => {
-                self.state = self.start(pod, container).await
-            }
-            State::Running { process, probe, .. } => match process.exit_status() {
-                None => probe.check(container, self.network.address).await,
-                Some(status) => {
-                    self.state = self.after_exit(status, spec.restart_policy.as_deref())
-                }
-            },
-            State::Waiting { .. } | State::Ended(_) => {}
+        for runner in &mut self.runners {
+            runner.step(&self.node, pod, &self.network).await;
         }
-        self.write_status(pod, container).await
+        self.write_status(pod).await
     }
 
     async fn bind(&self, pod: &Pod) -> Result<()> {
@@ -155,65 +128,6 @@ impl Worker {
             .header(http::header::CONTENT_TYPE, "application/json")
             .body(binding.to_string().into_bytes())?;
         ignore_stale(self.node.client.request_text(request).await)
-    }
-
-    async fn start(&self, pod: &Pod, container: &Container) -> State {
-        match container::start(&self.node, pod, container, &self.network).await {
-            Ok(process) => State::Running {
-                process,
-                probe: container::Readiness::new(container),
-                signalled: false,
-            },
-            Err(error) => {
-                self.node.report(&format!("pod {}", pod.name_any()), &error);
-                let message = format!("{error:#}");
-                State::Waiting {
-                    reason: "ContainerCreating",
-                    message,
-                    until: Instant::now() + RETRY,
-                }
-            }
-        }
-    }
-
-    fn after_exit(&mut self, status: ExitStatus, restart_policy: Option<&str>) -> State {
-        let is_final = restart_policy == Some("Never")
-            || restart_policy == Some("OnFailure") && status.success();
-        if is_final || self.deleted_at.is_some() {
-            return State::Ended(status);
-        }
-        self.restarts += 1;
-        State::Waiting {
-            reason: "CrashLoopBackOff",
-            message: status.to_string(),
-            until: Instant::now() + RESTART_DELAY,
-        }
-    }
-
-    /// Sends SIGTERM once any `preStop` sleep is over, and SIGKILL once the grace period is.
-    fn terminate(&mut self, pod: &Pod, container: &Container) {
-        let elapsed = self
-            .deleted_at
-            .get_or_insert_with(Instant::now)
-            .elapsed()
-            .as_secs() as i64;
-        let State::Running {
-            process, signalled, ..
-        } = &mut self.state
-        else {
-            return;
-        };
-        let pre_stop = container
-            .lifecycle
-            .as_ref()
-            .and_then(|hooks| hooks.pre_stop.as_ref()?.sleep.as_ref());
-        // A signal fails only if the process has just ended, which the next step sees.
-        if elapsed >= pod.metadata.deletion_grace_period_seconds.unwrap_or(0) {
-            let _ = process.signal(Signal::SIGKILL);
-        } else if !*signalled && elapsed >= pre_stop.map_or(0, |sleep| sleep.seconds) {
-            let _ = process.signal(Signal::SIGTERM);
-            *signalled = true;
-        }
     }
 
     async fn delete(&self, pod: &Pod) -> Result<()> {
@@ -231,10 +145,10 @@ impl Worker {
         ignore_stale(self.api.delete(&pod.name_any(), &params).await)
     }
 
-    async fn write_status(&mut self, pod: &Pod, container: &Container) -> Result<()> {
-        let unstamped = self.status(container, None);
+    async fn write_status(&mut self, pod: &Pod) -> Result<()> {
+        let unstamped = self.status(None);
         if unstamped != self.reported {
-            let patch = json!({ "status": self.status(container, Some(Time(Timestamp::now()))) });
+            let patch = json!({ "status": self.status(Some(Time(Timestamp::now()))) });
             ignore_stale(
                 self.api
                     .patch_status(
@@ -249,47 +163,24 @@ impl Worker {
         Ok(())
     }
 
-    fn status(&self, container: &Container, now: Option<Time>) -> Value {
-        let (phase, state) = match &self.state {
-            State::Waiting {
-                reason, message, ..
-            } => (
-                if self.restarts == 0 {
-                    "Pending"
-                } else {
-                    "Running"
-                },
-                json!({ "waiting": { "reason": reason, "message": message } }),
-            ),
-            State::Running { .. } => ("Running", json!({ "running": { "startedAt": now } })),
-            State::Ended(status) => (
-                if status.success() {
-                    "Succeeded"
-                } else {
-                    "Failed"
-                },
-                json!({ "terminated": { "exitCode": status.code().or(status.signal().map(|signal| 128 + signal)) } }),
-            ),
-        };
-        let ready = matches!(&self.state, State::Running { probe, .. } if probe.is_ready());
+    fn status(&self, now: Option<Time>) -> Value {
+        let has_phase = |phase: &&str| self.runners.iter().any(|it| it.phase() == *phase);
+        let phase = ["Pending", "Running", "Failed", "Succeeded"]
+            .into_iter()
+            .find(has_phase);
+        let ready = self.runners.iter().all(Runner::is_ready);
+        let addresses = self.node.setup.families.addresses(self.network.address);
         let conditions = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)]
             .map(|(kind, holds)| {
                 json!({ "type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now })
             });
         json!({
             "phase": phase,
-            "hostIP": HOST_ADDRESS,
-            "podIP": self.network.address,
-            "podIPs": [{ "ip": self.network.address }],
+            "hostIP": self.node.address(),
+            "podIP": addresses[0],
+            "podIPs": Vec::from_iter(addresses.iter().map(|ip| json!({ "ip": ip }))),
             "conditions": conditions,
-            "containerStatuses": [{
-                "name": container.name,
-                "image": container.image,
-                "imageID": "",
-                "ready": ready,
-                "restartCount": self.restarts,
-                "state": state,
-            }],
+            "containerStatuses": Vec::from_iter(self.runners.iter().map(|it| it.status(now.as_ref()))),
         })
     }
 }

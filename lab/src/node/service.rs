@@ -30,7 +30,11 @@ pub async fn run_all(
         let services = services.state();
         assignments.update(node.cluster, &services);
 
-        let wanted = frontends(&services, &slices.state(), &assignments);
+        let wanted = if node.setup.kube_proxy {
+            HashMap::new()
+        } else {
+            frontends(&services, &slices.state(), &assignments)
+        };
         forwarders.retain(|frontend, _| wanted.contains_key(frontend));
         for ((protocol, address), backends) in wanted {
             let start = || Forwarder::start(&node.lab.network.forwarder, protocol, address);

@@ -9,7 +9,7 @@ mod command_line;
 mod compat;
 mod coredns;
 mod dns_role;
-mod dns_server;
+
 mod explain;
 mod explain_agrees;
 mod exposure;

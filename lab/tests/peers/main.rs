@@ -14,9 +14,7 @@ mod messages;
 
 /// Installs the programs first, as a lab has no network.
 fn run(needed: &[Tool], test: impl FnOnce(&Lab) -> Result<()>) {
-    for tool in needed {
-        tools::path(*tool).unwrap();
-    }
+    tools::install(needed).unwrap();
     tombolo_lab::run(test);
 }
 

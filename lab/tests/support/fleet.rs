@@ -25,8 +25,8 @@ pub fn run_hub(lab: &Lab, hub: &Cluster, flags: &str) -> Result<Process> {
     lab.spawn("hub", &mut hub_command(hub, flags)?)
 }
 
-/// Makes a cluster a member of the namespace `default`. The lab runs no token controller, so this
-/// fills the Secret.
+/// Makes a cluster a member of the namespace `default`. An API server alone issues no token, so
+/// this fills the Secret.
 pub fn join(hub: &Cluster, member: &Cluster, name: &str, flags: &str) -> Result<()> {
     member.apply(&printed(&format!("fleet join {name} {flags}"))?)?;
     let token = member.kubectl("create token tombolo-fleet -n kube-system")?;

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod coredns;
+pub mod dns_server;
 pub mod fleet;
 
 use std::io::Write;

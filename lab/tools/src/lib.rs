@@ -9,6 +9,7 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -22,7 +23,12 @@ const KUBERNETES: Source = Source::Conda(&["kubernetes-server=1.34.3", "kubernet
 pub enum Tool {
     CargoDeny,
     CargoFuzz,
+    /// Cluster API's core manager.
+    ClusterApi,
+    Clusterctl,
+    /// An old version, which needs no build.
     CoreDns,
+    CoreDnsCurrent,
     Curl,
     Dnsperf,
     /// The conformance suite's backend: HTTP, gRPC, TCP and UDP echo servers.
@@ -36,16 +42,25 @@ pub enum Tool {
     Knot,
     KubeApiserver,
     KubeControllerManager,
+    KubeProxy,
     Kubectl,
+    /// Speaks the protocol of `kubectl exec` for the stand-in node.
+    KubeletExec,
     /// A stand-in for AWS. The `python` beside it has boto3.
     Moto,
     Mypy,
+    Netcat,
+    Nft,
     Nginx,
     Nsd,
+    Nsenter,
+    Nslookup,
     Openssl,
     Ruff,
+    Runc,
     Setpriv,
     Shellcheck,
+    Socat,
     Taskset,
     Traefik,
     Unshare,
@@ -77,7 +92,13 @@ impl Tool {
         match self {
             Self::CargoDeny => ("cargo-deny", Source::Conda(&["cargo-deny=0.19.0"])),
             Self::CargoFuzz => ("cargo-fuzz", Source::Crate("cargo-fuzz@0.13.2")),
+            Self::ClusterApi => ("cluster-api", Source::Go("sigs.k8s.io/cluster-api/core")),
+            Self::Clusterctl => (
+                "clusterctl",
+                Source::Go("sigs.k8s.io/cluster-api/cmd/clusterctl"),
+            ),
             Self::CoreDns => ("coredns", Source::Conda(&["coredns=1.8.4"])),
+            Self::CoreDnsCurrent => ("coredns", Source::Go("./coredns")),
             Self::Curl => ("curl", Source::SystemOrConda(&["curl=8.23.0"])),
             Self::Dnsperf => ("dnsperf", Source::System("dnsperf")),
             Self::EchoBasic => (
@@ -96,15 +117,23 @@ impl Tool {
             Self::Knot => ("knotd", Source::System("knot")),
             Self::KubeApiserver => ("kube-apiserver", KUBERNETES),
             Self::KubeControllerManager => ("kube-controller-manager", KUBERNETES),
+            Self::KubeProxy => ("kube-proxy", Source::Conda(&["kubernetes-node=1.34.3"])),
             Self::Kubectl => ("kubectl", KUBERNETES),
+            Self::KubeletExec => ("kubelet-exec", Source::Go("./exec")),
             Self::Moto => ("moto_server", Source::Pip(&["moto[server]==5.2.1"])),
             Self::Mypy => ("mypy", Source::Pip(&["mypy==1.18.2", RATTLER])),
+            Self::Netcat => ("nc", Source::System("netcat-openbsd")),
+            Self::Nft => ("nft", Source::System("nftables")),
             Self::Nginx => ("nginx", Source::Conda(&["nginx=1.31.1"])),
             Self::Nsd => ("nsd", Source::System("nsd")),
+            Self::Nsenter => ("nsenter", Source::System("util-linux")),
+            Self::Nslookup => ("nslookup", Source::System("bind9-dnsutils")),
             Self::Openssl => ("openssl", Source::System("openssl")),
             Self::Ruff => ("ruff", Source::Pip(&["ruff==0.14.0"])),
+            Self::Runc => ("runc", Source::System("runc")),
             Self::Setpriv => ("setpriv", Source::System("util-linux")),
             Self::Shellcheck => ("shellcheck", Source::Conda(&["shellcheck=0.11.0"])),
+            Self::Socat => ("socat", Source::System("socat")),
             Self::Taskset => ("taskset", util_linux),
             Self::Traefik => ("traefik", Source::Conda(&["traefik=3.7.1"])),
             Self::Unshare => ("unshare", util_linux),
@@ -144,7 +173,7 @@ pub fn path(tool: Tool) -> Result<PathBuf> {
                 .arg(prefix))
         }),
         Source::Go(package) => {
-            install_once(&format!("{program}-{}", gateway_api_version()?), |prefix| {
+            install_once(&format!("{program}-{}", go_modules_digest()?), |prefix| {
                 run(go()?
                     .args(["build", "-o"])
                     .arg(prefix.join("bin").join(program))
@@ -168,17 +197,13 @@ pub fn path(tool: Tool) -> Result<PathBuf> {
 
 /// Returns the folder of the official Gateway API CRDs, with `standard` and `experimental` in it.
 pub fn gateway_api_crds() -> Result<PathBuf> {
-    const MODULE: &str = "sigs.k8s.io/gateway-api";
     install_once(
-        &format!("gateway-api-crds-{}", gateway_api_version()?),
+        &format!("gateway-api-crds-{}", go_modules_digest()?),
         |prefix| {
-            run(go()?.args(["mod", "download", MODULE]))?;
-            let module = output(go()?.args(["list", "-m", "-f", "{{.Dir}}", MODULE]))?;
+            let module = go_module("sigs.k8s.io/gateway-api")?;
             for channel in ["standard", "experimental"] {
                 fs::create_dir_all(prefix.join(channel))?;
-                for entry in
-                    fs::read_dir(Path::new(module.trim()).join("config/crd").join(channel))?
-                {
+                for entry in fs::read_dir(module.join("config/crd").join(channel))? {
                     let entry = entry?;
                     let text = fs::read_to_string(entry.path())?;
                     // This leaves out the admission policy, which would refuse a test's older CRDs.
@@ -192,6 +217,23 @@ pub fn gateway_api_crds() -> Result<PathBuf> {
     )
 }
 
+/// Returns the folder of a Go module: one that `conformance/go.mod` requires, or `MODULE@VERSION`.
+pub fn go_module(module: &str) -> Result<PathBuf> {
+    let name = format!("{}-{}", module.replace('/', "-"), go_modules_digest()?);
+    let prefix = install_once(&name, |prefix| {
+        let described = output(go()?.args(["mod", "download", "-json", module]))?;
+        let folder = described
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("\"Dir\": \""));
+        fs::create_dir_all(prefix)?;
+        let folder = folder
+            .context("it has no folder")?
+            .trim_end_matches(['"', ',']);
+        Ok(std::os::unix::fs::symlink(folder, prefix.join("source"))?)
+    })?;
+    Ok(prefix.join("source").canonicalize()?)
+}
+
 /// Returns a `go` command that works in the conformance module.
 pub fn go() -> Result<Command> {
     let mut command = Command::new(path(Tool::Go)?);
@@ -202,6 +244,14 @@ pub fn go() -> Result<Command> {
     // It may belong to a Go that is too old.
     command.env_remove("GOROOT");
     Ok(command)
+}
+
+/// Installs several programs.
+pub fn install(tools: &[Tool]) -> Result<()> {
+    for tool in tools {
+        path(*tool)?;
+    }
+    Ok(())
 }
 
 /// Returns the root of the repository.
@@ -251,15 +301,11 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(stdout.into_owned())
 }
 
-fn gateway_api_version() -> Result<String> {
-    let manifest = fs::read_to_string(repository().join("conformance/go.mod"))?;
-    let mut words = manifest
-        .split_whitespace()
-        .skip_while(|word| *word != "sigs.k8s.io/gateway-api/conformance");
-    Ok(words
-        .nth(1)
-        .context("conformance/go.mod does not require the suite")?
-        .to_owned())
+/// It changes with the version of any module.
+fn go_modules_digest() -> Result<String> {
+    let mut hasher = DefaultHasher::new();
+    fs::read(repository().join("conformance/go.mod"))?.hash(&mut hasher);
+    Ok(format!("{:08x}", hasher.finish() as u32))
 }
 
 fn conda(specs: &[&str]) -> Result<PathBuf> {

@@ -2,18 +2,19 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
+use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, ensure};
-use tombolo_lab::{Cluster, Lab, Setup, eventually, tools};
+use tombolo_lab::{Cluster, Families, Lab, Setup, eventually, tools};
 
 const PROFILES: &str = "GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS,GATEWAY-TCP,GATEWAY-UDP";
 /// The last two are extended features, but unless they are declared the suite demands that such
 /// listeners be refused.
 const CORE_FEATURES: &str = "Gateway,ReferenceGrant,HTTPRoute,GRPCRoute,TLSRoute,TCPRoute,UDPRoute,TLSRouteModeTerminate,TLSRouteModeMixed";
 /// This lies within the first cluster's load balancers.
-const USABLE_ADDRESS: &str = "10.246.0.250";
+const USABLE_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 246, 0, 250);
 const UNUSABLE_ADDRESS: &str = "192.0.2.1";
 
 #[derive(clap::Args)]
@@ -21,6 +22,9 @@ pub struct Args {
     /// Test only the core features, rather than all that the GatewayClass reports
     #[arg(long)]
     core: bool,
+    /// The IP families of the cluster
+    #[arg(long, default_value = "ipv4")]
+    families: Families,
     /// Run only this test, such as HTTPRouteSimpleSameNamespace
     #[arg(long, value_name = "NAME")]
     run_test: Option<String>,
@@ -29,9 +33,20 @@ pub struct Args {
     flags: Vec<String>,
 }
 
+impl Args {
+    fn setup(&self) -> Setup {
+        Setup {
+            kube_proxy: true,
+            families: self.families,
+            ..Setup::full()
+        }
+    }
+}
+
 pub fn run(args: Args) -> Result<()> {
     let suite = tools::target_dir().join("conformance.test");
     if !tombolo_lab::is_inside() {
+        args.setup().install_tools()?;
         eprintln!("Building the conformance suite");
         tools::run(
             tools::go()?
@@ -57,7 +72,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatus> {
-    let cluster = lab.cluster(Setup::full())?;
+    let cluster = lab.cluster(args.setup())?;
     deploy_tombolo(&cluster)?;
 
     let mut command = Command::new(suite);
@@ -71,7 +86,7 @@ fn test(lab: &Lab, suite: &Path, args: &Args, output: &Path) -> Result<ExitStatu
     command.args(["--conformance-profiles", PROFILES]);
     command.args([
         "--usable-address",
-        USABLE_ADDRESS,
+        &args.families.primary().address(USABLE_ADDRESS).to_string(),
         "--unusable-address",
         UNUSABLE_ADDRESS,
     ]);

@@ -1,8 +1,9 @@
-//! The programs behind `cargo xtask lab`, `cargo xtask conformance` and `cargo xtask bench fleet`.
+//! The programs behind `cargo xtask lab`, `conformance`, `mcs` and `bench fleet`.
 
 mod conformance;
 mod control_bench;
 mod fleet_bench;
+mod mcs;
 mod shell;
 
 fn main() -> anyhow::Result<()> {
@@ -14,6 +15,9 @@ fn main() -> anyhow::Result<()> {
         /// Run the Gateway API conformance suite
         #[command(bin_name = "cargo xtask conformance")]
         Conformance(conformance::Args),
+        /// Run the Multi-Cluster Services conformance suite
+        #[command(bin_name = "cargo xtask mcs")]
+        Mcs(mcs::Args),
         /// Measure the control plane, and print each sample
         ControlBench(control_bench::Args),
         /// Time the fleet beside a plain client
@@ -25,6 +29,7 @@ fn main() -> anyhow::Result<()> {
         Program::Shell(args) => shell::run(args),
         Program::FleetBench(args) => fleet_bench::run(args),
         Program::ControlBench(args) => control_bench::run(args),
+        Program::Mcs(args) => mcs::run(args),
         Program::Conformance(args) => conformance::run(args),
     }
 }
