@@ -447,7 +447,7 @@ spec:
             - --roles=controller
             - --controller-name=tombolo.dev/gateway
             - --ingress-class=tombolo
-            - --probe-listen=0.0.0.0:9901
+            - --probe-listen=:9901
             - --proxy-selector=app.kubernetes.io/name=tombolo,app.kubernetes.io/instance=tombolo,app.kubernetes.io/component=proxy
           env:
             - name: POD_NAME
@@ -485,6 +485,7 @@ metadata:
     app.kubernetes.io/component: proxy
 spec:
   replicas: 2
+  minReadySeconds: 30
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   selector:
@@ -503,7 +504,7 @@ spec:
       serviceAccountName: tombolo-proxy
       # The variables of a Service named tombolo-* could be taken for flags.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 40
+      terminationGracePeriodSeconds: 70
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -539,7 +540,7 @@ spec:
             - --controller-name=tombolo.dev/gateway
             - --drain-timeout=15s
             - --ingress-class=tombolo
-            - --probe-listen=0.0.0.0:9901
+            - --probe-listen=:9901
             - --shutdown-delay=20s
           env:
             - name: POD_NAME
@@ -556,6 +557,10 @@ spec:
             httpGet: {path: /healthz, port: 9901}
             timeoutSeconds: 5
             failureThreshold: 6
+          # The pod has left its slices, and goes on serving and passing its probe until load balancers have noticed.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 30}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -633,7 +638,7 @@ spec:
             - --dns-zone=xcc.test,clusterset.local
             - --drain-timeout=15s
             - --ingress-class=tombolo
-            - --probe-listen=0.0.0.0:9901
+            - --probe-listen=:9901
             - --shutdown-delay=20s
           env:
             - name: POD_NAME

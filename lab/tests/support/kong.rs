@@ -160,9 +160,13 @@ impl State {
         let routes = items(&config["services"])
             .flat_map(|service| items(&service["routes"]))
             .map(|route| ("route", route));
-        let others = [("service", "services"), ("plugin", "plugins")]
-            .into_iter()
-            .flat_map(|(kind, list)| items(&config[list]).map(move |entity| (kind, entity)));
+        let others = [
+            ("service", "services"),
+            ("upstream", "upstreams"),
+            ("plugin", "plugins"),
+        ]
+        .into_iter()
+        .flat_map(|(kind, list)| items(&config[list]).map(move |entity| (kind, entity)));
         let is_broken = |entity: &Value| {
             self.broken
                 .iter()

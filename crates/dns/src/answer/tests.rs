@@ -367,16 +367,15 @@ fn a_client_with_another_server_to_ask_is_turned_away_for_what_we_do_not_hold() 
         .chain(["b.z", "z", "other.z"].map(|name| (name, A, false)))
     {
         let option = EdnsOption::Unknown(FALL_THROUGH_OPTION, vec![1]);
-        let query = with_edns(query(name, record_type), |edns| {
+        let by_option = with_edns(query(name, record_type), |edns| {
             edns.options_mut().insert(option)
         });
-        assert_eq!(
-            ask(&table, &query, Transport::Udp)
-                .unwrap()
-                .metadata
-                .truncation,
-            !ours
-        );
-        assert_eq!(ask(&table, &query, Transport::Tcp).is_some(), ours);
+        let mut by_class = query(name, record_type);
+        by_class.queries[0].set_query_class(FALL_THROUGH_CLASS);
+        for query in [by_option, by_class] {
+            let reply = ask(&table, &query, Transport::Udp).unwrap();
+            assert_eq!(reply.metadata.truncation, !ours);
+            assert_eq!(ask(&table, &query, Transport::Tcp).is_some(), ours);
+        }
     }
 }

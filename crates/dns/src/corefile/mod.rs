@@ -24,6 +24,9 @@ pub const USUAL_COREFILE: &str = ". {\n errors\n forward . /etc/resolv.conf\n ca
 
 /// Where CoreDNS asks itself about the names of route zones that we do not hold.
 const SECOND_PORT: u16 = 5399;
+/// It changes no name. Only with a rule for answers does every CoreDNS put the question's class back.
+const RESTORE_QUESTION: &str = "rewrite continue name regex (.*) {1} answer name (.*) {1}";
+
 /// Directives that concern the client, and so belong in the block that it reaches.
 const FOR_CLIENTS: [&str; 6] = ["acl", "bind", "dnstap", "log", "multisocket", "prometheus"];
 /// Those that concern the whole process or the cluster's own names.
@@ -188,6 +191,7 @@ fn route_block(zone: &str, server: &str, parent: &ServerBlock) -> String {
         "{zone} {{
     errors
 {for_clients}    # In this class tombolo passes on names that it does not hold, so that the next server is asked.
+    {RESTORE_QUESTION}
     rewrite class IN CS
     forward . {server} 127.0.0.1:{SECOND_PORT} {{
         policy sequential
@@ -205,6 +209,7 @@ fn second_block(zone: &str, block: &ServerBlock, route_zones: &BTreeSet<String>)
         "# A copy of the block for {zone}., for those names. When you change that, make this anew.
 {zone}.:{SECOND_PORT} {{
     bind 127.0.0.1
+    {RESTORE_QUESTION}
     rewrite continue class CS IN
 "
     );
@@ -356,7 +361,8 @@ mod tests {
         );
         let block = stub(&[], &["example.com", "a.corp"])
             .block(&corefile)
-            .unwrap();
+            .unwrap()
+            .replace(&format!("    {RESTORE_QUESTION}\n"), "");
         for part in [
             "example.com {\n    errors\n    log . \"{ a\"\n    #",
             "\n.:5399 {\n    bind 127.0.0.1\n    rewrite continue class CS IN\n    forward . 10.0.0.2 10.0.0.3 {\n        max_concurrent 9\n    }\n}\n",

@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use tombolo_model::matching::{Criterion, Request, Router, Verdict, path};
+use tombolo_model::matching::{Criterion, Router, Verdict, path};
 use tombolo_model::*;
 
 use crate::get;

@@ -62,7 +62,7 @@ pub struct Args {
     pub translation: TranslationFlags,
 
     /// Where DNS is served, over UDP and TCP [default: 127.0.0.1:5300 with files,
-    /// [::]:5300 in a pod that has IPv6, else 0.0.0.0:5300]
+    /// port 5300 of :: in a pod that has IPv6, else 0.0.0.0:5300]
     #[arg(
         long,
         env = "TOMBOLO_DNS_LISTEN",
