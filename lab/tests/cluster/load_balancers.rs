@@ -84,12 +84,21 @@ fn each_platforms_values_reach_the_service() {
             let policy = wanted["externalTrafficPolicy"]
                 .as_str()
                 .unwrap_or("Cluster");
-            becomes(json!([wanted["annotations"], policy]), || {
+            let annotations = wanted["annotations"]
+                .as_object()
+                .cloned()
+                .unwrap_or_default();
+            becomes((annotations, json!(policy)), || {
                 let service = cluster.get("service ingress-tombolo -n tombolo-system")?;
-                Ok(json!([
-                    service["metadata"]["annotations"],
-                    service["spec"]["externalTrafficPolicy"]
-                ]))
+                let mut annotations = service["metadata"]["annotations"]
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default();
+                annotations.retain(|key, _| !key.starts_with("tombolo.dev/"));
+                Ok((
+                    annotations,
+                    service["spec"]["externalTrafficPolicy"].clone(),
+                ))
             })?;
         }
         let proxy = cluster.get("deployment tombolo-proxy -n tombolo-system")?;

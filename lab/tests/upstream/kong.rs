@@ -159,7 +159,12 @@ fn check_agrees_with_kongs_crd_on_policies_and_that_crd_takes_our_status() {
 
 /// Makes the changes to a golden file by which we depart from Kong's controller on purpose.
 fn depart(golden: &mut Value) {
-    for service in golden["services"].as_array_mut().into_iter().flatten() {
+    for service in golden
+        .get_mut("services")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         for route in service["routes"].as_array_mut().into_iter().flatten() {
             // Kong's default differs between versions.
             if route["protocols"].is_null() {

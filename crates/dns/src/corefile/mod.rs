@@ -25,7 +25,7 @@ pub const USUAL_COREFILE: &str = ". {\n errors\n forward . /etc/resolv.conf\n ca
 /// Where CoreDNS asks itself about the names of route zones that we do not hold.
 const SECOND_PORT: u16 = 5399;
 /// It changes no name. Only with a rule for answers does every CoreDNS put the question's class back.
-const RESTORE_QUESTION: &str = "rewrite continue name regex (.*) {1} answer name (.*) {1}";
+const RESTORE_QUESTION: &str = "rewrite continue name regex (.*)[.] {1} answer name (.*)[.] {1}";
 
 /// Directives that concern the client, and so belong in the block that it reaches.
 const FOR_CLIENTS: [&str; 6] = ["acl", "bind", "dnstap", "log", "multisocket", "prometheus"];

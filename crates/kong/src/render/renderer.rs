@@ -107,7 +107,9 @@ impl Renderer {
             .zip(by_service.values())
             .map(|(it, (_, routes))| with_list(it.service.clone(), "routes", routes))
             .collect();
-        let mut upstreams: Vec<&str> = services.iter().map(|it| &*it.upstream).collect();
+        let mut by_upstream = Vec::from_iter(&services);
+        by_upstream.sort_by_key(|it| it.upstream_name());
+        let mut upstreams: Vec<&str> = by_upstream.iter().map(|it| &*it.upstream).collect();
         if upstreams.is_empty() {
             // Kong takes an empty configuration for none at all, and would never turn ready.
             upstreams.push(r#"{"name":"kong"}"#);

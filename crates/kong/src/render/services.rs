@@ -181,6 +181,10 @@ impl Service {
         }
     }
 
+    pub fn upstream_name(&self) -> &str {
+        &self.spec.upstream_name
+    }
+
     /// Whether [`Self::new`] would give the same.
     pub fn is_current(&self, spec: &ServiceSpec, model: &Model, excluded: &Exclusions) -> bool {
         let then = self.upstreams.iter().map(|it| it.as_ref().map(Arc::as_ptr));

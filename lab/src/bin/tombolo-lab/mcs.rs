@@ -87,7 +87,17 @@ fn join(hub: &Cluster, member: &Cluster, name: &str) -> Result<()> {
     ))?)?;
     let for_hub = eventually("the member's token", || {
         let mut command = Command::new(tombolo_binary()?);
-        command.args(["fleet", "join", name, "--print", "hub", "--kubeconfig"]);
+        let server = format!("https://{}", member.api_address());
+        command.args([
+            "fleet",
+            "join",
+            name,
+            "--print",
+            "hub",
+            "--server",
+            &server,
+            "--kubeconfig",
+        ]);
         tools::output(command.arg(member.kubeconfig()))
     })?;
     hub.apply(&for_hub)
