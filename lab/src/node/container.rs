@@ -23,10 +23,11 @@ use crate::Process;
 use crate::network::Namespace;
 
 /// What a container sees of the machine: enough to run its programs.
-const SYSTEM_FOLDERS: [&str; 8] = [
+const SYSTEM_FOLDERS: [&str; 9] = [
     "bin",
     "dev",
     "etc/alternatives",
+    "etc/ssl",
     "lib",
     "lib64",
     "proc",

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
 use tombolo_lab::{Authority, Lab, Setup, eventually, tombolo_binary};
 
@@ -65,6 +65,13 @@ fn every_golden_case_gives_the_same_configuration_which_fits_the_schema() {
                             .map(|service| service.remove("plugins"));
                         service["port"] = 443.into();
                     }
+                }
+                if case == "ingress-v1-single-service-in-multiple-ingresses" {
+                    // Both Ingresses have one host and path. Kong would choose either, so only the winner is sent.
+                    let routes = expected["services"][0]["routes"].as_array_mut();
+                    routes
+                        .context("no routes")?
+                        .retain(|it| it["name"] != "foo-namespace.foo-2.foo-svc.example.com.80");
                 }
                 depart(&mut expected);
                 let ours = canonical(ours);
