@@ -49,7 +49,7 @@ fn made_moved_and_deleted(contract: &str) {
               spec: {}, status: {initialization: {controlPlaneInitialized: true}}}",
         )?;
         is_provisioned(&first)?;
-        first.kubectl("wait cluster demo --for condition=ControlPlaneInitialized --timeout 90s")?;
+        first.kubectl("wait cluster demo --for jsonpath={.status.initialization.controlPlaneInitialized}=true --timeout 90s")?;
         let made = writes()?;
         ensure!(added(&before)?["Vpcs"] == 1);
 
