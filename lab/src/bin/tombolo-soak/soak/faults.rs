@@ -364,7 +364,7 @@ fn starve(replica: &Replica) -> Result<String> {
 }
 
 /// The steady traffic goes on through the same replica, and none of it is excused.
-fn overwhelm(world: &World<'_>, member: &Site, replica: &Replica) -> Result<String> {
+pub fn overwhelm(world: &World<'_>, member: &Site, replica: &Replica) -> Result<String> {
     let list = json!({ "apiVersion": "v1", "kind": "List", "items": overload::objects("edge") });
     let file = world.lab.write("overload.json", list.to_string())?;
     let kubectl = |verb: &str| {

@@ -111,6 +111,11 @@ fn soak(lab: &Lab, args: &Args) -> Result<()> {
         // Every path has then run once, so that what it allocates for good is in both measurements.
         soak.shuffled(&quick)
             .try_for_each(|fault| soak.strike(fault))?;
+        // An overload strikes one replica, and the first leaves about 3 MiB. Later ones must leave no more.
+        for member in &world.members {
+            let proof = faults::overwhelm(&world, member, &member.replicas[1])?;
+            println!("      Overload: {proof}");
+        }
         Some((soak.measure_at(length / 4)?, soak.measure_at(length)?))
     };
 
