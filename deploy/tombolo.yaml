@@ -94,6 +94,419 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/component: dns
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    gateway.networking.k8s.io/policy: Inherited
+  name: trafficpolicies.tombolo.dev
+spec:
+  group: tombolo.dev
+  names:
+    categories:
+    - gateway-api
+    kind: TrafficPolicy
+    plural: trafficpolicies
+    singular: trafficpolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRefs[0].name
+      name: Target
+      type: string
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.ancestors[0].conditions[?(@.type=="Programmed")].status
+      name: Programmed
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: Who may send requests to its targets, how many, and how they
+              are answered.
+            properties:
+              affinity:
+                description: Keeps a client on one endpoint.
+                properties:
+                  cookie:
+                    properties:
+                      maxAge:
+                        description: By default it lasts until the browser closes.
+                        pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                        type: string
+                      name:
+                        type: string
+                      path:
+                        description: By default /.
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - cookie
+                type: object
+              authentication:
+                description: Any one of these suffices.
+                items:
+                  properties:
+                    apiKey:
+                      description: Keys in a header.
+                      properties:
+                        header:
+                          description: By default X-API-Key.
+                          type: string
+                        secretName:
+                          description: A Secret in which each entry is a client's
+                            name and its key.
+                          type: string
+                      required:
+                      - secretName
+                      type: object
+                    basic:
+                      description: Passwords.
+                      properties:
+                        realm:
+                          type: string
+                        secretName:
+                          description: A Secret with htpasswd text under the key auth.
+                          type: string
+                      required:
+                      - secretName
+                      type: object
+                    external:
+                      description: A server that is asked about each request.
+                      properties:
+                        backendRef:
+                          description: A Service.
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            port:
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                          required:
+                          - name
+                          - port
+                          type: object
+                        cache:
+                          description: Remembers which requests passed.
+                          properties:
+                            anyPath:
+                              description: One verdict holds for every method and
+                                path of a host.
+                              type: boolean
+                            keyHeaders:
+                              description: The headers that say who is asking, by
+                                default Authorization and Cookie.
+                              items:
+                                type: string
+                              type: array
+                            ttl:
+                              pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                              type: string
+                          required:
+                          - ttl
+                          type: object
+                        path:
+                          description: What is asked for over HTTP, by default /.
+                          type: string
+                        protocol:
+                          description: By default HTTP. GRPC is Envoy's ext_authz.
+                          enum:
+                          - HTTP
+                          - GRPC
+                          type: string
+                        requestHeaders:
+                          description: The client's headers that it gets, by default
+                            all.
+                          items:
+                            type: string
+                          type: array
+                        responseHeaders:
+                          description: The headers of its answer that the backend
+                            gets.
+                          items:
+                            type: string
+                          type: array
+                        signInURL:
+                          description: Where a browser is sent that it answers with
+                            401, with the wanted URL in the parameter rd.
+                          type: string
+                        timeout:
+                          description: By default 10s.
+                          pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                          type: string
+                      required:
+                      - backendRef
+                      type: object
+                    jwt:
+                      description: Bearer tokens.
+                      properties:
+                        audiences:
+                          description: A token must name one of these.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        claimsToHeaders:
+                          additionalProperties:
+                            type: string
+                          description: The header in which the backend gets each claim.
+                          type: object
+                        issuer:
+                          type: string
+                        jwks:
+                          description: By default, the keys that the issuer's OpenID
+                            metadata names.
+                          properties:
+                            configMapName:
+                              description: A ConfigMap with the key set under the
+                                key jwks.
+                              type: string
+                            url:
+                              type: string
+                          type: object
+                          x-kubernetes-validations:
+                          - message: must have either configMapName or url
+                            rule: has(self.configMapName) != has(self.url)
+                      required:
+                      - audiences
+                      - issuer
+                      type: object
+                    oidc:
+                      description: Login with OpenID Connect.
+                      properties:
+                        claimsToHeaders:
+                          additionalProperties:
+                            type: string
+                          description: The header in which the backend gets each claim.
+                          type: object
+                        clientID:
+                          type: string
+                        clientSecretName:
+                          description: A Secret with the key client-secret, or with
+                            only one key.
+                          type: string
+                        cookieSecretName:
+                          description: A Secret with at least 16 random characters
+                            under the key cookie-secret, or under its only key.
+                          type: string
+                        issuer:
+                          type: string
+                        logoutPath:
+                          description: By default /oauth2/logout.
+                          type: string
+                        redirectPath:
+                          description: By default /oauth2/callback.
+                          type: string
+                        scopes:
+                          description: By default openid, profile and email.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - clientID
+                      - clientSecretName
+                      - cookieSecretName
+                      - issuer
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: must have exactly one of basic, apiKey, jwt, oidc and
+                      external
+                    rule: '[has(self.basic), has(self.apiKey), has(self.jwt), has(self.oidc),
+                      has(self.external)].exists_one(it, it)'
+                maxItems: 8
+                minItems: 1
+                type: array
+              compression:
+                description: Compresses responses that are text.
+                properties:
+                  encodings:
+                    description: The preferred first. By default Zstd, Brotli and
+                      Gzip. An empty list turns compression off.
+                    items:
+                      enum:
+                      - Zstd
+                      - Brotli
+                      - Gzip
+                      type: string
+                    type: array
+                  minBytes:
+                    description: A smaller response is left alone. By default 1024.
+                    minimum: 0
+                    type: integer
+                type: object
+              errorPages:
+                description: Responses with these statuses get their body from another
+                  Service.
+                properties:
+                  backendRef:
+                    description: A Service.
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                      port:
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                    required:
+                    - name
+                    - port
+                    type: object
+                  statuses:
+                    items:
+                      maximum: 599
+                      minimum: 400
+                      type: integer
+                    minItems: 1
+                    type: array
+                required:
+                - backendRef
+                - statuses
+                type: object
+              exceptPaths:
+                description: Prefixes that this policy's own guards and limits leave
+                  out.
+                items:
+                  type: string
+                maxItems: 64
+                type: array
+              forwardPath:
+                description: Whether the backend gets the path that was matched, which
+                  is the default, or the client's spelling of it.
+                enum:
+                - Normalized
+                - AsSent
+                type: string
+              identityHeader:
+                description: A header that tells the backend the user's name, the
+                  client's name or the token's subject.
+                type: string
+              maxBodyBytes:
+                description: A larger request body gets 413.
+                minimum: 0
+                type: integer
+              rateLimits:
+                description: All of these apply.
+                items:
+                  properties:
+                    burst:
+                      description: How many may come at once. By default as many as
+                        requests.
+                      maximum: 1000000000
+                      minimum: 1
+                      type: integer
+                    by:
+                      description: What has an allowance of its own, by default Address.
+                      enum:
+                      - Address
+                      - Identity
+                      - Route
+                      - Header
+                      type: string
+                    header:
+                      type: string
+                    per:
+                      description: A duration, such as 1s or 1h.
+                      pattern: ^([0-9]{1,5}(h|m|s|ms)){1,4}$
+                      type: string
+                    requests:
+                      maximum: 1000000000
+                      minimum: 1
+                      type: integer
+                  required:
+                  - per
+                  - requests
+                  type: object
+                  x-kubernetes-validations:
+                  - message: header must be set if, and only if, by is Header
+                    rule: has(self.header) == (has(self.by) && self.by == 'Header')
+                maxItems: 8
+                type: array
+              requiredClaims:
+                additionalProperties:
+                  items:
+                    type: string
+                  type: array
+                description: Each claim must have one of its values. A dot leads into
+                  a nested claim.
+                type: object
+              sources:
+                description: Addresses and CIDR ranges. Other clients get 403.
+                properties:
+                  allow:
+                    items:
+                      type: string
+                    type: array
+                  deny:
+                    items:
+                      type: string
+                    type: array
+                type: object
+              targetRefs:
+                description: Gateways, ListenerSets, routes or Ingresses of this namespace.
+                  From tombolo's namespace, also IngressClasses.
+                items:
+                  properties:
+                    group:
+                      description: By default, the kind's own.
+                      type: string
+                    kind:
+                      enum:
+                      - Gateway
+                      - ListenerSet
+                      - IngressClass
+                      - HTTPRoute
+                      - GRPCRoute
+                      - TLSRoute
+                      - TCPRoute
+                      - UDPRoute
+                      - Ingress
+                      type: string
+                    name:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    sectionName:
+                      description: A listener, or a rule that has a name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+            required:
+            - targetRefs
+            type: object
+          status:
+            description: How it stands with each Gateway or IngressClass, as Gateway
+              API's PolicyStatus has it.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -125,7 +538,10 @@ rules:
     resources: [referencegrants, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: ["configuration.konghq.com"]
-    resources: [kongupstreampolicies]
+    resources: [kongupstreampolicies, kongplugins, kongconsumers, kongconsumergroups]
+    verbs: [list, watch]
+  - apiGroups: ["gateway.networking.x-k8s.io"]
+    resources: [xbackendtrafficpolicies]
     verbs: [list, watch]
   - apiGroups: ["incubator.ingress-controller.konghq.com"]
     resources: [kongservicefacades]
@@ -151,6 +567,9 @@ rules:
   - apiGroups: [""]
     resources: [services, configmaps]
     verbs: [list, watch]
+  - apiGroups: ["tombolo.dev"]
+    resources: [trafficpolicies]
+    verbs: [list, watch]
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]
     verbs: [list, watch]
@@ -172,8 +591,14 @@ rules:
   - apiGroups: ["configuration.konghq.com"]
     resources: [kongupstreampolicies/status]
     verbs: [patch]
+  - apiGroups: ["gateway.networking.x-k8s.io"]
+    resources: [xbackendtrafficpolicies/status]
+    verbs: [patch]
   - apiGroups: ["incubator.ingress-controller.konghq.com"]
     resources: [kongservicefacades/status]
+    verbs: [patch]
+  - apiGroups: ["tombolo.dev"]
+    resources: [trafficpolicies/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
@@ -216,7 +641,10 @@ rules:
     resources: [referencegrants, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: ["configuration.konghq.com"]
-    resources: [kongupstreampolicies]
+    resources: [kongupstreampolicies, kongplugins, kongconsumers, kongconsumergroups]
+    verbs: [list, watch]
+  - apiGroups: ["gateway.networking.x-k8s.io"]
+    resources: [xbackendtrafficpolicies]
     verbs: [list, watch]
   - apiGroups: ["incubator.ingress-controller.konghq.com"]
     resources: [kongservicefacades]
@@ -241,6 +669,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [services, configmaps]
+    verbs: [list, watch]
+  - apiGroups: ["tombolo.dev"]
+    resources: [trafficpolicies]
     verbs: [list, watch]
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]

@@ -30,6 +30,14 @@ ingressClass:
 # loadBalancerClass, loadBalancerSourceRanges, externalTrafficPolicy, ipFamilyPolicy and ipFamilies.
 service: {}
 
+policy:
+  # Installs and upgrades the CRD of TrafficPolicy, unless something else has installed it.
+  crds: true
+  # The outside hosts that policies may call, such as an identity provider's. * matches any text.
+  allowCallouts: []
+  # A Secret in the release's namespace. Its key url names the Redis or Valkey in which replicas share rate limits.
+  rateLimitStoreSecret: ""
+
 # OpenShift chooses the pods' user itself, and wants one more permission. With auto, it is known by its API.
 openShift: auto
 

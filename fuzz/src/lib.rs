@@ -17,6 +17,7 @@ use tombolo_dns::corefile::Stub;
 use tombolo_dns::{Table, Transport};
 use tombolo_model::dns::{Dns, Entry, Record};
 use tombolo_model::matching::path::normalize;
+use tombolo_model::passwords::{self, Scheme};
 use tombolo_proxy::Hello;
 use tombolo_proxy::response::{HeadReader, Step};
 use tombolo_translate::{Config, Translator};
@@ -176,6 +177,19 @@ pub fn response(input: &[u8]) {
     assert_eq!(read(7), whole);
 }
 
+/// Every user's hash is one that can be checked, and the users alone make a file with nothing wrong.
+pub fn passwords(input: &[u8]) {
+    let (users, _) = passwords::parse(&String::from_utf8_lossy(input));
+    for (user, hash) in &users {
+        assert!(Scheme::of(hash).is_ok() && !user.contains([':', '\n']));
+    }
+    let clean: String = users
+        .iter()
+        .map(|(user, hash)| format!("\n{user}:{hash}:"))
+        .collect();
+    assert_eq!(passwords::parse(&clean), (users, Vec::new()));
+}
+
 /// A server name is a plain host name, and passing the connection through loses no byte.
 pub fn server_name(input: &[u8]) {
     let (first, rest) = input.split_at(input.len() / 3);
@@ -219,6 +233,7 @@ mod tests {
         replay("corefile", corefile);
         replay("dns_query", dns_query);
         replay("manifest", manifest);
+        replay("passwords", passwords);
         replay("path", path);
         replay("proxy_protocol", proxy_protocol);
         replay("response", response);

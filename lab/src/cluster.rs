@@ -27,6 +27,8 @@ const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disrupti
 pub struct Setup {
     /// Installs the standard channel's CRDs.
     pub gateway_api: bool,
+    /// Takes the experimental channel's in their place.
+    pub experimental: bool,
     /// Runs the controller manager and the stand-in node, so that Pods run and Services carry
     /// traffic.
     pub node: bool,
@@ -296,9 +298,14 @@ impl Cluster {
         )
     }
 
-    /// Installs the standard channel's CRDs, and waits until they are served.
+    /// Installs the Gateway API's CRDs, and waits until they are served.
     pub fn install_gateway_api(&self) -> Result<()> {
-        let folder = tools::gateway_api_crds()?.join("standard");
+        let channel = if self.setup.experimental {
+            "experimental"
+        } else {
+            "standard"
+        };
+        let folder = tools::gateway_api_crds()?.join(channel);
         self.kubectl(&format!(
             "create --validate=false --filename '{}'",
             folder.display()

@@ -40,7 +40,8 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
 - in: {{ toJson $watched }}
   rules:
     - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants, backendtlspolicies], verbs: [list, watch]}
-    - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies], verbs: [list, watch]}
+    - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies, kongplugins, kongconsumers, kongconsumergroups], verbs: [list, watch]}
+    - {apiGroups: [gateway.networking.x-k8s.io], resources: [xbackendtrafficpolicies], verbs: [list, watch]}
     - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades], verbs: [list, watch]}
     - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
     # Other controllers' policies, which close what they would guard.
@@ -56,6 +57,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
 - in: {{ toJson $watchedAndOwn }}
   rules:
     - {apiGroups: [""], resources: [services, configmaps], verbs: [list, watch]}
+    - {apiGroups: [tombolo.dev], resources: [trafficpolicies], verbs: [list, watch]}
     - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - in: {{ toJson ($values.secretNamespaces | default $watched) }}
   rules:
@@ -82,7 +84,11 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
       verbs: [patch]
     - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
     - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies/status], verbs: [patch]}
+    - {apiGroups: [gateway.networking.x-k8s.io], resources: [xbackendtrafficpolicies/status], verbs: [patch]}
     - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades/status], verbs: [patch]}
+- in: {{ toJson $watchedAndOwn }}
+  rules:
+    - {apiGroups: [tombolo.dev], resources: [trafficpolicies/status], verbs: [patch]}
 - in: {{ toJson $own }}
   rules:
     - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
@@ -93,7 +99,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
 - in: {{ toJson $watched }}
   rules:
     - apiGroups: [configuration.konghq.com]
-      resources: [kongplugins, kongconsumers, kongconsumergroups, kongcustomentities, tcpingresses, udpingresses]
+      resources: [kongcustomentities, tcpingresses, udpingresses]
       verbs: [list, watch]
 {{- if and $values.kong.adminService $values.watchNamespaces }}
 - in: [{{ dir $values.kong.adminService | quote }}]

@@ -67,6 +67,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if has $role (list "controller" "proxy") }}
 {{- $_ := set $flags "secret-namespaces" $values.secretNamespaces }}
 {{- $_ := set $flags "publish-service" $values.publishService }}
+{{- $_ := set $flags "allow-callout" (dig "policy" "allowCallouts" list $values.AsMap) }}
 {{- $_ := set $flags "ignore-kinds" (and (not $values.rbac.clusterRoles) "KongClusterPlugin") }}
 {{- else }}
 {{- $_ := set $flags "dns-namespace" $values.dns.namespaces }}

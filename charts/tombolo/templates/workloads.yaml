@@ -92,6 +92,12 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            {{- if has $role (list "controller" "proxy") }}
+            {{- with dig "policy" "rateLimitStoreSecret" "" $.Values.AsMap }}
+            - name: TOMBOLO_RATE_LIMIT_STORE
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}
+            {{- end }}
+            {{- end }}
             {{- with $pods.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

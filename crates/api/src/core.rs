@@ -66,6 +66,15 @@ pub struct Secret {
     pub authority: Option<Arc<[u8]>>,
 }
 
+/// A Secret of the type Opaque. It never prints.
+#[derive(Clone, PartialEq)]
+pub struct OpaqueSecret {
+    /// The entries that are text.
+    pub entries: Map,
+    /// The type of Kong's credential that it is labelled as.
+    pub credential: Option<Str>,
+}
+
 /// The entries of a ConfigMap that mean something to us.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConfigMap {
@@ -264,9 +273,40 @@ impl fmt::Debug for Secret {
     }
 }
 
+impl OpaqueSecret {
+    pub(crate) fn decode(metadata: &ObjectMeta, body: &Value) -> Self {
+        let entries = |field: &str| {
+            body[field]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(key, value)| Some((key, value.as_str()?)))
+        };
+        let encoded = entries("data").filter_map(|(key, value)| {
+            let bytes = base64::engine::general_purpose::STANDARD
+                .decode(value.replace(['\r', '\n'], ""))
+                .ok()?;
+            Some((key.into(), String::from_utf8(bytes).ok()?.into()))
+        });
+        let plain = entries("stringData").map(|(key, value)| (key.into(), value.into()));
+        Self {
+            entries: encoded.chain(plain).collect(),
+            credential: label(metadata, "konghq.com/credential").map(intern),
+        }
+    }
+}
+
+impl fmt::Debug for OpaqueSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("OpaqueSecret(..)")
+    }
+}
+
 impl ConfigMap {
     /// A CA bundle.
     pub const AUTHORITY: &str = "ca.crt";
+    /// A JSON Web Key Set.
+    pub const KEY_SET: &str = "jwks";
     /// The ports and addresses given to Gateways.
     pub const ASSIGNMENTS: &str = "assignments.json";
     /// The settings of a Gateway's Service.
@@ -283,7 +323,7 @@ impl ConfigMap {
     pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
         let mut map = Self::default();
         for (key, value) in reader.read::<v1::ConfigMap>(body)?.data.unwrap_or_default() {
-            if [Self::AUTHORITY, Self::ASSIGNMENTS].contains(&key.as_str())
+            if [Self::AUTHORITY, Self::KEY_SET, Self::ASSIGNMENTS].contains(&key.as_str())
                 || Self::PARAMETERS.contains(&key.as_str())
             {
                 map.data.insert(intern(&key), value.into());

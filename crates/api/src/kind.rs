@@ -56,7 +56,7 @@ kinds! {
     EndpointSlice: "EndpointSlice", "endpointslices", "discovery.k8s.io", ["v1", "v1beta1"], true;
     ServiceImport: "ServiceImport", "serviceimports", crate::multicluster::GROUP, ["v1beta1", "v1alpha1"], true;
     Secret: "Secret", "secrets", "", ["v1"], true;
-    // Secrets of the type Opaque are a kind apart, since only Kong's plugins read them.
+    // Secrets of the type Opaque are a kind apart, since only policies, plugins and consumers read them.
     OpaqueSecret: "Secret", "secrets", "", ["v1"], true;
     ConfigMap: "ConfigMap", "configmaps", "", ["v1"], true;
     Namespace: "Namespace", "namespaces", "", ["v1"], false;
@@ -77,6 +77,9 @@ kinds! {
     UpstreamTlsPolicy: "UpstreamTLSPolicy", "upstreamtlspolicies", foreign::FSM_GROUP, ["v1alpha1"], true;
     RouteRuleFilterPolicy: "RouteRuleFilterPolicy", "routerulefilterpolicies", foreign::FSM_GROUP, ["v1alpha2"], true;
     ListenerFilter: "ListenerFilter", "listenerfilters", foreign::FSM_EXTENSION_GROUP, ["v1alpha1"], true;
+    // After kgateway's kind of this name, which is the one that `--ignore-kinds` means by it.
+    TrafficPolicy: "TrafficPolicy", "trafficpolicies", "tombolo.dev", ["v1alpha1"], true;
+    BackendTrafficPolicy: "XBackendTrafficPolicy", "xbackendtrafficpolicies", "gateway.networking.x-k8s.io", ["v1alpha1"], true;
 }
 
 impl Kind {
@@ -89,9 +92,7 @@ impl Kind {
     ];
 
     /// Kong's kinds that we report but do not translate.
-    pub const UNTRANSLATED: [Kind; 7] = [
-        Self::KongConsumer,
-        Self::KongConsumerGroup,
+    pub const UNTRANSLATED: [Kind; 5] = [
         Self::KongCustomEntity,
         Self::KongLicense,
         Self::KongVault,
@@ -101,7 +102,24 @@ impl Kind {
 
     /// Whether it matters only where Kong is the data plane.
     pub fn is_only_for_kong(self) -> bool {
-        matches!(self, Self::KongPlugin | Self::OpaqueSecret) || Self::UNTRANSLATED.contains(&self)
+        Self::UNTRANSLATED.contains(&self)
+    }
+
+    /// Whether objects of it can name Opaque Secrets.
+    pub fn reads_opaque_secrets(self) -> bool {
+        matches!(
+            self,
+            Self::TrafficPolicy | Self::KongPlugin | Self::KongClusterPlugin | Self::KongConsumer
+        )
+    }
+
+    /// The name that tells it from any other kind.
+    pub fn distinct_name(self) -> &'static str {
+        if self == Self::TrafficPolicy {
+            "TrafficPolicy.tombolo.dev"
+        } else {
+            self.name()
+        }
     }
 
     pub fn is_foreign_policy(self) -> bool {
@@ -110,7 +128,10 @@ impl Kind {
 
     /// Whether overlooking an object of it could let a request round a guard.
     pub fn can_guard(self) -> bool {
-        matches!(self, Self::BackendTlsPolicy | Self::KongClusterPlugin) || self.is_foreign_policy()
+        matches!(
+            self,
+            Self::BackendTlsPolicy | Self::KongClusterPlugin | Self::TrafficPolicy
+        ) || self.is_foreign_policy()
     }
 
     pub fn is_secret(self) -> bool {
@@ -144,6 +165,8 @@ impl Kind {
                     | Ingress
                     | KongServiceFacade
                     | KongUpstreamPolicy
+                    | TrafficPolicy
+                    | BackendTrafficPolicy
             )
     }
 

@@ -1,10 +1,7 @@
-//! Kong's plugins, the Secrets that configure them, and the kinds of Kong's that we do not
-//! translate.
+//! Kong's plugins, and the kinds of Kong's that we do not translate.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use base64::Engine;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -65,11 +62,7 @@ pub struct SecretKey {
     pub key: Str,
 }
 
-/// The text entries of an Opaque Secret. It never prints.
-#[derive(Clone, PartialEq)]
-pub struct OpaqueSecret(pub BTreeMap<Str, Str>);
-
-/// A consumer, vault or the like. A push would wipe what Kong's own controller made of it.
+/// A vault, licence or the like. A push would wipe what Kong's own controller made of it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Untranslated {
     pub class: Option<Str>,
@@ -87,29 +80,6 @@ impl Plugin {
     }
 }
 
-impl OpaqueSecret {
-    pub(crate) fn decode(body: &Value) -> Self {
-        let entries = |field: &str| {
-            body[field]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter_map(|(key, value)| Some((key, value.as_str()?)))
-        };
-        let encoded = entries("data").filter_map(|(key, value)| {
-            let bytes = base64::engine::general_purpose::STANDARD
-                .decode(value)
-                .ok()?;
-            Some((key.into(), String::from_utf8(bytes).ok()?.into()))
-        });
-        Self(
-            encoded
-                .chain(entries("stringData").map(|(key, value)| (key.into(), value.into())))
-                .collect(),
-        )
-    }
-}
-
 impl Untranslated {
     pub(crate) fn decode(metadata: &ObjectMeta, body: &Value) -> Self {
         Self {
@@ -123,11 +93,5 @@ impl Untranslated {
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Settings({})", self.plugin)
-    }
-}
-
-impl fmt::Debug for OpaqueSecret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("OpaqueSecret(..)")
     }
 }

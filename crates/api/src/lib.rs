@@ -17,6 +17,7 @@ pub mod ingress;
 pub mod keys;
 mod kind;
 pub mod kong;
+pub mod kong_consumer;
 pub mod kong_plugin;
 pub mod multicluster;
 mod object;
@@ -26,6 +27,7 @@ mod selector;
 pub mod status;
 mod store;
 pub mod syntax;
+pub mod traffic_policy;
 
 pub use finding::{Finding, Severity};
 pub use kind::Kind;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::Client;
 use kube::api::{ApiResource, DynamicObject};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tombolo_api::{Change, Kind, Object, ObjectRef, Store, Str, decode};
 
 use crate::watch::{self, Event, Query, ReadError};
@@ -24,6 +24,9 @@ pub struct Subscription {
 pub enum Need {
     /// When it is missing or forbidden.
     Optional,
+    /// As `Optional`, and it is read only from when some object can refer to it. So a process that
+    /// faces the internet holds no Opaque Secret unless a policy or a plugin exists.
+    OnDemand,
     /// When it is missing. If it is only forbidden, objects may exist that it would be harmful to
     /// overlook.
     IfServed,
@@ -59,6 +62,8 @@ pub enum LiveEvent {
 pub struct Source {
     /// The subscriptions that the first sync waits for, each with its last failure.
     waiting: BTreeMap<String, Option<String>>,
+    /// Those that have not been started yet, each with what starts it.
+    dormant: Vec<(String, oneshot::Sender<()>)>,
 }
 
 impl Source {
@@ -71,11 +76,18 @@ impl Source {
         instance: Option<Str>,
         updates: &mpsc::Sender<T>,
     ) -> Self {
-        let waiting = subscriptions
-            .iter()
-            .map(|subscription| (subscription.query.to_string(), None))
-            .collect();
+        let mut source = Self {
+            waiting: BTreeMap::new(),
+            dormant: Vec::new(),
+        };
         for subscription in subscriptions.into_iter().map(Arc::new) {
+            let (start, started) = oneshot::channel();
+            if subscription.need == Need::OnDemand {
+                source.dormant.push((subscription.query.to_string(), start));
+            } else {
+                source.waiting.insert(subscription.query.to_string(), None);
+                _ = start.send(());
+            }
             let query = Query {
                 with_managed_fields: false,
                 ..subscription.query.clone()
@@ -94,9 +106,14 @@ impl Source {
                 };
                 async move { updates.send(update.into()).await.is_ok() }
             };
-            tokio::spawn(watch::follow(client.clone(), query, convert, send));
+            let following = watch::follow(client.clone(), query, convert, send);
+            tokio::spawn(async move {
+                if started.await.is_ok() {
+                    following.await;
+                }
+            });
         }
-        Self { waiting }
+        source
     }
 
     /// What an update changes in `store`. What it means to the writer is added to `live_events`.
@@ -108,6 +125,7 @@ impl Source {
     ) -> Vec<Change> {
         let Subscription { kind, query, need } = &*update.subscription;
         let mut changes = Vec::new();
+        let is_first_sync = !self.waiting.is_empty();
         let is_withdrawn = matches!(update.event, Event::Withdrawn);
         let mut replace_all = |items: Vec<Item>| {
             let listed: HashSet<_> = items.iter().map(|item| &item.id).collect();
@@ -139,15 +157,21 @@ impl Source {
                 }
                 if matches!(
                     (need, &failure),
-                    (Need::Optional, ReadError::Forbidden(_))
-                        | (Need::Optional | Need::IfServed, ReadError::Missing)
+                    (Need::Optional | Need::OnDemand, ReadError::Forbidden(_))
+                        | (
+                            Need::Optional | Need::OnDemand | Need::IfServed,
+                            ReadError::Missing
+                        )
                 ) {
                     self.waiting.remove(&query.to_string());
                 } else if let Some(last) = self.waiting.get_mut(&query.to_string()) {
                     let is_waivable =
                         kind.can_guard() && matches!(failure, ReadError::Forbidden(_));
                     *last = Some(if is_waivable {
-                        format!("{failure}; grant it, or pass --ignore-kinds={kind}")
+                        format!(
+                            "{failure}; grant it, or pass --ignore-kinds={}",
+                            kind.distinct_name()
+                        )
                     } else {
                         failure.to_string()
                     });
@@ -157,6 +181,13 @@ impl Source {
         };
         if is_withdrawn {
             live_events.push(LiveEvent::Unread(*kind, query.namespace.clone()));
+        }
+        if kind.reads_opaque_secrets() && !items.is_empty() {
+            for (name, start) in self.dormant.drain(..) {
+                if start.send(()).is_ok() && is_first_sync {
+                    self.waiting.insert(name, None);
+                }
+            }
         }
         for Item { id, object, live } in items {
             if Live::is_kept_for(id.kind) {

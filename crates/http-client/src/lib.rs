@@ -1,10 +1,11 @@
-//! A small HTTP/1.1 client for the control plane's own calls: to Kong, to AWS and to proxy pods.
+//! A small HTTP/1.1 client for tombolo's own calls: to Kong, AWS, proxy pods and identity providers.
 //!
 //! Each call has its own connection, which closes when the call ends or is dropped, and its own
 //! bounds on time and size. Nothing is retried, and no redirect is followed.
 
 #![forbid(unsafe_code)]
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,14 +73,29 @@ impl Client {
         request: Request<Bytes>,
         limits: Limits,
     ) -> Result<Response<Bytes>, Error> {
-        tokio::time::timeout(limits.timeout, self.connect_and_send(request, limits))
-            .await
-            .map_err(|_| Error::TimedOut)?
-            .map_err(Error::Failed)
+        self.send_to(&[], request, limits).await
+    }
+
+    /// As [`Self::send`], to the first of these addresses that answers. With none, the URL's host is
+    /// looked up.
+    pub async fn send_to(
+        &self,
+        addresses: &[SocketAddr],
+        request: Request<Bytes>,
+        limits: Limits,
+    ) -> Result<Response<Bytes>, Error> {
+        tokio::time::timeout(
+            limits.timeout,
+            self.connect_and_send(addresses, request, limits),
+        )
+        .await
+        .map_err(|_| Error::TimedOut)?
+        .map_err(Error::Failed)
     }
 
     async fn connect_and_send(
         &self,
+        addresses: &[SocketAddr],
         mut request: Request<Bytes>,
         limits: Limits,
     ) -> Result<Response<Bytes>, BoxError> {
@@ -99,7 +115,10 @@ impl Client {
         // An IPv6 address has brackets only in a URL.
         let host = authority.host().trim_matches(['[', ']']);
         let port = authority.port_u16().unwrap_or(default_port);
-        let stream = TcpStream::connect((host, port)).await?;
+        let stream = match addresses {
+            [] => TcpStream::connect((host, port)).await?,
+            _ => TcpStream::connect(addresses).await?,
+        };
         let Some(tls) = tls else {
             return exchange(stream, request, limits).await;
         };

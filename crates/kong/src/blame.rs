@@ -19,7 +19,10 @@ pub(crate) fn objects(answer: &Value) -> Exclusions {
         // Kong's messages can quote the value that it refused.
         let holds_secrets = matches!(
             origin.kind,
-            OriginKind::KongPlugin | OriginKind::KongClusterPlugin | OriginKind::Secret
+            OriginKind::KongPlugin
+                | OriginKind::KongClusterPlugin
+                | OriginKind::KongConsumer
+                | OriginKind::Secret
         );
         let errors: Vec<_> = items(&entity["errors"])
             .map(|error| describe(error, holds_secrets))

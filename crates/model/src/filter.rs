@@ -63,3 +63,24 @@ pub struct Cors {
     pub allow_credentials: bool,
     pub max_age: u32,
 }
+
+/// Whether a header, named in lower case, frames or addresses a message or describes one connection.
+/// Nothing that a policy or another server says may set it.
+pub fn is_structural_header(name: &str) -> bool {
+    matches!(
+        name,
+        "connection"
+            | "content-length"
+            | "expect"
+            | "host"
+            | "http2-settings"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}

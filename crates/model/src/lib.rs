@@ -11,7 +11,10 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+mod authentication;
 pub mod balancing;
+mod callout;
+mod checks;
 pub mod dns;
 mod filter;
 mod gateway;
@@ -20,6 +23,7 @@ pub mod kong;
 pub mod matching;
 mod observed;
 mod origin;
+pub mod passwords;
 mod pattern;
 mod policy;
 mod route;
@@ -27,8 +31,12 @@ mod secret;
 mod support;
 mod text;
 mod tls;
+mod traffic_policy;
 mod upstream;
 
+pub use authentication::*;
+pub use callout::*;
+pub use checks::Check;
 pub use filter::*;
 pub use gateway::*;
 pub use observed::*;
@@ -39,6 +47,7 @@ pub use route::*;
 pub use secret::Secret;
 pub use support::{DataPlane, Feature};
 pub use tls::*;
+pub use traffic_policy::*;
 pub use upstream::*;
 
 /// An immutable string that is cheap to clone.
@@ -54,6 +63,9 @@ pub struct Model {
     pub routes: OrdMap<Origin, Arc<Route>>,
     /// The upstreams that some route uses.
     pub upstreams: OrdMap<UpstreamId, Arc<Upstream>>,
+    /// The rules that each covers hold it too.
+    pub policies: OrdMap<Origin, Arc<TrafficPolicy>>,
+    pub consumers: OrdMap<Origin, Arc<kong::Consumer>>,
     pub dns: dns::Dns,
     pub kong: Arc<kong::Kong>,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Socket, Str, Transport};
+use crate::{RunningPolicies, Socket, Str, Transport};
 
 /// The built-in proxy's report on each socket of the last Model that it took.
 pub type Binds = BTreeMap<Socket, Bind>;
@@ -27,6 +27,10 @@ pub struct Observed {
     pub binds: Option<Binds>,
     /// The ports that each proxy pod, by name, has said it listens on.
     pub pods: Option<BTreeMap<Str, BTreeSet<(Transport, u16)>>>,
+    /// The policies that the proxy in this process runs, if there is one.
+    pub policies: Option<RunningPolicies>,
+    /// Those of each ready proxy pod, where they are asked.
+    pub pod_policies: Option<BTreeMap<Str, RunningPolicies>>,
     /// From Kong, where that is the data plane.
     pub kong: Option<crate::kong::Report>,
 }

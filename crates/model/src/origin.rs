@@ -62,5 +62,8 @@ kinds! {
     KongUpstreamPolicy = "KongUpstreamPolicy",
     KongPlugin = "KongPlugin",
     KongClusterPlugin = "KongClusterPlugin",
+    KongConsumer = "KongConsumer",
+    KongConsumerGroup = "KongConsumerGroup",
+    TrafficPolicy = "TrafficPolicy",
     Secret = "Secret",
 }

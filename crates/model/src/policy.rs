@@ -1,5 +1,6 @@
 //! What a rule asks of the data plane, beyond matching a request and choosing a backend.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::kong::Plugin;
-use crate::{BackendProtocol, Filter, Str};
+use crate::{Attached, BackendProtocol, Filter, Origin, Str, TrafficPolicy};
 
 /// Paths under this are never sent to HTTPS, so that a certificate can be had in the first place.
 const ACME_CHALLENGES: &str = "/.well-known/acme-challenge/";
@@ -31,8 +32,43 @@ pub struct Policy {
     /// It takes precedence over the upstream's.
     pub protocol: Option<BackendProtocol>,
     pub timeouts: Timeouts,
-    /// Only where Kong is the data plane.
+    pub retry: Option<Arc<Retry>>,
+    /// It takes precedence over those of `attached`.
+    pub session: Option<Arc<Session>>,
+    /// From the least specific on. The checks of all apply; of any other setting, the last one's.
+    pub attached: Vec<Attached>,
+    /// On the built-in proxy, those of its Services and the global ones follow the route's own.
     pub plugins: Vec<Arc<Plugin>>,
+}
+
+/// When a request is sent again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// Beside these, a broken connection and an attempt's timeout are retried.
+    pub codes: Vec<u16>,
+    /// How many may follow the first.
+    pub attempts: u16,
+    /// The least wait before each.
+    pub backoff: Duration,
+}
+
+/// Keeps a client on one endpoint.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub name: Str,
+    pub carrier: SessionCarrier,
+    /// How long after its start it ends.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SessionCarrier {
+    Cookie {
+        path: Str,
+        /// It outlasts the browser, until the timeout.
+        is_permanent: bool,
+    },
+    Header,
 }
 
 /// What a request must pass before any filter sees it.
@@ -55,7 +91,7 @@ pub enum Guard<'a> {
 }
 
 /// Which clients get 403.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sources {
     /// Where set, all others do.
     pub allow: Option<Vec<IpNet>>,
@@ -93,9 +129,23 @@ pub struct IoTimeouts {
 }
 
 impl Policy {
-    /// Any of Kong's plugins may.
     pub fn restricts_access(&self) -> bool {
-        self.guards.sources.is_some() || !self.plugins.is_empty()
+        self.guards.sources.is_some()
+            || self.guarding_policies().next().is_some()
+            || self.guarding_plugins().next().is_some()
+    }
+
+    pub(crate) fn guarding_policies(&self) -> impl Iterator<Item = &Arc<TrafficPolicy>> {
+        self.attached
+            .iter()
+            .map(|it| &it.policy)
+            .filter(|it| it.restricts_access())
+    }
+
+    /// Each with those for whom it holds.
+    pub(crate) fn guarding_plugins(&self) -> impl Iterator<Item = (&Origin, &[Origin])> {
+        let guarding = self.plugins.iter().filter(|it| it.restricts_access());
+        guarding.map(|it| (&it.origin, &it.only_for[..]))
     }
 
     /// The form in which a [`Rule`](crate::Rule) holds it.
@@ -120,6 +170,13 @@ impl Guards {
         ]
         .into_iter()
         .flatten()
+    }
+}
+
+impl Sources {
+    pub fn admit(&self, client: IpAddr) -> bool {
+        let is_among = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&client));
+        !is_among(&self.deny) && self.allow.as_deref().is_none_or(is_among)
     }
 }
 

@@ -117,9 +117,12 @@ impl Rule {
 
     /// Whether a request that gets past one rule would get past the other.
     pub fn has_same_guards(&self, other: &Self) -> bool {
+        let ours = self.policy();
+        let theirs = other.policy();
         self.failure == other.failure
-            && self.policy().guards == other.policy().guards
-            && self.policy().plugins == other.policy().plugins
+            && ours.guards == theirs.guards
+            && ours.guarding_policies().eq(theirs.guarding_policies())
+            && ours.guarding_plugins().eq(theirs.guarding_plugins())
     }
 
     pub fn policy(&self) -> &Policy {

@@ -33,19 +33,18 @@ pub enum Feature {
     PartialRedirect,
     ClientCertificates,
     BackendTls,
-    KongPlugins,
+    TrafficPolicy,
+    ExternalAuth,
+    Retry,
+    SessionPersistence,
 }
 
 impl DataPlane {
     /// The error says what is lacking, and what to do in its place.
     pub fn supports(self, feature: Feature) -> Result<(), &'static str> {
         match self {
-            Self::Proxy if feature == Feature::KongPlugins => {
-                Err("names plugins that only Kong can run")
-            }
             Self::Proxy => Ok(()),
             Self::Kong => Err(match feature {
-                Feature::KongPlugins => return Ok(()),
                 Feature::QueryMatch => "Kong cannot match query parameters",
                 Feature::FreePathPattern => {
                     "on Kong a path's regular expression must start with '/', and keep '|' within \
@@ -70,6 +69,12 @@ impl DataPlane {
                 }
                 Feature::ClientCertificates => "Kong cannot check client certificates",
                 Feature::BackendTls => "a BackendTLSPolicy is not supported on Kong",
+                Feature::TrafficPolicy => {
+                    "a TrafficPolicy is not supported on Kong; use its plugins"
+                }
+                Feature::ExternalAuth => "Kong has no external authorisation",
+                Feature::Retry => "on Kong, annotate the Service with konghq.com/retries",
+                Feature::SessionPersistence => "on Kong, use a KongUpstreamPolicy",
             }),
         }
     }
@@ -119,6 +124,11 @@ impl Feature {
                 },
             strip_path: _,
             replace_host: _,
+            // Translation asks for these as it reads them, as they close no rule by themselves.
+            attached: _,
+            retry: _,
+            session: _,
+            plugins: _,
             // These depend on it.
             filters,
             protocol,
@@ -128,7 +138,6 @@ impl Feature {
                     attempt: _,
                     io,
                 },
-            plugins,
         } = policy;
         let mut features = Vec::new();
         if request.is_some_and(|timeout| !timeout.is_zero()) {
@@ -136,9 +145,6 @@ impl Feature {
         }
         if protocol.is_some() || *io != IoTimeouts::default() {
             features.push(Self::BackendSettingsOnRoute);
-        }
-        if !plugins.is_empty() {
-            features.push(Self::KongPlugins);
         }
         features.extend(filters.iter().filter_map(Self::of_filter));
         features

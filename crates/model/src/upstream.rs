@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,8 @@ pub struct Upstream {
     pub tls: Option<Arc<BackendTls>>,
     pub balancing: Option<Arc<Balancing>>,
     pub options: Option<Box<UpstreamOptions>>,
+    /// Bounds the retries that rules ask for.
+    pub retry_constraint: Option<Box<RetryConstraint>>,
     /// Why requests get 500: something that may protect this backend cannot be applied.
     pub failure: Option<Str>,
 }
@@ -60,6 +63,16 @@ pub struct UpstreamOptions {
     /// How many more tries may follow the first.
     pub retries: Option<u16>,
     pub timeouts: IoTimeouts,
-    /// Only where Kong is the data plane.
+    /// On the built-in proxy, each rule that has it as a backend runs them.
     pub plugins: Vec<Arc<crate::kong::Plugin>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RetryConstraint {
+    /// So many of a hundred requests of the last `interval` may be retries.
+    pub percent: u32,
+    pub interval: Duration,
+    /// So many retries in each `min_interval` are allowed in any case.
+    pub min_count: u32,
+    pub min_interval: Duration,
 }

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
-use tombolo_model::{Binds, Model, UpstreamId};
+use tombolo_model::{Binds, Model, RunningPolicies, UpstreamId};
 
 mod config;
 mod exchange;
@@ -42,7 +42,7 @@ mod tls;
 mod upstream;
 
 pub use net::proxy_protocol;
-pub use options::{Limits, Options};
+pub use options::{Limits, Options, RateLimitStore};
 pub use tls::Hello;
 pub use upstream::{EndpointHealth, response};
 
@@ -52,6 +52,7 @@ use serve::{Control, Exporter, Threads, Workers, spawn_thread};
 pub struct Proxy {
     workers: Arc<Workers>,
     binds: watch::Receiver<Binds>,
+    policies: watch::Receiver<RunningPolicies>,
     applied: watch::Receiver<Option<Arc<Model>>>,
     stop: mpsc::UnboundedSender<Duration>,
     control: Option<JoinHandle<()>>,
@@ -73,12 +74,13 @@ impl Proxy {
         let workers = threads.workers.clone();
         registry.register_collector(Box::new(Exporter(workers.clone())));
         let control = Control::new(threads);
-        let (binds, applied) = control.subscribe();
+        let (binds, policies, applied) = control.subscribe();
         let (stop, stopped) = mpsc::unbounded_channel();
         let control = spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
         Ok(Self {
             workers,
             binds,
+            policies,
             applied,
             stop,
             control: Some(control),
@@ -89,6 +91,11 @@ impl Proxy {
     /// served.
     pub fn binds(&self) -> watch::Receiver<Binds> {
         self.binds.clone()
+    }
+
+    /// The policies of the Model that is being served.
+    pub fn policies(&self) -> watch::Receiver<RunningPolicies> {
+        self.policies.clone()
     }
 
     /// The Model that is being served.

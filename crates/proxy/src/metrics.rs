@@ -47,6 +47,7 @@ pub struct Totals {
     pub retries: Counter,
     pub retries_denied: Counter,
     pub mirrors_dropped: Counter,
+    pub counted_alone: Counter,
 }
 
 /// One Gateway's traffic, with a share for each worker.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit};
+use tombolo_model::AllowedCallouts;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -19,6 +20,10 @@ pub struct Options {
     pub proxy_protocol: bool,
     /// Logs each request and each forwarded connection, at level info with target `access`.
     pub access_log: bool,
+    /// The hosts, other than Services, that policies may call.
+    pub allowed_callouts: AllowedCallouts,
+    /// Where replicas share their counts of requests.
+    pub rate_limit_store: Option<RateLimitStore>,
     pub limits: Limits,
     /// Measures what counts against [`Limits::max_memory`].
     pub memory_in_use: fn() -> usize,
@@ -59,6 +64,26 @@ pub struct Limits {
     pub cool_down: Duration,
 }
 
+/// A Redis or Valkey. It never prints, as its URL may hold a password.
+#[derive(Clone)]
+pub struct RateLimitStore(pub(crate) redis::Client);
+
+impl std::str::FromStr for RateLimitStore {
+    type Err = &'static str;
+
+    fn from_str(url: &str) -> Result<Self, Self::Err> {
+        redis::Client::open(url)
+            .map(Self)
+            .map_err(|_| "expected redis://[USER:PASSWORD@]HOST[:PORT], or rediss:// for TLS")
+    }
+}
+
+impl std::fmt::Debug for RateLimitStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("RateLimitStore(..)")
+    }
+}
+
 impl Options {
     pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
         self.trusted_proxies
@@ -74,6 +99,8 @@ impl Default for Options {
             trusted_proxies: Vec::new(),
             proxy_protocol: false,
             access_log: false,
+            allowed_callouts: AllowedCallouts::default(),
+            rate_limit_store: None,
             limits: Limits::default(),
             memory_in_use: || 0,
             release_memory: || (),

@@ -10,6 +10,7 @@ use tombolo_api::discovery::canonical_name;
 use tombolo_api::{Kind, ObjectRef, Str, syntax};
 use tombolo_dns::Resolver;
 use tombolo_kong::AdminUrl;
+use tombolo_model::AllowedCallouts;
 use tombolo_translate::{Config, DnsConfig, Exposure, KongConfig};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -88,6 +89,25 @@ pub struct TranslationFlags {
     /// Accept ExternalName Services as backends
     #[arg(long, env = "TOMBOLO_ALLOW_EXTERNAL_NAMES")]
     pub allow_external_names: bool,
+
+    /// Let policies call this outside host, or Service of another namespace. `*` matches any text
+    /// (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_ALLOW_CALLOUT",
+        value_name = "HOST",
+        value_delimiter = ','
+    )]
+    pub allow_callout: Vec<Str>,
+
+    /// Count requests for rate limits across replicas, in this Redis or Valkey: redis://HOST:PORT
+    #[arg(
+        long,
+        env = "TOMBOLO_RATE_LIMIT_STORE",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub rate_limit_store: Option<Str>,
 
     /// Do not read this kind of guard, and serve what its objects would close (repeatable)
     #[arg(long, env = "TOMBOLO_IGNORE_KINDS", value_name = "KIND", value_delimiter = ',', value_parser = guarding_kind)]
@@ -200,6 +220,10 @@ impl TranslationFlags {
         !self.kong_admin_url.is_empty() || self.kong_admin_service.is_some()
     }
 
+    pub fn allowed_callouts(&self) -> AllowedCallouts {
+        AllowedCallouts(self.allow_callout.clone())
+    }
+
     /// The settings for objects from files.
     pub fn for_files(&self) -> anyhow::Result<Config> {
         self.config(Config::default())
@@ -263,6 +287,8 @@ impl TranslationFlags {
             bind_address,
             allowed_addresses: allowed.copied().collect(),
             allow_external_names: self.allow_external_names,
+            allowed_callouts: self.allowed_callouts(),
+            has_rate_limit_store: self.rate_limit_store.is_some(),
             kong_service_facades: self.kong_service_facades,
             ignore_global_plugins: self.kong_ignore_global_plugins,
             ignored_kinds: self.ignore_kinds.clone(),
@@ -299,7 +325,7 @@ fn guarding_kind(text: &str) -> Result<Kind, String> {
     let is_meant =
         |kind: &Kind| name.eq_ignore_ascii_case(kind.name()) && ["", kind.group()].contains(&group);
     kinds().find(is_meant).ok_or_else(|| {
-        let names: Vec<_> = kinds().map(Kind::name).collect();
+        let names: Vec<_> = kinds().map(Kind::distinct_name).collect();
         format!("expected one of {}", names.join(", "))
     })
 }

@@ -15,6 +15,10 @@ pub struct CrdsArgs {
     /// Print a member's CRDs, ServiceExport and ServiceImport, and not the hub's
     #[arg(long, env = "TOMBOLO_MEMBER")]
     member: bool,
+
+    /// Print TrafficPolicy's, and not the hub's
+    #[arg(long, env = "TOMBOLO_GATEWAY", conflicts_with = "member")]
+    gateway: bool,
 }
 
 #[derive(clap::Args)]
@@ -111,6 +115,9 @@ enum Part {
 }
 
 pub fn crds(args: &CrdsArgs) -> Result<()> {
+    if args.gateway {
+        return print_yaml(&crate::gateway_crds::all());
+    }
     let crds = if args.member {
         crds::member()
     } else {

@@ -18,6 +18,7 @@ mod dns_stub;
 mod explain;
 mod flags;
 mod fleet;
+mod gateway_crds;
 mod output;
 mod render;
 mod run;

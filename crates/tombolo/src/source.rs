@@ -83,10 +83,10 @@ impl Loaded {
         let subscriptions = kinds.map(|kind| Subscription {
             kind,
             query: Query::of(kind),
-            need: if kind == Kind::Service {
-                Need::Required
-            } else {
-                Need::Optional
+            need: match kind {
+                Kind::Service => Need::Required,
+                Kind::OpaqueSecret => Need::OnDemand,
+                _ => Need::Optional,
             },
         });
         let (sender, updates) = mpsc::channel(1024);

@@ -140,16 +140,7 @@ pub(crate) fn status(cx: &mut Context<'_>, id: &ObjectRef) {
             ));
         }
         rejection = rejection.or_else(|| no_such_port(cx, &service, section));
-        for route in cx
-            .members(Topic::RoutesTo(service))
-            .filter(|route| route.kind.is_route())
-        {
-            gateways.extend(
-                cx.route_placement(route)
-                    .into_iter()
-                    .flat_map(|placement| &placement.gateways),
-            );
-        }
+        gateways.extend(crate::route::gateways_to(cx, service));
     }
     let (tls, unresolved) = resolve(cx, policy);
     let conditions = vec![

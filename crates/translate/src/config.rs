@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use tombolo_api::{Kind, ObjectRef, Str, syntax};
-use tombolo_model::DataPlane;
+use tombolo_model::{AllowedCallouts, DataPlane};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -19,6 +19,9 @@ pub struct Config {
     /// The ranges that `spec.addresses` may ask for.
     pub allowed_addresses: Vec<IpNet>,
     pub allow_external_names: bool,
+    pub allowed_callouts: AllowedCallouts,
+    /// Whether proxies share their counts of requests.
+    pub has_rate_limit_store: bool,
     pub kong_service_facades: bool,
     pub ignore_global_plugins: bool,
     /// Kinds that can guard, whose objects count as absent.
@@ -118,6 +121,8 @@ impl Default for Config {
                 .filter_map(|range| range.parse().ok())
                 .collect(),
             allow_external_names: false,
+            allowed_callouts: AllowedCallouts::default(),
+            has_rate_limit_store: false,
             kong_service_facades: true,
             ignore_global_plugins: false,
             ignored_kinds: Vec::new(),

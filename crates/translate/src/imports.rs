@@ -197,6 +197,7 @@ pub(crate) fn upstream(
     Some(Upstream {
         failure: tls.as_ref().err().cloned(),
         tls: tls.ok().flatten(),
+        retry_constraint: crate::backend_traffic::retry_constraint(cx, import),
         endpoints: upstream::endpoints(cx, import, true, port),
         protocol: port
             .app_protocol

@@ -15,6 +15,7 @@
 
 mod annotations;
 mod backend_tls;
+mod backend_traffic;
 mod certificates;
 mod class;
 mod config;
@@ -26,6 +27,7 @@ mod foreign;
 mod gateway;
 mod imports;
 mod kong;
+mod policy;
 mod references;
 mod route;
 mod translation;

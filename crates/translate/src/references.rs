@@ -26,6 +26,9 @@ const ORIGINS: &[(Kind, OriginKind)] = &[
     (Kind::KongPlugin, OriginKind::KongPlugin),
     (Kind::KongClusterPlugin, OriginKind::KongClusterPlugin),
     (Kind::Secret, OriginKind::Secret),
+    (Kind::KongConsumer, OriginKind::KongConsumer),
+    (Kind::KongConsumerGroup, OriginKind::KongConsumerGroup),
+    (Kind::TrafficPolicy, OriginKind::TrafficPolicy),
 ];
 
 /// The Model's name for an object.

@@ -105,6 +105,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
             upstream_policy::named_by(cx, &owner, &annotations)
         },
         options: (parsed.options != UpstreamOptions::default()).then(|| Box::new(parsed.options)),
+        retry_constraint: crate::backend_traffic::retry_constraint(cx, &service.meta.id),
         failure: parsed
             .fault
             .or(closure)

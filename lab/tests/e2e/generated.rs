@@ -31,6 +31,10 @@ fn the_plain_manifests_are_the_chart() -> Result<()> {
 
 #[test]
 fn the_chart_has_the_crds_of_the_binary() -> Result<()> {
+    is_current(
+        "charts/tombolo/files/gateway-crds.yaml",
+        &tombolo(&["crds", "--gateway"])?,
+    )?;
     is_current("charts/tombolo/files/fleet-crds.yaml", &tombolo(&["crds"])?)
 }
 

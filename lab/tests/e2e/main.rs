@@ -23,6 +23,7 @@ mod lab;
 mod limits;
 mod manual;
 mod monitoring;
+mod policy;
 mod spine;
 mod tenants;
 mod upstream_policy;

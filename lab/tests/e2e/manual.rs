@@ -14,7 +14,9 @@ use crate::support::*;
 fn the_api_server_takes_every_manifest_and_helm_all_values() {
     tombolo_lab::run(|lab| {
         let cluster = lab.cluster(Setup::gateway_api())?;
-        cluster.apply(&(printed("crds")? + &printed("crds --member")?))?;
+        cluster.apply(
+            &(printed("crds")? + &printed("crds --member")? + &printed("crds --gateway")?),
+        )?;
         install_kong_crds(&cluster)?;
         let mut blocks = blocks("yaml")?;
         // The tests of tombolo-aws have the CRDs for its examples.

@@ -52,9 +52,11 @@ pub enum Tool {
     Netcat,
     Nft,
     Nginx,
+    Node,
     Nsd,
     Nsenter,
     Nslookup,
+    Oauth2Proxy,
     Openssl,
     Ruff,
     Runc,
@@ -65,6 +67,7 @@ pub enum Tool {
     Traefik,
     Unshare,
     Valgrind,
+    Valkey,
     /// Sends commands to a running valgrind.
     Vgdb,
 }
@@ -125,9 +128,11 @@ impl Tool {
             Self::Netcat => ("nc", Source::System("netcat-openbsd")),
             Self::Nft => ("nft", Source::System("nftables")),
             Self::Nginx => ("nginx", Source::Conda(&["nginx=1.31.1"])),
+            Self::Node => ("node", Source::SystemOrConda(&["nodejs=22"])),
             Self::Nsd => ("nsd", Source::System("nsd")),
             Self::Nsenter => ("nsenter", Source::System("util-linux")),
             Self::Nslookup => ("nslookup", Source::System("bind9-dnsutils")),
+            Self::Oauth2Proxy => ("oauth2-proxy", Source::Conda(&["oauth2-proxy=7.15.1"])),
             Self::Openssl => ("openssl", Source::System("openssl")),
             Self::Ruff => ("ruff", Source::Pip(&["ruff==0.14.0"])),
             Self::Runc => ("runc", Source::System("runc")),
@@ -138,6 +143,7 @@ impl Tool {
             Self::Traefik => ("traefik", Source::Conda(&["traefik=3.7.1"])),
             Self::Unshare => ("unshare", util_linux),
             Self::Valgrind => ("valgrind", Source::System("valgrind")),
+            Self::Valkey => ("valkey-server", Source::Conda(&["valkey-server=9.1.0"])),
             Self::Vgdb => ("vgdb", Source::System("valgrind")),
         }
     }
@@ -215,6 +221,26 @@ pub fn gateway_api_crds() -> Result<PathBuf> {
             Ok(())
         },
     )
+}
+
+/// Returns the folder that has the `node_modules` of the tests' scripts.
+pub fn node_packages() -> Result<PathBuf> {
+    const PACKAGES: [&str; 2] = ["oidc-provider@8.8.1", "playwright-core@1.64.1"];
+    let node = path(Tool::Node)?;
+    install_once(&PACKAGES.join("+").replace('@', "-"), |prefix| {
+        // npm is a script, and this Node.js need not be on the path.
+
+        let mut npm = Command::new(&node);
+        npm.arg(node.with_file_name("npm")).args([
+            "install",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--no-update-notifier",
+            "--prefix",
+        ]);
+        run(npm.arg(prefix).args(PACKAGES).stdout(Stdio::null()))
+    })
 }
 
 /// Returns the folder of a Go module: one that `conformance/go.mod` requires, or `MODULE@VERSION`.

@@ -15,6 +15,7 @@ pub mod counts;
 mod load;
 mod servers;
 mod slow_clients;
+mod token;
 
 use load::Load;
 use servers::{Proxy, Routes, Site};

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::foreign::ForeignPolicy;
+use crate::kong_consumer::{Consumer, ConsumerGroup};
+use crate::traffic_policy::TrafficPolicy;
 use crate::{
     Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong,
     kong_plugin, syntax,
@@ -151,6 +153,8 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         }
         Kind::ReferenceGrant => wrap(gateway::ReferenceGrant::decode(r, body), &meta),
         Kind::BackendTlsPolicy => wrap(gateway::BackendTlsPolicy::decode(r, body), &meta),
+        Kind::BackendTrafficPolicy => wrap(gateway::BackendTrafficPolicy::decode(r, body), &meta),
+        Kind::TrafficPolicy => wrap(TrafficPolicy::decode(r, body), &meta),
         Kind::IngressClass => wrap(ingress::IngressClass::decode(r, metadata, body), &meta),
         Kind::Ingress => wrap(ingress::Ingress::decode(r, metadata, body), &meta),
         Kind::KongServiceFacade => wrap(kong::ServiceFacade::decode(r, metadata, body), &meta),
@@ -158,9 +162,9 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::KongPlugin | Kind::KongClusterPlugin => {
             wrap(Some(kong_plugin::Plugin::decode(metadata, body)), &meta)
         }
-        Kind::KongConsumer
-        | Kind::KongConsumerGroup
-        | Kind::KongCustomEntity
+        Kind::KongConsumer => wrap(Consumer::decode(r, metadata, body), &meta),
+        Kind::KongConsumerGroup => wrap(Some(ConsumerGroup::decode(metadata, body)), &meta),
+        Kind::KongCustomEntity
         | Kind::KongLicense
         | Kind::KongVault
         | Kind::TcpIngress
@@ -168,7 +172,7 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
             Some(kong_plugin::Untranslated::decode(metadata, body)),
             &meta,
         ),
-        Kind::OpaqueSecret => wrap(Some(kong_plugin::OpaqueSecret::decode(body)), &meta),
+        Kind::OpaqueSecret => wrap(Some(core::OpaqueSecret::decode(metadata, body)), &meta),
         Kind::Service => wrap(core::Service::decode(r, metadata, body), &meta),
         Kind::EndpointSlice => wrap(discovery::EndpointSlice::decode(r, metadata, body), &meta),
         Kind::ServiceImport => wrap(crate::multicluster::ServiceImport::decode(r, body), &meta),

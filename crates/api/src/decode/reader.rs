@@ -54,6 +54,11 @@ impl Reader {
         }
     }
 
+    /// Refuses unknown fields from here on, even those of an object that an API server took.
+    pub fn be_strict(&mut self) {
+        self.strict = true;
+    }
+
     pub fn is_strict(&self) -> bool {
         self.strict
     }

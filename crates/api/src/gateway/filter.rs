@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::route::METHODS;
-use super::{BackendRef, LocalReference};
+use super::{BackendRef, ExternalAuth, LocalReference};
 use crate::decode::Reader;
 use crate::{Kind, Str, syntax};
 
@@ -18,6 +18,7 @@ pub struct Filter {
     pub request_redirect: Option<Box<Redirect>>,
     pub url_rewrite: Option<Box<Rewrite>>,
     pub cors: Option<Box<Cors>>,
+    pub external_auth: Option<Box<ExternalAuth>>,
     pub extension_ref: Option<Box<LocalReference>>,
 }
 
@@ -107,8 +108,12 @@ impl Filter {
 
     pub(super) fn validate_all(filters: &[Self], route: Kind, field: &str, reader: &mut Reader) {
         reader.count(filters.len(), 0..=16, field);
-        let repeatable =
-            |filter: &Self| matches!(filter.kind.as_str(), "RequestMirror" | "ExtensionRef");
+        let repeatable = |filter: &Self| {
+            matches!(
+                filter.kind.as_str(),
+                "RequestMirror" | "ExtensionRef" | "ExternalAuth"
+            )
+        };
         let keys = filters
             .iter()
             .enumerate()
@@ -151,6 +156,7 @@ impl Filter {
             ),
             ("URLRewrite", "urlRewrite", self.url_rewrite.is_some()),
             ("CORS", "cors", self.cors.is_some()),
+            ("ExternalAuth", "externalAuth", self.external_auth.is_some()),
         ];
         let kinds = parts.map(|(kind, ..)| kind);
         reader.one_of(
@@ -247,6 +253,9 @@ impl Filter {
         }
         if let Some(to) = &self.extension_ref {
             reader.group_and_kind(&to.group, &to.kind, format_args!("{field}.extensionRef"));
+        }
+        if let Some(auth) = &self.external_auth {
+            auth.validate(&format!("{field}.externalAuth"), reader);
         }
         if let Some(cors) = &self.cors {
             cors.validate(&format!("{field}.cors"), reader);

@@ -7,11 +7,13 @@ use serde::Deserialize;
 
 use crate::{Kind, Str, keys};
 
+mod experimental;
 mod filter;
 mod listener;
 mod policy;
 mod route;
 
+pub use experimental::*;
 pub use filter::*;
 pub use listener::*;
 pub use policy::*;

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Filter;
+use super::{Filter, Retry, SessionPersistence};
 use crate::decode::{Reader, annotations, interned, labels};
 use crate::{Kind, Map, ObjectRef, Str, kong, syntax};
 
@@ -51,6 +51,8 @@ pub struct Rule {
     pub filters: Box<[Filter]>,
     pub backend_refs: Box<[BackendRef]>,
     pub timeouts: Option<Timeouts>,
+    pub retry: Option<Box<Retry>>,
+    pub session_persistence: Option<Box<SessionPersistence>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -201,7 +203,7 @@ impl ParentRef {
         Self {
             group: id.kind.group().into(),
             kind: id.kind.name().into(),
-            namespace: Some(id.namespace.clone()),
+            namespace: id.kind.is_namespaced().then(|| id.namespace.clone()),
             name: id.name.clone(),
             section_name: None,
             port: None,
@@ -289,6 +291,20 @@ impl Rule {
                 field,
                 "ReplacePrefixMatch needs exactly one match, of type PathPrefix",
             );
+        }
+        if let Some(retry) = &self.retry {
+            let field = format!("{field}.retry");
+            reader.require(kind == Kind::HttpRoute, &field, "is only for an HTTPRoute");
+            retry.validate(&field, reader);
+        }
+        if let Some(session) = &self.session_persistence {
+            let field = format!("{field}.sessionPersistence");
+            reader.require(
+                least == 0,
+                &field,
+                "is only for an HTTPRoute or a GRPCRoute",
+            );
+            session.validate(&field, reader);
         }
         if let Some(timeouts) = &self.timeouts {
             let [request, backend] = [

@@ -4,12 +4,11 @@ use tombolo_api::{Kind, Object, ObjectRef, keys};
 use tombolo_model::balancing::{Balancing, HashOn};
 use tombolo_model::matching::{Candidate, Request};
 use tombolo_model::{
-    Backend, Filter, Guard, HeaderEdits, PathEdit, PlainHttp, Policy, Route, Sources, Upstream,
-    UpstreamId,
+    Backend, Filter, HeaderEdits, ListenerId, PathEdit, Policy, Route, Upstream, UpstreamId,
 };
 use tombolo_translate::{Translation, object_ref};
 
-use super::Step;
+use super::{Step, checks};
 use crate::Health::{self, Broken, Degraded, Ok as Fine};
 use crate::Unhealthy;
 use crate::health::faults;
@@ -18,6 +17,7 @@ use crate::text::or_none;
 pub(super) fn trace(
     translation: &Translation,
     unhealthy: Unhealthy<'_>,
+    listener: &ListenerId,
     winner: &Candidate,
     request: &Request<'_>,
 ) -> Vec<Step> {
@@ -29,7 +29,12 @@ pub(super) fn trace(
                 .note(format!("{}: {why}", route.origin)),
         ];
     }
-    let mut steps = policy(rule.policy(), request);
+    let mut steps = Vec::new();
+    if let Err(closed) = checks::trace(rule.policy(), listener, request, &mut steps) {
+        steps.push(closed);
+        return steps;
+    }
+    steps.extend(policy(rule.policy()));
     let redirects = |filter: &Filter| matches!(filter, Filter::Redirect(_));
     if rule.policy().filters.iter().any(redirects) {
         return steps;
@@ -63,11 +68,14 @@ pub(super) fn trace(
 }
 
 /// What the rule does to a request before it has a backend.
-fn policy(policy: &Policy, request: &Request<'_>) -> Vec<Step> {
+fn policy(policy: &Policy) -> Vec<Step> {
     let Policy {
-        guards,
         filters,
         strip_path,
+        // These are among the checks.
+        guards: _,
+        attached: _,
+        plugins: _,
         // These have had their say in the match.
         plain_http_only: _,
         server_names: _,
@@ -75,48 +83,14 @@ fn policy(policy: &Policy, request: &Request<'_>) -> Vec<Step> {
         replace_host: _,
         protocol: _,
         timeouts: _,
-        // Only Kong knows what they do.
-        plugins: _,
+        retry: _,
+        session: _,
     } = policy;
-    // Whether a guard stops a request depends on more than its URL.
-    let mut notes: Vec<_> = guards
-        .in_order()
-        .flat_map(|it| guard(it, request))
-        .collect();
-    if *strip_path {
-        notes.push("the matched path is stripped".to_owned());
-    }
-    let notes = notes
-        .into_iter()
-        .map(|text| Step::new("filter", Degraded, text));
+    let notes = strip_path.then(|| Step::new("filter", Degraded, "the matched path is stripped"));
     let filters = filters
         .iter()
         .map(|it| Step::new("filter", Fine, filter(it)));
-    notes.chain(filters).collect()
-}
-
-fn guard(guard: Guard<'_>, request: &Request<'_>) -> Vec<String> {
-    match guard {
-        Guard::Sources(Sources { allow, deny }) => {
-            let mut notes = Vec::new();
-            if let Some(ranges) = allow {
-                notes.push(format!("clients outside {} get 403", or_none(ranges)));
-            }
-            if !deny.is_empty() {
-                notes.push(format!("clients in {} get 403", or_none(deny)));
-            }
-            notes
-        }
-        Guard::MaxBodyBytes(bytes) => vec![format!("a body above {bytes} bytes gets 413")],
-        Guard::PlainHttp(_) if !PlainHttp::applies(request.tls, request.path) => Vec::new(),
-        Guard::PlainHttp(PlainHttp::Redirect(status)) => {
-            vec![format!("plain HTTP is redirected to HTTPS with {status}")]
-        }
-        Guard::PlainHttp(PlainHttp::RedirectIfCertificate) => {
-            vec!["plain HTTP is redirected to HTTPS if the host has a certificate".to_owned()]
-        }
-        Guard::PlainHttp(PlainHttp::Refuse) => vec!["plain HTTP gets 426".to_owned()],
-    }
+    notes.into_iter().chain(filters).collect()
 }
 
 /// Names headers but not their values, which may be credentials.

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::Health;
 
 mod backends;
+mod checks;
 mod trace;
 
 pub use trace::trace;

@@ -74,6 +74,7 @@ impl<'a> Tracer<'a> {
         self.steps.extend(backends::trace(
             self.translation,
             unhealthy,
+            &listener.id,
             winner,
             &request,
         ));

@@ -19,6 +19,7 @@ use tombolo_model::{Model, Origin, Str};
 
 mod balancing;
 mod certificates;
+mod consumers;
 mod entry;
 mod exclusions;
 mod filters;
@@ -106,19 +107,41 @@ fn tags(origin: &Origin) -> Value {
         .collect()
 }
 
-/// A plugin for everything, or for the `service` or `route` of some name.
-fn plugin(plugin: &Plugin, target: Option<(&str, &str)>) -> String {
+/// A plugin for everything, or for the `service`, `route`, `consumer` or `consumer_group` of some name.
+fn plugin(plugin: &Plugin, targets: &[(&str, &str)]) -> String {
     let mut entity: Value = serde_json::from_str(plugin.fields.expose()).unwrap_or_default();
     entity["name"] = plugin.name.as_str().into();
     entity["tags"] = tags(&plugin.origin);
-    if let Some((field, name)) = target {
-        entity[field] = name.into();
+    for target @ (field, name) in targets {
+        entity[field] = (*name).into();
         // One object makes many entities, and Kong wants their instance names distinct.
         if let Some(shared) = entity["instance_name"].as_str() {
-            entity["instance_name"] = format!("{shared}-{:08x}", digest(&target) as u32).into();
+            entity["instance_name"] =
+                format!("{shared}-{:08x}", digest(&Some(target)) as u32).into();
         }
     }
     entity.to_string()
+}
+
+/// The plugins that annotations put on some routes or services.
+#[derive(Default)]
+struct NamedPlugins {
+    /// As JSON.
+    for_all: Vec<String>,
+    for_some: Vec<consumers::Scoped>,
+}
+
+impl NamedPlugins {
+    fn add(&mut self, named: &Arc<Plugin>, field: &'static str, target: &str) {
+        if named.only_for.is_empty() {
+            self.for_all.push(plugin(named, &[(field, target)]));
+        } else {
+            self.for_some.push(consumers::Scoped {
+                plugin: named.clone(),
+                target: (field, target.to_owned()),
+            });
+        }
+    }
 }
 
 /// Drops the fields of one object that are null, or an empty list or map, so that Kong's defaults

@@ -125,6 +125,10 @@ impl Plan {
             strip_path,
             replace_host,
             plugins,
+            // Translation leaves these out, and closes a rule that a TrafficPolicy is to guard.
+            retry: _,
+            session: _,
+            attached: _,
             // See `schemes` and `criteria`.
             plain_http_only: _,
             server_names: _,

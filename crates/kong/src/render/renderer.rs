@@ -23,6 +23,7 @@ pub struct Renderer {
     routes: HashMap<Origin, Emitted>,
     services: HashMap<String, Arc<Service>>,
     certificates: HashMap<Origin, (Served, String)>,
+    consumers: super::consumers::Consumers,
     steps: usize,
 }
 
@@ -118,11 +119,22 @@ impl Renderer {
             .kong
             .global_plugins
             .iter()
-            .map(|it| plugin(it, None))
+            .map(|it| plugin(it, &[]))
             .collect();
-        let of_services = services.iter().flat_map(|it| &it.plugins);
-        let of_routes = routes.iter().flat_map(|it| &it.plugins);
-        let plugins: Vec<&String> = of_services.chain(of_routes).chain(&global).collect();
+        let of_services = services.iter().map(|it| &it.plugins);
+        let named: Vec<_> = of_services
+            .chain(routes.iter().map(|it| &it.plugins))
+            .collect();
+        let mut clients = self.consumers.render(model, excluded, &mut self.steps);
+        for scoped in named.iter().flat_map(|it| &it.for_some) {
+            clients.add_scoped(scoped);
+        }
+        let plugins: Vec<&String> = named
+            .iter()
+            .flat_map(|it| &it.for_all)
+            .chain(&global)
+            .chain(&clients.plugins)
+            .collect();
         let certificates: Vec<&String> =
             secrets.iter().map(|it| &self.certificates[it].1).collect();
 
@@ -130,6 +142,8 @@ impl Renderer {
         let config = with_list(config, "services", &with_routes);
         let config = with_list(config, "upstreams", &upstreams);
         let config = with_list(config, "plugins", &plugins);
+        let config = with_list(config, "consumers", &clients.consumers);
+        let config = with_list(config, "consumer_groups", &clients.groups);
         Rendered {
             config: with_list(config, "certificates", &certificates),
             left_out,

@@ -10,7 +10,7 @@ use tombolo_model::{Origin, OriginKind, Rule, Str};
 use super::entry::{Criteria, Entry, Scheme, Schemes};
 use super::listeners::{Host, is_wide};
 use super::plan::Plan;
-use super::{plugin, services, streams, tags, tidy};
+use super::{NamedPlugins, services, streams, tags, tidy};
 
 /// Kong holds only requests over TLS to a route's server names, so this one leaves it plain HTTP.
 const NO_SERVER_NAME: &str = "plain-http.invalid";
@@ -21,8 +21,7 @@ const MAX_HOSTS: usize = 256;
 #[derive(Default)]
 pub(super) struct Routes {
     pub routes: Vec<KongRoute>,
-    /// As JSON.
-    pub plugins: Vec<String>,
+    pub plugins: NamedPlugins,
 }
 
 pub(super) struct KongRoute {
@@ -203,9 +202,7 @@ impl Builder<'_> {
     fn add(&mut self, stem: &str, service: &str, mut fields: Value, plugins: &[Arc<Plugin>]) {
         let name = self.free_name(stem);
         for named in plugins {
-            self.routes
-                .plugins
-                .push(plugin(named, Some(("route", &name))));
+            self.routes.plugins.add(named, "route", &name);
         }
         for own in fields["plugins"].as_array_mut().into_iter().flatten() {
             own["tags"] = tags(self.origin);

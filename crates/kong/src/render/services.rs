@@ -12,7 +12,7 @@ use tombolo_model::{
 };
 
 use super::listeners::Listener;
-use super::{Caveats, Exclusions, balancing, plugin, tags, termination, tidy, weights};
+use super::{Caveats, Exclusions, NamedPlugins, balancing, tags, termination, tidy, weights};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_TIMEOUT_MILLIS: u128 = (1 << 31) - 2;
@@ -41,7 +41,7 @@ pub(super) struct Service {
     /// It has no routes yet.
     pub service: String,
     pub upstream: String,
-    pub plugins: Vec<String>,
+    pub plugins: NamedPlugins,
     pub policy: Option<Arc<Balancing>>,
     pub caveats: Caveats,
 }
@@ -126,17 +126,15 @@ impl Service {
         };
         // Kong takes one plugin of a name, and might blame a second on an object that other
         // namespaces use too.
-        let plugins = options
-            .plugins
-            .iter()
-            .filter(|named| {
-                failure
-                    .as_ref()
-                    .is_none_or(|own| own["name"] != *named.name)
-            })
-            .map(|named| plugin(named, Some(("service", &spec.name))))
-            .collect();
-
+        let mut plugins = NamedPlugins::default();
+        for named in &options.plugins {
+            if failure
+                .as_ref()
+                .is_none_or(|own| own["name"] != *named.name)
+            {
+                plugins.add(named, "service", &spec.name);
+            }
+        }
         let root = (spec.route_kind == OriginKind::Ingress && !spec.is_default).then_some("/");
         let path = if protocol.starts_with("http") {
             options.path.as_deref().or(root)

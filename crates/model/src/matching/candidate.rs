@@ -169,6 +169,7 @@ impl<T> Candidate<T> {
             && other.literal.len() > self.literal.len()
             && other.rule().is_guarded()
             && other.route().origin != self.route().origin
+            && !other.rule().has_same_guards(self.rule())
     }
 
     pub(super) fn place(&self) -> &Place {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use tombolo_model::matching::{Listeners, changes};
-use tombolo_model::{Gateway, Model, Origin, Protocol};
+use tombolo_model::{Gateway, Model, Origin, Protocol, RunningPolicies};
 
 use super::plan::RoutePlan;
 use super::snapshot::{Listener, Snapshot, SocketConfig};
 use crate::metrics::Traffic;
 use crate::options::Options;
+use crate::policy::Policies;
 use crate::tls::{Identity, Termination, TlsCache};
 use crate::upstream::Upstreams;
 
@@ -17,13 +18,15 @@ pub struct Compiler {
     model: Arc<Model>,
     snapshot: Snapshot,
     upstreams: Upstreams,
+    policies: Policies,
     tls: TlsCache,
     workers: usize,
 }
 
 impl Compiler {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options, policies: Policies) -> Self {
         Self {
+            policies,
             model: Arc::default(),
             snapshot: Snapshot::default(),
             upstreams: Upstreams::new(options.limits.cool_down),
@@ -37,13 +40,19 @@ impl Compiler {
     pub fn compile(&mut self, model: &Arc<Model>) -> Snapshot {
         let previous = std::mem::replace(&mut self.model, model.clone());
         self.update_upstreams(&previous, model);
+        self.policies.update_consumers(&previous, model);
         self.update_routes(&previous, model);
         self.update_gateways(&previous, model);
         self.snapshot.clone()
     }
 
+    pub fn running_policies(&self) -> RunningPolicies {
+        self.policies.running(&self.model)
+    }
+
     /// Forgets what no snapshot, request or connection uses any more.
     pub fn sweep(&mut self) {
+        self.policies.sweep();
         self.upstreams.sweep();
         self.tls.sweep();
     }
@@ -70,7 +79,7 @@ impl Compiler {
             ..
         } = &mut self.snapshot;
         router.update(&model.routes, |route| {
-            RoutePlan::new(route, &mut self.upstreams)
+            RoutePlan::new(route, &mut self.upstreams, &mut self.policies)
         });
         for (_, old, new) in changes(&previous.routes, &model.routes) {
             if let Some(route) = old {

@@ -8,7 +8,7 @@ use tombolo_model::matching::Candidate;
 use tombolo_model::{Route, Rule};
 
 use crate::message::Reason;
-use crate::policy::{Filters, RulePolicy};
+use crate::policy::{Filters, Policies, RulePolicy};
 use crate::upstream::{Affinity, HashInput, Spread, UpstreamState, Upstreams, mix};
 
 /// Has a plan for each of the route's rules, in the same order.
@@ -16,7 +16,7 @@ pub struct RoutePlan(Box<[RulePlan]>);
 
 pub struct RulePlan {
     pub policy: Option<Box<RulePolicy>>,
-    /// Those that have weight.
+    /// Those that have weight, or may still have sessions.
     backends: Box<[BackendPlan]>,
     total_weight: u64,
     spread: Spread,
@@ -29,23 +29,27 @@ pub struct BackendPlan {
 }
 
 impl RoutePlan {
-    pub fn new(route: &Route, upstreams: &mut Upstreams) -> Self {
+    pub fn new(route: &Route, upstreams: &mut Upstreams, policies: &mut Policies) -> Self {
         Self(
             route
                 .rules
                 .iter()
-                .map(|rule| RulePlan::new(rule, upstreams))
+                .map(|rule| RulePlan::new(rule, upstreams, policies))
                 .collect(),
         )
     }
 }
 
 impl RulePlan {
-    fn new(rule: &Rule, upstreams: &mut Upstreams) -> Self {
+    fn new(rule: &Rule, upstreams: &mut Upstreams, policies: &mut Policies) -> Self {
+        let policy = rule.policy();
+        let has_sessions = policy.session.is_some()
+            || policy.attached.iter().any(|it| it.policy.session.is_some());
+        let has_weight = rule.backends.iter().any(|backend| backend.weight > 0);
         let backends = rule
             .backends
             .iter()
-            .filter(|backend| backend.weight > 0)
+            .filter(|backend| backend.weight > 0 || (has_sessions && has_weight))
             .map(|backend| BackendPlan {
                 weight: backend.weight,
                 upstream: backend.upstream.as_ref().map(|id| upstreams.state(id)),
@@ -56,7 +60,7 @@ impl RulePlan {
             policy: rule
                 .policy
                 .as_ref()
-                .map(|policy| Box::new(RulePolicy::new(policy, upstreams))),
+                .map(|policy| Box::new(RulePolicy::new(policy, upstreams, policies))),
             total_weight: backends
                 .iter()
                 .map(|backend| u64::from(backend.weight))
@@ -106,6 +110,7 @@ impl RulePlan {
         let (backend, affinity) = self.choose(&HashInput {
             client,
             request: None,
+            session: None,
         })?;
         let upstream = backend.upstream.clone().ok_or(Reason::InvalidBackend)?;
         Ok((upstream, affinity))

@@ -1,5 +1,6 @@
 //! What workers serve from.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue};
@@ -7,7 +8,7 @@ use imbl::OrdMap;
 use tombolo_model::matching::{Candidate, Listeners, Request, RouteCertificates, Router};
 use tombolo_model::{ListenerId, Origin, Protocol, Socket, UpstreamId};
 
-use super::plan::RoutePlan;
+use super::plan::{RoutePlan, RulePlan};
 use crate::message::{ProxyError, Reason};
 use crate::metrics::Traffic;
 use crate::tls::{Identity, Termination};
@@ -46,6 +47,7 @@ impl Snapshot {
     pub fn stream_rule(
         &self,
         socket: &SocketConfig,
+        client: IpAddr,
         server_name: Option<&str>,
     ) -> Result<&Candidate<RoutePlan>, ProxyError> {
         let host = server_name.unwrap_or_default();
@@ -63,6 +65,9 @@ impl Snapshot {
             .router
             .find(&listener.id, &request)
             .ok_or(Reason::NoRoute)?;
+        if let Some(policy) = &RulePlan::of(candidate).policy {
+            policy.admit_stream(&listener.id, client)?;
+        }
         match &candidate.rule().failure {
             Some(why) => Err(Reason::FailedClosed.with(why)),
             None => Ok(candidate),

@@ -10,6 +10,7 @@ use super::response_body::{Content, Response};
 use super::route::MatchedRule;
 use super::state::Exchange;
 use crate::message::{Reason, Reply, Upload, headers};
+use crate::policy::session;
 use crate::upstream::{BackendOptions, Call, CallTimeouts};
 
 pub(super) async fn call(
@@ -52,8 +53,14 @@ pub(super) async fn call(
             attempt: policy.attempt_timeout,
             io: policy.io_timeouts,
         },
+        retry: policy.retry.as_deref(),
     };
-    let (mut head, download) = call.send(&worker.caller, &mut log.history).await?;
+    let (mut head, download) = match call.retry {
+        None => call.send(&worker.caller, &mut log.history).await?,
+        Some(retry) => {
+            Box::pin(call.send_with_retries(retry, &worker.caller, &mut log.history)).await?
+        }
+    };
 
     let switched_to = match head.line.status {
         StatusCode::SWITCHING_PROTOCOLS => match head.get_owned(UPGRADE) {
@@ -72,6 +79,11 @@ pub(super) async fn call(
         .cookie_for(&balancer, &download.endpoint)
     {
         head.append(SET_COOKIE, cookie);
+    }
+    if let Some(session) = rule.session()
+        && destination.affinity.session != Some(download.endpoint.token)
+    {
+        session::begin(session, download.endpoint.token, request, &mut head);
     }
     let Some(protocol) = switched_to else {
         return Ok(Response {

@@ -4,7 +4,7 @@
 use super::route::MatchedRule;
 use super::state::Exchange;
 use crate::message::{Reason, Reply};
-use crate::policy::Filters;
+use crate::policy::{Filters, session};
 use crate::upstream::{Affinity, HashInput, UpstreamState};
 
 pub(super) struct Destination<'r> {
@@ -29,11 +29,15 @@ pub(super) fn choose<'r>(
     let input = HashInput {
         client: request.facts.sender,
         request: Some((request, matcher)),
+        session: rule
+            .session()
+            .and_then(|it| session::presented(it, request)),
     };
     let (backend, affinity) = rule.plan().choose(&input)?;
     let upstream = backend.upstream.as_ref().ok_or(Reason::InvalidBackend)?;
     if let Some(filters) = &backend.filters {
-        filters.enter(request, matcher, &mut exchange.response_filters)?;
+        filters.enter(request, &mut exchange.response_filters)?;
+        filters.redirect(request, matcher)?;
     }
     Ok(Destination {
         upstream,

@@ -1,9 +1,10 @@
-//! The second phase: what may end a request before it has a backend. That is the rule's guards, and
-//! then those of its filters that answer.
+//! The second phase: what may end a request before it has a backend. That is the rule's checks, and
+//! then a redirect.
 
 use super::route::MatchedRule;
 use super::state::Exchange;
 use crate::message::{Reason, Reply};
+use crate::policy::Visit;
 
 pub(super) async fn guard(exchange: &mut Exchange, rule: &MatchedRule) -> Result<(), Reply> {
     if let Some(why) = &rule.candidate.rule().failure {
@@ -12,13 +13,27 @@ pub(super) async fn guard(exchange: &mut Exchange, rule: &MatchedRule) -> Result
     let Some(policy) = &rule.plan().policy else {
         return Ok(());
     };
-    policy.check_guards(&mut exchange.request).await?;
-    if let Some(filters) = &policy.filters {
-        filters.enter(
-            &exchange.request,
-            rule.candidate.path(),
-            &mut exchange.response_filters,
-        )?;
+    let Exchange {
+        client,
+        request,
+        response_filters,
+        ..
+    } = exchange;
+    let filters = policy.filters.as_ref();
+    if !policy.checks.are_none() {
+        let mut visit = Visit {
+            request,
+            response: response_filters,
+            route: &rule.candidate.route().origin,
+            service: rule.candidate.rule().services().next(),
+            listener: rule.listener(),
+            caller: &client.worker.caller,
+            resources: &client.worker.resources,
+        };
+        // Boxed, so that a request with no checks does not carry their state.
+        Box::pin(policy.checks.run(&mut visit, filters)).await?;
+    } else if let Some(filters) = filters {
+        filters.enter(request, response_filters)?;
     }
-    Ok(())
+    filters.map_or(Ok(()), |it| it.redirect(request, rule.candidate.path()))
 }

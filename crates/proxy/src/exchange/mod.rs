@@ -15,6 +15,7 @@ mod forwarded;
 mod guard;
 mod log;
 mod prepare;
+mod reshape;
 mod respond;
 mod response_body;
 mod route;
@@ -38,6 +39,9 @@ pub fn handle(
     let routed = route::route(&mut exchange);
     async move {
         let outcome = match routed {
+            Ok(ref rule) if rule.policy().reshapes_responses => {
+                Box::pin(forward_and_reshape(&mut exchange, rule)).await
+            }
             Ok(ref rule) => forward(&mut exchange, rule).await,
             Err(reply) => Err(reply),
         };
@@ -51,4 +55,13 @@ async fn forward(exchange: &mut Exchange, rule: &MatchedRule) -> Result<Response
     let destination = choose::choose(exchange, rule)?;
     prepare::prepare(exchange, rule, &destination)?;
     call::call(exchange, rule, destination).await
+}
+
+async fn forward_and_reshape(
+    exchange: &mut Exchange,
+    rule: &MatchedRule,
+) -> Result<Response, Reply> {
+    let mut outcome = forward(exchange, rule).await;
+    reshape::reshape(exchange, rule, &mut outcome).await;
+    outcome
 }

@@ -1,7 +1,7 @@
 //! The fourth phase: edits the request into what the backend gets.
 
 use http::header::HOST;
-use tombolo_model::{OriginKind, PathEdit, Str};
+use tombolo_model::{ForwardPath, OriginKind, PathEdit, Str};
 
 use super::choose::Destination;
 use super::forwarded;
@@ -29,7 +29,9 @@ pub(super) fn prepare(
 
     // The most specific edit wins, and none builds on another.
     let of_filters = destination.filters().rev().find_map(|it| it.path.as_ref());
+    let of_plugin = request.facts.replaced_path.clone().map(PathEdit::Full);
     let edit = of_filters
+        .or(of_plugin.as_ref())
         .or(policy.strip_path.then_some(&STRIP))
         .map(|edit| (edit, rule.candidate.path()));
     // A gRPC path names a method, which nothing can stand in front of.
@@ -37,7 +39,10 @@ pub(super) fn prepare(
         Some(service) if !request.facts.is_grpc => service.path.as_deref(),
         _ => None,
     };
-    if let Some(target) = forwarded_target(request, edit, base)? {
+    let keeps_spelling = || {
+        policy.setting(rule.listener(), |it| it.declared.forward_path) == Some(ForwardPath::AsSent)
+    };
+    if let Some(target) = forwarded_target(request, edit, base, keeps_spelling)? {
         log.sent_target = Some(Box::new(std::mem::replace(
             &mut request.head.line.target,
             target,

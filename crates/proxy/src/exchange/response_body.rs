@@ -10,6 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 
 use super::state::Exchange;
 use crate::message::{BoxError, ProxyError, Reason, ResponseHead};
+use crate::policy::Compressed;
 use crate::upstream::Download;
 
 /// What the responses of one client's connection may read ahead together, and those of one worker.
@@ -27,6 +28,7 @@ pub(super) struct Response {
 pub(super) enum Content {
     Local(Option<Bytes>),
     Backend(Download),
+    Compressed(Box<Compressed>),
 }
 
 pub struct ResponseBody {
@@ -63,10 +65,10 @@ impl ResponseBody {
         } = self;
         let client = &exchange.client;
         let is_http1 = exchange.request.head.line.version < Version::HTTP_2;
+        if is_http1 && !matches!(content, Content::Local(_)) {
+            ready!(client.activity.poll_room(cx, HTTP1_SEND_BYTES));
+        }
         if let Content::Backend(download) = content {
-            if is_http1 {
-                ready!(client.activity.poll_room(cx, HTTP1_SEND_BYTES));
-            }
             let of_connection = CONNECTION_READ_BYTES / client.activity.open().max(1) as usize;
             download
                 .limit_reads(of_connection.min(WORKER_READ_BYTES / client.worker.responses.get()));
@@ -75,6 +77,9 @@ impl ResponseBody {
             Content::Local(bytes) => bytes.take().map(Frame::data),
             // The error itself goes on, so that an HTTP/2 client gets the backend's reset code.
             Content::Backend(download) => ready!(Pin::new(download).poll_frame(cx))
+                .transpose()
+                .inspect_err(|error| exchange.log_error(&as_ours(error)))?,
+            Content::Compressed(body) => ready!(body.poll_frame(cx))
                 .transpose()
                 .inspect_err(|error| exchange.log_error(&as_ours(error)))?,
         };
@@ -117,6 +122,7 @@ impl Body for ResponseBody {
         match &self.content {
             Content::Local(bytes) => bytes.is_none(),
             Content::Backend(download) => download.is_end_stream(),
+            Content::Compressed(_) => false,
         }
     }
 
@@ -126,6 +132,7 @@ impl Body for ResponseBody {
                 SizeHint::with_exact(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))
             }
             Content::Backend(download) => download.size_hint(),
+            Content::Compressed(_) => SizeHint::default(),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::{Method, StatusCode};
 use tombolo_model::matching::{self, Candidate, NoListener, path};
-use tombolo_model::{PlainHttp, Protocol};
+use tombolo_model::{ListenerId, PlainHttp, Protocol, Session};
 
 use super::client::Client;
 use super::forwarded;
@@ -21,11 +21,21 @@ pub(super) struct MatchedRule {
     pub candidate: Candidate<RoutePlan>,
     /// What the Gateway presents to backends.
     pub identity: Option<Arc<Identity>>,
+    /// Kept only where some policy depends on it.
+    listener: Option<Box<ListenerId>>,
 }
 
 impl MatchedRule {
     pub fn plan(&self) -> &RulePlan {
         RulePlan::of(&self.candidate)
+    }
+
+    pub fn listener(&self) -> Option<&ListenerId> {
+        self.listener.as_deref()
+    }
+
+    pub fn session(&self) -> Option<&Session> {
+        self.plan().policy.as_ref()?.session(self.listener())
     }
 
     pub fn policy(&self) -> &RulePolicy {
@@ -110,12 +120,18 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
         );
         return Err(Reason::BadPath.with(&why).into());
     }
-    let rule = MatchedRule {
+    let mut rule = MatchedRule {
+        listener: None,
         candidate: candidate.clone(),
         identity: socket.backend_identity.clone(),
     };
-    if !facts.is_secure && rule.policy().guards.plain_http == Some(PlainHttp::RedirectIfCertificate)
-    {
+    let Some(policy) = &RulePlan::of(candidate).policy else {
+        return Ok(rule);
+    };
+    if policy.checks.depend_on_listener() {
+        rule.listener = Some(Box::new(listener.id.clone()));
+    }
+    if !facts.is_secure && policy.guards.plain_http == Some(PlainHttp::RedirectIfCertificate) {
         let certificates = &snapshot.route_certificates;
         facts.has_certificate = certificates
             .find(&listener.id.owner, &host.to_ascii_lowercase())

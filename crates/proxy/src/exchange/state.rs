@@ -34,6 +34,7 @@ impl Exchange {
             port: None,
             normal_path: None,
             has_certificate: false,
+            replaced_path: None,
         };
         Box::new(Self {
             client: client.clone(),

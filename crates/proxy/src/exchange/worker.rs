@@ -13,7 +13,7 @@ use crate::message::{ProxyError, Reason};
 use crate::metrics::{Counter, Totals};
 use crate::net::{Descriptors, Memory, Pressure};
 use crate::options::{Limits, Options};
-use crate::policy::MirrorBudget;
+use crate::policy::{MirrorBudget, Resources, SharedResources};
 use crate::upstream::Caller;
 
 /// How many lines a worker logs each second for one reason.
@@ -26,6 +26,7 @@ pub struct Shared {
     pub totals: Arc<Totals>,
     pub descriptors: Arc<Descriptors>,
     pub memory: Arc<Memory>,
+    pub resources: Arc<SharedResources>,
     /// In the order of [`Reason::ALL`].
     pub errors: [Counter; Reason::ALL.len()],
 }
@@ -36,6 +37,7 @@ pub struct Worker {
     pub shared: Arc<Shared>,
     pub caller: Rc<Caller>,
     pub(super) mirrors: Rc<MirrorBudget>,
+    pub(super) resources: Resources,
     /// How many response bodies are open.
     pub(super) responses: Cell<usize>,
     /// HTTP/2 streams that have been started since all were last known to have run.
@@ -50,26 +52,32 @@ impl Shared {
         Self {
             descriptors: Descriptors::new(options.limits.max_descriptors, memory.clone()),
             memory,
+            resources: Arc::new(SharedResources::new(&options)),
             options,
             snapshot: ArcSwap::default(),
             totals: Arc::default(),
             errors: std::array::from_fn(|_| Counter::default()),
         }
     }
+
+    /// For one thread.
+    pub fn caller(&self) -> Caller {
+        Caller::new(
+            self.totals.clone(),
+            self.descriptors.clone(),
+            self.memory.clone(),
+            self.options.limits.connect_timeout,
+        )
+    }
 }
 
 impl Worker {
     pub fn new(index: usize, shared: Arc<Shared>) -> Self {
-        let caller = Caller::new(
-            shared.totals.clone(),
-            shared.descriptors.clone(),
-            shared.memory.clone(),
-            shared.options.limits.connect_timeout,
-        );
         Self {
             index,
+            caller: Rc::new(shared.caller()),
+            resources: Resources::new(shared.resources.clone(), &shared.options),
             shared,
-            caller: Rc::new(caller),
             mirrors: Rc::default(),
             responses: Cell::new(0),
             new_streams: Cell::new(0),

@@ -1,5 +1,7 @@
 //! A request's body as the client sends it.
 
+use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -16,6 +18,8 @@ use crate::net::{Activity, Busy};
 pub struct ClientBody {
     incoming: Incoming,
     activity: Rc<Activity>,
+    /// What a guard has read already.
+    ahead: VecDeque<Frame<Bytes>>,
     /// How many more bytes the route allows.
     allowance: u64,
     /// Each gets a copy of every frame.
@@ -39,6 +43,7 @@ impl ClientBody {
         Some(Self {
             awaits_backend: true,
             incoming,
+            ahead: VecDeque::new(),
             activity: activity.clone(),
             allowance: u64::MAX,
             tees: Vec::new(),
@@ -48,7 +53,36 @@ impl ClientBody {
 
     /// Makes the body fail once it has brought more than this.
     pub fn limit(&mut self, bytes: u64) {
-        self.allowance = bytes;
+        self.allowance = self.allowance.min(bytes);
+    }
+
+    /// Returns all of the body, which can then still be read.
+    pub async fn read_ahead(&mut self, max_bytes: usize) -> Result<Bytes, Reason> {
+        let mut whole = Vec::new();
+        let mut trailers = None;
+        while let Some(frame) = poll_fn(|cx| self.poll_incoming(cx)).await {
+            match frame?.into_data() {
+                Ok(data) if whole.len() + data.len() > max_bytes => {
+                    return Err(Reason::BodyTooLarge);
+                }
+                Ok(data) => whole.extend_from_slice(&data),
+                Err(frame) => trailers = Some(frame),
+            }
+        }
+        let whole = Bytes::from(whole);
+        self.ahead
+            .extend((!whole.is_empty()).then(|| Frame::data(whole.clone())));
+        self.ahead.extend(trailers);
+        Ok(whole)
+    }
+
+    fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Polled<Reason> {
+        if let Some(frame) = self.ahead.pop_front() {
+            return Poll::Ready(Some(Ok(frame)));
+        }
+        let polled = Pin::new(&mut self.incoming).poll_frame(cx);
+        self.set_awaits_backend(polled.is_ready() && self.busy.is_some());
+        polled.map_err(|_| Reason::BadRequest)
     }
 
     fn set_awaits_backend(&mut self, awaits: bool) {
@@ -70,10 +104,7 @@ impl Body for ClientBody {
     type Error = Reason;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
-        let polled = Pin::new(&mut self.incoming).poll_frame(cx);
-        let is_open = self.busy.is_some();
-        self.set_awaits_backend(polled.is_ready() && is_open);
-        let frame = ready!(polled).transpose().map_err(|_| Reason::BadRequest)?;
+        let frame = ready!(self.poll_incoming(cx)).transpose()?;
         if let Some(frame) = &frame {
             let length = frame.data_ref().map_or(0, |data| data.len() as u64);
             self.allowance = self
@@ -82,8 +113,8 @@ impl Body for ClientBody {
                 .ok_or(Reason::BodyTooLarge)?;
             self.tees.retain(|tee| tee.push(frame));
         }
-        let has_ended =
-            frame.as_ref().is_none_or(Frame::is_trailers) || self.incoming.is_end_stream();
+        let has_ended = frame.as_ref().is_none_or(Frame::is_trailers)
+            || (self.ahead.is_empty() && self.incoming.is_end_stream());
         if has_ended && self.busy.take().is_some() {
             self.set_awaits_backend(false);
             self.activity
@@ -101,6 +132,9 @@ impl Body for ClientBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.incoming.size_hint()
+        match self.ahead.front().and_then(Frame::data_ref) {
+            Some(whole) => SizeHint::with_exact(whole.len() as u64),
+            None => self.incoming.size_hint(),
+        }
     }
 }

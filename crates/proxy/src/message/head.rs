@@ -92,6 +92,10 @@ impl<Line> Head<Line> {
         self.fields.contains_key(name)
     }
 
+    pub fn fields(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
+        self.fields.iter()
+    }
+
     /// Each name once.
     pub fn names(&self) -> impl Iterator<Item = &HeaderName> {
         self.fields.keys()
@@ -163,6 +167,17 @@ impl<Line> Head<Line> {
 }
 
 impl RequestHead {
+    pub fn new(method: Method, target: Uri) -> Self {
+        Self {
+            line: RequestLine {
+                method,
+                target,
+                version: Version::HTTP_11,
+            },
+            fields: HeaderMap::new(),
+        }
+    }
+
     /// Writes the request line and the fields for HTTP/1.1, with `host` as `Host`. The framing
     /// fields are left to whoever sends the body. Returns whether a `Content-Length` was among them.
     pub fn write_to(&self, bytes: &mut Vec<u8>, host: &[u8]) -> bool {

@@ -2,6 +2,7 @@
 //! the proxy makes itself.
 
 mod client_body;
+pub mod cookies;
 mod head;
 pub mod headers;
 pub mod path;

@@ -43,6 +43,9 @@ reasons! {
     AmbiguousFraming = "ambiguous_framing", 400;
     BadProxyHeader = "bad_proxy_header", 400;
     TlsHandshake = "tls_handshake", 400;
+    LoginFailed = "login_failed", 400;
+    Unauthenticated = "unauthenticated", 401;
+    Forbidden = "forbidden", 403;
     SourceDenied = "source_denied", 403;
     NoListener = "no_listener", 404;
     NoRoute = "no_route", 404;
@@ -52,6 +55,7 @@ reasons! {
     BodyTooLarge = "body_too_large", 413;
     Misdirected = "misdirected", 421;
     TlsRequired = "tls_required", 426;
+    RateLimited = "rate_limited", 429;
     HeadTooLarge = "head_too_large", 431;
     FailedClosed = "failed_closed", 500;
     InvalidBackend = "invalid_backend", 500;
@@ -66,6 +70,8 @@ reasons! {
     NoSocket = "no_socket", 503;
     UpstreamLimit = "upstream_limit", 503;
     MemoryLimit = "memory_limit", 503;
+    RetryBudget = "retry_budget", 503;
+    AuthUnavailable = "auth_unavailable", 503;
     ConnectTimeout = "connect_timeout", 504;
     BackendTimeout = "backend_timeout", 504;
     RequestTimeout = "request_timeout", 504;
@@ -76,8 +82,9 @@ impl Reason {
     pub fn grpc_status(self) -> u16 {
         match self {
             Self::BackendTimeout | Self::RequestTimeout => 4,
-            Self::SourceDenied => 7,
-            Self::BodyTooLarge => 8,
+            Self::SourceDenied | Self::Forbidden => 7,
+            Self::BodyTooLarge | Self::RateLimited => 8,
+            Self::Unauthenticated => 16,
             Self::NoListener | Self::NoRoute => 12,
             _ if self.status() == StatusCode::BAD_REQUEST => 13,
             _ => 14,

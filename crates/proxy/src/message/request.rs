@@ -33,6 +33,8 @@ pub struct Facts {
     pub normal_path: Option<String>,
     /// Whether a route brings a certificate for the host. Looked up only where the rule asks.
     pub has_certificate: bool,
+    /// The path that a plugin has put in place of the matched one, for the backend alone.
+    pub replaced_path: Option<tombolo_model::Str>,
 }
 
 impl Request {
@@ -46,6 +48,36 @@ impl Request {
 
     pub fn query(&self) -> Option<&str> {
         self.head.line.target.query()
+    }
+
+    /// The normalised path, and the query.
+    pub fn normal_target(&self) -> String {
+        match self.query() {
+            Some(query) => format!("{}?{query}", self.path()),
+            None => self.path().to_owned(),
+        }
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.facts.is_secure {
+            "https"
+        } else {
+            "http"
+        }
+    }
+
+    /// As the client sent it.
+    pub fn authority(&self) -> &str {
+        self.facts
+            .authority
+            .as_ref()
+            .and_then(|it| it.to_str().ok())
+            .unwrap_or_default()
+    }
+
+    /// What the client's URL has before its path.
+    pub fn origin(&self) -> String {
+        format!("{}://{}", self.scheme(), self.authority())
     }
 
     /// Without port or final dot, and empty if there is no authority.

@@ -3,15 +3,16 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use http::HeaderValue;
 use http::header::HOST;
+use http::{HeaderName, HeaderValue};
+use tombolo_model::kong::Plugin;
 use tombolo_model::matching::PathMatcher;
 use tombolo_model::{Filter, PathEdit, Redirect, Rewrite};
 
 use super::cors::Cors;
 use super::headers::Edits;
 use super::mirror::{Mirror, MirrorBudget};
-use super::redirect;
+use super::{kong, redirect};
 use crate::message::{Reply, Request, RequestHead, ResponseHead};
 use crate::upstream::{BackendOptions, Caller, Upstreams};
 
@@ -26,10 +27,18 @@ pub struct Filters {
     cors: Option<Box<Cors>>,
 }
 
-/// The filters that a request has reached, which therefore see its response: the rule's and then
-/// the backend's. Each has the request's origin, if its CORS filter allows that.
+/// What is to be done to a request's response, in order.
 #[derive(Default)]
-pub struct ResponseFilters(Vec<(Arc<Filters>, Option<HeaderValue>)>);
+pub struct ResponseFilters(Vec<ResponseFilter>);
+
+enum ResponseFilter {
+    /// Filters that the request has reached, with its origin if their CORS filter allows that.
+    Filters(Arc<Filters>, Option<HeaderValue>),
+    /// With no value, the header is removed.
+    Set(HeaderName, Option<HeaderValue>),
+    Append(HeaderName, HeaderValue),
+    Transformer(Arc<Plugin>),
+}
 
 impl Filters {
     /// Returns nothing for an empty list.
@@ -57,21 +66,23 @@ impl Filters {
         Some(Arc::new(all))
     }
 
-    /// Notes the filters for the response, and ends the request if one of them answers it.
+    /// Notes the filters for the response, and answers a preflight. A browser follows no redirect of
+    /// one, so this comes before [`Self::redirect`].
     pub fn enter(
         self: &Arc<Self>,
         request: &Request,
-        matcher: PathMatcher<'_>,
         reached: &mut ResponseFilters,
     ) -> Result<(), Reply> {
         let cors = self.cors.as_deref();
         let origin = cors.and_then(|cors| cors.allowed_origin(&request.head));
         let is_allowed = origin.is_some();
-        reached.0.push((self.clone(), origin));
-        // A browser follows no redirect of a preflight, so that comes first.
-        if let Some(cors) = cors {
-            cors.preflight(&request.head, is_allowed)?;
-        }
+        reached
+            .0
+            .push(ResponseFilter::Filters(self.clone(), origin));
+        cors.map_or(Ok(()), |cors| cors.preflight(&request.head, is_allowed))
+    }
+
+    pub fn redirect(&self, request: &Request, matcher: PathMatcher<'_>) -> Result<(), Reply> {
         match &self.redirect {
             Some(redirect) => Err(redirect::reply(redirect, request, matcher)),
             None => Ok(()),
@@ -99,11 +110,34 @@ impl Filters {
 }
 
 impl ResponseFilters {
+    pub(super) fn set(&mut self, name: HeaderName, value: Option<HeaderValue>) {
+        self.0.push(ResponseFilter::Set(name, value));
+    }
+
+    pub(super) fn append(&mut self, name: HeaderName, value: HeaderValue) {
+        self.0.push(ResponseFilter::Append(name, value));
+    }
+
+    pub(super) fn transform(&mut self, plugin: Arc<Plugin>) {
+        self.0.push(ResponseFilter::Transformer(plugin));
+    }
+
     pub fn apply(&mut self, head: &mut ResponseHead) {
-        for (filters, origin) in self.0.drain(..) {
-            filters.response.apply(head);
-            if let Some(cors) = &filters.cors {
-                cors.apply(origin, head);
+        if self.0.is_empty() {
+            return;
+        }
+        for filter in self.0.drain(..) {
+            match filter {
+                ResponseFilter::Filters(filters, origin) => {
+                    filters.response.apply(head);
+                    if let Some(cors) = &filters.cors {
+                        cors.apply(origin, head);
+                    }
+                }
+                ResponseFilter::Set(name, Some(value)) => head.set(name, value),
+                ResponseFilter::Set(name, None) => _ = head.remove(name),
+                ResponseFilter::Append(name, value) => head.append(name, value),
+                ResponseFilter::Transformer(plugin) => kong::transform_response(&plugin, head),
             }
         }
     }

@@ -1,11 +1,11 @@
-//! Edits of a request's or a response's headers.
+//! Edits of a request's or a response's headers, and what several policies read in them.
 
-use http::header::CONTENT_LENGTH;
-use http::{HeaderName, HeaderValue};
+use http::header::{ACCEPT, CONTENT_LENGTH};
+use http::{HeaderName, HeaderValue, Method};
 use tombolo_model::{HeaderEdits, Str};
 
-use crate::message::Head;
 use crate::message::headers::is_hop_by_hop;
+use crate::message::{Head, RequestHead};
 
 #[derive(Default)]
 pub(super) struct Edits(Vec<(HeaderName, Edit)>);
@@ -50,4 +50,55 @@ impl Edits {
             }
         }
     }
+}
+
+/// It fails for text that would end the header's line.
+pub(super) fn value_of(text: &str) -> Option<HeaderValue> {
+    HeaderValue::from_bytes(text.as_bytes()).ok()
+}
+
+/// Removes these headers, and all that a server could take for them: many read any punctuation as `-`.
+pub(super) fn remove_spellings(head: &mut RequestHead, names: &[HeaderName]) {
+    if names.is_empty() {
+        return;
+    }
+    let is_alike = |a: &str, b: &str| {
+        let is_same =
+            |(a, b): (u8, u8)| a == b || !(a.is_ascii_alphanumeric() || b.is_ascii_alphanumeric());
+        a.len() == b.len() && a.bytes().zip(b.bytes()).all(is_same)
+    };
+    let is_listed = |sent: &&HeaderName| {
+        names
+            .iter()
+            .any(|name| is_alike(sent.as_str(), name.as_str()))
+    };
+    for name in head.names().filter(is_listed).cloned().collect::<Vec<_>>() {
+        head.remove(name);
+    }
+}
+
+/// What follows this scheme in a header. With several, a backend might believe another than we did.
+pub(super) fn authorization<'h>(
+    head: &'h RequestHead,
+    header: &str,
+    scheme: &str,
+) -> Option<&'h [u8]> {
+    let mut values = head.get_all(header);
+    let (start, rest) = values.next()?.split_at_checked(scheme.len())?;
+    let is_one = start.eq_ignore_ascii_case(scheme.as_bytes()) && values.next().is_none();
+    rest.strip_prefix(b" ")
+        .filter(|_| is_one)
+        .map(<[u8]>::trim_ascii)
+}
+
+/// Whether a person's browser is going to a page, and so can be sent to log in. A script could not follow.
+pub(super) fn is_navigation(head: &RequestHead) -> bool {
+    // Browsers send this only over HTTPS and to localhost.
+    if let Some(mode) = head.get("sec-fetch-mode") {
+        return mode == b"navigate";
+    }
+    let wants_page = head.tokens(ACCEPT).any(|it| it.starts_with(b"text/html"));
+    wants_page
+        && matches!(head.line.method, Method::GET | Method::HEAD)
+        && !head.contains("x-requested-with")
 }

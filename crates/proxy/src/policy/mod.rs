@@ -1,30 +1,51 @@
 //! A rule's policy, ready to apply. Each file holds one policy: the form that it is compiled to,
 //! and what it does to a request.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tombolo_model::{BackendProtocol, Guard, Guards, IoTimeouts, Policy, Timeouts};
+use tombolo_model::{
+    BackendProtocol, Guards, IoTimeouts, ListenerId, Policy, Retry, Session, Timeouts,
+};
 
-use crate::message::{Reply, Request};
+use crate::message::ProxyError;
 use crate::upstream::Upstreams;
 
+mod authentication;
 mod body_size;
+mod callout;
+mod checks;
+mod compression;
 mod cors;
+mod error_pages;
 mod filters;
 mod headers;
+mod kong;
+mod limits;
 mod mirror;
 mod plain_http;
 mod redirect;
+mod registry;
+mod resources;
 mod rewrite;
-mod sources;
+pub mod session;
+mod traffic_policy;
 
+pub use checks::Visit;
+pub use compression::{Compressed, negotiate};
 pub use filters::{Filters, ResponseFilters};
 pub use mirror::MirrorBudget;
+pub use registry::Policies;
+pub use resources::{Resources, SharedResources};
 pub use rewrite::forwarded_target;
+pub use traffic_policy::CompiledPolicy;
+
+use checks::Checks;
 
 pub struct RulePolicy {
     pub guards: Guards,
+    pub checks: Checks,
     pub filters: Option<Arc<Filters>>,
     pub strip_path: bool,
     pub replace_host: bool,
@@ -32,6 +53,10 @@ pub struct RulePolicy {
     pub request_timeout: Option<Duration>,
     pub attempt_timeout: Option<Duration>,
     pub io_timeouts: IoTimeouts,
+    pub retry: Option<Arc<Retry>>,
+    session: Option<Arc<Session>>,
+    /// Whether a response may get another body, or be compressed.
+    pub reshapes_responses: bool,
 }
 
 impl RulePolicy {
@@ -42,6 +67,7 @@ impl RulePolicy {
             max_body_bytes: None,
             plain_http: None,
         },
+        checks: Checks::NONE,
         filters: None,
         strip_path: false,
         replace_host: false,
@@ -53,9 +79,12 @@ impl RulePolicy {
             read: None,
             write: None,
         },
+        retry: None,
+        session: None,
+        reshapes_responses: false,
     };
 
-    pub fn new(policy: &Policy, upstreams: &mut Upstreams) -> Self {
+    pub fn new(policy: &Policy, upstreams: &mut Upstreams, policies: &mut Policies) -> Self {
         let Policy {
             guards,
             filters,
@@ -68,15 +97,19 @@ impl RulePolicy {
                     attempt,
                     io,
                 },
+            retry,
+            session,
+            attached,
+            // They are among the checks.
+            plugins: _,
             // The router looks at these.
             plain_http_only: _,
             server_names: _,
-            // Translation closes a rule that names any.
-            plugins: _,
         } = policy;
         let limit = |time: &Option<Duration>| time.filter(|time| !time.is_zero());
         Self {
             guards: guards.clone(),
+            checks: Checks::new(policy, upstreams, policies),
             filters: Filters::new(filters, upstreams),
             strip_path: *strip_path,
             replace_host: *replace_host,
@@ -84,18 +117,30 @@ impl RulePolicy {
             request_timeout: limit(request),
             attempt_timeout: limit(attempt),
             io_timeouts: *io,
+            retry: retry.clone(),
+            session: session.clone(),
+            reshapes_responses: attached
+                .iter()
+                .any(|it| it.policy.error_pages.is_some() || it.policy.compression.is_some()),
         }
     }
 
-    /// Ends the request at the first guard that it fails. A guard may wait, and may edit the request.
-    pub async fn check_guards(&self, request: &mut Request) -> Result<(), Reply> {
-        for guard in self.guards.in_order() {
-            match guard {
-                Guard::Sources(lists) => sources::check(lists, request)?,
-                Guard::MaxBodyBytes(limit) => body_size::check(limit, request)?,
-                Guard::PlainHttp(answer) => plain_http::check(answer, request)?,
-            }
-        }
-        Ok(())
+    /// That of the most specific TrafficPolicy on this listener that has the setting.
+    pub fn setting<'a, T>(
+        &'a self,
+        listener: Option<&ListenerId>,
+        pick: impl Fn(&'a CompiledPolicy) -> Option<T>,
+    ) -> Option<T> {
+        self.checks.policies_on(listener).rev().find_map(pick)
+    }
+
+    pub fn session(&self, listener: Option<&ListenerId>) -> Option<&Session> {
+        let of_policies = || self.setting(listener, |it| it.declared.session.as_deref());
+        self.session.as_deref().or_else(of_policies)
+    }
+
+    /// Checks a TLS, TCP or UDP connection, of which only the address is known.
+    pub fn admit_stream(&self, listener: &ListenerId, client: IpAddr) -> Result<(), ProxyError> {
+        self.checks.admit_stream(listener, client)
     }
 }

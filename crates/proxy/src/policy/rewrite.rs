@@ -15,16 +15,26 @@ pub fn forwarded_target(
     request: &Request,
     edit: Option<Edit<'_>>,
     base: Option<&str>,
+    keeps_spelling: impl FnOnce() -> bool,
 ) -> Result<Option<Uri>, Reason> {
     // A whole URL may have a query and no path, which no backend would take.
     let sent = request.head.line.target.path_and_query();
-    let is_as_sent = request.facts.normal_path.is_none()
+    let is_as_sent = (request.facts.normal_path.is_none()
+        || (keeps_spelling() && !has_dot_segment(request.head.line.target.path())))
         && sent.is_some_and(|sent| sent.as_str().starts_with('/'));
     if edit.is_none() && base.is_none() && is_as_sent {
         return Ok(None);
     }
     let target = target(request, edit, base)?;
     target.try_into().map(Some).map_err(|_| Reason::BadPath)
+}
+
+/// A backend that does not resolve it would see another path than the guards did.
+fn has_dot_segment(path: &str) -> bool {
+    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    decoded
+        .split('/')
+        .any(|segment| matches!(segment, "." | ".."))
 }
 
 /// The request's path and query, after `edit` and with `base` in front.

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
-use tombolo_model::{Binds, Model};
+use tombolo_model::{Binds, Model, RunningPolicies};
 
 use super::sockets::Sockets;
 use super::threads::Threads;
 use crate::config::Compiler;
+use crate::policy::Policies;
 
 type Models = watch::Receiver<Option<Arc<Model>>>;
 
 pub struct Control {
     threads: Threads,
     binds: watch::Sender<Binds>,
+    policies: watch::Sender<RunningPolicies>,
     applied: watch::Sender<Option<Arc<Model>>>,
 }
 
@@ -24,19 +26,34 @@ impl Control {
         Self {
             threads,
             binds: watch::Sender::default(),
+            policies: watch::Sender::default(),
             applied: watch::Sender::default(),
         }
     }
 
-    pub fn subscribe(&self) -> (watch::Receiver<Binds>, Models) {
-        (self.binds.subscribe(), self.applied.subscribe())
+    pub fn subscribe(
+        &self,
+    ) -> (
+        watch::Receiver<Binds>,
+        watch::Receiver<RunningPolicies>,
+        Models,
+    ) {
+        (
+            self.binds.subscribe(),
+            self.policies.subscribe(),
+            self.applied.subscribe(),
+        )
     }
 
     /// Runs until `stop` brings a deadline for draining. `stop` is dropped once the workers have
     /// ended.
     pub async fn run(self, mut models: Models, mut stop: mpsc::UnboundedReceiver<Duration>) {
         let workers = self.threads.workers.clone();
-        let mut compiler = Compiler::new(&workers.shared.options);
+        let shared = &workers.shared;
+        let mut compiler = Compiler::new(
+            &shared.options,
+            Policies::new(shared.resources.clone(), shared.caller()),
+        );
         let mut sockets = Sockets::new(workers.clone());
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -53,15 +70,19 @@ impl Control {
                     let previous = workers.shared.snapshot.swap(snapshot.clone());
                     if deadline.is_none() && !previous.sockets.ptr_eq(&snapshot.sockets) {
                         sockets.want(snapshot.sockets.keys().copied().collect()).await;
-                        self.publish(sockets.bind());
+                        publish(&self.binds, sockets.bind());
                     }
-                    self.applied.send_replace(Some(model));
+                    let last = self.applied.send_replace(Some(model.clone()));
+                    if last.is_none_or(|last| !last.policies.ptr_eq(&model.policies)) {
+                        publish(&self.policies, compiler.running_policies());
+                    }
                 }
                 _ = seconds.tick() => {
                     workers.tick();
                     compiler.sweep();
+                    publish(&self.policies, compiler.running_policies());
                     if deadline.is_none() {
-                        self.publish(sockets.bind());
+                        publish(&self.binds, sockets.bind());
                     }
                 }
                 time = stop.recv() => {
@@ -81,10 +102,10 @@ impl Control {
         }
         drop(self.threads);
     }
+}
 
-    fn publish(&self, binds: Binds) {
-        if *self.binds.borrow() != binds {
-            self.binds.send_replace(binds);
-        }
+fn publish<T: PartialEq>(channel: &watch::Sender<T>, value: T) {
+    if *channel.borrow() != value {
+        channel.send_replace(value);
     }
 }

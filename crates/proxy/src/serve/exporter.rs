@@ -30,6 +30,7 @@ fn encode_totals(encoder: &mut DescriptorEncoder, workers: &Workers) -> fmt::Res
         retries,
         retries_denied,
         mirrors_dropped,
+        counted_alone,
     } = &*workers.shared.totals;
     let errors = Reason::ALL
         .iter()
@@ -52,6 +53,11 @@ fn encode_totals(encoder: &mut DescriptorEncoder, workers: &Workers) -> fmt::Res
             "proxy_mirrors_dropped",
             "Mirrored requests that failed or were given up.",
             mirrors_dropped,
+        ),
+        (
+            "proxy_counted_alone",
+            "Requests that a limit counted in this replica, as its store was away.",
+            counted_alone,
         ),
     ] {
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;

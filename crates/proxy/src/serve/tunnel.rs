@@ -26,7 +26,7 @@ impl Tunnel {
         server_name: Option<&str>,
         is_passthrough: bool,
     ) -> Result<Box<Self>, ProxyError> {
-        let rule = snapshot.stream_rule(socket, server_name)?;
+        let rule = snapshot.stream_rule(socket, client.ip().to_canonical(), server_name)?;
         let (upstream, affinity) = RulePlan::of(rule).choose_for_stream(client.ip())?;
         Ok(Box::new(Self {
             client,

@@ -93,7 +93,7 @@ impl Relay {
             .sockets
             .get(&self.binding.socket)
             .ok_or(Reason::NoListener)?;
-        let rule = snapshot.stream_rule(config, None)?;
+        let rule = snapshot.stream_rule(config, flow.peer.ip().to_canonical(), None)?;
         let mut sessions = self.sessions.borrow_mut();
         let stands = |session: &Session| {
             session.endpoint.is_usable() && RulePlan::of(rule).uses(&session.upstream)

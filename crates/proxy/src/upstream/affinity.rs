@@ -3,14 +3,14 @@
 use std::net::IpAddr;
 
 use http::HeaderValue;
-use http::header::COOKIE;
+
 use tombolo_model::balancing::{Algorithm, Cookie, HashOn};
 use tombolo_model::matching::PathMatcher;
 
 use super::balancer::Balancer;
 use super::endpoint::EndpointState;
 use super::hash::{hash, hash_address, mix};
-use crate::message::{Request, RequestHead};
+use crate::message::{Request, cookies};
 
 #[derive(Default)]
 pub struct Affinity {
@@ -27,11 +27,16 @@ pub struct HashInput<'a> {
     pub client: IpAddr,
     /// Unset for a connection that does not carry HTTP.
     pub request: Option<(&'a Request, PathMatcher<'a>)>,
+    /// The token of the endpoint that the rule's own session names.
+    pub session: Option<u64>,
 }
 
 impl Affinity {
     pub fn of(balancer: &Balancer, input: &HashInput) -> Self {
-        let mut affinity = Self::default();
+        let mut affinity = Self {
+            session: input.session,
+            ..Self::default()
+        };
         let Some(balancing) = &balancer.upstream.balancing else {
             return affinity;
         };
@@ -39,8 +44,10 @@ impl Affinity {
             let mut parts = balancing.hash_on.iter().chain(&balancing.hash_fallback);
             affinity.key = parts.find_map(|part| affinity.read(part, input));
         }
-        if let (Some(wanted), Some((request, _))) = (balancer.sticky_cookie(), input.request) {
-            affinity.session = cookie(&request.head, &wanted.name)
+        if let (None, Some(wanted), Some((request, _))) =
+            (input.session, balancer.sticky_cookie(), input.request)
+        {
+            affinity.session = cookies::get(&request.head, &wanted.name)
                 .and_then(|value| str::from_utf8(value).ok())
                 .and_then(|value| u64::from_str_radix(value, 16).ok());
         }
@@ -86,25 +93,17 @@ impl Affinity {
                     .or_else(|| groups.numbered(name.parse().ok()?))?;
                 present(group.as_bytes())
             }
-            (HashOn::Cookie(wanted), Some((request, _))) => cookie(&request.head, &wanted.name)
-                .and_then(present)
-                .or_else(|| {
-                    let value = format!("{:032x}", rand::random::<u128>());
-                    self.made_up = set_cookie(wanted, &value);
-                    present(value.as_bytes())
-                }),
+            (HashOn::Cookie(wanted), Some((request, _))) => {
+                cookies::get(&request.head, &wanted.name)
+                    .and_then(present)
+                    .or_else(|| {
+                        let value = format!("{:032x}", rand::random::<u128>());
+                        self.made_up = set_cookie(wanted, &value);
+                        present(value.as_bytes())
+                    })
+            }
         }
     }
-}
-
-fn cookie<'h>(head: &'h RequestHead, name: &str) -> Option<&'h [u8]> {
-    head.get_all(COOKIE)
-        .flat_map(|field| field.split(|&byte| byte == b';'))
-        .find_map(|pair| {
-            pair.trim_ascii()
-                .strip_prefix(name.as_bytes())?
-                .strip_prefix(b"=")
-        })
 }
 
 fn set_cookie(cookie: &Cookie, value: &str) -> Option<HeaderValue> {

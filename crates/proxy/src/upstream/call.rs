@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use http::HeaderValue;
 use http::header::HOST;
-use tombolo_model::{BackendProtocol, IoTimeouts};
+use tombolo_model::{BackendProtocol, IoTimeouts, Retry};
 
 use super::affinity::Affinity;
 use super::attempts::{self, Attempt, AttemptError, History};
@@ -31,6 +31,8 @@ pub struct Call<'a> {
     pub affinity: &'a Affinity,
     pub options: &'a BackendOptions,
     pub timeouts: CallTimeouts,
+    /// Where set, it alone decides whether a request that a backend may have seen is sent again.
+    pub retry: Option<&'a Retry>,
 }
 
 /// How to speak to a backend, as far as the route and the request say.
@@ -86,20 +88,22 @@ impl Call<'_> {
         };
         let ((head, connection, timer), endpoint) =
             attempts::run(caller, self.upstream, self.affinity, history, try_once).await?;
-        if let Some(upload) = self.upload {
+        if let Some(upload) = self.upload
+            && self.retry.is_none()
+        {
             upload.commit();
         }
         self.upstream.responses.count(head.line.status.as_u16());
         Ok((head, Download::new(connection, endpoint, timer)))
     }
 
-    fn is_replayable(&self) -> bool {
+    pub(super) fn is_replayable(&self) -> bool {
         self.upload.is_none_or(Upload::is_replayable)
     }
 
     /// Whether the request may be sent again although a backend may have acted on it.
     fn may_repeat(&self) -> bool {
-        self.head.line.method.is_idempotent() && self.is_replayable()
+        self.retry.is_none() && self.head.line.method.is_idempotent() && self.is_replayable()
     }
 }
 

@@ -18,6 +18,7 @@ mod outgoing;
 mod pool;
 mod probe;
 mod registry;
+mod retries;
 mod retry_budget;
 mod state;
 mod stream;
@@ -29,6 +30,7 @@ pub use attempts::History;
 pub use balancer::EndpointHealth;
 pub use call::{BackendOptions, Call, CallTimeouts};
 pub use caller::Caller;
+pub use clock::{unix_millis, unix_seconds};
 pub use download::Download;
 pub use endpoint::InFlight;
 pub use hash::{Spread, mix};
@@ -39,7 +41,17 @@ pub use stream::StreamCall;
 pub use subrequest::Subrequest;
 
 /// A task that ends when this is dropped.
-struct Task(tokio::task::JoinHandle<()>);
+pub struct Task(tokio::task::JoinHandle<()>);
+
+impl Task {
+    pub fn spawn(future: impl Future<Output = ()> + 'static) -> Self {
+        Self(tokio::task::spawn_local(future))
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.0.is_finished()
+    }
+}
 
 impl Drop for Task {
     fn drop(&mut self) {

@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http_body_util::{BodyExt, Collected, Full, Limited};
+use tombolo_model::BackendProtocol;
+
 use super::affinity::Affinity;
 use super::attempts::History;
 use super::call::{BackendOptions, Call, CallTimeouts};
 use super::caller::Caller;
 use super::download::Download;
 use super::state::UpstreamState;
-use crate::message::{ProxyError, RequestHead, ResponseHead, Upload};
+use crate::message::{ProxyError, Reason, RequestHead, ResponseHead, Upload};
 
 /// It owns all that it needs, so it may outlive the request that caused it. It is balanced and
 /// retried as a client's request is.
@@ -20,8 +25,42 @@ pub struct Subrequest {
 }
 
 impl Subrequest {
+    /// One with all of its body at hand.
+    pub fn new(upstream: &Arc<UpstreamState>, mut head: RequestHead, body: Bytes) -> Self {
+        let upload = (!body.is_empty()).then(|| {
+            head.set(CONTENT_LENGTH, body.len().into());
+            Upload::new(Full::new(body).map_err(|never| match never {}))
+        });
+        let options = BackendOptions {
+            protocol: None,
+            default_protocol: BackendProtocol::Http1,
+            is_upgrade: false,
+            identity: None,
+        };
+        Self {
+            head,
+            upload,
+            upstream: upstream.clone(),
+            options,
+        }
+    }
+
     /// Only the upstream's own timeouts apply, so the caller bounds the whole.
     pub async fn send(&self, caller: &Caller) -> Result<(ResponseHead, Download), ProxyError> {
+        let is_guarded = |options: &tombolo_model::UpstreamOptions| {
+            options.plugins.iter().any(|it| it.restricts_access())
+        };
+        if self
+            .upstream
+            .balancer()
+            .upstream
+            .options
+            .as_deref()
+            .is_some_and(is_guarded)
+        {
+            return Err(Reason::FailedClosed
+                .with("the Service's plugins guard it, and run only for a route's backend"));
+        }
         let call = Call {
             head: &self.head,
             upload: self.upload.as_ref(),
@@ -29,7 +68,22 @@ impl Subrequest {
             affinity: &Affinity::default(),
             options: &self.options,
             timeouts: CallTimeouts::default(),
+            retry: None,
         };
         call.send(caller, &mut History::default()).await
+    }
+
+    /// As [`Self::send`], and reads the response to its end.
+    pub async fn fetch(
+        &self,
+        caller: &Caller,
+        max_bytes: usize,
+    ) -> Result<(ResponseHead, Collected<Bytes>), ProxyError> {
+        let (head, body) = self.send(caller).await?;
+        let body = Limited::new(body, max_bytes).collect().await;
+        Ok((
+            head,
+            body.map_err(|error| Reason::BadResponse.because(&*error))?,
+        ))
     }
 }

@@ -9,6 +9,7 @@ mod health;
 mod layers;
 mod limits;
 mod memory;
+mod policy;
 mod process;
 mod streams;
 mod support;

@@ -46,6 +46,31 @@ spec:
         - path: { type: PathPrefix, value: /cart }
       backendRefs:
         - { name: cart, port: 80 }
+    - name: admin
+      matches:
+        - path: { type: PathPrefix, value: /admin }
+      backendRefs:
+        - { name: web, port: 80 }
+---
+# /admin needs a password, and each user may have three requests a minute.
+apiVersion: tombolo.dev/v1alpha1
+kind: TrafficPolicy
+metadata:
+  name: staff
+spec:
+  targetRefs:
+    - { kind: HTTPRoute, name: shop, sectionName: admin }
+  authentication:
+    - basic: { secretName: staff }
+  rateLimits:
+    - { requests: 3, per: 1m, by: Identity }
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: staff
+stringData:
+  auth: 'admin:$2y$05$Yk3m1Qe9vTz0LwB7cN5sRu0ZNuu2AkFWwgsn5zPx4zkF.R/SbqYX.'
 ---
 # One user always reaches one cart. cart-3 fails its health check, and so gets nobody.
 apiVersion: configuration.konghq.com/v1beta1

@@ -75,6 +75,9 @@ Edit that file while it runs, and stop with Ctrl-C. In another terminal, try:
   # One user always gets one cart, and never cart-3, which fails its health check.
   {curl} -H 'X-User: ada' http://{gateway}/cart
 
+  # /admin answers 401 without the password, and 429 to the fourth request of a minute.
+  {curl} -u admin:demo http://{gateway}/admin
+
   # Why a request goes where it goes.
   {program} explain http://shop.xcc.test:{port}/cart --files {file}
 

@@ -46,9 +46,10 @@ fn with_liveness(server: Server, parts: &Parts) -> Server {
 
 fn listening(request: &Request, proxy: Option<&Arc<Proxy>>) -> Response {
     match proxy {
-        Some(proxy) if request.uri().path() == pods::PATH => {
-            text_response(StatusCode::OK, pods::render(&proxy.binds().borrow()))
-        }
+        Some(proxy) if request.uri().path() == pods::PATH => text_response(
+            StatusCode::OK,
+            pods::render(&proxy.binds().borrow(), &proxy.policies().borrow()),
+        ),
         _ => text_response(StatusCode::NOT_FOUND, "not found\n"),
     }
 }

@@ -238,6 +238,8 @@ impl ProxyFlags {
             access_log: self.access_log,
             memory_in_use: memory::in_use,
             release_memory: || mimalloc::collect(true),
+            allowed_callouts: defaults.allowed_callouts,
+            rate_limit_store: defaults.rate_limit_store,
             limits: tombolo_proxy::Limits {
                 max_header_bytes: self.max_header_bytes,
                 header_timeout: self.header_timeout,

@@ -1,6 +1,6 @@
 //! The thread that owns translation: it takes in changes, and hands out Models and statuses.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -15,12 +15,13 @@ use tombolo_api::{Change, Finding, Kind, Str};
 use tombolo_cluster::source::{LiveEvent, Source, Update};
 use tombolo_cluster::writer::Batch;
 use tombolo_model::kong::Report;
-use tombolo_model::{Binds, Model, Transport};
+use tombolo_model::{Binds, Model, RunningPolicies};
 use tombolo_process::Gate;
 use tombolo_translate::{Config, Delta, Exposure, Translation, Translator};
 use tracing::{info, warn};
 
 use super::Parts;
+use super::pods::PodReport;
 
 /// The most inputs that share one round, so that a steady stream of them cannot hold back its
 /// result.
@@ -33,7 +34,8 @@ pub enum Input {
     /// The first of these completes the sync.
     Files(Vec<Change>),
     Binds(Binds),
-    Pods(BTreeMap<Str, BTreeSet<(Transport, u16)>>),
+    Policies(RunningPolicies),
+    Pods(BTreeMap<Str, PodReport>),
     Kong(Report),
     /// Answered once everything sent before it has been translated and handed on.
     Flush(oneshot::Sender<()>),
@@ -86,6 +88,7 @@ impl Control {
         let mut translator = Translator::new(config);
         if parts.proxy.is_some() {
             translator.observe(|observed| observed.binds = Some(Binds::new()));
+            translator.observe(|observed| observed.policies = Some(RunningPolicies::new()));
         }
         if translator.config().kong.is_some() {
             translator.observe(|observed| observed.kong = Some(Report::default()));
@@ -224,8 +227,18 @@ impl Worker {
             (Input::Binds(binds), _) => {
                 return translator.observe(|observed| observed.binds = Some(binds));
             }
+            (Input::Policies(policies), _) => {
+                return translator.observe(|observed| observed.policies = Some(policies));
+            }
             (Input::Pods(pods), _) => {
-                return translator.observe(|observed| observed.pods = Some(pods));
+                let split = |(name, report): (Str, PodReport)| {
+                    ((name.clone(), report.ports), (name, report.policies))
+                };
+                let (ports, policies) = pods.into_iter().map(split).unzip();
+                return translator.observe(|observed| {
+                    observed.pods = Some(ports);
+                    observed.pod_policies = Some(policies);
+                });
             }
             (Input::Kong(report), _) => {
                 return translator.observe(|observed| observed.kong = Some(report));

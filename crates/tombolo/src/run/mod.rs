@@ -9,7 +9,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -203,12 +203,29 @@ impl Parts {
     }
 
     fn start_proxy(&mut self, args: &Args) -> Result<()> {
-        let proxy = Proxy::start(
-            args.proxy.options(args.workers),
-            self.models.subscribe(),
-            &mut self.registry,
-        )?;
+        // Clap would quote a bad URL, with its password.
+        let store = args
+            .translation
+            .rate_limit_store
+            .as_ref()
+            .map(|url| url.parse());
+        let options = tombolo_proxy::Options {
+            allowed_callouts: args.translation.allowed_callouts(),
+            rate_limit_store: store
+                .transpose()
+                .map_err(|why| anyhow!("--rate-limit-store: {why}"))?,
+            ..args.proxy.options(args.workers)
+        };
+        let proxy = Proxy::start(options, self.models.subscribe(), &mut self.registry)?;
         let proxy = self.proxy.insert(Arc::new(proxy)).clone();
+        let inputs = self.inputs.clone();
+        let mut policies = proxy.policies();
+        tokio::spawn(async move {
+            while policies.changed().await.is_ok() {
+                let current = policies.borrow_and_update().clone();
+                _ = inputs.send(Input::Policies(current)).await;
+            }
+        });
         let inputs = self.inputs.clone();
         let gate = self.readiness.gate("proxy");
         self.tasks.spawn(async move {

@@ -1,4 +1,5 @@
-//! Asks the proxy pods which ports they listen on, so that `Programmed` can tell the truth.
+//! Asks the proxy pods which ports they listen on and which policies they run, so that `Programmed`
+//! can tell the truth.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
@@ -12,16 +13,19 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout_at};
 use tombolo_api::{Kind, Object, Str};
 use tombolo_http_client::{Client, Limits};
-use tombolo_model::{Bind, Binds, Transport};
+use tombolo_model::{Bind, Binds, RunningPolicies, Transport};
 use tombolo_translate::Translator;
 
 use super::Parts;
 use super::control::{Control, Input};
 
-/// Where a proxy lists its ports, one a line, such as `TCP 10000`.
+/// Where a proxy lists its ports, one a line, such as `TCP 10000`, and then the revisions of its
+/// policies, such as `POLICY 0a1b2c3d4e5f6071 ready`.
 pub(super) const PATH: &str = "/listenz";
 /// The shortest time between two looks, and how often to ask a pod that lacks a port.
 const TICK: Duration = Duration::from_millis(100);
+/// How often to ask one that only waits for an issuer's keys.
+const KEYS_RECHECK: Duration = Duration::from_secs(1);
 /// How often to ask a pod that had every port last time.
 const RECHECK: Duration = Duration::from_secs(10);
 const LIMITS: Limits = Limits {
@@ -30,14 +34,25 @@ const LIMITS: Limits = Limits {
     skip_body_of: None,
 };
 
-type Ports = BTreeSet<(Transport, u16)>;
+/// What one pod serves, or what all should.
+#[derive(Clone, Default, PartialEq)]
+pub struct PodReport {
+    pub ports: BTreeSet<(Transport, u16)>,
+    pub policies: RunningPolicies,
+}
 
 /// The answer to [`PATH`].
-pub(super) fn render(binds: &Binds) -> String {
+pub(super) fn render(binds: &Binds, policies: &RunningPolicies) -> String {
     let listening = binds.iter().filter(|(_, bind)| **bind == Bind::Listening);
-    listening
-        .map(|(socket, _)| format!("{} {}\n", socket.transport, socket.address.port()))
-        .collect()
+    let ports =
+        listening.map(|(socket, _)| format!("{} {}\n", socket.transport, socket.address.port()));
+    let policies = policies.iter().map(|(revision, has_keys)| {
+        format!(
+            "POLICY {revision:016x} {}\n",
+            if *has_keys { "ready" } else { "waiting" }
+        )
+    });
+    ports.chain(policies).collect()
 }
 
 /// The receiver is told when every pod has been asked once.
@@ -47,7 +62,7 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
     let inputs = parts.inputs.clone();
     parts.tasks.spawn(async move {
         control.synced().await;
-        let mut reports = BTreeMap::<Str, Ports>::new();
+        let mut reports = BTreeMap::<Str, PodReport>::new();
         let mut last_full = Instant::now();
         let mut rounds = control.rounds();
         loop {
@@ -62,7 +77,16 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
             let lags = |name: &Str| {
                 !reports
                     .get(name)
-                    .is_some_and(|ports| ports.is_superset(&wanted))
+                    .is_some_and(|report| report.covers(&wanted))
+            };
+            // A policy can wait for its issuer for hours.
+            let pause = if pods
+                .keys()
+                .all(|name| reports.get(name).is_some_and(|it| it.has_heard_of(&wanted)))
+            {
+                KEYS_RECHECK
+            } else {
+                Duration::ZERO
             };
             let any_lagged = pods.keys().any(lags);
             let due = pods.iter().filter(|(name, _)| asks_all || lags(name));
@@ -83,16 +107,19 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
                 done.send(()).ok();
             }
             sleep(TICK).await;
-            if !any_lagged {
-                timeout_at(last_full + RECHECK, rounds.changed()).await.ok();
-            }
+            let next = if any_lagged {
+                Instant::now() + pause
+            } else {
+                last_full + RECHECK
+            };
+            timeout_at(next, rounds.changed()).await.ok();
         }
     });
     polled
 }
 
-/// The probe address of each ready pod, and the ports that all should have.
-fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
+/// The probe address of each ready pod, and what all should serve.
+fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, PodReport) {
     let pods = translator
         .all_of(Kind::Pod)
         .filter_map(|object| match object {
@@ -106,15 +133,17 @@ fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, Ports) {
         .model()
         .listeners()
         .flat_map(|(_, listener)| &listener.sockets);
-    (
-        pods.collect(),
-        sockets
+    let policies = translator.model().policies.values();
+    let wanted = PodReport {
+        ports: sockets
             .map(|socket| (socket.transport, socket.address.port()))
             .collect(),
-    )
+        policies: policies.map(|policy| (policy.revision, true)).collect(),
+    };
+    (pods.collect(), wanted)
 }
 
-async fn ask(address: SocketAddr) -> Result<Ports> {
+async fn ask(address: SocketAddr) -> Result<PodReport> {
     let request = Request::get(format!("http://{address}{PATH}")).body(Bytes::new())?;
     let response = Client::plain().send(request, LIMITS).await?;
     ensure!(
@@ -122,19 +151,32 @@ async fn ask(address: SocketAddr) -> Result<Ports> {
         "the pod answered {}",
         response.status()
     );
-    let port = |line: &str| {
-        let (transport, port) = line.split_once(' ')?;
-        Some((
-            if transport == "UDP" {
-                Transport::Udp
-            } else {
-                Transport::Tcp
-            },
-            port.parse().ok()?,
-        ))
-    };
-    Ok(String::from_utf8_lossy(response.body())
-        .lines()
-        .filter_map(port)
-        .collect())
+    let mut report = PodReport::default();
+    for line in String::from_utf8_lossy(response.body()).lines() {
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            ["TCP", port] => _ = report.ports.insert((Transport::Tcp, port.parse()?)),
+            ["UDP", port] => _ = report.ports.insert((Transport::Udp, port.parse()?)),
+            ["POLICY", revision, state] => {
+                _ = report
+                    .policies
+                    .insert(u64::from_str_radix(revision, 16)?, state == "ready")
+            }
+            _ => {}
+        }
+    }
+    Ok(report)
+}
+
+impl PodReport {
+    fn has_heard_of(&self, wanted: &Self) -> bool {
+        self.ports.is_superset(&wanted.ports)
+            && wanted
+                .policies
+                .keys()
+                .all(|it| self.policies.contains_key(it))
+    }
+
+    fn covers(&self, wanted: &Self) -> bool {
+        self.has_heard_of(wanted) && self.policies.values().all(|has_keys| *has_keys)
+    }
 }

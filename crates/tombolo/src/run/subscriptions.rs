@@ -125,9 +125,23 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
         Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
         Kind::Node => optional(BTreeSet::new()).filter(|_| feeds_services),
         _ if config.kong.is_none() && kind.is_only_for_kong() => None,
-        Kind::Secret | Kind::OpaqueSecret if !flags.secret_namespaces.is_empty() => {
-            optional(flags.secret_namespaces.iter().cloned().collect())
-        }
+        Kind::Secret | Kind::OpaqueSecret => Some(Scope {
+            namespaces: match &flags.secret_namespaces[..] {
+                // An IngressClass's policies lie in our own namespace.
+                [] if kind == Kind::OpaqueSecret && config.kong.is_none() => watched(&also),
+                [] => watched(&[]),
+                named => named.iter().cloned().collect(),
+            },
+            need: match (kind, &config.kong) {
+                (Kind::OpaqueSecret, None) => Need::OnDemand,
+                (Kind::OpaqueSecret, Some(kong))
+                    if !kong.force_takeover && flags.secret_namespaces.is_empty() =>
+                {
+                    Need::IfServed
+                }
+                _ => Need::Optional,
+            },
+        }),
         Kind::ConfigMap => {
             let has_assignments = config.kong.is_some()
                 || matches!(
@@ -182,7 +196,11 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
         }
         _ if config.ignored_kinds.contains(&kind) => None,
         _ if kind.can_guard() => Some(Scope {
-            namespaces: watched(&[]),
+            namespaces: watched(if kind == Kind::TrafficPolicy {
+                &also
+            } else {
+                &[]
+            }),
             need: Need::IfServed,
         }),
         _ => optional(watched(&[])),
@@ -194,6 +212,12 @@ fn is_wiped_if_overlooked(kind: Kind) -> bool {
     kind.is_only_for_kong()
         || matches!(
             kind,
-            Kind::KongClusterPlugin | Kind::Ingress | Kind::HttpRoute | Kind::GrpcRoute
+            Kind::KongPlugin
+                | Kind::KongClusterPlugin
+                | Kind::KongConsumer
+                | Kind::KongConsumerGroup
+                | Kind::Ingress
+                | Kind::HttpRoute
+                | Kind::GrpcRoute
         )
 }

@@ -110,7 +110,7 @@ pub(super) const ROUTE: Table<ParsedAnnotations> = Table {
             name: "plugins",
             guards: true,
             needs: None,
-            effect: "Plugins to run, on Kong only",
+            effect: "The [plugins](#plugins) to run",
             parse: |parsed, input| {
                 parsed.policy.plugins = named_plugins(input)?;
                 Ok(())
@@ -231,7 +231,7 @@ pub(super) const SERVICE: Table<ServiceAnnotations> = Table {
             name: "plugins",
             guards: true,
             needs: None,
-            effect: "Plugins to run, on Kong only",
+            effect: "The [plugins](#plugins) to run",
             parse: |parsed, input| {
                 parsed.options.plugins = named_plugins(input)?;
                 Ok(())

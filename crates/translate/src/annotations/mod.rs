@@ -3,7 +3,10 @@
 //! None is dropped silently. One that we cannot honour is reported, and if it may restrict access,
 //! what it covers answers 500.
 
+use std::sync::Arc;
+
 use tombolo_api::{Map, ObjectRef, Str};
+use tombolo_model::kong::Plugin;
 use tombolo_model::{BackendProtocol, FieldMatch, PlainHttp, Policy, Rule, UpstreamOptions};
 
 use crate::engine::Context;
@@ -24,6 +27,8 @@ pub(crate) use values::{items, ranges};
 pub(crate) struct ParsedAnnotations {
     /// For every rule.
     pub policy: Policy,
+    /// Those that the built-in proxy is to run.
+    pub global_plugins: Vec<Arc<Plugin>>,
     /// Why every request must fail.
     pub fault: Option<Fault>,
     /// The object must not be served at all.
@@ -109,17 +114,20 @@ pub fn annotation_docs() -> [(&'static str, String); 4] {
 }
 
 impl ParsedAnnotations {
-    /// Fails a route that a global plugin covers but cannot guard. `class` is unset for a Gateway
-    /// API route.
+    /// Finds the global plugins that cover a route, and fails it if one cannot be applied. `class` is
+    /// unset for a Gateway API route.
     pub fn heed_global_plugins(
         &mut self,
         cx: &mut Context<'_>,
         id: &ObjectRef,
         class: Option<&ObjectRef>,
     ) {
-        if let Some(fault) = plugins::unmet_global(cx, class) {
-            cx.fault(id, fault.clone());
-            self.fault.get_or_insert(fault);
+        match plugins::global_for(cx, class) {
+            Ok(plugins) => self.global_plugins = plugins,
+            Err(fault) => {
+                cx.fault(id, fault.clone());
+                self.fault.get_or_insert(fault);
+            }
         }
     }
 
@@ -147,7 +155,9 @@ impl ParsedAnnotations {
 
     /// Whether some clients are meant to be kept out.
     pub fn restrict_access(&self) -> bool {
-        self.fault.is_some() || self.policy.restricts_access()
+        self.fault.is_some()
+            || self.policy.restricts_access()
+            || self.global_plugins.iter().any(|it| it.restricts_access())
     }
 }
 

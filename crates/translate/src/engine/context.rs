@@ -60,6 +60,8 @@ pub(super) enum Part {
     ListenerSet(Origin, Option<model::ListenerSet>),
     Route(Origin, Option<Arc<model::Route>>),
     Upstream(UpstreamId, Option<model::Upstream>),
+    Policy(Origin, Option<Arc<model::TrafficPolicy>>),
+    Consumer(Origin, Option<model::kong::Consumer>),
     Name(Str, Option<model::dns::Entry>),
     Kong(Arc<model::kong::Kong>),
 }
@@ -92,6 +94,7 @@ derived! {
     declared_set(id): DeclaredSet => DeclaredSet(DeclaredSet),
     conflicts(id): Conflicts => Conflicts(Conflicts),
     settled_set(id): SettledSet => SettledSet(SettledSet),
+    policy(id): Policy => Policy(crate::policy::ResolvedPolicy),
     parent(id): Parent => Parent(Parent),
     bindings(): Bindings => Bindings(Bindings),
     exposed(id): Exposure => Exposed(Exposed),
@@ -281,6 +284,14 @@ impl<'w> Context<'w> {
         self.output.part = Some(Part::Upstream(id, upstream));
     }
 
+    pub fn put_policy(&mut self, origin: Origin, policy: Option<Arc<model::TrafficPolicy>>) {
+        self.output.part = Some(Part::Policy(origin, policy));
+    }
+
+    pub fn put_consumer(&mut self, origin: Origin, consumer: Option<model::kong::Consumer>) {
+        self.output.part = Some(Part::Consumer(origin, consumer));
+    }
+
     pub fn put_kong(&mut self, kong: model::kong::Kong) {
         self.output.part = Some(Part::Kong(Arc::new(kong)));
     }
@@ -317,6 +328,10 @@ impl Part {
             }
             Self::Route(origin, route) => set(&mut model.routes, origin, route),
             Self::Upstream(id, upstream) => set(&mut model.upstreams, id, upstream.map(Arc::new)),
+            Self::Policy(origin, policy) => set(&mut model.policies, origin, policy),
+            Self::Consumer(origin, consumer) => {
+                set(&mut model.consumers, origin, consumer.map(Arc::new))
+            }
             Self::Kong(kong) => std::mem::replace(&mut model.kong, kong) != model.kong,
             Self::Name(name, entry) => set(&mut model.dns.names, name, entry),
         }

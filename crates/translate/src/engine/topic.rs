@@ -23,6 +23,11 @@ pub(crate) enum Topic {
     GrantsIn(Str),
     SlicesOf(ObjectRef),
     TlsPoliciesOf(ObjectRef),
+    /// The TrafficPolicies of this namespace that have a target of this name, whatever its kind.
+    TrafficPoliciesOf(Str, Str),
+    BackendPoliciesOf(ObjectRef),
+    /// The consumers and groups that name a plugin so.
+    ConsumersNaming(Str),
     /// Other controllers' policies that name this object.
     ForeignPoliciesOf(ObjectRef),
     /// Those that select objects of this kind by their labels.
@@ -46,6 +51,8 @@ pub(crate) enum Topic {
     Using(UpstreamId),
     /// The served routes that use any port of a Service or facade.
     RoutesTo(ObjectRef),
+    /// The served routes that run this plugin, where a consumer of this namespace names it too.
+    UsingPlugin(Origin, Str),
     /// The routes with a rule in which this Service disagrees with another on its policy.
     DisputesOver(ObjectRef),
     /// A Gateway and its ListenerSets, where they declare a listener on this port.
@@ -102,6 +109,33 @@ impl Topic {
                 .targets
                 .iter()
                 .map(|name| Self::TlsPoliciesOf(service(name)))
+                .collect(),
+            Object::TrafficPolicy(policy) => policy
+                .target_refs
+                .iter()
+                .map(|target| {
+                    Self::TrafficPoliciesOf(id.namespace.clone(), target.name.as_str().into())
+                })
+                .collect(),
+            Object::Invalid(invalid) if id.kind == Kind::TrafficPolicy => invalid
+                .targets
+                .iter()
+                .map(|name| Self::TrafficPoliciesOf(id.namespace.clone(), name.clone()))
+                .collect(),
+            Object::BackendTrafficPolicy(policy) => crate::backend_traffic::targets(policy)
+                .map(Self::BackendPoliciesOf)
+                .collect(),
+            Object::Consumer(consumer) => consumer
+                .plugins
+                .iter()
+                .cloned()
+                .map(Self::ConsumersNaming)
+                .collect(),
+            Object::ConsumerGroup(group) => group
+                .plugins
+                .iter()
+                .cloned()
+                .map(Self::ConsumersNaming)
                 .collect(),
             Object::ForeignPolicy(policy) => policy
                 .targets

@@ -24,6 +24,8 @@ pub(crate) enum Unit {
     Conflicts(ObjectRef),
     /// A ListenerSet's listeners after that.
     SettledSet(ObjectRef),
+    /// A TrafficPolicy with its references resolved.
+    Policy(ObjectRef),
     /// The part of a Gateway, ListenerSet or Ingress class that routes depend on.
     Parent(ObjectRef),
     Bindings,
@@ -36,6 +38,9 @@ pub(crate) enum Unit {
     Overlaps(Option<Str>),
     SetStatus(ObjectRef),
     GatewayStatus(ObjectRef),
+    Consumer(ObjectRef),
+    PolicyStatus(ObjectRef),
+    BackendPolicyStatus(ObjectRef),
     TlsPolicyStatus(ObjectRef),
     UpstreamPolicyStatus(ObjectRef),
     FacadeStatus(ObjectRef),
@@ -66,6 +71,10 @@ impl Unit {
             Self::Upstream(id) => upstream::translate(cx, id),
             Self::GatewayStatus(id) => gateway::status::gateway(cx, id),
             Self::SetStatus(id) => gateway::status::listener_set(cx, id),
+            Self::Policy(id) => crate::policy::translate(cx, id),
+            Self::PolicyStatus(id) => crate::policy::status::translate(cx, id),
+            Self::BackendPolicyStatus(id) => crate::backend_traffic::status(cx, id),
+            Self::Consumer(id) => crate::kong::consumers::translate(cx, id),
             Self::TlsPolicyStatus(id) => backend_tls::status(cx, id),
             Self::UpstreamPolicyStatus(id) => upstream_policy::status(cx, id),
             Self::FacadeStatus(id) => upstream::facade_status(cx, id),
@@ -112,6 +121,9 @@ impl Unit {
             Object::Route(_) => &[Self::Route],
             Object::Ingress(_) => &[Self::Ingress],
             Object::BackendTlsPolicy(_) => &[Self::TlsPolicyStatus],
+            Object::TrafficPolicy(_) => &[Self::Policy, Self::PolicyStatus],
+            Object::BackendTrafficPolicy(_) => &[Self::BackendPolicyStatus],
+            Object::Consumer(_) => &[Self::Consumer],
             Object::UpstreamPolicy(_) => &[Self::UpstreamPolicyStatus],
             Object::ServiceFacade(_) => &[Self::FacadeStatus],
             _ => &[],
@@ -136,6 +148,10 @@ impl Unit {
             | Self::Ingress(id)
             | Self::GatewayStatus(id)
             | Self::SetStatus(id)
+            | Self::Policy(id)
+            | Self::PolicyStatus(id)
+            | Self::BackendPolicyStatus(id)
+            | Self::Consumer(id)
             | Self::TlsPolicyStatus(id)
             | Self::UpstreamPolicyStatus(id)
             | Self::FacadeStatus(id) => Some(id),

@@ -9,6 +9,7 @@ use super::Listener;
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::foreign::Closures;
+use crate::policy::attachment::{Policies, Targeting};
 
 #[derive(PartialEq)]
 pub(crate) struct Parent {
@@ -29,6 +30,7 @@ pub(crate) struct Section {
     pub namespaces: Namespaces,
     /// Why its routes must fail closed.
     pub closure: Option<Fault>,
+    pub policies: Vec<Targeting>,
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
@@ -37,10 +39,10 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
         return;
     };
     let listeners = set.map_or(&plan.listeners, |set| &set.listeners);
-    let own = closures(cx, id, listeners);
-    let inherited = match set {
-        Some(_) => closures(cx, &plan.id, &plan.listeners),
-        None => Closures::default(),
+    let (own, own_policies) = policies(cx, id, listeners);
+    let (inherited, inherited_policies) = match set {
+        Some(_) => policies(cx, &plan.id, &plan.listeners),
+        None => Default::default(),
     };
     let sections = listeners.iter().map(|listener| Section {
         id: listener.id(),
@@ -49,6 +51,11 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
         kinds: listener.kinds.clone(),
         namespaces: listener.namespaces.clone(),
         closure: own.on(Some(&listener.name)).or(inherited.on(None)).cloned(),
+        policies: own_policies
+            .on(Some(&listener.name))
+            .chain(inherited_policies.on(None))
+            .cloned()
+            .collect(),
     });
     cx.derive(Parent {
         gateway: plan.id.clone(),
@@ -58,7 +65,15 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     });
 }
 
-fn closures(cx: &mut Context<'_>, owner: &ObjectRef, listeners: &[Listener]) -> Closures {
+/// Other controllers', and ours.
+fn policies(
+    cx: &mut Context<'_>,
+    owner: &ObjectRef,
+    listeners: &[Listener],
+) -> (Closures, Policies) {
     let names: Vec<_> = listeners.iter().map(|listener| &listener.name).collect();
-    Closures::of(cx, owner, &names)
+    (
+        Closures::of(cx, owner, &names),
+        Policies::of(cx, owner, &names),
+    )
 }

@@ -19,6 +19,8 @@ use crate::fault::Fault;
 use crate::gateway::ingress_class;
 use crate::references::{missing, object_ref, origin};
 
+mod builtin;
+pub(crate) mod consumers;
 pub(crate) mod plugins;
 
 /// The reason that Kong's own controller gives.
@@ -50,7 +52,7 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
     };
     let kong = Kong {
         instances: instances(cx, config),
-        global_plugins: plugins::global(cx).0,
+        global_plugins: plugins::global(cx, None).0,
         hold,
     };
     cx.put_kong(kong);

@@ -14,7 +14,7 @@ use crate::upstream::BackendService;
 
 pub(super) const NOT_FOUND: &str = "BackendNotFound";
 
-pub(super) fn resolve(
+pub(crate) fn resolve(
     cx: &mut Context<'_>,
     route: &ObjectRef,
     to: &BackendRef,
@@ -52,7 +52,7 @@ pub(super) fn resolve(
     )
 }
 
-pub(super) fn service(
+pub(crate) fn service(
     cx: &mut Context<'_>,
     id: &ObjectRef,
     wanted: &Port,

@@ -44,6 +44,10 @@ pub(super) fn translate(
                 Fault::new("InvalidKind", message).at(field),
             ));
         }
+        // The rule has it among its guards.
+        if filter.external_auth.is_some() {
+            continue;
+        }
         if let Some(mirror) = &filter.request_mirror {
             let (numerator, denominator) = mirror.share();
             match backends::resolve(cx, route, &mirror.backend_ref) {
@@ -61,8 +65,8 @@ pub(super) fn translate(
     Ok(filters)
 }
 
-/// An extension, or a type that we do not run. Either may authenticate.
-pub(super) fn is_unknown(filter: &api::Filter) -> bool {
+/// External authorisation, an extension, or a type that we do not know.
+pub(super) fn may_guard(filter: &api::Filter) -> bool {
     filter.request_header_modifier.is_none()
         && filter.response_header_modifier.is_none()
         && filter.request_redirect.is_none()

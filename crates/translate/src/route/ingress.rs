@@ -1,5 +1,6 @@
 //! Ingresses, compiled to the same routes as Gateway API's.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tombolo_api::ingress::{self as api, Ingress, IngressClass, PathType, Port};
@@ -16,6 +17,8 @@ use crate::annotations::{self, ParsedAnnotations};
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::gateway::ingress_class;
+use crate::kong::plugins;
+use crate::policy::attachment::{self, Policies};
 use crate::references::{missing, origin};
 use crate::{certificates, dns};
 
@@ -37,7 +40,9 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<Arc<model::R
     let from_nginx = controller.map_or(class.name == "nginx", |controller| {
         controller == "k8s.io/ingress-nginx"
     });
-    let parsed = annotations::of_ingress(cx, id, &ingress.annotations, &class, from_nginx);
+    let mut parsed = annotations::of_ingress(cx, id, &ingress.annotations, &class, from_nginx);
+    let listeners = Vec::from_iter(&parent.sections);
+    parsed.policy.attached = attachment::merge(&listeners, Policies::of(cx, id, &[]).on(None));
     if parsed.is_withdrawn {
         return None;
     }
@@ -53,10 +58,11 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<Arc<model::R
         });
     }
     parsed.restrict(&mut rules);
-    let policy = parsed.policy.shared();
-    for rule in &mut rules {
-        rule.policy.clone_from(&policy);
+    share_policy(cx, id, &mut rules, &parsed);
+    if let Some(fault) = attachment::finish(cx, &mut rules, id.kind) {
+        cx.fault(id, fault);
     }
+
     if parent.is_served {
         for host in rules.iter().filter_map(|rule| rule.host.as_ref()) {
             dns::claim(cx, host);
@@ -78,6 +84,32 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<Arc<model::R
         cx.derive(paths);
     }
     Some(served)
+}
+
+/// Gives each rule the Ingress's policy, and the plugins that it inherits. An Ingress can have
+/// thousands of paths, so those with one Service share it.
+fn share_policy(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    rules: &mut [Rule],
+    parsed: &ParsedAnnotations,
+) {
+    let common = parsed.policy.clone().shared();
+    let mut by_service = HashMap::new();
+    for rule in rules {
+        let service = rule.services().next().cloned();
+        let policy = by_service.entry(service).or_insert_with(|| {
+            let mut policy = parsed.policy.clone();
+            // It fails only where a rule has several Services.
+            _ = plugins::add_inherited(cx, id, &mut policy, &rule.backends, &parsed.global_plugins);
+            if policy.plugins.len() == parsed.policy.plugins.len() {
+                common.clone()
+            } else {
+                policy.shared()
+            }
+        });
+        rule.policy.clone_from(policy);
+    }
 }
 
 fn rules(

@@ -11,14 +11,17 @@ use tombolo_model::{self as model, DataPlane, Filter, ListenerId, hostname};
 use crate::annotations;
 use crate::engine::{Context, Topic};
 use crate::fault::{Fault, unless};
+use crate::kong::plugins;
+use crate::policy::attachment;
 use crate::references::{object_ref, origin};
 
 mod attach;
-mod backends;
+pub(crate) mod backends;
 mod filters;
 pub(crate) mod ingress;
 mod matches;
 pub(crate) mod overlaps;
+mod persistence;
 mod rules;
 
 use attach::Attachment;
@@ -59,14 +62,19 @@ fn build(cx: &mut Context<'_>, route: &Record<Route>) -> Option<Arc<model::Route
         parsed.heed_global_plugins(cx, id, None);
     }
     // A route has one set of rules for all its listeners, so a policy on any closes it on all.
-    let mut sections = attachments
+    let sections: Vec<_> = attachments
         .iter()
-        .flat_map(|it| it.sections.iter().flatten());
+        .flat_map(|it| it.sections.iter().flatten())
+        .copied()
+        .collect();
     parsed.fault = parsed
         .fault
-        .or(sections.find_map(|section| section.closure.clone()));
-    let mut translated = rules::translate(cx, route, &parsed);
+        .or(sections.iter().find_map(|section| section.closure.clone()));
+    let mut translated = rules::translate(cx, route, &sections, &parsed);
     parsed.restrict(&mut translated.rules);
+    translated
+        .unresolved
+        .extend(attachment::finish(cx, &mut translated.rules, id.kind));
     let is_all_dropped = translated.dropped.len() == route.rules.len();
     let dropped = Fault::join(translated.dropped);
     // A route that is not accepted still holds its paths, if it was to guard any.
@@ -231,10 +239,31 @@ fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<Arc<model::Route>>
             .iter()
             .filter_map(|backend| backend.upstream.as_ref())
             .chain(mirrors)
+            .chain(
+                rule.policy()
+                    .attached
+                    .iter()
+                    .flat_map(|it| it.policy.upstreams()),
+            )
         {
             cx.join(Topic::RoutesTo(object_ref(&upstream.service)));
             cx.join(Topic::Using(upstream.clone()));
         }
     }
+    plugins::note_uses(cx, &route);
     Some(Arc::new(route))
+}
+
+/// The Gateways whose routes use a Service, each with its controller name.
+pub(crate) fn gateways_to<'w>(
+    cx: &mut Context<'w>,
+    service: ObjectRef,
+) -> Vec<&'w (ObjectRef, Str)> {
+    let routes = cx
+        .members(Topic::RoutesTo(service))
+        .filter(|route| route.kind.is_route());
+    routes
+        .filter_map(|route| cx.route_placement(route))
+        .flat_map(|it| &it.gateways)
+        .collect()
 }

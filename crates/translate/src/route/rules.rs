@@ -2,14 +2,18 @@
 
 use tombolo_api::gateway::{self as api, Route};
 use tombolo_api::{Kind, Map, ObjectRef, Record, Str, keys, syntax};
-use tombolo_model::{Backend, Feature, PatternBudget, Policy, Rule};
+use tombolo_model::{Attached, Backend, Feature, PatternBudget, Policy, Rule};
 
 use super::filters::{self, RuleError};
-use super::{backends, matches};
+use super::{backends, matches, persistence};
 use crate::annotations::ParsedAnnotations;
 use crate::engine::Context;
 use crate::fault::Fault;
 use crate::foreign::Closures;
+use crate::gateway::parent::Section;
+use crate::kong::plugins;
+use crate::policy::attachment::{self, Policies};
+use crate::policy::external;
 use crate::references::object_ref;
 use crate::upstream::BackendService;
 use crate::upstream_policy;
@@ -30,6 +34,7 @@ pub(super) struct Translated {
 pub(super) fn translate(
     cx: &mut Context<'_>,
     route: &Record<Route>,
+    listeners: &[&Section],
     annotations: &ParsedAnnotations,
 ) -> Translated {
     let id = &route.meta.id;
@@ -38,6 +43,7 @@ pub(super) fn translate(
     let mut budget = PatternBudget::default();
     let names: Vec<_> = route.rules.iter().flat_map(|rule| &rule.name).collect();
     let closures = Closures::of(cx, id, &names);
+    let policies = Policies::of(cx, id, &names);
     for (index, declared) in route.rules.iter().enumerate() {
         let field = format!("spec.rules[{index}]");
         let closure = closures.on(declared.name.as_ref());
@@ -46,12 +52,14 @@ pub(super) fn translate(
         {
             out.unresolved.push(fault);
         }
+        let attached = attachment::merge(listeners, policies.on(declared.name.as_ref()));
+        let has_guard = closure.is_some() || attached.iter().any(|it| it.policy.restricts_access());
         let matches =
             match matches::translate(id.kind, &declared.matches, &field, data_plane, &mut budget) {
                 Ok(matches) => matches,
                 Err(mut fault) => {
                     // What the rule was to guard must not fall through to a wider one.
-                    if closure.is_some() || is_guarded(cx, id, declared, annotations) {
+                    if has_guard || is_guarded(cx, id, declared, annotations) {
                         fault.message +=
                             "; the rule may restrict access, so all that it could match gets 500";
                         out.rules.push(Rule {
@@ -70,26 +78,39 @@ pub(super) fn translate(
         let mut draft = Draft {
             route: id,
             field,
-            policy: annotations.policy.clone(),
+            policy: Policy {
+                attached,
+                ..annotations.policy.clone()
+            },
             backends: Vec::new(),
         };
-        let filled = draft.fill(cx, declared, &mut out);
+        let filled = draft.fill(cx, declared, &mut out).and_then(|()| {
+            plugins::add_inherited(
+                cx,
+                id,
+                &mut draft.policy,
+                &draft.backends,
+                &annotations.global_plugins,
+            )
+            .map_err(|fault| RuleError::Unresolved(fault.at(&draft.field)))
+        });
         let mut rule = Rule {
             index: index as u32,
             name: declared.name.clone(),
             matches,
-            policy: draft.policy.shared(),
             backends: draft.backends,
             failure: closure.map(|fault| Str::from(&fault.message)),
             ..Rule::default()
         };
+        draft.policy.retry = persistence::retry(cx, id, declared, &draft.field);
+        draft.policy.session = persistence::session(cx, id, declared, &rule, &draft.field);
+        rule.policy = draft.policy.shared();
         // A rule whose matches are known keeps them, so that its requests fail and reach no other
         // rule.
         if let Err(error) = filled.and_then(|()| check_support(cx, &rule, &draft.field)) {
             let (list, fault) = match error {
                 RuleError::Invalid(fault) => {
-                    out.has_dropped_guard |=
-                        closure.is_some() || is_guarded(cx, id, declared, annotations);
+                    out.has_dropped_guard |= has_guard || is_guarded(cx, id, declared, annotations);
                     (&mut out.dropped, fault)
                 }
                 RuleError::Unresolved(fault) => (&mut out.unresolved, fault),
@@ -102,8 +123,8 @@ pub(super) fn translate(
     out
 }
 
-/// Whether the rule as written may keep some requests out: by its route's annotations, by a filter
-/// that we do not know, or by its backends' plugins.
+/// Whether the rule as written may keep some requests out: by its route's annotations, by a filter,
+/// or by its backends' plugins.
 fn is_guarded(
     cx: &mut Context<'_>,
     route: &ObjectRef,
@@ -124,7 +145,7 @@ fn is_guarded(
             .filters
             .iter()
             .chain(of_backends)
-            .any(filters::is_unknown)
+            .any(filters::may_guard)
         || declared.backend_refs.iter().find_map(has_plugins).is_some()
 }
 
@@ -149,11 +170,29 @@ impl Draft<'_> {
             policy,
             backends,
         } = self;
+        for (at, filter) in declared.filters.iter().enumerate() {
+            if let Some(auth) = &filter.external_auth {
+                let guard = external::of_filter(cx, route, auth, &format!("{field}.filters[{at}]"));
+                policy
+                    .attached
+                    .push(Attached::everywhere(guard.map_err(RuleError::Unresolved)?));
+            }
+        }
         let filters = filters::translate(cx, route, &declared.filters, field, &mut out.unresolved)?;
         policy.filters.splice(..0, filters);
         backends.reserve_exact(declared.backend_refs.len());
         for (at, reference) in declared.backend_refs.iter().enumerate() {
             let field = format!("{field}.backendRefs[{at}]");
+            if reference
+                .filters
+                .iter()
+                .any(|it| it.external_auth.is_some())
+            {
+                return Err(RuleError::invalid(
+                    field,
+                    "ExternalAuth must be a filter of the rule, and not of one backend",
+                ));
+            }
             let resolved = backends::resolve(cx, route, reference);
             if let Some(fault) = backends::fault(cx, &resolved) {
                 out.unresolved.push(fault.at(&field));

@@ -12,6 +12,47 @@ use crate::{CLASS, config, manifest, report, translate};
 
 const GUARDED: &str = "/admin";
 
+/// Each is the body of a TrafficPolicy, or with a `plugin` that of a KongPlugin.
+const GUARDS: [&str; 14] = [
+    "sources: {allow: [192.0.2.0/24]}",
+    "authentication: [{basic: {secretName: secret}}]",
+    "authentication: [{basic: {secretName: absent}}]",
+    "authentication: [{apiKey: {secretName: secret}}], exceptPaths: [/ad, /admin/open]",
+    "authentication: [{jwt: {issuer: 'http://web', audiences: [a]}}]",
+    "authentication: [{oidc: {issuer: 'http://web', clientID: a, clientSecretName: secret, cookieSecretName: secret}}]",
+    "authentication: [{external: {backendRef: {name: web, port: 80}}}]",
+    "requiredClaims: {groups: [staff]}",
+    "misspelt: {}",
+    "plugin: key-auth",
+    "plugin: basic-auth",
+    "plugin: jwt",
+    "plugin: acl, config: {allow: [staff]}",
+    "plugin: ip-restriction, config: {deny: [0.0.0.0/0]}",
+];
+
+/// Puts one of [`GUARDS`] on the object in `manifest`.
+fn guarded_by(guard: &str, kind: &str, name: &str, manifest: String) -> String {
+    let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: secret}, stringData: {auth: 'a:{PLAIN}a-long-password'}}\n";
+    if !guard.starts_with("plugin") {
+        return format!(
+            "{manifest}{secret}---\n{{apiVersion: tombolo.dev/v1alpha1, kind: TrafficPolicy, metadata: {{name: guard}}, \
+            spec: {{targetRefs: [{{kind: {kind}, name: {name}}}], {guard}}}}}\n"
+        );
+    }
+    let annotated = manifest
+        .replace(
+            "\"annotations\":{",
+            "\"annotations\":{\"konghq.com/plugins\":\"guard\"",
+        )
+        .replace(
+            &format!("{{name: {name}}}"),
+            &format!("{{name: {name}, annotations: {{konghq.com/plugins: guard}}}}"),
+        );
+    format!(
+        "{annotated}---\n{{apiVersion: configuration.konghq.com/v1, kind: KongPlugin, metadata: {{name: guard}}, {guard}}}\n"
+    )
+}
+
 #[derive(Clone, Debug)]
 struct Rule {
     host: Option<&'static str>,
@@ -103,22 +144,28 @@ fn route(name: &str, rule: &Rule, is_guarded: bool) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 512, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 1024, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn a_guarded_path_is_refused_unless_a_longer_rule_takes_it_or_status_says_so(
         are_ingresses in any::<bool>(),
         host in hosts(),
+        // With none, it is another controller's.
+        guard in proptest::option::weighted(0.8, select(&GUARDS[..])),
         // Among equals the first name wins.
         name in select(vec!["a", "z"]),
         rivals in vec(rivals(), 1..3),
         spellings in vec(spellings(), 8),
     ) {
         let object = if are_ingresses { ingress } else { route };
+        let mut guarded = object(name, &Rule { host, kind: "PathPrefix", path: GUARDED }, guard.is_none());
+        if let Some(guard) = guard {
+            guarded = guarded_by(guard, if are_ingresses { "Ingress" } else { "HTTPRoute" }, name, guarded);
+        }
         let mut manifests = CLASS.to_owned()
             + "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}\n"
             + &manifest("Gateway", "name: web", "gatewayClassName: tombolo, listeners: [{name: a, port: 81, protocol: HTTP}]")
-            + &object(name, &Rule { host, kind: "PathPrefix", path: GUARDED }, true);
+            + &guarded;
         for (at, rival) in rivals.iter().enumerate() {
             manifests += &object(&format!("m{at}"), rival, false);
         }

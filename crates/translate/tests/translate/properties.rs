@@ -131,6 +131,14 @@ fn observe(translator: &Translator, failing: Index) -> Observed {
         .map(|(_, route)| (route.clone(), "no".into()))
         .collect();
     Observed {
+        policies: Some(
+            model
+                .policies
+                .values()
+                .map(|it| (it.revision, failing.index(2) == 0))
+                .collect(),
+        ),
+        pod_policies: None,
         binds: Some(
             sockets
                 .iter()

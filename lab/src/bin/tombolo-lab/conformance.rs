@@ -37,6 +37,7 @@ impl Args {
     fn setup(&self) -> Setup {
         Setup {
             kube_proxy: true,
+            experimental: !self.core,
             families: self.families,
             ..Setup::full()
         }

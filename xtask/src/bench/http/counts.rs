@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::callgrind::{Callgrind, Counts};
 use super::load::Load;
-use super::servers::{Proxy, Site};
+use super::servers::{GUARDED, Proxy, Routes, Site};
 use super::slow_clients::{self, SlowClients};
 use crate::bench::harness::{Options, median, scratch_dir};
 use crate::bench::report::{number, publish, spread, table, with_commas};
@@ -50,6 +50,11 @@ pub fn run(options: &Options, baseline: Option<&Path>) -> Result<()> {
     for ((_, name), samples) in LOADS.iter().zip(&ours) {
         rows.push(samples.row(name));
     }
+    // The guarded one comes first, as it makes the token.
+    let guarded = measure_token(&site, GUARDED, &binary, Routes::Guarded, options.rounds)?;
+    let unguarded = measure_token(&site, "unguarded", &binary, Routes::One, options.rounds)?;
+    rows.push(unguarded.row(Load::Token.name()));
+    rows.push(guarded.row("The same, checked from the cache and rate limited"));
     let method = format!(
         "From {} rounds of {} requests.",
         options.rounds,
@@ -72,7 +77,7 @@ pub fn run(options: &Options, baseline: Option<&Path>) -> Result<()> {
 /// Returns the samples of each of [`LOADS`].
 fn measure(site: &Site, name: &'static str, binary: &Path, rounds: u32) -> Result<Vec<Samples>> {
     let mut callgrind = Callgrind::new(scratch_dir(&format!("http-counts/{name}"))?);
-    let proxy = site.tombolo_under(name, &callgrind.command_line(binary)?)?;
+    let proxy = site.tombolo_under(name, &callgrind.command_line(binary)?, Routes::One)?;
     let start_up = callgrind.take_counts(&proxy.server)?;
     ensure!(
         start_up.allocations > 0,
@@ -88,6 +93,18 @@ fn measure(site: &Site, name: &'static str, binary: &Path, rounds: u32) -> Resul
         all.push(samples.with_context(|| format!("counting {name}: {title}"))?);
     }
     Ok(all)
+}
+
+fn measure_token(
+    site: &Site,
+    name: &'static str,
+    binary: &Path,
+    routes: Routes,
+    rounds: u32,
+) -> Result<Samples> {
+    let mut callgrind = Callgrind::new(scratch_dir(&format!("http-counts/{name}"))?);
+    let proxy = site.tombolo_under(name, &callgrind.command_line(binary)?, routes)?;
+    count_one_connection(Load::Token, &proxy, &mut callgrind, rounds)
 }
 
 /// Many connections would batch their wake-ups, and go idle between requests, by how slow

@@ -33,6 +33,7 @@ const BROWSER_HEADERS: [&str; 10] = [
 pub enum Load {
     Plain,
     Browser,
+    Token,
     SlowClients,
     Tls,
     Http2,
@@ -45,6 +46,7 @@ impl Load {
         match self {
             Self::Plain => "HTTP/1.1, 1 KB, 64 connections",
             Self::Browser => "HTTP/1.1 with a browser's ten headers",
+            Self::Token => "HTTP/1.1 with a JWT",
             Self::SlowClients => "1,000 connections, each four requests a second",
             Self::Tls => "HTTP/1.1 over TLS",
             Self::Http2 => "HTTP/2 over TLS, 8 connections of 8 streams",
@@ -55,7 +57,7 @@ impl Load {
 
     pub fn per_cpu_second(self, proxy: &Proxy, seconds: u32) -> Result<f64> {
         let shape = match self {
-            Self::Plain | Self::Browser | Self::Tls => format!("-c64 -D{seconds}"),
+            Self::Plain | Self::Browser | Self::Token | Self::Tls => format!("-c64 -D{seconds}"),
             Self::Http2 => format!("-c8 -m8 -D{seconds}"),
             Self::Handshakes => format!("-c{0} -n{0} -r5 --rate-period=10ms", 500 * seconds),
             Self::LargeBodies => format!("-c16 -D{seconds}"),
@@ -82,7 +84,9 @@ impl Load {
     fn h2load(self, proxy: &Proxy, shape: &str) -> Result<f64> {
         let scheme = match self {
             Self::Tls | Self::Http2 | Self::Handshakes => "https",
-            Self::Plain | Self::Browser | Self::SlowClients | Self::LargeBodies => "http",
+            Self::Plain | Self::Browser | Self::Token | Self::SlowClients | Self::LargeBodies => {
+                "http"
+            }
         };
         let (file, body_bytes) = match self {
             Self::LargeBodies => ("large", LARGE_BYTES),
@@ -98,6 +102,11 @@ impl Load {
         }
         if self == Self::Browser {
             h2load.args(BROWSER_HEADERS.map(|header| format!("--header={header}")));
+        }
+        if self == Self::Token {
+            h2load.arg("--header").arg(fs::read_to_string(
+                proxy.folder.join(super::token::HEADER_FILE),
+            )?);
         }
         let report = tools::output(h2load.args(proxy.url(scheme, file).split(' ')))?;
         ensure!(

@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -14,6 +14,8 @@ use tombolo_tools::{self as tools, Tool};
 use super::load::fetch;
 use crate::bench::harness::{LOAD_CORE, SERVER_CORE, Server, free_address, pinned, scratch_dir};
 
+/// The name of a proxy that serves [`Routes::Guarded`].
+pub const GUARDED: &str = "guarded";
 /// The host and path of the route that takes the load.
 pub const HOST: &str = "app-1234.bench.test";
 pub const PREFIX: &str = "/app-1234";
@@ -38,6 +40,8 @@ pub struct Proxy {
 #[derive(Clone, Copy)]
 pub enum Routes {
     One,
+    /// One, behind a token and a rate limit.
+    Guarded,
     Paths(u32),
     Hosts(u32),
 }
@@ -104,10 +108,15 @@ impl Site {
     }
 
     /// One route and one worker, run by a command line that ends in the binary.
-    pub fn tombolo_under(&self, name: &'static str, command_line: &[OsString]) -> Result<Proxy> {
+    pub fn tombolo_under(
+        &self,
+        name: &'static str,
+        command_line: &[OsString],
+        routes: Routes,
+    ) -> Result<Proxy> {
         let mut command = pinned(SERVER_CORE, command_line[0].as_ref())?;
         command.args(&command_line[1..]);
-        self.start_tombolo(name, command, Routes::One, 1)
+        self.start_tombolo(name, command, routes, 1)
     }
 
     fn start_tombolo(
@@ -245,7 +254,9 @@ tls:
             launch(http, https)?.current_dir(&folder),
             &folder.join(format!("{name}.log")),
         )?;
-        server.wait_until(|| fetch(http).is_ok())?;
+        // A guarded one has no page for a client without the token.
+        let is_refused = || name == GUARDED && TcpStream::connect(http).is_ok();
+        server.wait_until(|| is_refused() || fetch(http).is_ok())?;
         Ok(Proxy {
             name,
             server,
@@ -297,8 +308,11 @@ ports: [{{name: http, port: {port}}}]
 endpoints: [{{addresses: [{ip}]}}]
 "
         );
+        if matches!(routes, Routes::Guarded) {
+            text += &super::token::policy(&self.folder)?;
+        }
         let routes: Vec<(String, String)> = match routes {
-            Routes::One => vec![(HOST.into(), PREFIX.into())],
+            Routes::One | Routes::Guarded => vec![(HOST.into(), PREFIX.into())],
             Routes::Paths(count) => (0..count)
                 .map(|n| (HOST.into(), format!("/app-{n}")))
                 .collect(),
@@ -355,7 +369,7 @@ keepalive_requests 1000000000;
     Ok(command)
 }
 
-fn openssl(folder: &Path, arguments: &str) -> Result<String> {
+pub fn openssl(folder: &Path, arguments: &str) -> Result<String> {
     tools::output(
         Command::new(tools::path(Tool::Openssl)?)
             .current_dir(folder)

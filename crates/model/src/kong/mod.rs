@@ -1,4 +1,4 @@
-//! What only Kong needs of the Model, and what it reports back.
+//! Kong's plugins and consumers, what only Kong needs of the Model, and what it reports back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::balancing::Balancing;
 use crate::{Origin, Secret, Str};
+
+pub mod builtin;
+mod consumer;
+
+pub use consumer::*;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kong {
@@ -26,6 +31,21 @@ pub struct Plugin {
     pub name: Str,
     /// The other fields of Kong's plugin entity, as a JSON object. They may come from Secrets.
     pub fields: Secret<Str>,
+    /// Set where the built-in proxy is the data plane.
+    pub builtin: Option<Secret<builtin::Builtin>>,
+    /// The consumers and groups that also name it. With any, it holds only for them.
+    pub only_for: Vec<Origin>,
+    /// The route, Ingress or Service whose annotation names it.
+    pub named_by: Option<Origin>,
+}
+
+impl Plugin {
+    /// Any that only Kong can run may.
+    pub fn restricts_access(&self) -> bool {
+        self.builtin
+            .as_ref()
+            .is_none_or(|it| it.expose().restricts_access())
+    }
 }
 
 /// How the last pushes went.
