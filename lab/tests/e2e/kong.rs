@@ -28,9 +28,9 @@ fn route(name: &str, annotations: &str) -> String {
     )
 }
 
-fn consumer(name: &str) -> String {
+fn tcp_ingress(name: &str) -> String {
     format!(
-        "---\n{{apiVersion: configuration.konghq.com/v1, kind: KongConsumer, metadata: {{name: {name}, annotations: {{kubernetes.io/ingress.class: kong}}}}}}\n"
+        "---\n{{apiVersion: configuration.konghq.com/v1beta1, kind: TCPIngress, metadata: {{name: {name}, annotations: {{kubernetes.io/ingress.class: kong}}}}}}\n"
     )
 }
 
@@ -47,8 +47,9 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         let cluster = lab.cluster(Setup::gateway_api())?;
         let kong = Kong::start("127.0.0.1:8001", None)?;
         install_kong_crds(&cluster)?;
-        cluster
-            .apply(&(base() + &route("private", "konghq.com/plugins: login") + &consumer("ada")))?;
+        cluster.apply(
+            &(base() + &route("private", "konghq.com/plugins: login") + &tcp_ingress("early")),
+        )?;
         // One that nests too deeply for our parser must hide no other plugin, whether listed or
         // watched.
         let deep = |name: &str| {
@@ -67,12 +68,12 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
             )
         };
 
-        // A consumer holds back the first push.
+        // A TCPIngress holds back the first push.
         tombolo.wait_for_log("--kong-force-takeover")?;
         condition(&cluster, "gateway kong", "", "Programmed=False/Pending")?;
         policy("Programmed=False/Pending")?;
         ensure!(kong.state().answers.is_empty());
-        cluster.kubectl("delete kongconsumer ada")?;
+        cluster.kubectl("delete tcpingress early")?;
         condition(&cluster, "gateway kong", "", "Programmed=True")?;
         policy("Programmed=True")?;
 
@@ -93,9 +94,9 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
             Ok(kong.config()?["plugins"][0]["config"].clone())
         })?;
 
-        // A rejected plugin closes its route. A consumer that comes later stops nothing.
+        // A rejected plugin closes its route. A TCPIngress that comes later stops nothing.
         kong.state().broken.push("login".to_owned());
-        cluster.apply(&(consumer("bo") + &route("more", "")))?;
+        cluster.apply(&(tcp_ingress("late") + &route("more", "")))?;
         becomes(
             [
                 "httproute.default.more.0.0",
@@ -157,7 +158,7 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
 
         ensure!(!tombolo.logs().contains("cannot read"));
 
-        // The takeover is on record, so the consumer holds nothing back after both have restarted.
+        // The takeover is on record, so the TCPIngress holds nothing back after both have restarted.
         tombolo.signal(Signal::SIGTERM)?;
         tombolo.wait()?;
         kong.state().loaded = None;

@@ -13,7 +13,10 @@ use crate::support::*;
 #[test]
 fn the_api_server_takes_every_manifest_and_helm_all_values() {
     tombolo_lab::run(|lab| {
-        let cluster = lab.cluster(Setup::gateway_api())?;
+        let cluster = lab.cluster(Setup {
+            experimental: true,
+            ..Setup::gateway_api()
+        })?;
         cluster.apply(
             &(printed("crds")? + &printed("crds --member")? + &printed("crds --gateway")?),
         )?;

@@ -222,6 +222,12 @@ pub fn install_kong_crds(cluster: &Cluster) -> Result<()> {
             "KongConsumer",
             "kongconsumers",
         ),
+        (
+            "configuration.konghq.com",
+            "v1beta1",
+            "TCPIngress",
+            "tcpingresses",
+        ),
     ] {
         let scope = if kind == "KongClusterPlugin" {
             "Cluster"

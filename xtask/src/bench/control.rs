@@ -114,7 +114,7 @@ pub fn files(options: &Options) -> Result<()> {
         costs.push(vec![name.to_owned(), each("mb")?, each("cpu-s")?]);
     }
     let rest = format!(
-        "With one route the process takes {} MB. For Kong, each change renders all 5,000 routes again, in {} ms of CPU, and\n\
+        "With one route the process takes {} MB. For Kong, a change among 5,000 routes takes {} ms of CPU, and\n\
          memory peaks at {} MB.",
         number(middle("one", "mb")?),
         figure(samples.of("kong", "change-cpu-ms")?),

@@ -74,8 +74,8 @@ fn start(lab: &Lab, folder: &str, routes: usize) -> Result<()> {
     gateway.record_memory(folder)
 }
 
-/// Kong takes only whole configurations, so one more route has all rendered again. Nothing listens
-/// for the push.
+/// Kong takes only whole configurations, so one more route has the document put together again.
+/// Nothing listens for the push.
 fn render_for_kong(lab: &Lab) -> Result<()> {
     let routes = lab.dir().join("small");
     let added = lab.write("added/route.yaml", "")?;
