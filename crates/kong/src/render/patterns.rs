@@ -158,10 +158,11 @@ fn in_lower_case(pattern: &str) -> String {
             .utf8(false)
             .build()
             .parse(pattern)
+            .ok()
     };
     let is_at_risk = pattern.contains("[^") || pattern.bytes().any(|it| it.is_ascii_uppercase());
-    match parse(false).or_else(|_| parse(true)) {
-        Ok(hir) if is_at_risk => print(&hir),
+    match parse(false).or_else(|| parse(true)) {
+        Some(hir) if is_at_risk => print(&hir),
         _ => pattern.to_owned(),
     }
 }

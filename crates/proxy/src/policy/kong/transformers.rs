@@ -98,7 +98,8 @@ pub(super) fn transform_request(
                 let (_, value) = form_urlencoded::parse(argument.spelling.as_bytes())
                     .next()
                     .unwrap_or_default();
-                *argument = Argument::new(new, &value.into_owned());
+                let replacement = Argument::new(new, &value);
+                *argument = replacement;
             }
         }
         for (name, value) in pairs(&replace.querystring) {
