@@ -311,19 +311,24 @@ impl Cluster {
             folder.display()
         ))?;
         let count = std::fs::read_dir(folder)?.count();
+        let groups = [
+            "gateway.networking.k8s.io/v1",
+            "gateway.networking.x-k8s.io/v1alpha1",
+        ];
         eventually("the Gateway API to be served", || {
-            let listing = self.shared.runtime.block_on(
-                self.client
-                    .list_api_group_resources("gateway.networking.k8s.io/v1"),
-            )?;
-            ensure!(
-                listing
+            let mut served = 0;
+            for group in &groups[..1 + usize::from(self.setup.experimental)] {
+                let listing = self
+                    .shared
+                    .runtime
+                    .block_on(self.client.list_api_group_resources(group))?;
+                served += listing
                     .resources
                     .iter()
                     .filter(|resource| !resource.name.contains('/'))
-                    .count()
-                    == count
-            );
+                    .count();
+            }
+            ensure!(served == count);
             Ok(())
         })
     }
