@@ -71,6 +71,7 @@ fn a_first_sync_that_is_stuck_names_the_resource_and_serves_nothing() {
             curl("http://127.0.0.1:9900/readyz")?.status == 503
                 && curl("http://127.0.0.1:9900/healthz")?.status == 200
         );
+        ensure!(curl("http://127.0.0.1:9900/listenz")?.status == 503);
 
         let bounded = run("--sync-timeout 3s --admin-listen 127.0.0.1:0 --dns-listen 127.0.0.1:0")?;
         ensure!(bounded.wait()?.code() == Some(1));

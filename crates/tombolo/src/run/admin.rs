@@ -4,7 +4,7 @@ use std::future::ready;
 use std::sync::Arc;
 
 use http::StatusCode;
-use tombolo_process::{Request, Response, Server, text_response};
+use tombolo_process::{Readiness, Request, Response, Server, text_response};
 use tombolo_proxy::Proxy;
 
 use super::page::Page;
@@ -14,8 +14,9 @@ use super::{Parts, pods};
 /// numbers.
 pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
     let proxy = parts.proxy.clone();
+    let readiness = parts.readiness.clone();
     with_liveness(server, parts)
-        .with_handler(move |request| ready(listening(&request, proxy.as_ref())))
+        .with_handler(move |request| ready(listening(&request, proxy.as_ref(), &readiness)))
 }
 
 pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
@@ -24,12 +25,14 @@ pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
         proxy: parts.proxy.clone(),
         hub: parts.hub.clone(),
     };
+    let readiness = parts.readiness.clone();
     with_liveness(server, parts).with_handler(move |request| {
         let page = page.clone();
+        let readiness = readiness.clone();
         async move {
             page.answer(&request)
                 .await
-                .unwrap_or_else(|| listening(&request, page.proxy.as_ref()))
+                .unwrap_or_else(|| listening(&request, page.proxy.as_ref(), &readiness))
         }
     })
 }
@@ -44,12 +47,17 @@ fn with_liveness(server: Server, parts: &Parts) -> Server {
     })
 }
 
-fn listening(request: &Request, proxy: Option<&Arc<Proxy>>) -> Response {
-    match proxy {
-        Some(proxy) if request.uri().path() == pods::PATH => text_response(
-            StatusCode::OK,
-            pods::render(&proxy.binds().borrow(), &proxy.policies().borrow()),
-        ),
-        _ => text_response(StatusCode::NOT_FOUND, "not found\n"),
+fn listening(request: &Request, proxy: Option<&Arc<Proxy>>, readiness: &Readiness) -> Response {
+    let Some(proxy) = proxy.filter(|_| request.uri().path() == pods::PATH) else {
+        return text_response(StatusCode::NOT_FOUND, "not found\n");
+    };
+    // Read first, so that a proxy which turns ready meanwhile gives no list from before.
+    let is_ready = readiness.pending().is_empty();
+    let list = pods::render(&proxy.binds().borrow(), &proxy.policies().borrow());
+    // Its Pod is still marked as ready just after a restart, and an empty list would have the
+    // controller take every Gateway for unprogrammed.
+    if list.is_empty() && !is_ready {
+        return text_response(StatusCode::SERVICE_UNAVAILABLE, "not ready\n");
     }
+    text_response(StatusCode::OK, list)
 }
