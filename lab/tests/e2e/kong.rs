@@ -114,7 +114,7 @@ fn what_kong_rejects_is_left_out_and_status_says_what_it_took() {
         becomes(["KongConfigurationApplyFailed"], || {
             events(&cluster, "login")
         })?;
-        becomes(["NotTranslated"], || events(&cluster, "bo"))?;
+        becomes(["NotTranslated"], || events(&cluster, "late"))?;
 
         ensure!(
             kong.config()?["services"][2]["routes"][0]["plugins"][0]["name"]
