@@ -64,6 +64,7 @@ pub struct Secret {
     pub certificate: Arc<[u8]>,
     pub key: Arc<[u8]>,
     pub authority: Option<Arc<[u8]>>,
+    pub revocations: Option<Arc<[u8]>>,
 }
 
 /// A Secret of the type Opaque. It never prints.
@@ -75,12 +76,14 @@ pub struct OpaqueSecret {
     pub credential: Option<Str>,
 }
 
-/// The entries of a ConfigMap that mean something to us.
+/// The entries of a ConfigMap that may mean something to us.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConfigMap {
     pub data: Map,
     /// The first key that is none of ours, which in a map of parameters is a mistake.
     pub other_key: Option<Str>,
+    /// The first key that is left out. Keys with a dot name files, which are large and never ours.
+    pub left_out: Option<Str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -263,6 +266,7 @@ impl Secret {
             certificate: entry("tls.crt", true)?,
             key: entry("tls.key", true)?,
             authority: entry("ca.crt", false),
+            revocations: entry("ca.crl", false),
         })
     }
 }
@@ -323,12 +327,17 @@ impl ConfigMap {
     pub(crate) fn decode(reader: &mut Reader, body: &Value) -> Option<Self> {
         let mut map = Self::default();
         for (key, value) in reader.read::<v1::ConfigMap>(body)?.data.unwrap_or_default() {
-            if [Self::AUTHORITY, Self::KEY_SET, Self::ASSIGNMENTS].contains(&key.as_str())
-                || Self::PARAMETERS.contains(&key.as_str())
-            {
-                map.data.insert(intern(&key), value.into());
+            let is_ours = [Self::AUTHORITY, Self::KEY_SET, Self::ASSIGNMENTS]
+                .contains(&key.as_str())
+                || Self::PARAMETERS.contains(&key.as_str());
+            if !is_ours {
+                map.other_key.get_or_insert_with(|| key.as_str().into());
+            }
+            // Any map may hold headers, ports or settings for ingress-nginx.
+            if is_ours || !key.contains('.') {
+                map.data.insert(key.into(), value.into());
             } else {
-                map.other_key.get_or_insert_with(|| key.into());
+                map.left_out.get_or_insert_with(|| key.into());
             }
         }
         Some(map)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Certificate, ClientValidation, Origin, Str};
+use crate::{Certificate, ClientValidation, ListenerSettings, Origin, Str};
 
 /// A set of listeners. No two Gateways of a Model have a [`Socket`] in common.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub struct Listener {
     /// its routes bring the rest.
     pub certificates: Vec<Arc<Certificate>>,
     pub client_validation: Option<ClientValidation>,
+    /// Unset where the process's own settings hold.
+    pub settings: Option<Arc<ListenerSettings>>,
 }
 
 /// Names a listener across the whole Model.

@@ -54,3 +54,19 @@ pub enum SubjectAltName {
     Hostname(Str),
     Uri(Str),
 }
+
+/// What a handshake may agree on. By default, all that we have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TlsChoices {
+    pub only_version: Option<TlsVersion>,
+    /// Those for TLS 1.2, from the best, by their names in OpenSSL.
+    pub ciphers: Option<Vec<Str>>,
+    /// Our order of ciphers counts, and not the client's.
+    pub prefers_own_order: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum TlsVersion {
+    V1_2,
+    V1_3,
+}

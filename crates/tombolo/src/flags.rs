@@ -11,7 +11,7 @@ use tombolo_api::{Kind, ObjectRef, Str, syntax};
 use tombolo_dns::Resolver;
 use tombolo_kong::AdminUrl;
 use tombolo_model::AllowedCallouts;
-use tombolo_translate::{Config, DnsConfig, Exposure, KongConfig};
+use tombolo_translate::{Config, DnsConfig, Exposure, KongConfig, NginxConfig};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -122,6 +122,9 @@ pub struct TranslationFlags {
     )]
     pub ignore_annotations: Vec<Str>,
 
+    #[command(flatten)]
+    pub nginx: NginxFlags,
+
     /// Send the configuration to the DB-less Kong with this Admin API, in place of the built-in
     /// proxy (repeatable)
     #[arg(
@@ -200,6 +203,44 @@ pub struct TranslationFlags {
         help_heading = "DNS"
     )]
     pub dns_resolver: Option<Resolver>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "ingress-nginx")]
+pub struct NginxFlags {
+    /// Route this class as ingress-nginx does, although its controller has another name (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_NGINX_CLASS",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub nginx_class: Vec<Str>,
+
+    /// Follow ingress-nginx's ConfigMap, and apply its defaults, on nginx-like classes
+    #[arg(long, env = "TOMBOLO_NGINX_CONFIGMAP", value_name = "NS/NAME", value_parser = config_map)]
+    pub nginx_configmap: Option<ObjectRef>,
+
+    /// Serve the TCP ports of this ConfigMap
+    #[arg(long, env = "TOMBOLO_NGINX_TCP_SERVICES", value_name = "NS/NAME", value_parser = config_map)]
+    pub nginx_tcp_services: Option<ObjectRef>,
+
+    /// Serve the UDP ports of this ConfigMap
+    #[arg(long, env = "TOMBOLO_NGINX_UDP_SERVICES", value_name = "NS/NAME", value_parser = config_map)]
+    pub nginx_udp_services: Option<ObjectRef>,
+
+    /// The Service for requests that no Ingress takes, and for custom errors
+    #[arg(long, env = "TOMBOLO_NGINX_DEFAULT_BACKEND", value_name = "NS/NAME", value_parser = service)]
+    pub nginx_default_backend: Option<ObjectRef>,
+
+    /// Serve although this key of the ConfigMap may restrict access and cannot be applied (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_NGINX_IGNORE_KEY",
+        value_name = "KEY",
+        value_delimiter = ','
+    )]
+    pub nginx_ignore_key: Vec<Str>,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -293,6 +334,14 @@ impl TranslationFlags {
             ignore_global_plugins: self.kong_ignore_global_plugins,
             ignored_kinds: self.ignore_kinds.clone(),
             ignored_annotations: self.ignore_annotations.clone(),
+            nginx: NginxConfig {
+                classes: self.nginx.nginx_class.clone(),
+                config_map: self.nginx.nginx_configmap.clone(),
+                tcp_services: self.nginx.nginx_tcp_services.clone(),
+                udp_services: self.nginx.nginx_udp_services.clone(),
+                default_backend: self.nginx.nginx_default_backend.clone(),
+                ignored_keys: self.nginx.nginx_ignore_key.clone(),
+            },
             kong: self.uses_kong().then(|| KongConfig {
                 admin_service: self.kong_admin_service.clone(),
                 admin_ports: self.kong_admin_port_name.clone(),
@@ -351,6 +400,10 @@ pub fn namespaced(kind: Kind, text: &str) -> Result<ObjectRef, &'static str> {
 
 pub fn service(text: &str) -> Result<ObjectRef, &'static str> {
     namespaced(Kind::Service, text)
+}
+
+fn config_map(text: &str) -> Result<ObjectRef, &'static str> {
+    namespaced(Kind::ConfigMap, text)
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -28,6 +28,7 @@ pub struct Config {
     pub ignored_kinds: Vec<Kind>,
     /// Annotations that close nothing where they cannot be applied.
     pub ignored_annotations: Vec<Str>,
+    pub nginx: NginxConfig,
     /// Set where Kong is the data plane.
     pub kong: Option<KongConfig>,
     /// Our own namespace.
@@ -53,6 +54,21 @@ pub enum Exposure {
     Services,
     /// Another process exposes it, and its status tells where.
     Published,
+}
+
+/// What is taken over from ingress-nginx. All but `classes` concerns only nginx-like classes.
+#[derive(Clone, Debug, Default)]
+pub struct NginxConfig {
+    /// Classes that are nginx-like whatever their controller is called.
+    pub classes: Vec<Str>,
+    /// Only with it do ingress-nginx's defaults apply.
+    pub config_map: Option<ObjectRef>,
+    pub tcp_services: Option<ObjectRef>,
+    pub udp_services: Option<ObjectRef>,
+    /// The Service that takes what no rule does, and that custom errors come from.
+    pub default_backend: Option<ObjectRef>,
+    /// Keys of the ConfigMap that close nothing where they cannot be applied.
+    pub ignored_keys: Vec<Str>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -127,6 +143,7 @@ impl Default for Config {
             ignore_global_plugins: false,
             ignored_kinds: Vec::new(),
             ignored_annotations: Vec::new(),
+            nginx: NginxConfig::default(),
             kong: None,
             namespace: "default".into(),
             standalone: true,

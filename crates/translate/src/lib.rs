@@ -35,7 +35,7 @@ mod upstream;
 mod upstream_policy;
 
 pub use annotations::annotation_docs;
-pub use config::{Config, DnsConfig, Exposure, KongConfig};
+pub use config::{Config, DnsConfig, Exposure, KongConfig, NginxConfig};
 pub use engine::{Delta, Translator};
 pub use references::{object_ref, origin};
 pub use translation::Translation;

@@ -198,6 +198,7 @@ fn served(listeners: &[Listener], places: &BTreeMap<Front, Place>) -> Vec<model:
                 hostname: listener.hostname.clone(),
                 certificates: listener.certificates.clone(),
                 client_validation: listener.client_validation.clone(),
+                settings: listener.settings.clone(),
             })
         })
         .collect()

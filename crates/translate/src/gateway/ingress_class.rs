@@ -96,3 +96,12 @@ pub(crate) fn of(cx: &mut Context<'_>, named: Option<&Str>) -> Option<ObjectRef>
         }),
     }
 }
+
+/// Whether a class was taken over from ingress-nginx.
+pub(crate) fn is_nginx_like(cx: &mut Context<'_>, class: &ObjectRef) -> bool {
+    let is_by_controller = match cx.get::<IngressClass>(class) {
+        Some(declared) => declared.controller == "k8s.io/ingress-nginx",
+        None => class.name == "nginx",
+    };
+    is_by_controller || cx.config.nginx.classes.contains(&class.name)
+}

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use tombolo_api::gateway::{self as api, Gateway, Namespaces, TlsMode, ValidationMode};
 use tombolo_api::{Kind, ObjectRef, Record, Str};
-use tombolo_model::{Certificate, ClientValidation, Feature, ListenerId, Protocol, Transport};
+use tombolo_model::{
+    Certificate, ClientValidation, Feature, ListenerId, ListenerSettings, Protocol, Transport,
+};
 
 use crate::certificates;
 use crate::engine::Context;
@@ -24,6 +26,7 @@ pub(crate) struct Listener {
     pub namespaces: Namespaces,
     pub certificates: Vec<Arc<Certificate>>,
     pub client_validation: Option<ClientValidation>,
+    pub settings: Option<Arc<ListenerSettings>>,
     /// Why it is not accepted.
     pub rejection: Option<Fault>,
     pub is_conflicted: bool,
@@ -45,6 +48,7 @@ impl Listener {
             namespaces: Namespaces::default(),
             certificates: Vec::new(),
             client_validation: None,
+            settings: None,
             rejection: None,
             is_conflicted: false,
             unresolved: None,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tombolo_api::ingress::{self as api, Ingress, IngressClass, PathType, Port};
+use tombolo_api::ingress::{self as api, Ingress, PathType, Port};
 use tombolo_api::kong::ServiceFacade;
 use tombolo_api::status::Body;
 use tombolo_api::{Kind, ObjectRef, Record};
@@ -34,12 +34,7 @@ fn build(cx: &mut Context<'_>, ingress: &Record<Ingress>) -> Option<Arc<model::R
     let exposed = cx.exposed(&class)?;
     cx.set_status(&ingress.meta, Body::Ingress(exposed.addresses.clone()));
 
-    let controller = cx
-        .get::<IngressClass>(&class)
-        .map(|class| class.controller.as_str());
-    let from_nginx = controller.map_or(class.name == "nginx", |controller| {
-        controller == "k8s.io/ingress-nginx"
-    });
+    let from_nginx = ingress_class::is_nginx_like(cx, &class);
     let mut parsed = annotations::of_ingress(cx, id, &ingress.annotations, &class, from_nginx);
     let listeners = Vec::from_iter(&parent.sections);
     parsed.policy.attached = attachment::merge(&listeners, Policies::of(cx, id, &[]).on(None));

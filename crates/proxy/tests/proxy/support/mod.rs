@@ -76,6 +76,7 @@ impl Rig {
             hostname: None,
             certificates: Vec::new(),
             client_validation: None,
+            settings: None,
         }
     }
 
