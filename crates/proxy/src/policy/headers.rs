@@ -1,6 +1,6 @@
 //! Edits of a request's or a response's headers, and what several policies read in them.
 
-use http::header::{ACCEPT, CONTENT_LENGTH};
+use http::header::{ACCEPT, AsHeaderName, CONTENT_LENGTH};
 use http::{HeaderName, HeaderValue, Method};
 use tombolo_model::{HeaderEdits, Str};
 
@@ -80,7 +80,7 @@ pub(super) fn remove_spellings(head: &mut RequestHead, names: &[HeaderName]) {
 /// What follows this scheme in a header. With several, a backend might believe another than we did.
 pub(super) fn authorization<'h>(
     head: &'h RequestHead,
-    header: &str,
+    header: impl AsHeaderName,
     scheme: &str,
 ) -> Option<&'h [u8]> {
     let mut values = head.get_all(header);

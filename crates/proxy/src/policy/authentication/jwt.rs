@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use http::header::{AUTHORIZATION, AsHeaderName};
+
 use super::key_set::LEEWAY_SECONDS;
 use super::verdicts::Scope;
 use super::{Identity, Issuer, Outcome, Refusal};
@@ -24,7 +26,7 @@ impl Jwt {
     }
 
     pub(super) async fn identify(&self, visit: &Visit<'_>) -> Outcome {
-        let token = bearer_token(&visit.request.head, "authorization").ok_or(Refusal::Absent)?;
+        let token = bearer_token(&visit.request.head, AUTHORIZATION).ok_or(Refusal::Absent)?;
         let verdicts = &visit.resources.shared.verdicts;
         if let Some(identity) = verdicts.get(self.scope.at_version(self.issuer.version()), token) {
             return Ok(identity);
@@ -48,6 +50,9 @@ impl Jwt {
     }
 }
 
-pub(in crate::policy) fn bearer_token<'h>(head: &'h RequestHead, header: &str) -> Option<&'h [u8]> {
+pub(in crate::policy) fn bearer_token(
+    head: &RequestHead,
+    header: impl AsHeaderName,
+) -> Option<&[u8]> {
     headers::authorization(head, header, "bearer")
 }

@@ -148,8 +148,9 @@ pub(super) async fn authenticate(
         oidc.hide_cookies(head);
     }
     identity.tell_backend(head);
-    let name = identity.name.as_deref().and_then(headers::value_of);
-    if let (Some(header), Some(name)) = (&policy.identity_header, name) {
+    if let Some(header) = &policy.identity_header
+        && let Some(name) = identity.name.as_deref().and_then(headers::value_of)
+    {
         head.set(header.clone(), name);
     }
     Ok(identity)

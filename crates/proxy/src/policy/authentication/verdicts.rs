@@ -1,9 +1,10 @@
 //! Credentials that have been found good, so that they need not be checked again for a while.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ahash::RandomState;
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
@@ -14,7 +15,7 @@ const MAX_BYTES: u64 = 16 * 1024 * 1024;
 
 pub(in crate::policy) struct Verdicts {
     by_digest: Cache<u64, Arc<Verdict>, Size>,
-    /// With its secret key, nobody reaches the comparison of a credential that they do not have.
+    /// Keyed, as clients choose what is hashed. A digest only finds a verdict, and proves nothing.
     hasher: RandomState,
 }
 
@@ -60,7 +61,7 @@ impl Verdicts {
             .by_digest
             .get(&self.hasher.hash_one((scope, credential)))?;
         let holds = verdict.scope == scope
-            && *verdict.credential == *credential
+            && verify_slices_are_equal(&verdict.credential, credential).is_ok()
             && unix_millis() < verdict.expires;
         holds.then(|| verdict.identity.clone())
     }

@@ -64,7 +64,7 @@ fn presented(config: &Jwt, request: &Request) -> BTreeSet<String> {
     let in_headers = config
         .header_names
         .iter()
-        .filter_map(|name| bearer_token(&request.head, name));
+        .filter_map(|name| bearer_token(&request.head, name.as_str()));
     let in_query = config
         .uri_param_names
         .iter()
