@@ -59,9 +59,12 @@ macro_rules! log {
 
 impl Log {
     pub fn new(head: &RequestHead, is_access_logged: bool) -> Self {
-        let id = head
-            .get_owned(X_REQUEST_ID)
-            .filter(|id| id.len() <= MAX_ID_BYTES);
+        let id = if head.has(&X_REQUEST_ID) {
+            head.get_owned(X_REQUEST_ID)
+                .filter(|id| id.len() <= MAX_ID_BYTES)
+        } else {
+            None
+        };
         Self {
             started: Instant::now(),
             id: id.or_else(|| is_access_logged.then(new_request_id)),

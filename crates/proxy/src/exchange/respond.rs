@@ -26,7 +26,9 @@ pub(super) fn respond(
         }
         Err(reply) => own_response(&mut exchange, reply),
     };
-    head.set_if_absent(SERVER, || const { HeaderValue::from_static("tombolo") });
+    if !head.has(&SERVER) {
+        head.set(SERVER, const { HeaderValue::from_static("tombolo") });
+    }
     exchange.response_filters.apply(&mut head);
     if must_close(&exchange) {
         head.set(CONNECTION, HeaderValue::from_static("close"));

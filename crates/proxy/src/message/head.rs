@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::header::{AsHeaderName, CONTENT_LENGTH, Entry, HOST, TRANSFER_ENCODING};
+use http::header::{self, AsHeaderName, CONTENT_LENGTH, Entry, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use hyper::ext::ReasonPhrase;
 use tombolo_model::matching::Headers;
@@ -56,7 +56,7 @@ impl<Line> Head<Line> {
                 Some(start) => copy.slice(start..start + field.value.len()),
                 None => Bytes::new(),
             };
-            let name = HeaderName::from_bytes(field.name.as_bytes()).ok()?;
+            let name = parse_name(field.name)?;
             fields.append(name, HeaderValue::from_maybe_shared(value).ok()?);
         }
         Some(Self { line, fields })
@@ -90,6 +90,12 @@ impl<Line> Head<Line> {
 
     pub fn contains(&self, name: impl AsHeaderName) -> bool {
         self.fields.contains_key(name)
+    }
+
+    /// As [`Self::contains`], by comparing with every name. A head of the usual size has so few that
+    /// this costs less than hashing one.
+    pub fn has(&self, name: &HeaderName) -> bool {
+        self.names().any(|it| it == name)
     }
 
     pub fn fields(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
@@ -264,7 +270,27 @@ impl Headers for RequestHead {
     }
 }
 
+/// Nearly every response has some of these names in these spellings, which need no check of each byte.
+fn parse_name(name: &str) -> Option<HeaderName> {
+    Some(match name {
+        "Accept-Ranges" | "accept-ranges" => header::ACCEPT_RANGES,
+        "Cache-Control" | "cache-control" => header::CACHE_CONTROL,
+        "Content-Encoding" | "content-encoding" => header::CONTENT_ENCODING,
+        "Content-Length" | "content-length" => CONTENT_LENGTH,
+        "Content-Type" | "content-type" => header::CONTENT_TYPE,
+        "Date" | "date" => header::DATE,
+        "ETag" | "etag" => header::ETAG,
+        "Last-Modified" | "last-modified" => header::LAST_MODIFIED,
+        "Server" | "server" => header::SERVER,
+        "Set-Cookie" | "set-cookie" => header::SET_COOKIE,
+        "Transfer-Encoding" | "transfer-encoding" => TRANSFER_ENCODING,
+        "Vary" | "vary" => header::VARY,
+        _ => HeaderName::from_bytes(name.as_bytes()).ok()?,
+    })
+}
+
 /// Writes one line of an HTTP/1.1 head, or of its trailers.
+#[inline(always)]
 pub fn write_field(bytes: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
     bytes.extend_from_slice(name.as_str().as_bytes());
     bytes.extend_from_slice(b": ");

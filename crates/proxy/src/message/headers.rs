@@ -72,10 +72,13 @@ pub struct ContentLength {
 /// The length on which all `Content-Length` values agree.
 pub fn content_length<Line>(head: &Head<Line>) -> Option<ContentLength> {
     let parse = |digits: &[u8]| {
-        if !digits.iter().all(u8::is_ascii_digit) {
+        if digits.is_empty() {
             return None;
         }
-        let length: i64 = str::from_utf8(digits).ok()?.parse().ok()?;
+        let length = digits.iter().try_fold(0_i64, |length, &digit| {
+            let digit = char::from(digit).to_digit(10)?;
+            length.checked_mul(10)?.checked_add(digit.into())
+        })?;
         u64::try_from(length).ok()
     };
     let mut lengths = head.tokens(CONTENT_LENGTH).map(parse);
@@ -91,6 +94,9 @@ pub fn content_length<Line>(head: &Head<Line>) -> Option<ContentLength> {
 }
 
 pub fn is_grpc(head: &RequestHead) -> bool {
+    if !head.has(&CONTENT_TYPE) {
+        return false;
+    }
     let rest = head
         .get(CONTENT_TYPE)
         .and_then(|value| value.strip_prefix(b"application/grpc"));
@@ -98,6 +104,7 @@ pub fn is_grpc(head: &RequestHead) -> bool {
 }
 
 /// Whether a header describes one connection or its framing, which each hop does for itself.
+#[inline(always)]
 pub fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
         name.as_str(),

@@ -4,7 +4,7 @@
 //! fields unless it allocates room for more on every request. Such a head is noticed here and held
 //! back, so that the connection can start over with the target escaped and the limit raised.
 
-use memchr::{memchr, memchr_iter};
+use memchr::memchr;
 use percent_encoding::percent_encode_byte;
 
 /// hyper's own limit, and the request line.
@@ -28,7 +28,7 @@ impl ArrivingHead {
 
     /// Adds `fresh`, unless that makes a head that hyper might refuse.
     pub fn try_extend(&mut self, fresh: &[u8]) -> bool {
-        let lines = self.lines + memchr_iter(b'\n', fresh).count();
+        let lines = self.lines + count_lines(fresh);
         if !self.is_prepared {
             let passes_limit = self.lines <= USUAL_LINES && lines > USUAL_LINES;
             if self.lines == 0 && has_odd_byte(first_line(fresh))
@@ -47,6 +47,17 @@ impl ArrivingHead {
         self.lines = 0;
         self.is_prepared = false;
     }
+}
+
+fn count_lines(bytes: &[u8]) -> usize {
+    // A sum that fits a byte becomes vector instructions. On a short head, `memchr` costs far more.
+    let count = |chunk: &[u8]| {
+        chunk
+            .iter()
+            .map(|&byte| u8::from(byte == b'\n'))
+            .sum::<u8>()
+    };
+    bytes.chunks(128).map(count).map(usize::from).sum()
 }
 
 fn first_line(bytes: &[u8]) -> &[u8] {

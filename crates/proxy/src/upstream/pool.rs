@@ -20,7 +20,7 @@ const IDLE_SECONDS: u32 = 30;
 const MAX_IDLE_PER_ENDPOINT: usize = 1024;
 
 #[derive(Default)]
-pub struct Pool(RefCell<HashMap<Key, Rc<Connections>>>);
+pub struct Pool(RefCell<HashMap<Key, Rc<Connections>, ahash::RandomState>>);
 
 /// Where a request goes, and how. Requests share a connection only if all of this agrees.
 pub struct Remote<'a> {

@@ -158,6 +158,8 @@ async fn a_head_that_is_unclear_or_too_large_gets_502() {
         "content-length: 1\r\ncontent-length: 2\r\n\r\nab",
         "content-length: +2\r\n\r\nab",
         "content-length: 99999999999999999999\r\n\r\n",
+        "content-length: 9223372036854775808\r\n\r\n",
+        "content-length:\r\n\r\n",
         "content-length : 2\r\n\r\nab",
         "folded: a\r\n b\r\n\r\n",
         &("many: a\r\n".repeat(1001) + "\r\n"),

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{GRACE, LONG_LOOK};
+use super::{GRACE, LONG_LOOK, elapsed};
 use crate::exchange::{Client, handle};
 use crate::message::{MAX_FIELDS, ProxyError, Reason};
 use crate::net::{State, Watchdog, Watched, escape_target, splice};
@@ -87,7 +87,7 @@ async fn run_hyper(
         tokio::select! {
             biased;
             stop = stopped => break stop,
-            () = &mut look => {}
+            () = elapsed(look.as_mut()) => {}
         }
         let pause = match watchdog.look(activity, limits, client.worker.pressure()) {
             State::Busy => watchdog.quiet().clamp(soon(), LONG_LOOK),

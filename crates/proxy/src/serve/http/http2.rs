@@ -10,7 +10,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep};
 
-use super::LONG_LOOK;
+use super::{LONG_LOOK, elapsed};
 use crate::exchange::{Client, Worker, handle};
 use crate::message::{ProxyError, Reason, STREAM_WINDOW, connection_window};
 use crate::net::{Corked, LocalExecutor, Pressure, State, Watchdog, Watched};
@@ -38,7 +38,8 @@ pub(super) async fn serve(client: &Rc<Client>, io: Watched) -> Result<(), ProxyE
             TokioIo::new(io.clone()),
             service_fn(|request| {
                 count_new_stream(worker);
-                handle(client, request)
+                // Boxed, as hyper moves it several times on its way into a task.
+                Box::pin(handle(client, request))
             }),
         );
     let mut watchdog = Watchdog::start();
@@ -66,7 +67,7 @@ pub(super) async fn serve(client: &Rc<Client>, io: Watched) -> Result<(), ProxyE
             biased;
             ended = ended => return ended,
             () = &mut closing, if !leaving => true,
-            () = &mut look => {
+            () = elapsed(look.as_mut()) => {
                 look.as_mut().reset(Instant::now() + LONG_LOOK);
                 match watchdog.look(&client.activity, limits, worker.pressure()) {
                     State::Busy => false,

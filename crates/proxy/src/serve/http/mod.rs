@@ -1,13 +1,16 @@
 //! A client's HTTP connection, from its first byte to its close.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::task::coop;
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use crate::exchange::{Client, Worker};
 use crate::message::ProxyError;
@@ -58,6 +61,20 @@ pub async fn serve(
     }
 }
 
+/// Waits for `timer` in a task that every request wakes. Only the first poll hands it the task's
+/// waker, which stays the same.
+fn elapsed(mut timer: Pin<&mut Sleep>) -> impl Future<Output = ()> {
+    let mut has_waker = false;
+    poll_fn(move |cx| {
+        if has_waker && !timer.is_elapsed() {
+            return Poll::Pending;
+        }
+        has_waker = true;
+        // In a task that has used up its turn, the timer would not take the waker.
+        pin!(coop::unconstrained(timer.as_mut())).poll(cx)
+    })
+}
+
 async fn wait_for_bytes(client: &Client, io: &mut Watched) -> bool {
     let mut limit = pin!(sleep(client.worker.limits().idle_timeout));
     let mut closing = false;
@@ -74,4 +91,22 @@ async fn wait_for_bytes(client: &Client, io: &mut Watched) -> bool {
     }
     let _ = Box::pin(timeout(GRACE, io.shutdown())).await;
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_timer_wakes_a_task_that_had_used_up_its_turn() {
+        let waiting = tokio::spawn(async {
+            while coop::has_budget_remaining() {
+                coop::consume_budget().now_or_never();
+            }
+            elapsed(pin!(sleep(Duration::from_millis(5)))).await;
+        });
+        assert!(timeout(Duration::from_secs(5), waiting).await.is_ok());
+    }
 }

@@ -90,9 +90,8 @@ impl HeadReader {
 
     fn frame(&self, mut head: ResponseHead, is_current: bool) -> Result<Response, ProxyError> {
         let status = head.line.status.as_u16();
-        let mut keep_alive = status != 101
-            && !head.has_token(CONNECTION, "close")
-            && (is_current || head.has_token(CONNECTION, "keep-alive"));
+        let says = |token| head.has(&CONNECTION) && head.has_token(CONNECTION, token);
+        let mut keep_alive = status != 101 && !says("close") && (is_current || says("keep-alive"));
         if status == 204 {
             // An HTTP/2 client would wait for the bytes that it announces.
             head.remove(CONTENT_LENGTH);
@@ -120,6 +119,9 @@ impl HeadReader {
 /// What `Transfer-Encoding` says, if it is there. That header goes no further, so a body in any coding
 /// that we do not undo would reach the client as garbage.
 fn encoded_framing(head: &ResponseHead) -> Result<Option<Framing>, ProxyError> {
+    if !head.has(&TRANSFER_ENCODING) {
+        return Ok(None);
+    }
     let mut framing = None;
     for coding in head.tokens(TRANSFER_ENCODING) {
         framing = Some(match framing {
