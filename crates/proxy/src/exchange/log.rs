@@ -80,6 +80,24 @@ impl Log {
 }
 
 impl Exchange {
+    /// Copies what the log still needs of the request. Until then, it keeps the whole buffer that
+    /// the head was read into.
+    #[cold]
+    pub fn release_read_buffer(&mut self) {
+        let target = &mut self.request.head.line.target;
+        let sent = self.log.sent_target.as_deref().unwrap_or(target);
+        if let Ok(path) = sent.path().parse() {
+            *target = path;
+            self.log.sent_target = None;
+        }
+        let values = [&mut self.request.facts.authority, &mut self.log.id];
+        for value in values.into_iter().flatten() {
+            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
+                *value = copy;
+            }
+        }
+    }
+
     /// Counts and logs an error, which may come after the response has begun.
     pub fn log_error(&mut self, error: &ProxyError) {
         self.log.reason = Some(error.reason);

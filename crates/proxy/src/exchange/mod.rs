@@ -23,7 +23,7 @@ mod state;
 mod worker;
 
 pub use client::Client;
-pub use worker::{Shared, Worker};
+pub use worker::{Shared, StalledClient, Worker};
 
 use response_body::{Response, ResponseBody};
 use route::MatchedRule;

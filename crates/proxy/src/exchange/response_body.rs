@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
 
+use super::client::Client;
 use super::state::Exchange;
 use crate::message::{BoxError, ProxyError, Reason, ResponseHead};
 use crate::policy::Compressed;
@@ -17,6 +18,9 @@ use crate::upstream::Download;
 /// So a few fast ones get large reads, and many stalled ones hold little each.
 const CONNECTION_READ_BYTES: usize = 2 * 1024 * 1024;
 const WORKER_READ_BYTES: usize = 4 * 1024 * 1024;
+/// A stalled client keeps the share that it had when it stalled, which was larger than today's. So it
+/// counts as this many responses more.
+const STALLED_WEIGHT: usize = 4;
 /// An HTTP/1 response reads on from its backend only while less than this waits to be sent.
 const HTTP1_SEND_BYTES: usize = 16 * 1024;
 
@@ -36,6 +40,8 @@ pub struct ResponseBody {
     exchange: Box<Exchange>,
     /// Unset while we wait for the backend.
     awaits_client: bool,
+    /// Whether the response has ever had to wait for room on an HTTP/1 connection.
+    has_waited: bool,
 }
 
 impl ResponseBody {
@@ -45,6 +51,7 @@ impl ResponseBody {
             content,
             exchange,
             awaits_client: false,
+            has_waited: false,
         };
         body.set_awaits_client(true);
         body
@@ -61,17 +68,24 @@ impl ResponseBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Self {
-            content, exchange, ..
+            content,
+            exchange,
+            has_waited,
+            ..
         } = self;
-        let client = &exchange.client;
         let is_http1 = exchange.request.head.line.version < Version::HTTP_2;
-        if is_http1 && !matches!(content, Content::Local(_)) {
-            ready!(client.activity.poll_room(cx, HTTP1_SEND_BYTES));
+        let activity = &exchange.client.activity;
+        if is_http1
+            && !matches!(content, Content::Local(_))
+            && activity.poll_room(cx, HTTP1_SEND_BYTES).is_pending()
+        {
+            if !std::mem::replace(has_waited, true) {
+                exchange.release_read_buffer();
+            }
+            return Poll::Pending;
         }
         if let Content::Backend(download) = content {
-            let of_connection = CONNECTION_READ_BYTES / client.activity.open().max(1) as usize;
-            download
-                .limit_reads(of_connection.min(WORKER_READ_BYTES / client.worker.responses.get()));
+            download.limit_reads(read_share(&exchange.client));
         }
         let frame = match content {
             Content::Local(bytes) => bytes.take().map(Frame::data),
@@ -135,6 +149,14 @@ impl Body for ResponseBody {
             Content::Compressed(_) => SizeHint::default(),
         }
     }
+}
+
+/// How far one of this client's responses may read ahead.
+fn read_share(client: &Client) -> usize {
+    let worker = &client.worker;
+    let responses = worker.responses.get() + STALLED_WEIGHT * worker.stalled_clients.get();
+    let of_connection = CONNECTION_READ_BYTES / client.activity.open().max(1) as usize;
+    of_connection.min(WORKER_READ_BYTES / responses)
 }
 
 fn as_ours(error: &BoxError) -> ProxyError {

@@ -40,11 +40,16 @@ pub struct Worker {
     pub(super) resources: Resources,
     /// How many response bodies are open.
     pub(super) responses: Cell<usize>,
+    /// How many [`StalledClient`] guards there are.
+    pub(super) stalled_clients: Cell<usize>,
     /// HTTP/2 streams that have been started since all were last known to have run.
     pub new_streams: Cell<u32>,
     /// The lines logged in this second, by reason.
     logged: [Cell<u8>; Reason::ALL.len()],
 }
+
+/// Counts an HTTP/1 client as taking nothing of its response.
+pub struct StalledClient<'w>(&'w Worker);
 
 impl Shared {
     pub fn new(options: Options) -> Self {
@@ -80,6 +85,7 @@ impl Worker {
             shared,
             mirrors: Rc::default(),
             responses: Cell::new(0),
+            stalled_clients: Cell::new(0),
             new_streams: Cell::new(0),
             logged: std::array::from_fn(|_| Cell::new(0)),
         }
@@ -125,5 +131,18 @@ impl Worker {
         } else {
             tracing::info!(reason, %socket, client, detail, "connection refused");
         }
+    }
+}
+
+impl<'w> StalledClient<'w> {
+    pub fn new(worker: &'w Worker) -> Self {
+        worker.stalled_clients.update(|count| count + 1);
+        Self(worker)
+    }
+}
+
+impl Drop for StalledClient<'_> {
+    fn drop(&mut self) {
+        self.0.stalled_clients.update(|count| count - 1);
     }
 }

@@ -57,6 +57,10 @@ impl Activity {
         self.open.get()
     }
 
+    pub fn is_write_blocked(&self) -> bool {
+        self.write_blocked.get()
+    }
+
     /// How many responses and request bodies keep data here until their receiver takes it.
     pub fn backed_up(&self) -> u32 {
         let responses = self

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::process::Command;
 
+use tokio::io::AsyncWriteExt;
 use tombolo_model::balancing::{PassiveCheck, Unhealthy};
 
 use crate::support::*;
@@ -72,6 +73,38 @@ fn every_request_is_in_the_access_log_and_errors_are_logged_sparingly() {
         "HTTPRoute ns/app",
         "endpoint=127.0.0.1:",
         "attempts=2",
+    ] {
+        assert!(line.contains(field), "{line}");
+    }
+}
+
+#[test]
+fn a_long_response_is_logged_with_the_request_as_it_was_sent() {
+    let Some(log) = alone(async {
+        let large = tcp_server(|mut stream| async move {
+            read_head(&mut stream).await;
+            let response = format!("HTTP/1.1 200 OK\r\n\r\n{}", "x".repeat(1_000_000));
+            stream.write_all(response.as_bytes()).await.unwrap();
+        });
+        let stripping = with_policy(rule("/files", "app"), |it| it.strip_path = true);
+        let mut rig = Rig::with(|options| options.access_log = true);
+        rig.route(route("app", [stripping]))
+            .upstream("app", upstream([large.await]));
+        rig.apply().await;
+        let mut client = Client::http1(connect(rig.address).await).await;
+        let headers = [("host", "shop.test"), ("x-request-id", "one")];
+        client.send(request("GET", "/files/a", &headers)).await;
+        // The line of the first request is written before the second is answered.
+        assert_eq!(client.get("/").await.status, 404);
+    }) else {
+        return;
+    };
+    let line = log.lines().find(|line| line.contains(" access: ")).unwrap();
+    for field in [
+        r#"request_id="one""#,
+        r#"host="shop.test""#,
+        r#"path="/files/a""#,
+        "bytes=1000000",
     ] {
         assert!(line.contains(field), "{line}");
     }

@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{GRACE, LONG_LOOK, elapsed};
-use crate::exchange::{Client, handle};
+use crate::exchange::{Client, StalledClient, handle};
 use crate::message::{MAX_FIELDS, ProxyError, Reason};
 use crate::net::{State, Watchdog, Watched, escape_target, splice};
 
@@ -79,6 +79,7 @@ async fn run_hyper(
     let mut connection = builder.serve_connection(TokioIo::new(io), service);
     let soon = || born.elapsed().clamp(FIRST_LOOK, SHORT_LOOK);
     let mut look = pin!(sleep(soon()));
+    let mut stalled = None;
     let stop = loop {
         let stopped = poll_fn(|cx| match Pin::new(&mut connection).poll(cx) {
             Poll::Pending if activity.awaits_unusual_head() => Poll::Ready(Stop::UnusualHead),
@@ -100,6 +101,11 @@ async fn run_hyper(
             State::TimedOut(why) => return Err(Reason::ClientTimeout.with(why)),
             State::Evicted => return Err(Reason::MemoryLimit.into()),
         };
+        if activity.is_write_blocked() && watchdog.quiet() >= FIRST_LOOK {
+            stalled.get_or_insert_with(|| StalledClient::new(&client.worker));
+        } else {
+            stalled = None;
+        }
         look.as_mut().reset(Instant::now() + pause);
     };
     let Parts { io, read_buf, .. } = connection.into_parts();
