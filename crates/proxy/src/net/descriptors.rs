@@ -9,8 +9,11 @@ use super::memory::Memory;
 /// One holder may have this many times as many as are still free. Alone it can take three quarters,
 /// and whoever has few can always get another while any is left.
 const GREED: usize = 3;
+/// What Linux keeps for a socket, without its buffers.
+const KERNEL_BYTES: usize = 4 * 1024;
 
 pub struct Descriptors {
+    capacity: usize,
     free: AtomicUsize,
     /// What the sockets read into.
     memory: Arc<Memory>,
@@ -29,9 +32,16 @@ pub struct Descriptor {
 impl Descriptors {
     pub fn new(capacity: usize, memory: Arc<Memory>) -> Arc<Self> {
         Arc::new(Self {
+            capacity,
             free: AtomicUsize::new(capacity),
             memory,
         })
+    }
+
+    /// What the open sockets cost in the kernel. A container is charged for it, but its own figure
+    /// for kernel memory also has caches, which the kernel can take back.
+    pub fn kernel_bytes(&self) -> usize {
+        (self.capacity - self.free.load(Relaxed)) * KERNEL_BYTES
     }
 
     pub fn take(self: &Arc<Self>) -> Option<Descriptor> {

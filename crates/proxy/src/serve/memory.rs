@@ -26,7 +26,8 @@ fn run(workers: &Weak<Workers>) {
     while let Some(workers) = workers.upgrade() {
         let options = &workers.shared.options;
         let memory = &workers.shared.memory;
-        let pause = memory.record((options.memory_in_use)());
+        let sockets = workers.shared.descriptors.kernel_bytes();
+        let pause = memory.record((options.memory_in_use)() + sockets);
         let is_short = memory.pressure() > Pressure::None;
         let now = Instant::now();
         if is_short && now >= next_release {

@@ -89,6 +89,19 @@ async fn while_memory_is_short_a_hung_service_gets_only_its_share() {
 }
 
 #[tokio::test]
+async fn open_sockets_count_as_memory_until_they_close() {
+    let rig = using(|| MIB).await;
+    let in_use = || rig.metric("proxy_memory_bytes") as usize;
+    let mut clients = Vec::new();
+    for _ in 0..50 {
+        clients.push(connect(rig.address).await);
+    }
+    eventually(async || in_use() == MIB + 50 * 4096).await;
+    drop(clients);
+    eventually(async || in_use() == MIB).await;
+}
+
+#[tokio::test]
 async fn uploads_that_a_backend_does_not_read_starve_no_other_stream() {
     let rig = with_services(Rig::new()).await;
     let Client::Http2(sender) = Client::http2(connect(rig.address).await).await else {
