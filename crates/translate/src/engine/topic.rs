@@ -53,6 +53,8 @@ pub(crate) enum Topic {
     RoutesTo(ObjectRef),
     /// The served routes that run this plugin, where a consumer of this namespace names it too.
     UsingPlugin(Origin, Str),
+    /// Our consumers with a credential whose key has this digest.
+    Claiming(u64),
     /// The routes with a rule in which this Service disagrees with another on its policy.
     DisputesOver(ObjectRef),
     /// A Gateway and its ListenerSets, where they declare a listener on this port.
@@ -185,6 +187,7 @@ impl Topic {
             )),
             Self::Using(id) => Some(Unit::Upstream(id.clone())),
             Self::PortsOf(id) | Self::SharedHostsOf(id) => Some(Unit::Conflicts(id.clone())),
+            Self::Claiming(digest) => Some(Unit::Claims(*digest)),
             Self::Rivals(host) => Some(Unit::Overlaps(host.clone())),
             _ => None,
         }

@@ -39,6 +39,8 @@ pub(crate) enum Unit {
     SetStatus(ObjectRef),
     GatewayStatus(ObjectRef),
     Consumer(ObjectRef),
+    /// Which consumers lose a credential with this digest to an older one.
+    Claims(u64),
     PolicyStatus(ObjectRef),
     BackendPolicyStatus(ObjectRef),
     TlsPolicyStatus(ObjectRef),
@@ -75,6 +77,7 @@ impl Unit {
             Self::PolicyStatus(id) => crate::policy::status::translate(cx, id),
             Self::BackendPolicyStatus(id) => crate::backend_traffic::status(cx, id),
             Self::Consumer(id) => crate::kong::consumers::translate(cx, id),
+            Self::Claims(digest) => crate::kong::consumers::report_duplicates(cx, *digest),
             Self::TlsPolicyStatus(id) => backend_tls::status(cx, id),
             Self::UpstreamPolicyStatus(id) => upstream_policy::status(cx, id),
             Self::FacadeStatus(id) => upstream::facade_status(cx, id),
@@ -156,6 +159,7 @@ impl Unit {
             | Self::UpstreamPolicyStatus(id)
             | Self::FacadeStatus(id) => Some(id),
             Self::Bindings
+            | Self::Claims(_)
             | Self::Conflicts(_)
             | Self::Overlaps(_)
             | Self::Kong

@@ -25,6 +25,44 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     cx.put_consumer(origin(id), consumer);
 }
 
+/// Of the consumers that claim one key, a data plane gives it to the oldest. The others are told.
+pub(crate) fn report_duplicates(cx: &mut Context<'_>, digest: u64) {
+    if cx.count(Topic::Claiming(digest)) < 2 {
+        return;
+    }
+    let mut consumers: Vec<_> = cx.all::<api::Consumer>(Topic::Claiming(digest)).collect();
+    consumers.sort_by_key(|it| (it.meta.created.map(i64::from), origin(&it.meta.id)));
+    let mut owners = BTreeMap::new();
+    for consumer in consumers {
+        let id = &consumer.meta.id;
+        for (at, name) in consumer.credentials.iter().enumerate() {
+            let secret = id.sibling(Kind::OpaqueSecret, name);
+            let Ok(credential) = credential(cx, &secret) else {
+                continue;
+            };
+            let Some(key) = credential.key().filter(|key| digest_of(key) == digest) else {
+                continue;
+            };
+            let owner = *owners.entry((credential.kind, key.clone())).or_insert(id);
+            if owner != id {
+                let entry = credential.kind.fields().0[0];
+                cx.warn(
+                    id,
+                    "DuplicateCredential",
+                    format_args!("credentials[{at}]"),
+                    format_args!(
+                        "{secret} has the same {entry} as a credential of {owner}, which comes first and keeps it; give each consumer its own"
+                    ),
+                );
+            }
+        }
+    }
+}
+
+fn digest_of(key: &str) -> u64 {
+    syntax::digest(key.as_bytes())
+}
+
 fn build(cx: &mut Context<'_>, declared: &Record<api::Consumer>) -> Consumer {
     let id = &declared.meta.id;
     let mut credentials = Vec::new();
@@ -35,6 +73,9 @@ fn build(cx: &mut Context<'_>, declared: &Record<api::Consumer>) -> Consumer {
             // It might have put the consumer in a group that a route denies.
             Err(fault) => _ = failure.get_or_insert(fault.at(format_args!("credentials[{at}]"))),
         }
+    }
+    for key in credentials.iter().filter_map(Credential::key) {
+        cx.join(Topic::Claiming(digest_of(key)));
     }
     let mut groups = Vec::new();
     for (at, name) in declared.groups.iter().enumerate() {
