@@ -43,7 +43,7 @@ openShift: auto
 
 # Read only these namespaces, through Roles. Empty means all. The fleet always reads all.
 watchNamespaces: []
-# Read Secrets only in these namespaces, through Roles. Empty means those that are watched.
+# Read Secrets only in these namespaces, through Roles. Empty means those that are watched and, without Kong, the release's.
 secretNamespaces: []
 # An existing Service, as NAMESPACE/NAME, in place of one for each Gateway. With Kong, its proxy Service.
 publishService: ""

@@ -59,7 +59,8 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [""], resources: [services, configmaps], verbs: [list, watch]}
     - {apiGroups: [tombolo.dev], resources: [trafficpolicies], verbs: [list, watch]}
     - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-- in: {{ toJson ($values.secretNamespaces | default $watched) }}
+# An IngressClass's policies lie in our own namespace, and so do their Secrets. Kong runs no such policy.
+- in: {{ toJson ($values.secretNamespaces | default (ternary $watchedAndOwn $watched (empty $kong))) }}
   rules:
     - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
 {{- if and $values.publishService $values.watchNamespaces }}

@@ -132,6 +132,7 @@ fn watched_namespaces_are_read_through_roles_and_missing_crds_are_explained() {
         for role in ["proxy", "controller"] {
             ensure!(
                 may(&cluster, role, "list secrets -n default")?
+                    && may(&cluster, role, "list secrets -n tombolo-system")?
                     && !may(&cluster, role, "list secrets -n kube-system")?
             );
         }
