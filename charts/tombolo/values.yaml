@@ -20,11 +20,28 @@ ingressClass:
   # Ingresses that name the class are served either way.
   create: true
   name: tombolo
+  # Other classes whose Ingresses are served as this one's, on its address.
+  aliases: []
+  # Whether Ingresses that name no class belong to it.
   default: false
+  # Whether Gateways may listen on its address.
+  shared: false
   # A TLS Secret, as NAMESPACE/NAME.
   defaultCertificate: ""
   # A ConfigMap of Service settings, in the release's namespace.
   parameters: ""
+
+# For taking over from ingress-nginx. `tombolo check --against-cluster --values` fills these in.
+nginx:
+  # Classes that route as ingress-nginx does, whatever their controller. By default, ingressClass.name if one of the next four is set.
+  classes: []
+  # Its ConfigMaps and its default backend's Service, each as NAMESPACE/NAME.
+  configMap: ""
+  tcpServices: ""
+  udpServices: ""
+  defaultBackend: ""
+  # Keys of the ConfigMap to serve without, although they may restrict access and cannot be applied.
+  ignoreKeys: []
 
 # Settings for the Services of both classes, where a class names no ConfigMap of its own: type, annotations,
 # loadBalancerClass, loadBalancerSourceRanges, externalTrafficPolicy, ipFamilyPolicy and ipFamilies.
@@ -33,7 +50,7 @@ service: {}
 policy:
   # Installs and upgrades the CRD of TrafficPolicy, unless something else has installed it.
   crds: true
-  # The outside hosts that policies may call, such as an identity provider's. * matches any text.
+  # The outside hosts, and Services of other namespaces, that policies and annotations may call. * matches any text.
   allowCallouts: []
   # A Secret in the release's namespace. Its key url names the Redis or Valkey in which replicas share rate limits.
   rateLimitStoreSecret: ""
@@ -46,6 +63,7 @@ watchNamespaces: []
 # Read Secrets only in these namespaces, through Roles. Empty means those that are watched and, without Kong, the release's.
 secretNamespaces: []
 # An existing Service, as NAMESPACE/NAME, in place of one for each Gateway. With Kong, its proxy Service.
+# Without Kong its selector must reach the proxies, so install in its namespace.
 publishService: ""
 
 rbac:
@@ -95,6 +113,8 @@ controller:
 # It runs with the controller, unless Kong is the data plane.
 proxy:
   args: []
+  # Container ports, for a publishService whose target ports are names: {name: http, containerPort: 80}
+  ports: []
 
 dns:
   enabled: true

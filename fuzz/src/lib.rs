@@ -212,6 +212,11 @@ pub fn server_name(input: &[u8]) {
     assert_eq!(passed, input);
 }
 
+/// A directive that may guard and is refused closes its block.
+pub fn snippet(input: &[u8]) {
+    tombolo_translate::count_refused_directives(&String::from_utf8_lossy(input));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -238,5 +243,6 @@ mod tests {
         replay("proxy_protocol", proxy_protocol);
         replay("response", response);
         replay("server_name", server_name);
+        replay("snippet", snippet);
     }
 }

@@ -41,6 +41,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
   rules:
     - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants, backendtlspolicies], verbs: [list, watch]}
     - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies, kongplugins, kongconsumers, kongconsumergroups], verbs: [list, watch]}
+    - {apiGroups: [configuration.konghq.com], resources: [tcpingresses, udpingresses], verbs: [list, watch]}
     - {apiGroups: [gateway.networking.x-k8s.io], resources: [xbackendtrafficpolicies], verbs: [list, watch]}
     - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades], verbs: [list, watch]}
     - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
@@ -67,6 +68,29 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
 - in: [{{ dir $values.publishService | quote }}]
   rules:
     - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- end }}
+{{- if $values.watchNamespaces }}
+{{- $nginx := $values.nginx | default dict }}
+{{- range compact (list $nginx.configMap $nginx.tcpServices $nginx.udpServices) }}
+- in: [{{ dir . | quote }}]
+  rules:
+    - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+    {{- if and (eq $role "controller") (not $values.rbac.clusterRoles) }}
+    - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+    {{- end }}
+{{- end }}
+{{- with $nginx.defaultBackend }}
+- in: [{{ dir . | quote }}]
+  rules:
+    - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+{{- end }}
+{{- $class := $values.ingressClass }}
+{{- if and $class.defaultCertificate (not $values.secretNamespaces) (not (and $class.create $values.rbac.clusterRoles)) }}
+- in: [{{ dir $class.defaultCertificate | quote }}]
+  rules:
+    - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -99,9 +123,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [configuration.konghq.com], resources: [konglicenses, kongvaults], verbs: [list, watch]}
 - in: {{ toJson $watched }}
   rules:
-    - apiGroups: [configuration.konghq.com]
-      resources: [kongcustomentities, tcpingresses, udpingresses]
-      verbs: [list, watch]
+    - {apiGroups: [configuration.konghq.com], resources: [kongcustomentities], verbs: [list, watch]}
 {{- if and $values.kong.adminService $values.watchNamespaces }}
 - in: [{{ dir $values.kong.adminService | quote }}]
   rules:

@@ -62,12 +62,32 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if ne $role "fleet" }}
 {{- $_ := set $flags "controller-name" $values.controllerNames }}
 {{- $_ := set $flags "ingress-class" $values.ingressClass.name }}
+{{- $class := $values.ingressClass }}
+{{- $aliases := list }}
+{{- range $class.aliases }}
+{{- $aliases = append $aliases (printf "%s=%s" . $class.name) }}
+{{- end }}
+{{- $_ := set $flags "ingress-class-alias" $aliases }}
+{{- $_ := set $flags "share-ingress-class" (and $class.shared $class.name) }}
+{{- /* An IngressClass of the chart's says these two itself. */}}
+{{- if not (and $class.create $values.rbac.clusterRoles) }}
+{{- $_ := set $flags "default-ingress-class" (and $class.default $class.name) }}
+{{- $_ := set $flags "default-certificate" (and (ne $role "dns") $class.defaultCertificate) }}
+{{- end }}
 {{- $_ := set $flags "watch-namespaces" $values.watchNamespaces }}
 {{- end }}
 {{- if has $role (list "controller" "proxy") }}
 {{- $_ := set $flags "secret-namespaces" $values.secretNamespaces }}
 {{- $_ := set $flags "publish-service" $values.publishService }}
 {{- $_ := set $flags "allow-callout" (dig "policy" "allowCallouts" list $values.AsMap) }}
+{{- $nginx := $values.nginx | default dict }}
+{{- $isTakeover := or $nginx.configMap $nginx.tcpServices $nginx.udpServices $nginx.defaultBackend }}
+{{- $_ := set $flags "nginx-class" ($nginx.classes | default (and $isTakeover $values.ingressClass.name)) }}
+{{- $_ := set $flags "nginx-configmap" $nginx.configMap }}
+{{- $_ := set $flags "nginx-tcp-services" $nginx.tcpServices }}
+{{- $_ := set $flags "nginx-udp-services" $nginx.udpServices }}
+{{- $_ := set $flags "nginx-default-backend" $nginx.defaultBackend }}
+{{- $_ := set $flags "nginx-ignore-key" $nginx.ignoreKeys }}
 {{- $_ := set $flags "ignore-kinds" (and (not $values.rbac.clusterRoles) "KongClusterPlugin") }}
 {{- else }}
 {{- $_ := set $flags "dns-namespace" $values.dns.namespaces }}

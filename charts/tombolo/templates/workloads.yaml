@@ -103,6 +103,9 @@ spec:
             {{- end }}
           ports:
             - {name: probe, containerPort: 9901, protocol: TCP}
+            {{- range $pods.ports }}
+            - {{ toJson . }}
+            {{- end }}
             {{- if eq $role "dns" }}
             - {name: dns, containerPort: 5300, protocol: UDP}
             - {name: dns-tcp, containerPort: 5300, protocol: TCP}

@@ -102,7 +102,10 @@ impl Kind {
 
     /// Whether it matters only where Kong is the data plane.
     pub fn is_only_for_kong(self) -> bool {
-        Self::UNTRANSLATED.contains(&self)
+        matches!(
+            self,
+            Self::KongCustomEntity | Self::KongLicense | Self::KongVault
+        )
     }
 
     /// Whether objects of it can name Opaque Secrets.

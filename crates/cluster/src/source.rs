@@ -25,7 +25,7 @@ pub enum Need {
     /// When it is missing or forbidden.
     Optional,
     /// As `Optional`, and it is read only from when some object can refer to it. So a process that
-    /// faces the internet holds no Opaque Secret unless a policy or a plugin exists.
+    /// faces the internet holds no Opaque Secret unless a policy, a plugin or an Ingress may need one.
     OnDemand,
     /// When it is missing. If it is only forbidden, objects may exist that it would be harmful to
     /// overlook.
@@ -183,11 +183,7 @@ impl Source {
             live_events.push(LiveEvent::Unread(*kind, query.namespace.clone()));
         }
         if kind.reads_opaque_secrets() && !items.is_empty() {
-            for (name, start) in self.dormant.drain(..) {
-                if start.send(()).is_ok() && is_first_sync {
-                    self.waiting.insert(name, None);
-                }
-            }
+            self.wake(is_first_sync);
         }
         for Item { id, object, live } in items {
             if Live::is_kept_for(id.kind) {
@@ -196,6 +192,24 @@ impl Source {
             changes.push(object.map_or(Change::Delete(id), Change::Put));
         }
         changes
+    }
+
+    /// Whether some subscription has yet to be asked for.
+    pub fn has_dormant(&self) -> bool {
+        !self.dormant.is_empty()
+    }
+
+    /// Starts those that are read on demand. With `is_first_sync`, that sync then waits for them too.
+    pub fn wake(&mut self, is_first_sync: bool) {
+        for (name, start) in self.dormant.drain(..) {
+            if start.send(()).is_ok() && is_first_sync {
+                self.waiting.insert(name, None);
+            }
+        }
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.waiting.is_empty()
     }
 
     /// What the first sync still waits for, and why. Empty once it is complete.

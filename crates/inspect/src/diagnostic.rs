@@ -29,8 +29,8 @@ pub type Manifests = BTreeMap<ObjectRef, Manifest>;
 pub struct Diagnostic {
     pub severity: Severity,
     pub object: ObjectRef,
-    reason: &'static str,
-    field: String,
+    pub reason: &'static str,
+    pub field: String,
     pub message: String,
     /// The object that does not exist, and the one that was most likely meant.
     missing: Option<ObjectRef>,

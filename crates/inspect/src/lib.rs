@@ -14,6 +14,7 @@ pub mod diagnostic;
 pub mod explain;
 mod health;
 pub mod overview;
+pub mod reach;
 mod text;
 
 pub use health::Health;

@@ -9,7 +9,7 @@ use tombolo_api::status::Body;
 use tombolo_api::{Kind, Object, ObjectRef, Str};
 use tombolo_fleet::member;
 
-use tombolo_model::{Model, Origin, Route, UpstreamId};
+use tombolo_model::{Model, Origin, OriginKind, Route, UpstreamId};
 use tombolo_translate::{Translation, object_ref, origin};
 
 use crate::health::faults;
@@ -61,6 +61,11 @@ impl Overview {
         let mut owners = BTreeMap::new();
         let mut ports = BTreeMap::<_, BTreeSet<u16>>::new();
         for (gateway, listener) in model.listeners() {
+            // A Gateway that shares a class's address has its listeners there.
+            let gateway = match listener.id.owner.kind {
+                OriginKind::Gateway => &listener.id.owner,
+                _ => gateway,
+            };
             owners.insert(&listener.id, gateway);
             ports.entry(gateway).or_default().insert(listener.port);
         }
@@ -211,6 +216,7 @@ fn has_listeners(model: &Model, gateway: &Origin) -> bool {
         .gateways
         .get(gateway)
         .is_some_and(|it| !it.listeners.is_empty())
+        || model.listener_sets.contains_key(gateway)
         || model
             .listener_sets
             .values()
@@ -236,10 +242,8 @@ pub fn addresses(translation: &Translation, id: &ObjectRef) -> Vec<Address> {
     }
     let class = origin(id);
     let mut ingresses = translation.model.routes.values().filter(|route| {
-        route
-            .listeners
-            .iter()
-            .any(|listener| listener.owner == class)
+        let mut listeners = route.listeners.iter();
+        route.origin.kind == OriginKind::Ingress && listeners.any(|it| it.owner == class)
     });
     ingresses
         .next()

@@ -1,6 +1,6 @@
 //! The order in which a request meets the guards and limits of a rule, whichever objects they came from.
 
-use crate::{Attached, Guard, LimitKey, Policy, RateLimit, Str, TrafficPolicy};
+use crate::{Attached, Guard, LimitKey, Policy, RateLimit, Str, TrafficPolicy, nginx};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Check<'a> {
@@ -12,6 +12,7 @@ pub enum Check<'a> {
     RateLimit(&'a RateLimit),
     Authentication,
     Claims,
+    Nginx(nginx::Check),
 }
 
 impl Policy {
@@ -21,7 +22,12 @@ impl Policy {
             .guards
             .in_order()
             .map(Check::Guard)
-            .chain([Check::Preflight]);
+            .chain([Check::Preflight])
+            .chain(
+                self.nginx
+                    .iter()
+                    .flat_map(|_| nginx::Location::CHECKS.map(Check::Nginx)),
+            );
         let mut all: Vec<_> = own.map(|check| (None, check)).collect();
         for (at, Attached { policy, .. }) in self.attached.iter().enumerate() {
             all.extend(policy.checks().map(|check| (Some(at), check)));
@@ -74,16 +80,22 @@ impl Check<'_> {
             // First, so that a client that is kept out learns nothing else.
             Self::Guard(Guard::Sources(_)) => 0,
             Self::Closed(_) => 1,
-            Self::Guard(Guard::MaxBodyBytes(_)) => 2,
+            Self::Nginx(nginx::Check::Client) => 2,
+            Self::Guard(Guard::MaxBodyBytes(_)) => 3,
+            // A snippet may treat plain HTTP in its own way.
+            Self::Nginx(nginx::Check::Script) => 4,
             // Before a browser is asked for a password.
-            Self::Guard(Guard::PlainHttp(_)) => 3,
-            Self::Preflight => 4,
+            Self::Guard(Guard::PlainHttp(_)) => 5,
+            Self::Preflight => 6,
             // Before any work is spent on guesses.
-            Self::RateLimit(limit) if limit.by == LimitKey::Address => 5,
-            Self::Authentication => 6,
-            Self::Claims => 7,
+            Self::RateLimit(limit) if limit.by == LimitKey::Address => 7,
+            Self::Nginx(nginx::Check::Limits) => 7,
+            Self::Authentication => 8,
+            // After the platform's, which may read the header that a password's check removes.
+            Self::Nginx(nginx::Check::Access) => 9,
+            Self::Claims => 10,
             // Last, so that strangers cannot spend what users share.
-            Self::RateLimit(_) => 8,
+            Self::RateLimit(_) => 11,
         }
     }
 }

@@ -22,6 +22,7 @@ pub mod hostname;
 pub mod kong;
 mod listener_settings;
 pub mod matching;
+pub mod nginx;
 mod observed;
 mod origin;
 pub mod passwords;

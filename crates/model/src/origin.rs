@@ -66,4 +66,8 @@ kinds! {
     KongConsumerGroup = "KongConsumerGroup",
     TrafficPolicy = "TrafficPolicy",
     Secret = "Secret",
+    // A Service by way of its cluster IP, and a host that is no Service.
+    ClusterIp = "ClusterIP",
+    Host = "Host",
+    ConfigMap = "ConfigMap",
 }

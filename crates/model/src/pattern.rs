@@ -91,13 +91,20 @@ impl<'t> Groups<'t> {
 
 /// Compiles a user's pattern, anchored at the start and, if `whole`, at the end.
 pub fn compile_regex(pattern: &str, whole: bool) -> Result<Regex, PatternError> {
+    check_syntax(pattern)?;
+    let anchored = format!("^(?:{pattern}){}", if whole { "$" } else { "" });
+    build(&anchored).or_else(|_| build(&with_ascii_classes(&anchored)))
+}
+
+/// A pattern is parsed alone first, so that an unbalanced bracket cannot pair up with a group that
+/// is put round it.
+pub(crate) fn check_syntax(pattern: &str) -> Result<(), PatternError> {
     if pattern.len() > MAX_PATTERN_BYTES {
         return Err(PatternError::TooLong);
     }
-    // Parsed alone first, so that an unbalanced bracket cannot pair up with the anchoring group.
-    syntax::parse(pattern).map_err(|error| syntax_error(&error))?;
-    let anchored = format!("^(?:{pattern}){}", if whole { "$" } else { "" });
-    build(&anchored).or_else(|_| build(&with_ascii_classes(&anchored)))
+    syntax::parse(pattern)
+        .map(drop)
+        .map_err(|error| syntax_error(&error))
 }
 
 /// Whether the pattern, compiled as by [`compile_regex`], matches any text that begins with `start`.

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::kong::Plugin;
+use crate::nginx::Location;
 use crate::{Attached, BackendProtocol, Filter, Origin, Str, TrafficPolicy};
 
 /// Paths under this are never sent to HTTPS, so that a certificate can be had in the first place.
@@ -39,6 +40,7 @@ pub struct Policy {
     pub attached: Vec<Attached>,
     /// On the built-in proxy, those of its Services and the global ones follow the route's own.
     pub plugins: Vec<Arc<Plugin>>,
+    pub nginx: Option<Arc<Location>>,
 }
 
 /// When a request is sent again.
@@ -133,6 +135,7 @@ impl Policy {
         self.guards.sources.is_some()
             || self.guarding_policies().next().is_some()
             || self.guarding_plugins().next().is_some()
+            || self.nginx.as_ref().is_some_and(|it| it.restricts_access())
     }
 
     pub(crate) fn guarding_policies(&self) -> impl Iterator<Item = &Arc<TrafficPolicy>> {

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+use crate::nginx::Location;
 use crate::{Certificate, Filter, ListenerId, Origin, Policy, Str, UpstreamId};
 
 /// A route. Its origin's kind tells what it carries: TLS, TCP and UDP routes have rules with
@@ -38,8 +39,11 @@ pub struct Rule {
     pub name: Option<Str>,
     /// An Ingress rule's host: an exact name, or `*.suffix` for exactly one label.
     pub host: Option<Str>,
-    /// An Ingress's default backend: it takes what nothing else on the listener matches.
+    /// An Ingress's default backend: it takes what nothing else on the listener matches. With a `host`,
+    /// it takes that host's other requests, which then reach no wider host's rules.
     pub is_default: bool,
+    /// No manifest spells it out, so its exact path ranks as a prefix, and after any other that is as long.
+    pub is_implied: bool,
     /// Any one suffices. An HTTP rule has at least one.
     pub matches: Vec<Match>,
     /// Unset where it is the default. Rules that have the same policy may share it.
@@ -123,6 +127,7 @@ impl Rule {
             && ours.guards == theirs.guards
             && ours.guarding_policies().eq(theirs.guarding_policies())
             && ours.guarding_plugins().eq(theirs.guarding_plugins())
+            && Location::has_same_guards(ours.nginx.as_deref(), theirs.nginx.as_deref())
     }
 
     pub fn policy(&self) -> &Policy {
@@ -161,6 +166,7 @@ fn same_rules(ours: &[Rule], theirs: &[Rule]) -> bool {
                 name,
                 host,
                 is_default,
+                is_implied,
                 matches,
                 policy,
                 backends,
@@ -172,6 +178,7 @@ fn same_rules(ours: &[Rule], theirs: &[Rule]) -> bool {
                 && *name == theirs.name
                 && *host == theirs.host
                 && *is_default == theirs.is_default
+                && *is_implied == theirs.is_implied
                 && *matches == theirs.matches
                 && *backends == theirs.backends
                 && *failure == theirs.failure

@@ -37,6 +37,8 @@ pub enum Feature {
     ExternalAuth,
     Retry,
     SessionPersistence,
+    /// Those of ingress-nginx beyond sources, sizes, redirects to HTTPS and rewrites.
+    NginxAnnotations,
 }
 
 impl DataPlane {
@@ -75,6 +77,7 @@ impl DataPlane {
                 Feature::ExternalAuth => "Kong has no external authorisation",
                 Feature::Retry => "on Kong, annotate the Service with konghq.com/retries",
                 Feature::SessionPersistence => "on Kong, use a KongUpstreamPolicy",
+                Feature::NginxAnnotations => "is not supported on Kong",
             }),
         }
     }
@@ -129,6 +132,7 @@ impl Feature {
             retry: _,
             session: _,
             plugins: _,
+            nginx: _,
             // These depend on it.
             filters,
             protocol,

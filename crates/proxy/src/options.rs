@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit};
-use tombolo_model::AllowedCallouts;
+use tombolo_model::{AllowedCallouts, ListenerSettings};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -104,6 +104,18 @@ impl Default for Options {
             limits: Limits::default(),
             memory_in_use: || 0,
             release_memory: || (),
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn under(&self, listener: &ListenerSettings) -> Self {
+        Self {
+            idle_timeout: listener.idle_timeout.unwrap_or(self.idle_timeout),
+            max_header_bytes: self
+                .max_header_bytes
+                .max(listener.max_header_bytes.unwrap_or(0)),
+            ..self.clone()
         }
     }
 }

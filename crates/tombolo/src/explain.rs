@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             0,
             Answer {
                 member: None,
-                steps: trace(&loaded.translator.snapshot(), &|_| Vec::new(), &question),
+                steps: chain(&loaded, &question),
             },
         );
     }
@@ -97,6 +97,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .flat_map(|answer| &answer.steps)
         .any(|step| step.health == Health::Broken);
     Ok(ExitCode::from(u8::from(is_broken)))
+}
+
+fn chain(loaded: &Loaded, question: &Question) -> Vec<Step> {
+    let translation = loaded.translator.snapshot();
+    let mut steps = trace(&translation, &|_| Vec::new(), question);
+    if loaded.client().is_some() {
+        tombolo_inspect::reach::mark_dead_end(&translation, &mut steps);
+    }
+    steps
 }
 
 async fn ask_member(
@@ -121,11 +130,7 @@ async fn ask_member(
         let loaded =
             Loaded::of_cluster(Loaded::cluster_config(&client, &flags.translation)?, client)
                 .await?;
-        Ok(trace(
-            &loaded.translator.snapshot(),
-            &|_| Vec::new(),
-            question,
-        ))
+        Ok(chain(&loaded, question))
     };
     let steps = traced.await.unwrap_or_else(|error| {
         let fix = format!(

@@ -37,6 +37,27 @@ pub struct TranslationFlags {
     )]
     pub ingress_class: Vec<Str>,
 
+    /// Serve the Ingresses of the class ALIAS as if they named CLASS, on its address (repeatable)
+    #[arg(long, env = "TOMBOLO_INGRESS_CLASS_ALIAS", value_name = "ALIAS=CLASS", value_delimiter = ',', value_parser = alias)]
+    pub ingress_class_alias: Vec<(Str, Str)>,
+
+    /// Serve Ingresses that name no class as this one's, although its IngressClass is not the default
+    #[arg(long, env = "TOMBOLO_DEFAULT_INGRESS_CLASS", value_name = "NAME")]
+    pub default_ingress_class: Option<Str>,
+
+    /// The Secret to serve where no Ingress has a certificate, unless the IngressClass names one
+    #[arg(long, env = "TOMBOLO_DEFAULT_CERTIFICATE", value_name = "NS/NAME", value_parser = secret)]
+    pub default_certificate: Option<ObjectRef>,
+
+    /// Let Gateways listen on this Ingress class's address, for hosts that no Ingress has (repeatable)
+    #[arg(
+        long,
+        env = "TOMBOLO_SHARE_INGRESS_CLASS",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub share_ingress_class: Vec<Str>,
+
     /// Serve the Gateways of every accepted class, not only those of the active one
     #[arg(long, env = "TOMBOLO_SERVE_INACTIVE_CLASSES")]
     pub serve_inactive_classes: bool,
@@ -288,7 +309,31 @@ impl TranslationFlags {
         self.config(defaults)
     }
 
+    fn check_class_names(&self) -> anyhow::Result<()> {
+        let aliases = self.ingress_class_alias.iter();
+        let meant = aliases.map(|(_, class)| ("--ingress-class-alias", class));
+        let default = self.default_ingress_class.iter();
+        let shared = self.share_ingress_class.iter();
+        let named = meant
+            .chain(default.map(|class| ("--default-ingress-class", class)))
+            .chain(shared.map(|class| ("--share-ingress-class", class)));
+        for (flag, class) in named {
+            ensure!(
+                self.ingress_class.contains(class),
+                "{flag} names the class {class}; add it to --ingress-class"
+            );
+        }
+        for (alias, _) in &self.ingress_class_alias {
+            ensure!(
+                !self.ingress_class.contains(alias),
+                "{alias} is an alias, and so no class of its own; remove it from --ingress-class"
+            );
+        }
+        Ok(())
+    }
+
     fn config(&self, defaults: Config) -> anyhow::Result<Config> {
+        self.check_class_names()?;
         ensure!(
             self.ingress_http_port != self.ingress_https_port,
             "--ingress-http-port and --ingress-https-port must differ"
@@ -318,6 +363,10 @@ impl TranslationFlags {
                 .filter(|name| !name.is_empty())
                 .cloned()
                 .collect(),
+            class_aliases: self.ingress_class_alias.clone(),
+            default_class: self.default_ingress_class.clone(),
+            default_certificate: self.default_certificate.clone(),
+            shared_classes: self.share_ingress_class.clone(),
             serve_inactive_classes: self.serve_inactive_classes,
             ingress_http_port: self.ingress_http_port,
             ingress_https_port: self.ingress_https_port,
@@ -400,6 +449,17 @@ pub fn namespaced(kind: Kind, text: &str) -> Result<ObjectRef, &'static str> {
 
 pub fn service(text: &str) -> Result<ObjectRef, &'static str> {
     namespaced(Kind::Service, text)
+}
+
+fn secret(text: &str) -> Result<ObjectRef, &'static str> {
+    namespaced(Kind::Secret, text)
+}
+
+fn alias(text: &str) -> Result<(Str, Str), &'static str> {
+    match text.split_once('=') {
+        Some((alias, class)) if !alias.is_empty() => Ok((alias.into(), class.into())),
+        _ => Err("expected ALIAS=CLASS"),
+    }
 }
 
 fn config_map(text: &str) -> Result<ObjectRef, &'static str> {

@@ -85,6 +85,7 @@ impl Loaded {
             query: Query::of(kind),
             need: match kind {
                 Kind::Service => Need::Required,
+                Kind::ConfigMap if config.nginx.config_map.is_some() => Need::Required,
                 Kind::OpaqueSecret => Need::OnDemand,
                 _ => Need::Optional,
             },
@@ -139,10 +140,7 @@ impl Loaded {
                 let mut burst = Vec::new();
                 updates.recv_many(&mut burst, 1024).await;
                 for update in burst {
-                    let changes = source.receive(update, self.translator.store(), &mut Vec::new());
-                    for change in changes {
-                        self.translator.apply(change);
-                    }
+                    crate::intake::take(update, source, &mut self.translator, &mut Vec::new());
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tombolo_api::core::{ConfigMap, Secret};
+use tombolo_api::core::{ConfigMap, OpaqueSecret, Secret};
 use tombolo_api::gateway::Reference;
 use tombolo_api::{Kind, ObjectRef, keys};
 use tombolo_model::{Authorities, Certificate, Der, Str};
@@ -18,19 +18,31 @@ const INVALID_AUTHORITY: &str = "InvalidCACertificateRef";
 
 /// Parses a Secret once, however many objects use it.
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
-    if let Some(secret) = cx.get::<Secret>(id) {
-        cx.derive(
-            parse(id, secret)
-                .map(Arc::new)
-                .map_err(|cause| format!("{id}: {cause}")),
-        );
-    }
+    let parsed = if let Some(secret) = cx.get::<Secret>(id) {
+        parse(id, &secret.certificate, &secret.key)
+    } else if let Some(secret) = cx.get::<OpaqueSecret>(id)
+        && let Some(certificate) = secret.entries.get("tls.crt")
+        && let Some(key) = secret.entries.get("tls.key")
+    {
+        parse(id, certificate.as_bytes(), key.as_bytes())
+    } else {
+        return;
+    };
+    cx.derive(
+        parsed
+            .map(Arc::new)
+            .map_err(|cause| format!("{id}: {cause}")),
+    );
 }
 
 /// The errors are fixed texts, because a parser's may quote the key.
-fn parse(id: &ObjectRef, secret: &Secret) -> Result<Certificate, &'static str> {
-    let chain = read_pem(&secret.certificate).ok_or("tls.crt holds no certificate in PEM form")?;
-    let key_pem = without_bom(&secret.key);
+pub(crate) fn parse(
+    id: &ObjectRef,
+    certificate: &[u8],
+    key: &[u8],
+) -> Result<Certificate, &'static str> {
+    let chain = read_pem(certificate).ok_or("tls.crt holds no certificate in PEM form")?;
+    let key_pem = without_bom(key);
     let key = PrivateKeyDer::from_pem_slice(key_pem)
         .map_err(|_| "tls.key holds no private key in PEM form")?;
     let (_, leaf) = X509Certificate::from_der(&chain[0])
@@ -77,7 +89,7 @@ fn dns_names(leaf: &X509Certificate<'_>) -> Vec<Str> {
 }
 
 /// Editors on Windows put a byte order mark before the first line, where it hides that line.
-fn without_bom(pem: &[u8]) -> &[u8] {
+pub(crate) fn without_bom(pem: &[u8]) -> &[u8] {
     pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
 }
 
@@ -103,10 +115,30 @@ pub(crate) fn resolve(
         ));
     }
     let id = permitted(cx, from, Kind::Secret, to.namespace.as_ref(), &to.name)?;
-    load(cx, &id, invalid)
+    load_typed(cx, &id, invalid)
 }
 
+/// A certificate for an Ingress or its class. Ingress controllers take one from a Secret of any
+/// type, so it may be Opaque.
 pub(crate) fn load(
+    cx: &mut Context<'_>,
+    id: &ObjectRef,
+    invalid: &'static str,
+) -> Result<Arc<Certificate>, Fault> {
+    let opaque = id.sibling(Kind::OpaqueSecret, &id.name);
+    if cx.certificate(id).is_some() || cx.get::<OpaqueSecret>(&opaque).is_none() {
+        return load_typed(cx, id, invalid);
+    }
+    let lacking = || {
+        Err(format!(
+            "{id} needs the keys tls.crt and tls.key, in PEM form"
+        ))
+    };
+    let parsed = cx.certificate(&opaque).cloned().unwrap_or_else(lacking);
+    parsed.map_err(|cause| Fault::new(invalid, cause))
+}
+
+fn load_typed(
     cx: &mut Context<'_>,
     id: &ObjectRef,
     invalid: &'static str,
@@ -176,6 +208,12 @@ fn bundle(
             .map(|map| map.data.get(ConfigMap::AUTHORITY).map(|pem| pem.as_bytes())),
     };
     let pem = pem.ok_or_else(|| missing(cx, &id, INVALID_AUTHORITY))?;
+    let certificates = roots(&id, pem)?;
+    Ok((id, certificates))
+}
+
+/// Those of an object's `ca.crt` that can be authorities.
+pub(crate) fn roots(id: &ObjectRef, pem: Option<&[u8]>) -> Result<Vec<Der>, Fault> {
     let mut roots = rustls::RootCertStore::empty();
     let usable = pem
         .and_then(read_pem)
@@ -189,5 +227,5 @@ fn bundle(
             format!("{id} needs a certificate in PEM form under the key ca.crt"),
         ));
     }
-    Ok((id, certificates))
+    Ok(certificates)
 }

@@ -6,6 +6,7 @@ use tombolo_api::status::{Body, Condition};
 use tombolo_api::{Kind, ObjectRef, Str};
 
 use crate::engine::{Context, Topic};
+use crate::exposure::foreign_parameters;
 use crate::exposure::settings::ServiceSettings;
 use crate::fault::{Fault, unless};
 
@@ -78,6 +79,9 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
     else {
         return;
     };
+    let parameters = class.parameters_ref.as_ref();
+    let namespace = &cx.config.namespace;
+    foreign_parameters::report(cx, id, "spec.parametersRef", parameters, namespace);
     let settings = settings(cx, class);
     let peers = cx.all::<GatewayClass>(Topic::All(Kind::GatewayClass));
     let active = peers

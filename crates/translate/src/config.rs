@@ -10,6 +10,14 @@ use tombolo_model::{AllowedCallouts, DataPlane};
 pub struct Config {
     pub controller_names: Vec<Str>,
     pub ingress_classes: Vec<Str>,
+    /// Other names of those classes, each with the class that it stands for.
+    pub class_aliases: Vec<(Str, Str)>,
+    /// The class of Ingresses that name none, whatever the IngressClasses say.
+    pub default_class: Option<Str>,
+    /// The Secret for the classes whose IngressClass names none.
+    pub default_certificate: Option<ObjectRef>,
+    /// The classes on whose address Gateways may listen.
+    pub shared_classes: Vec<Str>,
     pub serve_inactive_classes: bool,
     pub ingress_http_port: u16,
     pub ingress_https_port: u16,
@@ -101,6 +109,14 @@ impl Config {
         }
     }
 
+    /// The other names of an Ingress class.
+    pub fn aliases_of<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a Str> {
+        self.class_aliases
+            .iter()
+            .filter(move |(_, meant)| meant == class)
+            .map(|(alias, _)| alias)
+    }
+
     /// Tells this installation from others in one cluster. It labels what we make, so it must never
     /// change.
     pub fn instance(&self) -> Str {
@@ -124,6 +140,10 @@ impl Default for Config {
         Self {
             controller_names: vec!["tombolo.dev/gateway".into()],
             ingress_classes: vec!["tombolo".into()],
+            class_aliases: Vec::new(),
+            default_class: None,
+            default_certificate: None,
+            shared_classes: Vec::new(),
             serve_inactive_classes: false,
             ingress_http_port: 80,
             ingress_https_port: 443,

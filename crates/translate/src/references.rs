@@ -26,9 +26,13 @@ const ORIGINS: &[(Kind, OriginKind)] = &[
     (Kind::KongPlugin, OriginKind::KongPlugin),
     (Kind::KongClusterPlugin, OriginKind::KongClusterPlugin),
     (Kind::Secret, OriginKind::Secret),
+    (Kind::ConfigMap, OriginKind::ConfigMap),
     (Kind::KongConsumer, OriginKind::KongConsumer),
     (Kind::KongConsumerGroup, OriginKind::KongConsumerGroup),
     (Kind::TrafficPolicy, OriginKind::TrafficPolicy),
+    // These two lead only from the Model. A host is a Service that is never found.
+    (Kind::Service, OriginKind::ClusterIp),
+    (Kind::Service, OriginKind::Host),
 ];
 
 /// The Model's name for an object.

@@ -9,7 +9,9 @@ use tombolo_api::kong::ServiceFacade;
 use tombolo_api::status::condition::PROGRAMMED;
 use tombolo_api::status::{Body, Condition};
 use tombolo_api::{Kind, Map, ObjectRef, Record};
-use tombolo_model::{BackendProtocol, Endpoint, Transport, Upstream, UpstreamId, UpstreamOptions};
+use tombolo_model::{
+    BackendProtocol, Endpoint, OriginKind, Transport, Upstream, UpstreamId, UpstreamOptions,
+};
 
 use crate::annotations;
 use crate::engine::{Context, Topic};
@@ -59,6 +61,12 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &UpstreamId) {
 
 fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
     let owner = object_ref(&id.service);
+    if id.service.kind == OriginKind::Host {
+        return Some(Upstream {
+            external_name: Some(id.service.name.clone()),
+            ..Upstream::default()
+        });
+    }
     if owner.kind == Kind::ServiceImport {
         return crate::imports::upstream(cx, &owner, id);
     }
@@ -87,6 +95,18 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
             cx.config.allow_external_names.then(|| name.clone()),
             Vec::new(),
         ),
+        // A headless Service has none, and is called by its endpoints.
+        _ if let (OriginKind::ClusterIp, Some(ip)) =
+            (id.service.kind, service.cluster_ips.first()) =>
+        {
+            (
+                None,
+                vec![Endpoint {
+                    address: SocketAddr::new(*ip, id.port),
+                    draining: false,
+                }],
+            )
+        }
         (_, port) => (
             None,
             port.map(|port| endpoints(cx, &service.meta.id, service.has_selector, port))

@@ -25,6 +25,7 @@ mod manual;
 mod monitoring;
 mod policy;
 mod spine;
+mod takeover;
 mod tenants;
 mod upstream_policy;
 mod validation;

@@ -10,6 +10,7 @@ mod support;
 
 mod certificates;
 mod h2spec;
+mod ingress_nginx;
 mod messages;
 
 /// Installs the programs first, as a lab has no network.

@@ -10,6 +10,7 @@ mod support;
 mod cross_cluster_connectivity;
 mod fleet;
 mod ingress_conformance;
+mod ingress_corpus;
 mod kong;
 
 fn path(name: &str) -> PathBuf {

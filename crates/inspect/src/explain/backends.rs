@@ -8,7 +8,7 @@ use tombolo_model::{
 };
 use tombolo_translate::{Translation, object_ref};
 
-use super::{Step, checks};
+use super::{Step, checks, nginx};
 use crate::Health::{self, Broken, Degraded, Ok as Fine};
 use crate::Unhealthy;
 use crate::health::faults;
@@ -38,6 +38,12 @@ pub(super) fn trace(
     let redirects = |filter: &Filter| matches!(filter, Filter::Redirect(_));
     if rule.policy().filters.iter().any(redirects) {
         return steps;
+    }
+    if let Some(location) = &rule.policy().nginx {
+        steps.extend(nginx::destinations(location));
+        if location.service.is_none() {
+            return steps;
+        }
     }
     let total: u64 = rule
         .backends
@@ -76,6 +82,7 @@ fn policy(policy: &Policy) -> Vec<Step> {
         guards: _,
         attached: _,
         plugins: _,
+        nginx: _,
         // These have had their say in the match.
         plain_http_only: _,
         server_names: _,

@@ -33,7 +33,12 @@ pub(super) fn trace(
                 );
             }
             (Check::Guard(it), _) => guard(it, request),
-            (Check::RateLimit(it), _) => vec![rate_limit(it)],
+            (Check::Nginx(it), _) => policy
+                .nginx
+                .iter()
+                .flat_map(|location| super::nginx::check(location, it))
+                .collect(),
+            (Check::RateLimit(it), _) => vec![rate_limit(it, 429)],
             (Check::Authentication, Some(owner)) => vec![authentication(owner)],
             (Check::Claims, Some(owner)) => vec![claims(owner)],
             (Check::Preflight | Check::Authentication | Check::Claims, _) => Vec::new(),
@@ -90,13 +95,14 @@ fn guard(guard: Guard<'_>, request: &Request<'_>) -> Vec<String> {
     }
 }
 
-fn rate_limit(
+pub(super) fn rate_limit(
     RateLimit {
         requests,
         per,
         burst,
         by,
     }: &RateLimit,
+    status: u16,
 ) -> String {
     let whom = match by {
         LimitKey::Address => "from one address".to_owned(),
@@ -104,7 +110,7 @@ fn rate_limit(
         LimitKey::Route => "to this route".to_owned(),
         LimitKey::Header(name) => format!("with one value of {name}"),
     };
-    format!("more than {requests} requests in {per:?} {whom}, or {burst} at once, get 429")
+    format!("more than {requests} requests in {per:?} {whom}, or {burst} at once, get {status}")
 }
 
 fn authentication(policy: &TrafficPolicy) -> String {

@@ -7,6 +7,7 @@ use crate::Health;
 
 mod backends;
 mod checks;
+mod nginx;
 mod trace;
 
 pub use trace::trace;

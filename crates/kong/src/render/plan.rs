@@ -129,6 +129,7 @@ impl Plan {
             retry: _,
             session: _,
             attached: _,
+            nginx: _,
             // See `schemes` and `criteria`.
             plain_http_only: _,
             server_names: _,

@@ -249,14 +249,22 @@ impl<T> Candidate<T> {
             .cmp(&(other.place.rule, other.place.conditions));
         [
             (
-                self.rule().is_default.cmp(&other.rule().is_default),
+                self.is_last_resort().cmp(&other.is_last_resort()),
                 Criterion::DefaultBackend,
             ),
             (
                 other.host_rank().cmp(&self.host_rank()),
                 Criterion::Hostname,
             ),
+            (
+                self.rule().is_default.cmp(&other.rule().is_default),
+                Criterion::DefaultBackend,
+            ),
             (other.path_rank().cmp(&self.path_rank()), Criterion::Path),
+            (
+                self.rule().is_implied.cmp(&other.rule().is_implied),
+                Criterion::Path,
+            ),
             (
                 a.methods.is_empty().cmp(&b.methods.is_empty()),
                 Criterion::Method,
@@ -283,11 +291,20 @@ impl<T> Candidate<T> {
             .map(|name| (!name.starts_with('*'), name.len()))
     }
 
-    fn path_rank(&self) -> (u8, usize) {
+    fn is_last_resort(&self) -> bool {
+        self.rule().is_default && self.rule().host.is_none()
+    }
+
+    fn path_rank(&self) -> (u8, usize, Option<&Str>) {
         match &self.conditions().path {
-            PathMatch::Exact(_) => (2, 0),
-            PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) => (1, pattern.len()),
-            PathMatch::Prefix(_) | PathMatch::StartsWith(_) => (0, self.literal.len()),
+            PathMatch::Exact(_) if !self.rule().is_implied => (2, 0, None),
+            PathMatch::Regex(pattern) | PathMatch::RegexPrefix(pattern) => {
+                // Of two as long, ingress-nginx tries the later in the alphabet first.
+                let location = self.rule().policy().nginx.as_ref();
+                let is_nginx_like = location.is_some_and(|it| it.settings.is_nginx_like);
+                (1, pattern.len(), is_nginx_like.then_some(pattern))
+            }
+            _ => (0, self.literal.len(), None),
         }
     }
 

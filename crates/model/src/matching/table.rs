@@ -86,12 +86,14 @@ impl<T> Table<T> {
             edit(Arc::make_mut(slot.get_or_insert_default()));
             slot.take_if(|bucket| bucket.is_empty());
         };
-        if place.rule(route).is_default {
+        let rule = place.rule(route);
+        if rule.is_default && rule.host.is_none() {
             return edit(&mut self.defaults);
         }
         self.hosts.edit(place.hostname.as_deref(), |slot| {
             let paths = slot.get_or_insert_with(HostPaths::new);
             let trie = match place.conditions(route).path {
+                _ if rule.is_implied => &mut paths.prefixes,
                 PathMatch::Exact(_) => &mut paths.exact,
                 PathMatch::Regex(_) | PathMatch::RegexPrefix(_) => &mut paths.patterns,
                 PathMatch::Prefix(_) | PathMatch::StartsWith(_) => &mut paths.prefixes,

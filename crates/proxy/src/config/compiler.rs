@@ -29,7 +29,7 @@ impl Compiler {
             policies,
             model: Arc::default(),
             snapshot: Snapshot::default(),
-            upstreams: Upstreams::new(options.limits.cool_down),
+            upstreams: Upstreams::new(options.limits.cool_down, &options.allowed_callouts),
             tls: TlsCache::default(),
             workers: options.workers.get(),
         }
@@ -76,6 +76,7 @@ impl Compiler {
         let Snapshot {
             router,
             route_certificates,
+            hosts,
             ..
         } = &mut self.snapshot;
         router.update(&model.routes, |route| {
@@ -84,9 +85,11 @@ impl Compiler {
         for (_, old, new) in changes(&previous.routes, &model.routes) {
             if let Some(route) = old {
                 route_certificates.remove(route);
+                hosts.remove(route);
             }
             if let Some(route) = new {
                 route_certificates.insert(route, |certificate| self.tls.identity(certificate));
+                hosts.insert(route, &mut self.tls);
             }
         }
     }
@@ -128,7 +131,12 @@ impl Compiler {
             let Some(config) = self.snapshot.sockets.get_mut(socket) else {
                 continue;
             };
-            let listeners = &mut Arc::make_mut(config).listeners;
+            let SocketConfig {
+                listeners,
+                settings,
+                ..
+            } = Arc::make_mut(config);
+            settings.take_if(|_| listener.settings.is_some());
             listeners.set(listener.hostname.as_deref(), None);
             if listeners.is_empty() {
                 self.snapshot.sockets.remove(socket);
@@ -158,11 +166,14 @@ impl Compiler {
                         listeners: Listeners::default(),
                         traffic: traffic.clone(),
                         backend_identity: backend_identity.clone(),
+                        settings: None,
                     })
                 });
-                Arc::make_mut(config)
+                let config = Arc::make_mut(config);
+                config
                     .listeners
                     .set(listener.hostname.as_deref(), Some(compiled.clone()));
+                config.settings = listener.settings.clone().or(config.settings.take());
             }
         }
     }
@@ -186,11 +197,18 @@ impl Compiler {
     }
 
     fn listener(&mut self, listener: &tombolo_model::Listener) -> Listener {
-        let identities = listener
+        let settings = listener.settings.clone().unwrap_or_default();
+        let mut identities: Vec<_> = listener
             .certificates
             .iter()
             .filter_map(|certificate| self.tls.identity(certificate))
             .collect();
+        if identities.is_empty()
+            && settings.has_last_resort_certificate
+            && listener.protocol == Protocol::Https
+        {
+            identities.extend(Identity::last_resort());
+        }
         let acceptor = match listener.protocol {
             Protocol::Https | Protocol::TlsTerminate => {
                 self.tls.acceptor(&listener.client_validation)
@@ -206,6 +224,8 @@ impl Compiler {
                 identities,
                 acceptor,
                 carries_http: listener.protocol == Protocol::Https,
+                offers_http2: !settings.is_http2_off,
+                choices: settings.tls.clone(),
             },
         }
     }

@@ -1,6 +1,7 @@
 //! A Model in the form that workers serve from, and how one is derived from the last.
 
 mod compiler;
+mod hosts;
 mod plan;
 mod snapshot;
 

@@ -26,7 +26,8 @@ pub(super) async fn call(
     } = exchange;
     let worker = &client.worker;
     let policy = rule.policy();
-    let options = BackendOptions {
+    let mut options = BackendOptions {
+        trust: None,
         protocol: policy.protocol,
         default_protocol: match rule.candidate.route().origin.kind {
             OriginKind::GrpcRoute => BackendProtocol::Http2,
@@ -36,6 +37,12 @@ pub(super) async fn call(
         identity: rule.identity.clone(),
     };
     // Mirrors tap the body, so they must start before the call takes it.
+    let mut next_upstream = None;
+    if let Some((location, state)) = destination.located {
+        location.settle_options(&mut options, state);
+        location.start_mirror(request, state, &worker.caller, &worker.mirrors);
+        next_upstream = location.settings().proxying.next_upstream.as_ref();
+    }
     for filters in destination.filters() {
         filters.start_mirrors(request, &options, &worker.caller, &worker.mirrors);
     }
@@ -55,9 +62,12 @@ pub(super) async fn call(
         },
         retry: policy.retry.as_deref(),
     };
-    let (mut head, download) = match call.retry {
-        None => call.send(&worker.caller, &mut log.history).await?,
-        Some(retry) => {
+    let (mut head, download) = match (call.retry, next_upstream) {
+        (None, None) => call.send(&worker.caller, &mut log.history).await?,
+        (None, Some(next)) => {
+            Box::pin(call.send_to_next(next, &worker.caller, &mut log.history)).await?
+        }
+        (Some(retry), _) => {
             Box::pin(call.send_with_retries(retry, &worker.caller, &mut log.history)).await?
         }
     };

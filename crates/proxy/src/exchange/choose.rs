@@ -3,7 +3,8 @@
 
 use super::route::MatchedRule;
 use super::state::Exchange;
-use crate::message::{Reason, Reply};
+use crate::message::{Reason, Reply, Request};
+use crate::policy::nginx::{Location, State};
 use crate::policy::{Filters, session};
 use crate::upstream::{Affinity, HashInput, UpstreamState};
 
@@ -12,9 +13,21 @@ pub(super) struct Destination<'r> {
     pub affinity: Affinity,
     /// The rule's, and then the backend's.
     filters: [Option<&'r Filters>; 2],
+    /// Set where annotations have a say in the call.
+    pub located: Option<(&'r Location, &'r State)>,
 }
 
 impl<'r> Destination<'r> {
+    /// One that is not among the rule's backends.
+    pub fn other(upstream: &'r UpstreamState, rule: &'r MatchedRule, request: &Request) -> Self {
+        Self {
+            upstream,
+            affinity: Affinity::of(&upstream.balancer(), &hash_input(rule, request)),
+            filters: [rule.policy().filters.as_deref(), None],
+            located: None,
+        }
+    }
+
     pub fn filters(&self) -> impl DoubleEndedIterator<Item = &'r Filters> {
         self.filters.iter().flatten().copied()
     }
@@ -25,23 +38,28 @@ pub(super) fn choose<'r>(
     rule: &'r MatchedRule,
 ) -> Result<Destination<'r>, Reply> {
     let request = &exchange.request;
-    let matcher = rule.candidate.path();
-    let input = HashInput {
-        client: request.facts.sender,
-        request: Some((request, matcher)),
-        session: rule
-            .session()
-            .and_then(|it| session::presented(it, request)),
-    };
-    let (backend, affinity) = rule.plan().choose(&input)?;
+
+    let (backend, affinity) = rule.plan().choose(&hash_input(rule, request))?;
     let upstream = backend.upstream.as_ref().ok_or(Reason::InvalidBackend)?;
     if let Some(filters) = &backend.filters {
         filters.enter(request, &mut exchange.response_filters)?;
-        filters.redirect(request, matcher)?;
+        filters.redirect(request, rule.candidate.path())?;
     }
     Ok(Destination {
         upstream,
         affinity,
+        located: None,
         filters: [rule.policy().filters.as_deref(), backend.filters.as_deref()],
     })
+}
+
+#[inline(always)]
+fn hash_input<'a>(rule: &'a MatchedRule, request: &'a Request) -> HashInput<'a> {
+    HashInput {
+        client: request.facts.sender,
+        request: Some((request, rule.candidate.path())),
+        session: rule
+            .session()
+            .and_then(|it| session::presented(it, request)),
+    }
 }

@@ -10,6 +10,7 @@ use http::HeaderValue;
 use super::worker::Worker;
 use crate::message::headers;
 use crate::net::{Activity, Binding, Io};
+use crate::options::Limits;
 use crate::tls::Session;
 use crate::upstream::InFlight;
 
@@ -20,8 +21,10 @@ pub struct Client {
     pub(super) peer_header: HeaderValue,
     /// Whether the peer is a proxy whose `X-Forwarded-*` headers are believed.
     pub(super) is_trusted: bool,
-    pub tls: Option<Box<Session>>,
+    pub tls: Option<Rc<Session>>,
     pub activity: Rc<Activity>,
+    /// Set where its listener's differ from the process's.
+    limits: Option<Box<Limits>>,
     /// The backend's side of an upgrade that it has agreed to.
     pub upgrade: Cell<Option<(Io, InFlight)>>,
 }
@@ -31,10 +34,14 @@ impl Client {
         worker: &Rc<Worker>,
         binding: &Arc<Binding>,
         peer: SocketAddr,
-        tls: Option<Box<Session>>,
+        tls: Option<Rc<Session>>,
         activity: &Rc<Activity>,
     ) -> Rc<Self> {
+        let snapshot = worker.shared.snapshot.load();
+        let socket = snapshot.sockets.get(&binding.socket);
+        let settings = socket.and_then(|it| it.settings.as_deref());
         Rc::new(Self {
+            limits: settings.map(|it| Box::new(worker.limits().under(it))),
             worker: worker.clone(),
             binding: binding.clone(),
             peer,
@@ -44,6 +51,10 @@ impl Client {
             activity: activity.clone(),
             upgrade: Cell::new(None),
         })
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.limits.as_deref().unwrap_or(self.worker.limits())
     }
 
     /// Unset without TLS, and empty if the client sent none.

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use http::{HeaderName, HeaderValue};
+use tombolo_model::ListenerSettings;
 
 use super::client::Client;
 use crate::message::{Facts, RequestHead, headers};
@@ -21,9 +22,7 @@ pub(super) fn sender(client: &Client, head: &RequestHead) -> (IpAddr, bool) {
     if !client.is_trusted {
         return (address, is_secure);
     }
-    if let Some(scheme) = head.tokens(X_FORWARDED_PROTO).next() {
-        is_secure = scheme.eq_ignore_ascii_case(b"https");
-    }
+    is_secure = names_https(head).unwrap_or(is_secure);
     for hop in head.tokens(X_FORWARDED_FOR).rev().map_while(parse_hop) {
         address = hop.to_canonical();
         if !client.worker.options().trusts(address) {
@@ -31,6 +30,51 @@ pub(super) fn sender(client: &Client, head: &RequestHead) -> (IpAddr, bool) {
         }
     }
     (address, is_secure)
+}
+
+/// The sender by a listener's own settings, if they name a header for it and trust the peer.
+pub(super) fn named_sender(
+    client: &Client,
+    settings: &ListenerSettings,
+    head: &RequestHead,
+) -> Option<IpAddr> {
+    let header = settings.client_address_header.as_deref()?;
+    let mut hops = head.tokens(header).rev().map_while(parse_hop);
+    let mut named = None;
+    while settings.trusts(named.unwrap_or(client.peer.ip()))
+        && let Some(hop) = hops.next()
+    {
+        named = Some(hop.to_canonical());
+    }
+    named
+}
+
+/// Puts back the `X-Forwarded-*` headers that cleaning has taken, if the listener believes the peer.
+pub(super) fn believe(
+    client: &Client,
+    settings: &ListenerSettings,
+    head: &mut RequestHead,
+    claims: &[(HeaderName, HeaderValue)],
+    is_secure: &mut bool,
+) {
+    if client.is_trusted || !settings.believes_forwarded || !settings.trusts(client.peer.ip()) {
+        return;
+    }
+    for (name, value) in claims
+        .iter()
+        .filter(|(name, _)| name.as_str().starts_with("x-forwarded-"))
+    {
+        head.append(name.clone(), value.clone());
+    }
+    *is_secure = names_https(head).unwrap_or(*is_secure);
+}
+
+fn names_https(head: &RequestHead) -> Option<bool> {
+    Some(
+        head.tokens(X_FORWARDED_PROTO)
+            .next()?
+            .eq_ignore_ascii_case(b"https"),
+    )
 }
 
 /// Some load balancers add the port.

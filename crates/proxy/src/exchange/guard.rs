@@ -5,8 +5,13 @@ use super::route::MatchedRule;
 use super::state::Exchange;
 use crate::message::{Reason, Reply};
 use crate::policy::Visit;
+use crate::policy::nginx::State;
 
-pub(super) async fn guard(exchange: &mut Exchange, rule: &MatchedRule) -> Result<(), Reply> {
+pub(super) async fn guard(
+    exchange: &mut Exchange,
+    rule: &MatchedRule,
+    mut state: Option<&mut State>,
+) -> Result<(), Reply> {
     if let Some(why) = &rule.candidate.rule().failure {
         return Err(Reason::FailedClosed.with(why).into());
     }
@@ -31,7 +36,15 @@ pub(super) async fn guard(exchange: &mut Exchange, rule: &MatchedRule) -> Result
             resources: &client.worker.resources,
         };
         // Boxed, so that a request with no checks does not carry their state.
-        Box::pin(policy.checks.run(&mut visit, filters)).await?;
+        Box::pin(policy.checks.run(
+            &mut visit,
+            filters,
+            policy.nginx.as_deref().zip(state.as_deref_mut()),
+        ))
+        .await?;
+        if state.is_some_and(|it| it.needs_new_match()) {
+            return Ok(());
+        }
     } else if let Some(filters) = filters {
         filters.enter(request, response_filters)?;
     }

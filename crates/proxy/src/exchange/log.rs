@@ -31,6 +31,8 @@ pub(super) struct Log {
     pub reason: Option<Reason>,
     /// Of the response's body.
     pub bytes: u64,
+    /// Unset where the rule keeps it out of the access log.
+    pub is_wanted: bool,
 }
 
 /// Logs a request. The query is left out, since it often holds secrets; other text from the client
@@ -75,6 +77,7 @@ impl Log {
             status: CLIENT_LEFT,
             reason: None,
             bytes: 0,
+            is_wanted: true,
         }
     }
 }
@@ -84,6 +87,7 @@ impl Exchange {
     /// the head was read into.
     #[cold]
     pub fn release_read_buffer(&mut self) {
+        self.request.facts.claims = Vec::new();
         let target = &mut self.request.head.line.target;
         let sent = self.log.sent_target.as_deref().unwrap_or(target);
         if let Ok(path) = sent.path().parse() {
@@ -125,7 +129,7 @@ impl Drop for Exchange {
                 .share(worker.index)
                 .count_request(status, bytes, duration);
         }
-        if worker.options().access_log {
+        if worker.options().access_log && self.log.is_wanted {
             let duration_ms = duration.as_micros() as f64 / 1e3;
             let protocol = self.request.head.line.version;
             log!(
@@ -141,7 +145,7 @@ impl Drop for Exchange {
     }
 }
 
-fn new_request_id() -> HeaderValue {
+pub(super) fn new_request_id() -> HeaderValue {
     format!("{:032x}", rand::random::<u128>())
         .parse()
         .expect("hexadecimal digits are visible ASCII")

@@ -1,7 +1,6 @@
 //! One HTTP request, from its head to its line in the log. Each phase has a file, and any of them
 //! can end the request with a [`Reply`].
 
-use std::convert::Infallible;
 use std::rc::Rc;
 
 use hyper::body::Incoming;
@@ -14,6 +13,7 @@ mod client;
 mod forwarded;
 mod guard;
 mod log;
+mod nginx;
 mod prepare;
 mod reshape;
 mod respond;
@@ -29,19 +29,25 @@ use response_body::{Response, ResponseBody};
 use route::MatchedRule;
 use state::Exchange;
 
+/// The rule has asked for the request to get no response at all.
+#[derive(Debug, thiserror::Error)]
+#[error("the request is left unanswered")]
+pub struct Unanswered;
+
 pub fn handle(
     client: &Rc<Client>,
     request: http::Request<Incoming>,
-) -> impl Future<Output = Result<http::Response<ResponseBody>, Infallible>> + use<> {
+) -> impl Future<Output = Result<http::Response<ResponseBody>, Unanswered>> + use<> {
     let mut exchange = Exchange::new(client, request);
     // The only use of the snapshot. It cannot wait, so no request keeps an old one alive, and a
     // client that leaves at once is still logged with its route.
     let routed = route::route(&mut exchange);
     async move {
         let outcome = match routed {
-            Ok(ref rule) if rule.policy().reshapes_responses => {
-                Box::pin(forward_and_reshape(&mut exchange, rule)).await
-            }
+            Ok(ref rule) if rule.policy().reshapes_responses => match &rule.policy().nginx {
+                Some(_) => Box::pin(nginx::forward(&mut exchange, rule)).await?,
+                None => Box::pin(forward_and_reshape(&mut exchange, rule)).await,
+            },
             Ok(ref rule) => forward(&mut exchange, rule).await,
             Err(reply) => Err(reply),
         };
@@ -51,7 +57,7 @@ pub fn handle(
 }
 
 async fn forward(exchange: &mut Exchange, rule: &MatchedRule) -> Result<Response, Reply> {
-    guard::guard(exchange, rule).await?;
+    guard::guard(exchange, rule, None).await?;
     let destination = choose::choose(exchange, rule)?;
     prepare::prepare(exchange, rule, &destination)?;
     call::call(exchange, rule, destination).await

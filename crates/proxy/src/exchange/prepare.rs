@@ -39,14 +39,16 @@ pub(super) fn prepare(
         Some(service) if !request.facts.is_grpc => service.path.as_deref(),
         _ => None,
     };
-    let keeps_spelling = || {
-        policy.setting(rule.listener(), |it| it.declared.forward_path) == Some(ForwardPath::AsSent)
+    let keeps_spelling = || match policy.setting(rule.listener(), |it| it.declared.forward_path) {
+        Some(declared) => declared == ForwardPath::AsSent,
+        None => policy
+            .nginx
+            .as_ref()
+            .is_some_and(|it| it.settings().is_nginx_like),
     };
     if let Some(target) = forwarded_target(request, edit, base, keeps_spelling)? {
-        log.sent_target = Some(Box::new(std::mem::replace(
-            &mut request.head.line.target,
-            target,
-        )));
+        let sent = std::mem::replace(&mut request.head.line.target, target);
+        log.sent_target.get_or_insert_with(|| Box::new(sent));
     }
 
     let head = &mut request.head;

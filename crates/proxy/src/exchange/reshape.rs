@@ -27,22 +27,21 @@ pub(super) async fn reshape(
     rule: &MatchedRule,
     outcome: &mut Result<Response, Reply>,
 ) {
-    if !exchange.request.facts.is_grpc {
-        replace_error(exchange, rule, outcome).await;
-    }
+    replace_error(exchange, rule, outcome).await;
     if let Ok(response) = outcome {
         compress(exchange, rule, response);
     }
 }
 
-async fn replace_error(
+pub(super) async fn replace_error(
     exchange: &Exchange,
     rule: &MatchedRule,
     outcome: &mut Result<Response, Reply>,
 ) -> Option<()> {
     let pages = rule
         .policy()
-        .setting(rule.listener(), |it| it.error_pages.as_ref())?;
+        .setting(rule.listener(), |it| it.error_pages.as_ref())
+        .filter(|_| !exchange.request.facts.is_grpc)?;
     let status = outcome
         .as_ref()
         .map_or_else(|reply| reply.status, |response| response.head.line.status);
@@ -79,16 +78,17 @@ async fn replace_error(
     Some(())
 }
 
-fn compress(
+pub(super) fn compress(
     exchange: &Exchange,
     rule: &MatchedRule,
     Response { head, content }: &mut Response,
 ) -> Option<()> {
-    let settings = rule
-        .policy()
-        .setting(rule.listener(), |it| it.declared.compression.as_ref())?;
+    let policy = rule.policy();
+    let settings = policy
+        .setting(rule.listener(), |it| it.declared.compression.as_ref())
+        .or_else(|| policy.nginx.as_ref()?.global()?.compression.as_ref())?;
     let worker = &exchange.client.worker;
-    if !matches!(content, Content::Backend(_)) {
+    if matches!(content, Content::Local(_)) {
         return None;
     }
     let has_memory = worker.pressure() == Pressure::None;
@@ -99,8 +99,6 @@ fn compress(
         &worker.resources,
         has_memory,
     )?;
-    if let Content::Backend(download) = std::mem::replace(content, Content::Local(None)) {
-        *content = Content::Compressed(Compressed::new(download, encoder, &worker.resources));
-    }
+    content.edit(|body| Box::pin(Compressed::new(body, encoder, &worker.resources)));
     Some(())
 }

@@ -37,7 +37,7 @@ pub(super) fn respond(
 }
 
 #[inline(never)]
-fn own_response(exchange: &mut Exchange, mut reply: Reply) -> Response {
+pub(super) fn own_response(exchange: &mut Exchange, mut reply: Reply) -> Response {
     // A gRPC client gets its error in a 200, but metrics and logs keep the status that it stands for.
     exchange.log.status = reply.status.as_u16();
     if let Some(error) = reply.error.take() {

@@ -7,11 +7,12 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use http::Version;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::{BodyExt, Full};
 
 use super::client::Client;
 use super::state::Exchange;
-use crate::message::{BoxError, ProxyError, Reason, ResponseHead};
-use crate::policy::Compressed;
+use crate::message::{BoxError, EditedBody, ProxyError, Reason, ResponseHead};
+
 use crate::upstream::Download;
 
 /// What the responses of one client's connection may read ahead together, and those of one worker.
@@ -23,6 +24,8 @@ const WORKER_READ_BYTES: usize = 4 * 1024 * 1024;
 const STALLED_WEIGHT: usize = 4;
 /// An HTTP/1 response reads on from its backend only while less than this waits to be sent.
 const HTTP1_SEND_BYTES: usize = 16 * 1024;
+/// So that editing one frame holds its worker for about a millisecond.
+const EDITED_READ_BYTES: usize = 64 * 1024;
 
 pub(super) struct Response {
     pub head: ResponseHead,
@@ -32,7 +35,23 @@ pub(super) struct Response {
 pub(super) enum Content {
     Local(Option<Bytes>),
     Backend(Download),
-    Compressed(Box<Compressed>),
+    Edited(EditedBody),
+}
+
+impl Content {
+    /// Passes the body, if there is one, through `edit`.
+    pub fn edit(&mut self, edit: impl FnOnce(EditedBody) -> EditedBody) {
+        let body: EditedBody = match std::mem::replace(self, Self::Local(None)) {
+            Self::Local(None) => return,
+            Self::Local(Some(bytes)) => Box::pin(Full::new(bytes).map_err(BoxError::from)),
+            Self::Backend(mut download) => {
+                download.limit_reads(EDITED_READ_BYTES);
+                Box::pin(download)
+            }
+            Self::Edited(body) => body,
+        };
+        *self = Self::Edited(edit(body));
+    }
 }
 
 pub struct ResponseBody {
@@ -93,7 +112,7 @@ impl ResponseBody {
             Content::Backend(download) => ready!(Pin::new(download).poll_frame(cx))
                 .transpose()
                 .inspect_err(|error| exchange.log_error(&as_ours(error)))?,
-            Content::Compressed(body) => ready!(body.poll_frame(cx))
+            Content::Edited(body) => ready!(body.as_mut().poll_frame(cx))
                 .transpose()
                 .inspect_err(|error| exchange.log_error(&as_ours(error)))?,
         };
@@ -136,7 +155,7 @@ impl Body for ResponseBody {
         match &self.content {
             Content::Local(bytes) => bytes.is_none(),
             Content::Backend(download) => download.is_end_stream(),
-            Content::Compressed(_) => false,
+            Content::Edited(_) => false,
         }
     }
 
@@ -146,7 +165,7 @@ impl Body for ResponseBody {
                 SizeHint::with_exact(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64))
             }
             Content::Backend(download) => download.size_hint(),
-            Content::Compressed(_) => SizeHint::default(),
+            Content::Edited(_) => SizeHint::default(),
         }
     }
 }

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use http::header::HOST;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Uri};
 use tombolo_model::matching::{self, Candidate, NoListener, path};
 use tombolo_model::{ListenerId, PlainHttp, Protocol, Session};
 
 use super::client::Client;
 use super::forwarded;
+use super::log::Log;
 use super::state::Exchange;
-use crate::config::{Listener, RoutePlan, RulePlan, SocketConfig};
-use crate::message::{Reason, Reply, Request, headers};
+use crate::config::{Listener, RoutePlan, RulePlan, Snapshot, SocketConfig};
+use crate::message::{Facts, Reason, Reply, Request, RequestHead, headers};
 use crate::policy::RulePolicy;
 use crate::tls::Identity;
 
@@ -21,6 +22,8 @@ pub(super) struct MatchedRule {
     pub candidate: Candidate<RoutePlan>,
     /// What the Gateway presents to backends.
     pub identity: Option<Arc<Identity>>,
+    /// The listener's.
+    pub port: u16,
     /// Kept only where some policy depends on it.
     listener: Option<Box<ListenerId>>,
 }
@@ -73,6 +76,13 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
     let socket = socket.ok_or(Reason::NoListener)?;
     let listener = listener(client, socket, host)?;
 
+    if snapshot.hosts.has_locations() || socket.settings.is_some() {
+        facts.claims = headers::claims(head);
+    }
+    let settings = socket
+        .settings
+        .as_deref()
+        .map(|it| (it, forwarded::named_sender(client, it, head)));
     // Routes match on the headers that the backend will get.
     if let Some(protocol) = headers::clean_request(head, client.is_trusted)
         && body.is_none()
@@ -81,6 +91,14 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
         facts.is_upgrade = true;
     }
     (facts.sender, facts.is_secure) = forwarded::sender(client, head);
+    if let Some((settings, sender)) = settings {
+        facts.sender = sender.unwrap_or(facts.sender);
+        forwarded::believe(client, settings, head, &facts.claims, &mut facts.is_secure);
+        if settings.drops_underscores {
+            headers::remove_underscored(head);
+        }
+    }
+
     // Behind a proxy that changed the scheme, the client did not dial the listener's port.
     facts.port = (facts.is_secure == client.tls.is_some()).then_some(listener.port);
     forwarded::add_hop(
@@ -93,7 +111,52 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
         head.set(HOST, authority.clone());
     }
 
-    let question = matching::Request {
+    let place = Place {
+        snapshot: &snapshot,
+        socket,
+        listener,
+    };
+    let question = question(client, head, host, facts);
+    let (rule, has_certificate) = place.find(&question, log)?;
+    facts.has_certificate = has_certificate;
+    Ok(rule)
+}
+
+/// Finds the rule for the target that a rewrite has given a request.
+pub(super) fn route_again(exchange: &mut Exchange, target: Uri) -> Result<MatchedRule, Reply> {
+    let Exchange {
+        client,
+        request,
+        log,
+        ..
+    } = exchange;
+    let normal = path::normalize(target.path()).ok_or(Reason::BadPath)?;
+    request.facts.normal_path = Some(normal.into_owned());
+    request.head.line.target = target;
+    let snapshot = client.worker.shared.snapshot.load();
+    let socket = snapshot
+        .sockets
+        .get(&client.binding.socket)
+        .ok_or(Reason::NoListener)?;
+    let place = Place {
+        snapshot: &snapshot,
+        socket,
+        listener: listener(client, socket, request.host())?,
+    };
+    let question = question(client, &request.head, request.host(), &request.facts);
+    let (rule, has_certificate) = place.find(&question, log)?;
+    request.facts.has_certificate = has_certificate;
+    Ok(rule)
+}
+
+#[inline(always)]
+fn question<'a>(
+    client: &'a Client,
+    head: &'a RequestHead,
+    host: &'a str,
+    facts: &'a Facts,
+) -> matching::Request<'a> {
+    matching::Request {
         host,
         path: facts
             .normal_path
@@ -104,40 +167,65 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
         headers: head,
         tls: facts.is_secure,
         server_name: client.server_name(),
-    };
-    let candidate = snapshot
-        .router
-        .find(&listener.id, &question)
-        .ok_or(Reason::NoRoute)?;
-    log.rule = Some((candidate.entry().clone(), candidate.rule_position()));
-    if let Some(guarded) = snapshot
-        .router
-        .evaded_guard(&listener.id, &question, candidate)
-    {
-        let why = format!(
-            "a backend could read it as a path that {} guards",
-            guarded.route().origin
-        );
-        return Err(Reason::BadPath.with(&why).into());
     }
-    let mut rule = MatchedRule {
-        listener: None,
-        candidate: candidate.clone(),
-        identity: socket.backend_identity.clone(),
-    };
-    let Some(policy) = &RulePlan::of(candidate).policy else {
-        return Ok(rule);
-    };
-    if policy.checks.depend_on_listener() {
-        rule.listener = Some(Box::new(listener.id.clone()));
+}
+
+/// Where a request has arrived.
+#[derive(Clone, Copy)]
+struct Place<'s> {
+    snapshot: &'s Snapshot,
+    socket: &'s SocketConfig,
+    listener: &'s Listener,
+}
+
+impl Place<'_> {
+    /// Returns the rule, and what [`Facts::has_certificate`] is to be.
+    #[inline(always)]
+    fn find(
+        self,
+        question: &matching::Request<'_>,
+        log: &mut Log,
+    ) -> Result<(MatchedRule, bool), Reply> {
+        let Self {
+            snapshot,
+            socket,
+            listener,
+        } = self;
+        let candidate = snapshot
+            .router
+            .find(&listener.id, question)
+            .ok_or(Reason::NoRoute)?;
+        log.rule = Some((candidate.entry().clone(), candidate.rule_position()));
+        if let Some(guarded) = snapshot
+            .router
+            .evaded_guard(&listener.id, question, candidate)
+        {
+            let why = format!(
+                "a backend could read it as a path that {} guards",
+                guarded.route().origin
+            );
+            return Err(Reason::BadPath.with(&why).into());
+        }
+        let mut rule = MatchedRule {
+            listener: None,
+            port: listener.port,
+            candidate: candidate.clone(),
+            identity: socket.backend_identity.clone(),
+        };
+        let Some(policy) = &RulePlan::of(candidate).policy else {
+            return Ok((rule, false));
+        };
+        if policy.checks.depend_on_listener() {
+            rule.listener = Some(Box::new(listener.id.clone()));
+        }
+        let has_certificate = !question.tls
+            && policy.guards.plain_http == Some(PlainHttp::RedirectIfCertificate)
+            && snapshot
+                .route_certificates
+                .find(&listener.id.owner, &question.host.to_ascii_lowercase())
+                .is_some();
+        Ok((rule, has_certificate))
     }
-    if !facts.is_secure && policy.guards.plain_http == Some(PlainHttp::RedirectIfCertificate) {
-        let certificates = &snapshot.route_certificates;
-        facts.has_certificate = certificates
-            .find(&listener.id.owner, &host.to_ascii_lowercase())
-            .is_some();
-    }
-    Ok(rule)
 }
 
 /// Refuses what would leave us and a backend in doubt about where the next request starts.

@@ -9,6 +9,7 @@ use super::log::Log;
 use crate::message::{ClientBody, Facts, Request, RequestHead, headers};
 use crate::net::Busy;
 use crate::policy::ResponseFilters;
+use crate::policy::nginx::Place;
 
 /// It borrows nothing, so any phase may wait. It lives until the last byte of its response.
 pub(super) struct Exchange {
@@ -16,6 +17,8 @@ pub(super) struct Exchange {
     pub request: Request,
     pub response_filters: ResponseFilters,
     pub log: Log,
+    /// Its place among its client's requests in progress, where those are limited.
+    pub place: Option<Place>,
     _busy: Busy,
 }
 
@@ -35,6 +38,7 @@ impl Exchange {
             normal_path: None,
             has_certificate: false,
             replaced_path: None,
+            claims: Vec::new(),
         };
         Box::new(Self {
             client: client.clone(),
@@ -45,6 +49,7 @@ impl Exchange {
                 facts,
             },
             response_filters: ResponseFilters::default(),
+            place: None,
             _busy: Busy::new(&client.activity),
         })
     }

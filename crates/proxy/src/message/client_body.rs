@@ -20,6 +20,8 @@ pub struct ClientBody {
     activity: Rc<Activity>,
     /// What a guard has read already.
     ahead: VecDeque<Frame<Bytes>>,
+    /// Whether that is all of it.
+    is_gathered: bool,
     /// How many more bytes the route allows.
     allowance: u64,
     /// Each gets a copy of every frame.
@@ -44,6 +46,7 @@ impl ClientBody {
             awaits_backend: true,
             incoming,
             ahead: VecDeque::new(),
+            is_gathered: false,
             activity: activity.clone(),
             allowance: u64::MAX,
             tees: Vec::new(),
@@ -58,22 +61,31 @@ impl ClientBody {
 
     /// Returns all of the body, which can then still be read.
     pub async fn read_ahead(&mut self, max_bytes: usize) -> Result<Bytes, Reason> {
-        let mut whole = Vec::new();
+        self.gather(max_bytes).await?.ok_or(Reason::BodyTooLarge)
+    }
+
+    /// As [`Self::read_ahead`], but returns nothing for a longer body, which can still be read too.
+    pub async fn gather(&mut self, max_bytes: usize) -> Result<Option<Bytes>, Reason> {
+        let mut read = Vec::new();
         let mut trailers = None;
-        while let Some(frame) = poll_fn(|cx| self.poll_incoming(cx)).await {
+        while read.len() <= max_bytes
+            && let Some(frame) = poll_fn(|cx| self.poll_incoming(cx)).await
+        {
             match frame?.into_data() {
-                Ok(data) if whole.len() + data.len() > max_bytes => {
-                    return Err(Reason::BodyTooLarge);
-                }
-                Ok(data) => whole.extend_from_slice(&data),
+                Ok(data) => read.extend_from_slice(&data),
                 Err(frame) => trailers = Some(frame),
             }
+            if read.len() as u64 > self.allowance {
+                return Err(Reason::BodyTooLarge);
+            }
         }
-        let whole = Bytes::from(whole);
-        self.ahead
-            .extend((!whole.is_empty()).then(|| Frame::data(whole.clone())));
+        self.is_gathered = read.len() <= max_bytes;
+        let read = Bytes::from(read);
+        if !read.is_empty() {
+            self.ahead.push_front(Frame::data(read.clone()));
+        }
         self.ahead.extend(trailers);
-        Ok(whole)
+        Ok(self.is_gathered.then_some(read))
     }
 
     fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Polled<Reason> {
@@ -133,7 +145,8 @@ impl Body for ClientBody {
 
     fn size_hint(&self) -> SizeHint {
         match self.ahead.front().and_then(Frame::data_ref) {
-            Some(whole) => SizeHint::with_exact(whole.len() as u64),
+            Some(whole) if self.is_gathered => SizeHint::with_exact(whole.len() as u64),
+            Some(_) => SizeHint::default(),
             None => self.incoming.size_hint(),
         }
     }

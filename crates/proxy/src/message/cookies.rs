@@ -9,6 +9,22 @@ pub fn get<'h>(head: &'h RequestHead, name: &str) -> Option<&'h [u8]> {
     pairs(head).find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
 }
 
+pub fn get_in_any_case<'h>(head: &'h RequestHead, name: &str) -> Option<&'h [u8]> {
+    find_in_any_case(pairs(head), name)
+}
+
+/// The value of the first `name=value`.
+pub fn find_in_any_case<'h>(
+    mut pairs: impl Iterator<Item = &'h [u8]>,
+    name: &str,
+) -> Option<&'h [u8]> {
+    pairs.find_map(|pair| {
+        let (own, rest) = pair.split_at_checked(name.len())?;
+        rest.strip_prefix(b"=")
+            .filter(|_| own.eq_ignore_ascii_case(name.as_bytes()))
+    })
+}
+
 /// Keeps the cookies whose names start so from the backend.
 pub fn remove(head: &mut RequestHead, start: &str) {
     let kept: Vec<&[u8]> = pairs(head)

@@ -152,7 +152,8 @@ pub fn clean_request(head: &mut RequestHead, is_trusted: bool) -> Option<HeaderV
 }
 
 /// Whether a backend would take this header for a proxy's word on the client.
-fn claims_origin(name: &str) -> bool {
+#[inline]
+pub fn claims_origin(name: &str) -> bool {
     // Many servers read an underscore as a dash.
     let starts_with = |prefix: &str| {
         name.len() >= prefix.len()
@@ -174,6 +175,22 @@ fn claims_origin(name: &str) -> bool {
                 || (name.len() == "x-scheme".len() && starts_with("x-scheme"))
         }
         _ => false,
+    }
+}
+
+pub fn claims(head: &RequestHead) -> Vec<(HeaderName, HeaderValue)> {
+    let claims = head
+        .fields()
+        .filter(|(name, _)| claims_origin(name.as_str()));
+    claims
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
+
+pub fn remove_underscored(head: &mut RequestHead) {
+    let names = head.names().filter(|name| name.as_str().contains('_'));
+    for name in names.cloned().collect::<Vec<_>>() {
+        head.remove(name);
     }
 }
 

@@ -35,3 +35,7 @@ pub fn connection_window(max_streams: u32) -> u32 {
 }
 
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A response's body on its way through whatever edits it.
+pub type EditedBody =
+    std::pin::Pin<Box<dyn http_body::Body<Data = bytes::Bytes, Error = BoxError>>>;

@@ -43,6 +43,7 @@ reasons! {
     AmbiguousFraming = "ambiguous_framing", 400;
     BadProxyHeader = "bad_proxy_header", 400;
     TlsHandshake = "tls_handshake", 400;
+    BadCertificate = "client_certificate", 400;
     LoginFailed = "login_failed", 400;
     Unauthenticated = "unauthenticated", 401;
     Forbidden = "forbidden", 403;
@@ -59,6 +60,7 @@ reasons! {
     HeadTooLarge = "head_too_large", 431;
     FailedClosed = "failed_closed", 500;
     InvalidBackend = "invalid_backend", 500;
+    ScriptFailed = "script_failed", 500;
     ConnectFailed = "connect_failed", 502;
     BackendTls = "backend_tls", 502;
     BackendReset = "backend_reset", 502;

@@ -29,13 +29,11 @@ impl Reply {
         self.headers.push((name, value));
         self
     }
-}
 
-impl From<ProxyError> for Reply {
+    /// An error with another status than its reason's own.
     #[cold]
-    fn from(error: ProxyError) -> Self {
+    pub fn with_status(error: ProxyError, status: StatusCode) -> Self {
         let reason = error.reason;
-        let status = reason.status();
         let plain_text = HeaderValue::from_static("text/plain; charset=utf-8");
         let mut headers = vec![(CONTENT_TYPE, plain_text)];
         if reason == Reason::MethodNotAllowed {
@@ -48,6 +46,14 @@ impl From<ProxyError> for Reply {
             body: Some(format!("{status}: {}\n", reason.code()).into()),
             error: Some(error),
         }
+    }
+}
+
+impl From<ProxyError> for Reply {
+    #[cold]
+    fn from(error: ProxyError) -> Self {
+        let status = error.reason.status();
+        Self::with_status(error, status)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use http::HeaderValue;
+use http::{HeaderName, HeaderValue};
 
 use super::client_body::ClientBody;
 use super::head::RequestHead;
@@ -35,6 +35,8 @@ pub struct Facts {
     pub has_certificate: bool,
     /// The path that a plugin has put in place of the matched one, for the backend alone.
     pub replaced_path: Option<tombolo_model::Str>,
+    /// What the peer sent in the headers that only a proxy may set. Kept only where a rule may read them.
+    pub claims: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Request {

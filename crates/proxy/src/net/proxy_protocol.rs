@@ -49,6 +49,19 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Header>, BadHeader> {
     }))
 }
 
+/// The header, in version 1, for a connection between these two.
+pub fn text_header(source: SocketAddr, destination: SocketAddr) -> String {
+    let ports = format!("{} {}", source.port(), destination.port());
+    let as_v6 = |address: IpAddr| match address {
+        IpAddr::V4(it) => it.to_ipv6_mapped(),
+        IpAddr::V6(it) => it,
+    };
+    match (source.ip().to_canonical(), destination.ip().to_canonical()) {
+        (IpAddr::V4(from), IpAddr::V4(to)) => format!("PROXY TCP4 {from} {to} {ports}\r\n"),
+        (from, to) => format!("PROXY TCP6 {} {} {ports}\r\n", as_v6(from), as_v6(to)),
+    }
+}
+
 type Source = Option<(IpAddr, u16)>;
 
 fn text_source(line: &[u8]) -> Option<Source> {

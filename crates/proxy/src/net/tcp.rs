@@ -45,6 +45,10 @@ impl Tcp {
         }
     }
 
+    pub fn local_address(&self) -> io::Result<std::net::SocketAddr> {
+        self.stream.local_addr()
+    }
+
     #[cold]
     fn poll_read_slowly(
         &mut self,

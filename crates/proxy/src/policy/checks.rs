@@ -8,6 +8,7 @@ use tombolo_model::{Attached, Check, Guard, ListenerId, Origin, PlainHttp, Polic
 
 use super::authentication::{self, Identity};
 use super::limits::Limit;
+use super::nginx::{Location, State};
 use super::{
     CompiledPolicy, Filters, Policies, Resources, ResponseFilters, body_size, headers, kong,
     plain_http,
@@ -31,6 +32,7 @@ enum Step {
     RateLimit(Limit),
     Authentication(usize),
     Claims(usize),
+    Nginx(tombolo_model::nginx::Check),
 }
 
 /// One request as the checks see it.
@@ -73,6 +75,7 @@ impl Checks {
                 Check::RateLimit(limit) => Step::RateLimit(Limit::new(&owner?.id, limit)),
                 Check::Authentication => Step::Authentication(at?),
                 Check::Claims => Step::Claims(at?),
+                Check::Nginx(check) => Step::Nginx(check),
             };
             Some((at, step))
         };
@@ -113,6 +116,7 @@ impl Checks {
         &self,
         visit: &mut Visit<'_>,
         filters: Option<&Arc<Filters>>,
+        mut located: Option<(&Location, &mut State)>,
     ) -> Result<(), Reply> {
         // Even where a policy leaves this path or listener out, its backend believes these.
         for (_, policy) in &self.attached {
@@ -128,7 +132,19 @@ impl Checks {
                 Step::Sources(sources) if sources.admit(visit.request.facts.sender) => {}
                 Step::Sources(_) => return Err(Reason::SourceDenied.into()),
                 Step::MaxBodyBytes(limit) => body_size::check(*limit, visit.request)?,
-                Step::PlainHttp(answer) => plain_http::check(*answer, visit.request)?,
+                Step::PlainHttp(answer) => {
+                    plain_http::check(*answer, visit.request).map_err(|reply| match &located {
+                        Some((location, _)) => location.to_https(reply, visit.request),
+                        None => reply,
+                    })?
+                }
+                Step::Nginx(check) => {
+                    let (location, state) = located.as_mut().ok_or(Reason::ScriptFailed)?;
+                    location.check(*check, visit, state).await?;
+                    if state.needs_new_match() {
+                        return Ok(());
+                    }
+                }
                 Step::Preflight => {
                     if let Some(filters) = filters {
                         filters.enter(visit.request, visit.response)?;

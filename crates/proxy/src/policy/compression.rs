@@ -16,17 +16,14 @@ use http_body::{Body, Frame};
 use tombolo_model::{Compression, Encoding};
 
 use super::Resources;
-use crate::message::{BoxError, RequestHead, ResponseHead, headers};
-use crate::upstream::Download;
+use crate::message::{BoxError, EditedBody, RequestHead, ResponseHead, headers};
 
 /// Each takes up to about a megabyte. Further responses of a worker go as they are.
 const MAX_AT_ONCE: usize = 32;
-/// So that one step holds its worker for about a millisecond.
-const READ_BYTES: usize = 64 * 1024;
 const WINDOW_BITS: u32 = 17;
 
 pub struct Compressed {
-    download: Download,
+    body: EditedBody,
     /// Unset once it has been finished.
     encoder: Option<Encoder>,
     is_flushed: bool,
@@ -131,38 +128,43 @@ fn quality(request: &RequestHead, wanted: &str) -> f32 {
 }
 
 impl Compressed {
-    pub fn new(mut download: Download, encoder: Encoder, resources: &Resources) -> Box<Self> {
-        download.limit_reads(READ_BYTES);
+    pub fn new(body: EditedBody, encoder: Encoder, resources: &Resources) -> Self {
         let count = resources.compressing.clone();
         count.update(|count| count + 1);
-        Box::new(Self {
-            download,
+        Self {
+            body,
             encoder: Some(encoder),
             is_flushed: true,
             trailers: None,
             count,
-        })
+        }
     }
+}
 
-    pub fn poll_frame(
-        &mut self,
+impl Body for Compressed {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        while let Some(encoder) = &mut self.encoder {
-            let output = match Pin::new(&mut self.download).poll_frame(cx)? {
-                Poll::Pending if self.is_flushed => return Poll::Pending,
+        let this = self.get_mut();
+        while let Some(encoder) = &mut this.encoder {
+            let output = match this.body.as_mut().poll_frame(cx)? {
+                Poll::Pending if this.is_flushed => return Poll::Pending,
                 Poll::Pending => {
-                    self.is_flushed = true;
+                    this.is_flushed = true;
                     encoder.apply(|writer| writer.flush())?
                 }
                 Poll::Ready(frame) => match frame.map(Frame::into_data) {
                     Some(Ok(data)) => {
-                        self.is_flushed = false;
+                        this.is_flushed = false;
                         encoder.apply(|writer| writer.write_all(&data))?
                     }
                     end => {
-                        self.trailers = end.and_then(Result::err);
-                        self.encoder
+                        this.trailers = end.and_then(Result::err);
+                        this.encoder
                             .take()
                             .map_or(Ok(Vec::new()), Encoder::finish)?
                     }
@@ -172,7 +174,7 @@ impl Compressed {
                 return Poll::Ready(Some(Ok(Frame::data(output.into()))));
             }
         }
-        Poll::Ready(self.trailers.take().map(Ok))
+        Poll::Ready(this.trailers.take().map(Ok))
     }
 }
 

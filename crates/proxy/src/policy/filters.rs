@@ -114,6 +114,10 @@ impl ResponseFilters {
         self.0.push(ResponseFilter::Set(name, value));
     }
 
+    pub fn remove(&mut self, name: HeaderName) {
+        self.set(name, None);
+    }
+
     pub(super) fn append(&mut self, name: HeaderName, value: HeaderValue) {
         self.0.push(ResponseFilter::Append(name, value));
     }

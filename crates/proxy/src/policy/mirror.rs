@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 
-use crate::message::{Request, TeeBudget, tee};
+use crate::message::{ClientBody, Request, TeeBudget, tee};
 use crate::upstream::{BackendOptions, Caller, Spread, Subrequest, UpstreamState, Upstreams};
 
 const MAX_CALLS: usize = 1024;
@@ -48,17 +48,30 @@ impl Mirror {
         if options.is_upgrade || self.spread.below(self.denominator) >= self.numerator {
             return;
         }
-        if budget.calls.get() >= MAX_CALLS {
-            return caller.totals.mirrors_dropped.add(1);
-        }
         let copy = Subrequest {
             head: request.head.clone(),
-            upload: request.body.as_mut().map(|body| tee(body, &budget.bodies)),
+            upload: None,
             upstream: self.upstream.clone(),
             options: options.clone(),
         };
+        budget.send(copy, request.body.as_mut(), caller);
+    }
+}
+
+impl MirrorBudget {
+    /// The copy gets `body` as the backend reads it.
+    pub(super) fn send(
+        self: &Rc<Self>,
+        mut copy: Subrequest,
+        body: Option<&mut ClientBody>,
+        caller: &Rc<Caller>,
+    ) {
+        if self.calls.get() >= MAX_CALLS {
+            return caller.totals.mirrors_dropped.add(1);
+        }
+        copy.upload = body.map(|body| tee(body, &self.bodies));
         let caller = caller.clone();
-        let budget = budget.clone();
+        let budget = self.clone();
         budget.calls.update(|calls| calls + 1);
         tokio::task::spawn_local(async move {
             if tokio::time::timeout(TIMEOUT, deliver(&copy, &caller)).await != Ok(Some(())) {

@@ -9,7 +9,7 @@ use tombolo_model::{
     BackendProtocol, Guards, IoTimeouts, ListenerId, Policy, Retry, Session, Timeouts,
 };
 
-use crate::message::ProxyError;
+use crate::message::{ProxyError, Reason};
 use crate::upstream::Upstreams;
 
 mod authentication;
@@ -24,6 +24,7 @@ mod headers;
 mod kong;
 mod limits;
 mod mirror;
+pub mod nginx;
 mod plain_http;
 mod redirect;
 mod registry;
@@ -46,6 +47,7 @@ use checks::Checks;
 pub struct RulePolicy {
     pub guards: Guards,
     pub checks: Checks,
+    pub nginx: Option<Arc<nginx::Location>>,
     pub filters: Option<Arc<Filters>>,
     pub strip_path: bool,
     pub replace_host: bool,
@@ -68,6 +70,7 @@ impl RulePolicy {
             plain_http: None,
         },
         checks: Checks::NONE,
+        nginx: None,
         filters: None,
         strip_path: false,
         replace_host: false,
@@ -100,6 +103,7 @@ impl RulePolicy {
             retry,
             session,
             attached,
+            nginx,
             // They are among the checks.
             plugins: _,
             // The router looks at these.
@@ -110,6 +114,7 @@ impl RulePolicy {
         Self {
             guards: guards.clone(),
             checks: Checks::new(policy, upstreams, policies),
+            nginx: policies.locations.compile(policy, upstreams),
             filters: Filters::new(filters, upstreams),
             strip_path: *strip_path,
             replace_host: *replace_host,
@@ -119,9 +124,10 @@ impl RulePolicy {
             io_timeouts: *io,
             retry: retry.clone(),
             session: session.clone(),
-            reshapes_responses: attached
-                .iter()
-                .any(|it| it.policy.error_pages.is_some() || it.policy.compression.is_some()),
+            reshapes_responses: nginx.is_some()
+                || attached
+                    .iter()
+                    .any(|it| it.policy.error_pages.is_some() || it.policy.compression.is_some()),
         }
     }
 
@@ -141,6 +147,17 @@ impl RulePolicy {
 
     /// Checks a TLS, TCP or UDP connection, of which only the address is known.
     pub fn admit_stream(&self, listener: &ListenerId, client: IpAddr) -> Result<(), ProxyError> {
+        if self
+            .guards
+            .sources
+            .as_ref()
+            .is_some_and(|it| !it.admit(client))
+        {
+            return Err(Reason::SourceDenied.into());
+        }
+        if let Some(location) = &self.nginx {
+            location.admit_stream(client)?;
+        }
         self.checks.admit_stream(listener, client)
     }
 }

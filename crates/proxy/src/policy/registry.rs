@@ -8,6 +8,7 @@ use tombolo_model::matching::changes;
 use tombolo_model::{KeySource, Model, RunningPolicies, TrafficPolicy};
 
 use super::authentication::{Issuer, Method};
+use super::nginx::Locations;
 use super::{CompiledPolicy, SharedResources};
 use crate::upstream::{Caller, Task, Upstreams};
 
@@ -16,6 +17,7 @@ pub struct Policies {
     compiled: HashMap<*const TrafficPolicy, Arc<CompiledPolicy>>,
     /// These outlive edits of their policies.
     issuers: HashMap<KeySource, (Arc<Issuer>, Task)>,
+    pub(super) locations: Locations,
     shared: Arc<SharedResources>,
     caller: Rc<Caller>,
 }
@@ -25,6 +27,7 @@ impl Policies {
         Self {
             compiled: HashMap::new(),
             issuers: HashMap::new(),
+            locations: Locations::default(),
             shared,
             caller: Rc::new(caller),
         }
@@ -87,6 +90,7 @@ impl Policies {
         self.issuers.retain(|_, (issuer, task)| {
             Arc::strong_count(issuer) > 1 + usize::from(task.is_running())
         });
+        self.locations.sweep();
         self.caller.pool.tick();
     }
 }

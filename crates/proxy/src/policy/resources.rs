@@ -11,11 +11,13 @@ use tombolo_model::AllowedCallouts;
 use super::authentication::Verdicts;
 use super::kong::Consumers;
 use super::limits::{Counters, Store};
+use super::nginx::AuthCache;
 use crate::options::Options;
 
 /// Those of the whole process.
 pub struct SharedResources {
     pub(super) verdicts: Verdicts,
+    pub(super) auth_cache: AuthCache,
     pub(super) counters: Counters,
     /// A permit for each password that may be hashed at once.
     pub(super) hashing: Arc<Semaphore>,
@@ -35,6 +37,7 @@ impl SharedResources {
     pub fn new(options: &Options) -> Self {
         Self {
             verdicts: Verdicts::default(),
+            auth_cache: AuthCache::default(),
             counters: Counters::default(),
             // Guesses at passwords must leave cores for traffic.
             hashing: Arc::new(Semaphore::new(options.workers.get().div_ceil(2))),

@@ -15,6 +15,7 @@ use tombolo_model::Protocol;
 use super::http;
 use super::threads::{Permit, Workers};
 use super::tunnel::Tunnel;
+use crate::config::SocketConfig;
 use crate::exchange::Worker;
 use crate::message::{ProxyError, Reason};
 use crate::net::{Binding, Io, Tcp, proxy_protocol, rewind};
@@ -100,17 +101,43 @@ fn dispatch(
 }
 
 enum Purpose {
-    Http(Io, Option<Box<Session>>),
+    Http(Io, Option<Rc<Session>>),
     Tunnel(Io, Box<Tunnel>),
     /// The client left without a word, as a load balancer's health check does.
     None,
+}
+
+/// Whether a connection starts with a PROXY header.
+#[derive(PartialEq)]
+enum ProxyHeader {
+    None,
+    Believed,
+    /// The listener expects one of everybody, but does not trust this peer.
+    Ignored,
+}
+
+impl ProxyHeader {
+    fn expected(worker: &Worker, socket: Option<&SocketConfig>, peer: SocketAddr) -> Self {
+        let options = worker.options();
+        match socket.and_then(|it| Some((it.protocol, it.settings.as_deref()?))) {
+            Some((_, own)) if own.accepts_proxy_protocol && own.trusts(peer.ip()) => Self::Believed,
+            Some((_, own)) if own.accepts_proxy_protocol => Self::Ignored,
+            Some((Protocol::Tcp, _)) => Self::None,
+            _ if options.proxy_protocol
+                && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) =>
+            {
+                Self::Believed
+            }
+            _ => Self::None,
+        }
+    }
 }
 
 /// Each stage is boxed, so that an idle connection does not hold the memory of its largest one.
 async fn serve(
     worker: Rc<Worker>,
     binding: Arc<Binding>,
-    io: Io,
+    io: Box<Tcp>,
     mut peer: SocketAddr,
     _permit: Permit,
 ) {
@@ -135,16 +162,34 @@ async fn serve(
 async fn open(
     worker: &Worker,
     binding: &Binding,
-    mut io: Io,
+    tcp: Box<Tcp>,
     peer: &mut SocketAddr,
 ) -> Result<Purpose, ProxyError> {
-    let options = worker.options();
-    if options.proxy_protocol && (options.trusted_proxies.is_empty() || options.trusts(peer.ip())) {
+    let (header, tells_backend) = {
+        let snapshot = worker.shared.snapshot.load();
+        let config = snapshot.sockets.get(&binding.socket);
+        let settings = config.and_then(|it| it.settings.as_deref());
+        (
+            ProxyHeader::expected(worker, config.map(|it| &**it), *peer),
+            settings.is_some_and(|it| it.sends_proxy_protocol),
+        )
+    };
+    let dialled = tells_backend
+        .then(|| tcp.local_address())
+        .transpose()
+        .map_err(|error| Reason::AcceptFailed.because(&error))?;
+    let mut io: Io = tcp;
+    if header != ProxyHeader::None {
         let Some((source, rest)) = read_proxy_header(io).await? else {
             return Ok(Purpose::None);
         };
-        *peer = source.unwrap_or(*peer);
+        *peer = source
+            .filter(|_| header == ProxyHeader::Believed)
+            .unwrap_or(*peer);
         io = rest;
+    }
+    if let Some(dialled) = dialled {
+        io = rewind(proxy_protocol::text_header(*peer, dialled).into(), io);
     }
 
     let snapshot = worker.shared.snapshot.load_full();
@@ -171,17 +216,26 @@ async fn open(
         .select(name)
         .ok_or_else(|| Reason::NoListener.with(name))?;
     let of_route = snapshot.route_certificates.find(&listener.id.owner, name);
-    if listener.protocol == Protocol::Https {
-        let (io, session) = hello.terminate(&listener.tls, of_route).await?;
-        return Ok(Purpose::Http(io, Some(Box::new(session))));
+    let asked = snapshot
+        .hosts
+        .find(&listener.id.owner, name, of_route.is_some());
+    let is_passthrough = listener.protocol == Protocol::TlsPassthrough
+        || (asked.is_passthrough && snapshot.is_passed_through(config, name));
+    if listener.protocol == Protocol::Https && !is_passthrough {
+        let (io, session) = hello
+            .terminate(&listener.tls, of_route, &asked.handshake)
+            .await?;
+        return Ok(Purpose::Http(io, Some(Rc::new(session))));
     }
     // Routed first, so that a name with no route costs no handshake.
-    let is_passthrough = listener.protocol == Protocol::TlsPassthrough;
     let tunnel = Tunnel::new(&snapshot, config, *peer, Some(name), is_passthrough)?;
     let io = if is_passthrough {
         hello.pass_through()
     } else {
-        hello.terminate(&listener.tls, of_route).await?.0
+        hello
+            .terminate(&listener.tls, of_route, &asked.handshake)
+            .await?
+            .0
     };
     Ok(Purpose::Tunnel(io, tunnel))
 }

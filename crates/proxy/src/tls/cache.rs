@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use tombolo_model::{Certificate, ClientValidation};
+use tombolo_model::{Authorities, Certificate, ClientValidation};
 
 use super::Identity;
 use super::server::Acceptor;
@@ -13,13 +13,24 @@ use super::server::Acceptor;
 pub struct TlsCache {
     identities: HashMap<Arc<Certificate>, Arc<Identity>>,
     acceptors: HashMap<Option<ClientValidation>, Arc<Acceptor>>,
+    asking: HashMap<Vec<Authorities>, Arc<Acceptor>>,
 }
 
 impl TlsCache {
     pub fn identity(&mut self, certificate: &Arc<Certificate>) -> Option<Arc<Identity>> {
-        cached(&mut self.identities, certificate, || Identity::new(certificate))
-            .inspect_err(|error| tracing::warn!(secret = %certificate.source, %error, "cannot use a certificate"))
-            .ok()
+        if !self.identities.contains_key(certificate) {
+            self.identities
+                .insert(certificate.clone(), Identity::load(certificate)?);
+        }
+        self.identities.get(certificate).cloned()
+    }
+
+    /// It asks for a certificate from one of these, and leaves the verdict to each request.
+    pub fn asking_acceptor(&mut self, authorities: &Vec<Authorities>) -> Option<Arc<Acceptor>> {
+        cached(&mut self.asking, authorities, || {
+            Acceptor::asking(authorities)
+        })
+        .ok()
     }
 
     pub fn acceptor(&mut self, validation: &Option<ClientValidation>) -> Option<Arc<Acceptor>> {
@@ -29,6 +40,8 @@ impl TlsCache {
     }
 
     pub fn sweep(&mut self) {
+        self.asking
+            .retain(|_, acceptor| Arc::strong_count(acceptor) > 1);
         self.identities
             .retain(|_, identity| Arc::strong_count(identity) > 1);
         self.acceptors

@@ -12,10 +12,10 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 use tombolo_model::matching::wildcard_of;
-use tombolo_model::{BackendTls, Der, Str, SubjectAltName};
+use tombolo_model::{BackendTls, Der, Str, SubjectAltName, TlsChoices, nginx};
 
 use super::signature::verify_signatures;
-use super::{Identity, PROVIDER, fingerprint, legacy, roots};
+use super::{Identity, PROVIDER, chain, choices, fingerprint, legacy, roots};
 use crate::net::{Io, Tcp};
 
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
@@ -30,7 +30,7 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
 });
 
 /// What we ask a backend for, and what its certificate must show.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Trust {
     server_name: Option<ServerName<'static>>,
     /// Unset verifies nothing.
@@ -41,10 +41,33 @@ pub struct Trust {
     names: Vec<SubjectAltName>,
     /// A certificate with no DNS name may have this as its common name instead.
     common_name: Option<Str>,
+    /// How many certificates may stand between the backend's and an authority's.
+    depth: Option<u8>,
+    choices: TlsChoices,
     pub fingerprint: u64,
 }
 
 impl Trust {
+    pub fn of_annotations(declared: &nginx::BackendTls) -> Arc<Self> {
+        let server_name = declared.server_name.as_deref();
+        let checks = declared
+            .verification
+            .as_ref()
+            .map_or_else(|| Self::unverified(None), Self::verified);
+        Arc::new(Self {
+            server_name: server_name.and_then(|name| name.to_owned().try_into().ok()),
+            depth: declared.depth,
+            choices: declared.choices.clone(),
+            fingerprint: fingerprint((
+                checks.fingerprint,
+                server_name,
+                declared.depth,
+                &declared.choices,
+            )),
+            ..Arc::unwrap_or_clone(checks)
+        })
+    }
+
     pub fn verified(tls: &BackendTls) -> Arc<Self> {
         let names = match &tls.subject_alt_names[..] {
             [] => vec![SubjectAltName::Hostname(tls.hostname.clone())],
@@ -67,6 +90,8 @@ impl Trust {
                 .subject_alt_names
                 .is_empty()
                 .then(|| tls.hostname.clone()),
+            depth: None,
+            choices: TlsChoices::default(),
             fingerprint: fingerprint(tls),
         })
     }
@@ -78,6 +103,8 @@ impl Trust {
             pinned: Vec::new(),
             names: Vec::new(),
             common_name: None,
+            depth: None,
+            choices: TlsChoices::default(),
             fingerprint: fingerprint(server_name),
         })
     }
@@ -127,7 +154,20 @@ impl ServerCertVerifier for Trust {
             // `openssl req -x509` marks a self-signed certificate as an authority.
             Err(error)
                 if is_authority_as_leaf(&error) && self.pinned.iter().any(|it| **it == **leaf) => {}
-            verdict => verdict?,
+            Ok(()) => {
+                if let Some(depth) = self.depth {
+                    chain::verify(
+                        leaf,
+                        intermediates,
+                        roots,
+                        webpki::KeyUsage::server_auth(),
+                        depth,
+                        now,
+                    )
+                    .map_err(|_| CertificateError::UnknownIssuer)?;
+                }
+            }
+            Err(error) => return Err(error),
         }
         let names =
             webpki::EndEntityCert::try_from(leaf).map_err(|_| CertificateError::BadEncoding)?;
@@ -168,9 +208,9 @@ pub struct Connector {
 
 impl Connector {
     pub fn new(trust: &Arc<Trust>, identity: Option<&Identity>, alpn: Option<&str>) -> Self {
-        let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
-            .with_safe_default_protocol_versions()
-            .expect("aws-lc-rs supports the default versions")
+        let builder = ClientConfig::builder_with_provider(choices::provider(&trust.choices))
+            .with_protocol_versions(choices::versions(&trust.choices))
+            .expect("translation leaves a cipher for each version")
             .dangerous()
             .with_custom_certificate_verifier(trust.clone());
         let mut config = match identity {

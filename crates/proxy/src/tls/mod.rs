@@ -8,19 +8,26 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-use tombolo_model::{Authorities, Certificate, Str};
+use tombolo_model::{Authorities, Certificate, Secret, Str};
 
 mod cache;
+mod chain;
+mod choices;
 mod client;
+mod client_check;
 
 mod legacy;
 mod server;
+mod shown;
 mod signature;
+mod verifiers;
 
 pub use cache::TlsCache;
 pub use client::{Connector, Trust};
 
-pub use server::{HandshakeError, Hello, Session, Termination};
+pub use client_check::{ClientCheck, Verdict};
+pub use server::{HandshakeError, Hello, OfHost, Session, Termination};
+pub use shown::Shown;
 
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
@@ -34,6 +41,25 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// Logs why a certificate cannot be used.
+    pub fn load(certificate: &Certificate) -> Option<Arc<Self>> {
+        Self::new(certificate).inspect_err(|error| tracing::warn!(secret = %certificate.source, %error, "cannot use a certificate")).ok().map(Arc::new)
+    }
+
+    /// One that no client trusts, for a name that has no other.
+    pub fn last_resort() -> Option<Arc<Self>> {
+        static MADE: LazyLock<Option<Arc<Identity>>> = LazyLock::new(|| {
+            let made = rcgen::generate_simple_self_signed(["ingress.local".to_owned()]).ok()?;
+            Identity::load(&Certificate {
+                source: "self-signed".into(),
+                chain: vec![made.cert.der().as_ref().into()],
+                names: Vec::new(),
+                key: Secret::new(made.signing_key.serialize_pem().as_bytes().into()),
+            })
+        });
+        MADE.clone()
+    }
+
     fn new(certificate: &Certificate) -> Result<Self, rustls::Error> {
         // The parser's message can quote the key.
         let key = PrivateKeyDer::from_pem_slice(certificate.key.expose())

@@ -1,23 +1,25 @@
 //! Reading a ClientHello, and terminating TLS.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
+use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{Accepted, WebPkiClientVerifier};
 use rustls::sign::SingleCertAndKey;
-use rustls::{DistinguishedName, ServerConfig};
 use tokio::io::AsyncReadExt;
 use tokio_rustls::StartHandshake;
 use tombolo_model::matching::wildcard_of;
-use tombolo_model::{Authorities, ClientValidation, Der};
+use tombolo_model::{Authorities, ClientValidation, TlsChoices};
 
-use super::signature::verify_signatures;
-use super::{Identity, PROVIDER, legacy, roots};
+use super::verifiers::{AnyClient, KnownClient};
+use super::{ClientCheck, Identity, Shown, Verdict, choices, roots};
 use crate::net::{Io, rewind};
 
 const MAX_HELLO_BYTES: usize = 64 * 1024;
+/// How many verdicts on its certificate a connection keeps.
+const MAX_VERDICTS: usize = 4;
 
 /// How one listener ends its clients' TLS.
 pub struct Termination {
@@ -26,6 +28,16 @@ pub struct Termination {
     pub acceptor: Option<Arc<Acceptor>>,
     /// Whether to offer the versions of HTTP by ALPN.
     pub carries_http: bool,
+    pub offers_http2: bool,
+    pub choices: TlsChoices,
+}
+
+/// What the Ingresses of one host ask of its handshakes.
+#[derive(Clone, Default)]
+pub struct OfHost {
+    /// Set where clients are asked for certificates.
+    pub acceptor: Option<Arc<Acceptor>>,
+    pub choices: Option<TlsChoices>,
 }
 
 #[derive(Debug)]
@@ -57,23 +69,56 @@ pub struct Session {
     pub http2: bool,
     client_chain: Box<[CertificateDer<'static>]>,
     checked_by: RefCell<Arc<Acceptor>>,
+    pub was_asked_for_certificate: bool,
+    /// The latest comes last.
+    verdicts: RefCell<Vec<(Arc<ClientCheck>, Verdict)>>,
+    shown: OnceCell<Option<Box<Shown>>>,
 }
 
 impl Acceptor {
     pub(super) fn new(validation: Option<&ClientValidation>) -> Result<Self, rustls::Error> {
         let verifier = match validation {
             None => WebPkiClientVerifier::no_client_auth(),
-            Some(validation) if validation.insecure_fallback => Arc::new(AnyClient),
+            Some(validation) if validation.insecure_fallback => Arc::new(AnyClient(Vec::new())),
             Some(validation) => Arc::new(KnownClient::new(&validation.authorities)?),
         };
-        let mut config = ServerConfig::builder_with_provider(PROVIDER.clone())
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(verifier.clone())
-            .with_cert_resolver(Arc::new(rustls::server::ResolvesServerCertUsingSni::new()));
+        Self::with(verifier)
+    }
+
+    pub(super) fn asking(authorities: &[Authorities]) -> Result<Self, rustls::Error> {
+        let hints = authorities.iter().flat_map(|it| roots(it).subjects());
+        Self::with(Arc::new(AnyClient(hints.collect())))
+    }
+
+    fn with(verifier: Arc<dyn ClientCertVerifier>) -> Result<Self, rustls::Error> {
+        let mut config = bare_config(&verifier, &TlsChoices::default())?;
         config.ticketer = rustls::crypto::aws_lc_rs::Ticketer::new()?;
-        config.send_tls13_tickets = 1;
         Ok(Self { config, verifier })
     }
+
+    fn config(&self, choices: &TlsChoices) -> Result<ServerConfig, rustls::Error> {
+        if *choices == TlsChoices::default() {
+            return Ok(self.config.clone());
+        }
+        let mut config = bare_config(&self.verifier, choices)?;
+        config.ticketer = self.config.ticketer.clone();
+        config.session_storage = self.config.session_storage.clone();
+        Ok(config)
+    }
+}
+
+/// It has neither certificates nor session secrets.
+fn bare_config(
+    verifier: &Arc<dyn ClientCertVerifier>,
+    choices: &TlsChoices,
+) -> Result<ServerConfig, rustls::Error> {
+    let mut config = ServerConfig::builder_with_provider(choices::provider(choices))
+        .with_protocol_versions(choices::versions(choices))?
+        .with_client_cert_verifier(verifier.clone())
+        .with_cert_resolver(Arc::new(rustls::server::ResolvesServerCertUsingSni::new()));
+    config.ignore_client_order = choices.prefers_own_order;
+    config.send_tls13_tickets = 1;
+    Ok(config)
 }
 
 impl Hello {
@@ -118,16 +163,29 @@ impl Hello {
         self,
         listener: &Termination,
         of_route: Option<&Arc<Identity>>,
+        of_host: &OfHost,
     ) -> Result<(Io, Session), HandshakeError> {
         let identity = of_route.or_else(|| self.choose(listener));
         let (Some(identity), Some(acceptor)) = (identity, listener.acceptor.clone()) else {
             return Err(HandshakeError::NoCertificate(self.server_name));
         };
-        let mut config = acceptor.config.clone();
+        // A listener's own check of clients gives way to no route.
+        let asking = of_host
+            .acceptor
+            .clone()
+            .filter(|_| !acceptor.verifier.offer_client_auth());
+        let acceptor = asking.unwrap_or(acceptor);
+        let mut config = acceptor
+            .config(of_host.choices.as_ref().unwrap_or(&listener.choices))
+            .map_err(failed)?;
         config.cert_resolver = Arc::new(SingleCertAndKey::from(identity.key.clone()));
         if listener.carries_http {
-            config.alpn_protocols =
-                vec![b"h2".to_vec(), b"http/1.1".to_vec(), b"http/1.0".to_vec()];
+            let versions = listener
+                .offers_http2
+                .then_some("h2")
+                .into_iter()
+                .chain(["http/1.1", "http/1.0"]);
+            config.alpn_protocols = versions.map(Vec::from).collect();
         }
         let handshake =
             StartHandshake::from_parts(self.accepted, self.io).into_stream(Arc::new(config));
@@ -137,6 +195,9 @@ impl Hello {
             server_name: self.server_name,
             http2: state.alpn_protocol() == Some(b"h2"),
             client_chain: state.peer_certificates().unwrap_or_default().into(),
+            was_asked_for_certificate: acceptor.verifier.offer_client_auth(),
+            verdicts: RefCell::default(),
+            shown: OnceCell::new(),
             checked_by: RefCell::new(acceptor),
         };
         Ok((Box::new(stream), session))
@@ -168,6 +229,25 @@ fn failed(cause: impl Into<Box<dyn std::error::Error>>) -> HandshakeError {
 }
 
 impl Session {
+    pub fn verdict(&self, check: &Arc<ClientCheck>) -> Verdict {
+        let mut known = self.verdicts.borrow_mut();
+        if let Some((_, verdict)) = known.iter().find(|(by, _)| Arc::ptr_eq(by, check)) {
+            return verdict.clone();
+        }
+        if known.len() == MAX_VERDICTS {
+            known.remove(0);
+        }
+        let verdict = check.judge(&self.client_chain);
+        known.push((check.clone(), verdict.clone()));
+        verdict
+    }
+
+    pub fn shown(&self) -> Option<&Shown> {
+        self.shown
+            .get_or_init(|| Shown::new(self.client_chain.first()?).map(Box::new))
+            .as_deref()
+    }
+
     /// Whether this client would pass the listener's checks, which may have changed since the
     /// handshake.
     pub fn satisfies(&self, listener: &Termination) -> bool {
@@ -190,70 +270,4 @@ impl Session {
         }
         passes
     }
-}
-
-/// Lets in only a client whose certificate is from one of these authorities.
-#[derive(Debug)]
-struct KnownClient {
-    webpki: Arc<dyn ClientCertVerifier>,
-    authorities: Vec<Der>,
-}
-
-impl KnownClient {
-    fn new(authorities: &Authorities) -> Result<Self, rustls::Error> {
-        let webpki =
-            WebPkiClientVerifier::builder_with_provider(roots(authorities), PROVIDER.clone())
-                .build()
-                .map_err(|error| rustls::Error::General(error.to_string()))?;
-        Ok(Self {
-            webpki,
-            authorities: authorities.certificates.clone(),
-        })
-    }
-}
-
-impl ClientCertVerifier for KnownClient {
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        self.webpki.root_hint_subjects()
-    }
-
-    fn verify_client_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        now: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        if legacy::is_version1(leaf) {
-            legacy::verify_version1(leaf, &self.authorities, now)?;
-            return Ok(ClientCertVerified::assertion());
-        }
-        self.webpki.verify_client_cert(leaf, intermediates, now)
-    }
-
-    verify_signatures!();
-}
-
-/// Asks for a certificate, and lets the client in whatever it has.
-#[derive(Debug)]
-struct AnyClient;
-
-impl ClientCertVerifier for AnyClient {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn verify_client_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        Ok(ClientCertVerified::assertion())
-    }
-
-    verify_signatures!();
 }

@@ -1,6 +1,6 @@
 //! What ties a request to an endpoint: a hash of some part of it, or a session cookie.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use http::HeaderValue;
 
@@ -12,7 +12,7 @@ use super::endpoint::EndpointState;
 use super::hash::{hash, hash_address, mix};
 use crate::message::{Request, cookies};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Affinity {
     /// The hash of the policy's input, if the request has that input.
     pub key: Option<u64>,
@@ -20,6 +20,17 @@ pub struct Affinity {
     pub session: Option<u64>,
     /// A cookie that was made up to be hashed, which the client is yet to get.
     made_up: Option<HeaderValue>,
+    pub(super) steering: Option<Box<Steering>>,
+}
+
+/// What a rule lays over its Service's balancing.
+#[derive(Clone, Default)]
+pub struct Steering {
+    pub algorithm: Option<Algorithm>,
+    /// How many endpoints take turns with one key.
+    pub subset: Option<u16>,
+    /// Set where the caller itself goes on from one endpoint to the next, so that a call tries only one.
+    pub(super) tried: Option<Vec<SocketAddr>>,
 }
 
 /// What a hash can be taken of.
@@ -52,6 +63,18 @@ impl Affinity {
                 .and_then(|value| u64::from_str_radix(value, 16).ok());
         }
         affinity
+    }
+
+    pub fn steering(&mut self) -> &mut Steering {
+        self.steering.get_or_insert_default()
+    }
+
+    pub(super) fn tried(&self) -> Option<&[SocketAddr]> {
+        self.steering.as_ref()?.tried.as_deref()
+    }
+
+    pub(super) fn algorithm(&self) -> Option<Algorithm> {
+        self.steering.as_ref()?.algorithm
     }
 
     /// The `Set-Cookie` value, if any, that brings the client back to `endpoint`.

@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use smallvec::SmallVec;
+use tombolo_model::balancing::Algorithm;
 
 use super::affinity::Affinity;
-use super::balancer::Balancer;
+use super::balancer::{Balancer, sample_latency};
 use super::caller::Caller;
 use super::clock::now;
 use super::endpoint::{EndpointState, InFlight};
@@ -30,6 +31,7 @@ pub struct History {
 /// One attempt, on one endpoint.
 pub(super) struct Attempt<'a> {
     upstream: &'a UpstreamState,
+    affinity: &'a Affinity,
     pub balancer: &'a Balancer,
     pub endpoint: &'a EndpointState,
     pub started: Instant,
@@ -63,7 +65,13 @@ pub(super) async fn run<T>(
     loop {
         // Each attempt sees the latest endpoints, which matters most while pods are being replaced.
         let balancer = upstream.owned_balancer();
-        let endpoint = match balancer.pick(upstream, affinity, &failed) {
+        let picked = match affinity.tried() {
+            None => balancer.pick(upstream, affinity, &failed),
+            Some(tried) => balancer
+                .pick(upstream, affinity, tried)
+                .or_else(|_| balancer.pick(upstream, affinity, &[])),
+        };
+        let endpoint = match picked {
             Ok(endpoint) => endpoint,
             // How the last endpoint failed says more than that none is left.
             Err(error) => return Err(last_error.unwrap_or(error)),
@@ -76,6 +84,7 @@ pub(super) async fn run<T>(
         }
         let attempt = Attempt {
             upstream,
+            affinity,
             balancer: &balancer,
             endpoint: &endpoint,
             started: Instant::now(),
@@ -93,7 +102,7 @@ pub(super) async fn run<T>(
                 error
             }
             Err(AttemptError::Stale(error) | AttemptError::Elsewhere(error)) => {
-                if failed.len() >= balancer.retries().into() {
+                if failed.len() >= balancer.retries().into() || affinity.tried().is_some() {
                     return Err(error);
                 }
                 failed.push(endpoint.address);
@@ -108,6 +117,9 @@ pub(super) async fn run<T>(
 impl Attempt<'_> {
     /// Tells the endpoint's health and latency how it went.
     pub fn observe(&self, outcome: Outcome) {
+        if self.affinity.algorithm() == Some(Algorithm::Latency) {
+            sample_latency(self.endpoint, outcome, self.started);
+        }
         self.balancer
             .observe(self.upstream, self.endpoint, outcome, self.started);
     }

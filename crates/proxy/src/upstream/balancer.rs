@@ -173,12 +173,7 @@ impl Balancer {
             return;
         };
         if balancing.algorithm == Some(Algorithm::Latency) {
-            let answered = matches!(outcome, Outcome::Success | Outcome::Status(..500));
-            endpoint.sample_latency(started.elapsed().max(if answered {
-                Duration::ZERO
-            } else {
-                FAILURE_LATENCY
-            }));
+            sample_latency(endpoint, outcome, started);
         }
         if let Some(check) = &balancing.passive {
             report(
@@ -310,10 +305,8 @@ impl Balancer {
                 .enumerate()
                 .filter(|(_, member)| allowed(member))
         };
-        let member = match (
-            self.balancing().and_then(|balancing| balancing.algorithm),
-            affinity.key,
-        ) {
+        let algorithm = affinity.algorithm().or_else(|| self.balancing()?.algorithm);
+        let member = match (algorithm, affinity.key) {
             // Rendezvous hashing: each slot belongs to the endpoint that draws the highest number
             // for it.
             (Some(Algorithm::ConsistentHashing), Some(key)) => {
@@ -323,10 +316,17 @@ impl Balancer {
                     .unwrap_or(DEFAULT_SLOTS)
                     .max(MIN_SLOTS);
                 let position = mix(key % u64::from(slots));
-                self.members
-                    .iter()
-                    .filter(|m| allowed(m))
-                    .max_by_key(|member| mix(position ^ member.endpoint.token))?
+                let draw = |member: &&Member| mix(position ^ member.endpoint.token);
+                let members = self.members.iter().filter(|m| allowed(m));
+                match affinity.steering.as_ref().and_then(|it| it.subset) {
+                    None => members.max_by_key(draw)?,
+                    Some(size) => {
+                        let mut subset: Vec<_> = members.collect();
+                        subset.sort_unstable_by_key(|member| std::cmp::Reverse(draw(member)));
+                        subset.truncate(size.max(1).into());
+                        *rand::seq::IndexedRandom::choose(&subset[..], &mut rand::rng())?
+                    }
+                }
             }
             (Some(Algorithm::LeastConnections), _) => {
                 in_turn()
@@ -356,6 +356,14 @@ impl Balancer {
         };
         Some(&member.endpoint)
     }
+}
+
+pub(super) fn sample_latency(endpoint: &EndpointState, outcome: Outcome, started: Instant) {
+    let least = match outcome {
+        Outcome::Success | Outcome::Status(..500) => Duration::ZERO,
+        _ => FAILURE_LATENCY,
+    };
+    endpoint.sample_latency(started.elapsed().max(least));
 }
 
 pub(super) fn report(

@@ -20,7 +20,7 @@ use super::pool::Remote;
 use super::state::UpstreamState;
 use crate::message::{Progress, ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
 
-use crate::tls::Identity;
+use crate::tls::{Identity, Trust};
 
 /// A request that is ready to send.
 pub struct Call<'a> {
@@ -44,6 +44,8 @@ pub struct BackendOptions {
     pub default_protocol: BackendProtocol,
     pub is_upgrade: bool,
     pub identity: Option<Arc<Identity>>,
+    /// It counts where the upstream has no policy of its own.
+    pub trust: Option<Arc<Trust>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -89,7 +91,7 @@ impl Call<'_> {
         let ((head, connection, timer), endpoint) =
             attempts::run(caller, self.upstream, self.affinity, history, try_once).await?;
         if let Some(upload) = self.upload
-            && self.retry.is_none()
+            && self.is_last_call()
         {
             upload.commit();
         }
@@ -101,9 +103,14 @@ impl Call<'_> {
         self.upload.is_none_or(Upload::is_replayable)
     }
 
+    /// Whether no loop round this call may send the request again.
+    fn is_last_call(&self) -> bool {
+        self.retry.is_none() && self.affinity.tried().is_none()
+    }
+
     /// Whether the request may be sent again although a backend may have acted on it.
     fn may_repeat(&self) -> bool {
-        self.retry.is_none() && self.head.line.method.is_idempotent() && self.is_replayable()
+        self.is_last_call() && self.head.line.method.is_idempotent() && self.is_replayable()
     }
 }
 
@@ -144,7 +151,10 @@ impl<'a> Sending<'a> {
             address: self.attempt.endpoint.address,
             // Only HTTP/1.1 can upgrade.
             http2: matches!(protocol, Http2 | Http2Tls) && !options.is_upgrade,
-            trust: is_tls.then(|| balancer.trust()),
+            trust: is_tls.then(|| match &options.trust {
+                Some(trust) if balancer.upstream.tls.is_none() => trust,
+                _ => balancer.trust(),
+            }),
             identity: options.identity.as_deref(),
         }
     }

@@ -1,11 +1,13 @@
 //! The control thread's register of upstreams, with their background tasks.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::spawn_local;
-use tombolo_model::{Endpoint, Str, Upstream, UpstreamId};
+use tombolo_model::{AllowedCallouts, Endpoint, OriginKind, Str, Upstream, UpstreamId};
 
 use super::state::UpstreamState;
 use super::{Task, probe};
@@ -18,6 +20,7 @@ pub struct Upstreams {
     /// Those that the Model lacks. Each is kept while some route or request still points at it.
     retired: HashSet<UpstreamId>,
     cool_down: Duration,
+    allowed_callouts: Arc<AllowedCallouts>,
 }
 
 struct Entry {
@@ -27,8 +30,9 @@ struct Entry {
 }
 
 impl Upstreams {
-    pub fn new(cool_down: Duration) -> Self {
+    pub fn new(cool_down: Duration, allowed_callouts: &AllowedCallouts) -> Self {
         Self {
+            allowed_callouts: Arc::new(allowed_callouts.clone()),
             entries: HashMap::new(),
             retired: HashSet::new(),
             cool_down,
@@ -41,6 +45,7 @@ impl Upstreams {
 
     pub fn set(&mut self, id: &UpstreamId, upstream: &Arc<Upstream>) -> Arc<UpstreamState> {
         let cool_down = self.cool_down;
+        let guard = (id.service.kind == OriginKind::Host).then(|| self.allowed_callouts.clone());
         let Entry {
             state,
             prober,
@@ -55,7 +60,7 @@ impl Upstreams {
             state.rebuild(upstream, &upstream.endpoints, cool_down);
         }
         *resolver = (upstream.external_name.clone())
-            .map(|name| Task(spawn_local(resolve(state.clone(), name, cool_down))));
+            .map(|name| Task(spawn_local(resolve(state.clone(), name, guard, cool_down))));
         if prober.is_none() || upstream.balancing != previous.upstream.balancing {
             let check = upstream
                 .balancing
@@ -102,12 +107,19 @@ impl Upstreams {
 }
 
 /// Keeps an ExternalName's endpoints current. While lookups fail, the last answer stays.
-async fn resolve(state: Arc<UpstreamState>, name: Str, cool_down: Duration) {
+/// The `guard` leaves out the addresses that a callout may not reach.
+async fn resolve(
+    state: Arc<UpstreamState>,
+    name: Str,
+    guard: Option<Arc<AllowedCallouts>>,
+    cool_down: Duration,
+) {
     let mut failing = false;
     loop {
-        match tokio::net::lookup_host((name.as_str(), state.id.port)).await {
+        match look_up(&name, state.id.port, guard.as_deref()).await {
             Ok(addresses) => {
                 let mut endpoints: Vec<_> = addresses
+                    .into_iter()
                     .map(|address| Endpoint {
                         address,
                         draining: false,
@@ -133,5 +145,25 @@ async fn resolve(state: Arc<UpstreamState>, name: Str, cool_down: Duration) {
             RESOLVE_INTERVAL
         })
         .await;
+    }
+}
+
+async fn look_up(
+    name: &str,
+    port: u16,
+    guard: Option<&AllowedCallouts>,
+) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses: Vec<_> = tokio::net::lookup_host((name.trim_matches(['[', ']']), port))
+        .await?
+        .collect();
+    let refusal = |address: &SocketAddr| {
+        let why = guard?.check_address(address.ip()).err()?;
+        Some(format!("{} {why}", address.ip()))
+    };
+    let first_refusal = addresses.iter().find_map(refusal);
+    addresses.retain(|it| refusal(it).is_none());
+    match first_refusal {
+        Some(why) if addresses.is_empty() => Err(io::Error::other(why)),
+        _ => Ok(addresses),
     }
 }

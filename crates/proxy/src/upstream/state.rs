@@ -45,6 +45,10 @@ impl UpstreamState {
         self.balancer.load()
     }
 
+    pub fn has_endpoints(&self) -> bool {
+        self.balancer().endpoint_states().next().is_some()
+    }
+
     /// The current version, to hold across a wait. A thread has only a few cheap guards.
     pub(super) fn owned_balancer(&self) -> Arc<Balancer> {
         self.balancer.load_full()

@@ -36,6 +36,7 @@ impl Subrequest {
             default_protocol: BackendProtocol::Http1,
             is_upgrade: false,
             identity: None,
+            trust: None,
         };
         Self {
             head,

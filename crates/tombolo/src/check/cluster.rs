@@ -12,6 +12,7 @@ use tombolo_inspect::Health;
 use tombolo_inspect::overview::Overview;
 use tombolo_translate::{Config, Exposure, Translation, Translator};
 
+use super::takeover::Search;
 use crate::flags::TranslationFlags;
 use crate::printable;
 use crate::source::Loaded;
@@ -20,13 +21,22 @@ use crate::source::Loaded;
 pub(super) async fn read(
     client: Client,
     flags: &TranslationFlags,
+    search: &Search,
     has_files: bool,
 ) -> Result<Translator> {
+    let mut flags = flags.clone();
+    if let Some(takeover) = &search.takeover {
+        takeover.fill_in(&mut flags);
+    }
     let config = Config {
         standalone: has_files,
-        ..Loaded::cluster_config(&client, flags)?
+        ..Loaded::cluster_config(&client, &flags)?
     };
-    Ok(Loaded::of_cluster(config, client).await?.translator)
+    let translator = Loaded::of_cluster(config, client).await?.translator;
+    Ok(match &search.takeover {
+        Some(takeover) => takeover.complete(&translator),
+        None => translator,
+    })
 }
 
 /// Over a cluster, gives an object the age that it would have there, since age settles conflicts:

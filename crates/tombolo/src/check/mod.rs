@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tombolo_api::status;
 use tombolo_api::{Change, Kind, ObjectRef, Severity, decode};
@@ -12,11 +12,14 @@ use tombolo_inspect::diagnostic::{self, Diagnostic, Manifest, Manifests};
 use tombolo_manifest::{Document, Error};
 use tombolo_translate::{Translation, Translator};
 
+use self::takeover::Search;
 use self::unread::UnreadPolicy;
 use crate::flags::TranslationFlags;
 use crate::output::{Format, paint};
 
+mod causes;
 mod cluster;
+mod takeover;
 mod unread;
 
 /// The exit status when something is rejected or unresolved.
@@ -28,7 +31,8 @@ pub const UNREADABLE: u8 = 2;
 #[command(after_help = "Examples:
   tombolo check manifests/
   helm template my-chart | tombolo check - -o json
-  tombolo check --against-cluster --ingress-class nginx
+  tombolo check --against-cluster
+  tombolo check --against-cluster --values > takeover.yaml
 
 Exit status: 0 all is well, 1 something is rejected or unresolved, 2 the input cannot be read.")]
 pub struct Args {
@@ -40,6 +44,25 @@ pub struct Args {
     /// stop or change
     #[arg(long, env = "TOMBOLO_AGAINST_CLUSTER")]
     against_cluster: bool,
+
+    /// Check with the settings of this Deployment or DaemonSet of ingress-nginx, or with `none`
+    /// [default: the one that serves --ingress-class, or the only one]
+    #[arg(
+        long,
+        env = "TOMBOLO_OLD_CONTROLLER",
+        value_name = "NS/NAME",
+        requires = "against_cluster"
+    )]
+    old_controller: Option<String>,
+
+    /// Print only the chart's values for taking over from ingress-nginx
+    #[arg(
+        long,
+        env = "TOMBOLO_VALUES",
+        requires = "against_cluster",
+        conflicts_with = "paths"
+    )]
+    values: bool,
 
     /// What to print: each problem with its file and line, or a List of the objects with their
     /// status
@@ -60,17 +83,21 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut unread = Vec::new();
+    let mut search = Search::default();
+    let is_preflight = args.paths.is_empty();
     let mut translator = if args.against_cluster {
         let client = args.cluster.connect().await?;
-        let translator =
-            cluster::read(client.clone(), &args.translation, !args.paths.is_empty()).await?;
+        let named = args.old_controller.as_deref();
+        if named != Some("none") {
+            search = Search::run(&client, named, &args.translation, is_preflight).await?;
+        }
         unread = unread::in_cluster(&client).await;
-        translator
+        cluster::read(client, &args.translation, &search, !is_preflight).await?
     } else {
         Translator::new(args.translation.for_files()?)
     };
     // What is wrong in the cluster already is no fault of the files.
-    let known = if args.paths.is_empty() {
+    let known = if is_preflight {
         Vec::new()
     } else {
         settle(&mut translator);
@@ -88,40 +115,77 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     diagnostics.retain(|it| {
         manifests.contains_key(&it.object) || !known.contains(&(&it.object, &it.message))
     });
+    if is_preflight {
+        diagnostics.extend(search.diagnostics(&translator));
+    }
     let errors = diagnostics
         .iter()
         .filter(|diagnostic| diagnostic.severity == Severity::Error)
         .count();
-    let is_preflight = args.paths.is_empty();
-    let text = || {
+    let checked = if is_preflight {
+        translator.statuses().len()
+    } else {
+        manifests.len()
+    };
+    let summary = summary(checked, errors, diagnostics.len() - errors);
+    if args.values {
+        print_values(&search, &translator, args.output)?;
+        eprint!("{summary}");
+    } else if args.output == Format::Text {
         let mut report: String = diagnostics
             .iter()
             .map(|diagnostic| diagnostic.render(&manifests, paint))
             .collect();
         if is_preflight {
             report += &cluster::affected_routes(&translation);
+            report += &causes::render(&causes::of(&diagnostics, &translator));
+            report += &search.render(&translator)?;
         }
-        let checked = if is_preflight {
-            translator.statuses().len()
-        } else {
-            manifests.len()
-        };
-        let counts = [
-            (checked, "object"),
-            (errors, "error"),
-            (diagnostics.len() - errors, "warning"),
-        ];
-        let [objects, errors, warnings] = counts
-            .map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
-        format!("{report}{objects} checked: {errors}, {warnings}\n")
-    };
-    let list = (args.output != Format::Text).then(|| list(&translator, &manifests, &diagnostics));
-    args.output.print(&list, text)?;
+        crate::print(&(report + &summary))?;
+    } else {
+        let mut list = list(&translator, &manifests, &diagnostics);
+        if is_preflight {
+            list["causes"] = json!(causes::of(&diagnostics, &translator));
+            list["uncheckedControllers"] = json!(search.others());
+            if let Some(takeover) = &search.takeover {
+                list["takeover"] = takeover.to_json(&translator);
+            }
+        }
+        args.output.print(&list, String::new)?;
+    }
     Ok(if errors == 0 {
         ExitCode::SUCCESS
     } else {
         ExitCode::from(FAULTY)
     })
+}
+
+fn summary(checked: usize, errors: usize, warnings: usize) -> String {
+    let counts = [
+        (checked, "object"),
+        (errors, "error"),
+        (warnings, "warning"),
+    ];
+    let [objects, errors, warnings] =
+        counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+    format!("{objects} checked: {errors}, {warnings}\n")
+}
+
+fn print_values(search: &Search, translator: &Translator, format: Format) -> Result<()> {
+    let Some(takeover) = &search.takeover else {
+        match &search.others()[..] {
+            [] => bail!("no Deployment or DaemonSet of ingress-nginx was found"),
+            all => bail!(
+                "choose one with --old-controller NS/NAME: {}",
+                all.join("; ")
+            ),
+        }
+    };
+    let format = match format {
+        Format::Text => Format::Yaml,
+        other => other,
+    };
+    format.print(&takeover.values(translator), String::new)
 }
 
 fn settle(translator: &mut Translator) {

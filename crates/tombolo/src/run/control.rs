@@ -211,13 +211,11 @@ impl Worker {
     fn take(&mut self, input: Input, translator: &mut Translator) {
         let changes = match (input, &mut self.link) {
             (Input::Cluster(update), Some(link)) => {
-                let changes =
-                    link.source
-                        .receive(update, translator.store(), &mut self.live_events);
+                crate::intake::take(update, &mut link.source, translator, &mut self.live_events);
                 if !self.waiting.borrow().is_empty() {
                     self.waiting.send_replace(link.source.waiting_for());
                 }
-                changes
+                return;
             }
             (Input::Cluster(_), None) => return,
             (Input::Files(changes), _) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tombolo_api::{Kind, Str, multicluster};
+use tombolo_api::{Kind, ObjectRef, Str, multicluster};
 use tombolo_cluster::source::{Need, Subscription};
 use tombolo_cluster::watch::Query;
 use tombolo_translate::{Config, Exposure};
@@ -120,6 +120,8 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
         };
     }
     let mut also = vec![config.namespace.clone()];
+    let nginx = &config.nginx;
+    let of_certificate = namespaces_of([&config.default_certificate]);
     let feeds_services = config.exposure == Exposure::Services && args.has(Role::Controller);
     match kind {
         Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
@@ -128,8 +130,10 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
         Kind::Secret | Kind::OpaqueSecret => Some(Scope {
             namespaces: match &flags.secret_namespaces[..] {
                 // An IngressClass's policies lie in our own namespace.
-                [] if kind == Kind::OpaqueSecret && config.kong.is_none() => watched(&also),
-                [] => watched(&[]),
+                [] if kind == Kind::OpaqueSecret && config.kong.is_none() => {
+                    watched(&[also, of_certificate].concat())
+                }
+                [] => watched(&of_certificate),
                 named => named.iter().cloned().collect(),
             },
             need: match (kind, &config.kong) {
@@ -148,9 +152,15 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
                     config.exposure,
                     Exposure::Services | Exposure::Host { pool: Some(_), .. }
                 );
+            also.extend(namespaces_of([
+                &nginx.config_map,
+                &nginx.tcp_services,
+                &nginx.udp_services,
+            ]));
             Some(Scope {
                 namespaces: watched(&also),
-                need: if has_assignments {
+                // ingress-nginx's may hold guards.
+                need: if has_assignments || nginx.config_map.is_some() {
                     Need::Required
                 } else {
                     Need::Optional
@@ -158,6 +168,7 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
             })
         }
         Kind::Service => {
+            also.extend(namespaces_of([&nginx.default_backend]));
             also.extend(
                 args.translation
                     .publish_service
@@ -167,6 +178,7 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
             required(watched(&also))
         }
         Kind::EndpointSlice => {
+            also.extend(namespaces_of([&nginx.default_backend]));
             also.extend(
                 args.translation
                     .kong_admin_service
@@ -207,9 +219,14 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
     }
 }
 
+fn namespaces_of<const N: usize>(named: [&Option<ObjectRef>; N]) -> Vec<Str> {
+    let objects = named.into_iter().flatten();
+    objects.map(|id| id.namespace.clone()).collect()
+}
+
 /// A push to Kong replaces everything.
 fn is_wiped_if_overlooked(kind: Kind) -> bool {
-    kind.is_only_for_kong()
+    Kind::UNTRANSLATED.contains(&kind)
         || matches!(
             kind,
             Kind::KongPlugin

@@ -7,20 +7,25 @@ use std::sync::Arc;
 
 use tombolo_api::{Map, ObjectRef, Str};
 use tombolo_model::kong::Plugin;
-use tombolo_model::{BackendProtocol, FieldMatch, PlainHttp, Policy, Rule, UpstreamOptions};
+use tombolo_model::{
+    BackendProtocol, FieldMatch, Filter, PathEdit, PlainHttp, Policy, Rewrite, Rule,
+    UpstreamOptions,
+};
 
 use crate::engine::Context;
 use crate::fault::Fault;
+use crate::gateway::ingress_class;
 use crate::kong::plugins;
+use crate::nginx::declared::Declared;
 
 mod foreign;
 mod kong;
-mod nginx;
-mod table;
-mod values;
+pub(crate) mod nginx;
+pub(crate) mod table;
+pub(crate) mod values;
 
 pub(crate) use kong::plugin_fault;
-pub(crate) use values::{items, ranges};
+pub(crate) use values::{items, nginx_time, ranges};
 
 /// What the annotations of a route or an Ingress ask for.
 #[derive(Default)]
@@ -31,12 +36,13 @@ pub(crate) struct ParsedAnnotations {
     pub global_plugins: Vec<Arc<Plugin>>,
     /// Why every request must fail.
     pub fault: Option<Fault>,
-    /// The object must not be served at all.
-    pub is_withdrawn: bool,
+
     /// Every path but an exact one is a regular expression.
     pub paths_are_patterns: bool,
     /// What marks a path as a regular expression, in place of `/~`.
     pub regex_marker: Option<Str>,
+    /// Whether a rule gets a guard beside `policy`.
+    has_nginx_guard: bool,
     /// Narrows every match to these.
     methods: Vec<Str>,
     headers: Vec<FieldMatch>,
@@ -73,21 +79,26 @@ pub(crate) fn of_route(
     parsed
 }
 
-/// A class that was taken over from ingress-nginx redirects to HTTPS by default, as that does.
+/// `declared` is what those of ingress-nginx ask for, with why requests must fail for them.
 pub(crate) fn of_ingress(
     cx: &mut Context<'_>,
     id: &ObjectRef,
     annotations: &Map,
     class: &ObjectRef,
-    is_from_nginx: bool,
+    (declared, of_nginx): (&Declared, Option<Fault>),
 ) -> ParsedAnnotations {
     let mut parsed = ParsedAnnotations::default();
-    parsed.redirects.if_certificate = is_from_nginx;
-    let of_nginx = nginx::INGRESS.read(cx, id, annotations, &mut parsed);
+    parsed.take_in(declared);
     let of_kong = kong::ROUTE.read(cx, id, annotations, &mut parsed);
     parsed.fault = of_nginx.or(of_kong);
     parsed.heed_global_plugins(cx, id, Some(class));
-    let of_others = foreign::INGRESS.read(cx, id, annotations, &mut parsed);
+    // ingress-nginx never read another controller's, so there they have guarded nothing.
+    let is_guard = if ingress_class::is_nginx_like(cx, class) {
+        |_: &str, _: &str| false
+    } else {
+        table::may_restrict
+    };
+    let of_others = foreign::INGRESS.read_judging(cx, id, annotations, &mut parsed, is_guard);
     parsed.fault = parsed.fault.or(of_others);
     parsed.policy.guards.plain_http = parsed.redirects.plain_http();
     parsed
@@ -104,9 +115,10 @@ pub(crate) fn of_service(
 }
 
 /// The manual's tables of annotations, in Markdown, each with the name of its block.
-pub fn annotation_docs() -> [(&'static str, String); 4] {
+pub fn annotation_docs() -> [(&'static str, String); 5] {
     [
-        ("nginx", nginx::INGRESS.to_markdown()),
+        ("nginx", nginx::to_markdown()),
+        ("nginx-keys", crate::nginx::keys::to_markdown()),
         ("other", foreign::INGRESS.to_markdown()),
         ("kong-route", kong::ROUTE.to_markdown()),
         ("kong-service", kong::SERVICE.to_markdown()),
@@ -114,6 +126,37 @@ pub fn annotation_docs() -> [(&'static str, String); 4] {
 }
 
 impl ParsedAnnotations {
+    /// Takes what a rule's own policy can hold.
+    fn take_in(&mut self, declared: &Declared) {
+        self.redirects.if_certificate = declared.ssl_redirect;
+        self.redirects.always = declared.force_ssl_redirect;
+        self.policy.protocol = declared.protocol;
+        self.policy.timeouts.io = declared.timeouts;
+        self.policy.guards.sources = declared.sources();
+        self.policy.guards.max_body_bytes = declared.max_body_bytes;
+        self.has_nginx_guard = declared.may_guard();
+        if declared.routes_as_nginx {
+            return;
+        }
+        let Some(target) = &declared.rewrite_target else {
+            self.paths_are_patterns = declared.use_regex;
+            return;
+        };
+        let has_groups = target.contains('$');
+        self.paths_are_patterns = declared.use_regex || has_groups;
+        if !declared.rewrites_by_script() {
+            let path = if has_groups {
+                PathEdit::Template(target.clone())
+            } else {
+                PathEdit::Full(target.clone())
+            };
+            self.policy.filters.push(Filter::Rewrite(Rewrite {
+                hostname: None,
+                path: Some(path),
+            }));
+        }
+    }
+
     /// Finds the global plugins that cover a route, and fails it if one cannot be applied. `class` is
     /// unset for a Gateway API route.
     pub fn heed_global_plugins(
@@ -156,6 +199,7 @@ impl ParsedAnnotations {
     /// Whether some clients are meant to be kept out.
     pub fn restrict_access(&self) -> bool {
         self.fault.is_some()
+            || self.has_nginx_guard
             || self.policy.restricts_access()
             || self.global_plugins.iter().any(|it| it.restricts_access())
     }

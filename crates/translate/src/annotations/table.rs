@@ -44,14 +44,14 @@ const VERIFIES_BACKEND: [&str; 3] = ["ssl-verify", "verify-ca-secret", "server-c
 const ANY_NAME: &str = "NAME";
 
 /// One controller's annotations on one sort of object, which are parsed into a `T`.
-pub(super) struct Table<T: 'static> {
+pub(crate) struct Table<T: 'static> {
     pub prefix: &'static str,
     /// Whether a name that has no row is this table's to report.
     pub owns: fn(&str) -> bool,
     pub rows: &'static [Row<T>],
 }
 
-pub(super) struct Row<T> {
+pub(crate) struct Row<T> {
     /// The key, without the table's prefix.
     pub name: &'static str,
     /// Whether it may restrict access. What it covers then answers 500 while it cannot be honoured.
@@ -64,16 +64,18 @@ pub(super) struct Row<T> {
 }
 
 /// One annotation of one object.
-pub(super) struct Input<'a, 'w> {
+pub(crate) struct Input<'a, 'w> {
     pub cx: &'a mut Context<'w>,
     pub owner: &'a ObjectRef,
     /// What stands for `NAME` in the row's name.
     pub ending: &'a str,
     /// With no white space around it.
     pub value: &'a str,
+    /// The object's other annotations, or the ConfigMap's other keys.
+    pub all: &'a Map,
 }
 
-pub(super) enum ParseError {
+pub(crate) enum ParseError {
     /// The message completes a sentence that starts with the key.
     Invalid(Fault),
     /// As if it had no row: its name alone decides whether it may restrict access.
@@ -88,6 +90,18 @@ impl<T> Table<T> {
         owner: &ObjectRef,
         annotations: &Map,
         parsed: &mut T,
+    ) -> Option<Fault> {
+        self.read_judging(cx, owner, annotations, parsed, may_restrict)
+    }
+
+    /// The same, where `is_guard` tells by its name and value whether one that has no row restricts access.
+    pub fn read_judging(
+        &self,
+        cx: &mut Context<'_>,
+        owner: &ObjectRef,
+        annotations: &Map,
+        parsed: &mut T,
+        is_guard: fn(&str, &str) -> bool,
     ) -> Option<Fault> {
         let mut closing = None;
         for (key, value) in annotations {
@@ -106,6 +120,7 @@ impl<T> Table<T> {
                         owner,
                         ending,
                         value,
+                        all: annotations,
                     };
                     row.apply(parsed, input)
                         .map_err(|error| (error, row.guards))
@@ -117,42 +132,63 @@ impl<T> Table<T> {
                 Ok(()) => continue,
                 Err((ParseError::Invalid(fault), guards)) => (fault, guards),
                 Err((ParseError::Unknown, _)) => {
-                    (unsupported("is not supported"), may_restrict(name, value))
+                    (unsupported("is not supported"), is_guard(name, value))
                 }
             };
-            let field = format_args!("metadata.annotations.{key}");
-            if !guards || cx.config.ignored_annotations.contains(key) {
-                cx.warn(
-                    owner,
-                    "IgnoredAnnotation",
-                    field,
-                    format_args!("{fault}, and has no effect"),
-                );
-                continue;
-            }
-            let fault = fault.with_reason(UNSUPPORTED).map_message(|why| {
-                format!(
-                    "{why}, and may restrict access, so requests get 500; --ignore-annotations serves them without it"
-                )
-            });
-            cx.fault(owner, fault.clone().at(field));
-            closing.get_or_insert(fault.map_message(|why| format!("{key} {why}")));
+            closing = closing.or(report(cx, owner, key, fault, guards));
         }
         closing
     }
 
     pub fn to_markdown(&self) -> String {
-        let heading = match self.prefix {
-            "" => "Annotation".to_owned(),
-            prefix => format!("`{prefix}`"),
-        };
-        let mut text =
-            format!("| {heading} | Effect | If it cannot be applied |\n| --- | --- | --- |\n");
-        for row in self.rows {
-            let outcome = if row.guards { "500" } else { "Ignored" };
-            writeln!(text, "| `{}` | {} | {outcome} |", row.name, row.effect).ok();
+        match self.prefix {
+            "" => to_markdown("Annotation", self.rows),
+            prefix => to_markdown(&format!("`{prefix}`"), self.rows),
         }
-        text
+    }
+}
+
+/// Reports an annotation that cannot be applied. Returns why requests must fail, if they must.
+pub(crate) fn report(
+    cx: &mut Context<'_>,
+    owner: &ObjectRef,
+    key: &str,
+    fault: Fault,
+    guards: bool,
+) -> Option<Fault> {
+    let field = format_args!("metadata.annotations.{key}");
+    if !guards || cx.config.ignored_annotations.iter().any(|it| it == key) {
+        cx.warn(
+            owner,
+            "IgnoredAnnotation",
+            field,
+            format_args!("{fault}, and has no effect"),
+        );
+        return None;
+    }
+    let fault = fault.with_reason(UNSUPPORTED).map_message(|why| {
+format!("{why}; it may restrict access, so requests get 500 until it is mended, or another guard is in place and --ignore-annotations names it")
+});
+    cx.fault(owner, fault.clone().at(field));
+    Some(fault.map_message(|why| format!("{key} {why}")))
+}
+
+pub(crate) fn to_markdown<T>(heading: &str, rows: &[Row<T>]) -> String {
+    let mut text =
+        format!("| {heading} | Effect | If it cannot be applied |\n| --- | --- | --- |\n");
+    for row in rows {
+        let outcome = if row.guards { "500" } else { "Ignored" };
+        writeln!(text, "| `{}` | {} | {outcome} |", row.name, row.effect).ok();
+    }
+    text
+}
+
+impl ParseError {
+    pub fn into_fault(self) -> Fault {
+        match self {
+            Self::Invalid(fault) => fault,
+            Self::Unknown => unsupported("is not supported"),
+        }
     }
 }
 
@@ -164,7 +200,7 @@ impl<T> Row<T> {
         }
     }
 
-    fn apply(&self, parsed: &mut T, mut input: Input<'_, '_>) -> Result<(), ParseError> {
+    pub fn apply(&self, parsed: &mut T, mut input: Input<'_, '_>) -> Result<(), ParseError> {
         if let Some(feature) = self.needs {
             input
                 .cx
@@ -177,9 +213,9 @@ impl<T> Row<T> {
     }
 }
 
-pub(super) const UNSUPPORTED: &str = "UnsupportedAnnotation";
+pub(crate) const UNSUPPORTED: &str = "UnsupportedAnnotation";
 
-pub(super) fn invalid(message: impl Into<String>) -> ParseError {
+pub(crate) fn invalid(message: impl Into<String>) -> ParseError {
     ParseError::Invalid(unsupported(message))
 }
 
@@ -187,9 +223,13 @@ fn unsupported(message: impl Into<String>) -> Fault {
     Fault::new(UNSUPPORTED, message)
 }
 
-fn may_restrict(key: &str, value: &str) -> bool {
+pub(crate) fn is_off(value: &str) -> bool {
+    ["", "false", "none", "off"].contains(&value)
+}
+
+pub(crate) fn may_restrict(key: &str, value: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key);
-    !["", "false", "none", "off"].contains(&value)
+    !is_off(value)
         && (GUARDS.iter().any(|part| name.contains(part))
             || VERIFIES_BACKEND.iter().any(|end| name.ends_with(end)))
 }

@@ -24,6 +24,8 @@ use crate::gateway::Plan;
 use crate::gateway::conflicts::Conflicts;
 use crate::gateway::parent::Parent;
 use crate::gateway::set::{DeclaredSet, SettledSet};
+use crate::nginx::controller::Controller;
+use crate::nginx::host::{Host, HostPart};
 use crate::route::Placement;
 
 /// Everything that units read.
@@ -70,7 +72,7 @@ macro_rules! derived {
     ($($getter:ident($($id:ident)?): $unit:ident => $variant:ident($value:ty),)*) => {
         /// What a unit leaves for later ones. They run again only if it differs from last time.
         #[derive(PartialEq)]
-        pub(crate) enum Derived { $($variant(Box<$value>)),* }
+        pub(crate) enum Derived { $($variant(Box<$value>),)* Host(Box<Host>) }
 
         $(impl From<$value> for Derived {
             fn from(value: $value) -> Self { Self::$variant(Box::new(value)) }
@@ -97,10 +99,19 @@ derived! {
     policy(id): Policy => Policy(crate::policy::ResolvedPolicy),
     parent(id): Parent => Parent(Parent),
     bindings(): Bindings => Bindings(Bindings),
-    exposed(id): Exposure => Exposed(Exposed),
+    own_exposure(id): Exposure => Exposed(Exposed),
+    shared_exposure(id): SharedExposure => Shared(crate::exposure::shared::Shared),
     import_names(id): Import => Names(crate::imports::Names),
     route_placement(id): Route => Placement(Placement),
     ingress_paths(id): Ingress => Paths(Paths),
+    nginx_controller(): NginxController => Controller(Arc<Controller>),
+    host_part(id): HostPart => HostPart(HostPart),
+}
+
+impl From<Host> for Derived {
+    fn from(host: Host) -> Self {
+        Self::Host(Box::new(host))
+    }
 }
 
 impl World {
@@ -196,6 +207,22 @@ impl<'w> Context<'w> {
             .and_then(|report| report.rejected.get(&origin));
         self.read(&Topic::Rejection(origin));
         why
+    }
+
+    /// Unset for a host on which no Ingress asks for anything.
+    pub fn nginx_host(&mut self, class: &Str, name: Option<&Str>) -> Option<&'w Host> {
+        match self.result(&Unit::Host(class.clone(), name.cloned()))? {
+            Derived::Host(host) => Some(host),
+            _ => None,
+        }
+    }
+
+    /// What [`Unit::NginxController`] derived when it last ran.
+    pub fn last_controller(&self) -> Option<&'w Arc<Controller>> {
+        match self.world.derived.get(&Unit::NginxController)? {
+            Derived::Controller(controller) => Some(controller),
+            _ => None,
+        }
     }
 
     fn read(&mut self, topic: &Topic) {

@@ -35,16 +35,22 @@ pub(crate) enum Topic {
     /// The Services and facades that name a KongUpstreamPolicy.
     Naming(ObjectRef),
     FacadesOf(ObjectRef),
-    /// HTTP or gRPC routes that declare this hostname.
+    /// HTTP or gRPC routes, or Ingresses, that declare this hostname.
     Declaring(Kind, Str),
     /// Ingresses that name this class, or none.
     IngressesOf(Option<Str>),
+    /// Ingresses with a rule for this host. Kept only where a class shares its address.
+    IngressesFor(Str),
     /// Annotated slices, and also the routes that join it.
     DnsName(Str),
 
     // Groups that units make their subject join. Only joining and leaving touches them.
     /// Our Gateways and Ingress classes.
     Gateways,
+    /// The Gateways that ask for this host on this Ingress class's address.
+    Sharing(ObjectRef, Str),
+    /// The Ingress class that listens for this entry of a stream ConfigMap.
+    StreamPort(ObjectRef),
     /// The routes that a listener has accepted.
     Attached(ListenerId),
     /// The served routes that use an upstream.
@@ -65,6 +71,8 @@ pub(crate) enum Topic {
     ValidOnPort(ObjectRef, Front),
     /// Those that count as attached to it.
     ValidSetsOf(ObjectRef),
+    /// The Ingresses of this class that ask for something on all of this host.
+    SharingHost(Str, Option<Str>),
     /// The routes that guard some path of this host.
     Guarding(Option<Str>),
     /// Those that guard this very path there.
@@ -101,7 +109,13 @@ impl Topic {
                 .iter()
                 .map(|hostname| Self::Declaring(id.kind, hostname.clone()))
                 .collect(),
-            Object::Ingress(ingress) => vec![Self::IngressesOf(ingress.class.clone())],
+            Object::Ingress(ingress) => ingress
+                .rules
+                .iter()
+                .map(|rule| Self::Declaring(id.kind, rule.host.clone().unwrap_or_default()))
+                .chain(crate::exposure::shared::held_hosts(ingress, config).map(Self::IngressesFor))
+                .chain([Self::IngressesOf(ingress.class.clone())])
+                .collect(),
             Object::BackendTlsPolicy(policy) => policy
                 .target_refs
                 .iter()
@@ -185,9 +199,11 @@ impl Topic {
                 syntax::digest(name.as_bytes()) as u32,
                 name.clone(),
             )),
+            Self::StreamPort(id) => Some(Unit::StreamPort(id.clone())),
             Self::Using(id) => Some(Unit::Upstream(id.clone())),
             Self::PortsOf(id) | Self::SharedHostsOf(id) => Some(Unit::Conflicts(id.clone())),
             Self::Claiming(digest) => Some(Unit::Claims(*digest)),
+            Self::SharingHost(class, host) => Some(Unit::Host(class.clone(), host.clone())),
             Self::Rivals(host) => Some(Unit::Overlaps(host.clone())),
             _ => None,
         }

@@ -5,7 +5,7 @@ use tombolo_model::UpstreamId;
 
 use super::Context;
 use crate::{
-    Config, backend_tls, certificates, class, dns, exposure, gateway, route, upstream,
+    Config, backend_tls, certificates, class, dns, exposure, gateway, nginx, route, upstream,
     upstream_policy,
 };
 
@@ -16,6 +16,8 @@ pub(crate) enum Unit {
     Invalid(ObjectRef),
     Certificate(ObjectRef),
     Class(ObjectRef),
+    /// ingress-nginx's ConfigMap.
+    NginxController,
     /// A Gateway, or the implicit one of an Ingress class.
     Gateway(ObjectRef),
     /// A ListenerSet's listeners as it declares them.
@@ -30,8 +32,17 @@ pub(crate) enum Unit {
     Parent(ObjectRef),
     Bindings,
     Exposure(ObjectRef),
+    /// Where a Gateway listens that shares an Ingress class's address.
+    SharedExposure(ObjectRef),
     SetExposure(ObjectRef),
+    /// The route of one entry of a stream ConfigMap.
+    StreamPort(ObjectRef),
+    DefaultBackend(ObjectRef),
     Route(ObjectRef),
+    /// What an Ingress asks for its whole hosts.
+    HostPart(ObjectRef),
+    /// What all those of a class ask for one host.
+    Host(Str, Option<Str>),
     Ingress(ObjectRef),
     Upstream(UpstreamId),
     /// Which routes take requests for this host from a guarded rule.
@@ -67,8 +78,14 @@ impl Unit {
             Self::Parent(id) => gateway::parent::translate(cx, id),
             Self::Bindings => exposure::bindings::translate(cx),
             Self::Exposure(id) => exposure::translate(cx, id),
+            Self::SharedExposure(id) => exposure::shared::translate(cx, id),
+            Self::StreamPort(id) => route::stream_port::translate(cx, id),
+            Self::DefaultBackend(_) => route::default_backend::translate(cx),
             Self::SetExposure(id) => exposure::translate_set(cx, id),
             Self::Route(id) => route::translate(cx, id),
+            Self::NginxController => nginx::controller::translate(cx),
+            Self::HostPart(id) => _ = nginx::host::translate_part(cx, id),
+            Self::Host(class, name) => nginx::host::translate(cx, class, name.as_ref()),
             Self::Ingress(id) => route::ingress::translate(cx, id),
             Self::Upstream(id) => upstream::translate(cx, id),
             Self::GatewayStatus(id) => gateway::status::gateway(cx, id),
@@ -97,19 +114,28 @@ impl Unit {
             .flat_map(|id| {
                 [Self::Gateway, Self::Parent, Self::Exposure].map(|unit| unit(id.clone()))
             })
+            .chain(route::default_backend::subject(config).map(Self::DefaultBackend))
             .chain([Self::Bindings, Self::Kong])
+            .chain(
+                config
+                    .nginx
+                    .config_map
+                    .iter()
+                    .map(|_| Self::NginxController),
+            )
     }
 
     /// The units whose subject is this object. They run whenever it changes.
     pub(super) fn about(object: &Object) -> impl Iterator<Item = Self> {
         let units: &[fn(ObjectRef) -> Self] = match object {
             Object::Invalid(_) => &[Self::Invalid],
-            Object::Secret(_) => &[Self::Certificate],
+            Object::Secret(_) | Object::OpaqueSecret(_) => &[Self::Certificate],
             Object::GatewayClass(_) => &[Self::Class],
             Object::Gateway(_) => &[
                 Self::Gateway,
                 Self::Parent,
                 Self::Exposure,
+                Self::SharedExposure,
                 Self::GatewayStatus,
             ],
             Object::IngressClass(_) => &[Self::Gateway],
@@ -122,6 +148,9 @@ impl Unit {
             ],
             Object::ServiceImport(_) => &[Self::Import],
             Object::Route(_) => &[Self::Route],
+            Object::Ingress(it) if nginx::host::may_have_part(it) => {
+                &[Self::HostPart, Self::Ingress]
+            }
             Object::Ingress(_) => &[Self::Ingress],
             Object::BackendTlsPolicy(_) => &[Self::TlsPolicyStatus],
             Object::TrafficPolicy(_) => &[Self::Policy, Self::PolicyStatus],
@@ -145,9 +174,13 @@ impl Unit {
             | Self::SettledSet(id)
             | Self::Parent(id)
             | Self::Exposure(id)
+            | Self::SharedExposure(id)
+            | Self::StreamPort(id)
+            | Self::DefaultBackend(id)
             | Self::SetExposure(id)
             | Self::Route(id)
             | Self::Import(id)
+            | Self::HostPart(id)
             | Self::Ingress(id)
             | Self::GatewayStatus(id)
             | Self::SetStatus(id)
@@ -160,6 +193,8 @@ impl Unit {
             | Self::FacadeStatus(id) => Some(id),
             Self::Bindings
             | Self::Claims(_)
+            | Self::NginxController
+            | Self::Host(..)
             | Self::Conflicts(_)
             | Self::Overlaps(_)
             | Self::Kong

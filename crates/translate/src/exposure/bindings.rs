@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
-use tombolo_api::ObjectRef;
+use tombolo_api::{Kind, ObjectRef};
 use tombolo_model::Socket;
 
 use super::assignments::Assignments;
@@ -167,6 +167,13 @@ impl Binding {
                 Place::Unassigned => Serving::Pending(
                     "Waiting for the leader to assign a place to listen".to_owned(),
                 ),
+                Place::Taken(older) if older.kind == Kind::IngressClass => {
+                    Serving::Unavailable(format!(
+                        "{older} has port {} on this address; change the port, or share the address: \
+                         set spec.addresses to [{{type: tombolo.dev/IngressClass, value: {}}}]",
+                        front.1, older.name
+                    ))
+                }
                 Place::Taken(older) => Serving::Unavailable(format!(
                     "{older} is older and has port {} on this address; change the port, or run with --address-pool",
                     front.1

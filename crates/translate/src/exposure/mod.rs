@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tombolo_api::core::{Address, Service};
 use tombolo_api::gateway::Gateway;
-use tombolo_api::{Kind, ObjectRef};
+use tombolo_api::{Kind, ObjectRef, Str};
 use tombolo_model::{self as model, Bind, Socket, Transport};
 
 use crate::config::Exposure;
@@ -16,8 +16,10 @@ use crate::references::{missing, origin};
 
 pub(crate) mod assignments;
 pub(crate) mod bindings;
+pub(crate) mod foreign_parameters;
 pub(crate) mod service;
 pub(crate) mod settings;
+pub(crate) mod shared;
 
 use bindings::{Binding, Place};
 
@@ -32,13 +34,23 @@ pub(crate) struct Exposed {
     pub ports: BTreeMap<Front, Serving>,
     /// Where it listens, for its ListenerSets.
     pub places: BTreeMap<Front, Place>,
+    /// On a shared address, the listeners whose host is somebody else's, by name.
+    pub withheld: BTreeMap<Str, Fault>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Serving {
     Yes,
     Pending(String),
     Unavailable(String),
+}
+
+impl<'w> Context<'w> {
+    /// How a Gateway or an Ingress class is exposed, on an address of its own or a shared one.
+    pub fn exposed(&mut self, id: &ObjectRef) -> Option<&'w Exposed> {
+        self.own_exposure(id)
+            .or_else(|| Some(&self.shared_exposure(id)?.0))
+    }
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
@@ -75,6 +87,9 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
             let found = cx
                 .get::<Service>(id)
                 .ok_or_else(|| missing(cx, id, "AddressNotAssigned"));
+            if let Ok(found) = found {
+                report_unreachable(cx, id, found);
+            }
             let addresses = found.and_then(|found| service::addresses(id, found));
             on_host(
                 cx,
@@ -83,19 +98,7 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
                 addresses.err(),
             )
         }
-        Exposure::Published => {
-            let gateway = cx.get::<Gateway>(id);
-            let fault = gateway
-                .and_then(|gateway| gateway.published_fault.as_deref())
-                .map(|why| Fault::new("Pending", why));
-            Exposed {
-                addresses: gateway
-                    .map(|gateway| gateway.published.clone())
-                    .unwrap_or_default(),
-                fault,
-                ..Exposed::default()
-            }
-        }
+        Exposure::Published => published(cx, id),
     };
     if id.kind == Kind::IngressClass {
         report_on_class(cx, id, &exposed);
@@ -109,6 +112,32 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
         places: binding.ports.clone(),
         ..exposed
     });
+}
+
+/// What the controller has written into a Gateway's status.
+fn published(cx: &mut Context<'_>, id: &ObjectRef) -> Exposed {
+    let gateway = cx.get::<Gateway>(id);
+    let fault = gateway
+        .and_then(|gateway| gateway.published_fault.as_deref())
+        .map(|why| Fault::new("Pending", why));
+    Exposed {
+        addresses: gateway
+            .map(|gateway| gateway.published.clone())
+            .unwrap_or_default(),
+        fault,
+        ..Exposed::default()
+    }
+}
+
+fn report_unreachable(cx: &mut Context<'_>, id: &ObjectRef, published: &Service) {
+    let own = &cx.config.namespace;
+    let theirs = &id.namespace;
+    if published.has_selector && theirs != own && !cx.config.standalone {
+        let message = format_args!(
+            "it cannot reach tombolo's pods in the namespace {own}; install tombolo in {theirs}"
+        );
+        cx.warn(id, "SelectorOutOfReach", "spec.selector", message);
+    }
 }
 
 pub(crate) fn translate_set(cx: &mut Context<'_>, id: &ObjectRef) {
@@ -168,13 +197,19 @@ fn on_host(
 
 /// An Ingress class has no status to say this in.
 fn report_on_class(cx: &mut Context<'_>, id: &ObjectRef, exposed: &Exposed) {
-    for serving in exposed.ports.values() {
+    let of_ingresses = [cx.config.ingress_http_port, cx.config.ingress_https_port];
+    for ((_, port), serving) in &exposed.ports {
         if let Serving::Unavailable(why) = serving {
+            let flags = if of_ingresses.contains(port) {
+                "--ingress-http-port and --ingress-https-port"
+            } else {
+                "--nginx-tcp-services and --nginx-udp-services"
+            };
             cx.error(
                 id,
                 "PortUnavailable",
                 "",
-                format_args!("{why} (see --ingress-http-port and --ingress-https-port)"),
+                format_args!("{why} (see {flags})"),
             );
         }
     }

@@ -6,6 +6,7 @@ use tombolo_api::core::ConfigMap;
 use tombolo_api::gateway::{Infrastructure, Reference};
 use tombolo_api::{Kind, Map, ObjectRef, Str};
 
+use super::foreign_parameters;
 use crate::config::Exposure;
 use crate::engine::Context;
 use crate::fault::Fault;
@@ -36,17 +37,24 @@ impl ServiceSettings {
         namespace: &Str,
     ) -> Result<Self, Fault> {
         let Some(to) = to else { return Ok(self) };
-        if !to.is(Kind::ConfigMap) {
-            return Err(Fault::new(
-                INVALID,
-                format!("parameters must be a ConfigMap, not a {:?}", to.kind),
-            ));
-        }
-        let id = ObjectRef::new(
-            Kind::ConfigMap,
-            to.namespace.as_ref().unwrap_or(namespace),
-            &to.name,
-        );
+        let id = match foreign_parameters::stand_in(to, namespace) {
+            Some(id) if cx.get::<ConfigMap>(&id).is_some() => id,
+            Some(_) => {
+                self.kind = Some("ClusterIP".into());
+                return Ok(self);
+            }
+            None if to.is(Kind::ConfigMap) => ObjectRef::new(
+                Kind::ConfigMap,
+                to.namespace.as_ref().unwrap_or(namespace),
+                &to.name,
+            ),
+            None => {
+                return Err(Fault::new(
+                    INVALID,
+                    format!("parameters must be a ConfigMap, not a {:?}", to.kind),
+                ));
+            }
+        };
         // A process that only reads addresses from status need not see ConfigMaps.
         if cx.config.exposure == Exposure::Published && cx.get::<ConfigMap>(&id).is_none() {
             return Ok(self);

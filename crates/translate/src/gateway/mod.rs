@@ -11,6 +11,7 @@ use tombolo_model::Certificate;
 
 use crate::certificates;
 use crate::engine::{Context, Topic};
+use crate::exposure::foreign_parameters;
 use crate::exposure::settings::ServiceSettings;
 use crate::fault::Fault;
 use crate::references::expect_parent;
@@ -18,9 +19,12 @@ use crate::references::expect_parent;
 pub(crate) mod conflicts;
 pub(crate) mod ingress_class;
 mod listener;
+pub(crate) mod nginx_class;
 pub(crate) mod parent;
 pub(crate) mod set;
+mod sharing;
 pub(crate) mod status;
+pub(crate) mod streams;
 
 pub(crate) use listener::Listener;
 
@@ -37,6 +41,8 @@ pub(crate) struct Plan {
     pub idle: Option<Fault>,
     /// The addresses that it asks for.
     pub addresses: Vec<IpAddr>,
+    /// The Ingress class whose address it asks for, in place of those.
+    pub shares: Option<ObjectRef>,
     /// Its own. They win every conflict with those of its ListenerSets.
     pub listeners: Vec<Listener>,
     pub backend_certificate: Result<Option<Arc<Certificate>>, Fault>,
@@ -62,7 +68,11 @@ pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
         plan(cx, id)
     };
     if let Some(plan) = plan {
-        cx.join(Topic::Gateways);
+        if plan.shares.is_some() {
+            sharing::enter(cx, &plan);
+        } else {
+            cx.join(Topic::Gateways);
+        }
         cx.derive(plan);
     }
 }
@@ -75,6 +85,10 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
 
     let resolve = |declared| Listener::resolve(cx, gateway, id, declared);
     let mut listeners: Vec<_> = gateway.listeners.iter().map(resolve).collect();
+    let shares = sharing::class(gateway);
+    if shares.is_some() {
+        sharing::reject_unfit(cx.config, &mut listeners);
+    }
     conflicts::mark(&mut listeners);
     conflicts::enter(cx, id, &listeners);
 
@@ -94,8 +108,10 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
             .parameters_ref
             .as_ref()
             .map(Reference::from);
+        let field = "spec.infrastructure.parametersRef";
+        foreign_parameters::report(cx, id, field, parameters.as_ref(), &id.namespace);
         let settings = settings.overlay(cx, parameters.as_ref(), &id.namespace);
-        settings.map_err(|fault| fault.at("spec.infrastructure.parametersRef"))
+        settings.map_err(|fault| fault.at(field))
     });
     let unsupported = gateway
         .addresses
@@ -105,6 +121,10 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
             Fault::new("UnsupportedAddress", "only IPAddress is supported")
                 .at(format_args!("spec.addresses[{at}].type"))
         });
+    let unsupported = match &shares {
+        Some(class) => sharing::refusal(cx.config, gateway, class),
+        None => unsupported,
+    };
     let addresses: Vec<IpAddr> = gateway
         .addresses
         .iter()
@@ -132,6 +152,7 @@ fn plan(cx: &mut Context<'_>, id: &ObjectRef) -> Option<Plan> {
         rejection: settings.as_ref().err().cloned().or(unsupported),
         idle: class.idle.clone().or(forbidden),
         addresses,
+        shares,
         listeners,
         backend_certificate,
         settings: settings

@@ -134,6 +134,7 @@ impl View<'_> {
         listener
             .rejection
             .clone()
+            .or_else(|| self.exposed.withheld.get(&listener.name).cloned())
             .or_else(|| match self.serving(listener) {
                 Some(Serving::Unavailable(why)) => Some(Fault::new("PortUnavailable", why)),
                 _ => None,

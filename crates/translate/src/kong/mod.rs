@@ -28,7 +28,7 @@ const REJECTED: &str = "KongConfigurationApplyFailed";
 
 pub(crate) fn translate(cx: &mut Context<'_>) {
     let Some(config) = &cx.config.kong else {
-        return;
+        return report_stream_ingresses(cx);
     };
     let report = cx.observed().kong.as_ref();
     for (origin, why) in report.into_iter().flat_map(|report| &report.rejected) {
@@ -56,6 +56,21 @@ pub(crate) fn translate(cx: &mut Context<'_>) {
         hold,
     };
     cx.put_kong(kong);
+}
+
+/// The built-in proxy serves none of those of our classes.
+fn report_stream_ingresses(cx: &mut Context<'_>) {
+    for (kind, successor) in [
+        (Kind::TcpIngress, "a TCPRoute or a TLSRoute"),
+        (Kind::UdpIngress, "a UDPRoute"),
+    ] {
+        for object in cx.all::<Untranslated>(Topic::All(kind)) {
+            if ingress_class::of(cx, object.class.as_ref()).is_some() {
+                let message = format_args!("tombolo serves no {kind}; replace it by {successor}");
+                cx.error(&object.meta.id, "NotTranslated", "", message);
+            }
+        }
+    }
 }
 
 /// Reports the objects of our classes that we do not translate, and returns the first.

@@ -47,6 +47,33 @@ pub(super) fn url(cx: &mut Context<'_>, policy: &ObjectRef, text: &str) -> Resul
     let url = absolute(text)?;
     let is_secure = url.scheme_str() == Some("https");
     let host = url.host().unwrap_or_default().to_ascii_lowercase();
+    let port = url.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
+    let service = callee(cx, policy, &host, port)?;
+    if let Some(id) = service
+        .as_ref()
+        .filter(|_| is_secure)
+        .map(|it| crate::object_ref(&it.service))
+        && cx
+            .all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(id.clone()))
+            .next()
+            .is_none()
+    {
+        let why = format!("{id} needs a BackendTLSPolicy, by which its certificate is checked");
+        return Err(Fault::new(NOT_PERMITTED, why));
+    }
+    Ok(Callout {
+        url: text.into(),
+        service,
+    })
+}
+
+/// The Service that a host in lower case names, or nothing for an outside host that may be called.
+pub(crate) fn callee(
+    cx: &mut Context<'_>,
+    from: &ObjectRef,
+    host: &str,
+    port: u16,
+) -> Result<Option<UpstreamId>, Fault> {
     let address = host.trim_matches(['[', ']']).parse().ok();
     let labels: Vec<&str> = host.trim_end_matches('.').split('.').collect();
     let (name, namespace) = match labels[..] {
@@ -59,40 +86,23 @@ pub(super) fn url(cx: &mut Context<'_>, policy: &ObjectRef, text: &str) -> Resul
             if let Some(Err(why)) = address.map(|it| allowed.check_address(it)) {
                 return Err(Fault::new(NOT_PERMITTED, format!("{host} {why}")));
             }
-            if !allowed.has_host(&host) {
+            if !allowed.has_host(host) {
                 let why =
                     format!("{host} is no Service; to call it, run with --allow-callout={host}");
                 return Err(Fault::new(NOT_PERMITTED, why));
             }
-            return Ok(Callout {
-                url: text.into(),
-                service: None,
-            });
+            return Ok(None);
         }
     };
     let to = ServiceRef {
         name: name.to_owned(),
         namespace: namespace.map(str::to_owned),
-        port: url.port_u16().unwrap_or(if is_secure { 443 } else { 80 }),
+        port,
     };
-    let upstream = service(cx, policy, &to)?;
-    let id = crate::object_ref(&upstream.service);
-    if is_secure
-        && cx
-            .all::<BackendTlsPolicy>(Topic::TlsPoliciesOf(id.clone()))
-            .next()
-            .is_none()
-    {
-        let why = format!("{id} needs a BackendTLSPolicy, by which its certificate is checked");
-        return Err(Fault::new(NOT_PERMITTED, why));
-    }
-    Ok(Callout {
-        url: text.into(),
-        service: Some(upstream),
-    })
+    service(cx, from, &to).map(Some)
 }
 
-pub(super) fn absolute(text: &str) -> Result<Uri, Fault> {
+pub(crate) fn absolute(text: &str) -> Result<Uri, Fault> {
     let is_fit = |url: &Uri| {
         matches!(url.scheme_str(), Some("http" | "https"))
             && url.authority().is_some_and(|it| !it.as_str().contains('@'))

@@ -18,7 +18,7 @@ use crate::references::origin;
 
 pub(crate) mod attachment;
 mod authentication;
-mod callouts;
+pub(crate) mod callouts;
 pub(crate) mod external;
 pub(crate) mod status;
 

@@ -110,6 +110,16 @@ pub(crate) fn service(
     })
 }
 
+pub(crate) fn first_port(cx: &mut Context<'_>, id: &ObjectRef) -> Result<UpstreamId, Fault> {
+    let first = cx.get::<Service>(id).and_then(|it| it.ports.first());
+    service(
+        cx,
+        id,
+        &Port::Number(first.map_or(80, |it| it.port)),
+        Transport::Tcp,
+    )
+}
+
 /// Why requests to a backend fail, for the route's status to say: it does not resolve, or its plugins
 /// cannot run.
 pub(super) fn fault(cx: &mut Context<'_>, resolved: &Result<UpstreamId, Fault>) -> Option<Fault> {

@@ -169,7 +169,7 @@ fn fields(
 }
 
 /// Returns the pattern if it compiles.
-pub(super) fn regex(pattern: &str, budget: &mut PatternBudget) -> Result<Str, String> {
+pub(crate) fn regex(pattern: &str, budget: &mut PatternBudget) -> Result<Str, String> {
     budget.admit(pattern).map_err(|cause| {
         let start = &pattern[..pattern.floor_char_boundary(MAX_QUOTED_BYTES)];
         let more = if start.len() < pattern.len() {

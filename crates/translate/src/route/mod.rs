@@ -17,12 +17,15 @@ use crate::references::{object_ref, origin};
 
 mod attach;
 pub(crate) mod backends;
+pub(crate) mod default_backend;
 mod filters;
+mod implicit;
 pub(crate) mod ingress;
-mod matches;
+pub(crate) mod matches;
 pub(crate) mod overlaps;
 mod persistence;
 mod rules;
+pub(crate) mod stream_port;
 
 use attach::Attachment;
 use tombolo_model::matching::Paths;
@@ -239,6 +242,7 @@ fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<Arc<model::Route>>
             .iter()
             .filter_map(|backend| backend.upstream.as_ref())
             .chain(mirrors)
+            .chain(rule.policy().nginx.iter().flat_map(|it| it.upstreams()))
             .chain(
                 rule.policy()
                     .attached

@@ -16,6 +16,7 @@ mod kong;
 mod kong_agrees;
 mod kong_router;
 mod properties;
+mod takeover;
 mod tenants;
 
 fn objects(manifests: &str) -> Vec<Object> {

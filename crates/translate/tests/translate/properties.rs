@@ -14,7 +14,7 @@ use tombolo_model::kong::Report;
 use tombolo_model::{Bind, Observed};
 use tombolo_translate::{Config, Exposure, Translator};
 
-use crate::{config, key_pair, objects, secret};
+use crate::{key_pair, objects, secret};
 
 /// Every object of every golden case, and more. They use few names, so many are rival versions of
 /// one object.
@@ -93,7 +93,7 @@ fn configs() -> impl Strategy<Value = Config> {
                 exposure,
                 standalone,
                 kong: on_kong.then(Default::default),
-                ..config()
+                ..crate::takeover::config()
             };
             config.ingress_classes.push("kong".into());
             config

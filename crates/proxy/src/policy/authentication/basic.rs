@@ -12,7 +12,7 @@ use tombolo_model::Str;
 
 use super::passwords::{self, Digest, digest};
 use super::{Identity, Outcome, Refusal};
-use crate::message::RequestHead;
+use crate::message::{Reply, RequestHead};
 use crate::policy::{Visit, headers};
 
 /// The work of some schemes grows with its square.
@@ -39,7 +39,7 @@ struct User {
 }
 
 impl Basic {
-    pub(super) fn new(declared: &tombolo_model::Basic) -> Self {
+    pub fn new(declared: &tombolo_model::Basic) -> Self {
         let users = declared.users.expose();
         let user = |(name, hash): (&Str, &Str)| {
             (
@@ -58,6 +58,14 @@ impl Basic {
             decoy: users.values().next().cloned().unwrap_or_default(),
             waiting: Semaphore::new(MAX_WAITING),
             turn: Arc::new(Semaphore::new(1)),
+        }
+    }
+
+    /// For where a password is the only way in.
+    pub async fn user(&self, visit: &Visit<'_>) -> Result<Option<String>, Reply> {
+        match self.identify(visit).await {
+            Ok(identity) => Ok(identity.name.as_deref().map(str::to_owned)),
+            Err(refusal) => Err(refusal.into_reply(vec![self.challenge.clone()])),
         }
     }
 

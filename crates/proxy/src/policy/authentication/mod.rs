@@ -23,7 +23,7 @@ mod passwords;
 mod sealed;
 mod verdicts;
 
-pub(super) use basic::credentials as basic_credentials;
+pub(super) use basic::{Basic, credentials as basic_credentials};
 pub(super) use identity::Identity;
 pub(super) use issuer::Issuer;
 pub(super) use jwt::bearer_token;
@@ -175,21 +175,26 @@ fn refuse(refusals: Vec<(&Method, Refusal)>) -> Reply {
         Refusal::Wrong(_) => 2,
         Refusal::Absent => 3,
     };
-    let mut reply = match refusals.into_iter().map(|(_, it)| it).min_by_key(weight) {
-        Some(Refusal::Unavailable(error)) => error.into(),
-        Some(Refusal::Answer(reply)) => reply,
-        Some(Refusal::Wrong(why)) => Reason::Unauthenticated.with(why).into(),
-        Some(Refusal::Absent) | None => Reply::from(Reason::Unauthenticated),
-    };
-    if reply.status == StatusCode::UNAUTHORIZED {
-        reply
-            .headers
-            .extend(challenges.into_iter().map(|it| (WWW_AUTHENTICATE, it)));
-    }
-    reply
+    let refusal = refusals.into_iter().map(|(_, it)| it).min_by_key(weight);
+    refusal.unwrap_or(Refusal::Absent).into_reply(challenges)
 }
 
 impl Refusal {
+    fn into_reply(self, challenges: Vec<HeaderValue>) -> Reply {
+        let mut reply = match self {
+            Self::Unavailable(error) => error.into(),
+            Self::Answer(reply) => reply,
+            Self::Wrong(why) => Reason::Unauthenticated.with(why).into(),
+            Self::Absent => Reply::from(Reason::Unauthenticated),
+        };
+        if reply.status == StatusCode::UNAUTHORIZED {
+            reply
+                .headers
+                .extend(challenges.into_iter().map(|it| (WWW_AUTHENTICATE, it)));
+        }
+        reply
+    }
+
     fn unavailable(why: impl std::fmt::Display) -> Self {
         Self::Unavailable(Reason::AuthUnavailable.with(&why.to_string()))
     }

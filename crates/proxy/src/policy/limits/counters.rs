@@ -55,6 +55,11 @@ impl Counters {
         before
     }
 
+    /// The number of a client's requests that have begun and not ended, which the caller keeps.
+    pub(in crate::policy) fn in_progress(&self, name: &str, key: Key<'_>) -> Arc<AtomicU64> {
+        self.counter(("in progress", name, key))
+    }
+
     fn counter(&self, key: impl Hash) -> Arc<AtomicU64> {
         let new = || Ok::<_, std::convert::Infallible>(Arc::default());
         let Ok(counter) = self

@@ -97,6 +97,11 @@ impl Limit {
         }
     }
 
+    /// Counts a request in this process alone.
+    pub fn admits_here(&self, counters: &Counters, key: Key<'_>) -> bool {
+        counters.take(&self.name, key, self.bucket).is_zero()
+    }
+
     /// With both the present draft's headers and the older ones, which more clients read.
     #[cold]
     fn refusal(&self, wait: Duration) -> Reply {

@@ -37,7 +37,7 @@ pub(super) async fn serve(
     mut io: Watched,
     born: Instant,
 ) -> Result<Option<Watched>, ProxyError> {
-    let limits = client.worker.limits();
+    let limits = client.limits();
     let mut watchdog = Watchdog::start();
     let mut is_prepared = false;
     loop {
@@ -65,7 +65,7 @@ async fn run_hyper(
     watchdog: &mut Watchdog,
     born: Instant,
 ) -> Result<(Stop, Watched), ProxyError> {
-    let limits = client.worker.limits();
+    let limits = client.limits();
     let activity = &client.activity;
     activity.keep_heads(is_prepared);
     let mut builder = Builder::new();
@@ -144,7 +144,7 @@ async fn finish(
     ended: hyper::Result<()>,
 ) -> Result<(), ProxyError> {
     if let (Ok(()), Some((backend, _in_flight))) = (&ended, client.upgrade.take()) {
-        Box::pin(splice(io, backend, client.worker.limits())).await?;
+        Box::pin(splice(io, backend, client.limits())).await?;
         return Ok(());
     }
     let unparsed = ended.err().filter(hyper::Error::is_parse).map(|error| {

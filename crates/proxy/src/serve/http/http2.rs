@@ -25,7 +25,7 @@ const MANY_STREAMS: u32 = 16;
 
 pub(super) async fn serve(client: &Rc<Client>, io: Watched) -> Result<(), ProxyError> {
     let worker = &client.worker;
-    let limits = worker.limits();
+    let limits = client.limits();
     let io = Corked::new(io);
     let mut connection = Builder::new(LocalExecutor)
         .max_concurrent_streams(limits.max_streams)

@@ -33,7 +33,7 @@ pub async fn serve(
     binding: &Arc<Binding>,
     peer: SocketAddr,
     io: Io,
-    tls: Option<Box<Session>>,
+    tls: Option<Rc<Session>>,
 ) -> Result<(), ProxyError> {
     let mut io = Watched::new(io);
     let client = Client::new(worker, binding, peer, tls, &io.activity);
@@ -76,7 +76,7 @@ fn elapsed(mut timer: Pin<&mut Sleep>) -> impl Future<Output = ()> {
 }
 
 async fn wait_for_bytes(client: &Client, io: &mut Watched) -> bool {
-    let mut limit = pin!(sleep(client.worker.limits().idle_timeout));
+    let mut limit = pin!(sleep(client.limits().idle_timeout));
     let mut closing = false;
     loop {
         tokio::select! {

@@ -1,0 +1,43 @@
+configMap: {}
+hosts:
+  - host: copy.test
+    annotations: {mirror-target: "http://mirror.shop.svc.cluster.local$request_uri"}
+    server: |
+      location = /_mirror { internal; proxy_set_header Host mirror.shop.svc.cluster.local; proxy_pass http://mirror$request_uri; }
+    location: mirror /_mirror;
+    requests:
+      - {send: "/a%20b?c -H X-A:b", see: "body from web | mirror got GET /a%20b?c * | mirror header x-a b"}
+      - {send: / -d a=b -H mirror-status:500, see: status 200 | web body a=b | mirror body a=b}
+
+  - host: bodiless.test
+    annotations:
+      mirror-target: http://mirror.shop.svc.cluster.local/sink
+      mirror-host: shadow.test
+      mirror-request-body: "off"
+    server: |
+      location = /_mirror {
+        internal; proxy_set_header Host shadow.test; proxy_set_header Content-Length "";
+        proxy_pass http://mirror/sink;
+      }
+    location: mirror /_mirror; mirror_request_body off;
+    requests:
+      - {send: /a -d a=b, see: web body a=b | mirror got POST /sink * | mirror header host shadow.test | no mirror body *}
+
+  - host: guarded.test
+    annotations:
+      mirror-target: http://mirror.shop.svc.cluster.local$request_uri
+      rewrite-target: /v2
+      denylist-source-range: 127.0.0.9
+    server: |
+      location = /_mirror { internal; proxy_set_header Host mirror.shop.svc.cluster.local; proxy_pass http://mirror$request_uri; }
+    location: mirror /_mirror; deny 127.0.0.9; rewrite "(?i)/" /v2 break;
+    requests:
+      - {send: /refused --interface 127.0.0.9, see: status 403}
+      - {send: /a, see: web got GET /v2 * | mirror got GET /a * | mirror calls 1}
+
+  - host: down.test
+    annotations: {mirror-target: "http://dead.shop.svc.cluster.local/"}
+    server: location = /_mirror { internal; proxy_pass http://dead/; }
+    location: mirror /_mirror;
+    requests:
+      - {send: / -d a=b, see: status 200 | web body a=b}
