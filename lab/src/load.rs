@@ -37,6 +37,20 @@ struct Shared {
 impl Load {
     /// With an `authority` the requests go over TLS. Returns once some have been answered.
     pub fn start(address: &str, host: &str, authority: Option<&Authority>) -> Result<Self> {
+        Self::of_clients(&CLIENTS, address, host, authority)
+    }
+
+    /// For a TCP port, where nobody can tell a client to leave: each does so by itself.
+    pub fn start_brief(address: &str, host: &str) -> Result<Self> {
+        Self::of_clients(&CLIENTS[..2], address, host, None)
+    }
+
+    fn of_clients(
+        clients: &[usize],
+        address: &str,
+        host: &str,
+        authority: Option<&Authority>,
+    ) -> Result<Self> {
         let shared = Arc::new(Shared {
             address: address.parse()?,
             host: host.to_owned(),
@@ -49,7 +63,7 @@ impl Load {
             std::thread::spawn(move || shared.run(requests))
         };
         let load = Self {
-            clients: CLIENTS.map(spawn).into(),
+            clients: clients.iter().copied().map(spawn).collect(),
             shared,
         };
         load.wait_for_more()?;

@@ -151,7 +151,7 @@ fn naive(routes: &Routes, on: &ListenerId, request: &Request) -> Option<Winner> 
                 let path = naive_path(path, request.path);
                 if let (true, Some(host), Some(path)) = (holds, host, path) {
                     let specific = Reverse((
-                        !rule.is_default,
+                        !rule.is_default || rule.host.is_some(),
                         host,
                         path,
                         !methods.is_empty(),

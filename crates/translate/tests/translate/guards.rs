@@ -180,7 +180,8 @@ proptest! {
             let headers = HeaderMap::new();
             let request = Request { host: "www.shop.test", path: &path, query: "", method: "GET", headers: &headers, tls: false, server_name: None };
             let Some(chosen) = router.find(listener, &request) else { continue };
-            let is_refused = chosen.rule().is_guarded() || router.evaded_guard(listener, &request, chosen).is_some();
+            // On an nginx-like class, a host's other paths get 404 and reach no wider host.
+            let is_refused = chosen.rule().is_guarded() || chosen.rule().backends.is_empty() || router.evaded_guard(listener, &request, chosen).is_some();
             // A pattern has no guard to give way to where another literal rule has taken the path from it.
             let mut matching = router.trace(listener, &request).into_iter().filter(|(_, it)| !matches!(it, Verdict::Mismatch(_)));
             let first_literal = matching.find(|(it, _)| !it.conditions().path.is_pattern()).map(|(it, _)| it);

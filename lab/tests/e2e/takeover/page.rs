@@ -57,7 +57,7 @@ fn the_documented_move_and_the_way_back_fail_no_request_and_keep_the_address() {
         let loads = [
             Load::start(&format!("{address}:80"), PLAIN, None)?,
             Load::start(&format!("{address}:443"), SHOP, Some(&authority))?,
-            Load::start(&format!("{address}:9000"), PLAIN, None)?,
+            Load::start_brief(&format!("{address}:9000"), PLAIN)?,
         ];
         let reader = Reader::new(lab, &cluster)?;
         let move_there = || {
