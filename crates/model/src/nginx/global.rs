@@ -25,6 +25,10 @@ pub struct Global {
     pub makes_request_ids: bool,
     /// `X-Forwarded-For` lists every hop, and not only the client.
     pub forwards_all_hops: bool,
+    /// A believed `X-Forwarded-Host` becomes the backend's `Host`, and the host of redirects.
+    pub follows_forwarded_host: bool,
+    /// In lower case, where proxies name the client in another header than `X-Forwarded-For`.
+    pub address_header: Option<Str>,
     pub compression: Option<Compression>,
     /// Requests for these, with their queries, leave no line in the access log.
     pub unlogged_targets: Vec<Str>,

@@ -58,7 +58,7 @@ pub(super) fn prepare(
             None => _ = head.remove(HOST),
         }
     }
-    if rule.candidate.route().origin.kind == OriginKind::Ingress {
+    if rule.candidate.route().origin.kind == OriginKind::Ingress || destination.located.is_some() {
         forwarded::add_real_ip(head, client, &request.facts);
     }
     if let Some(id) = &log.id {

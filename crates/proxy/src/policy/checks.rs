@@ -134,7 +134,7 @@ impl Checks {
                 Step::MaxBodyBytes(limit) => body_size::check(*limit, visit.request)?,
                 Step::PlainHttp(answer) => {
                     plain_http::check(*answer, visit.request).map_err(|reply| match &located {
-                        Some((location, _)) => location.to_https(reply, visit.request),
+                        Some((location, state)) => location.to_https(reply, visit.request, state),
                         None => reply,
                     })?
                 }

@@ -20,8 +20,7 @@ use crate::engine::Context;
 use crate::fault::Fault;
 
 /// The keys that are the defaults of the annotations of their names.
-const DEFAULTS: [&str; 35] = [
-    "app-root",
+const DEFAULTS: [&str; 32] = [
     "client-body-buffer-size",
     "custom-http-errors",
     "denylist-source-range",
@@ -52,16 +51,15 @@ const DEFAULTS: [&str; 35] = [
     "relative-redirects",
     "service-upstream",
     "ssl-redirect",
-    "upstream-hash-by",
-    "upstream-hash-by-subset",
     "use-port-in-redirects",
     "whitelist-source-range",
 ];
 
-/// Those that size or tune nginx, or that only its admission webhook reads. One that ends in `-` stands
-/// for all that start so.
-const MOOT: [&str; 48] = [
+/// Those that size or tune nginx, that only its admission webhook reads, or that ingress-nginx accepts
+/// and never applies. One that ends in `-` stands for all that start so.
+const MOOT: [&str; 51] = [
     "access-log-params",
+    "app-root",
     "brotli-level",
     "brotli-types",
     "client-body-timeout",
@@ -101,6 +99,8 @@ const MOOT: [&str; 48] = [
     "ssl-ecdh-curve",
     "ssl-session-",
     "strict-validate-path-type",
+    "upstream-hash-by",
+    "upstream-hash-by-",
     "upstream-keepalive-",
     "variables-hash-",
     "worker-cpu-affinity",
@@ -375,6 +375,8 @@ impl Reading {
         });
         self.block.is_logged = self.is_log_off.then_some(false);
         self.global.block = Arc::new(self.block);
+        self.global.follows_forwarded_host = self.listener.believes_forwarded;
+        self.global.address_header.clone_from(&self.address_header);
         // A PROXY header names the client already.
         if (self.uses_real_ip || self.listener.believes_forwarded)
             && !self.listener.accepts_proxy_protocol

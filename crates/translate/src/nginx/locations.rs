@@ -9,7 +9,7 @@ use tombolo_model::nginx::{
     self as model, Access, Block, Canary, Condition, Location, Part, Return, Server, Settings,
     Step, Template, Test, Then, Variable,
 };
-use tombolo_model::{OriginKind, PatternBudget, PlainHttp, Rule, UpstreamId};
+use tombolo_model::{BackendProtocol, OriginKind, PatternBudget, PlainHttp, Rule, UpstreamId};
 
 use super::declared::Declared;
 use super::host::{Host, path_key};
@@ -91,6 +91,13 @@ impl<'a> Locations<'a> {
             });
         } else if access.any_suffices {
             policy.guards.sources = None;
+        }
+        // A backend that ends TLS itself speaks nothing else, also to a client that came without it.
+        if self.declared.proxying.is_passthrough
+            && path == "/"
+            && policy.protocol != Some(BackendProtocol::Http2Tls)
+        {
+            policy.protocol = Some(BackendProtocol::Http1Tls);
         }
         if draft.answer.is_none() {
             self.settle_redirect(cx, &mut policy.guards.plain_http, &path, host);
@@ -518,6 +525,45 @@ pub(crate) fn default_backend(cx: &mut Context<'_>, declared: &Declared) -> Opti
         .as_ref()
         .filter(|_| declared.routes_as_nginx)?;
     crate::route::backends::first_port(cx, service).ok()
+}
+
+/// Puts the rule for hosts that no Ingress has under the ConfigMap's block lists, headers and
+/// `server-snippet`. As in ingress-nginx, the defaults of annotations do not reach it.
+pub(crate) fn cover_unknown_hosts(cx: &mut Context<'_>, class: &ObjectRef, rule: &mut Rule) {
+    let Some(controller) = controller::of(cx, class) else {
+        return;
+    };
+    let Some(upstream) = rule.backends.iter().find_map(|it| it.upstream.as_ref()) else {
+        return;
+    };
+    let declared = Declared {
+        controller: Some(Arc::clone(controller)),
+        routes_as_nginx: true,
+        ..Declared::default()
+    };
+    let snippet = controller.server_snippet.clone().unwrap_or_default();
+    let service = &upstream.service;
+    let mut policy = rule.policy().clone();
+    policy.nginx = Some(Arc::new(Location {
+        path: "/".into(),
+        service: Some((service.name.clone(), upstream.port.to_string().into())),
+        settings: Arc::new(settings(cx, class, &declared, None)),
+        server: Arc::new(Server {
+            block: snippet.block,
+            tls: None,
+        }),
+        access: Arc::default(),
+        last_step: None,
+        canary: None,
+    }));
+    let mut names = snippet.names;
+    names.extend(&controller.defaults.names);
+    let unknown = names.first_unknown();
+    let unknown = unknown.map(|name| format!("the ConfigMap reads the unknown ${name}").into());
+    rule.policy = policy.shared();
+    rule.failure = (rule.failure.take())
+        .or(controller.closure.clone())
+        .or(unknown);
 }
 
 fn app_root(root: &Template) -> Step {

@@ -45,9 +45,12 @@ fn build(cx: &mut Context<'_>, service: &ObjectRef) -> Option<Arc<model::Route>>
         .filter(|parent| parent.is_served)
         .flat_map(|parent| &parent.sections)
         .collect();
-    let (rules, faults) = implicit::rules(cx, Kind::Ingress, first, &sections, Ok(upstream));
+    let (mut rules, faults) = implicit::rules(cx, Kind::Ingress, first, &sections, Ok(upstream));
     for fault in faults {
         cx.fault(first, fault.within(FLAG));
+    }
+    for rule in &mut rules {
+        crate::nginx::locations::cover_unknown_hosts(cx, first, rule);
     }
     implicit::serve(cx, service, &sections, rules)
 }

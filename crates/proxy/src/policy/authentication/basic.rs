@@ -40,6 +40,11 @@ struct User {
 
 impl Basic {
     pub fn new(declared: &tombolo_model::Basic) -> Self {
+        Self::with_parameters(declared, ", charset=\"UTF-8\"")
+    }
+
+    /// `parameters` follow the realm in the challenge.
+    pub fn with_parameters(declared: &tombolo_model::Basic, parameters: &str) -> Self {
         let users = declared.users.expose();
         let user = |(name, hash): (&Str, &Str)| {
             (
@@ -51,7 +56,7 @@ impl Basic {
                 },
             )
         };
-        let challenge = format!("Basic realm=\"{}\", charset=\"UTF-8\"", declared.realm);
+        let challenge = format!("Basic realm=\"{}\"{parameters}", declared.realm);
         Self {
             challenge: headers::value_of(&challenge).unwrap_or(HeaderValue::from_static("Basic")),
             users: users.iter().map(user).collect(),

@@ -8,7 +8,7 @@ use tombolo_model::nginx as model;
 
 use super::external_auth::ExternalAuth;
 use super::{Location, State};
-use crate::message::{Reason, Reply};
+use crate::message::{Reason, Reply, RequestHead};
 use crate::policy::Visit;
 use crate::policy::authentication::Basic;
 use crate::tls::ClientCheck;
@@ -30,7 +30,10 @@ impl Access {
                 .iter()
                 .map(|it| Arc::new(ClientCheck::new(it)))
                 .collect(),
-            password: declared.password.as_deref().map(Basic::new),
+            password: declared
+                .password
+                .as_deref()
+                .map(|it| Basic::with_parameters(it, "")),
             external: declared
                 .external
                 .as_ref()
@@ -102,10 +105,15 @@ impl Access {
     }
 
     fn admit_unasked(&self, visit: &mut Visit<'_>) -> Result<(), Reply> {
-        if let Some(external) = &self.external {
-            external.remove_claims(&mut visit.request.head);
-        }
+        self.remove_claims(&mut visit.request.head);
         Ok(())
+    }
+
+    /// Removes the headers that are the auth server's to set.
+    pub fn remove_claims(&self, head: &mut RequestHead) {
+        if let Some(external) = &self.external {
+            external.remove_claims(head);
+        }
     }
 
     /// Unset where no password is asked for.

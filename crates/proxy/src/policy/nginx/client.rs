@@ -39,7 +39,7 @@ pub(super) fn check(
     {
         let Some(session) = state.connection.tls.clone() else {
             if declared.is_required() && !access.declared.is_open_to_plain_http {
-                return Err(without_tls(location, request));
+                return Err(without_tls(location, request, state));
             }
             continue;
         };
@@ -55,11 +55,11 @@ pub(super) fn check(
 }
 
 /// Behind a proxy that has ended TLS, a redirect would only bring the request back.
-fn without_tls(location: &Location, request: &Request) -> Reply {
+fn without_tls(location: &Location, request: &Request, state: &State) -> Reply {
     if request.facts.is_secure {
         return absent();
     }
-    location.to_https(redirect::to_https(308, request), request)
+    location.to_https(redirect::to_https(308, request), request, state)
 }
 
 fn absent() -> Reply {

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, HOST};
+use http::header::HOST;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use tombolo_model::nginx::Variable;
 
-use super::remote::without_body;
+use super::remote::copy_of_head;
 use super::variables::Scope;
 use super::{Location, State, forwarding};
-use crate::message::{ProxyError, Reason, Request, RequestHead, ResponseHead, headers};
+use crate::message::{ProxyError, Reason, Request, ResponseHead, headers};
 use crate::upstream::{Caller, Download, Subrequest, UpstreamState};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,7 +25,9 @@ impl Location {
 
     /// Tells the stand-in why it gets the request.
     pub fn brief_stand_in(&self, request: &mut Request, state: &State) {
-        let edits = self.describe(StatusCode::SERVICE_UNAVAILABLE, request, state);
+        let mut edits = self.describe(StatusCode::SERVICE_UNAVAILABLE, request, state);
+        // It gets the request's own path.
+        edits.retain(|(name, _)| name != "x-original-uri");
         forwarding::apply(&mut request.head, edits);
     }
 
@@ -45,7 +47,7 @@ impl Location {
         let upstream = self.settings.errors.as_ref();
         let upstream = upstream
             .ok_or_else(|| Reason::NoRoute.with("custom-http-errors has no default backend"))?;
-        let mut head: RequestHead = without_body(&request.head);
+        let mut head = copy_of_head(Scope::new(self, request, state));
         head.line.target = match state.args.as_str() {
             "" => Default::default(),
             args => format!("/?{args}").try_into().unwrap_or_default(),
@@ -54,7 +56,9 @@ impl Location {
             head.line.method = Method::GET;
         }
         let mut edits = self.describe(status, request, state);
-        edits.push((HOST, request.facts.authority.clone()));
+        let host = self.forwarded_host(&head);
+        edits.push((HOST, host.or_else(|| request.facts.authority.clone())));
+        forwarding::name_client(self, &request.facts, &mut head);
         forwarding::apply(&mut head, edits);
         let call = Subrequest::new(upstream, head, Bytes::new());
         let sent = tokio::time::timeout(TIMEOUT, call.send(caller)).await;
@@ -77,7 +81,7 @@ impl Location {
         };
         let headers = [
             ("x-code", Some(status.as_u16().into())),
-            ("x-format", request.head.get_owned(ACCEPT)),
+            ("x-format", of(Variable::Header("accept".into()))),
             ("x-original-uri", of(Variable::RequestUri)),
             ("x-namespace", of(Variable::Namespace)),
             ("x-ingress-name", of(Variable::IngressName)),

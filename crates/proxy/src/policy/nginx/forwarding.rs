@@ -1,6 +1,6 @@
 //! What the backend gets: its path, its headers and the length of its body.
 
-use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST};
 use http::{HeaderName, HeaderValue};
 use tombolo_model::nginx::{FieldName, Template};
 
@@ -14,6 +14,9 @@ use crate::policy::headers::remove_spellings;
 const MAX_GATHERED_BYTES: usize = 1024 * 1024;
 
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const X_ORIGINAL_FOR: HeaderName = HeaderName::from_static("x-original-forwarded-for");
+const X_ORIGINAL_HOST: HeaderName = HeaderName::from_static("x-original-forwarded-host");
 
 /// With no value, the header is removed.
 type Edit = (HeaderName, Option<HeaderValue>);
@@ -77,9 +80,10 @@ impl Location {
         Ok(())
     }
 
-    /// Keeps the head that variables are read from, before anything edits it for the backend.
+    /// Keeps the head for variables and for other servers, before anything edits it for the backend.
     pub fn keep_head(&self, request: &Request, state: &mut State) {
-        if state.blocks(self).any(|it| !it.backend_headers.is_empty()) {
+        let is_copied = self.settings.mirror.is_some() || self.settings.errors.is_some();
+        if is_copied || state.blocks(self).any(|it| !it.backend_headers.is_empty()) {
             state.unedited = Some(request.head.clone());
         }
     }
@@ -113,25 +117,52 @@ impl Location {
 
     fn add_usual_headers(&self, request: &mut Request, state: &State) {
         let scheme = HeaderValue::from_static(request.scheme());
+        let forwarded_host = self.forwarded_host(&request.head);
+        let scope = Scope::new(self, request, state);
+        let originals = self.global().map(|global| {
+            let of_address = global.address_header.as_deref();
+            [
+                (X_ORIGINAL_FOR, of_address.unwrap_or("x-forwarded-for")),
+                (X_ORIGINAL_HOST, "x-forwarded-host"),
+            ]
+            .map(|(kept_as, sent)| {
+                let value = scope.client_header(sent);
+                (
+                    kept_as,
+                    value.and_then(|it| HeaderValue::from_bytes(&it).ok()),
+                )
+            })
+        });
+
         let Request { head, facts, .. } = request;
+        if let Some(host) = forwarded_host {
+            // A policy that has chosen the backend's `Host` keeps its word.
+            if head.get(HOST) == facts.authority.as_ref().map(HeaderValue::as_bytes) {
+                head.set(HOST, host.clone());
+            }
+            head.set(X_FORWARDED_HOST, host);
+        }
         head.set(HeaderName::from_static("x-scheme"), scheme.clone());
         head.set(HeaderName::from_static("x-forwarded-scheme"), scheme);
         if self.global().is_none_or(|it| it.makes_request_ids) {
             head.set_if_absent(X_REQUEST_ID, || state.request_id.clone());
         }
-        if self.global().is_none() {
-            return;
-        }
         name_client(self, facts, head);
-        let originals = [
-            ("x-forwarded-for", "x-original-forwarded-for"),
-            ("x-forwarded-host", "x-original-forwarded-host"),
-        ];
-        for (sent, kept_as) in originals {
-            head.remove(kept_as);
-            for (_, value) in facts.claims.iter().filter(|(name, _)| name == sent) {
-                head.append(HeaderName::from_static(kept_as), value.clone());
+        for (name, value) in originals.into_iter().flatten() {
+            match value {
+                Some(value) => head.set(name, value),
+                None => _ = head.remove(name),
             }
         }
+    }
+
+    /// The host that the client has asked a trusted proxy for, where the ConfigMap follows that. Routing
+    /// has put the request's own in the place of any other peer's word.
+    pub(super) fn forwarded_host(&self, head: &RequestHead) -> Option<HeaderValue> {
+        if !self.global()?.follows_forwarded_host {
+            return None;
+        }
+        let first = HeaderValue::from_bytes(head.tokens(X_FORWARDED_HOST).next()?).ok()?;
+        headers::host(&first).is_some().then_some(first)
     }
 }

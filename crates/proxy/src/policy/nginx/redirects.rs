@@ -3,9 +3,9 @@
 use http::header::LOCATION;
 use http::{HeaderValue, StatusCode};
 
-use super::Location;
 use super::variables::Scope;
-use crate::message::{Reason, Reply, Request};
+use super::{Location, State};
+use crate::message::{Reason, Reply, Request, headers};
 
 /// A mere path gets the request's scheme and host in front, unless the Ingress says otherwise.
 pub(super) fn to(scope: Scope<'_>, status: u16, url: Vec<u8>) -> Result<Reply, Reason> {
@@ -25,15 +25,19 @@ pub(super) fn to(scope: Scope<'_>, status: u16, url: Vec<u8>) -> Result<Reply, R
 
 impl Location {
     /// Restyles the proxy's own redirect to HTTPS.
-    pub(in crate::policy) fn to_https(&self, ours: Reply, request: &Request) -> Reply {
+    pub(in crate::policy) fn to_https(
+        &self,
+        ours: Reply,
+        request: &Request,
+        state: &State,
+    ) -> Reply {
         let settings = self.settings();
         if !settings.is_nginx_like || ours.status != StatusCode::PERMANENT_REDIRECT {
             return ours;
         }
-        let sent = request
-            .head
-            .line
-            .target
+        // A rewrite may have changed the request's own by now, and would do so again.
+        let sent = state
+            .sent_target
             .path_and_query()
             .map_or("/", |it| it.as_str());
         let target = match sent.strip_suffix('/') {
@@ -46,7 +50,10 @@ impl Location {
             ""
         };
         let root = if target.starts_with('?') { "/" } else { "" };
-        let url = format!("https://{}{port}{root}{target}", request.host());
+        let forwarded = self.forwarded_host(&request.head);
+        let host = forwarded.as_ref().and_then(headers::host);
+        let host = host.unwrap_or(request.host());
+        let url = format!("https://{host}{port}{root}{target}");
         let status = self.global().map_or(308, |it| it.https_redirect_status);
         reply(status, url.into_bytes()).unwrap_or(ours)
     }

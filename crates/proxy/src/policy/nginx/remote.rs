@@ -33,7 +33,7 @@ impl Remote {
         scope: Scope<'_>,
         declared: &model::Remote,
     ) -> Result<Subrequest, Reason> {
-        let mut head = without_body(&scope.request.head);
+        let mut head = copy_of_head(scope);
         head.line.target = escape_query(&scope.text(&declared.target)?)
             .try_into()
             .map_err(|_| Reason::BadPath)?;
@@ -47,8 +47,16 @@ impl Remote {
     }
 }
 
-pub(super) fn without_body(head: &RequestHead) -> RequestHead {
-    let mut copy = head.clone();
+/// What snippets and the auth server have set may be credentials, and is for the backend alone.
+pub(super) fn copy_of_head(scope: Scope<'_>) -> RequestHead {
+    let mut copy = match &scope.state.unedited {
+        Some(unedited) => {
+            let mut copy = unedited.clone();
+            scope.location.access.remove_claims(&mut copy);
+            copy
+        }
+        None => scope.request.head.clone(),
+    };
     for name in [CONTENT_LENGTH, CONNECTION, UPGRADE] {
         copy.remove(name);
     }

@@ -42,7 +42,7 @@ impl Location {
                 .clone()
                 .for_each(|block| edit_urls_and_cookies(block, scope, head));
         }
-        self.add_global_headers(head, request);
+        self.add_global_headers(head, state);
 
         let is_plain = matches!(
             head.line.status.as_u16(),
@@ -90,7 +90,7 @@ impl Location {
         }
     }
 
-    fn add_global_headers(&self, head: &mut ResponseHead, request: &Request) {
+    fn add_global_headers(&self, head: &mut ResponseHead, state: &State) {
         let global = self.global();
         if global.is_some_and(|it| !it.keeps_server_header) {
             head.remove(SERVER);
@@ -98,8 +98,9 @@ impl Location {
         if global.is_none_or(|it| it.names_itself) {
             head.set_if_absent(SERVER, || HeaderValue::from_static("tombolo"));
         }
-        if let Some(Ok(hsts)) = global.and_then(|it| it.hsts.as_ref()).map(|it| it.parse())
-            && request.facts.is_secure
+        // Behind a load balancer that ends TLS, a site has had no HSTS, and must not gain it.
+        if state.connection.tls.is_some()
+            && let Some(Ok(hsts)) = global.and_then(|it| it.hsts.as_ref()).map(|it| it.parse())
         {
             head.set(STRICT_TRANSPORT_SECURITY, hsts);
         }

@@ -7,7 +7,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, StatusCode};
 use tombolo_model::matching::path::climbs;
 use tombolo_model::nginx::{
-    Block, Condition, Pattern, Return, Rewrite, Step, Test, Then, Variable,
+    Block, Condition, Pattern, Return, Rewrite, Selector, Step, Test, Then, Variable,
 };
 
 use super::variables::{Scope, escape_query_value};
@@ -85,6 +85,7 @@ impl Script<'_> {
             it.location(&self.state.uri, 0)
         });
         self.state.blocks = nested.cloned().collect();
+        self.capture_locations(server);
         let innermost = self.state.blocks.last().unwrap_or(own).clone();
         if !self.admits(self.request.facts.sender) {
             return Err(Reason::SourceDenied.into());
@@ -115,6 +116,24 @@ impl Script<'_> {
             ),
             flow => flow,
         })
+    }
+
+    /// Keeps the groups of the patterns by which the request's locations were chosen.
+    fn capture_locations(&mut self, server: &Block) {
+        if server.locations.is_empty() && self.state.blocks.len() == 1 {
+            return;
+        }
+        let blocks = self.state.blocks.clone();
+        let outer = std::iter::once(server).chain(blocks.iter().map(|it| &**it));
+        for (outer, inner) in outer.zip(&blocks) {
+            let chosen = outer
+                .locations
+                .iter()
+                .find(|(_, it)| Arc::ptr_eq(it, inner));
+            if let Some((Selector::Pattern(pattern), _)) = chosen {
+                self.capture(pattern, &self.state.uri.clone());
+            }
+        }
     }
 
     /// A nested location's rules take the place of those round it, but no location of the host's

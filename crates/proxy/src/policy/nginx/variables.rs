@@ -205,7 +205,7 @@ impl<'a> Scope<'a> {
     }
 
     /// What the client sent, even where the proxy has put its own word in its place.
-    fn client_header(&self, name: &str) -> Option<Value<'a>> {
+    pub fn client_header(&self, name: &str) -> Option<Value<'a>> {
         let facts = &self.request.facts;
         let head = self.state.unedited.as_ref().unwrap_or(&self.request.head);
         if name == HOST {
