@@ -18,15 +18,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, UPGRADE};
 use http::{HeaderMap, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use socket2::{Domain, Socket, Type};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_rustls::TlsAcceptor;
 
 use super::facts::{self, Facts};
@@ -47,6 +48,7 @@ pub const SERVICES: &[(&str, &[&str])] = &[
     ("empty", &[]),
     ("dead", &["dead"]),
     ("half-dead", &["dead", "web"]),
+    ("half-dead-too", &["dead", "web"]),
     ("half-unreachable", &["unreachable", "web"]),
     ("unreachable", &["unreachable"]),
     ("stalled", &["stalled"]),
@@ -195,22 +197,25 @@ impl Endpoint {
     ) -> Result<()> {
         let service = service_fn(move |request| self.clone().answer(request, from, facts.clone()));
         let builder = auto::Builder::new(TokioExecutor::new());
-        let served = builder.serve_connection(TokioIo::new(stream), service);
+        let served = builder.serve_connection_with_upgrades(TokioIo::new(stream), service);
         served.await.map_err(anyhow::Error::from_boxed)
     }
 
     async fn answer(
         self,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
         from: Proxy,
         mut facts: Vec<String>,
     ) -> Result<Response<Full<Bytes>>> {
+        if request.headers().contains_key(UPGRADE) {
+            tokio::spawn(greet(hyper::upgrade::on(&mut request)));
+        }
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
-        facts.push(format!(
-            "got {} {} {:?}",
-            head.method, head.uri, head.version
-        ));
+        let target = head.uri.path_and_query().context("no path")?;
+        facts.push(format!("got {} {target} {:?}", head.method, head.version));
+        // HTTP/2 has two ways to name the host.
+        facts.extend(head.uri.authority().map(|it| format!("header host {it}")));
         for (name, value) in &head.headers {
             if !ORDERS.iter().any(|it| name.as_str().ends_with(it)) {
                 let value = String::from_utf8_lossy(value.as_bytes());
@@ -263,4 +268,10 @@ impl Endpoint {
         content_type.or_insert("text/html".parse()?);
         Ok(response)
     }
+}
+
+/// What a backend does once it has answered 101.
+async fn greet(upgrade: OnUpgrade) -> Result<()> {
+    let mut stream = TokioIo::new(upgrade.await?);
+    Ok(stream.write_all(b"from the tunnel").await?)
 }

@@ -70,7 +70,7 @@ pub fn faults(request: &Request, of_nginx: Option<&Facts>, of_tombolo: &Facts) -
     for (name, facts) in [("nginx", of_nginx), ("tombolo", Some(of_tombolo))] {
         let Some(facts) = facts else { continue };
         for pattern in facts.unmet(request.see.as_deref()) {
-            faults.push(format!("{name} fails: {pattern}"));
+            faults.push(format!("{name} fails: {pattern}, with {:?}", facts.0));
         }
     }
     let Some(of_nginx) = of_nginx else {

@@ -83,7 +83,7 @@ fn service(namespace: &str, name: &str) -> Value {
     let mut service = json!({
         "apiVersion": "v1", "kind": "Service",
         "metadata": { "namespace": namespace, "name": name },
-        "spec": { "ports": [{ "port": 80, "targetPort": PORT }] },
+        "spec": { "selector": { "app": name }, "ports": [{ "port": 80, "targetPort": PORT }] },
     });
     if (namespace, name) == (NAMESPACE, "web") {
         service["spec"]["clusterIP"] = json!(CLUSTER_IP);

@@ -43,9 +43,14 @@ pub fn prepare(lab: &Lab, case: &Case) -> Result<String> {
             case.listen
         ),
     )?;
+    let for_unknown = if case.flags.contains("--nginx-default-backend") {
+        "proxy_pass http://fallback;"
+    } else {
+        "return 404;"
+    };
     let unknown = Host {
         host: "_".to_owned(),
-        location: Some("return 404;".to_owned()),
+        location: Some(for_unknown.to_owned()),
         ..Host::default()
     };
     for host in [&unknown].into_iter().chain(&case.hosts) {

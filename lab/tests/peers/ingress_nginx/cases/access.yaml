@@ -75,7 +75,10 @@ hosts:
       - {send: / -H auth-header:X-User:al, see: status 200 | web header x-user al}
       - {send: / -H auth-status:403, see: status 401}
       - {send: / -H auth-status:401 -H auth-header:WWW-Authenticate:Bearer, see: status 401}
-      - {send: / -H auth-status:500, see: status 500}
+      - send: / -H auth-status:500
+        see: status 500
+        nginx: header www-authenticate *
+        why: Only a 401 has a challenge
 
   - host: any-alone.test
     annotations: {satisfy: any, allowlist-source-range: 127.0.0.9}

@@ -14,11 +14,13 @@ hosts:
         see: status 200 | web header ssl-client-verify SUCCESS | web header ssl-client-subject-dn CN=alice,* | no web header ssl-client-cert *
       - {send: "https:/// --cert alice.crt --key alice.key --http1.1 -H ssl-client-subject-dn:CN=root", see: no web header * CN=root}
       - {send: "https:/// --cert near.crt --key near.key", see: "status 200 | web header ssl-client-issuer-dn CN=first,*"}
-      - {send: "https:/// --cert far.crt --key far.key", see: status 400 | no web *}
-      - {send: "https:/// --cert stranger.crt --key stranger.key", see: status 400 | no web *}
-      - {send: "https:///", see: status 400 | no web *}
+      - send: https:/// --cert far.crt --key far.key
+        see: status 400 | no web *
+        <<: &hsts {tombolo: header strict-transport-security *, why: A refusal of a certificate has HSTS too}
+      - {send: "https:/// --cert stranger.crt --key stranger.key", see: status 400 | no web *, <<: *hsts}
+      - {send: "https:///", see: status 400 | no web *, <<: *hsts}
       - {send: /a, see: status 308}
-      - {send: "https://off.test/ -H Host:required.test", see: status 421 | no web *}
+      - {send: "https://off.test/ -H Host:required.test", see: status 421 | no web *, <<: *hsts}
 
   - host: deep.test
     tls: true
@@ -35,8 +37,8 @@ hosts:
     location: *told
     requests:
       - {send: "https:/// --cert alice.crt --key alice.key", see: status 200}
-      - {send: "https:/// --cert revoked.crt --key revoked.key", see: status 302 | no web *}
-      - {send: "https:///", see: "status 302 | header location https://help.test/certificates"}
+      - {send: "https:/// --cert revoked.crt --key revoked.key", see: status 302 | no web *, <<: *hsts}
+      - {send: "https:///", see: "status 302 | header location https://help.test/certificates", <<: *hsts}
 
   - host: optional.test
     tls: true
@@ -46,7 +48,7 @@ hosts:
     requests:
       - {send: "https:/// --cert alice.crt --key alice.key", see: web header ssl-client-verify SUCCESS}
       - {send: "https:/// -H ssl-client-verify:SUCCESS -H ssl-client-subject-dn:CN=root", see: web header ssl-client-verify NONE}
-      - {send: "https:/// --cert stranger.crt --key stranger.key", see: status 400}
+      - {send: "https:/// --cert stranger.crt --key stranger.key", see: status 400, <<: *hsts}
 
   - host: unchecked.test
     tls: true
@@ -57,10 +59,7 @@ hosts:
       - {send: "https:/// --cert alice.crt --key alice.key", see: web header ssl-client-verify SUCCESS}
       - {send: "https:///", see: web header ssl-client-verify NONE}
       - send: https:/// --cert stranger.crt --key stranger.key
-        see: status 200 | web header ssl-client-subject-dn CN=alice,*
-        nginx: web header ssl-client-verify FAILED:*
-        tombolo: web header ssl-client-verify FAILED:*
-        why: The words after FAILED are not OpenSSL's
+        see: status 200 | web header ssl-client-subject-dn CN=alice,* | web header ssl-client-verify FAILED:*
 
   - host: off.test
     tls: true
@@ -83,7 +82,7 @@ hosts:
       - {send: "https:/// --cert alice.crt --key alice.key", see: status 200}
       - {send: "https:/// --cert bob.crt --key bob.key", see: status 403}
       - {send: "https:///", see: status 403}
-      - {send: /, see: no web *}
+      - {send: /, nginx: status 403, tombolo: status 308 | header location *, why: Plain HTTP is redirected}
       - send: https:/// --cert stranger.crt --key stranger.key
         nginx: status 200 | header content-type * | body * | web *
         tombolo: status 403
@@ -101,7 +100,7 @@ hosts:
       location /private { include proxy.conf; proxy_pass http://web; }
     location: include certificate.conf; auth_request /_auth;
     requests:
-      - {send: "https:///", see: status 400 | no auth *}
+      - {send: "https:///", see: status 400 | no auth *, <<: *hsts}
       - {send: "https:/// --cert bob.crt --key bob.key", see: "status 200 | auth header ssl-client-subject-dn CN=bob,*"}
       - send: /private
         nginx: status 200 | header content-type * | body * | web *

@@ -14,6 +14,7 @@ configMap:
   annotation-value-word-blocklist: internal.test
   server-snippet: location = /blocked { return 410; }
   location-snippet: proxy_set_header X-Everywhere 1;
+flags: --allow-callout auth.shop.svc --nginx-default-backend shop/fallback
 secrets:
   blog/users: {auth: "jo:{PLAIN}secret"}
 http: |
@@ -49,6 +50,8 @@ hosts:
       - {send: / -A 'A Scanner/2', see: status 403}
       - {send: "/ -e https://spam.test/a", see: status 403}
       - {send: "http://unknown.test/ -A BadBot", see: status 403}
+      - {send: "http://unknown.test/ --interface 127.0.0.20", see: status 403}
+      - {send: "http://unknown.test/blocked", see: status 410}
 
   - host: own.test
     annotations: {enable-global-auth: "false", allowlist-source-range: "127.0.0.40, 127.0.0.20"}

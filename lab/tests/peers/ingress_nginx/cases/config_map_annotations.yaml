@@ -1,6 +1,7 @@
-# The keys that are the defaults of annotations.
+# The keys that are the defaults of annotations. ingress-nginx never applies the first two.
 configMap:
   app-root: /app
+  upstream-hash-by: $arg_user
   custom-http-errors: "404,502"
   disable-proxy-intercept-errors: "true"
   force-ssl-redirect: "true"
@@ -11,8 +12,6 @@ configMap:
   limit-rate: "1"
   limit-rate-after: "64"
   load-balance: round_robin
-  upstream-hash-by: $arg_user
-  upstream-hash-by-subset: "true"
   service-upstream: "true"
   proxy-body-size: 1k
   proxy-buffering: "on"
@@ -36,9 +35,7 @@ http: |
   proxy_request_buffering off;
   proxy_read_timeout 1s; proxy_send_timeout 1s;
   proxy_cookie_domain inner.test shop.test; proxy_cookie_path /v1 /app;
-  upstream subset { server 127.0.8.1:8080; server 127.0.8.2:8080; server 127.0.8.3:8080; }
 servers: |
-  if ($uri = /) { return 302 $scheme://$http_host/app; }
   client_max_body_size 1k;
   proxy_buffering on;
   proxy_connect_timeout 1s;
@@ -52,14 +49,13 @@ hosts:
     location: if ($scheme = http) { return 308 https://$host:443$request_uri; }
     requests:
       - {send: /a/, see: "header location https://forced.test:443/a/"}
-      - {send: /, see: "header location http://forced.test/app"}
 
   - host: plain.test
     tls: true
     annotations: &plain {force-ssl-redirect: "false"}
     location: proxy_pass http://cluster-ip;
     requests:
-      - {send: /a, see: status 200 | body from cluster-ip}
+      - {send: /, see: status 200 | body from cluster-ip}
       - {send: /a --data-binary @2k, see: status 413}
       - {send: /a -d b -H Transfer-Encoding:chunked -H Expect:100-continue, see: cluster-ip header transfer-encoding chunked}
       - {send: /a -H cluster-ip-status:404, see: body from cluster-ip}
@@ -72,9 +68,9 @@ hosts:
   - host: pool.test
     service: pool
     annotations: {<<: *plain, proxy-request-buffering: "on"}
-    location: proxy_request_buffering on; proxy_pass http://subset;
+    location: proxy_request_buffering on;
     requests:
-      - {send: "/[1-60]?user=jo", see: pool endpoints 3}
+      - {send: "/[1-6]?user=jo", see: pool endpoints 6}
       - {send: /a -H pool-status:503 -d b, see: pool calls 2}
 
   - host: dead.test
@@ -82,7 +78,10 @@ hosts:
     annotations: *plain
     location: ""
     requests:
-      - {send: /a, see: fallback header x-code 502}
+      - send: /a
+        see: fallback header x-code 502
+        tombolo: fallback header x-forwarded-*
+        why: Other servers get the X-Forwarded-* headers too
 
   - host: unreachable.test
     service: unreachable

@@ -14,8 +14,11 @@ hosts:
       - {send: / --head -o /dev/null, see: web got HEAD *}
       - {send: / -H Accept-Encoding:gzip -H web-size:2000, see: no header content-encoding *}
       - {send: "https:///", see: certificate of last resort | protocol HTTP/2 | header strict-transport-security *}
-      - {send: "http://unknown.test/", see: status 404 | no header server *}
-      - {send: "https://unknown.test/", see: status 404 | certificate of last resort}
+      - send: https://unknown.test/
+        see: status 404 | certificate of last resort
+        nginx: header strict-transport-security *
+        tombolo: header server tombolo
+        why: With no default backend, the ConfigMap's headers do not reach the 404 for an unknown host
       - send: / -H Forwarded:for=10.0.0.1 -H X-Forwarded-Prefix:/a
         nginx: web header forwarded * | web header x-forwarded-prefix *
         why: Only a trusted proxy may say where a request came from

@@ -21,10 +21,10 @@ hosts:
       - send: / --interface 127.0.0.9 -H X-Forwarded-Proto:https -H X-Forwarded-Port:8443 -H X-Forwarded-Host:outer.test
         see: web header x-scheme https | web header x-forwarded-port 8443 | web header host outer.test
       - {send: / --interface 127.0.0.9, see: web header x-forwarded-for 127.0.0.9}
-      - send: / -H X-Forwarded-For:10.0.0.1 -H X-Forwarded-Port:8443
+      - send: / -H X-Forwarded-For:10.0.0.1 -H X-Forwarded-Host:outer.test
         see: web header x-real-ip 127.0.0.1
-        nginx: web header x-forwarded-for 10.0.0.1, 127.0.0.1 | web header x-forwarded-port 8443
-        tombolo: web header x-forwarded-for 127.0.0.1 | web header x-forwarded-port 80
+        nginx: web header x-forwarded-for 10.0.0.1, 127.0.0.1 | web header *host outer.test
+        tombolo: web header x-forwarded-for 127.0.0.1 | web header *host plain.test
         why: No forwarded header is believed of a peer outside proxy-real-ip-cidr
 
   - host: office.test
@@ -37,7 +37,8 @@ hosts:
 
   - host: forced.test
     annotations: {force-ssl-redirect: "true"}
-    location: include to-https.conf;
+    location: if ($pass_access_scheme = http) { return 308 https://$best_http_host$request_uri; }
     requests:
       - {send: /a --interface 127.0.0.9 -H X-Forwarded-Proto:http, see: status 308}
-      - {send: /a --interface 127.0.0.9 -H X-Forwarded-Proto:https, see: status 200}
+      - {send: /a --interface 127.0.0.9 -H X-Forwarded-Proto:https, see: status 200 | no header strict-transport-security *}
+      - {send: /a --interface 127.0.0.9 -H X-Forwarded-Host:outer.test, see: "header location https://outer.test/a"}

@@ -38,7 +38,7 @@ hosts:
       - {send: / --compressed -H Accept-Encoding:gzip -H web-size:2000, see: header content-encoding gzip | body of 2000 bytes}
       - {send: / --compressed -H Accept-Encoding:gzip -H web-size:900, see: no header content-encoding *}
       - {send: / -H Accept-Encoding:br -H web-size:2000, see: header content-encoding br, alone: Stock nginx has no Brotli}
-      - send: http://unknown.test/
-        see: status 404 | header x-frame-options DENY
+      - send: / --data-binary @2m
+        see: status 413 | header x-frame-options DENY
         tombolo: header server tombolo
         why: Each gives its own name

@@ -1,5 +1,6 @@
 # A class that is not nginx-like routes as Kubernetes defines, and the ConfigMap does not reach it.
 class: tombolo
+findings: [no class is nginx-like]
 configMap: {proxy-read-timeout: "1", block-user-agents: ~curl, allow-snippet-annotations: "true"}
 flags: --nginx-default-backend shop/fallback
 hosts:

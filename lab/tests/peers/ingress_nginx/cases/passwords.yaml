@@ -27,11 +27,11 @@ hosts:
       - {send: / -H 'Authorization:Basic !', see: status 401}
       - {send: / -H 'Authorization:Bearer a', see: status 401}
       - {send: / -u apr1:secret, see: status 200 | no web header authorization *}
-      - {send: / -u md5:secret, see: status 200}
-      - {send: / -u sha256:secret, see: status 200}
-      - {send: / -u sha512:secret, see: status 200}
-      - {send: / -u bcrypt:secret, see: status 200}
-      - {send: / -u des:secret, see: status 200}
+      - {send: / -u md5:secret, see: status 200, alone: &crypt This build of nginx has no crypt(3)}
+      - {send: / -u sha256:secret, see: status 200, alone: *crypt}
+      - {send: / -u sha512:secret, see: status 200, alone: *crypt}
+      - {send: / -u bcrypt:secret, see: status 200, alone: *crypt}
+      - {send: / -u des:secret, see: status 200, alone: *crypt}
       - {send: / -u sha:secret, see: status 200}
       - {send: / -u ssha:secret, see: status 200}
       - {send: / -u plain:secret, see: status 200}

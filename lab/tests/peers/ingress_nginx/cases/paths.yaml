@@ -26,7 +26,11 @@ hosts:
       - {send: /API, see: status 404}
       - {send: /exact/, see: status 404}
       - {send: /started, see: status 200}
-      - {send: /api//a/./b/../%63, see: web got GET /api//a/./b/../%63 *}
+      - {send: /api//a/%63, see: web got GET /api//a/%63 *}
+      - send: /api/a/./b/../c
+        nginx: web got GET /api/a/./b/../c *
+        tombolo: web got GET /api/a/c *
+        why: A backend that does not resolve dots would see another path than the guards did
       - {send: //api/%76%32, see: other got GET //api/%76%32 *}
       - {send: /api/a%2Fb, see: web got GET /api/a%2Fb *}
 
@@ -66,7 +70,10 @@ hosts:
       - {send: /app/a%2Bb%40c%3Ad, see: web got GET /a+b@c:d *}
       - {send: /app/a%2Fb, see: web got GET /a/b *}
       - {send: /app/a//b/../c, see: web got GET /a/c *}
-      - {send: /app/a%0D%0Ab, see: status 200}
+      - send: /app/a%0Ab
+        nginx: web got GET /a *
+        tombolo: web got GET /a%0Ab *
+        why: Patterns see the escapes of control characters, and so do not stop at a line feed
 
   - host: whole.test
     annotations: {rewrite-target: /}
@@ -132,7 +139,7 @@ hosts:
     location: |
       proxy_hide_header X-Frame-Options; add_header X-Frame-Options DENY always;
       add_header X-Price ${dollar}5 always;
-      proxy_set_header Connection close;
+      set $connection_header close;
     requests:
       - send: / -H web-header:X-Frame-Options:SAMEORIGIN -H web-status:404
         see: header x-frame-options DENY | header x-price $5 | web header connection close
@@ -142,4 +149,4 @@ hosts:
     location: return 503;
     requests:
       - {send: /, nginx: status 503, tombolo: status 500, why: A closed route answers 500}
-findings: [global-allowed-response-headers, vhost.test is the host of an Ingress, shop/order-1]
+findings: [global-allowed-response-headers, vhost.test is the host of an Ingress]

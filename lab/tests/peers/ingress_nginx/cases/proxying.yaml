@@ -43,7 +43,7 @@ hosts:
       - {send: "/[1-4] -d a", see: count 200 4}
 
   - host: no-retry.test
-    service: half-dead
+    service: half-dead-too
     annotations: {proxy-next-upstream: "off"}
     location: proxy_next_upstream off;
     requests:
@@ -97,6 +97,15 @@ hosts:
     location: proxy_redirect / /app/;
     requests:
       - {send: / -H web-status:302 -H web-header:Location:/a, see: "header location http://to-path.test/app/a"}
+
+  - host: websocket.test
+    annotations: {limit-rate: "64", custom-http-errors: "503", connection-proxy-header: keep-alive}
+    location: ""
+    requests:
+      - send: >-
+          / -H Connection:Upgrade -H Upgrade:websocket
+          -H web-status:101 -H web-header:Connection:upgrade -H web-header:Upgrade:websocket
+        see: status 101 | web header upgrade websocket | body from the tunnel
 
   - host: grpc.test
     tls: true

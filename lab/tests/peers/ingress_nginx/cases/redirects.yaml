@@ -110,6 +110,9 @@ hosts:
     location: return 404;
     requests:
       - {send: "/docs?a", see: "status 301 | header location http://slash.test/docs/?a"}
-      - {send: /docs -H Host:slash.test:8080, see: status 301}
+      - send: /docs -H Host:slash.test:8080
+        nginx: header location http://slash.test/docs/
+        tombolo: header location http://slash.test:8080/docs/
+        why: A redirect to a mere path keeps the port that the client has used
       - {send: /relative, see: header location /relative/}
 findings: [temporal-redirect-code]

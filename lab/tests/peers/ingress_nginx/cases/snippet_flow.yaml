@@ -24,8 +24,8 @@ hosts:
       - {send: "/path?a", see: "status 301 | header location http://return.test/new?a"}
       - {send: /drop, see: failed | no web *}
       - {send: /else, see: body from web}
-      - send: /variable?a=<b>
-        see: body you asked for <b>
+      - send: /variable?a=b
+        see: body you asked for b
         nginx: header content-type text/html
         tombolo: header content-type text/plain
         why: A browser must not take what a client sent for a page
@@ -130,6 +130,15 @@ hosts:
       - {send: /other -A Mobile, see: status 301}
       - {send: /nowhere -A Mobile, see: status 301}
       - {send: /old/a, see: other got GET /other/a *}
+
+  - host: secure.test
+    tls: true
+    annotations: {server-snippet: &moved rewrite ^/(.*) /v2/$1;}
+    server: *moved
+    location: include to-https.conf;
+    requests:
+      - {send: /a, see: "header location https://secure.test/a"}
+      - {send: "https:///a", see: web got GET /v2/a *}
 
   - host: guarded.test
     annotations:

@@ -59,7 +59,6 @@ hosts:
         proxy_set_header X-Tenant "shop-$arg_t";
         proxy_set_header X-Internal "";
         proxy_set_header X-Copy $http_x_tenant;
-        proxy_set_header Upgrade $http_upgrade;
     location: *backend
     requests:
       - send: /?t=1 -H X-Tenant:own -H X-Internal:1
@@ -125,7 +124,10 @@ hosts:
       - {send: / -H 'web-body:old </HEAD> old </head>', see: body new <base href="/once.test/"></head> old </head>}
       - {send: / -H web-body:old -H web-header:Content-Type:text/plain, see: body old}
       - {send: / -H web-body:old -H web-status:404, see: body new}
-      - {send: / -H web-body:old -H web-header:Content-Encoding:gzip, see: body old}
+      - send: / -H web-body:old -H web-header:Content-Encoding:gzip
+        nginx: body new
+        tombolo: body old
+        why: An edit could only corrupt a compressed body
       - send: / -H web-body:old -H 'web-header:ETag:"1"' -H 'web-header:Last-Modified:Mon, 01 Jan 2001 00:00:00 GMT'
         see: body new | no header etag * | no header last-modified *
 

@@ -30,15 +30,22 @@ hosts:
 
   - host: longest.test
     annotations:
-      server-snippet: location /api { return 403; }
-    paths: [/, /api/public]
+      server-snippet: location /api { return 403; } location /docs { return 301 /docs/v2/; }
+    paths: [/, /api/public, /docs/v2]
     server: |
+      location /docs { return 301 /docs/v2/; }
+      location /docs/v2/ { include proxy.conf; proxy_pass http://web; }
       location /api { return 403; }
       location /api/public/ { include proxy.conf; proxy_pass http://web; }
     location: ""
     requests:
       - {send: /api/private, see: status 403}
-      - {send: /api/public/a, see: status 200}
+      - {send: /docs/v2/a, see: body from web}
+      - {send: /docs/v1/a, see: status 301}
+      - send: /api/public/a
+        nginx: status 200 | header content-type * | body * | web *
+        tombolo: status 403
+        why: A location that guards is not hidden by a longer path of an Ingress
 
   - host: deny.test
     annotations:

@@ -17,7 +17,7 @@ hosts:
     location: *request
     requests:
       - {send: /, see: web header v-id <id> | web header v-host request.test *}
-      - {send: "/a//b/../%63%20d?A=1%202&a=3 -H Host:REQUEST.test:8080", see: "web header v-target * /a/c d *[1%202]"}
+      - {send: "/a//%63%20d?A=1%202&a=3 -H Host:REQUEST.test:8080", see: "web header v-target * /a/c d *[1%202]"}
       - {send: "https:///a?b -d c=d -u jo:secret -H X-Request-ID:7", see: "web header v-client *[jo]* | web header v-id 7"}
       - {send: / -H X-A:1 -H X-A:2 -H 'Cookie:b=1; A=2', see: "web header v-headers [1, 2] [2]*"}
       - {send: / -H 'X-A:$host; return 200', see: "web header v-headers [$host; return 200]*"}
