@@ -26,6 +26,7 @@ impl Exchange {
     /// Boxed, as it moves from the request's future into the response's body.
     pub fn new(client: &Rc<Client>, request: http::Request<Incoming>) -> Box<Self> {
         let (parts, body) = request.into_parts();
+        let is_http2 = parts.version == http::Version::HTTP_2;
         let head = RequestHead::from(parts);
         // Until routing knows better, the facts are those of the connection.
         let facts = Facts {
@@ -45,7 +46,7 @@ impl Exchange {
             log: Log::new(&head, client.worker.options().access_log),
             request: Request {
                 head,
-                body: ClientBody::new(&client.activity, body),
+                body: ClientBody::new(&client.activity, body, is_http2),
                 facts,
             },
             response_filters: ResponseFilters::default(),

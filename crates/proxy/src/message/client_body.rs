@@ -5,18 +5,26 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use tokio::runtime::Handle;
 
 use super::reason::Reason;
 use super::tee::Tee;
 use super::upload::Polled;
 use crate::net::{Activity, Busy};
 
+/// How long the unwanted rest of an HTTP/2 upload is read and thrown away.
+const LINGER: Duration = Duration::from_millis(250);
+
 pub struct ClientBody {
-    incoming: Incoming,
+    /// Unset only while it is dropped.
+    incoming: Option<Incoming>,
+    is_http2: bool,
     activity: Rc<Activity>,
     /// What a guard has read already.
     ahead: VecDeque<Frame<Bytes>>,
@@ -34,7 +42,7 @@ pub struct ClientBody {
 
 impl ClientBody {
     /// Returns nothing for a request that has no body.
-    pub fn new(activity: &Rc<Activity>, incoming: Incoming) -> Option<Self> {
+    pub fn new(activity: &Rc<Activity>, incoming: Incoming, is_http2: bool) -> Option<Self> {
         if incoming.is_end_stream() {
             return None;
         }
@@ -44,7 +52,8 @@ impl ClientBody {
         activity.awaiting_backend.update(|count| count + 1);
         Some(Self {
             awaits_backend: true,
-            incoming,
+            incoming: Some(incoming),
+            is_http2,
             ahead: VecDeque::new(),
             is_gathered: false,
             activity: activity.clone(),
@@ -92,7 +101,10 @@ impl ClientBody {
         if let Some(frame) = self.ahead.pop_front() {
             return Poll::Ready(Some(Ok(frame)));
         }
-        let polled = Pin::new(&mut self.incoming).poll_frame(cx);
+        let Some(incoming) = &mut self.incoming else {
+            return Poll::Ready(None);
+        };
+        let polled = Pin::new(incoming).poll_frame(cx);
         self.set_awaits_backend(polled.is_ready() && self.busy.is_some());
         polled.map_err(|_| Reason::BadRequest)
     }
@@ -108,6 +120,16 @@ impl ClientBody {
 impl Drop for ClientBody {
     fn drop(&mut self) {
         self.set_awaits_backend(false);
+        // Dropping the rest resets the stream, and curl 7.88 loses a response that comes together with
+        // its reset. A stream that lingers still counts against its connection's limit.
+        if self.is_http2
+            && self.busy.is_some()
+            && let Some(mut rest) = self.incoming.take().filter(|it| !it.is_end_stream())
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            runtime.spawn(tokio::time::timeout(LINGER, discard));
+        }
     }
 }
 
@@ -126,7 +148,7 @@ impl Body for ClientBody {
             self.tees.retain(|tee| tee.push(frame));
         }
         let has_ended = frame.as_ref().is_none_or(Frame::is_trailers)
-            || (self.ahead.is_empty() && self.incoming.is_end_stream());
+            || (self.ahead.is_empty() && self.incoming.as_ref().is_none_or(Body::is_end_stream));
         if has_ended && self.busy.take().is_some() {
             self.set_awaits_backend(false);
             self.activity
@@ -147,7 +169,11 @@ impl Body for ClientBody {
         match self.ahead.front().and_then(Frame::data_ref) {
             Some(whole) if self.is_gathered => SizeHint::with_exact(whole.len() as u64),
             Some(_) => SizeHint::default(),
-            None => self.incoming.size_hint(),
+            None => self
+                .incoming
+                .as_ref()
+                .map(Body::size_hint)
+                .unwrap_or_default(),
         }
     }
 }

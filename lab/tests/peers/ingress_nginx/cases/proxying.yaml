@@ -6,6 +6,7 @@ hosts:
     requests:
       - {send: / -d a, see: status 200}
       - {send: / --data-binary @2k, see: status 413 | no web *}
+      - {send: "https:/// --data-binary @2m", see: status 413 | protocol HTTP/2 | no failed}
       - {send: / --data-binary @2k -H Transfer-Encoding:chunked, see: status 413 | no web *}
 
   - host: unlimited.test
