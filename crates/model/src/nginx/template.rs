@@ -58,6 +58,8 @@ pub enum Variable {
     PeerAddress,
     RemoteUser,
     RequestId,
+    /// One that no client can choose.
+    RandomId,
     Seconds,
     Time,
 

@@ -8,7 +8,7 @@ use tombolo_model::matching::Entry;
 
 use super::state::Exchange;
 use crate::config::RoutePlan;
-use crate::message::headers::X_REQUEST_ID;
+use crate::message::headers::{X_REQUEST_ID, new_request_id};
 use crate::message::{ProxyError, Reason, RequestHead};
 use crate::metrics::Traffic;
 use crate::upstream::History;
@@ -143,10 +143,4 @@ impl Drop for Exchange {
             );
         }
     }
-}
-
-pub(super) fn new_request_id() -> HeaderValue {
-    format!("{:032x}", rand::random::<u128>())
-        .parse()
-        .expect("hexadecimal digits are visible ASCII")
 }

@@ -4,12 +4,12 @@ use http::header::{SERVER, SET_COOKIE, WWW_AUTHENTICATE};
 use tombolo_model::nginx::Return;
 
 use super::choose::{Destination, choose};
-use super::log::new_request_id;
 use super::respond::own_response;
 use super::response_body::{Content, Response};
 use super::route::{MatchedRule, route_again};
 use super::state::Exchange;
 use super::{Unanswered, call, guard, prepare, reshape};
+use crate::message::headers::new_request_id;
 use crate::message::{Reason, Reply};
 use crate::policy::nginx::{Connection, Location, State};
 
@@ -68,7 +68,11 @@ async fn admit(
     state: &mut State,
 ) -> Result<(), Reply> {
     for _ in 0..=MAX_NEW_MATCHES {
-        guard::guard(exchange, rematched.as_ref().unwrap_or(first), Some(state)).await?;
+        let rule = rematched.as_ref().unwrap_or(first);
+        if let Some(location) = &rule.policy().nginx {
+            state.note_match(location, rule.candidate.path());
+        }
+        guard::guard(exchange, rule, Some(state)).await?;
         if !state.needs_new_match() {
             return state.take_answer().map_or(Ok(()), Err);
         }

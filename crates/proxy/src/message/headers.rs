@@ -187,6 +187,12 @@ pub fn claims(head: &RequestHead) -> Vec<(HeaderName, HeaderValue)> {
         .collect()
 }
 
+pub fn new_request_id() -> HeaderValue {
+    format!("{:032x}", rand::random::<u128>())
+        .parse()
+        .expect("hexadecimal digits are visible ASCII")
+}
+
 pub fn remove_underscored(head: &mut RequestHead) {
     let names = head.names().filter(|name| name.as_str().contains('_'));
     for name in names.cloned().collect::<Vec<_>>() {

@@ -29,8 +29,10 @@ pub(crate) fn patterns(
             PathMatch::default()
         }]);
     }
-    let mut pattern =
-        |source: &str| matches::regex(&format!("(?i){source}"), budget).map(PathMatch::RegexPrefix);
+    let mut pattern = |source: &str| {
+        let source = format!("(?i){}", with_escapes(source));
+        matches::regex(&source, budget).map(PathMatch::RegexPrefix)
+    };
     if declared.use_regex || declared.rewrite_target.is_some() {
         return Ok(vec![pattern(text)?]);
     }
@@ -51,9 +53,45 @@ pub(crate) fn literal(by_kubernetes: PathMatch) -> PathMatch {
         PathMatch::StartsWith(text) | PathMatch::Prefix(text) if text == "/" => {
             PathMatch::default()
         }
-        PathMatch::Prefix(text) if text.ends_with('/') => PathMatch::StartsWith(text),
+        PathMatch::Prefix(text) if text.ends_with('/') => PathMatch::StartsWith(as_sent(&text)),
+        PathMatch::Prefix(text) => PathMatch::Prefix(as_sent(&text)),
+        PathMatch::StartsWith(text) => PathMatch::StartsWith(as_sent(&text)),
+        PathMatch::Exact(text) => PathMatch::Exact(as_sent(&text)),
         other => other,
     }
+}
+
+/// nginx matches a decoded path and the router an encoded one, so this is what stands there for a
+/// character that clients must encode.
+fn escape_of(c: char) -> Option<String> {
+    if c.is_ascii() && c != ' ' {
+        return None;
+    }
+    let text = c.to_string();
+    Some(text.bytes().map(|byte| format!("%{byte:02X}")).collect())
+}
+
+fn as_sent(text: &str) -> Str {
+    let pieces = text.chars().map(|c| escape_of(c).unwrap_or(c.into()));
+    pieces.collect::<String>().into()
+}
+
+/// Lets each such character of a pattern match its escape too, unless it is in a class.
+fn with_escapes(pattern: &str) -> String {
+    let mut widened = String::new();
+    let mut is_in_class = false;
+    let mut is_quoted = false;
+    for c in pattern.chars() {
+        match escape_of(c) {
+            Some(escape) if !is_in_class && !is_quoted => widened += &format!("(?:{c}|{escape})"),
+            _ => widened.push(c),
+        }
+        if !is_quoted && matches!(c, '[' | ']') {
+            is_in_class = c == '[';
+        }
+        is_quoted = !is_quoted && c == '\\';
+    }
+    widened
 }
 
 /// For a path `/a/`, the rule that sends `/a` there.

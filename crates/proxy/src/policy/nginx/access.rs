@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use tombolo_model::nginx as model;
+use tombolo_model::nginx::{self as model, Variable};
 
 use super::external_auth::ExternalAuth;
 use super::{Location, State};
@@ -48,13 +48,26 @@ impl Access {
         visit: &mut Visit<'_>,
         state: &mut State,
     ) -> Result<(), Reply> {
+        // A snippet may pass the password on, by `$http_authorization`.
+        if self.password.is_some()
+            && let Some(sent) = visit.request.head.get(AUTHORIZATION)
+        {
+            state.set(
+                &Variable::Header(AUTHORIZATION.as_str().into()),
+                sent.to_vec(),
+            );
+        }
         if self.declared.any_suffices {
             self.pass_any(location, visit, state).await?;
         } else {
             self.check_password(visit, state).await.transpose()?;
             self.ask_server(location, visit, state).await.transpose()?;
         }
-        if self.password.is_some() {
+        let is_replaced = self
+            .external
+            .as_ref()
+            .is_some_and(|it| it.copies(&AUTHORIZATION));
+        if self.password.is_some() && !is_replaced {
             visit.request.head.remove(AUTHORIZATION);
         }
         Ok(())

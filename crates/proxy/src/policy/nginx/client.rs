@@ -1,7 +1,7 @@
 //! What is asked of the client itself: the ConfigMap's block lists, and its certificate.
 
 use http::header::{REFERER, USER_AGENT};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue, Method};
 use tombolo_model::nginx::{Blocked, ClientCertificate, Demand, Global, Variable};
 
 use super::variables::Scope;
@@ -24,6 +24,7 @@ pub(super) fn check(
     state: &mut State,
 ) -> Result<(), Reply> {
     if let Some(global) = location.global() {
+        check_request_line(request)?;
         check_block_lists(global, request)?;
     }
     let access = &location.access;
@@ -66,6 +67,17 @@ fn absent() -> Reply {
     Reason::BadCertificate
         .with("the client has shown none")
         .into()
+}
+
+/// nginx lets neither through, so its backends have never had to be safe against them.
+fn check_request_line(request: &Request) -> Result<(), Reason> {
+    if request.head.line.method == Method::TRACE {
+        return Err(Reason::MethodNotAllowed);
+    }
+    if request.path().contains("%00") {
+        return Err(Reason::BadPath);
+    }
+    Ok(())
 }
 
 fn check_block_lists(global: &Global, request: &Request) -> Result<(), Reply> {

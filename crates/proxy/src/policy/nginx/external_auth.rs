@@ -47,6 +47,11 @@ impl ExternalAuth {
         }
     }
 
+    /// Whether the backend gets this header from the server, and never from the client.
+    pub fn copies(&self, name: &HeaderName) -> bool {
+        self.copied.contains(name)
+    }
+
     /// For a request that gets in without the server's word, as the backend believes these.
     pub fn remove_claims(&self, head: &mut RequestHead) {
         remove_spellings(head, &self.copied);

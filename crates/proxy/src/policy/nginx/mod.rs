@@ -47,6 +47,7 @@ pub struct Location {
     canary: Option<Canary>,
     /// Whether any check follows the script that its answers must wait for.
     is_guarded: bool,
+    has_directives: bool,
 }
 
 struct Settings {
@@ -93,6 +94,7 @@ impl Locations {
                 || declared.access.external.is_some()
                 || !policy.attached.is_empty()
                 || !policy.plugins.is_empty(),
+            has_directives: *declared.settings.block != model::Block::default(),
             declared: declared.clone(),
         }))
     }

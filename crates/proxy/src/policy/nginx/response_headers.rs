@@ -1,8 +1,8 @@
 //! Edits of a response's headers, whoever made the response.
 
 use http::header::{
-    CACHE_CONTROL, CONTENT_TYPE, EXPIRES, LOCATION, REFRESH, SERVER, SET_COOKIE,
-    STRICT_TRANSPORT_SECURITY,
+    CACHE_CONTROL, CONTENT_TYPE, ETAG, EXPIRES, LAST_MODIFIED, LOCATION, REFRESH, SERVER,
+    SET_COOKIE, STRICT_TRANSPORT_SECURITY,
 };
 use http::{HeaderName, HeaderValue};
 use jiff::fmt::rfc2822::DateTimePrinter;
@@ -13,6 +13,16 @@ use super::forwarding::is_editable;
 use super::variables::Scope;
 use super::{Location, State, cors};
 use crate::message::{Request, ResponseHead};
+
+/// A backend means these for nginx, and no client has ever seen them.
+const FOR_NGINX: [&str; 6] = [
+    "x-accel-buffering",
+    "x-accel-charset",
+    "x-accel-expires",
+    "x-accel-limit-rate",
+    "x-accel-redirect",
+    "x-pad",
+];
 
 impl Location {
     /// A header whose value cannot be made is left out, as the backend has done its work by now.
@@ -30,6 +40,11 @@ impl Location {
             ..Scope::new(self, request, state)
         };
 
+        if is_backends && self.global().is_some() {
+            for name in FOR_NGINX {
+                head.remove(name);
+            }
+        }
         if is_backends {
             for name in blocks
                 .clone()
@@ -79,6 +94,10 @@ impl Location {
             .flatten()
             .filter(|it| (is_plain || it.is_always) && is_editable(&it.name.0))
         {
+            // A response has only one of each, so an empty value removes it.
+            if [ETAG, LAST_MODIFIED].contains(&header.name.0) {
+                head.remove(&header.name.0);
+            }
             if let Ok(Some(value)) = (Scope {
                 sent: Some(head),
                 ..scope

@@ -10,6 +10,7 @@ use tombolo_model::nginx::{
     Block, Condition, Pattern, Return, Rewrite, Selector, Step, Test, Then, Variable,
 };
 
+use super::state::Captured;
 use super::variables::{Scope, escape_query_value};
 use super::{Location, State, cors, forwarding, redirects};
 use crate::message::path::escape;
@@ -120,6 +121,9 @@ impl Script<'_> {
 
     /// Keeps the groups of the patterns by which the request's locations were chosen.
     fn capture_locations(&mut self, server: &Block) {
+        if let Some(groups) = self.state.path_groups.take() {
+            self.state.groups = groups;
+        }
         if server.locations.is_empty() && self.state.blocks.len() == 1 {
             return;
         }
@@ -131,7 +135,7 @@ impl Script<'_> {
                 .iter()
                 .find(|(_, it)| Arc::ptr_eq(it, inner));
             if let Some((Selector::Pattern(pattern), _)) = chosen {
-                self.capture(pattern, &self.state.uri.clone());
+                self.capture(pattern, &self.state.uri.clone(), true);
             }
         }
     }
@@ -199,26 +203,27 @@ impl Script<'_> {
         let passes = match &condition.test {
             Test::IsSet => !matches!(&value[..], b"" | b"0"),
             Test::Equals(other) => value == self.scope().expand(other)?,
-            Test::Matches(pattern) => self.capture(pattern, &String::from_utf8_lossy(&value)),
+            Test::Matches(pattern) => {
+                let is_decoded = condition.variable == Variable::Uri;
+                self.capture(pattern, &String::from_utf8_lossy(&value), is_decoded)
+            }
         };
         Ok(passes != condition.is_negated)
     }
 
     /// Returns whether the pattern matches, and then keeps its groups.
-    fn capture(&mut self, pattern: &Pattern, text: &str) -> bool {
+    fn capture(&mut self, pattern: &Pattern, text: &str, is_decoded: bool) -> bool {
         if !pattern.has_groups() {
             let is_match = pattern.is_match(text);
             if is_match {
-                self.state.groups.clear();
+                self.state.groups = Captured::default();
             }
             return is_match;
         }
         let Some(groups) = pattern.groups(text) else {
             return false;
         };
-        self.state.groups = (1..=9)
-            .map(|at| groups.numbered(at).unwrap_or_default().to_owned())
-            .collect();
+        self.state.groups = Captured::new(&groups, is_decoded);
         for name in pattern.group_names() {
             let variable = Variable::Own(name.to_ascii_lowercase().into());
             self.state
@@ -228,7 +233,7 @@ impl Script<'_> {
     }
 
     fn rewrite(&mut self, rewrite: &Rewrite) -> Result<Flow, Reply> {
-        if !self.capture(&rewrite.pattern, &self.state.uri.clone()) {
+        if !self.capture(&rewrite.pattern, &self.state.uri.clone(), true) {
             return Ok(Flow::Next);
         }
         let scope = self.scope();

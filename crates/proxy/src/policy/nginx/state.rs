@@ -1,13 +1,18 @@
 //! What a request has come to on its way through locations.
 
+use std::borrow::Cow;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use http::{HeaderValue, Uri};
+use percent_encoding::{percent_decode_str, percent_encode_byte};
+use tombolo_model::Groups;
+use tombolo_model::matching::PathMatcher;
 use tombolo_model::nginx::{Block, Variable};
 
 use super::{Location, Place};
+use crate::message::headers::{X_REQUEST_ID, new_request_id};
 use crate::message::path::{escape, join};
 use crate::message::{Reason, Reply, Request, RequestHead};
 use crate::tls::{Session, Verdict};
@@ -21,7 +26,10 @@ pub struct Connection {
 
 pub struct State {
     pub(super) connection: Connection,
+    /// The client's, if it has sent one.
     pub(super) request_id: HeaderValue,
+    /// Never the client's, as snippets make nonces of it.
+    pub(super) random_id: HeaderValue,
     pub(super) sent_target: Uri,
     /// The path as patterns see it. See [`readable`].
     pub(super) uri: String,
@@ -31,8 +39,10 @@ pub struct State {
     pub(super) needs_new_match: bool,
     /// What `set` and named groups have given.
     pub(super) values: Vec<(Variable, Vec<u8>)>,
-    /// Those of the last pattern that matched, from the first on.
-    pub(super) groups: Vec<String>,
+    /// Those of the last pattern that matched.
+    pub(super) groups: Captured,
+    /// Those of the Ingress's own path, until the request enters its location.
+    pub(super) path_groups: Option<Captured>,
     /// The host's block, once its steps have run.
     pub(super) server: Option<Arc<Block>>,
     /// Those that hold for the request within its host's, from the outermost on.
@@ -49,18 +59,44 @@ pub struct State {
     pub place: Option<Place>,
 }
 
+/// The numbered groups of one match.
+#[derive(Default)]
+pub(super) struct Captured {
+    /// From the first on.
+    pub texts: Vec<String>,
+    /// They are parts of the decoded path, and not of something as the client sent it.
+    pub are_decoded: bool,
+}
+
+impl Captured {
+    pub fn new(groups: &Groups<'_>, are_decoded: bool) -> Self {
+        let text = |at| groups.numbered(at).unwrap_or_default().to_owned();
+        Self {
+            texts: (1..=9).map(text).collect(),
+            are_decoded,
+        }
+    }
+}
+
 impl State {
     pub fn new(connection: Connection, request: &Request, request_id: HeaderValue) -> Self {
+        let random_id = if request.head.contains(X_REQUEST_ID) {
+            new_request_id()
+        } else {
+            request_id.clone()
+        };
         Self {
             connection,
             request_id,
+            random_id,
             sent_target: request.head.line.target.clone(),
             uri: readable(request.path()),
             args: request.query().unwrap_or_default().to_owned(),
             is_rewritten: false,
             needs_new_match: false,
             values: Vec::new(),
-            groups: Vec::new(),
+            groups: Captured::default(),
+            path_groups: None,
             server: None,
             blocks: Vec::new(),
             answer: None,
@@ -70,6 +106,14 @@ impl State {
             unedited: None,
             cookies: (Vec::new(), false),
             place: None,
+        }
+    }
+
+    /// Keeps the groups of the rule's path, if its location has any directive that could read them.
+    pub fn note_match(&mut self, location: &Location, path: PathMatcher<'_>) {
+        self.path_groups = None;
+        if location.has_directives {
+            self.path_groups = path.captures(&self.uri).map(|it| Captured::new(&it, true));
         }
     }
 
@@ -143,21 +187,19 @@ impl State {
 }
 
 /// A normalised path with its escapes decoded, as nginx matches it. Those of `%`, of control characters
-/// and of other than ASCII stay, so that the text is fit for a header and nothing is decoded twice.
+/// and of what is not UTF-8 stay, so that the text is fit for a header and nothing is decoded twice.
 pub(super) fn readable(path: &str) -> String {
-    let mut pieces = path.split('%');
-    let mut decoded = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let byte = piece
-            .get(..2)
-            .and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        match byte {
-            Some(byte @ b' '..=b'~') if byte != b'%' => {
-                decoded.push(byte.into());
-                decoded.push_str(&piece[2..]);
+    let mut decoded = String::with_capacity(path.len());
+    let bytes: Cow<'_, [u8]> = percent_decode_str(path).into();
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if c == '%' || c.is_ascii_control() {
+                decoded.push_str(percent_encode_byte(c as u8));
+            } else {
+                decoded.push(c);
             }
-            _ => decoded.extend(["%", piece]),
         }
+        decoded.extend(chunk.invalid().iter().copied().map(percent_encode_byte));
     }
     if !decoded.contains("//") && !decoded.contains("/./") {
         return decoded;
@@ -182,7 +224,7 @@ mod tests {
             ("/x%2F.%2Fy/", "/x/y/"),
             ("/%252F", "/%252F"),
             ("/a%0D%0Ab", "/a%0D%0Ab"),
-            ("/caf%C3%A9", "/caf%C3%A9"),
+            ("/caf%c3%a9%FF", "/café%FF"),
         ] {
             assert_eq!(readable(sent), read);
         }

@@ -69,7 +69,7 @@ impl<'a> Scope<'a> {
             .map_err(|_| Reason::ScriptFailed)
     }
 
-    /// Numbered groups, which hold decoded text, go through `quote`.
+    /// Numbered groups that hold decoded text go through `quote`.
     pub fn expand_with(
         &self,
         template: &Template,
@@ -79,7 +79,7 @@ impl<'a> Scope<'a> {
         for part in &template.0 {
             match part {
                 Part::Text(text) => expanded.extend(text.as_bytes()),
-                Part::Variable(Variable::Group(number)) => {
+                Part::Variable(Variable::Group(number)) if self.state.groups.are_decoded => {
                     expanded.extend(quote(self.group(*number)).as_bytes())
                 }
                 Part::Variable(variable) => expanded.extend(&*self.value(variable)),
@@ -105,7 +105,7 @@ impl<'a> Scope<'a> {
 
     fn group(&self, number: u8) -> &'a str {
         let at = usize::from(number).checked_sub(1);
-        at.and_then(|at| self.state.groups.get(at))
+        at.and_then(|at| self.state.groups.texts.get(at))
             .map_or("", String::as_str)
     }
 
@@ -171,6 +171,7 @@ impl<'a> Scope<'a> {
                     .or_else(|| Some(basic_credentials(head)?.0))?,
             ),
             Variable::RequestId => state.request_id.as_bytes().into(),
+            Variable::RandomId => state.random_id.as_bytes().into(),
             Variable::Seconds => owned(format_args!("{:.3}", unix_millis() as f64 / 1e3)),
             Variable::Time => owned(jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S+00:00")),
             Variable::Namespace => borrowed(&ingress.namespace),

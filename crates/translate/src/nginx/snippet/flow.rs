@@ -136,10 +136,12 @@ impl Reader {
             _ => return Err("needs a path".into()),
         };
         let names = &mut self.snippet.names;
+        // The path that it is compared with keeps this one escape.
+        let literal = || text.replace('%', "%25").into();
         Ok(match modifier {
-            "" => Selector::Prefix(text.into()),
-            "=" => Selector::Exact(text.into()),
-            "^~" => Selector::Dominant(text.into()),
+            "" => Selector::Prefix(literal()),
+            "=" => Selector::Exact(literal()),
+            "^~" => Selector::Dominant(literal()),
             "~" => Selector::Pattern(names.pattern(text, &mut self.budget)?),
             "~*" => Selector::Pattern(names.pattern(&format!("(?i){text}"), &mut self.budget)?),
             _ => return Err("must have =, ^~, ~ or ~* before its path".into()),

@@ -16,15 +16,17 @@ pub(crate) use headers::{backend_header, replacement};
 use syntax::Directive;
 
 /// Those that tune nginx itself, or ask for what the proxy does in any case.
-const MOOT: [&str; 31] = [
+const MOOT: [&str; 34] = [
     "chunked_transfer_encoding",
     "client_body_buffer_size",
     "client_body_timeout",
     "client_header_buffer_size",
     "client_header_timeout",
+    "etag",
     "grpc_buffer_size",
     "grpc_socket_keepalive",
     "http2_push_preload",
+    "if_modified_since",
     "keepalive_requests",
     "keepalive_timeout",
     "large_client_header_buffers",
@@ -39,6 +41,7 @@ const MOOT: [&str; 31] = [
     "proxy_http_version",
     "proxy_max_temp_file_size",
     "proxy_no_cache",
+    "proxy_pass_header",
     "proxy_request_buffering",
     "proxy_socket_keepalive",
     "rewrite_log",
