@@ -11,6 +11,10 @@ hosts:
         see: web header x-forwarded-for 127.0.0.1 | web header x-original-forwarded-for 10.0.0.1 | web header x-forwarded-proto http
       - {send: / -H Host:plain.test:8080, see: web header x-forwarded-host plain.test:8080}
       - {send: / --data-binary @2m, see: status 413}
+      - {send: / -X TRACE, see: status 405, tombolo: header allow *, why: RFC 9110 asks for it}
+      - {send: /a%00b, see: status 400}
+      - {send: / -H web-header:X-Accel-Buffering:no, see: no header x-accel-*}
+      - {send: / -H X.Dot:1, tombolo: web header x.dot 1, why: Only underscores have a header dropped}
       - {send: / --head -o /dev/null, see: web got HEAD *}
       - {send: / -H Accept-Encoding:gzip -H web-size:2000, see: no header content-encoding *}
       - {send: "https:///", see: certificate of last resort | protocol HTTP/2 | header strict-transport-security *}

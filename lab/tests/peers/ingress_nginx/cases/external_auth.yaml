@@ -45,6 +45,17 @@ hosts:
     requests:
       - {send: /, see: status 500 | no web *}
 
+  - host: secure.test
+    annotations: {auth-url: "https://auth.shop.svc.cluster.local:80/check"}
+    server: |
+      location = /_auth {
+        include ask.conf; proxy_ssl_server_name on; proxy_ssl_name auth.shop.svc.cluster.local;
+        proxy_pass https://auth/check;
+      }
+    location: include auth.conf;
+    requests:
+      - {send: /, see: status 200 | auth sni auth.shop.svc.cluster.local}
+
   - host: question.test
     annotations:
       auth-url: http://auth.shop.svc.cluster.local/check?host=$host&uri=$request_uri

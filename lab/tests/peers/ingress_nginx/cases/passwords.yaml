@@ -1,4 +1,4 @@
-configMap: {}
+configMap: {allow-snippet-annotations: "true", annotations-risk-level: Critical}
 secrets:
   users:
     auth: |
@@ -42,6 +42,31 @@ hosts:
     requests:
       - {send: / -u apr1:secret, see: status 200}
       - {send: / -u apr1:wrong, see: status 401}
+
+  - host: passed-on.test
+    annotations:
+      auth-type: basic
+      auth-secret: users
+      configuration-snippet: &passed proxy_set_header Authorization $http_authorization; proxy_set_header X-User $remote_user;
+    server: auth_basic ""; auth_basic_user_file users/auth;
+    location: *passed
+    requests:
+      - {send: / -u apr1:secret, see: web header authorization Basic * | web header x-user apr1}
+
+  - host: exchanged.test
+    annotations:
+      auth-type: basic
+      auth-secret: users
+      auth-url: http://auth.shop.svc.cluster.local/
+      auth-response-headers: Authorization
+    server: location = /_auth { include ask.conf; proxy_pass http://auth/; }
+    location: |
+      auth_basic ""; auth_basic_user_file users/auth; include auth.conf;
+      auth_request_set $token $upstream_http_authorization; proxy_set_header Authorization $token;
+    requests:
+      - {send: / -u apr1:secret -H 'auth-header:Authorization:Bearer a', see: web header authorization Bearer a}
+      - {send: / -u apr1:secret, see: status 200 | no web header authorization *}
+      - {send: / -u apr1:wrong, see: status 401 | no auth *}
 
   - host: acme.test
     annotations: {auth-type: basic, auth-secret: users, auth-realm: Staff only}

@@ -75,6 +75,34 @@ hosts:
         tombolo: web got GET /a%0Ab *
         why: Patterns see the escapes of control characters, and so do not stop at a line feed
 
+  - host: letters.test
+    annotations: {rewrite-target: /$1}
+    paths: [ImplementationSpecific /café/(.*)]
+    location: rewrite "(?i)/café/(.*)" /$1 break;
+    requests:
+      - {send: /caf%C3%A9/th%C3%A9, see: web got GET /th%C3%A9 *}
+
+  - host: literal.test
+    more:
+      - service: other
+        paths: [ImplementationSpecific /thé vert, ImplementationSpecific /@shop]
+      - paths: [ImplementationSpecific /privé]
+        annotations: {allowlist-source-range: 127.0.0.9}
+    server: |
+      location "/thé vert" { include proxy.conf; proxy_pass http://other; }
+      location /@shop { include proxy.conf; proxy_pass http://other; }
+      location /privé { allow 127.0.0.9; deny all; }
+    location: ""
+    requests:
+      - {send: /th%C3%A9%20vert, see: body from other}
+      - {send: /@shop, see: body from other}
+      - {send: /priv%C3%A9, see: status 403}
+      - send: /%40shop
+        nginx: body from other | other *
+        tombolo: body from web | web *
+        why: A path matches in the spelling that browsers give it
+      - {send: /priv%c3%a9, nginx: status 403, tombolo: status 400, why: Another spelling of a guarded path is refused}
+
   - host: whole.test
     annotations: {rewrite-target: /}
     paths: [/app]

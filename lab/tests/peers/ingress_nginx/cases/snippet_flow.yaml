@@ -13,6 +13,9 @@ hosts:
         if ($uri = /url) { return https://new.test$request_uri; }
         if ($uri = /path) { return 301 /new$is_args$args; }
         if ($uri = /variable) { return 200 "you asked for $arg_a"; }
+        if ($uri ~ ^/decoded/(.*)) { return 301 /new/$1; }
+        if ($request_uri ~ ^/raw/(.*)) { return 301 /new/$1; }
+        if ($uri ~ ^/café) { return 410; }
         if ($uri = /drop) { return 444; }
     location: *return
     requests:
@@ -22,6 +25,9 @@ hosts:
       - {send: /teapot, see: status 418 | body short and stout}
       - {send: "/url?a", see: "status 302 | header location https://new.test/url?a"}
       - {send: "/path?a", see: "status 301 | header location http://return.test/new?a"}
+      - {send: /decoded/a%20b, nginx: header location */a b, tombolo: header location */a%20b, why: A URL has no spaces}
+      - {send: "/raw/a%20b?c", see: "header location */new/a%20b?c"}
+      - {send: /caf%c3%a9, see: status 410}
       - {send: /drop, see: failed | no web *}
       - {send: /else, see: body from web}
       - send: /variable?a=b

@@ -18,6 +18,17 @@ hosts:
       - {send: / -H web-status:302, see: header x-plain one}
       - {send: / -H web-header:X-Plain:own -H web-header:X-Powered-By:PHP, see: header x-plain own | header x-plain one | no header x-powered-by *}
 
+  - host: uncached.test
+    annotations:
+      configuration-snippet: &uncached |
+        add_header ETag "";
+        add_header Last-Modified "Mon, 01 Jan 2001 00:00:00 GMT";
+        etag off;
+        if_modified_since off;
+    location: *uncached
+    requests:
+      - {send: / -H web-header:ETag:1 -H web-header:Last-Modified:never, see: no header etag * | no header last-modified never}
+
   - host: inherit.test
     annotations:
       server-snippet: add_header X-Server a; expires 1h;

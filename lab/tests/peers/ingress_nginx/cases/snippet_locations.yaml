@@ -51,6 +51,8 @@ hosts:
     annotations:
       server-snippet: &deny |
         location ~* ^/actuator { deny all; }
+        location /café { deny all; }
+        location = /100% { deny all; }
         location /metrics { allow 127.0.0.9; deny all; return 200 metrics; }
     server: *deny
     location: ""
@@ -59,6 +61,8 @@ hosts:
       - {send: //ACTUATOR, see: status 403}
       - {send: /a/../%61ctuator, see: status 403}
       - {send: /%2Factuator, see: status 403}
+      - {send: /caf%C3%A9/%FF, see: status 403}
+      - {send: /100%25, see: status 403}
       - {send: /actuary, see: status 200}
       - {send: /metrics --interface 127.0.0.9, see: body metrics}
       - send: /metrics

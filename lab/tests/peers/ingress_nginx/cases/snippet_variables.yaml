@@ -14,11 +14,12 @@ hosts:
         proxy_set_header V-Client "$remote_addr $realip_remote_addr [$remote_user] $proxy_add_x_forwarded_for";
         proxy_set_header V-Headers "[$http_x_a] [$cookie_a] [$http_cookie] [$content_type] [$content_length]";
         proxy_set_header V-Id $req_id;
+        proxy_set_header V-Nonce $request_id;
     location: *request
     requests:
       - {send: /, see: web header v-id <id> | web header v-host request.test *}
       - {send: "/a//%63%20d?A=1%202&a=3 -H Host:REQUEST.test:8080", see: "web header v-target * /a/c d *[1%202]"}
-      - {send: "https:///a?b -d c=d -u jo:secret -H X-Request-ID:7", see: "web header v-client *[jo]* | web header v-id 7"}
+      - {send: "https:///a?b -d c=d -u jo:secret -H X-Request-ID:7", see: "web header v-client *[jo]* | web header v-id 7 | web header v-nonce <id>"}
       - {send: / -H X-A:1 -H X-A:2 -H 'Cookie:b=1; A=2', see: "web header v-headers [1, 2] [2]*"}
       - {send: / -H 'X-A:$host; return 200', see: "web header v-headers [$host; return 200]*"}
 
@@ -60,6 +61,21 @@ hosts:
     requests:
       - {send: "https:/// --cert alice.crt --key alice.key", see: web header v-names SUCCESS CN=alice*}
       - {send: "https:/// --cert revoked.crt --key revoked.key", see: web header v-numbers 0D *}
+
+  - host: groups.test
+    annotations:
+      use-regex: "true"
+      configuration-snippet: proxy_set_header V-Group $1;
+    paths: [ImplementationSpecific /app/(.*)]
+    more:
+      - paths: [ImplementationSpecific /old/(.*)]
+        annotations: {use-regex: "true", permanent-redirect: "https://new.test/$1"}
+    server: |
+      location ~* ^/app/(.*) { include proxy.conf; proxy_set_header V-Group $1; proxy_pass http://web; }
+      location ~* ^/old/(.*) { return 301 https://new.test/$1; }
+    requests:
+      - {send: /app/a/b, see: web header v-group a/b}
+      - {send: /OLD/a/b, see: "header location https://new.test/a/b"}
 
   - host: set.test
     annotations:
