@@ -94,6 +94,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/component: dns
 ---
+# The controller fills it in. It is made here so that the controller need not be allowed to create Secrets.
+apiVersion: v1
+kind: Secret
+type: tombolo.dev/feed
+metadata:
+  name: tombolo-feed
+  namespace: "tombolo-system"
+  labels:
+    app.kubernetes.io/name: tombolo
+    app.kubernetes.io/instance: "tombolo"
+    app.kubernetes.io/version: "0.1.0"
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -612,6 +624,9 @@ rules:
   - apiGroups: ["discovery.k8s.io"]
     resources: [endpointslices]
     verbs: [get, create, patch, delete]
+  - apiGroups: ["authentication.k8s.io"]
+    resources: [tokenreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -760,6 +775,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["tombolo-feed"]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -818,6 +837,23 @@ spec:
   ports:
     - {name: dns, port: 53, targetPort: dns, protocol: UDP}
     - {name: dns-tcp, port: 53, targetPort: dns-tcp, protocol: TCP}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tombolo-feed
+  namespace: "tombolo-system"
+  labels:
+    app.kubernetes.io/name: tombolo
+    app.kubernetes.io/instance: "tombolo"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: tombolo
+    app.kubernetes.io/instance: "tombolo"
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: feed, port: 9902, targetPort: feed}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -883,6 +919,11 @@ spec:
             - run
             - --roles=controller
             - --controller-name=tombolo.dev/gateway
+            - --dns-namespace=xcc-dns
+            - --dns-zone=xcc.test,clusterset.local
+            - --feed-allow=proxy=tombolo-system/tombolo-proxy,dns=tombolo-system/tombolo-dns
+            - --feed-listen=:9902
+            - --feed-secret=tombolo-feed
             - --ingress-class=tombolo
             - --probe-listen=:9901
             - --proxy-selector=app.kubernetes.io/name=tombolo,app.kubernetes.io/instance=tombolo,app.kubernetes.io/component=proxy
@@ -893,6 +934,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
             - {name: probe, containerPort: 9901, protocol: TCP}
+            - {name: feed, containerPort: 9902, protocol: TCP}
           readinessProbe:
             httpGet: {path: /readyz, port: 9901}
             periodSeconds: 2
@@ -939,6 +981,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: tombolo-proxy
+      automountServiceAccountToken: false
       # The variables of a Service named tombolo-* could be taken for flags.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 70
@@ -967,6 +1010,19 @@ spec:
               app.kubernetes.io/name: tombolo
               app.kubernetes.io/instance: "tombolo"
               app.kubernetes.io/component: proxy
+      volumes:
+      - name: feed
+        projected:
+          sources:
+          - serviceAccountToken:
+              audience: tombolo.dev/feed
+              expirationSeconds: 3600
+              path: token
+          - configMap:
+              name: tombolo-feed
+      - emptyDir:
+          medium: Memory
+        name: feed-copy
       containers:
         - name: tombolo
           image: "tombolo:0.1.0"
@@ -976,6 +1032,8 @@ spec:
             - --roles=proxy
             - --controller-name=tombolo.dev/gateway
             - --drain-timeout=15s
+            - --feed=https://tombolo-feed.tombolo-system.svc:9902
+            - --feed-copy=/var/run/tombolo/copy/feed
             - --ingress-class=tombolo
             - --probe-listen=:9901
             - --shutdown-delay=20s
@@ -1006,6 +1064,12 @@ spec:
             requests:
               cpu: 100m
               memory: 64Mi
+          volumeMounts:
+          - mountPath: /var/run/tombolo/feed
+            name: feed
+            readOnly: true
+          - mountPath: /var/run/tombolo/copy
+            name: feed-copy
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -1035,6 +1099,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: tombolo-dns
+      automountServiceAccountToken: false
       # The variables of a Service named tombolo-* could be taken for flags.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 40
@@ -1063,6 +1128,19 @@ spec:
               app.kubernetes.io/name: tombolo
               app.kubernetes.io/instance: "tombolo"
               app.kubernetes.io/component: dns
+      volumes:
+      - name: feed
+        projected:
+          sources:
+          - serviceAccountToken:
+              audience: tombolo.dev/feed
+              expirationSeconds: 3600
+              path: token
+          - configMap:
+              name: tombolo-feed
+      - emptyDir:
+          medium: Memory
+        name: feed-copy
       containers:
         - name: tombolo
           image: "tombolo:0.1.0"
@@ -1074,6 +1152,8 @@ spec:
             - --dns-namespace=xcc-dns
             - --dns-zone=xcc.test,clusterset.local
             - --drain-timeout=15s
+            - --feed=https://tombolo-feed.tombolo-system.svc:9902
+            - --feed-copy=/var/run/tombolo/copy/feed
             - --ingress-class=tombolo
             - --probe-listen=:9901
             - --shutdown-delay=20s
@@ -1102,6 +1182,12 @@ spec:
             requests:
               cpu: 100m
               memory: 64Mi
+          volumeMounts:
+          - mountPath: /var/run/tombolo/feed
+            name: feed
+            readOnly: true
+          - mountPath: /var/run/tombolo/copy
+            name: feed-copy
 ---
 apiVersion: networking.k8s.io/v1
 kind: IngressClass

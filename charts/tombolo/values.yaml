@@ -71,6 +71,14 @@ rbac:
   # With false there are only Roles, so no class can be read: Ingresses are served, and Gateways are not.
   clusterRoles: true
 
+# The controller streams the configuration to proxies and DNS servers, which then hold no credentials for the cluster.
+feed:
+  # With auto, it is on where the chart makes cluster roles. The controller must be allowed to create TokenReviews.
+  enabled: auto
+  # Whether the ServiceAccounts of fed pods keep their roles, for pods that still read the cluster. With auto they do until
+  # an upgrade finds no such pod, and always under `helm template`, which cannot look.
+  keepRoles: auto
+
 # More flags for every role. Those that affect translation belong here, so that all roles agree.
 args: []
 

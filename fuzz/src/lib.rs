@@ -217,6 +217,28 @@ pub fn snippet(input: &[u8]) {
     tombolo_translate::count_refused_directives(&String::from_utf8_lossy(input));
 }
 
+/// A stream reads the same however it is cut up, and whatever it gives can be sent on.
+pub fn feed(input: &[u8]) {
+    let read = |size: usize| {
+        let mut decoder = tombolo_feed::Decoder::default();
+        let outcome = input
+            .chunks(size)
+            .try_for_each(|piece| decoder.read(piece).map(drop));
+        (outcome, decoder.edition().cloned())
+    };
+    let whole = read(input.len().max(1));
+    assert_eq!(read(7), whole);
+    if let (_, Some(edition)) = whole {
+        let roles = tombolo_feed::Roles {
+            proxy: true,
+            dns: true,
+        };
+        tombolo_feed::Encoder::new(roles)
+            .update(&edition)
+            .expect("a Model can be encoded");
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -237,6 +259,7 @@ mod tests {
         };
         replay("corefile", corefile);
         replay("dns_query", dns_query);
+        replay("feed", feed);
         replay("manifest", manifest);
         replay("passwords", passwords);
         replay("path", path);

@@ -42,6 +42,7 @@ mod client;
 mod cluster;
 pub mod compat;
 mod family;
+pub mod feed;
 pub mod fleet;
 pub mod help;
 mod isolation;

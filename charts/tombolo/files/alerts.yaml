@@ -53,6 +53,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Most lookups of CNAME targets fail
+      - alert: TomboloFeedLost
+        expr: tombolo_feed_connected == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No controller feeds {{ $labels.pod }}, so it serves an old configuration"
+          description: Its log says why.
       - alert: TomboloKongBehind
         expr: max by (namespace, job) (tombolo_kong_instances{state="behind"}) > 0
         for: 5m

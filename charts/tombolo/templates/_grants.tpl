@@ -13,6 +13,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
 {{- $watched := $values.watchNamespaces | default $cluster }}
 {{- $watchedAndOwn := concat $watched $own }}
 {{- $kong := include "tombolo.usesKong" $root }}
+{{- $fed := include "tombolo.fedRoles" $root | fromYamlArray }}
 {{- $routes := "httproutes, grpcroutes, tlsroutes, tcproutes, udproutes" }}
 
 {{- if ne $role "proxy" }}
@@ -144,6 +145,21 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     # OpenShift asks for this where a slice has pods' addresses.
     - {apiGroups: [discovery.k8s.io], resources: [endpointslices/restricted], verbs: [create]}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{- if and (eq $role "controller") $fed }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- in: {{ toJson $own }}
+  rules:
+    - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "tombolo.name" $root }}-feed], verbs: [get, update]}
+{{- if and (has "dns" $fed) $values.watchNamespaces }}
+- in: {{ toJson $values.dns.namespaces }}
+  rules:
+    - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- end }}
 {{- end }}
 

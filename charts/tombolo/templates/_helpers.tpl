@@ -107,6 +107,25 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- else if eq $role "fleet" }}
 {{- $_ := set $flags "fleet-allow-role" $values.fleet.allowRoles }}
 {{- end }}
+{{- $fed := include "tombolo.fedRoles" $root | fromYamlArray }}
+{{- $name := include "tombolo.name" $root }}
+{{- if has $role $fed }}
+{{- $_ := set $flags "feed" (printf "https://%s-feed.%s.svc:9902" $name $root.Release.Namespace) }}
+{{- $_ := set $flags "feed-copy" "/var/run/tombolo/copy/feed" }}
+{{- else if and (eq $role "controller") $fed }}
+{{- $allowed := list }}
+{{- range $fed }}
+{{- $allowed = append $allowed (printf "%s=%s/%s-%s" . $root.Release.Namespace $name .) }}
+{{- end }}
+{{- $_ := set $flags "feed-allow" $allowed }}
+{{- $_ := set $flags "feed-listen" ":9902" }}
+{{- $_ := set $flags "feed-secret" (printf "%s-feed" $name) }}
+{{- if has "dns" $fed }}
+{{- $_ := set $flags "dns-zone" $values.dns.zones }}
+{{- $_ := set $flags "dns-namespace" $values.dns.namespaces }}
+{{- $_ := set $flags "dns-route-zone" $values.dns.routeZones }}
+{{- end }}
+{{- end }}
 {{- $args := list "run" (printf "--roles=%s" $role) }}
 {{- range $flag, $value := $flags }}
 {{- if $value }}

@@ -2,9 +2,11 @@
 {{- range $role := include "tombolo.roles" . | fromYamlArray }}
 {{- $account := printf "%s-%s" (include "tombolo.name" $) $role }}
 {{- $rules := dict }}
+{{- if include "tombolo.hasRights" (list $ $role) }}
 {{- range $grant := include "tombolo.grants" (list $ $role) | fromYamlArray }}
 {{- range $namespace := ternary (list "") $grant.in (has "" $grant.in) }}
 {{- $_ := set $rules $namespace (concat (get $rules $namespace | default list) $grant.rules | uniq) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- range $namespace, $granted := $rules }}
@@ -25,6 +27,9 @@ rules:
   {{- range $granted }}
   - apiGroups: {{ toJson .apiGroups }}
     resources: [{{ join ", " .resources | replace "*" "'*'" }}]
+    {{- with .resourceNames }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
     verbs: [{{ join ", " .verbs }}]
   {{- end }}
 ---

@@ -11,6 +11,16 @@
 {{- $_ := set $pods "volumes" (append $pods.volumes (dict "name" "kong-token" "secret" (dict "secretName" $.Values.kong.tokenSecret))) }}
 {{- $_ := set $pods "volumeMounts" (append $pods.volumeMounts (dict "name" "kong-token" "mountPath" "/etc/tombolo/kong" "readOnly" true)) }}
 {{- end }}
+{{- $fed := include "tombolo.fedRoles" $ | fromYamlArray }}
+{{- if has $role $fed }}
+{{- $token := dict "serviceAccountToken" (dict "audience" "tombolo.dev/feed" "path" "token" "expirationSeconds" 3600) }}
+{{- $authority := dict "configMap" (dict "name" (printf "%s-feed" (include "tombolo.name" $))) }}
+{{- $credentials := dict "name" "feed" "projected" (dict "sources" (list $token $authority)) }}
+{{- $copy := dict "name" "feed-copy" "emptyDir" (dict "medium" "Memory") }}
+{{- $mounts := list (dict "name" "feed" "mountPath" "/var/run/tombolo/feed" "readOnly" true) (dict "name" "feed-copy" "mountPath" "/var/run/tombolo/copy") }}
+{{- $_ := set $pods "volumes" (concat $pods.volumes (list $credentials $copy)) }}
+{{- $_ := set $pods "volumeMounts" (concat $pods.volumeMounts $mounts) }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -45,6 +55,9 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- if has $role $fed }}
+      automountServiceAccountToken: false
+      {{- end }}
       # The variables of a Service named tombolo-* could be taken for flags.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ add $lag $.Values.shutdown.delaySeconds $.Values.shutdown.drainSeconds 5 }}
@@ -105,6 +118,9 @@ spec:
             - {name: probe, containerPort: 9901, protocol: TCP}
             {{- range $pods.ports }}
             - {{ toJson . }}
+            {{- end }}
+            {{- if and (eq $role "controller") $fed }}
+            - {name: feed, containerPort: 9902, protocol: TCP}
             {{- end }}
             {{- if eq $role "dns" }}
             - {name: dns, containerPort: 5300, protocol: UDP}

@@ -14,6 +14,7 @@ mod backoff;
 mod connect;
 mod events;
 pub mod lease;
+pub mod progress;
 pub mod source;
 mod tolerant;
 mod transport;

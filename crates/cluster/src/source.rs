@@ -8,6 +8,7 @@ use kube::api::{ApiResource, DynamicObject};
 use tokio::sync::{mpsc, oneshot};
 use tombolo_api::{Change, Kind, Object, ObjectRef, Store, Str, decode};
 
+use crate::progress::Progress;
 use crate::watch::{self, Event, Query, ReadError};
 use crate::writer::Live;
 
@@ -44,6 +45,7 @@ pub struct Update {
 #[derive(Debug)]
 struct Item {
     id: ObjectRef,
+    version: u64,
     object: Option<Object>,
     live: Option<Live>,
 }
@@ -64,6 +66,8 @@ pub struct Source {
     waiting: BTreeMap<String, Option<String>>,
     /// Those that have not been started yet, each with what starts it.
     dormant: Vec<(String, oneshot::Sender<()>)>,
+    /// Of the subscriptions that ask for versions.
+    pub progress: Progress,
 }
 
 impl Source {
@@ -79,6 +83,7 @@ impl Source {
         let mut source = Self {
             waiting: BTreeMap::new(),
             dormant: Vec::new(),
+            progress: Progress::default(),
         };
         for subscription in subscriptions.into_iter().map(Arc::new) {
             let (start, started) = oneshot::channel();
@@ -124,6 +129,9 @@ impl Source {
         live_events: &mut Vec<LiveEvent>,
     ) -> Vec<Change> {
         let Subscription { kind, query, need } = &*update.subscription;
+        if query.with_version {
+            self.note_progress(&query.to_string(), &update.event);
+        }
         let mut changes = Vec::new();
         let is_first_sync = !self.waiting.is_empty();
         let is_withdrawn = matches!(update.event, Event::Withdrawn);
@@ -141,8 +149,10 @@ impl Source {
         };
         let items = match update.event {
             Event::Applied(item) => vec![item],
-            Event::Deleted(Item { id, .. }) => vec![Item {
+            Event::Listing(_) => Vec::new(),
+            Event::Deleted(Item { id, version, .. }) => vec![Item {
                 id,
+                version,
                 object: None,
                 live: None,
             }],
@@ -185,13 +195,33 @@ impl Source {
         if kind.reads_opaque_secrets() && !items.is_empty() {
             self.wake(is_first_sync);
         }
-        for Item { id, object, live } in items {
+        for Item {
+            id, object, live, ..
+        } in items
+        {
             if Live::is_kept_for(id.kind) {
                 live_events.push(LiveEvent::Seen(id.clone(), live));
             }
             changes.push(object.map_or(Change::Delete(id), Change::Put));
         }
         changes
+    }
+
+    fn note_progress(&mut self, query: &str, event: &Event<Item>) {
+        let progress = &mut self.progress;
+        match event {
+            Event::Listing(version) => progress.begin_list(query, *version),
+            Event::Listed(items) => {
+                progress.end_list(query);
+                for item in items {
+                    progress.see(query, &item.id, item.version, true);
+                }
+            }
+            Event::Withdrawn => progress.end_list(query),
+            Event::Applied(item) => progress.see(query, &item.id, item.version, true),
+            Event::Deleted(item) => progress.see(query, &item.id, item.version, false),
+            Event::Failed(_) => {}
+        }
     }
 
     /// Whether some subscription has yet to be asked for.
@@ -231,6 +261,12 @@ impl Item {
         );
         Self {
             id,
+            version: raw
+                .metadata
+                .resource_version
+                .as_deref()
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
             object,
             live: instance.and_then(|instance| Live::new(kind, raw, version, instance)),
         }

@@ -37,11 +37,15 @@ pub struct Query {
     pub fields: Option<String>,
     /// Leaving them out halves the cost of reading an object.
     pub with_managed_fields: bool,
+    /// Whether an [`Event::Listing`] comes before each list. That takes one more call.
+    pub with_version: bool,
 }
 
 /// What [`follow`] reports. `T` is what its caller makes of an object.
 #[derive(Debug)]
 pub enum Event<T> {
+    /// The list that follows has every change up to this resource version.
+    Listing(u64),
     /// Every object there is. It replaces all that came before.
     Listed(Vec<T>),
     /// The resource is no longer served. That leaves no objects, though they may return with it.
@@ -147,6 +151,12 @@ where
                 None => return Some(ReadError::Other("the list took too long".to_owned())),
                 Some(Ok(Raw::Init)) => {
                     listing = Some(Vec::new());
+                    if self.query.with_version
+                        && let Some(present) =
+                            present_version_of(&self.client, self.query, version).await
+                    {
+                        (self.send)(Event::Listing(present)).await.then_some(())?;
+                    }
                     continue;
                 }
                 Some(Ok(Raw::InitApply(object))) => {
@@ -238,6 +248,27 @@ fn classify(error: &watcher::Error) -> ReadError {
     }
 }
 
+/// The cluster's latest resource version, for this resource.
+pub async fn present_version(client: &Client, query: &Query) -> Option<u64> {
+    for version in &query.versions {
+        if let Some(present) = present_version_of(client, query, version).await {
+            return Some(present);
+        }
+    }
+    None
+}
+
+async fn present_version_of(client: &Client, query: &Query, version: &ApiResource) -> Option<u64> {
+    let api = dynamic_api(client, query.namespace.as_deref(), version);
+    // No object has this name, so the list is empty.
+    let none = kube::api::ListParams::default().fields("metadata.name=-");
+    let list = timeout(PAGE_TIMEOUT, api.list_metadata(&none))
+        .await
+        .ok()?
+        .ok()?;
+    list.metadata.resource_version?.parse().ok()
+}
+
 /// The API of a resource, in one namespace or in all.
 pub fn dynamic_api(
     client: &Client,
@@ -315,6 +346,7 @@ impl Query {
             labels: None,
             fields: None,
             with_managed_fields: true,
+            with_version: false,
         }
     }
 }

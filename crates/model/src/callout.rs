@@ -17,7 +17,7 @@ pub struct Callout {
 }
 
 /// The hosts that the operator lets policies call. In each, `*` stands for any text.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AllowedCallouts(pub Vec<Str>);
 
 impl AllowedCallouts {

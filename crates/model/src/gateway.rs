@@ -13,6 +13,7 @@ pub struct Gateway {
     /// Its own valid listeners.
     pub listeners: Vec<Listener>,
     /// What we present to backends that we reach over TLS.
+    #[serde(with = "crate::shared")]
     pub backend_certificate: Option<Arc<Certificate>>,
 }
 
@@ -38,6 +39,7 @@ pub struct Listener {
     pub hostname: Option<Str>,
     /// For terminating protocols. An Ingress class has its default certificate here, if any, and
     /// its routes bring the rest.
+    #[serde(with = "crate::shared")]
     pub certificates: Vec<Arc<Certificate>>,
     pub client_validation: Option<ClientValidation>,
     /// Unset where the process's own settings hold.

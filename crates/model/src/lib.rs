@@ -30,6 +30,7 @@ mod pattern;
 mod policy;
 mod route;
 mod secret;
+pub mod shared;
 mod support;
 mod text;
 mod tls;

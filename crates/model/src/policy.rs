@@ -39,6 +39,7 @@ pub struct Policy {
     /// From the least specific on. The checks of all apply; of any other setting, the last one's.
     pub attached: Vec<Attached>,
     /// On the built-in proxy, those of its Services and the global ones follow the route's own.
+    #[serde(with = "crate::shared")]
     pub plugins: Vec<Arc<Plugin>>,
     pub nginx: Option<Arc<Location>>,
 }
@@ -77,6 +78,7 @@ pub enum SessionCarrier {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Guards {
     /// Shared, as the lists can be long and every rule of an Ingress has them.
+    #[serde(with = "crate::shared")]
     pub sources: Option<Arc<Sources>>,
     /// A larger request body gets 413.
     pub max_body_bytes: Option<u64>,

@@ -29,6 +29,7 @@ pub struct HostCertificate {
     /// An exact name, or `*.suffix` for exactly one label. Unset means the names in the
     /// certificate.
     pub hostname: Option<Str>,
+    #[serde(with = "crate::shared")]
     pub certificate: Arc<Certificate>,
 }
 
@@ -47,6 +48,7 @@ pub struct Rule {
     /// Any one suffices. An HTTP rule has at least one.
     pub matches: Vec<Match>,
     /// Unset where it is the default. Rules that have the same policy may share it.
+    #[serde(with = "crate::shared")]
     pub policy: Option<Arc<Policy>>,
     /// With none, or no weight at all, requests get 500 unless a filter answers.
     pub backends: Vec<Backend>,

@@ -38,6 +38,7 @@ pub struct TrafficPolicy {
 /// A policy on one rule.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attached {
+    #[serde(with = "crate::shared")]
     pub policy: Arc<TrafficPolicy>,
     /// Set where it covers only some of the route's listeners.
     pub listeners: Option<Vec<ListenerId>>,

@@ -27,7 +27,9 @@ pub struct Upstream {
     pub external_name: Option<Str>,
     /// Unset means HTTP/1.1, or HTTP/2 for a GRPCRoute.
     pub protocol: Option<BackendProtocol>,
+    #[serde(with = "crate::shared")]
     pub tls: Option<Arc<BackendTls>>,
+    #[serde(with = "crate::shared")]
     pub balancing: Option<Arc<Balancing>>,
     pub options: Option<Box<UpstreamOptions>>,
     /// Bounds the retries that rules ask for.
@@ -64,6 +66,7 @@ pub struct UpstreamOptions {
     pub retries: Option<u16>,
     pub timeouts: IoTimeouts,
     /// On the built-in proxy, each rule that has it as a backend runs them.
+    #[serde(with = "crate::shared")]
     pub plugins: Vec<Arc<crate::kong::Plugin>>,
 }
 

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
-use tombolo_model::{Binds, Model, RunningPolicies, UpstreamId};
+use tombolo_model::{AllowedCallouts, Binds, Model, RunningPolicies, UpstreamId};
 
 mod config;
 mod exchange;
@@ -101,6 +101,15 @@ impl Proxy {
     /// The Model that is being served.
     pub fn applied(&self) -> watch::Receiver<Option<Arc<Model>>> {
         self.applied.clone()
+    }
+
+    /// Replaces [`Options::allowed_callouts`].
+    pub fn allow_callouts(&self, allowed: AllowedCallouts) {
+        self.workers
+            .shared
+            .resources
+            .allowed_callouts
+            .store(Arc::new(allowed));
     }
 
     /// Whether the first Model is being served.

@@ -127,9 +127,11 @@ async fn ask_member(
         let client = member::connect(hub, &report.namespace, &report.name, restrictions)
             .await
             .map_err(|problem| anyhow!("{problem}"))?;
-        let loaded =
-            Loaded::of_cluster(Loaded::cluster_config(&client, &flags.translation)?, client)
-                .await?;
+        let settings = flags
+            .installation
+            .learn(&client, &flags.translation)
+            .await?;
+        let loaded = Loaded::of_cluster(Loaded::cluster_config(&settings)?, client).await?;
         Ok(chain(&loaded, question))
     };
     let steps = traced.await.unwrap_or_else(|error| {

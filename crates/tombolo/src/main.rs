@@ -19,6 +19,7 @@ mod explain;
 mod flags;
 mod fleet;
 mod gateway_crds;
+mod installation;
 mod intake;
 mod output;
 mod render;

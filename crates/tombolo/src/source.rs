@@ -14,6 +14,7 @@ use tombolo_manifest::Files;
 use tombolo_translate::{Config, Exposure, Translator};
 
 use crate::flags::TranslationFlags;
+use crate::installation::{InstallationFlag, Settings};
 
 const SYNC_TIMEOUT: Duration = Duration::from_secs(30);
 const FILE_POLL: Duration = Duration::from_millis(500);
@@ -30,15 +31,18 @@ pub struct SourceFlags {
     pub translation: TranslationFlags,
     #[command(flatten)]
     cluster: ClusterArgs,
+
+    #[command(flatten)]
+    pub installation: InstallationFlag,
 }
 
 /// It only ever reads.
 pub struct Loaded {
     pub translator: Translator,
-    feed: Feed,
+    origin: Origin,
 }
 
-enum Feed {
+enum Origin {
     Files(Files),
     Cluster {
         client: Client,
@@ -51,8 +55,11 @@ impl Loaded {
     pub async fn open(flags: &SourceFlags) -> Result<Self> {
         if flags.files.is_empty() {
             let client = flags.cluster.connect().await?;
-            return Self::of_cluster(Self::cluster_config(&client, &flags.translation)?, client)
-                .await;
+            let settings = flags
+                .installation
+                .learn(&client, &flags.translation)
+                .await?;
+            return Self::of_cluster(Self::cluster_config(&settings)?, client).await;
         }
         let mut translator = Translator::new(flags.translation.for_files()?);
         crate::check::load(&flags.files, &mut translator, |_| {})
@@ -60,14 +67,14 @@ impl Loaded {
         translator.settle();
         Ok(Self {
             translator,
-            feed: Feed::Files(Files::new(flags.files.clone())?),
+            origin: Origin::Files(Files::new(flags.files.clone())?),
         })
     }
 
     /// Addresses, and whether Gateways serve, come from the status that the running controller
     /// wrote.
-    pub fn cluster_config(client: &Client, flags: &TranslationFlags) -> Result<Config> {
-        let config = flags.for_cluster(client.default_namespace().into())?;
+    pub fn cluster_config(settings: &Settings) -> Result<Config> {
+        let config = settings.flags.for_cluster(settings.namespace.clone())?;
         Ok(Config {
             exposure: Exposure::Published,
             allowed_addresses: crate::flags::any_address(),
@@ -94,14 +101,14 @@ impl Loaded {
         let source = Source::start(&client, subscriptions.collect(), None, &sender);
         let mut loaded = Self {
             translator: Translator::new(config),
-            feed: Feed::Cluster {
+            origin: Origin::Cluster {
                 client,
                 source,
                 updates,
             },
         };
         let deadline = tokio::time::Instant::now() + SYNC_TIMEOUT;
-        while let Feed::Cluster { source, .. } = &loaded.feed
+        while let Origin::Cluster { source, .. } = &loaded.origin
             && let Some(stuck) = source.waiting_for().pop()
         {
             tokio::time::timeout_at(deadline, loaded.receive())
@@ -113,7 +120,7 @@ impl Loaded {
     }
 
     pub fn client(&self) -> Option<&Client> {
-        if let Feed::Cluster { client, .. } = &self.feed {
+        if let Origin::Cluster { client, .. } = &self.origin {
             Some(client)
         } else {
             None
@@ -127,14 +134,14 @@ impl Loaded {
     }
 
     async fn receive(&mut self) {
-        match &mut self.feed {
-            Feed::Files(files) => {
+        match &mut self.origin {
+            Origin::Files(files) => {
                 tokio::time::sleep(FILE_POLL).await;
                 for change in files.reload() {
                     self.translator.apply(change);
                 }
             }
-            Feed::Cluster {
+            Origin::Cluster {
                 source, updates, ..
             } => {
                 let mut burst = Vec::new();

@@ -9,9 +9,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, Probe};
+use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, Probe, Service};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::ResourceExt;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -58,6 +59,8 @@ pub async fn start(
             root.join("etc/resolv.conf"),
             cluster_dns::resolv_conf(server, &pod.namespace().unwrap_or_default()),
         )?;
+    } else {
+        write_hosts(node, &root).await?;
     }
 
     let mut env = BTreeMap::from([
@@ -124,6 +127,26 @@ pub async fn start(
     };
     node.containers.lock().unwrap().insert(key, started);
     Ok(process)
+}
+
+/// With no DNS server, a container knows the Services that there were at its start.
+async fn write_hosts(node: &Node, root: &Path) -> Result<()> {
+    let services = Api::<Service>::all(node.client.clone())
+        .list(&ListParams::default())
+        .await?;
+    let line = |service: &Service| {
+        let address: IpAddr = service.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok()?;
+        Some(format!(
+            "{address} {}.{}.svc\n",
+            service.name_any(),
+            service.namespace()?
+        ))
+    };
+    fs::create_dir_all(root.join("etc"))?;
+    Ok(fs::write(
+        root.join("etc/hosts"),
+        services.iter().filter_map(line).collect::<String>(),
+    )?)
 }
 
 /// Gives the calling thread a mount namespace whose root holds the volumes, the system's folders

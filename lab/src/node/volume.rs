@@ -92,7 +92,9 @@ async fn projected(node: &Node, pod: &Pod, projection: &VolumeProjection) -> Res
     } else if let Some(source) = &projection.service_account_token {
         Ok(Files::from([(
             source.path.clone(),
-            token(node, pod).await?.into_bytes(),
+            token(node, pod, source.audience.as_deref())
+                .await?
+                .into_bytes(),
         )]))
     } else {
         bail!("the lab does not support this type of projection")
@@ -160,14 +162,14 @@ pub fn pod_field(pod: &Pod, path: &str) -> Result<String> {
 }
 
 /// Requests a token that outlasts any lab, since nothing renews it.
-async fn token(node: &Node, pod: &Pod) -> Result<String> {
+async fn token(node: &Node, pod: &Pod, audience: Option<&str>) -> Result<String> {
     let account = pod
         .spec
         .as_ref()
         .and_then(|spec| spec.service_account_name.as_deref())
         .unwrap_or("default");
     let request = serde_json::from_value(
-        json!({ "spec": { "audiences": [], "expirationSeconds": 30 * 86400 } }),
+        json!({ "spec": { "audiences": audience.as_slice(), "expirationSeconds": 30 * 86400 } }),
     )?;
     let accounts = Api::<ServiceAccount>::namespaced(node.client.clone(), &namespace(pod));
     let answer = accounts

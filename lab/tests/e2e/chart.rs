@@ -95,10 +95,7 @@ fn a_release_serves_through_upgrade_rollback_and_eviction_with_no_request_denied
             .lines()
             .filter(|line| !line.starts_with("selfsubject"))
         {
-            ensure!(
-                line.ends_with("[list watch]") || line.ends_with("[get]"),
-                "the proxy may do {line}"
-            );
+            ensure!(line.ends_with("[get]"), "the proxy may do {line}");
         }
 
         cluster.helm("uninstall tombolo -n tombolo-system")?;
@@ -129,17 +126,21 @@ fn watched_namespaces_are_read_through_roles_and_missing_crds_are_explained() {
         cluster.apply(&gateway("shop", "tombolo", 80))?;
         condition(&cluster, "gateway shop", "", "Programmed=True")?;
         assert_eq!(denied(&cluster)?, 0);
-        for role in ["proxy", "controller"] {
+        let reads_only_those = |role| {
             ensure!(
                 may(&cluster, role, "list secrets -n default")?
                     && may(&cluster, role, "list secrets -n tombolo-system")?
                     && !may(&cluster, role, "list secrets -n kube-system")?
             );
-        }
+            Ok(())
+        };
+        reads_only_those("controller")?;
+        ensure!(!may(&cluster, "proxy", "list secrets -n default")?);
 
         cluster.install_chart(&format!(
             "{values},rbac.clusterRoles=false,dns.enabled=false,image.tag=next"
         ))?;
+        reads_only_those("proxy")?;
         let global = cluster.kubectl(
             "get clusterroles,clusterrolebindings,ingressclasses,gatewayclasses -o name",
         )?;
@@ -204,7 +205,10 @@ fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
             "--set pods.replicas=1,dns.enabled=false,fleet.enabled=true,secretNamespaces={edge}",
         )?;
         for role in ["proxy", "controller"] {
-            ensure!(may(&hub, role, "list secrets -n edge")?);
+            assert_eq!(
+                may(&hub, role, "list secrets -n edge")?,
+                role == "controller"
+            );
             ensure!(
                 !may(&hub, role, "list secrets -n default")?
                     && !may(&hub, role, "get secrets -n default")?

@@ -64,11 +64,15 @@ fn every_metric_that_they_name_is_exported() {
         let file = lab.write("objects.yaml", OBJECTS)?;
         let flags = "--roles controller --kong-admin-url http://127.0.0.1:8001 --admin-listen 127.0.0.1:9800";
         let _pusher = ready(lab.tombolo(&format!("run --files {} {flags}", file.display()))?)?;
+        let _fed = lab.tombolo(
+            "run --roles proxy --feed https://127.0.0.1:9902 --admin-listen 127.0.0.1:9700",
+        )?;
         answers("http://127.0.0.1/healthz", 200)?;
 
         eventually("every metric", || {
             let text = curl("http://127.0.0.1:9900/metrics")?.body
-                + &curl("http://127.0.0.1:9800/metrics")?.body;
+                + &curl("http://127.0.0.1:9800/metrics")?.body
+                + &curl("http://127.0.0.1:9700/metrics")?.body;
             let exported: BTreeSet<_> = text
                 .lines()
                 .filter_map(|line| line.split(['{', ' ']).next())

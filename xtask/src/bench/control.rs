@@ -81,6 +81,54 @@ pub fn endpoints(options: &Options) -> Result<()> {
     )
 }
 
+pub fn feed(options: &Options) -> Result<()> {
+    let samples = Samples::take("feed", options)?;
+    let rows = [
+        ("Median, ms", "median-ms"),
+        ("99th percentile, ms", "p99-ms"),
+    ];
+    let latency = samples.compare(
+        "A new route, until it serves",
+        ("proxy", "On 10 fed proxies"),
+        &[("watch", "A bare watch")],
+        &rows,
+    )?;
+    let mut costs = vec![vec!["With 5,000 routes".to_owned(), String::new()]];
+    for (heading, contender, measure) in [
+        (
+            "The median of the slowest proxy, ms",
+            "proxy",
+            "slowest-median-ms",
+        ),
+        ("The largest proxy, resident MB", "proxy", "mb"),
+        ("Its copy of the feed, MB", "proxy", "copy-mb"),
+        ("The API server's watches, with one proxy", "one", "watches"),
+        ("With ten", "ten", "watches"),
+        (
+            "The controller's CPU for one of 200 subscribers to start, ms",
+            "subscriber",
+            "start-cpu-ms",
+        ),
+        (
+            "For it to get one change, µs",
+            "subscriber",
+            "change-cpu-us",
+        ),
+        ("The controller's memory for it, KB", "subscriber", "kb"),
+        (
+            "The controller with all 200, resident MB",
+            "controller",
+            "mb",
+        ),
+    ] {
+        costs.push(vec![
+            heading.to_owned(),
+            figure(samples.of(contender, measure)?),
+        ]);
+    }
+    publish("feed", &[latency, table(&costs)].join("\n"))
+}
+
 pub fn files(options: &Options) -> Result<()> {
     let samples = Samples::take("files", options)?;
     let rows = [

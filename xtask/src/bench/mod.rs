@@ -32,6 +32,8 @@ enum Benchmark {
     Dns,
     /// CPU per endpoint change with 10,000 slices against 100
     Endpoints,
+    /// What 10 proxies and 200 subscribers on the feed cost, with 5,000 routes
+    Feed,
     /// Time and memory to serve 50,000 routes from files against 5,000
     Files,
     /// Placing 1,000 objects, drift repair and name failover, beside a plain client
@@ -55,6 +57,7 @@ pub fn run(args: Args) -> Result<()> {
         match benchmark {
             Benchmark::Changes => control::changes(&args.options)?,
             Benchmark::Endpoints => control::endpoints(&args.options)?,
+            Benchmark::Feed => control::feed(&args.options)?,
             Benchmark::Files => control::files(&args.options)?,
             Benchmark::Members => control::members(&args.options)?,
             Benchmark::Start => control::start(&args.options)?,

@@ -149,6 +149,7 @@ fn update(known: &mut HashMap<Key, Summary>, event: Event<(Key, Summary)>) -> bo
             *known = all.into_iter().collect();
             true
         }
+        Event::Listing(_) => false,
         Event::Withdrawn => !std::mem::take(known).is_empty(),
         Event::Applied((key, summary)) => known.insert(key, summary.clone()) != Some(summary),
         Event::Deleted((key, _)) => known.remove(&key).is_some(),

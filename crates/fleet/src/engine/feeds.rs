@@ -141,6 +141,7 @@ impl Engine {
                 has_turned = true;
                 self.replace_all(place, feed, listed);
             }
+            Event::Listing(_) => {}
             Event::Withdrawn => {
                 has_turned = true;
                 self.replace_all(place, feed, Vec::new());

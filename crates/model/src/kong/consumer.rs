@@ -18,8 +18,10 @@ pub struct Consumer {
     pub username: Option<Str>,
     pub custom_id: Option<Str>,
     pub credentials: Vec<Credential>,
+    #[serde(with = "crate::shared")]
     pub groups: Vec<Arc<Group>>,
     /// Those that hold for it on every route.
+    #[serde(with = "crate::shared")]
     pub plugins: Vec<Arc<Plugin>>,
     /// Why it must get nowhere: a plugin that may restrict it cannot be applied.
     pub failure: Option<Str>,
@@ -29,6 +31,7 @@ pub struct Consumer {
 pub struct Group {
     pub origin: Origin,
     pub name: Str,
+    #[serde(with = "crate::shared")]
     pub plugins: Vec<Arc<Plugin>>,
 }
 

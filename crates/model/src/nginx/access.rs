@@ -11,14 +11,18 @@ use crate::{Authorities, Basic, Der, Sources, Str};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
     /// All of them must pass, whatever `any_suffices` says.
+    #[serde(with = "crate::shared")]
     pub certificates: Vec<Arc<ClientCertificate>>,
     /// The path serves ACME challenges, which come over plain HTTP and so with no certificate.
     pub is_open_to_plain_http: bool,
     /// Of the client's address, the password and the auth server.
     pub any_suffices: bool,
     /// Set only with `any_suffices`. Otherwise the list is among the rule's own guards.
+    #[serde(with = "crate::shared")]
     pub sources: Option<Arc<Sources>>,
+    #[serde(with = "crate::shared")]
     pub password: Option<Arc<Basic>>,
+    #[serde(with = "crate::shared")]
     pub external: Option<Arc<ExternalAuth>>,
 }
 

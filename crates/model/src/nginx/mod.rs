@@ -28,8 +28,11 @@ pub struct Location {
     pub path: Str,
     /// The name and the port of its Service, likewise. Without one, requests get 404.
     pub service: Option<(Str, Str)>,
+    #[serde(with = "crate::shared")]
     pub settings: Arc<Settings>,
+    #[serde(with = "crate::shared")]
     pub server: Arc<Server>,
+    #[serde(with = "crate::shared")]
     pub access: Arc<Access>,
     /// It runs after the snippets.
     pub last_step: Option<Box<Step>>,

@@ -14,6 +14,7 @@ pub struct Settings {
     pub ingress: Origin,
     /// Its class was taken over from ingress-nginx, and so forwards and redirects as that does.
     pub is_nginx_like: bool,
+    #[serde(with = "crate::shared")]
     pub global: Option<Arc<Global>>,
     pub block: Arc<Block>,
     pub limits: Limits,
@@ -109,6 +110,7 @@ pub struct Proxying {
     pub buffers_requests: bool,
     pub closes_connections: bool,
     pub next_upstream: Option<NextUpstream>,
+    #[serde(with = "crate::shared")]
     pub tls: Option<Arc<BackendTls>>,
 }
 
@@ -134,6 +136,7 @@ pub struct BackendTls {
     pub verification: Option<crate::BackendTls>,
     /// How many certificates may stand between the backend's and an authority's.
     pub depth: Option<u8>,
+    #[serde(with = "crate::shared")]
     pub certificate: Option<Arc<Certificate>>,
     pub choices: TlsChoices,
 }
@@ -162,6 +165,7 @@ pub struct Remote {
     /// Sent as `Host`.
     pub host: Template,
     /// Set for HTTPS.
+    #[serde(with = "crate::shared")]
     pub tls: Option<Arc<BackendTls>>,
     /// The path and the query.
     pub target: Template,

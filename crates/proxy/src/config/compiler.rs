@@ -26,12 +26,12 @@ pub struct Compiler {
 impl Compiler {
     pub fn new(options: &Options, policies: Policies) -> Self {
         Self {
-            policies,
             model: Arc::default(),
             snapshot: Snapshot::default(),
-            upstreams: Upstreams::new(options.limits.cool_down, &options.allowed_callouts),
+            upstreams: Upstreams::new(options.limits.cool_down, policies.allowed_callouts()),
             tls: TlsCache::default(),
             workers: options.workers.get(),
+            policies,
         }
     }
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::header::{HOST, USER_AGENT};
 use http::{HeaderValue, Request, Response, Uri};
@@ -24,7 +25,7 @@ pub(super) struct Callouts {
     url: Uri,
     /// Set where that URL names a Service.
     service: Option<Arc<UpstreamState>>,
-    allowed: Arc<AllowedCallouts>,
+    allowed: Arc<ArcSwap<AllowedCallouts>>,
 }
 
 /// It holds nothing of a request or of a response's body.
@@ -36,7 +37,7 @@ impl Callouts {
     pub fn new(
         callout: &Callout,
         upstreams: &mut Upstreams,
-        allowed: &Arc<AllowedCallouts>,
+        allowed: &Arc<ArcSwap<AllowedCallouts>>,
     ) -> Self {
         Self {
             url: callout.url.parse().unwrap_or_default(),
@@ -78,13 +79,13 @@ impl Callouts {
                 Err(_) => Client::plain(),
             });
         let (_, host, port) = place(request.uri());
-        if !self.allowed.has_host(&host) {
+        if !self.allowed.load().has_host(&host) {
             return Err(format!("to call it, run with --allow-callout={host}"));
         }
         // The addresses that are checked are those that are dialled, whatever the name says later.
         let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
         let addresses: Vec<SocketAddr> = found.map_err(|error| error.to_string())?.collect();
-        let check = |address: &SocketAddr| self.allowed.check_address(address.ip());
+        let check = |address: &SocketAddr| self.allowed.load().check_address(address.ip());
         let permitted: Vec<SocketAddr> = addresses
             .iter()
             .filter(|it| check(it).is_ok())

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use tombolo_model::matching::changes;
-use tombolo_model::{KeySource, Model, RunningPolicies, TrafficPolicy};
+use tombolo_model::{AllowedCallouts, KeySource, Model, RunningPolicies, TrafficPolicy};
 
 use super::authentication::{Issuer, Method};
 use super::nginx::Locations;
@@ -57,6 +58,10 @@ impl Policies {
             (issuer, task)
         });
         issuer.clone()
+    }
+
+    pub fn allowed_callouts(&self) -> Arc<ArcSwap<AllowedCallouts>> {
+        self.shared.allowed_callouts.clone()
     }
 
     pub fn update_consumers(&self, previous: &Model, model: &Model) {

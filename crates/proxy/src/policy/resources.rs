@@ -22,7 +22,7 @@ pub struct SharedResources {
     /// A permit for each password that may be hashed at once.
     pub(super) hashing: Arc<Semaphore>,
     pub(super) consumers: ArcSwap<Consumers>,
-    pub(super) allowed_callouts: Arc<AllowedCallouts>,
+    pub allowed_callouts: Arc<ArcSwap<AllowedCallouts>>,
 }
 
 /// Those of one worker.
@@ -42,7 +42,7 @@ impl SharedResources {
             // Guesses at passwords must leave cores for traffic.
             hashing: Arc::new(Semaphore::new(options.workers.get().div_ceil(2))),
             consumers: ArcSwap::default(),
-            allowed_callouts: Arc::new(options.allowed_callouts.clone()),
+            allowed_callouts: Arc::new(ArcSwap::from_pointee(options.allowed_callouts.clone())),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use tokio::task::spawn_local;
 use tombolo_model::{AllowedCallouts, Endpoint, OriginKind, Str, Upstream, UpstreamId};
 
@@ -20,7 +21,7 @@ pub struct Upstreams {
     /// Those that the Model lacks. Each is kept while some route or request still points at it.
     retired: HashSet<UpstreamId>,
     cool_down: Duration,
-    allowed_callouts: Arc<AllowedCallouts>,
+    allowed_callouts: Arc<ArcSwap<AllowedCallouts>>,
 }
 
 struct Entry {
@@ -30,9 +31,9 @@ struct Entry {
 }
 
 impl Upstreams {
-    pub fn new(cool_down: Duration, allowed_callouts: &AllowedCallouts) -> Self {
+    pub fn new(cool_down: Duration, allowed_callouts: Arc<ArcSwap<AllowedCallouts>>) -> Self {
         Self {
-            allowed_callouts: Arc::new(allowed_callouts.clone()),
+            allowed_callouts,
             entries: HashMap::new(),
             retired: HashSet::new(),
             cool_down,
@@ -111,12 +112,13 @@ impl Upstreams {
 async fn resolve(
     state: Arc<UpstreamState>,
     name: Str,
-    guard: Option<Arc<AllowedCallouts>>,
+    guard: Option<Arc<ArcSwap<AllowedCallouts>>>,
     cool_down: Duration,
 ) {
     let mut failing = false;
     loop {
-        match look_up(&name, state.id.port, guard.as_deref()).await {
+        let allowed = guard.as_ref().map(|it| it.load_full());
+        match look_up(&name, state.id.port, allowed.as_deref()).await {
             Ok(addresses) => {
                 let mut endpoints: Vec<_> = addresses
                     .into_iter()

@@ -12,25 +12,31 @@ use tombolo_inspect::Health;
 use tombolo_inspect::overview::Overview;
 use tombolo_translate::{Config, Exposure, Translation, Translator};
 
+use super::Args;
 use super::takeover::Search;
-use crate::flags::TranslationFlags;
+use crate::installation::Settings;
 use crate::printable;
 use crate::source::Loaded;
 
 /// With files to come, a parent that exists nowhere is reported, as it is offline.
 pub(super) async fn read(
     client: Client,
-    flags: &TranslationFlags,
+    args: &Args,
     search: &Search,
     has_files: bool,
 ) -> Result<Translator> {
-    let mut flags = flags.clone();
-    if let Some(takeover) = &search.takeover {
-        takeover.fill_in(&mut flags);
-    }
+    let settings = match &search.takeover {
+        // A takeover makes a release of its own.
+        Some(takeover) => {
+            let mut settings = Settings::of_user(&client, &args.translation);
+            takeover.fill_in(&mut settings.flags);
+            settings
+        }
+        None => args.installation.learn(&client, &args.translation).await?,
+    };
     let config = Config {
         standalone: has_files,
-        ..Loaded::cluster_config(&client, &flags)?
+        ..Loaded::cluster_config(&settings)?
     };
     let translator = Loaded::of_cluster(config, client).await?.translator;
     Ok(match &search.takeover {

@@ -79,6 +79,9 @@ pub struct Args {
     translation: TranslationFlags,
     #[command(flatten)]
     cluster: tombolo_cluster::ClusterArgs,
+
+    #[command(flatten)]
+    installation: crate::installation::InstallationFlag,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -92,7 +95,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             search = Search::run(&client, named, &args.translation, is_preflight).await?;
         }
         unread = unread::in_cluster(&client).await;
-        cluster::read(client, &args.translation, &search, !is_preflight).await?
+        cluster::read(client, &args, &search, !is_preflight).await?
     } else {
         Translator::new(args.translation.for_files()?)
     };

@@ -79,6 +79,9 @@ pub struct Args {
     pub connection: ClusterArgs,
     #[command(flatten)]
     pub cluster: ClusterFlags,
+
+    #[command(flatten)]
+    pub feed: super::feed::FeedFlags,
     #[command(flatten)]
     pub fleet: super::fleet::FleetFlags,
 }
@@ -214,12 +217,22 @@ pub enum ExposureFlag {
 
 impl Args {
     pub fn has(&self, role: Role) -> bool {
-        if role == Role::Proxy && self.translation.uses_kong() {
+        if role == Role::Proxy && self.uses_kong() {
             return false;
         }
         self.roles.contains(&role)
             || (matches!(role, Role::Proxy | Role::Controller)
                 && self.roles.contains(&Role::Gateway))
+    }
+
+    /// A process that is fed leaves that to its controller.
+    pub fn uses_kong(&self) -> bool {
+        self.translation.uses_kong() && !self.feed.is_fed()
+    }
+
+    /// Whether it works out DNS names, for itself or for its feed.
+    pub fn translates_names(&self) -> bool {
+        self.has(Role::Dns) || self.feed.offers_names()
     }
 
     /// Whether this process is a proxy, a controller or both.

@@ -11,6 +11,7 @@ use tombolo_translate::{Config, Exposure};
 
 use super::args::{ExposureFlag, Role};
 use super::control::{Control, Input, Link};
+use super::feed::sink::{self, Outlet};
 use super::{Args, Parts, pods, subscriptions};
 
 pub(super) async fn start(
@@ -24,9 +25,15 @@ pub(super) async fn start(
 
     let (batches, for_writer) = mpsc::unbounded_channel();
     let writes = is_controller || (args.has(Role::Dns) && !args.has(Role::Proxy));
+    let (outlet, editions) = args.feed.feed_listen.map(|_| Outlet::new(&config)).unzip();
+    let mut subscriptions = subscriptions::of(args, &config);
+    for subscription in &mut subscriptions {
+        subscription.query.with_version = outlet.is_some();
+    }
+    let queries = subscriptions.iter().map(|it| it.query.clone()).collect();
     let source = Source::start(
         &client,
-        subscriptions::of(args, &config),
+        subscriptions,
         is_controller.then(|| config.instance()),
         &parts.inputs,
     );
@@ -35,10 +42,15 @@ pub(super) async fn start(
         Some(Link {
             source,
             writer: writes.then_some(batches),
+            outlet,
         }),
         parts,
         inbox,
     )?;
+
+    if let Some(editions) = editions {
+        sink::start(args, &client, control.clone(), queries, editions, parts)?;
+    }
 
     let waiter = control.clone();
     let limit = args.cluster.sync_timeout;

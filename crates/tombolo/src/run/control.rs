@@ -21,6 +21,7 @@ use tombolo_translate::{Config, Delta, Exposure, Translation, Translator};
 use tracing::{info, warn};
 
 use super::Parts;
+use super::feed::sink::Outlet;
 use super::pods::PodReport;
 
 /// The most inputs that share one round, so that a steady stream of them cannot hold back its
@@ -56,6 +57,7 @@ pub struct Control {
 pub struct Link {
     pub source: Source,
     pub writer: Option<mpsc::UnboundedSender<Batch>>,
+    pub outlet: Option<Outlet>,
 }
 
 struct Worker {
@@ -264,6 +266,15 @@ impl Worker {
             self.models
                 .send_replace(Some(Arc::new(translator.model().clone())));
             self.gate.open();
+        }
+        if let Some(Link {
+            source,
+            outlet: Some(outlet),
+            ..
+        }) = &self.link
+            && let Some(model) = self.models.borrow().clone()
+        {
+            outlet.send(model, &source.progress);
         }
         self.metrics.count(&delta, translator);
         // The reader of files has already logged what is invalid in them, with its line.

@@ -1,9 +1,11 @@
-//! `tombolo run`: wires a source, the translator, the data planes and the writer together.
+//! `tombolo run`: wires one source of Models to the sinks that its roles ask for.
 //!
 //! ```text
-//! files or cluster ──> control ──> Model ──> proxy, dns
+//! files or cluster ──> control ──> Model ──> proxy, dns, kong, feed
 //!                       ^   └────> writer
 //!                       └── binds, pods' ports
+//!
+//! feed ──> Model ──> proxy, dns
 //! ```
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -27,6 +29,7 @@ mod admin;
 mod args;
 mod cluster;
 mod control;
+mod feed;
 mod files;
 mod fleet;
 mod kong;
@@ -79,7 +82,8 @@ pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
     let signal = tombolo_process::shutdown_signal()
         .context("cannot listen for signals")?
         .boxed();
-    if args.translation.uses_kong() && !args.has(Role::Controller) {
+    feed::check_roles(&args)?;
+    if args.uses_kong() && !args.has(Role::Controller) {
         bail!("with Kong as the data plane, --roles must include controller or gateway");
     }
     raise_file_limit();
@@ -124,7 +128,9 @@ pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
     if args.has(Role::Fleet) {
         fleet::start(&args, &mut parts).await?;
     }
-    if !args.files.is_empty() {
+    if args.feed.is_fed() {
+        feed::source::start(&args, &mut parts, inbox)?;
+    } else if !args.files.is_empty() {
         files::start(&args, &mut parts, inbox)?;
     } else if args.handles_gateways() || args.has(Role::Dns) {
         cluster::start(&args, &mut parts, inbox).await?;
@@ -264,7 +270,7 @@ fn release_memory_after(changes: usize) {
 
 /// Leaves out of translation what no role of this process needs.
 fn narrow_to_roles(args: &Args, config: &mut Config) {
-    if !args.has(Role::Dns) {
+    if !args.translates_names() {
         config.dns.zones.clear();
         config.dns.route_zones.clear();
     }

@@ -9,12 +9,13 @@ use tombolo_api::{Object, Store};
 use tombolo_translate::{Exposure, Translator};
 use tracing::{info, warn};
 
+use super::control::Control;
 use super::{Args, Parts};
 
 /// How long nodes and load balancers get to act on an EndpointSlice that no longer sends us
 /// traffic.
 const PROPAGATION: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(250);
 
 pub(super) async fn run(args: &Args, mut parts: Parts) {
     let was_ready = parts.readiness.pending().is_empty();
@@ -27,7 +28,7 @@ pub(super) async fn run(args: &Args, mut parts: Parts) {
     if was_ready
         && takes_traffic
         && is_behind_services
-        && timeout(args.shutdown_delay, leave_slices(&parts))
+        && timeout(args.shutdown_delay, leave_slices(args, &parts))
             .await
             .is_err()
     {
@@ -43,19 +44,24 @@ pub(super) async fn run(args: &Args, mut parts: Parts) {
     info!("stopped");
 }
 
-async fn leave_slices(parts: &Parts) {
+async fn leave_slices(args: &Args, parts: &Parts) {
     let own = crate::addresses::all();
-    while let Some(control) = &parts.control {
-        let own = own.clone();
-        let is_listed = move |translator: &Translator| {
-            translator.config().exposure == Exposure::Services && lists(translator.store(), &own)
-        };
-        if !control.read(is_listed).await.unwrap_or(false) {
-            break;
-        }
+    let is_listed = async || match &parts.control {
+        Some(control) => is_listed(control, own.clone()).await,
+        None => parts.proxy.is_some() && super::feed::source::is_listed(&args.feed, &own).await,
+    };
+    while is_listed().await {
         sleep(POLL).await;
     }
     sleep(PROPAGATION).await;
+}
+
+/// Whether a Gateway's Service leads to any of these addresses.
+pub(super) async fn is_listed(control: &Control, addresses: Vec<IpAddr>) -> bool {
+    let is_listed = move |translator: &Translator| {
+        translator.config().exposure == Exposure::Services && lists(translator.store(), &addresses)
+    };
+    control.read(is_listed).await.unwrap_or(false)
 }
 
 /// Whether a slice that tombolo made has one of these addresses as a ready endpoint.

@@ -190,7 +190,7 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
                     .dns
                     .namespaces
                     .iter()
-                    .filter(|_| args.has(Role::Dns))
+                    .filter(|_| args.translates_names())
                     .cloned(),
             );
             required(watched(&also))

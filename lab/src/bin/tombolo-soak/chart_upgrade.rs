@@ -82,5 +82,20 @@ fn upgrade(lab: &Lab, old_chart: &Path, values: &str) -> Result<usize> {
         );
         Ok(())
     })?;
+    let may_read_secrets = || {
+        cluster.kubectl("auth can-i list secrets -n default --as system:serviceaccount:tombolo-system:tombolo-proxy").is_ok()
+    };
+    ensure!(
+        may_read_secrets(),
+        "the old proxies lost their rights while they ran"
+    );
+    cluster.helm("upgrade tombolo charts/tombolo -n tombolo-system --reuse-values --wait")?;
+    let is_fed = cluster
+        .get("service tombolo-feed -n tombolo-system")
+        .is_ok();
+    ensure!(
+        is_fed == values.contains("clusterRoles=true") && may_read_secrets() != is_fed,
+        "the proxies' rights do not follow the feed"
+    );
     load.finish()
 }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use http::Request;
@@ -59,7 +60,7 @@ impl Issuer {
     pub fn new(
         source: &KeySource,
         upstreams: &mut Upstreams,
-        allowed: &Arc<AllowedCallouts>,
+        allowed: &Arc<ArcSwap<AllowedCallouts>>,
     ) -> Self {
         let issuer = Self {
             source: source.clone(),

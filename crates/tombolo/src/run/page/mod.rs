@@ -106,7 +106,9 @@ impl Page {
             Err(error) => return Some(json!({ "error": error.to_string() })),
         };
         let Some(control) = &self.control else {
-            return Some(json!({ "error": "this process serves no traffic; use tombolo explain" }));
+            return Some(
+                json!({ "error": "this process translates nothing; ask a controller, or use tombolo explain" }),
+            );
         };
         let proxy = self.proxy.clone();
         control

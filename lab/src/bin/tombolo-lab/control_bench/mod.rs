@@ -4,6 +4,7 @@
 
 mod api;
 mod endpoints;
+mod feed;
 mod files;
 mod gateway;
 mod members;
@@ -34,6 +35,8 @@ enum Subject {
     Changes,
     /// Changing one of 100 EndpointSlices, and one of 10,000
     Endpoints,
+    /// One controller with 5,000 routes feeds 10 proxies, and then 200 more subscribers
+    Feed,
     /// Starting with 5,000 routes in files, and with 50,000
     Files,
     /// Keeping objects on 100 members
@@ -53,6 +56,7 @@ pub fn run(args: Args) -> Result<()> {
             Subject::Start => routes::start(lab, args.rounds, with_peer),
             Subject::Changes => routes::changes(lab, args.rounds, with_peer),
             Subject::Endpoints => endpoints::run(lab, args.rounds),
+            Subject::Feed => feed::run(lab, args.rounds),
             Subject::Files => files::run(lab, args.rounds),
             Subject::Members => members::run(lab, args.rounds),
         }

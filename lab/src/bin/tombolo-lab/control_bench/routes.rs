@@ -13,8 +13,8 @@ use super::gateway::Gateway;
 use super::traffic::Client;
 use super::{objects, record, record_latencies};
 
-const ROUTES: usize = 5_000;
-const PORT: u16 = 8080;
+pub(super) const ROUTES: usize = 5_000;
+pub(super) const PORT: u16 = 8080;
 /// A round adds this many routes, or as many as there is time for.
 const ADDITIONS: usize = 200;
 const TIME_FOR_ADDITIONS: Duration = Duration::from_secs(15);
@@ -22,13 +22,13 @@ const TIME_FOR_ADDITIONS: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Clone, Copy)]
-struct Contender {
-    name: &'static str,
-    controller: &'static str,
-    start: fn(&Lab, &Cluster) -> Result<Gateway>,
+pub(super) struct Contender {
+    pub(super) name: &'static str,
+    pub(super) controller: &'static str,
+    pub(super) start: fn(&Lab, &Cluster) -> Result<Gateway>,
 }
 
-const TOMBOLO: Contender = Contender {
+pub(super) const TOMBOLO: Contender = Contender {
     name: "tombolo",
     controller: objects::TOMBOLO,
     start: |lab, cluster| {
@@ -44,10 +44,10 @@ const TRAEFIK: Contender = Contender {
     start: |lab, cluster| Gateway::traefik(lab, cluster, PORT),
 };
 
-struct Bench<'a> {
+pub(super) struct Bench<'a> {
     lab: &'a Lab,
     cluster: &'a Cluster,
-    api: Api<'a>,
+    pub(super) api: Api<'a>,
     snapshot: Snapshot,
 }
 
@@ -70,7 +70,8 @@ pub fn changes(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
     let theirs = with_peer.then(|| bench.status_by(TRAEFIK)).transpose()?;
     bench.api.give_way()?;
     for _ in 0..rounds {
-        bench.count_additions(&bench.serve_additions(TOMBOLO, &ours)?)?;
+        let cost = bench.addition_cpu_us("counted", &bench.serve_additions(TOMBOLO, &ours)?)?;
+        record(TOMBOLO.name, "addition-cpu-us", cost);
         bench.watch_additions()?;
         theirs
             .iter()
@@ -80,7 +81,7 @@ pub fn changes(lab: &Lab, rounds: u32, with_peer: bool) -> Result<()> {
 }
 
 impl<'a> Bench<'a> {
-    fn new(lab: &'a Lab, cluster: &'a Cluster) -> Result<Self> {
+    pub(super) fn new(lab: &'a Lab, cluster: &'a Cluster) -> Result<Self> {
         let api = Api::populate(lab, cluster, "shop", PORT, ROUTES)?;
         api.create_routes(
             (0..ROUTES).map(|n| objects::route(api.namespace, &objects::name(n), n..n + 1)),
@@ -94,7 +95,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Puts the cluster back, with this status on every route, and starts a gateway on it.
-    fn launch(
+    pub(super) fn launch(
         &self,
         contender: Contender,
         status: Option<&str>,
@@ -134,7 +135,7 @@ impl<'a> Bench<'a> {
     }
 
     /// The status that a gateway gives to a route. It is the same for all.
-    fn status_by(&self, contender: Contender) -> Result<String> {
+    pub(super) fn status_by(&self, contender: Contender) -> Result<String> {
         let (_gateway, watch, _) = self.launch(contender, None)?;
         let (_, event) = watch
             .events()
@@ -163,22 +164,17 @@ impl<'a> Bench<'a> {
     }
 
     /// With no requests to answer meanwhile, all that counts is the change and its statuses.
-    fn count_additions(&self, gateway: &Gateway) -> Result<()> {
+    pub(super) fn addition_cpu_us(&self, prefix: &str, gateway: &Gateway) -> Result<f64> {
         let before = gateway.settle()?;
         let watch = self.api.watch_routes()?;
         let accepted = |name: &str, _| {
             watch.until(|event| accepted(event).is_some_and(|host| host.starts_with(name)))
         };
-        let count = self.time_additions("counted", accepted)?.len();
-        record(
-            TOMBOLO.name,
-            "addition-cpu-us",
-            (gateway.settle()? - before) * 1e6 / count as f64,
-        );
-        Ok(())
+        let count = self.time_additions(prefix, accepted)?.len();
+        Ok((gateway.settle()? - before) * 1e6 / count as f64)
     }
 
-    fn watch_additions(&self) -> Result<()> {
+    pub(super) fn watch_additions(&self) -> Result<()> {
         let watch = self.api.watch_routes()?;
         record_latencies(
             "watch",
@@ -196,7 +192,7 @@ impl<'a> Bench<'a> {
 
     /// Adds routes one by one. Returns the seconds from the start of each write to the time that
     /// `arrival` gives.
-    fn time_additions(
+    pub(super) fn time_additions(
         &self,
         prefix: &str,
         mut arrival: impl FnMut(&str, usize) -> Result<Instant>,

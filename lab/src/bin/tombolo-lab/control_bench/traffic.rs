@@ -1,7 +1,7 @@
 //! The one backend behind every endpoint, and a client that checks where its requests arrive.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -36,13 +36,20 @@ pub fn start_backend() -> Result<()> {
 }
 
 pub struct Client {
-    port: u16,
+    address: SocketAddr,
     stream: Option<BufReader<TcpStream>>,
 }
 
 impl Client {
     pub fn new(port: u16) -> Self {
-        Self { port, stream: None }
+        Self::of((Ipv4Addr::LOCALHOST, port).into())
+    }
+
+    pub fn of(address: SocketAddr) -> Self {
+        Self {
+            address,
+            stream: None,
+        }
     }
 
     /// Asks until `route` leads to the endpoints of Service `n`, and returns when it first did.
@@ -80,10 +87,9 @@ impl Client {
     fn exchange(&mut self, request: &str) -> Result<Option<Ipv4Addr>> {
         let stream = match &mut self.stream {
             Some(stream) => stream,
-            None => self.stream.insert(BufReader::new(TcpStream::connect((
-                Ipv4Addr::LOCALHOST,
-                self.port,
-            ))?)),
+            None => self
+                .stream
+                .insert(BufReader::new(TcpStream::connect(self.address)?)),
         };
         stream.get_mut().write_all(request.as_bytes())?;
         let head = read_head(stream)?.to_ascii_lowercase();

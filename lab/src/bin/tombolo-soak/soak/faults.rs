@@ -15,6 +15,7 @@ use tombolo_lab::{Cluster, Signal, eventually, overload, tools};
 
 use super::backends::Harm;
 use super::churn::Churn;
+use super::feed;
 use super::ledger::{RENEW_DEADLINE, Seen};
 use super::objects::{self, Kind};
 use super::relay::Mode;
@@ -29,6 +30,8 @@ const BRIEF: Duration = Duration::from_secs(3);
 pub enum Fault {
     KillLeaders,
     FreezeLeaders,
+    KillFeeder,
+    FreezeFeeder,
     RestartApiServer,
     RestartEtcd,
     Compaction,
@@ -77,6 +80,8 @@ impl Fault {
         Ok(match self {
             Self::KillLeaders => kill_leaders(world, &[&world.hub, member])?,
             Self::FreezeLeaders => freeze_leaders(world, churn, member)?,
+            Self::KillFeeder => feed::kill_feeder(world, member)?,
+            Self::FreezeFeeder => feed::freeze_feeder(member)?,
             Self::RestartApiServer => {
                 let broken = during(Seen::Broken, &|| site.cluster.start_api_server())?;
                 format!("{broken} calls to {} failed", site.name)

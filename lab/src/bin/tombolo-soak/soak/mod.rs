@@ -21,6 +21,7 @@ mod backends;
 mod churn;
 mod client;
 mod faults;
+mod feed;
 mod ledger;
 mod objects;
 mod relay;
@@ -87,7 +88,7 @@ fn save_logs(lab: &Lab, folder: &str) -> Result<PathBuf> {
 }
 
 fn soak(lab: &Lab, args: &Args) -> Result<()> {
-    let world = World::start(lab)?;
+    let world = World::start(lab, true)?;
     settle::catch_up(&world).context("before any fault")?;
     let mut soak = Soak {
         world: &world,

@@ -183,6 +183,8 @@ impl Relay {
         let is_lease = request.uri().path().contains("/leases");
         let writer = match *request.method() {
             Method::GET => None,
+            // Every replica reviews tokens, and keeps the feed's certificates.
+            _ if request.uri().path().ends_with("/tokenreviews") || is_for_feed(&request) => None,
             _ => Some(sender.get_or_try_init(|| self.identify(peer)).await?),
         };
         if let Some(writer) = writer.filter(|_| !is_lease) {
@@ -320,4 +322,9 @@ impl Relay {
             .header("retry-after", 1)
             .body(body)?)
     }
+}
+
+fn is_for_feed(request: &Request<Bytes>) -> bool {
+    serde_json::from_slice::<Value>(request.body())
+        .is_ok_and(|it| it["metadata"]["name"] == "tombolo-feed")
 }

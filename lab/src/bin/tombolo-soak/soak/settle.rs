@@ -211,7 +211,7 @@ fn check_replicas(member: &Site, placed: &Objects) -> Result<()> {
         .flatten()
         .map(|it| text(&it["addresses"][0]))
         .collect();
-    for replica in &member.replicas {
+    for replica in member.servers() {
         let (answers, backends) = served(replica)?;
         same(
             &format!("the answers of {}", replica.name),
@@ -285,7 +285,7 @@ fn picture(world: &World<'_>) -> Result<Objects> {
             );
         }
     }
-    for replica in world.members.iter().flat_map(|member| &member.replicas) {
+    for replica in world.members.iter().flat_map(Site::servers) {
         let answers = served(replica)?
             .0
             .into_iter()

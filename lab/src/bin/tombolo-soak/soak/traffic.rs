@@ -50,7 +50,7 @@ impl Traffic {
         let replicas: Vec<_> = world
             .members
             .iter()
-            .flat_map(|member| &member.replicas)
+            .flat_map(|member| member.servers())
             .collect();
         let pause = Duration::from_secs(1) * replicas.len() as u32 / rate;
         for replica in replicas {

@@ -33,7 +33,7 @@ pub fn run(lab: &Lab, args: &Args) -> Result<()> {
 }
 
 fn upgrade(lab: &Lab, program: &Path) -> Result<()> {
-    let world = World::start(lab)?;
+    let world = World::start(lab, false)?;
     settle::catch_up(&world).context("before the upgrade")?;
     let churn = Churn::start(&world, 1);
     let traffic = Traffic::start(&world, RATE);

@@ -34,7 +34,7 @@ impl Usage {
         let mut samples = BTreeMap::<_, Vec<u64>>::new();
         for _ in 0..SAMPLES {
             world.hand_leases_to(&sites, 1)?;
-            for replica in sites.iter().map(|site| &site.replicas[1]) {
+            for replica in sites.iter().flat_map(|site| site.servers().skip(1)) {
                 for (resource, amount) in sample(replica)? {
                     samples
                         .entry((replica.name.clone(), resource))

@@ -1,4 +1,5 @@
-//! The hub and its two members, each with a relay and two replicas.
+//! The hub and its two members, each with a relay and two replicas. Each member also has a proxy that its
+//! replicas feed.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tombolo_lab::fleet::{prepare_hub, printed};
-use tombolo_lab::{Cluster, Lab, Setup, eventually};
+use tombolo_lab::{Cluster, Lab, Setup, eventually, feed};
 
 use super::backends::Backends;
 use super::ledger::Ledger;
@@ -22,6 +23,8 @@ pub const GATEWAY_ADDRESSES: [&str; 2] = ["10.246.1.1", "10.246.2.1"];
 /// What GatewayDNS calls the second of them.
 pub const WEST_NAME: &str = "any.gateway.west.default.clusters.xcc.test";
 const NAMESPACE: &str = "tombolo-system";
+const FEED_PORT: u16 = 9902;
+const FED_ACCOUNT: &str = "fed";
 /// The name of the hub's account, on the hub and in each member.
 const FLEET_ACCOUNT: &str = "tombolo-fleet";
 
@@ -43,10 +46,13 @@ pub struct Site {
     pub relay: Arc<Relay>,
     /// The second is never killed, so that its resources can be compared over time.
     pub replicas: [Arc<Replica>; 2],
+    /// A proxy and DNS server on the feed of both. No fault strikes it but through them.
+    pub fed: Option<Arc<Replica>>,
 }
 
 impl<'a> World<'a> {
-    pub fn start(lab: &'a Lab) -> Result<Self> {
+    /// The program of an older commit may have no feed.
+    pub fn start(lab: &'a Lab, has_feed: bool) -> Result<Self> {
         let uncached = Setup {
             no_watch_cache: true,
             ..Setup::gateway_api()
@@ -55,12 +61,12 @@ impl<'a> World<'a> {
             lab.clusters([Setup::api_server(), Setup::gateway_api(), uncached])?;
         let ledger = Arc::default();
         let roles = "--roles gateway,dns --exposure services";
-        let world = Self {
+        let mut world = Self {
             lab,
-            hub: Site::new(lab, 0, "hub", hub, "--roles fleet", &ledger)?,
+            hub: Site::new(lab, 0, "hub", hub, "--roles fleet", false, &ledger)?,
             members: [
-                Site::new(lab, 1, MEMBERS[0], east, roles, &ledger)?,
-                Site::new(lab, 2, MEMBERS[1], west, roles, &ledger)?,
+                Site::new(lab, 1, MEMBERS[0], east, roles, has_feed, &ledger)?,
+                Site::new(lab, 2, MEMBERS[1], west, roles, has_feed, &ledger)?,
             ],
             backends: Backends::start()?,
             ledger,
@@ -75,6 +81,11 @@ impl<'a> World<'a> {
             .sites()
             .try_for_each(|site| world.issue_own_token(site))?;
         world.start_all_replicas()?;
+        if has_feed {
+            for member in &mut world.members {
+                member.start_fed(lab, &world.ledger)?;
+            }
+        }
         world
             .members
             .iter()
@@ -236,6 +247,7 @@ impl Site {
         name: &'static str,
         cluster: Cluster,
         roles: &str,
+        has_feed: bool,
         ledger: &Arc<Ledger>,
     ) -> Result<Self> {
         let flags = format!(
@@ -243,12 +255,12 @@ impl Site {
             lab.dir().display()
         );
         let replica = |n| {
-            Replica::new(
-                format!("{name}-{n}"),
-                Ipv4Addr::new(10, 245, number, n),
-                &flags,
-                ledger,
-            )
+            let address = Ipv4Addr::new(10, 245, number, n);
+            let feed = format!(
+                "--feed-listen {address}:{FEED_PORT} --feed-allow proxy={NAMESPACE}/{FED_ACCOUNT},dns={NAMESPACE}/{FED_ACCOUNT}"
+            );
+            let flags = format!("{flags} {}", if has_feed { &feed } else { "" });
+            Replica::new(format!("{name}-{n}"), address, &flags, ledger)
         };
         let relay = lab.block_on(Relay::start(&cluster, ledger))?;
         Ok(Self {
@@ -257,7 +269,46 @@ impl Site {
             cluster,
             relay,
             replicas: [1, 2].map(replica),
+            fed: None,
         })
+    }
+
+    /// All that take traffic.
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Replica>> {
+        self.replicas.iter().chain(&self.fed)
+    }
+
+    fn start_fed(&mut self, lab: &Lab, ledger: &Arc<Ledger>) -> Result<()> {
+        self.cluster.kubectl(&format!(
+            "create serviceaccount {FED_ACCOUNT} -n {NAMESPACE}"
+        ))?;
+        let credentials = feed::credentials(
+            lab,
+            &self.cluster,
+            NAMESPACE,
+            FED_ACCOUNT,
+            tombolo_feed::AUDIENCE,
+        )?;
+        let urls = self
+            .replicas
+            .each_ref()
+            .map(|it| format!("https://{}:{FEED_PORT}", it.address));
+        let flags = format!(
+            "--roles proxy,dns --feed {} {} --feed-copy {}/{}.copy",
+            urls.join(","),
+            feed::flags(&credentials),
+            lab.dir().display(),
+            self.name
+        );
+        let address = Ipv4Addr::from_bits(self.replicas[1].address.to_bits() + 1);
+        let fed = self.fed.insert(Replica::new(
+            format!("{}-fed", self.name),
+            address,
+            &flags,
+            ledger,
+        ));
+        fed.start(lab)?;
+        fed.wait_until_ready()
     }
 
     /// A token that is valid only while the Secret `anchor` of its namespace lives.
@@ -284,8 +335,7 @@ impl Site {
                     .clone();
             Ok(serde_json::from_value(port)?)
         })?;
-        self.replicas
-            .iter()
+        self.servers()
             .for_each(|replica| _ = replica.gateway_port.set(port));
         Ok(())
     }
