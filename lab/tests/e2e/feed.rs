@@ -171,7 +171,7 @@ fn a_proxy_never_goes_back_outlives_its_controllers_and_follows_their_return() {
 fn a_proxy_closes_a_rule_whose_guard_it_does_not_know() {
     tombolo_lab::run(|lab| {
         // Its last Model has an Ingress that keeps this address out.
-        let recorded = include_str!("../../../compat/feed/v1.jsonl");
+        let recorded = include_str!("../../../crates/feed/tests/recorded/v1.jsonl");
         let newer = recorded.replace(r#""sources"]"#, r#""retina"]"#);
         for (stream, status) in [(recorded, 403), (&newer, 500)] {
             let fed = proxy(

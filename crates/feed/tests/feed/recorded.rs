@@ -11,7 +11,7 @@ use tombolo_feed::{Decoder, Encoder};
 
 use crate::*;
 
-const RECORDED: &str = include_str!("../../../../compat/feed/v1.jsonl");
+const RECORDED: &str = include_str!("../recorded/v1.jsonl");
 const START: &str = "{\"op\":\"start\"}\n";
 
 #[test]
