@@ -105,7 +105,12 @@ fn any_route() -> impl Strategy<Value = Route> {
         prop::bool::weighted(0.05),
     );
     let rule = rule.prop_map(|(matches, host, is_default)| Rule {
-        matches,
+        // A host's default backend is for all its paths.
+        matches: if is_default && host.is_some() {
+            vec![Match::default()]
+        } else {
+            matches
+        },
         host: host.map(Str::from),
         is_default,
         ..Rule::default()
@@ -153,6 +158,7 @@ fn naive(routes: &Routes, on: &ListenerId, request: &Request) -> Option<Winner> 
                     let specific = Reverse((
                         !rule.is_default || rule.host.is_some(),
                         host,
+                        !rule.is_default,
                         path,
                         !methods.is_empty(),
                         headers.len(),
