@@ -57,6 +57,8 @@ fn the_tables_of_annotations_are_those_that_translation_reads() -> Result<()> {
     for (name, table) in tombolo_translate::annotation_docs() {
         let file = if name.starts_with("kong") {
             "docs/kong.md"
+        } else if name.starts_with("nginx") {
+            "docs/ingress-nginx.md"
         } else {
             "docs/ingress.md"
         };
