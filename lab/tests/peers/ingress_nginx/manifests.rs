@@ -30,7 +30,9 @@ pub fn of(case: &Case) -> Result<String> {
     }
     let site = [("tls.crt", "@site.crt"), ("tls.key", "@site.key")];
     let site = site.map(|(key, value)| (key.to_owned(), value.to_owned()));
-    objects.push(secret("site", &site.into())?);
+    if case.hosts.iter().any(|it| it.tls) {
+        objects.push(secret("site", &site.into())?);
+    }
     for (id, entries) in &case.secrets {
         objects.push(secret(id, entries)?);
     }

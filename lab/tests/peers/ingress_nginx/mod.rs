@@ -10,6 +10,7 @@ mod case;
 mod changes;
 mod client;
 mod coverage;
+mod defaults;
 mod facts;
 mod manifests;
 mod nginx_conf;

@@ -2,6 +2,7 @@ configMap: {}
 http: |
   upstream by-user { hash user-$arg_user consistent; include pool.servers; }
   upstream by-time { least_time header; include uneven.servers; }
+  # Two endpoints of the Service pool.
   upstream subset { server 127.0.8.1:8080; server 127.0.8.2:8080; }
 hosts:
   - host: turns.test

@@ -11,7 +11,7 @@ configMap:
   relative-redirects: "true"
   limit-rate: "1"
   limit-rate-after: "64"
-  load-balance: round_robin
+  load-balance: ewma
   service-upstream: "true"
   proxy-body-size: 1k
   proxy-buffering: "on"
@@ -35,6 +35,7 @@ http: |
   proxy_request_buffering off;
   proxy_read_timeout 1s; proxy_send_timeout 1s;
   proxy_cookie_domain inner.test shop.test; proxy_cookie_path /v1 /app;
+  upstream by-time { least_time header; include uneven.servers; }
 servers: |
   client_max_body_size 1k;
   proxy_buffering on;
@@ -67,11 +68,18 @@ hosts:
 
   - host: pool.test
     service: pool
-    annotations: {<<: *plain, proxy-request-buffering: "on"}
+    annotations: {<<: *plain, proxy-request-buffering: "on", load-balance: round_robin}
     location: proxy_request_buffering on;
     requests:
       - {send: "/[1-6]?user=jo", see: pool endpoints 6}
       - {send: /a -H pool-status:503 -d b, see: pool calls 2}
+
+  - host: uneven.test
+    service: uneven
+    annotations: *plain
+    location: proxy_pass http://by-time;
+    requests:
+      - {send: "/[1-40]", see: mostly web, roughly: true}
 
   - host: dead.test
     service: dead

@@ -10,7 +10,7 @@ hosts:
       - {send: /, see: status 200 | header server backend | no web header x-scheme *, alone: &ours This is not nginx's class}
       - {send: "https:///", see: status 200 | no header strict-transport-security *, alone: *ours}
       - {send: / --data-binary @2m, see: status 200, alone: *ours}
-      - {send: / -H web-delay:1500, see: status 200, alone: *ours}
+      - {send: / -H web-delay:1200, see: status 200, alone: *ours}
       - {send: /a//b/../%63 -H X_Under:1, see: web got GET /a/c * | web header x_under 1, alone: *ours}
       - {send: "http://unknown.test/", see: status 404 | no fallback *, alone: *ours}
 

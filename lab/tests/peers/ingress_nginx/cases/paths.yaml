@@ -101,7 +101,7 @@ hosts:
         nginx: body from other | other *
         tombolo: body from web | web *
         why: A path matches in the spelling that browsers give it
-      - {send: /priv%c3%a9, nginx: status 403, tombolo: status 400, why: Another spelling of a guarded path is refused}
+      - {send: /priv%c3%a9, nginx: status 403, tombolo: status 400 | header server tombolo, why: Another spelling of a guarded path is refused}
 
   - host: whole.test
     annotations: {rewrite-target: /}

@@ -9,7 +9,7 @@ hosts:
     requests:
       - {send: "https:///", see: status 200 | no header strict-transport-security *, alone: &ours These are tombolo's own defaults}
       - {send: / --data-binary @2m, see: status 200 | web body of 2097152 bytes, alone: *ours}
-      - {send: / -H web-delay:1500, see: status 200, alone: *ours}
+      - {send: / -H web-delay:1200, see: status 200, alone: *ours}
       - {send: / -H X_Under:1, see: web header x_under 1 | header server backend, alone: *ours}
       - {send: / -d a -H Transfer-Encoding:chunked, see: web header transfer-encoding chunked, alone: *ours}
 
