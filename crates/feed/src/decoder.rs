@@ -8,7 +8,7 @@ use imbl::OrdMap;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error as KeyError, StrDeserializer};
 use serde_json::value::RawValue;
-use tombolo_model::{Gateway, Listener, ListenerSet, Model, Origin, Upstream, shared};
+use tombolo_model::{Gateway, Listener, ListenerSet, Model, Origin, Route, Upstream, shared};
 
 use crate::encoder::SharedPolicy;
 use crate::parts::Received;
@@ -205,7 +205,12 @@ impl Decoder {
                 known.and_then(parse),
             ),
             Section::Upstream => {
-                let upstream: Option<Arc<Upstream>> = known.and_then(parse);
+                // A clone has no room to spare in its lists.
+                let upstream = known
+                    .and_then(parse::<Upstream>)
+                    .as_ref()
+                    .cloned()
+                    .map(Arc::new);
                 let is_read = upstream.is_some();
                 let closed = || {
                     Arc::new(Upstream {
@@ -226,9 +231,20 @@ impl Decoder {
                     .and_then(|(value, origin)| {
                         let route: WireRoute<'_, &RawValue> =
                             serde_json::from_str(value.get()).ok()?;
-                        Some(Arc::new(route.into_route(origin, lacking)))
+                        Some(compact(route.into_route(origin, lacking), draft))
                     });
-                store(&mut draft.routes, &last.routes, key, route)
+                match route {
+                    Some(route) => {
+                        put(
+                            &mut draft.routes,
+                            &last.routes,
+                            route.origin.clone(),
+                            Arc::new(route),
+                        );
+                        true
+                    }
+                    None => store(&mut draft.routes, &last.routes, key, None),
+                }
             }
             Section::Zones => known
                 .and_then(parse)
@@ -256,8 +272,7 @@ fn parse_key<K: DeserializeOwned>(key: &str) -> Option<K> {
     K::deserialize(StrDeserializer::<KeyError>::new(key)).ok()
 }
 
-/// Returns whether the key now has a value. One that is as it was keeps its allocation, so that a fresh
-/// start does not hold two Models.
+/// Returns whether the key now has a value.
 fn store<K: Ord + Clone + DeserializeOwned, V: Clone + PartialEq>(
     draft: &mut OrdMap<K, V>,
     last: &OrdMap<K, V>,
@@ -271,9 +286,48 @@ fn store<K: Ord + Clone + DeserializeOwned, V: Clone + PartialEq>(
         draft.remove(&key);
         return false;
     };
-    let same = last.get(&key).filter(|it| **it == value).cloned();
-    draft.insert(key, same.unwrap_or(value));
+    put(draft, last, key, value);
     true
+}
+
+/// An entry that is as it was keeps its allocations, so that a fresh start does not hold two Models.
+fn put<K: Ord + Clone, V: Clone + PartialEq>(
+    draft: &mut OrdMap<K, V>,
+    last: &OrdMap<K, V>,
+    key: K,
+    value: V,
+) {
+    match last.get_key_value(&key) {
+        Some((key, same)) if *same == value => draft.insert(key.clone(), same.clone()),
+        _ => draft.insert(key, value),
+    };
+}
+
+/// Reading leaves room to spare in each list, and a copy of each name. That is half of a small route.
+fn compact(mut route: Route, model: &Model) -> Route {
+    for listener in &mut route.listeners {
+        let declared = model
+            .gateways
+            .get(&listener.owner)
+            .and_then(|it| it.listeners.iter().find(|it| it.id == *listener));
+        if let Some(declared) = declared {
+            listener.clone_from(&declared.id);
+        }
+    }
+    for id in route
+        .rules
+        .iter_mut()
+        .flat_map(|it| &mut it.backends)
+        .flat_map(|it| &mut it.upstream)
+    {
+        if let Some((known, _)) = model.upstreams.get_key_value(id) {
+            id.clone_from(known);
+        }
+        if id.service.namespace == route.origin.namespace {
+            route.origin.namespace = id.service.namespace.clone();
+        }
+    }
+    route.clone()
 }
 
 fn rebind(mut listeners: Vec<Listener>, moved: Option<(IpAddr, IpAddr)>) -> Vec<Listener> {

@@ -26,6 +26,8 @@ struct Ledger {
     parts: BTreeMap<Str, SentPart>,
     /// Spares encoding a part again for each entry that holds it.
     by_address: HashMap<usize, (Weak<dyn Any + Send + Sync>, Str)>,
+    /// How many of those there were after the dead were last removed.
+    swept_len: usize,
     /// The parts that the value being encoded holds directly.
     held: Vec<Str>,
     new_lines: Vec<Bytes>,
@@ -51,7 +53,10 @@ impl Sent {
     /// Returns those that nothing holds any more.
     pub fn release(&self, mut held: Vec<Str>) -> Vec<Str> {
         let Ledger {
-            parts, by_address, ..
+            parts,
+            by_address,
+            swept_len,
+            ..
         } = &mut *self.0.borrow_mut();
         let mut forgotten = Vec::new();
         while let Some(id) = held.pop() {
@@ -65,9 +70,9 @@ impl Sent {
                 forgotten.push(id);
             }
         }
-        if by_address.len() == by_address.capacity() {
+        if by_address.len() > 2 * *swept_len {
             by_address.retain(|_, (part, _)| part.strong_count() > 0);
-            by_address.reserve(by_address.len());
+            *swept_len = by_address.len();
         }
         forgotten
     }

@@ -101,6 +101,11 @@ pub fn feed(options: &Options) -> Result<()> {
             "slowest-median-ms",
         ),
         ("The largest proxy, resident MB", "proxy", "mb"),
+        (
+            "Of that, what is not the program's file",
+            "proxy",
+            "private-mb",
+        ),
         ("Its copy of the feed, MB", "proxy", "copy-mb"),
         ("The API server's watches, with one proxy", "one", "watches"),
         ("With ten", "ten", "watches"),

@@ -58,41 +58,45 @@ impl Control {
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut deadline: Option<Instant> = None;
+        let mut has_compiled = false;
         models.mark_changed();
         // Models are still applied while draining, since open connections need current endpoints.
         while deadline
             .is_none_or(|deadline| Instant::now() < deadline && workers.open_connections() > 0)
         {
             tokio::select! {
-                Ok(()) = models.changed() => {
-                    let Some(model) = models.borrow_and_update().clone() else { continue };
-                    let snapshot = Arc::new(compiler.compile(&model));
-                    let previous = workers.shared.snapshot.swap(snapshot.clone());
-                    if deadline.is_none() && !previous.sockets.ptr_eq(&snapshot.sockets) {
-                        sockets.want(snapshot.sockets.keys().copied().collect()).await;
-                        publish(&self.binds, sockets.bind());
-                    }
-                    let last = self.applied.send_replace(Some(model.clone()));
-                    if last.is_none_or(|last| !last.policies.ptr_eq(&model.policies)) {
-                        publish(&self.policies, compiler.running_policies());
-                    }
-                }
-                _ = seconds.tick() => {
-                    workers.tick();
-                    compiler.sweep();
-                    publish(&self.policies, compiler.running_policies());
-                    if deadline.is_none() {
-                        publish(&self.binds, sockets.bind());
-                    }
-                }
-                time = stop.recv() => {
-                    let longest = Duration::from_secs(u32::MAX.into());
-                    let asked = Instant::now() + time.unwrap_or_default().min(longest);
-                    deadline = Some(deadline.map_or(asked, |deadline| deadline.min(asked)));
-                    sockets.want(Default::default()).await;
-                }
-                () = tokio::time::sleep(Duration::from_millis(10)), if deadline.is_some() => {}
-            }
+                            Ok(()) = models.changed() => {
+                                let Some(model) = models.borrow_and_update().clone() else { continue };
+                                let snapshot = Arc::new(compiler.compile(&model));
+                                has_compiled = true;
+                                let previous = workers.shared.snapshot.swap(snapshot.clone());
+                                if deadline.is_none() && !previous.sockets.ptr_eq(&snapshot.sockets) {
+                                    sockets.want(snapshot.sockets.keys().copied().collect()).await;
+                                    publish(&self.binds, sockets.bind());
+                                }
+                                let last = self.applied.send_replace(Some(model.clone()));
+                                if last.is_none_or(|last| !last.policies.ptr_eq(&model.policies)) {
+                                    publish(&self.policies, compiler.running_policies());
+                                }
+                            }
+                            _ = seconds.tick() => {
+                                workers.tick();
+                                compiler.sweep();
+            // This thread may allocate nothing for long, and so keep what old Models have freed.
+            if std::mem::take(&mut has_compiled) { (shared.options.release_memory)(); }
+                                publish(&self.policies, compiler.running_policies());
+                                if deadline.is_none() {
+                                    publish(&self.binds, sockets.bind());
+                                }
+                            }
+                            time = stop.recv() => {
+                                let longest = Duration::from_secs(u32::MAX.into());
+                                let asked = Instant::now() + time.unwrap_or_default().min(longest);
+                                deadline = Some(deadline.map_or(asked, |deadline| deadline.min(asked)));
+                                sockets.want(Default::default()).await;
+                            }
+                            () = tokio::time::sleep(Duration::from_millis(10)), if deadline.is_some() => {}
+                        }
         }
         match workers.open_connections() {
             0 => {}

@@ -36,7 +36,11 @@ pub(in crate::run) fn start(
                 if let Some(proxy) = &proxy {
                     proxy.allow_callouts(edition.settings.allowed_callouts.clone());
                 }
-                models.send_replace(Some(edition.model.clone()));
+                let last = models.send_replace(Some(edition.model.clone()));
+                // Reading a whole Model leaves much behind.
+                if last.is_none() {
+                    mimalloc::collect(true);
+                }
                 gate.open();
             }
             Event::Lost(why) if models.borrow().is_none() => gate.close(why),

@@ -63,7 +63,7 @@ fn serve_through_proxies(
             feed::flags(credentials),
             copy.display()
         );
-        proxies.push((Gateway::tombolo(lab, &flags)?, copy));
+        proxies.push((Gateway::tombolo_on(1, lab, &flags)?, copy));
         let mut client = Client::of(SocketAddr::from((address, PORT)));
         for n in 0..ROUTES {
             client.reach(&objects::name(n), n, false)?;
@@ -92,15 +92,21 @@ fn serve_through_proxies(
     );
     record_latencies("proxy", times);
 
-    let mut most = [0.0_f64; 2];
+    let mut sizes = Vec::new();
     for (proxy, copy) in &proxies {
-        most = [
-            most[0].max(proxy.megabytes()?[0]),
-            most[1].max(copy.metadata()?.len() as f64 / 1e6),
-        ];
+        sizes.push([
+            proxy.megabytes()?[0],
+            proxy.private_megabytes()?,
+            copy.metadata()?.len() as f64 / 1e6,
+        ]);
     }
-    record("proxy", "mb", most[0]);
-    record("proxy", "copy-mb", most[1]);
+    for (at, measure) in ["mb", "private-mb", "copy-mb"].into_iter().enumerate() {
+        record(
+            "proxy",
+            measure,
+            sizes.iter().map(|it| it[at]).fold(0.0, f64::max),
+        );
+    }
     Ok(())
 }
 

@@ -14,7 +14,11 @@ pub struct Gateway(Process);
 
 impl Gateway {
     pub fn tombolo(lab: &Lab, flags: &str) -> Result<Self> {
-        let mut command = pinned(&tombolo_binary()?)?;
+        Self::tombolo_on(0, lab, flags)
+    }
+
+    pub fn tombolo_on(core: u8, lab: &Lab, flags: &str) -> Result<Self> {
+        let mut command = pinned(core, &tombolo_binary()?)?;
         command.args([
             "run",
             "--admin-listen",
@@ -29,7 +33,7 @@ impl Gateway {
     /// With neither of its throttles. It has no setting for the rate of its calls to the API
     /// server.
     pub fn traefik(lab: &Lab, cluster: &Cluster, port: u16) -> Result<Self> {
-        let mut command = pinned(&tools::path(Tool::Traefik)?)?;
+        let mut command = pinned(0, &tools::path(Tool::Traefik)?)?;
         command.env("KUBECONFIG", cluster.kubeconfig()).args([
             "--global.checkNewVersion=false",
             "--global.sendAnonymousUsage=false",
@@ -89,6 +93,11 @@ impl Gateway {
         Ok([field("VmRSS:")?, field("VmHWM:")?])
     }
 
+    /// The part of resident memory that is not the program's own file, which all replicas of a node share.
+    pub fn private_megabytes(&self) -> Result<f64> {
+        Ok(self.0.memory_kib("RssAnon")? as f64 * 1024.0 / 1e6)
+    }
+
     pub fn record_memory(&self, contender: &str) -> Result<()> {
         let [resident, peak] = self.megabytes()?;
         super::record(contender, "mb", resident);
@@ -97,8 +106,8 @@ impl Gateway {
     }
 }
 
-fn pinned(program: &Path) -> Result<Command> {
+fn pinned(core: u8, program: &Path) -> Result<Command> {
     let mut command = Command::new(tools::path(Tool::Taskset)?);
-    command.args(["--cpu-list", "0"]).arg(program);
+    command.args(["--cpu-list", &core.to_string()]).arg(program);
     Ok(command)
 }
