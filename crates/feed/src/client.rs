@@ -52,6 +52,10 @@ pub enum CallError {
         path: PathBuf,
         cause: std::io::Error,
     },
+    #[error("{0} holds no PEM certificate; copy ca.crt from the feed's ConfigMap")]
+    NoAuthority(PathBuf),
+    #[error("{0} must hold a token, and nothing else")]
+    NoToken(PathBuf),
     #[error("it did not answer in time")]
     TimedOut(#[from] tokio::time::error::Elapsed),
     #[error("it answered {0}: {1}")]
@@ -80,8 +84,8 @@ impl Credentials {
         body: &impl Serialize,
     ) -> Result<Incoming, CallError> {
         let mut bearer =
-            HeaderValue::try_from([b"Bearer ", read(&self.token_file)?.trim_ascii()].concat())
-                .map_err(failed)?;
+            HeaderValue::try_from(format!("Bearer {}", read(&self.token_file)?.trim()))
+                .map_err(|_| CallError::NoToken(self.token_file.clone()))?;
         bearer.set_sensitive(true);
         let request = Request::post(format!("https://{SERVER_NAME}{path}"))
             .header(AUTHORIZATION, bearer)
@@ -101,9 +105,12 @@ impl Credentials {
     }
 
     async fn connect(&self, url: &Url) -> Result<http2::SendRequest<Full<Bytes>>, CallError> {
-        let authorities = CertificateDer::pem_slice_iter(&read(&self.ca_file)?)
+        let authorities: Vec<_> = CertificateDer::pem_slice_iter(read(&self.ca_file)?.as_bytes())
             .flatten()
             .collect();
+        if authorities.is_empty() {
+            return Err(CallError::NoAuthority(self.ca_file.clone()));
+        }
         let mut config = tombolo_http_client::tls_trusting(Some(authorities))
             .map_err(failed)?
             .with_no_client_auth();
@@ -168,11 +175,12 @@ impl std::fmt::Display for Url {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, CallError> {
-    std::fs::read(path).map_err(|cause| CallError::File {
+fn read(path: &Path) -> Result<String, CallError> {
+    let text = std::fs::read_to_string(path).map_err(|cause| CallError::File {
         path: path.to_owned(),
         cause,
-    })
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 async fn text(body: Incoming) -> Result<String, CallError> {

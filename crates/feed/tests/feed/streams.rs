@@ -254,6 +254,47 @@ fn a_token_gives_only_its_own_roles_and_another_authority_is_not_trusted() {
 }
 
 #[test]
+fn credentials_may_have_a_byte_order_mark_and_crlf_and_a_wrong_file_is_named() {
+    run(async {
+        let cluster = Cluster::new();
+        let replica = cluster.replica(edition(1, 0));
+        let credentials = cluster.credentials("dns");
+        for file in [&credentials.token_file, &credentials.ca_file] {
+            let text = std::fs::read_to_string(file).unwrap();
+            std::fs::write(file, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
+        }
+        assert_eq!(
+            status(&credentials, &replica, Greeting::default()).await,
+            200
+        );
+
+        for (token_file, ca_file, cause) in [
+            (
+                &credentials.ca_file,
+                &credentials.ca_file,
+                "ca.crt must hold a token",
+            ),
+            (
+                &credentials.token_file,
+                &credentials.token_file,
+                "dns holds no PEM certificate",
+            ),
+        ] {
+            let swapped = Credentials {
+                token_file: token_file.clone(),
+                ca_file: ca_file.clone(),
+            };
+            let error = swapped
+                .subscribe(&replica.url, &Greeting::default())
+                .await
+                .err()
+                .unwrap();
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+    });
+}
+
+#[test]
 fn a_subscriber_waits_for_a_replica_that_is_behind_and_is_sent_nothing_twice() {
     run(async {
         let cluster = Cluster::new();
