@@ -1,12 +1,14 @@
 //! One controller with 5,000 routes feeds 10 proxies, and then 200 subscribers that only read.
 
+use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Result, ensure};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use tokio::task::JoinSet;
 use tombolo_feed::client::Credentials;
 use tombolo_feed::{AUDIENCE, Greeting, Roles};
-use tombolo_lab::{Cluster, Lab, Setup, feed};
+use tombolo_lab::{Cluster, Lab, Setup, feed, tombolo_binary};
 
 use super::gateway::Gateway;
 use super::routes::{Bench, Contender, PORT, ROUTES, TOMBOLO};
@@ -36,6 +38,7 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
     let status = bench.status_by(TOMBOLO)?;
     bench.api.give_way()?;
     for _ in 0..rounds {
+        uncache_program()?;
         let (controller, ..) = bench.launch(CONTROLLER, Some(&status))?;
         let credentials = feed::credentials(lab, &cluster, "default", "proxy", AUDIENCE)?;
         serve_through_proxies(lab, &cluster, &bench, &credentials)?;
@@ -44,6 +47,19 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
         bench.watch_additions()?;
     }
     Ok(())
+}
+
+/// The kernel caches a file that was just written in large pieces, and maps each whole. So the linker
+/// would decide a quarter of a proxy's resident memory.
+fn uncache_program() -> Result<()> {
+    let program = File::open(tombolo_binary()?)?;
+    program.sync_all()?;
+    Ok(posix_fadvise(
+        &program,
+        0,
+        0,
+        PosixFadviseAdvice::POSIX_FADV_DONTNEED,
+    )?)
 }
 
 fn serve_through_proxies(
