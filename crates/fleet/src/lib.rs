@@ -19,6 +19,7 @@ mod fault;
 pub mod join;
 mod keys;
 mod kinds;
+mod managed_fields;
 pub mod member;
 mod object;
 mod plan;

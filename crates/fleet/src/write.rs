@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::{Api, Client};
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use tombolo_cluster::watch::dynamic_api;
 use tombolo_cluster::{absent_is_none, status_code};
 
 use crate::kinds::Feed;
+use crate::managed_fields::{take_rekeyed, union};
 use crate::member::allowance::Allowance;
 use crate::object::{Key, Object, is_ours};
 use crate::world::Place;
@@ -120,7 +122,7 @@ impl RemoteObject {
                 manifest,
                 version: Some(version),
                 ..
-            } => self.apply(manifest, version).await?,
+            } => self.update(manifest, version).await?,
             Write::Apply {
                 manifest,
                 version: None,
@@ -171,6 +173,22 @@ impl RemoteObject {
                 .unwrap_or_default();
         }
         Ok(self.apply(manifest, &version).await?)
+    }
+
+    async fn update(&self, manifest: &Value, version: &str) -> kube::Result<DynamicObject> {
+        let refusal = match self.apply(manifest, version).await {
+            Err(error) if status_code(&error) == Some(422) => error,
+            result => return result,
+        };
+        // An apply removes only what is ours, and an edit of a list item's key has made it another's.
+        let raw = self.api().get(self.name()).await?;
+        let Some(managers) = reclaim(raw, manifest) else {
+            return Err(refusal);
+        };
+        let patch =
+            json!({ "metadata": { "resourceVersion": version, "managedFields": managers } });
+        let version = self.merge(&patch).await?.metadata.resource_version;
+        self.apply(manifest, &version.unwrap_or_default()).await
     }
 
     /// Hands us the content that an adopted object's makers wrote. Were it shared, nothing could
@@ -322,11 +340,23 @@ fn params() -> PatchParams {
     PatchParams::apply(keys::FIELD_MANAGER)
 }
 
-fn union(into: &mut Value, from: Value) {
-    let (Value::Object(into), Value::Object(from)) = (into, from) else {
-        return;
-    };
-    for (key, value) in from {
-        union(into.entry(key).or_insert_with(|| json!({})), value);
+/// The object's managers once we own its rekeyed items again, if it has any.
+fn reclaim(raw: DynamicObject, manifest: &Value) -> Option<Vec<ManagedFieldsEntry>> {
+    let mut managers = raw.metadata.managed_fields?;
+    let others = managers.iter_mut().filter(|entry| !is_ours(entry));
+    let taken: Vec<Value> = others
+        .filter_map(|entry| take_rekeyed(&mut entry.fields_v1.as_mut()?.0, &raw.data, manifest))
+        .collect();
+    if taken.is_empty() {
+        return None;
     }
+    let ours = managers
+        .iter_mut()
+        .find(|entry| is_ours(entry))?
+        .fields_v1
+        .as_mut()?;
+    for set in taken {
+        union(&mut ours.0, set);
+    }
+    Some(managers)
 }

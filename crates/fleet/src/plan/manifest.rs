@@ -1,5 +1,7 @@
 //! Turns a hub object into the manifest of its copy.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
@@ -83,6 +85,7 @@ pub(super) fn payload(kind: Component, object: &Object) -> Value {
         Component::Ingress => upgrade_ingress(&mut spec),
         Component::CustomResourceDefinition => upgrade_crd(&mut spec),
         Component::Service => drop_allocated(&mut spec),
+        Component::Deployment => drop_repeats(&mut spec),
         _ => {}
     }
     spec
@@ -188,6 +191,36 @@ fn drop_allocated(spec: &mut Value) {
     each(spec, "/ports").for_each(|port| _ = take(port, "nodePort"));
 }
 
+/// A Pod may repeat a variable or a pull Secret, but server-side apply refuses that.
+fn drop_repeats(spec: &mut Value) {
+    for containers in ["/template/spec/containers", "/template/spec/initContainers"] {
+        for container in each(spec, containers) {
+            keep_last_of_each_name(container, "/env");
+        }
+    }
+    keep_last_of_each_name(spec, "/template/spec/imagePullSecrets");
+}
+
+/// A variable stays if another refers to it before it is set again, since dropping it would change that one.
+fn keep_last_of_each_name(parent: &mut Value, pointer: &str) {
+    let Some(Value::Array(list)) = parent.pointer_mut(pointer) else {
+        return;
+    };
+    // The names that are set again, with nothing referring to them until then.
+    let mut overridden = BTreeSet::new();
+    let mut kept = Vec::new();
+    for item in std::mem::take(list).into_iter().rev() {
+        if !overridden.insert(text(&item["name"]).to_owned()) {
+            continue;
+        }
+        for reference in text(&item["value"]).split("$(").skip(1) {
+            overridden.remove(reference.split(')').next().unwrap_or_default());
+        }
+        kept.push(item);
+    }
+    list.extend(kept.into_iter().rev());
+}
+
 pub(super) fn take(value: &mut Value, field: &str) -> Option<Value> {
     value.as_object_mut()?.remove(field)
 }
@@ -276,6 +309,35 @@ mod tests {
             Component::ServiceAccount,
             json!({ "secrets": [] }),
             json!({}),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_variable_goes_unless_its_value_is_used() {
+        let env = |pairs: &[(&str, &str)]| json!({ "env": Vec::from_iter(pairs.iter().map(|(name, value)| json!({ "name": name, "value": value }))) });
+        let mut container = env(&[
+            ("A", "1"),
+            ("B", "1"),
+            ("C", "$(B)"),
+            ("A", "2"),
+            ("B", "2"),
+            ("D", "$(A)"),
+        ]);
+        keep_last_of_each_name(&mut container, "/env");
+        assert_eq!(
+            container,
+            env(&[
+                ("B", "1"),
+                ("C", "$(B)"),
+                ("A", "2"),
+                ("B", "2"),
+                ("D", "$(A)")
+            ])
         );
     }
 }

@@ -99,7 +99,9 @@ fn mirrors_and_repairs(hub: &Cluster, east: &Cluster) -> Result<()> {
         "cluster: east, backend: {serviceName: web, servicePort: 80}",
     );
     let deployment = |strategy: &str| {
-        let template = "{metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}";
+        let container = "{name: a, image: a, ports: [{name: http, containerPort: 80}], env: [{name: A, value: first}, {name: A, value: last}]}";
+        let template =
+            format!("{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{container}]}}}}");
         placed(
             "Deployment",
             "app",
@@ -142,6 +144,21 @@ fn mirrors_and_repairs(hub: &Cluster, east: &Cluster) -> Result<()> {
     )?;
 
     reason(hub, "deployment.components app", "Placed")?;
+    let container = ".spec.template.spec.containers[0]";
+    shows(
+        east,
+        "deployment app",
+        &format!("{container}.env[*].value"),
+        "last",
+    )?;
+    east.kubectl(r#"patch deployment app --type json -p '[{"op":"replace","path":"/spec/template/spec/containers/0/ports/0/containerPort","value":81}]'"#)?;
+    shows(
+        east,
+        "deployment app",
+        &format!("{container}.ports[*].containerPort"),
+        "80",
+    )?;
+
     east.kubectl(r#"patch deployment app --subresource scale --field-manager autoscaler --type merge -p '{"spec":{"replicas":7}}'"#)?;
     hub.apply(&deployment("strategy: {type: Recreate}"))?;
     shows(
