@@ -311,11 +311,6 @@ mod tests {
             json!({}),
         );
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
 
     #[test]
     fn a_repeated_variable_goes_unless_its_value_is_used() {

@@ -21,7 +21,7 @@ use crate::write::Address;
 #[derive(Default)]
 struct Offer {
     gateways: Endpoints,
-    /// How many of the routes with this name work there.
+    /// How many of the backends behind this name work there.
     working: usize,
 }
 
@@ -46,7 +46,11 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     // A member that we know nothing of may well be in today's answers.
     let mut is_too_early = false;
     let mut has_unknown = false;
+    let mut all_working = 0;
     for (kind, route) in &routes {
+        let spec = manifest::payload(*kind, route);
+        let backends = backends(*kind, &spec, &key.name);
+        all_working += backends.len().max(1);
         for target in placement::targets(cx, *kind, route).unwrap_or_default() {
             let member = key.sibling(&target.cluster);
             let Some(member_state) = cx.member(&member) else {
@@ -56,16 +60,13 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
                 .outage
                 .as_ref()
                 .is_some_and(|(_, since)| cx.has_passed(*since + cx.world.options.grace));
-            match inspect(
-                cx,
-                *kind,
-                route,
-                &member,
-                &target.address(*kind, &route.key),
-            ) {
-                Ok((gateways, has_endpoints)) => {
+            let address = target.address(*kind, &route.key);
+            match inspect(cx, (*kind, route), &backends, &member, &address) {
+                Ok((gateways, working)) => {
                     let offer = offers.entry(member).or_default();
-                    offer.working += usize::from(has_endpoints && !is_lost && !gateways.is_empty());
+                    if !is_lost && !gateways.is_empty() {
+                        offer.working += working;
+                    }
                     offer.gateways.extend(gateways);
                 }
                 Err(wait) => {
@@ -88,7 +89,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         has_slices |= has_answer;
         let is_local = offers
             .get(member)
-            .is_some_and(|offer| offer.working == routes.len());
+            .is_some_and(|offer| offer.working == all_working);
         if !(holds && has_answer) || is_local {
             slices::publish(
                 cx,
@@ -131,55 +132,57 @@ fn answer(member: &Key, offers: &BTreeMap<Key, Offer>) -> Endpoints {
     }
 }
 
-/// The gateways on which a member has programmed its copy of a route, and whether that has
+/// Those that get some of a host's requests.
+fn backends<'s>(kind: Component, spec: &'s Value, host: &str) -> Vec<&'s Value> {
+    let rules = items(&spec["rules"]).iter();
+    if kind != Component::Ingress {
+        let all = rules.flat_map(|rule| items(&rule["backendRefs"]));
+        return all.filter(|backend| backend["weight"] != 0).collect();
+    }
+    let paths = rules
+        .filter(|rule| rule["host"] == host)
+        .flat_map(|rule| items(&rule["http"]["paths"]));
+    let mut backends: Vec<_> = paths.map(|path| &path["backend"]).collect();
+    if backends.is_empty() {
+        backends.push(&spec["defaultBackend"]);
+    }
+    backends
+        .into_iter()
+        .filter_map(|backend| backend.get("service"))
+        .collect()
+}
+
+/// The gateways on which a member has programmed its copy of a route, and how many of `backends` have
 /// somewhere to send requests.
 fn inspect(
     cx: &mut Planner<'_>,
-    kind: Component,
-    route: &Object,
+    (kind, route): (Component, &Object),
+    backends: &[&Value],
     member: &Key,
     address: &Address,
-) -> Result<(Endpoints, bool), Wait> {
+) -> Result<(Endpoints, usize), Wait> {
     let owner = Unit::Placement(kind, route.key.clone()).owner();
     let copy = unserved_is_empty(cx.get(address))?
         .filter(|copy| !copy.is_deleting && copy.owner() == Some(owner));
     let Some(copy) = copy else {
         return Ok(Default::default());
     };
-    let spec = manifest::payload(kind, route);
     let place = &address.place;
     let key_of = |to: &Value| referent(copy, to);
-    let rules = items(&spec["rules"]).iter();
-    let (gateways, backends): (_, Vec<&Value>) = if kind == Component::Ingress {
-        let backends = rules
-            .flat_map(|rule| items(&rule["http"]["paths"]))
-            .map(|path| &path["backend"])
-            .chain([&spec["defaultBackend"]]);
-        (
-            slices::load_balancer(copy.status()),
-            backends
-                .filter_map(|backend| backend.get("service"))
-                .collect(),
-        )
+    let mut gateways = Endpoints::new();
+    if kind == Component::Ingress {
+        gateways = slices::load_balancer(copy.status());
     } else {
-        let mut gateways = Endpoints::new();
-        for parent in items(&copy.status()["parents"])
-            .iter()
-            .filter(|parent| status::has(parent, "Accepted", "True"))
-        {
-            let to = &parent["parentRef"];
-            gateways.extend(addresses(cx, member, text(&to["kind"]), &key_of(to))?);
+        for parent in current_parents(route, copy) {
+            if status::has(parent, "Accepted", "True") {
+                let to = &parent["parentRef"];
+                gateways.extend(addresses(cx, member, text(&to["kind"]), &key_of(to))?);
+            }
         }
-        (
-            gateways,
-            rules
-                .flat_map(|rule| items(&rule["backendRefs"]))
-                .filter(|backend| backend["weight"] != 0)
-                .collect(),
-        )
-    };
+    }
+
     // A route that only redirects needs no backend.
-    let mut has_endpoints = backends.is_empty();
+    let mut working = usize::from(backends.is_empty());
     for backend in backends {
         let key = key_of(backend);
         let found = if backend["kind"] == "ServiceImport" {
@@ -197,12 +200,36 @@ fn inspect(
         } else {
             cx.group(place, Feed::ServiceSlices, &key.to_string())?
         };
-        has_endpoints |= found
+        let has_endpoints = found
             .iter()
             .flat_map(|slice| items(&slice.body["endpoints"]))
             .any(|it| it["conditions"]["ready"] != false);
+        working += usize::from(has_endpoints);
     }
-    Ok((gateways, has_endpoints))
+    Ok((gateways, working))
+}
+
+/// The entries of a copy's status for the parents that the route names. A controller may leave its entry
+/// behind when a route moves away. Until a new parent has answered, the old ones stand.
+fn current_parents<'c>(route: &Object, copy: &'c Object) -> Vec<&'c Value> {
+    let identity = |to: &Value| {
+        (
+            to["kind"].as_str().unwrap_or("Gateway").to_owned(),
+            referent(copy, to),
+        )
+    };
+    let named: Vec<_> = items(&route.spec()["parentRefs"])
+        .iter()
+        .map(identity)
+        .collect();
+    let (current, former): (Vec<_>, Vec<_>) = items(&copy.status()["parents"])
+        .iter()
+        .partition(|entry| named.contains(&identity(&entry["parentRef"])));
+    if current.is_empty() && !named.is_empty() {
+        former
+    } else {
+        current
+    }
 }
 
 /// Where a route's parent is programmed.
@@ -297,5 +324,36 @@ mod tests {
         assert_eq!(answers(ips, [0, 0, 0]), ["1.1.1.1 2.2.2.2 3.3.3.3"; 3]);
         assert_eq!(answers(names, [0, 1, 1]), ["y.elb", "y.elb", "x.elb"]);
         assert_eq!(answers(names, [0, 0, 0]), names);
+    }
+
+    #[test]
+    fn a_host_is_judged_by_its_own_backends_that_have_weight() {
+        let rule = |host: &str, service: &str| json!({ "host": host, "http": { "paths": [{ "backend": { "service": service } }] } });
+        let ingress = json!({ "defaultBackend": { "service": "other" }, "rules": [rule("www", "portal"), rule("api", "core"), { "host": "bare" }] });
+        assert_eq!(backends(Component::Ingress, &ingress, "api"), ["core"]);
+        assert_eq!(backends(Component::Ingress, &ingress, "bare"), ["other"]);
+
+        let route = json!({ "rules": [{ "backendRefs": [{ "weight": 90 }, { "weight": 0 }] }, { "backendRefs": [{}] }] });
+        assert_eq!(
+            backends(Component::HTTPRoute, &route, "www"),
+            [&json!({ "weight": 90 }), &json!({})]
+        );
+    }
+
+    #[test]
+    fn a_former_parent_counts_only_until_the_new_one_has_answered() {
+        let object = |body| Object {
+            body,
+            ..Object::default()
+        };
+        let route = object(json!({ "spec": { "parentRefs": [{ "name": "new" }] } }));
+        let entry = |name: &str| json!({ "parentRef": { "kind": "Gateway", "name": name } });
+        for (entries, counted) in [
+            (vec![entry("old")], entry("old")),
+            (vec![entry("old"), entry("new")], entry("new")),
+        ] {
+            let copy = object(json!({ "status": { "parents": entries } }));
+            assert_eq!(current_parents(&route, &copy), [&counted]);
+        }
     }
 }
