@@ -256,6 +256,14 @@ impl Decoder {
                 key,
                 known.and_then(parse),
             ),
+            Section::Peering => {
+                // Peers that cannot be read are none: the last may hold one that has been removed.
+                let peering = known.and_then(parse);
+                let is_read = peering.is_some();
+                draft.peering = peering.flatten();
+                is_read
+            }
+            Section::Host => store(&mut draft.hosts, &last.hosts, key, known.and_then(parse)),
             Section::Unknown => true,
         };
         if value.is_some() && !is_read {

@@ -158,6 +158,8 @@ impl Batch<'_> {
             policies,
             consumers,
             dns,
+            peering,
+            hosts,
             // Only the controller talks to Kong.
             kong: _,
         } = &*edition.model;
@@ -186,6 +188,10 @@ impl Batch<'_> {
             self.section(Section::Route, &old.routes, routes, |it| {
                 (Needs::new(), WireRoute::new(it))
             })?;
+            if old.peering != *peering {
+                self.put(Section::Peering, "", Needs::new(), peering)?;
+            }
+            self.section(Section::Host, &old.hosts, hosts, |it| (Needs::new(), it))?;
         }
         if self.encoder.roles.dns {
             if old.dns.zones != dns.zones {

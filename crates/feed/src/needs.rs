@@ -161,6 +161,8 @@ pub fn of_upstream(upstream: &Upstream) -> Needs {
         balancing: _,
         retry_constraint: _,
         failure: _,
+        // A reader that lacks it has no peer listener.
+        failover: _,
     } = upstream;
     those([
         ("backendTls", tls.is_some()),

@@ -75,6 +75,8 @@ pub enum Section {
     Route,
     Zones,
     Name,
+    Peering,
+    Host,
     #[serde(other)]
     Unknown,
 }

@@ -27,6 +27,7 @@ mod observed;
 mod origin;
 pub mod passwords;
 mod pattern;
+pub mod peers;
 mod policy;
 mod route;
 mod secret;
@@ -72,6 +73,12 @@ pub struct Model {
     pub consumers: OrdMap<Origin, Arc<kong::Consumer>>,
     pub dns: dns::Dns,
     pub kong: Arc<kong::Kong>,
+    /// Unset unless this cluster has a name among peers.
+    #[serde(default)]
+    pub peering: Option<Arc<peers::Peering>>,
+    /// The names whose health peers are told. Empty without `peering`.
+    #[serde(default)]
+    pub hosts: OrdMap<Str, Arc<peers::Host>>,
 }
 
 impl Model {

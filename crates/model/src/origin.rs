@@ -70,4 +70,5 @@ kinds! {
     ClusterIp = "ClusterIP",
     Host = "Host",
     ConfigMap = "ConfigMap",
+    Peer = "Peer",
 }

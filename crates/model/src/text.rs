@@ -50,7 +50,10 @@ fn parse_origin(text: &str) -> Option<Origin> {
     let (kind, rest) = text.split_once(' ')?;
     let kind = OriginKind::named(kind)?;
     let (namespace, name) = match kind {
-        OriginKind::IngressClass | OriginKind::KongClusterPlugin | OriginKind::Host => ("", rest),
+        OriginKind::IngressClass
+        | OriginKind::KongClusterPlugin
+        | OriginKind::Host
+        | OriginKind::Peer => ("", rest),
         _ => rest.split_once('/')?,
     };
     Some(Origin::new(kind, namespace, name))

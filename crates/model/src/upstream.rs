@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::balancing::Balancing;
+use crate::peers::Failover;
 use crate::{BackendTls, IoTimeouts, Origin, Str, Transport};
 
 /// One port of a Service, or of something that stands for one.
@@ -36,6 +37,9 @@ pub struct Upstream {
     pub retry_constraint: Option<Box<RetryConstraint>>,
     /// Why requests get 500: something that may protect this backend cannot be applied.
     pub failure: Option<Str>,
+    /// Set where a FleetService shares it with peers. It is then in the Model even if no route uses it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Arc<Failover>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

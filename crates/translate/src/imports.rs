@@ -198,6 +198,7 @@ pub(crate) fn upstream(
         failure: tls.as_ref().err().cloned(),
         tls: tls.ok().flatten(),
         retry_constraint: crate::backend_traffic::retry_constraint(cx, import),
+        failover: None,
         endpoints: upstream::endpoints(cx, import, true, port),
         protocol: port
             .app_protocol
