@@ -35,6 +35,8 @@ pub struct Extra {
     /// The installation of tombolo that made the slice, if one did.
     pub instance: Option<Str>,
     pub imported: Option<Imported>,
+    /// A hub wrote it, to say which members serve a hostname.
+    pub is_hubs_answer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +137,8 @@ impl EndpointSlice {
             ttl: annotation(metadata, keys::DNS_TTL).map(intern),
             instance: label(metadata, keys::INSTANCE).map(intern),
             imported,
+            is_hubs_answer: annotation(metadata, keys::OWNER)
+                .is_some_and(|it| it.starts_with("Hostname/")),
         };
         Some(Self {
             dns_name: annotation(metadata, keys::DNS_HOSTNAME).map(canonical_name),

@@ -25,6 +25,12 @@ pub const DNS_TTL: &str = "tombolo.dev/dns-ttl";
 /// On an IngressClass: the Secret, as `namespace/name`, to serve where no Ingress has a
 /// certificate.
 pub const DEFAULT_CERTIFICATE: &str = "tombolo.dev/default-certificate";
+/// With the value `true`, the label of the Peer that a controller publishes for its own cluster.
+pub const OWN_PEER: &str = "tombolo.dev/self";
+/// With the value `true` on a route or an Ingress: serve it, but send clients to other clusters.
+pub const DRAINING: &str = "tombolo.dev/draining";
+/// On what a hub writes to a member: what it belongs to, as `Kind/namespace/name`.
+pub const OWNER: &str = "tombolo.dev/owner";
 
 /// The type of the only Secrets that the gateway reads.
 pub const TLS_SECRET: &str = "kubernetes.io/tls";

@@ -80,6 +80,8 @@ kinds! {
     // After kgateway's kind of this name, which is the one that `--ignore-kinds` means by it.
     TrafficPolicy: "TrafficPolicy", "trafficpolicies", "tombolo.dev", ["v1alpha1"], true;
     BackendTrafficPolicy: "XBackendTrafficPolicy", "xbackendtrafficpolicies", "gateway.networking.x-k8s.io", ["v1alpha1"], true;
+    Peer: "Peer", "peers", "tombolo.dev", ["v1alpha1"], false;
+    FleetService: "FleetService", "fleetservices", "tombolo.dev", ["v1alpha1"], true;
 }
 
 impl Kind {
@@ -170,6 +172,8 @@ impl Kind {
                     | KongUpstreamPolicy
                     | TrafficPolicy
                     | BackendTrafficPolicy
+                    | Peer
+                    | FleetService
             )
     }
 

@@ -22,6 +22,7 @@ pub mod kong_plugin;
 pub mod multicluster;
 mod object;
 mod owned;
+pub mod peers;
 pub mod schema;
 mod selector;
 pub mod status;

@@ -85,6 +85,8 @@ objects! {
     BackendTlsPolicy(gateway::BackendTlsPolicy),
     BackendTrafficPolicy(gateway::BackendTrafficPolicy),
     TrafficPolicy(crate::traffic_policy::TrafficPolicy),
+    Peer(crate::peers::Peer),
+    FleetService(crate::peers::FleetService),
     IngressClass(ingress::IngressClass),
     Ingress(ingress::Ingress),
     ServiceFacade(kong::ServiceFacade),

@@ -11,7 +11,7 @@ use tombolo_api::{Kind, ObjectRef, Str, syntax};
 use tombolo_dns::Resolver;
 use tombolo_kong::AdminUrl;
 use tombolo_model::AllowedCallouts;
-use tombolo_translate::{Config, DnsConfig, Exposure, KongConfig, NginxConfig};
+use tombolo_translate::{Config, DnsConfig, Exposure, KongConfig, NginxConfig, PeersConfig};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
@@ -190,6 +190,14 @@ pub struct TranslationFlags {
     )]
     pub kong_ignore_global_plugins: bool,
 
+    /// This cluster's name among its peers. It turns failover between clusters on
+    #[arg(long, env = "TOMBOLO_CLUSTER_NAME", value_name = "NAME", value_parser = cluster_name, help_heading = "Peers")]
+    pub cluster_name: Option<Str>,
+
+    /// This cluster's TLS Secret. In a cluster, the controller makes and renews it [default: tombolo-peers, in tombolo's namespace]
+    #[arg(long, env = "TOMBOLO_PEER_SECRET", value_name = "NS/NAME", value_parser = secret, requires = "cluster_name", help_heading = "Peers")]
+    pub peer_secret: Option<ObjectRef>,
+
     #[command(flatten)]
     pub zones: ZoneFlags,
 
@@ -335,6 +343,10 @@ impl TranslationFlags {
     fn config(&self, defaults: Config) -> anyhow::Result<Config> {
         self.check_class_names()?;
         ensure!(
+            self.cluster_name.is_none() || !self.uses_kong(),
+            "peers need the built-in proxy; with Kong, leave --cluster-name out"
+        );
+        ensure!(
             self.ingress_http_port != self.ingress_https_port,
             "--ingress-http-port and --ingress-https-port must differ"
         );
@@ -403,6 +415,12 @@ impl TranslationFlags {
                 ttl: self.dns_ttl,
                 has_resolver: self.dns_resolver.is_some(),
             },
+            peers: self.cluster_name.clone().map(|cluster| PeersConfig {
+                cluster,
+                secret: self.peer_secret.clone().unwrap_or_else(|| {
+                    ObjectRef::new(Kind::Secret, &defaults.namespace, "tombolo-peers")
+                }),
+            }),
             ..defaults
         })
     }
@@ -453,6 +471,15 @@ pub fn service(text: &str) -> Result<ObjectRef, &'static str> {
 
 fn secret(text: &str) -> Result<ObjectRef, &'static str> {
     namespaced(Kind::Secret, text)
+}
+
+fn cluster_name(text: &str) -> Result<Str, &'static str> {
+    // A certificate's DNS name cannot be all digits.
+    if syntax::is_label(text) && !text.bytes().all(|it| it.is_ascii_digit()) {
+        Ok(text.into())
+    } else {
+        Err("expected a lower-case DNS label such as east")
+    }
 }
 
 fn alias(text: &str) -> Result<(Str, Str), &'static str> {

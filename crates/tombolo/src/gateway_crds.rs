@@ -1,4 +1,4 @@
-//! The CRD of TrafficPolicy, derived from the types that read it.
+//! The gateway's own CRDs, derived from the types that read them.
 
 use kube::core::schema::StructuralSchemaRewriter;
 use schemars::generate::SchemaSettings;
@@ -6,54 +6,102 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 use tombolo_api::Kind;
+use tombolo_api::peers::{FleetService, Peer};
 use tombolo_api::traffic_policy::TrafficPolicy;
 
 pub fn all() -> Vec<Value> {
-    let kind = Kind::TrafficPolicy;
-    let condition = |name: &str| {
-        let path = format!(".status.ancestors[0].conditions[?(@.type==\"{name}\")].status");
-        json!({ "name": name, "type": "string", "jsonPath": path })
+    vec![traffic_policy(), peer(), fleet_service()]
+}
+
+fn traffic_policy() -> Value {
+    let condition = |name| {
+        column(
+            name,
+            &condition_path(".status.ancestors[0]", name, "status"),
+        )
     };
+    let mut crd = crd::<TrafficPolicy>(
+        Kind::TrafficPolicy,
+        "How it stands with each Gateway or IngressClass, as Gateway API's PolicyStatus has it.",
+        vec![
+            column("Target", ".spec.targetRefs[0].name"),
+            condition("Accepted"),
+            condition("Programmed"),
+        ],
+    );
+    crd["metadata"]["labels"] = json!({ "gateway.networking.k8s.io/policy": "Inherited" });
+    crd["spec"]["names"]["categories"] = json!(["gateway-api"]);
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["required"] = json!(["spec"]);
+    crd
+}
+
+fn peer() -> Value {
+    let condition = |name| column(name, &condition_path(".status", name, "status"));
+    crd::<Peer>(
+        Kind::Peer,
+        "The conditions Accepted and Reachable, and on this cluster's own Peer, Drained.",
+        vec![
+            column("Address", ".spec.addresses[0]"),
+            condition("Reachable"),
+            condition("Drained"),
+        ],
+    )
+}
+
+fn fleet_service() -> Value {
+    let condition = |name| column(name, &condition_path(".status", name, "status"));
+    crd::<FleetService>(
+        Kind::FleetService,
+        "Conditions, and how each cluster fares with the Service and with the names that lead to it.",
+        vec![
+            condition("Accepted"),
+            condition("Serving"),
+            column("Reason", &condition_path(".status", "Serving", "reason")),
+        ],
+    )
+}
+
+fn column(name: &str, path: &str) -> Value {
+    json!({ "name": name, "type": "string", "jsonPath": path })
+}
+
+fn condition_path(holder: &str, condition: &str, field: &str) -> String {
+    format!("{holder}.conditions[?(@.type==\"{condition}\")].{field}")
+}
+
+fn crd<Spec: JsonSchema>(kind: Kind, about_status: &str, mut columns: Vec<Value>) -> Value {
+    columns
+        .push(json!({ "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" }));
     let status = json!({
-        "description": "How it stands with each Gateway or IngressClass, as Gateway API's PolicyStatus has it.",
+        "description": about_status,
         "type": "object",
         "x-kubernetes-preserve-unknown-fields": true,
     });
-    vec![json!({
+    json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": format!("{}.{}", kind.plural(), kind.group()),
-            "labels": { "gateway.networking.k8s.io/policy": "Inherited" },
-        },
+        "metadata": { "name": format!("{}.{}", kind.plural(), kind.group()) },
         "spec": {
             "group": kind.group(),
-            "scope": "Namespaced",
+            "scope": if kind.is_namespaced() { "Namespaced" } else { "Cluster" },
             "names": {
                 "kind": kind.name(),
                 "plural": kind.plural(),
                 "singular": kind.name().to_lowercase(),
-                "categories": ["gateway-api"],
             },
             "versions": [{
                 "name": kind.versions()[0],
                 "served": true,
                 "storage": true,
                 "subresources": { "status": {} },
-                "additionalPrinterColumns": [
-                    { "name": "Target", "type": "string", "jsonPath": ".spec.targetRefs[0].name" },
-                    condition("Accepted"),
-                    condition("Programmed"),
-                    { "name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp" },
-                ],
+                "additionalPrinterColumns": columns,
                 "schema": { "openAPIV3Schema": {
                     "type": "object",
-                    "required": ["spec"],
-                    "properties": { "spec": schema_of::<TrafficPolicy>(), "status": status },
+                    "properties": { "spec": schema_of::<Spec>(), "status": status },
                 }},
             }],
         },
-    })]
+    })
 }
 
 fn schema_of<T: JsonSchema>() -> Value {

@@ -44,6 +44,8 @@ pub struct Config {
     /// There is no API server, so what we would store in one goes straight into the Store.
     pub standalone: bool,
     pub dns: DnsConfig,
+    /// Set where this cluster has a name among peers.
+    pub peers: Option<PeersConfig>,
 }
 
 /// How clients reach a Gateway.
@@ -86,6 +88,13 @@ pub struct KongConfig {
     pub admin_ports: Vec<Str>,
     /// Push for the first time even though objects exist that we do not translate.
     pub force_takeover: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PeersConfig {
+    pub cluster: Str,
+    /// The certificate that it shows to them.
+    pub secret: ObjectRef,
 }
 
 #[derive(Clone, Debug)]
@@ -167,6 +176,7 @@ impl Default for Config {
             kong: None,
             namespace: "default".into(),
             standalone: true,
+            peers: None,
             dns: DnsConfig {
                 zones: vec!["xcc.test".into(), "clusterset.local".into()],
                 route_zones: Vec::new(),

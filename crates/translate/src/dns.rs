@@ -13,6 +13,7 @@ use tombolo_model::dns::{self, Entry};
 use crate::config::{DnsConfig, Exposure};
 use crate::engine::{Context, Topic};
 use crate::gateway::ingress_class;
+use crate::peers::names;
 
 type Slice = Record<EndpointSlice>;
 
@@ -22,22 +23,35 @@ const MAX_TTL: u32 = 604_800;
 pub(crate) fn translate(cx: &mut Context<'_>, name: &Str) {
     let mut slices: Vec<&Slice> = cx.all(Topic::DnsName(name.clone())).collect();
     slices.sort_by_key(|slice| slice.meta.age());
-    let entry = if slices.is_empty() {
+    let declared = if slices.is_empty() {
         crate::imports::entry(cx, name).or_else(|| from_routes(cx, name))
     } else {
         from_slices(cx, name, &slices)
     };
-    cx.put_name(name.clone(), entry);
+    let entry = from_peers(cx, name, &slices).or(declared);
+    let host = names::host(cx, name);
+    cx.put_name(name.clone(), entry, host);
+}
+
+/// What the gateways say beats a hub's answer, since a hub sees only statuses and may be down. It does not beat
+/// a slice that somebody wrote.
+fn from_peers(cx: &mut Context<'_>, name: &Str, slices: &[&Slice]) -> Option<Entry> {
+    let decision = names::decide(cx, name)?;
+    check_name(&cx.config.dns, name).ok()?;
+    let rivals = if slices.is_empty() {
+        wildcards_over(cx, name)
+    } else {
+        slices.to_vec()
+    };
+    let is_hubs = |slice: &&Slice| slice.extra.as_ref().is_some_and(|it| it.is_hubs_answer);
+    // The hub also knows of members that are no peers of ours.
+    let wins = rivals.is_empty() || (decision.is_served && rivals.iter().all(is_hubs));
+    wins.then_some(decision.entry)
 }
 
 /// Has the unit's route claim a hostname, if that lies in a route zone.
 pub(crate) fn claim(cx: &mut Context<'_>, name: &str) -> bool {
-    let publishes = cx
-        .config
-        .dns
-        .route_zones
-        .iter()
-        .any(|zone| is_within(name, zone));
+    let publishes = is_in_route_zone(&cx.config.dns, name);
     if publishes {
         cx.join(Topic::DnsName(name.into()));
     }
@@ -187,21 +201,35 @@ fn slice_ttl(cx: &mut Context<'_>, slice: &Slice) -> u32 {
 
 /// The addresses of the route with the oldest claim, unless a slice's wildcard covers the name.
 fn from_routes(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
-    let claimants: Vec<&ObjectRef> = cx.members(Topic::DnsName(name.clone())).collect();
-    if claimants.is_empty() || check_name(&cx.config.dns, name).is_err() {
+    if cx.count(Topic::DnsName(name.clone())) == 0
+        || check_name(&cx.config.dns, name).is_err()
+        || !wildcards_over(cx, name).is_empty()
+    {
         return None;
     }
+    Some(Entry {
+        ttl: cx.config.dns.ttl,
+        records: records_of_routes(cx, name)?.into_iter().collect(),
+    })
+}
+
+/// The slices of the nearest wildcard that covers a name.
+fn wildcards_over<'w>(cx: &mut Context<'w>, name: &str) -> Vec<&'w Slice> {
     for (dot, _) in name.match_indices('.') {
         let wildcard = format!("*{}", &name[dot..]);
-        if check_name(&cx.config.dns, &wildcard).is_ok()
-            && cx
-                .all::<EndpointSlice>(Topic::DnsName(wildcard.into()))
-                .next()
-                .is_some()
-        {
-            return None;
+        if check_name(&cx.config.dns, &wildcard).is_ok() {
+            let slices: Vec<_> = cx.all(Topic::DnsName(wildcard.into())).collect();
+            if !slices.is_empty() {
+                return slices;
+            }
         }
     }
+    Vec::new()
+}
+
+/// What leads a client to the route with the oldest claim.
+pub(crate) fn records_of_routes(cx: &mut Context<'_>, name: &Str) -> Option<BTreeSet<dns::Record>> {
+    let claimants: Vec<&ObjectRef> = cx.members(Topic::DnsName(name.clone())).collect();
     let claims = claimants
         .into_iter()
         .filter_map(|id| addresses(cx, id, name))
@@ -231,10 +259,7 @@ fn from_routes(cx: &mut Context<'_>, name: &Str) -> Option<Entry> {
             cx.warn(&claimant.id, "DNSConflict", "", message);
         }
     }
-    Some(Entry {
-        ttl: cx.config.dns.ttl,
-        records: records.into_iter().collect(),
-    })
+    Some(records)
 }
 
 /// Where a route or an Ingress serves a name. The addresses of older Gateways come first.
@@ -253,8 +278,8 @@ fn addresses<'w>(
     }
     let claims = cx.route_placement(id)?.names.iter();
     let mut gateways: Vec<_> = claims
-        .filter(|(claimed, _)| claimed == name)
-        .filter_map(|(_, gateway)| Some((cx.plan(gateway)?, cx.exposed(gateway)?)))
+        .filter(|it| it.name == *name)
+        .filter_map(|it| Some((cx.plan(&it.gateway)?, cx.exposed(&it.gateway)?)))
         .collect();
     gateways.sort_by_key(|(plan, _)| plan.age());
     let addresses = gateways.iter().flat_map(|(_, exposed)| &exposed.addresses);
@@ -265,13 +290,17 @@ fn zones(config: &DnsConfig) -> impl Iterator<Item = &Str> {
     config.zones.iter().chain(&config.route_zones)
 }
 
+pub(crate) fn is_in_route_zone(config: &DnsConfig, name: &str) -> bool {
+    config.route_zones.iter().any(|zone| is_within(name, zone))
+}
+
 fn is_within(name: &str, zone: &str) -> bool {
     name.strip_suffix(zone)
         .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// Looser than a host name: service labels such as `_grpc` are fine.
-fn is_name(name: &str) -> bool {
+pub(crate) fn is_name(name: &str) -> bool {
     let is_label = |label: &str| {
         (1..=63).contains(&label.len())
             && label

@@ -29,6 +29,7 @@ mod imports;
 mod kong;
 mod nginx;
 mod opaque_secrets;
+mod peers;
 mod policy;
 mod references;
 mod route;
@@ -37,8 +38,9 @@ mod upstream;
 mod upstream_policy;
 
 pub use annotations::annotation_docs;
-pub use config::{Config, DnsConfig, Exposure, KongConfig, NginxConfig};
+pub use config::{Config, DnsConfig, Exposure, KongConfig, NginxConfig, PeersConfig};
 pub use engine::{Delta, Translator};
 pub use nginx::snippet::count_refused_directives;
+pub use peers::parse_address as parse_peer_address;
 pub use references::{object_ref, origin};
 pub use translation::Translation;

@@ -30,6 +30,7 @@ const ORIGINS: &[(Kind, OriginKind)] = &[
     (Kind::KongConsumer, OriginKind::KongConsumer),
     (Kind::KongConsumerGroup, OriginKind::KongConsumerGroup),
     (Kind::TrafficPolicy, OriginKind::TrafficPolicy),
+    (Kind::Peer, OriginKind::Peer),
     // These two lead only from the Model. A host is a Service that is never found.
     (Kind::Service, OriginKind::ClusterIp),
     (Kind::Service, OriginKind::Host),

@@ -126,7 +126,7 @@ fn build(cx: &mut Context<'_>, id: &UpstreamId) -> Option<Upstream> {
         },
         options: (parsed.options != UpstreamOptions::default()).then(|| Box::new(parsed.options)),
         retry_constraint: crate::backend_traffic::retry_constraint(cx, &service.meta.id),
-        failover: None,
+        failover: crate::peers::service::failover(cx, service, id),
         failure: parsed
             .fault
             .or(closure)

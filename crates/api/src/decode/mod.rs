@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::foreign::ForeignPolicy;
 use crate::kong_consumer::{Consumer, ConsumerGroup};
+use crate::peers::{FleetService, Peer};
 use crate::traffic_policy::TrafficPolicy;
 use crate::{
     Invalid, Kind, Meta, Object, ObjectRef, Spec, Str, core, discovery, gateway, ingress, kong,
@@ -155,6 +156,8 @@ fn decode(kind: Kind, metadata: &ObjectMeta, body: &Value, mut reader: Reader) -
         Kind::BackendTlsPolicy => wrap(gateway::BackendTlsPolicy::decode(r, body), &meta),
         Kind::BackendTrafficPolicy => wrap(gateway::BackendTrafficPolicy::decode(r, body), &meta),
         Kind::TrafficPolicy => wrap(TrafficPolicy::decode(r, body), &meta),
+        Kind::Peer => wrap(Peer::decode(r, metadata, body), &meta),
+        Kind::FleetService => wrap(FleetService::decode(r, body), &meta),
         Kind::IngressClass => wrap(ingress::IngressClass::decode(r, metadata, body), &meta),
         Kind::Ingress => wrap(ingress::Ingress::decode(r, metadata, body), &meta),
         Kind::KongServiceFacade => wrap(kong::ServiceFacade::decode(r, metadata, body), &meta),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Filter, Retry, SessionPersistence};
-use crate::decode::{Reader, annotations, interned, labels};
+use crate::decode::{Reader, annotation, annotations, interned, labels};
 use crate::{Kind, Map, ObjectRef, Str, kong, syntax};
 
 pub(super) const METHODS: [&str; 9] = [
@@ -23,6 +23,8 @@ pub struct Route {
     pub annotations: Map,
     #[serde(skip)]
     pub labels: Map,
+    #[serde(skip)]
+    pub is_draining: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -145,6 +147,7 @@ impl Route {
         }
         route.annotations = annotations(metadata, kong::is_annotation);
         route.labels = labels(metadata);
+        route.is_draining = annotation(metadata, crate::keys::DRAINING) == Some("true");
         Some(route)
     }
 

@@ -25,6 +25,11 @@ pub fn merge(
     now: Option<&str>,
 ) -> Value {
     let merger = Merger {
+        types: if matches!(kind, Kind::Peer | Kind::FleetService) {
+            &condition::OF_FLEET
+        } else {
+            &condition::ALL
+        },
         generation: ours.map_or(0, |status| status.generation),
         controllers,
         now,
@@ -86,6 +91,11 @@ pub fn merge(
         Some(Body::Conditions(conditions)) => {
             set("conditions", merger.conditions(conditions, live))
         }
+        Some(Body::FleetService { conditions, health }) => {
+            set("conditions", merger.conditions(conditions, live));
+            set("clusters", json!(health.clusters));
+            set("names", json!(health.names));
+        }
         Some(Body::Ingress(addresses)) if addresses.is_empty() => set("loadBalancer", json!({})),
         Some(Body::Ingress(addresses)) => {
             let entry = |address: &Address| match address {
@@ -122,6 +132,8 @@ pub fn merge(
 }
 
 struct Merger<'a> {
+    /// The types of condition that are ours on this kind.
+    types: &'static [&'static str],
     generation: u32,
     controllers: &'a [Str],
     now: Option<&'a str>,
@@ -147,7 +159,7 @@ impl Merger<'_> {
         });
         let foreign = live
             .iter()
-            .filter(|live| !condition::ALL.iter().any(|kind| live["type"] == *kind));
+            .filter(|live| !self.types.iter().any(|kind| live["type"] == *kind));
         // One too many would have the whole status refused. Ours come with the weightiest first.
         let room = MAX_CONDITIONS.saturating_sub(foreign.clone().count());
         keep_order(stamped.take(room).chain(foreign.cloned()).collect(), live)

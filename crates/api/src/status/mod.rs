@@ -7,9 +7,11 @@ use crate::core::Address;
 use crate::gateway::ParentRef;
 use crate::{Kind, ObjectRef, Str};
 
+mod fleet;
 mod merge;
 mod transition;
 
+pub use fleet::{ClusterState, ClusterStatus, FleetHealth, NameStatus};
 pub use merge::merge;
 pub use transition::set_condition;
 
@@ -44,6 +46,10 @@ pub enum Body {
     Policy(Vec<Relation>),
     Ingress(Vec<Address>),
     Conditions(Vec<Condition>),
+    FleetService {
+        conditions: Vec<Condition>,
+        health: FleetHealth,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,6 +104,14 @@ pub mod condition {
     pub const PROGRAMMED: &str = "Programmed";
     pub const RESOLVED_REFS: &str = "ResolvedRefs";
 
+    pub const DRAINED: &str = "Drained";
+    pub const GUARDS_DELEGATED: &str = "GuardsDelegated";
+    pub const REACHABLE: &str = "Reachable";
+    pub const SERVING: &str = "Serving";
+
+    /// On any kind but Peer and FleetService, these would be another controller's.
+    pub(super) const OF_FLEET: [&str; 5] =
+        [ACCEPTED, DRAINED, GUARDS_DELEGATED, REACHABLE, SERVING];
     pub(super) const ALL: [&str; 7] = [
         ACCEPTED,
         ACTIVE,
@@ -144,7 +158,7 @@ impl Condition {
     pub fn is_fault(&self) -> bool {
         match self.kind {
             condition::CONFLICTED | condition::PARTIALLY_INVALID => self.status,
-            condition::ACTIVE | condition::INSECURE_VALIDATION => false,
+            condition::ACTIVE | condition::INSECURE_VALIDATION | condition::DRAINED => false,
             _ => !self.status,
         }
     }
@@ -156,9 +170,9 @@ impl Status {
     pub fn conditions(&self) -> Vec<(Option<Scope<'_>>, &Condition)> {
         let (own, listeners, relations): (&[Condition], &[ListenerStatus], &[Relation]) =
             match &self.body {
-                Body::Class { conditions, .. } | Body::Conditions(conditions) => {
-                    (conditions, &[], &[])
-                }
+                Body::Class { conditions, .. }
+                | Body::Conditions(conditions)
+                | Body::FleetService { conditions, .. } => (conditions, &[], &[]),
                 Body::Gateway {
                     conditions,
                     listeners,

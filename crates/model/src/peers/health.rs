@@ -72,6 +72,78 @@ pub struct HostHealth {
     pub first_fault: Option<Str>,
 }
 
+impl View {
+    /// What several proxies of one cluster know together. The load balancer before them, like a peer, uses
+    /// whichever works, so the best report of each thing counts.
+    pub fn merge<'a>(views: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        let mut views = views.into_iter();
+        let mut all = views.next()?.clone();
+        for view in views {
+            if all.own != view.own {
+                Arc::make_mut(&mut all.own).merge(&view.own);
+            }
+            for (name, peer) in &view.peers {
+                keep_best(&mut all.peers, name, peer, |it| match it.link {
+                    Link::Up => 2,
+                    Link::Down(_) => 1,
+                    Link::Unknown => 0,
+                });
+            }
+            all.is_idle &= view.is_idle;
+            all.listener_error = all.listener_error.or_else(|| view.listener_error.clone());
+        }
+        Some(all)
+    }
+
+    /// What is left of it once no proxy answers. The last word of the peers is better than none.
+    pub fn without_proxies(&self) -> Self {
+        Self {
+            own: Arc::new(ClusterHealth {
+                is_drained: true,
+                ..ClusterHealth::default()
+            }),
+            peers: self.peers.clone(),
+            is_idle: true,
+            listener_error: Some("no proxy of this cluster answers; check its pods".into()),
+        }
+    }
+
+    /// This cluster, which is called `own`, and then each peer whose link is up.
+    pub fn clusters<'a>(
+        &'a self,
+        own: &'a Str,
+    ) -> impl Iterator<Item = (&'a Str, &'a ClusterHealth)> {
+        let peers = self
+            .peers
+            .iter()
+            .filter_map(|(name, peer)| Some((name, peer.current()?)));
+        [(own, &*self.own)].into_iter().chain(peers)
+    }
+}
+
+impl ClusterHealth {
+    fn merge(&mut self, other: &Self) {
+        self.is_drained &= other.is_drained;
+        for (name, service) in &other.services {
+            keep_best(&mut self.services, name, service, |it| it.serving);
+        }
+        for (name, host) in &other.hosts {
+            keep_best(&mut self.hosts, name, host, HostHealth::rank);
+        }
+    }
+}
+
+fn keep_best<T: Clone, R: Ord>(
+    all: &mut BTreeMap<Str, T>,
+    name: &Str,
+    rival: &T,
+    rank: impl Fn(&T) -> R,
+) {
+    if all.get(name).is_none_or(|known| rank(known) < rank(rival)) {
+        all.insert(name.clone(), rival.clone());
+    }
+}
+
 impl PeerView {
     /// Unset unless the link is up.
     pub fn current(&self) -> Option<&ClusterHealth> {

@@ -102,6 +102,11 @@ impl Judge<'_> {
                 .health
                 .add_fault(|| format!("{} has no open port", describe()));
         }
+        if claim.lacks_certificate {
+            return self
+                .health
+                .add_fault(|| format!("{} has no usable certificate", claim.route));
+        }
         let Some(route) = self.model.routes.get(&claim.route) else {
             return self
                 .health

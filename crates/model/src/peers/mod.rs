@@ -76,6 +76,9 @@ pub struct Claim {
     pub listener: ListenerId,
     /// The route is about to be deleted, so clients are to be sent elsewhere.
     pub is_draining: bool,
+    /// An Ingress names a Secret for this host that cannot be used.
+    #[serde(default)]
+    pub lacks_certificate: bool,
 }
 
 impl Peering {

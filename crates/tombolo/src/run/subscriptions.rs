@@ -121,12 +121,14 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
     }
     let mut also = vec![config.namespace.clone()];
     let nginx = &config.nginx;
-    let of_certificate = namespaces_of([&config.default_certificate]);
+    let peer_secret = config.peers.as_ref().map(|it| it.secret.clone());
+    let of_certificate = namespaces_of([&config.default_certificate, &peer_secret]);
     let feeds_services = config.exposure == Exposure::Services && args.has(Role::Controller);
     match kind {
         Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
         Kind::Node => optional(BTreeSet::new()).filter(|_| feeds_services),
         _ if config.kong.is_none() && kind.is_only_for_kong() => None,
+        Kind::Peer if config.peers.is_none() => None,
         Kind::Secret | Kind::OpaqueSecret => Some(Scope {
             namespaces: match &flags.secret_namespaces[..] {
                 // An IngressClass's policies lie in our own namespace.
@@ -134,7 +136,11 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
                     watched(&[also, of_certificate].concat())
                 }
                 [] => watched(&of_certificate),
-                named => named.iter().cloned().collect(),
+                named => named
+                    .iter()
+                    .cloned()
+                    .chain(namespaces_of([&peer_secret]))
+                    .collect(),
             },
             need: match (kind, &config.kong) {
                 (Kind::OpaqueSecret, None) => Need::OnDemand,
@@ -168,7 +174,10 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
             })
         }
         Kind::Service => {
-            also.extend(namespaces_of([&nginx.default_backend]));
+            also.extend(namespaces_of([
+                &nginx.default_backend,
+                &args.peers.peer_service,
+            ]));
             also.extend(
                 args.translation
                     .publish_service

@@ -11,6 +11,7 @@ use tombolo_api::{
     Finding, Map, Meta, Object, ObjectRef, Owned, Record, Severity, Spec, Store, Str,
 };
 use tombolo_model::matching::Paths;
+use tombolo_model::peers::{self, View};
 use tombolo_model::{self as model, Model, Observed, Origin, UpstreamId};
 
 use super::groups::Groups;
@@ -33,6 +34,8 @@ pub(super) struct World {
     pub config: Config,
     pub store: Store,
     pub observed: Observed,
+    /// From the proxies, once they have reported.
+    pub fleet: Option<Arc<View>>,
     pub groups: Groups,
     pub derived: HashMap<Unit, Derived>,
     pub hasher: RandomState,
@@ -64,7 +67,8 @@ pub(super) enum Part {
     Upstream(UpstreamId, Option<model::Upstream>),
     Policy(Origin, Option<Arc<model::TrafficPolicy>>),
     Consumer(Origin, Option<model::kong::Consumer>),
-    Name(Str, Option<model::dns::Entry>),
+    Name(Str, Option<model::dns::Entry>, Option<peers::Host>),
+    Peering(Arc<peers::Peering>),
     Kong(Arc<model::kong::Kong>),
 }
 
@@ -106,6 +110,7 @@ derived! {
     ingress_paths(id): Ingress => Paths(Paths),
     nginx_controller(): NginxController => Controller(Arc<Controller>),
     host_part(id): HostPart => HostPart(HostPart),
+    peering(): Peering => Peering(Arc<peers::Peering>),
 }
 
 impl From<Host> for Derived {
@@ -120,6 +125,7 @@ impl World {
             config,
             store: Store::default(),
             observed: Observed::default(),
+            fleet: None,
             groups: Groups::default(),
             derived: HashMap::new(),
             hasher: RandomState::new(),
@@ -194,6 +200,12 @@ impl<'w> Context<'w> {
     pub fn observed(&mut self) -> &'w Observed {
         self.read(&Topic::Observed);
         &self.world.observed
+    }
+
+    /// What the proxies know of the fleet. The unit is woken only by the part of it that `about` names.
+    pub fn fleet(&mut self, about: Topic) -> Option<&'w View> {
+        self.read(&about);
+        self.world.fleet.as_deref()
     }
 
     /// Why Kong left an object out. Unlike [`Self::observed`], it wakes the unit only when this
@@ -323,8 +335,17 @@ impl<'w> Context<'w> {
         self.output.part = Some(Part::Kong(Arc::new(kong)));
     }
 
-    pub fn put_name(&mut self, name: Str, entry: Option<model::dns::Entry>) {
-        self.output.part = Some(Part::Name(name, entry));
+    pub fn put_name(
+        &mut self,
+        name: Str,
+        entry: Option<model::dns::Entry>,
+        host: Option<peers::Host>,
+    ) {
+        self.output.part = Some(Part::Name(name, entry, host));
+    }
+
+    pub fn put_peering(&mut self, peering: Arc<peers::Peering>) {
+        self.output.part = Some(Part::Peering(peering));
     }
 }
 
@@ -360,7 +381,11 @@ impl Part {
                 set(&mut model.consumers, origin, consumer.map(Arc::new))
             }
             Self::Kong(kong) => std::mem::replace(&mut model.kong, kong) != model.kong,
-            Self::Name(name, entry) => set(&mut model.dns.names, name, entry),
+            Self::Name(name, entry, host) => {
+                set(&mut model.hosts, name.clone(), host.map(Arc::new))
+                    | set(&mut model.dns.names, name, entry)
+            }
+            Self::Peering(peering) => model.peering.replace(peering) != model.peering,
         }
     }
 }

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use tombolo_api::status::Status;
 use tombolo_api::{Change, Finding, Kind, Object, ObjectRef, Owned, Store, decode};
+use tombolo_model::peers::View;
 use tombolo_model::{Model, Observed};
 
 use crate::{Config, Translation};
 
 mod context;
+mod fleet;
 mod groups;
 mod topic;
 mod unit;
@@ -116,6 +118,18 @@ impl Translator {
             .flat_map(|report| report.rejected)
         {
             self.touch(&Topic::Rejection(origin));
+        }
+    }
+
+    /// Takes in what the proxies know of the fleet.
+    pub fn observe_fleet(&mut self, view: Arc<View>) {
+        let Some(peers) = &self.world.config.peers else {
+            return;
+        };
+        let topics = fleet::changes(&peers.cluster, self.world.fleet.as_deref(), &view);
+        self.world.fleet = Some(view);
+        for topic in topics {
+            self.touch(&topic);
         }
     }
 

@@ -16,6 +16,10 @@ pub(crate) enum Topic {
     Observed,
     /// Whether Kong has rejected this object.
     Rejection(Origin),
+    /// What the proxies report of the links to peers, and of a drain.
+    Links,
+    /// What any cluster reports of this Service.
+    ServiceHealth(ObjectRef),
 
     // Groups that objects belong to by their own content. Any change to a member touches them.
     /// Kept only for kinds that have few objects.
@@ -41,7 +45,7 @@ pub(crate) enum Topic {
     IngressesOf(Option<Str>),
     /// Ingresses with a rule for this host. Kept only where a class shares its address.
     IngressesFor(Str),
-    /// Annotated slices, and also the routes that join it.
+    /// Annotated slices, and also the routes that join it. What clusters report of the name touches it too.
     DnsName(Str),
 
     // Groups that units make their subject join. Only joining and leaving touches them.
@@ -57,6 +61,8 @@ pub(crate) enum Topic {
     Using(UpstreamId),
     /// The served routes that use any port of a Service or facade.
     RoutesTo(ObjectRef),
+    /// Those of them that guard a rule which uses it. Kept only where there are peers.
+    GuardedRoutesTo(ObjectRef),
     /// The served routes that run this plugin, where a consumer of this namespace names it too.
     UsingPlugin(Origin, Str),
     /// Our consumers with a credential whose key has this digest.
@@ -98,7 +104,10 @@ impl Topic {
             Some(Self::Naming(id.sibling(Kind::KongUpstreamPolicy, name)))
         };
         match object {
-            Object::GatewayClass(_) | Object::Untranslated(_) | Object::Pod(_) => {
+            Object::GatewayClass(_)
+            | Object::Untranslated(_)
+            | Object::Pod(_)
+            | Object::Peer(_) => {
                 vec![Self::All(id.kind)]
             }
             Object::Plugin(_) if id.kind == Kind::KongClusterPlugin => vec![Self::All(id.kind)],

@@ -5,8 +5,8 @@ use tombolo_model::UpstreamId;
 
 use super::Context;
 use crate::{
-    Config, backend_tls, certificates, class, dns, exposure, gateway, nginx, route, upstream,
-    upstream_policy,
+    Config, backend_tls, certificates, class, dns, exposure, gateway, nginx, peers, route,
+    upstream, upstream_policy,
 };
 
 /// A unit reads only the results of variants above its own, so one pass in this order settles
@@ -15,6 +15,9 @@ use crate::{
 pub(crate) enum Unit {
     Invalid(ObjectRef),
     Certificate(ObjectRef),
+    /// This cluster and its peers.
+    Peering,
+    PeerStatus(ObjectRef),
     Class(ObjectRef),
     /// ingress-nginx's ConfigMap.
     NginxController,
@@ -44,6 +47,8 @@ pub(crate) enum Unit {
     /// What all those of a class ask for one host.
     Host(Str, Option<Str>),
     Ingress(ObjectRef),
+    /// Asks for the upstreams that peers may call.
+    FleetService(ObjectRef),
     Upstream(UpstreamId),
     /// Which routes take requests for this host from a guarded rule.
     Overlaps(Option<Str>),
@@ -62,6 +67,7 @@ pub(crate) enum Unit {
     /// The number is a digest of the name. Names that ran in order would leave the Model's tree
     /// half empty.
     DnsName(u32, Str),
+    FleetServiceStatus(ObjectRef),
 }
 
 impl Unit {
@@ -98,6 +104,10 @@ impl Unit {
             Self::TlsPolicyStatus(id) => backend_tls::status(cx, id),
             Self::UpstreamPolicyStatus(id) => upstream_policy::status(cx, id),
             Self::FacadeStatus(id) => upstream::facade_status(cx, id),
+            Self::Peering => peers::translate(cx),
+            Self::PeerStatus(id) => peers::status(cx, id),
+            Self::FleetService(id) => peers::service::translate(cx, id),
+            Self::FleetServiceStatus(id) => peers::service_status::translate(cx, id),
             Self::Kong => crate::kong::translate(cx),
             Self::Import(id) => crate::imports::translate(cx, id),
             Self::DnsName(_, name) => dns::translate(cx, name),
@@ -116,6 +126,7 @@ impl Unit {
             })
             .chain(route::default_backend::subject(config).map(Self::DefaultBackend))
             .chain([Self::Bindings, Self::Kong])
+            .chain(config.peers.iter().map(|_| Self::Peering))
             .chain(
                 config
                     .nginx
@@ -155,6 +166,8 @@ impl Unit {
             Object::BackendTlsPolicy(_) => &[Self::TlsPolicyStatus],
             Object::TrafficPolicy(_) => &[Self::Policy, Self::PolicyStatus],
             Object::BackendTrafficPolicy(_) => &[Self::BackendPolicyStatus],
+            Object::Peer(_) => &[Self::PeerStatus],
+            Object::FleetService(_) => &[Self::FleetService, Self::FleetServiceStatus],
             Object::Consumer(_) => &[Self::Consumer],
             Object::UpstreamPolicy(_) => &[Self::UpstreamPolicyStatus],
             Object::ServiceFacade(_) => &[Self::FacadeStatus],
@@ -190,9 +203,13 @@ impl Unit {
             | Self::Consumer(id)
             | Self::TlsPolicyStatus(id)
             | Self::UpstreamPolicyStatus(id)
+            | Self::PeerStatus(id)
+            | Self::FleetService(id)
+            | Self::FleetServiceStatus(id)
             | Self::FacadeStatus(id) => Some(id),
             Self::Bindings
             | Self::Claims(_)
+            | Self::Peering
             | Self::NginxController
             | Self::Host(..)
             | Self::Conflicts(_)

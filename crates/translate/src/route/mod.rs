@@ -35,10 +35,17 @@ use tombolo_model::matching::Paths;
 pub(crate) struct Placement {
     /// Each Gateway, with its controller name.
     pub gateways: Vec<(ObjectRef, Str)>,
-    /// Each of its hostnames that lies in a route zone, with a Gateway that serves it.
-    pub names: Vec<(Str, ObjectRef)>,
+    pub names: Vec<PlacedName>,
     /// Set where it may overlap with a guard.
     pub paths: Option<Paths>,
+}
+
+/// A hostname of a route that lies in a route zone, with one place that serves it.
+#[derive(PartialEq)]
+pub(crate) struct PlacedName {
+    pub name: Str,
+    pub gateway: ObjectRef,
+    pub listener: ListenerId,
 }
 
 pub(crate) fn translate(cx: &mut Context<'_>, id: &ObjectRef) {
@@ -192,7 +199,11 @@ fn place(
             };
             for name in narrowed.chain(inherited) {
                 if crate::dns::claim(cx, name) {
-                    placement.names.push((name.into(), parent.gateway.clone()));
+                    placement.names.push(PlacedName {
+                        name: name.into(),
+                        gateway: parent.gateway.clone(),
+                        listener: section.id.clone(),
+                    });
                 }
             }
         }
@@ -252,6 +263,11 @@ fn serve(cx: &mut Context<'_>, route: model::Route) -> Option<Arc<model::Route>>
         {
             cx.join(Topic::RoutesTo(object_ref(&upstream.service)));
             cx.join(Topic::Using(upstream.clone()));
+        }
+        if cx.config.peers.is_some() && rule.is_guarded() {
+            for service in rule.services() {
+                cx.join(Topic::GuardedRoutesTo(object_ref(service)));
+            }
         }
     }
     plugins::note_uses(cx, &route);
