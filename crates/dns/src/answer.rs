@@ -5,13 +5,13 @@ use hickory_proto::rr::{DNSClass, RecordType};
 
 use crate::name;
 use crate::records::RecordSet;
-use crate::reply::{Reply, Section, Sent, Transport};
+use crate::reply::{RECORD_PREFIX_LEN, Reply, Section, Sent, Transport};
 use crate::request::{FALL_THROUGH_CLASS, HEADER_LEN, Question, Request};
 use crate::table::{Node, Table, Zone};
 
 /// How many CNAMEs one answer holds at most.
 const MAX_LINKS: usize = 16;
-/// Where a CNAME's target starts, within its record.
+/// Where the target of a CNAME or NS starts, within its record.
 const TARGET_OFFSET: usize = 12;
 
 /// Writes the reply to a message into `bytes`. If it returns `None` there is no reply, and a
@@ -106,6 +106,10 @@ fn resolve<'a>(
             _ => apex.of_type(record_type).or(records.of_type(record_type)),
         };
         if let Some(set) = wanted {
+            if record_type == RecordType::NS {
+                add_name_servers(table, owner, set, reply);
+                break;
+            }
             reply.add(
                 Section::Answer,
                 owner,
@@ -146,6 +150,21 @@ fn resolve<'a>(
         zone = next_zone;
     }
     ResponseCode::NoError
+}
+
+/// Adds a zone's NS records, and as glue the addresses of the servers that lie in our zones.
+fn add_name_servers(table: &Table, owner: usize, servers: RecordSet, reply: &mut Reply) {
+    let mut start = reply.len();
+    reply.add(Section::Answer, owner, servers, 0);
+    for record in servers.records() {
+        let entry = table.node(&record[2..]).and_then(Node::entry);
+        for family in [RecordType::A, RecordType::AAAA] {
+            if let Some(addresses) = entry.and_then(|records| records.of_type(family)) {
+                reply.add_additional(start + TARGET_OFFSET, addresses);
+            }
+        }
+        start += RECORD_PREFIX_LEN + record.len();
+    }
 }
 
 /// Returns the name's own entry, else the nearest wildcard, else the name as an empty non-terminal.

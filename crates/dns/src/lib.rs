@@ -14,6 +14,7 @@ mod answer;
 pub mod corefile;
 mod metrics;
 mod name;
+mod name_servers;
 mod records;
 mod reply;
 mod request;
@@ -24,6 +25,7 @@ mod tcp;
 mod udp;
 
 pub use answer::answer;
+pub use name_servers::{NameServer, ParseNameServerError};
 pub use reply::Transport;
 pub use resolver::{ParseResolverError, Resolver};
 pub use server::{Options, Server, StartError};

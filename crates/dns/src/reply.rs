@@ -10,7 +10,9 @@ pub const MAX_UDP_PAYLOAD: u16 = 1232;
 const MAX_PLAIN_UDP_PAYLOAD: u16 = 512;
 const OPT_LEN: usize = 11;
 /// An owner, as a pointer; then type, class and TTL.
-const RECORD_PREFIX_LEN: usize = 10;
+pub const RECORD_PREFIX_LEN: usize = 10;
+/// The last offset that a compression pointer can hold.
+const MAX_POINTER: usize = 0x3fff;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
@@ -23,6 +25,7 @@ pub enum Transport {
 pub enum Section {
     Answer = 6,
     Authority = 8,
+    Additional = 10,
 }
 
 /// What was sent, for the metrics.
@@ -104,8 +107,7 @@ impl<'a> Reply<'a> {
     /// A set that does not fit truncates a UDP reply. Over TCP the client has nowhere else to go,
     /// and gets what fits.
     pub fn add(&mut self, section: Section, owner: usize, set: RecordSet, first: u16) {
-        let size = set.body.len() + usize::from(set.count) * RECORD_PREFIX_LEN;
-        if self.transport == Transport::Udp && self.bytes.len() + size > self.limit {
+        if self.transport == Transport::Udp && !self.has_room_for(set) {
             return self.truncate();
         }
         let pointer = (0xc000 | owner as u16).to_be_bytes();
@@ -125,6 +127,18 @@ impl<'a> Reply<'a> {
             count += 1;
         }
         self.bytes[section..section + 2].copy_from_slice(&count.to_be_bytes());
+    }
+
+    /// Adds a set that the client can do without, if all of it fits.
+    pub fn add_additional(&mut self, owner: usize, set: RecordSet) {
+        if owner <= MAX_POINTER && self.has_room_for(set) {
+            self.add(Section::Additional, owner, set, 0);
+        }
+    }
+
+    fn has_room_for(&self, set: RecordSet) -> bool {
+        let size = set.body.len() + usize::from(set.count) * RECORD_PREFIX_LEN;
+        self.bytes.len() + size <= self.limit
     }
 
     pub fn finish(self, code: ResponseCode) -> Sent {
@@ -150,7 +164,9 @@ impl<'a> Reply<'a> {
                 0,
                 0,
             ]);
-            self.bytes[HEADER_LEN - 1] = 1;
+            let count = &mut self.bytes[Section::Additional as usize..HEADER_LEN];
+            let with_opt = u16::from_be_bytes([count[0], count[1]]) + 1;
+            count.copy_from_slice(&with_opt.to_be_bytes());
         }
         Sent {
             code,

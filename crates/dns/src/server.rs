@@ -14,6 +14,7 @@ use tombolo_model::Model;
 use tombolo_model::dns::Dns;
 
 use crate::metrics::Metrics;
+use crate::name_servers::{self, NameServer};
 use crate::resolver::Lookups;
 use crate::table::{self, Table};
 use crate::{Resolver, tcp, udp};
@@ -31,6 +32,9 @@ pub struct Options {
     pub resolver: Option<Resolver>,
     /// The TTL of the zones' SOA and NS records, and so of negative answers.
     pub zone_ttl: u32,
+    /// The servers that the zones are delegated to, with the primary first. With none, each zone
+    /// names `ns.dns.ZONE`.
+    pub name_servers: Vec<NameServer>,
     /// How long a TCP client has to send a whole query and read its reply.
     pub tcp_idle_timeout: Duration,
     /// At this many connections, a new one closes the oldest.
@@ -45,6 +49,7 @@ impl Options {
             workers: NonZeroUsize::MIN,
             resolver: None,
             zone_ttl: 30,
+            name_servers: Vec::new(),
             tcp_idle_timeout: Duration::from_secs(15),
             max_tcp_connections: const { NonZeroUsize::new(512).unwrap() },
         }
@@ -75,7 +80,7 @@ pub struct Server {
     address: SocketAddr,
     listener: TcpListener,
     sockets: Vec<UdpSocket>,
-    name_servers: Vec<SocketAddr>,
+    resolvers: Vec<SocketAddr>,
     shared: Arc<Shared>,
     serving: watch::Sender<bool>,
 }
@@ -89,7 +94,7 @@ pub(crate) struct Shared {
 impl Server {
     /// Binds the sockets and registers the metrics, whose names start with `dns_`.
     pub fn bind(options: Options, registry: &mut Registry) -> Result<Self, StartError> {
-        let name_servers = options
+        let resolvers = options
             .resolver
             .map(Resolver::addresses)
             .transpose()
@@ -104,7 +109,7 @@ impl Server {
             address,
             listener,
             sockets,
-            name_servers: name_servers.unwrap_or_default(),
+            resolvers: resolvers.unwrap_or_default(),
             shared: Arc::new(Shared {
                 table: RwLock::default(),
                 metrics: Metrics::register(registry),
@@ -156,9 +161,10 @@ impl Server {
             return Ok(());
         };
         let mut loader = Loader {
-            lookups: Lookups::new(self.name_servers, self.shared.clone()),
+            lookups: Lookups::new(self.resolvers, self.shared.clone()),
             shared: self.shared.clone(),
             zone_ttl: self.options.zone_ttl,
+            name_servers: self.options.name_servers.clone(),
             loaded: None,
         };
         loader.load(first);
@@ -225,13 +231,15 @@ struct Loader {
     shared: Arc<Shared>,
     lookups: Lookups,
     zone_ttl: u32,
+    name_servers: Vec<NameServer>,
     loaded: Option<Dns>,
 }
 
 impl Loader {
     /// Does the encoding before it takes the lock, and makes the whole change under it, so no query
     /// sees half.
-    fn load(&mut self, dns: Dns) {
+    fn load(&mut self, mut dns: Dns) {
+        let own_names = name_servers::add_entries(&mut dns, &self.name_servers, self.zone_ttl);
         let serial = SystemTime::UNIX_EPOCH
             .elapsed()
             .map_or(0, |elapsed| elapsed.as_secs() as u32);
@@ -249,6 +257,7 @@ impl Loader {
             }
         } else {
             let mut other = Table::new(&dns);
+            other.set_name_servers(&self.name_servers);
             other.stamp(serial, self.zone_ttl);
             let mut table = self.shared.table_mut();
             touched_targets.extend(table.target_names().chain(other.target_names()));
@@ -259,7 +268,7 @@ impl Loader {
         self.shared
             .metrics
             .names
-            .set(self.shared.table().entries() as i64);
+            .set((self.shared.table().entries() - own_names) as i64);
         self.loaded = Some(dns);
     }
 }

@@ -12,6 +12,7 @@ use imbl::ordmap::DiffItem;
 use tombolo_model::dns::Dns;
 
 use crate::name;
+use crate::name_servers::{self, NameServer};
 use crate::records::{self, Records};
 
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub struct Table {
     wildcards: usize,
     /// The targets of CNAMEs that lie outside the zones.
     targets: HashMap<Box<[u8]>, AliasTarget>,
+    /// What the zones' NS records name, with the primary first. Empty means the default.
+    name_servers: Vec<Vec<u8>>,
 }
 
 pub struct Zone {
@@ -102,28 +105,42 @@ impl Table {
         table
     }
 
+    /// Sets the servers that the zones name from the next stamp on.
+    pub fn set_name_servers(&mut self, servers: &[NameServer]) {
+        self.name_servers = name_servers::distinct_names(servers);
+    }
+
     /// Sets the serial number of the zones, and the TTL of their own records and of negative
     /// answers.
     pub fn stamp(&mut self, serial: u32, ttl: u32) {
         for zone in &mut self.zones {
             let apex = name::to_hickory(&zone.name);
-            let below = |labels: &[&str]| {
+            let below = |labels: &str| {
                 let name = labels
-                    .iter()
-                    .try_fold(apex.clone(), |name, label| name.prepend_label(*label));
+                    .rsplit('.')
+                    .try_fold(apex.clone(), |name, label| name.prepend_label(label));
                 name.unwrap_or_else(|_| apex.clone())
             };
-            let server = below(&["dns", "ns"]);
+            let mut servers: Vec<_> = self
+                .name_servers
+                .iter()
+                .map(|server| name::to_hickory(server))
+                .collect();
+            if servers.is_empty() {
+                servers.push(below(name_servers::DEFAULT_PREFIX));
+            }
             let soa = SOA::new(
-                server.clone(),
-                below(&["hostmaster"]),
+                servers[0].clone(),
+                below("hostmaster"),
                 serial,
                 7200,
                 1800,
                 86400,
                 ttl,
             );
-            zone.records = records::pack(ttl, &[RData::SOA(soa), RData::NS(NS(server))]);
+            let mut data = vec![RData::SOA(soa)];
+            data.extend(servers.into_iter().map(|server| RData::NS(NS(server))));
+            zone.records = records::pack(ttl, &data);
         }
     }
 

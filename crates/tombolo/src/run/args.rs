@@ -71,6 +71,17 @@ pub struct Args {
     )]
     pub dns_listen: Option<SocketAddr>,
 
+    /// A server that the zones are delegated to, with its address if its name lies in one of them.
+    /// The first is the primary (repeatable) [default: ns.dns.ZONE]
+    #[arg(
+        long,
+        env = "TOMBOLO_DNS_NAME_SERVER",
+        value_name = "NAME[=IP]",
+        value_delimiter = ',',
+        help_heading = "DNS"
+    )]
+    pub dns_name_server: Vec<tombolo_dns::NameServer>,
+
     #[command(flatten)]
     pub kong: super::kong::Flags,
     #[command(flatten)]

@@ -190,6 +190,7 @@ impl Parts {
         options.workers = args.workers.unwrap_or(options.workers);
         options.resolver = args.translation.dns_resolver;
         options.zone_ttl = args.translation.dns_ttl;
+        options.name_servers = args.dns_name_server.clone();
         let server = tombolo_dns::Server::bind(options, &mut self.registry)
             .context("cannot serve DNS; see --dns-listen")?;
         let address = server.local_addr();
