@@ -1,15 +1,15 @@
 //! The certificate authorities that controllers share, and the certificates that each makes from them.
 //!
-//! A new authority is added halfway through the life of the last. It signs nothing for a day, so that it
-//! has reached every subscriber by then, and the old one stays until it expires.
+//! A new authority is added halfway through the life of the last. It signs nothing for a while, so that it has
+//! reached all who must trust it by then, and the old one stays until it expires.
 
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    BasicConstraints, Certificate, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
@@ -19,9 +19,37 @@ use tombolo_model::Secret;
 /// The name in every controller's certificate, whatever address a subscriber dials. The authority signs
 /// nothing else.
 pub(crate) const SERVER_NAME: &str = "feed.tombolo.dev";
-const DAY: SignedDuration = SignedDuration::from_hours(24);
-const LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 730);
-const SERVER_LIFETIME: SignedDuration = SignedDuration::from_hours(24 * 30);
+const DAY: SignedDuration = days(1);
+
+/// What a set of authorities is for, and how long things last in it.
+pub struct Terms {
+    /// Part of each authority's subject, so it must never change.
+    label: &'static str,
+    lifetime: SignedDuration,
+    /// How long a new authority signs nothing.
+    notice: SignedDuration,
+    leaf_lifetime: SignedDuration,
+}
+
+pub const FEED: Terms = Terms {
+    label: "feed",
+    lifetime: days(730),
+    notice: DAY,
+    leaf_lifetime: days(30),
+};
+/// Where no hub copies it, somebody has to carry a new authority to each peer.
+pub const PEERS: Terms = Terms {
+    label: "peers",
+    lifetime: days(3650),
+    notice: days(1460),
+    leaf_lifetime: days(90),
+};
+
+/// A certificate and its key.
+pub struct Leaf {
+    pub certificate: Certificate,
+    pub key: KeyPair,
+}
 
 /// From the oldest on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,15 +75,19 @@ pub enum AuthorityError {
 
 impl Authorities {
     /// Returns whether that has changed anything.
-    pub fn renew(&mut self, now: Timestamp) -> Result<bool, AuthorityError> {
+    pub fn renew(&mut self, terms: &Terms, now: Timestamp) -> Result<bool, AuthorityError> {
         let count = self.0.len();
-        self.0.retain(|it| it.age(now) < LIFETIME);
-        if self.0.last().is_some_and(|it| it.age(now) < LIFETIME / 2) {
+        self.0.retain(|it| it.age(now) < terms.lifetime);
+        if self
+            .0
+            .last()
+            .is_some_and(|it| it.age(now) < terms.lifetime / 2)
+        {
             return Ok(self.0.len() != count);
         }
         let key = KeyPair::generate()?;
-        let mut params = authority_params(now.as_second());
-        set_validity(&mut params, now, LIFETIME);
+        let mut params = authority_params(terms, now.as_second());
+        set_validity(&mut params, now, terms.lifetime);
         self.0.push(Authority {
             made: now.as_second(),
             certificate: params.self_signed(&key)?.pem(),
@@ -64,29 +96,41 @@ impl Authorities {
         Ok(true)
     }
 
-    /// What subscribers trust, as PEM.
+    /// What the other side trusts, as PEM.
     pub fn certificates(&self) -> String {
         self.0.iter().map(|it| it.certificate.as_str()).collect()
     }
 
-    /// With a new key and certificate.
-    pub fn server_config(&self, now: Timestamp) -> Result<Arc<ServerConfig>, AuthorityError> {
+    /// A new key, with a certificate for a server or a client of this name.
+    pub fn issue(&self, terms: &Terms, name: &str, now: Timestamp) -> Result<Leaf, AuthorityError> {
         let signer = self
             .0
             .iter()
-            .rfind(|it| it.age(now) >= DAY)
+            .rfind(|it| it.age(now) >= terms.notice)
             .or(self.0.first())
             .ok_or(AuthorityError::None)?;
         let issuer = Issuer::new(
-            authority_params(signer.made),
+            authority_params(terms, signer.made),
             KeyPair::from_pem(signer.key.expose())?,
         );
-        let mut params = CertificateParams::new([SERVER_NAME.to_owned()])?;
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        set_validity(&mut params, now, SERVER_LIFETIME);
+        let mut params = CertificateParams::new([name.to_owned()])?;
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.extended_key_usages = vec![
+            ExtendedKeyUsagePurpose::ServerAuth,
+            ExtendedKeyUsagePurpose::ClientAuth,
+        ];
+        set_validity(&mut params, now, terms.leaf_lifetime);
         let key = KeyPair::generate()?;
-        let chain = vec![params.signed_by(&key, &issuer)?.der().clone()];
+        Ok(Leaf {
+            certificate: params.signed_by(&key, &issuer)?,
+            key,
+        })
+    }
 
+    /// For the feed's server, with a new key and certificate.
+    pub fn server_config(&self, now: Timestamp) -> Result<Arc<ServerConfig>, AuthorityError> {
+        let Leaf { certificate, key } = self.issue(&FEED, SERVER_NAME, now)?;
+        let chain = vec![certificate.der().clone()];
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&rustls::version::TLS13])?
@@ -103,11 +147,16 @@ impl Authority {
     }
 }
 
-fn authority_params(made: i64) -> CertificateParams {
+const fn days(count: i64) -> SignedDuration {
+    SignedDuration::from_hours(24 * count)
+}
+
+fn authority_params(terms: &Terms, made: i64) -> CertificateParams {
     let mut params = CertificateParams::default();
-    params
-        .distinguished_name
-        .push(DnType::CommonName, format!("tombolo feed {made}"));
+    params.distinguished_name.push(
+        DnType::CommonName,
+        format!("tombolo {} {made}", terms.label),
+    );
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     params
@@ -161,7 +210,7 @@ mod tests {
     fn over_five_years_a_subscriber_that_hears_half_a_day_late_always_trusts_the_server() {
         let mut now = Timestamp::now();
         let mut authorities = Authorities::default();
-        assert!(authorities.renew(now).unwrap());
+        assert!(authorities.renew(&FEED, now).unwrap());
         let mut renewals = 0;
         for _ in 0..2 * 365 * 5 {
             let mut roots = RootCertStore::empty();
@@ -169,7 +218,7 @@ mod tests {
                 CertificateDer::pem_slice_iter(authorities.certificates().as_bytes()).flatten(),
             );
             now += DAY / 2;
-            renewals += u32::from(authorities.renew(now).unwrap());
+            renewals += u32::from(authorities.renew(&FEED, now).unwrap());
 
             let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
             let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider)

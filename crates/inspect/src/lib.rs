@@ -12,6 +12,7 @@ use tombolo_model::UpstreamId;
 
 pub mod diagnostic;
 pub mod explain;
+mod fleet;
 mod health;
 pub mod overview;
 pub mod reach;

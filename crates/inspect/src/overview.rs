@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tombolo_api::core::Address;
-use tombolo_api::status::Body;
+use tombolo_api::peers::Peer;
+use tombolo_api::status::{Body, ClusterStatus};
 use tombolo_api::{Kind, Object, ObjectRef, Str};
 use tombolo_fleet::member;
 
@@ -14,7 +15,7 @@ use tombolo_translate::{Translation, object_ref, origin};
 
 use crate::health::faults;
 use crate::text::{or_none, record};
-use crate::{Health, Unhealthy};
+use crate::{Health, Unhealthy, fleet};
 
 #[derive(Default, PartialEq, Serialize)]
 pub struct Overview {
@@ -85,6 +86,7 @@ impl Overview {
             .chain(translation.findings().map(|finding| &finding.object))
             .cloned();
         let mut by_address: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        let mut shared = Vec::new();
         for id in objects
             .chain(model.gateways.keys().map(object_ref))
             .collect::<BTreeSet<_>>()
@@ -118,6 +120,12 @@ impl Overview {
                     served.map(AsRef::as_ref),
                     translation.store.get(&id),
                 ));
+            } else if let Some(health) =
+                fleet::health_of(translation, &id).filter(|it| !it.clusters.is_empty())
+            {
+                shared.push(fleet_service(row, &health.clusters));
+            } else if let Some(Object::Peer(peer)) = translation.store.get(&id) {
+                overview.members.push(self::peer(row, peer));
             } else if !row.problems.is_empty() {
                 overview.others.push(row);
             }
@@ -126,16 +134,25 @@ impl Overview {
             .upstreams
             .keys()
             .map(|id| backend(translation, id, unhealthy))
+            .chain(shared)
             .collect();
+        let reported = fleet::names(translation);
         for (name, entry) in &model.dns.names {
-            let records: Vec<_> = entry.records.iter().map(record).collect();
+            let reported = reported.get(name.as_str());
+            let records = reported.map_or_else(
+                || entry.records.iter().map(record).collect(),
+                |it| it.answers.clone(),
+            );
+            let clusters = reported.map_or(&[][..], |it| &it.clusters);
             let next = records
                 .iter()
                 .filter_map(|record| by_address.get(record))
                 .flatten()
                 .cloned()
                 .collect();
-            let health = if records.is_empty() {
+            let health = if !clusters.is_empty() {
+                fleet::overall(clusters)
+            } else if records.is_empty() {
                 Health::Degraded
             } else {
                 Health::Ok
@@ -146,6 +163,7 @@ impl Overview {
                 name: name.to_string(),
                 health,
                 next,
+                problems: fleet::failing(clusters).map(ToString::to_string).collect(),
                 ..Row::default()
             };
             overview.names.push(Row {
@@ -323,7 +341,27 @@ fn backend(translation: &Translation, id: &UpstreamId, unhealthy: Unhealthy<'_>)
     } else {
         Health::Broken
     };
-    row.soften(upstream.failure.is_none() && (healthy > 0 || upstream.external_name.is_some()))
+    let serves = healthy > 0
+        || upstream.external_name.is_some()
+        || fleet::has_fallback(translation, upstream);
+    row.soften(upstream.failure.is_none() && serves)
+}
+
+fn fleet_service(mut row: Row, clusters: &[ClusterStatus]) -> Row {
+    let able = clusters.iter().filter(|it| it.can_serve());
+    row.detail = format!("in {}", or_none(able.map(|it| &it.name)));
+    row.problems
+        .extend(fleet::failing(clusters).map(ToString::to_string));
+    row.health = row.health.max(fleet::overall(clusters));
+    row
+}
+
+fn peer(row: Row, peer: &Peer) -> Row {
+    let drained = if peer.is_drained() { ", drained" } else { "" };
+    Row {
+        detail: format!("at {}{drained}", or_none(peer.addresses.iter().flatten())),
+        ..row
+    }
 }
 
 fn member(report: &member::Report) -> Row {

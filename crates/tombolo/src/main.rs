@@ -53,7 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve sample manifests and backends on free loopback ports
-    Demo,
+    Demo(demo::Args),
     /// Serve from a cluster or from files
     Run(Box<run::Args>),
     /// Show the status that each object in some manifests would get
@@ -99,7 +99,7 @@ fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_default_level = matches.value_source("log_level") == Some(ValueSource::DefaultValue);
-    if is_default_level && !matches!(cli.command, Command::Run(_) | Command::Demo) {
+    if is_default_level && !matches!(cli.command, Command::Run(_) | Command::Demo(_)) {
         cli.log.log_level = "warn".to_owned();
     }
     let failure = if matches!(
@@ -140,7 +140,7 @@ impl Command {
             Self::Explain(args) => return explain::run(*args).await,
             Self::Status(args) => status::run(*args).await?,
             Self::Render(RenderCommand::Kong(args)) => return render::kong(*args),
-            Self::Demo => demo::run().await?,
+            Self::Demo(args) => demo::run(args).await?,
             Self::Run(args) => {
                 let log = log.init_queued()?;
                 let served = async { run::start(*args, Some(&log)).await?.serve().await }.await;

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use tokio::sync::watch;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::timeout;
-use tombolo_feed::authority::Authorities;
+use tombolo_feed::authority::{Authorities, FEED};
 use tombolo_feed::client::{CallError, Credentials, Url};
 use tombolo_feed::server::{self, Host, Inputs};
 use tombolo_feed::subscriber::{Event, Subscriber};
@@ -65,7 +65,7 @@ struct Replica {
 impl Cluster {
     fn new() -> Self {
         let mut authorities = Authorities::default();
-        authorities.renew(Timestamp::now()).unwrap();
+        authorities.renew(&FEED, Timestamp::now()).unwrap();
         Self {
             authorities,
             folder: TempDir::new_in("/dev/shm").unwrap(),

@@ -3,6 +3,7 @@
 use tombolo_api::{Kind, Object, ObjectRef, keys};
 use tombolo_model::balancing::{Balancing, HashOn};
 use tombolo_model::matching::{Candidate, Request};
+use tombolo_model::peers::Failover;
 use tombolo_model::{
     Backend, Filter, HeaderEdits, ListenerId, PathEdit, Policy, Route, Upstream, UpstreamId,
 };
@@ -10,9 +11,9 @@ use tombolo_translate::{Translation, object_ref};
 
 use super::{Step, checks, nginx};
 use crate::Health::{self, Broken, Degraded, Ok as Fine};
-use crate::Unhealthy;
 use crate::health::faults;
 use crate::text::or_none;
+use crate::{Unhealthy, fleet};
 
 pub(super) fn trace(
     translation: &Translation,
@@ -209,8 +210,42 @@ fn backend(
         );
     }
     steps.extend(upstream.balancing.as_deref().map(balancing));
-    steps.push(endpoints(unhealthy, id, upstream));
+    let mut local = endpoints(unhealthy, id, upstream);
+    if local.health == Broken && fleet::has_fallback(translation, upstream) {
+        local.health = Degraded;
+        local.text = format!(
+            "no endpoint of {} can take it here, so it goes to a peer",
+            id.service
+        );
+    }
+    steps.push(local);
+    steps.extend(peers(translation, upstream));
     steps
+}
+
+fn peers(translation: &Translation, upstream: &Upstream) -> Option<Step> {
+    let Failover { order, weights, .. } = upstream.failover.as_deref()?;
+    let plan = if !weights.is_empty() {
+        format!(
+            "clusters share it by weight: {}",
+            or_none(
+                weights
+                    .iter()
+                    .map(|(name, weight)| format!("{name} {weight}"))
+            )
+        )
+    } else if order.is_empty() {
+        "this cluster comes first, then the nearest peer".to_owned()
+    } else {
+        format!("this cluster comes first, then {}", or_none(order))
+    };
+    Some(match fleet::clusters(translation, upstream) {
+        [] => {
+            Step::new("peers", Fine, plan).note("no running gateway has reported on their health")
+        }
+        clusters => Step::new("peers", fleet::overall(clusters), plan)
+            .notes(clusters.iter().map(ToString::to_string)),
+    })
 }
 
 fn balancing(policy: &Balancing) -> Step {

@@ -14,10 +14,10 @@ use tombolo_translate::{Translation, object_ref};
 
 use super::{Question, Step, backends};
 use crate::Health::{Broken, Degraded, Ok as Fine};
-use crate::Unhealthy;
 use crate::health::faults;
 use crate::overview::{addresses, hostnames, is_down};
 use crate::text::{or_none, record};
+use crate::{Unhealthy, fleet};
 
 const MAX_ALIASES: usize = 16;
 
@@ -88,6 +88,14 @@ impl<'a> Tracer<'a> {
         let mut name = self.question.name.clone();
         if let Ok(ip) = name.parse::<IpAddr>() {
             return vec![Address::Ip(ip)];
+        }
+        if let Some(reported) = fleet::names(self.translation).get(name.as_str()) {
+            let text = format!("{name} resolves to {}", or_none(&reported.answers));
+            let step = Step::new("name", fleet::overall(&reported.clusters), text);
+            self.steps
+                .push(step.notes(reported.clusters.iter().map(ToString::to_string)));
+            // The rest of the chain is this cluster's, wherever the name leads now.
+            return Vec::new();
         }
         for _ in 0..MAX_ALIASES {
             let wildcards = name

@@ -88,6 +88,11 @@ impl Peering {
 }
 
 impl Failover {
+    /// Those of its Service.
+    pub fn namespace_and_name(&self) -> Option<(&str, &str)> {
+        split_service(&self.service)
+    }
+
     pub fn takes_from(&self, peer: &str) -> bool {
         self.from
             .as_ref()
@@ -108,4 +113,10 @@ impl std::fmt::Display for PeerAddress {
             write!(f, "{}:{}", self.host, self.port)
         }
     }
+}
+
+/// The namespace and the name in a [`Failover::service`].
+pub fn split_service(service: &str) -> Option<(&str, &str)> {
+    let (namespace, rest) = service.split_once('/')?;
+    Some((namespace, rest.split_once(':')?.0))
 }

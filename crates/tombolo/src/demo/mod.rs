@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::future::ready;
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,8 @@ use tokio_util::sync::CancellationToken;
 use tombolo_process::{Readiness, Server, text_response};
 
 use crate::run;
+
+mod fleet;
 
 const MANIFESTS: &str = include_str!("manifests.yaml");
 
@@ -24,7 +27,26 @@ const BACKENDS: [(&str, &str, bool); 5] = [
     ("cart", "cart-3", false),
 ];
 
-pub async fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run three clusters that fail over to each other
+    #[arg(long, env = "TOMBOLO_DEMO_FLEET")]
+    fleet: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let folder = tempfile::Builder::new()
+        .prefix("tombolo-demo-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    if args.fleet {
+        fleet::run(folder.path()).await
+    } else {
+        run_alone(folder.path()).await
+    }
+}
+
+async fn run_alone(folder: &Path) -> Result<()> {
     let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let mut manifests = MANIFESTS.replace("$GATEWAY_PORT", &port.local_addr()?.port().to_string());
     for (service, name, is_healthy) in BACKENDS {
@@ -34,11 +56,7 @@ pub async fn run() -> Result<()> {
             slice(service, name, start_backend(name, is_healthy).await?)
         )?;
     }
-    let folder = tempfile::Builder::new()
-        .prefix("tombolo-demo-")
-        .tempdir()
-        .context("cannot make a temporary folder")?;
-    let file = folder.path().join("demo.yaml");
+    let file = folder.join("demo.yaml");
     std::fs::write(&file, manifests)?;
 
     let flags = [
@@ -85,9 +103,7 @@ Edit that file while it runs, and stop with Ctrl-C. In another terminal, try:
   curl -s http://{admin}/metrics
 
 ",
-        program = std::env::args()
-            .next()
-            .unwrap_or_else(|| "tombolo".to_owned()),
+        program = program(),
         port = gateway.port(),
         file = file.display(),
         dns_ip = dns.ip(),
@@ -98,6 +114,13 @@ Edit that file while it runs, and stop with Ctrl-C. In another terminal, try:
         crate::print(&guide)
     });
     running.serve().await
+}
+
+/// As the user typed it.
+fn program() -> String {
+    std::env::args()
+        .next()
+        .unwrap_or_else(|| "tombolo".to_owned())
 }
 
 /// Returns the backend's port.

@@ -8,6 +8,7 @@ use tombolo_process::{Readiness, Request, Response, Server, text_response};
 use tombolo_proxy::Proxy;
 
 use super::page::Page;
+use super::peers::views::{self, Teller};
 use super::{Parts, pods};
 
 /// The probe port may be open to the cluster, so it tells nothing of the configuration but port
@@ -15,8 +16,13 @@ use super::{Parts, pods};
 pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
     let proxy = parts.proxy.clone();
     let readiness = parts.readiness.clone();
-    with_liveness(server, parts)
-        .with_handler(move |request| ready(listening(&request, proxy.as_ref(), &readiness)))
+    let teller = proxy.as_ref().map(|proxy| Teller::new(proxy, parts));
+    with_liveness(server, parts).with_handler(move |request| {
+        ready(match &teller {
+            Some(teller) if request.uri().path() == views::PATH => teller.answer(&request),
+            _ => listening(&request, proxy.as_ref(), &readiness),
+        })
+    })
 }
 
 pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {

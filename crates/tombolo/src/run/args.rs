@@ -94,6 +94,8 @@ pub struct Args {
     #[command(flatten)]
     pub feed: super::feed::FeedFlags,
     #[command(flatten)]
+    pub peers: super::peers::PeerFlags,
+    #[command(flatten)]
     pub fleet: super::fleet::FleetFlags,
 }
 
@@ -241,9 +243,9 @@ impl Args {
         self.translation.uses_kong() && !self.feed.is_fed()
     }
 
-    /// Whether it works out DNS names, for itself or for its feed.
+    /// Whether it works out DNS names: for itself, for its feed or for peers.
     pub fn translates_names(&self) -> bool {
-        self.has(Role::Dns) || self.feed.offers_names()
+        self.has(Role::Dns) || self.feed.offers_names() || self.translation.cluster_name.is_some()
     }
 
     /// Whether this process is a proxy, a controller or both.
@@ -264,6 +266,7 @@ impl ProxyFlags {
             release_memory: || mimalloc::collect(true),
             allowed_callouts: defaults.allowed_callouts,
             rate_limit_store: defaults.rate_limit_store,
+            peer_listen: defaults.peer_listen,
             limits: tombolo_proxy::Limits {
                 max_header_bytes: self.max_header_bytes,
                 header_timeout: self.header_timeout,

@@ -12,7 +12,8 @@ use tombolo_translate::{Config, Exposure};
 use super::args::{ExposureFlag, Role};
 use super::control::{Control, Input, Link};
 use super::feed::sink::{self, Outlet};
-use super::{Args, Parts, pods, subscriptions};
+use super::peers::publisher::Publisher;
+use super::{Args, Parts, peers, pods, subscriptions};
 
 pub(super) async fn start(
     args: &Args,
@@ -64,9 +65,24 @@ pub(super) async fn start(
         })
     });
     let polled = (is_controller && config.exposure == Exposure::Services)
-        .then(|| pods::start(control, parts));
+        .then(|| pods::start(control.clone(), parts));
+    if peers::asks_pods(args, &config) {
+        peers::views::follow_pods(control.clone(), parts);
+    } else {
+        peers::views::follow_own_proxy(parts);
+    }
     if writes {
         let leadership = start_writer(args, &client, &config, parts, for_writer, polled);
+        if let Some(config) = config.peers.filter(|_| is_controller) {
+            let publisher = Publisher {
+                client,
+                control,
+                leadership: leadership.clone(),
+                config,
+                flags: args.peers.clone(),
+            };
+            parts.tasks.spawn(publisher.run());
+        }
         super::kong::start(args, parts, Some(leadership))?;
     }
     Ok(())
@@ -102,6 +118,8 @@ fn config(args: &Args, client: &Client) -> Result<Config> {
         "--exposure services cannot be combined with --address-pool, --publish-service or Kong"
     );
     if !args.handles_gateways() {
+        // It has no proxy to hear from.
+        config.peers = None;
         config.exposure = Exposure::Published;
         // Whether a class is served is its controller's decision, which the addresses in status
         // already reflect.

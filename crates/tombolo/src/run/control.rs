@@ -15,6 +15,7 @@ use tombolo_api::{Change, Finding, Kind, Str};
 use tombolo_cluster::source::{LiveEvent, Source, Update};
 use tombolo_cluster::writer::Batch;
 use tombolo_model::kong::Report;
+use tombolo_model::peers::View;
 use tombolo_model::{Binds, Model, RunningPolicies};
 use tombolo_process::Gate;
 use tombolo_translate::{Config, Delta, Exposure, Translation, Translator};
@@ -38,6 +39,7 @@ pub enum Input {
     Policies(RunningPolicies),
     Pods(BTreeMap<Str, PodReport>),
     Kong(Report),
+    Fleet(Arc<View>),
     /// Answered once everything sent before it has been translated and handed on.
     Flush(oneshot::Sender<()>),
 }
@@ -243,6 +245,7 @@ impl Worker {
             (Input::Kong(report), _) => {
                 return translator.observe(|observed| observed.kong = Some(report));
             }
+            (Input::Fleet(view), _) => return translator.observe_fleet(view),
             (Input::Flush(done), _) => return self.flushes.push(done),
         };
         for change in changes {

@@ -12,6 +12,7 @@ pub(super) fn start(args: &Args, parts: &mut Parts, inbox: mpsc::Receiver<Input>
     let mut config = args.translation.for_files()?;
     super::narrow_to_roles(args, &mut config);
     Control::start(config, None, parts, inbox)?;
+    super::peers::views::follow_own_proxy(parts);
     super::kong::start(args, parts, None)?;
 
     let watcher = Watcher::new(&args.files);

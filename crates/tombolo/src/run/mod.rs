@@ -35,6 +35,7 @@ mod fleet;
 mod kong;
 mod memory;
 mod page;
+mod peers;
 mod pods;
 mod shutdown;
 mod subscriptions;
@@ -83,6 +84,7 @@ pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
         .context("cannot listen for signals")?
         .boxed();
     feed::check_roles(&args)?;
+    peers::check_flags(&args)?;
     if args.uses_kong() && !args.has(Role::Controller) {
         bail!("with Kong as the data plane, --roles must include controller or gateway");
     }
@@ -221,6 +223,7 @@ impl Parts {
             rate_limit_store: store
                 .transpose()
                 .map_err(|why| anyhow!("--rate-limit-store: {why}"))?,
+            peer_listen: args.peers.peer_listen,
             ..args.proxy.options(args.workers)
         };
         let proxy = Proxy::start(options, self.models.subscribe(), &mut self.registry)?;

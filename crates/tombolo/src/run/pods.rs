@@ -118,8 +118,8 @@ pub(super) fn start(control: Control, parts: &mut Parts) -> oneshot::Receiver<()
     polled
 }
 
-/// The probe address of each ready pod, and what all should serve.
-fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, PodReport) {
+/// The probe address of each ready pod.
+pub(super) fn ready(translator: &Translator) -> BTreeMap<Str, SocketAddr> {
     let pods = translator
         .all_of(Kind::Pod)
         .filter_map(|object| match object {
@@ -129,6 +129,11 @@ fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, PodReport) {
             )),
             _ => None,
         });
+    pods.collect()
+}
+
+/// The pods to ask, and what all should serve.
+fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, PodReport) {
     let sockets = translator
         .model()
         .listeners()
@@ -140,7 +145,7 @@ fn targets(translator: &Translator) -> (BTreeMap<Str, SocketAddr>, PodReport) {
             .collect(),
         policies: policies.map(|policy| (policy.revision, true)).collect(),
     };
-    (pods.collect(), wanted)
+    (ready(translator), wanted)
 }
 
 async fn ask(address: SocketAddr) -> Result<PodReport> {

@@ -125,7 +125,8 @@ fn scope(args: &Args, config: &Config, kind: Kind) -> Option<Scope> {
     let of_certificate = namespaces_of([&config.default_certificate, &peer_secret]);
     let feeds_services = config.exposure == Exposure::Services && args.has(Role::Controller);
     match kind {
-        Kind::Pod => required(also.into_iter().collect()).filter(|_| feeds_services),
+        Kind::Pod => required(also.into_iter().collect())
+            .filter(|_| feeds_services || super::peers::asks_pods(args, config)),
         Kind::Node => optional(BTreeSet::new()).filter(|_| feeds_services),
         _ if config.kong.is_none() && kind.is_only_for_kong() => None,
         Kind::Peer if config.peers.is_none() => None,

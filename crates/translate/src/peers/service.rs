@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tombolo_api::core::{Protocol, Service};
 use tombolo_api::peers::FleetService;
 use tombolo_api::{Kind, ObjectRef, Record, Str};
-use tombolo_model::peers::Failover;
+use tombolo_model::peers::{Failover, split_service};
 use tombolo_model::{Transport, UpstreamId};
 
 use crate::engine::{Context, Topic};

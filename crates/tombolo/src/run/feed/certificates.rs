@@ -17,7 +17,7 @@ use rustls::ServerConfig;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tombolo_cluster::{Backoff, describe};
-use tombolo_feed::authority::Authorities;
+use tombolo_feed::authority::{Authorities, FEED};
 use tombolo_process::Gate;
 
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -84,7 +84,7 @@ impl Keeper {
                 .with_context(|| format!("{SECRET_KEY} is garbled; remove that key"))?,
             None => Authorities::default(),
         };
-        let is_changed = authorities.renew(now)?;
+        let is_changed = authorities.renew(&FEED, now)?;
         let secret = match found {
             Some(secret) if !is_changed => secret,
             found => self.store(found, &authorities).await?,
