@@ -11,8 +11,7 @@ use super::page::Page;
 use super::peers::views::{self, Teller};
 use super::{Parts, pods};
 
-/// The probe port may be open to the cluster, so it tells nothing of the configuration but port
-/// numbers.
+/// The probe port may be open to the cluster, so it tells a stranger nothing of the configuration but port numbers.
 pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
     let proxy = parts.proxy.clone();
     let readiness = parts.readiness.clone();

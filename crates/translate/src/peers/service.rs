@@ -93,10 +93,6 @@ pub(super) fn key(service: &ObjectRef, port: u16) -> Str {
 
 /// The Service of a [`key`].
 pub(crate) fn of_key(key: &str) -> Option<ObjectRef> {
-    let (namespace, rest) = key.split_once('/')?;
-    Some(ObjectRef::new(
-        Kind::Service,
-        namespace,
-        rest.split_once(':')?.0,
-    ))
+    let (namespace, name) = split_service(key)?;
+    Some(ObjectRef::new(Kind::Service, namespace, name))
 }
