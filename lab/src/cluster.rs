@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::ByteString;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tombolo_tools::{self as tools, Tool};
@@ -43,6 +45,8 @@ pub struct Setup {
     pub families: Families,
     /// Runs a current CoreDNS for Pods, and lets `kubectl exec` work.
     pub cluster_dns: bool,
+    /// Leaves its Pods no route to those of other clusters that are set up so.
+    pub is_apart: bool,
 }
 
 /// What appears in the status of a Service of type LoadBalancer.
@@ -126,6 +130,8 @@ pub struct Cluster {
     /// The controller manager, and kube-proxy.
     programs: Vec<Process>,
     node: JoinSet<()>,
+    /// What the node has started.
+    containers: Arc<node::Containers>,
 }
 
 impl Cluster {
@@ -151,6 +157,7 @@ impl Cluster {
             api_server: Mutex::default(),
             programs: Vec::new(),
             node: JoinSet::new(),
+            containers: Arc::default(),
         };
         if setup.families != Families::Ipv4 {
             cluster.shared.network.add_ipv6()?;
@@ -333,6 +340,33 @@ impl Cluster {
         })
     }
 
+    /// Returns the first process of each container whose Pod's name starts with `prefix`, in any namespace.
+    /// It needs the API server.
+    pub fn processes(&self, prefix: &str) -> Result<Vec<Pid>> {
+        let pods = self.kubectl("get pods -A -o jsonpath={.items[*].metadata.name}")?;
+        let pods: Vec<_> = pods
+            .split(' ')
+            .filter(|it| it.starts_with(prefix))
+            .collect();
+        let containers = self.containers.lock().unwrap();
+        let current = containers
+            .iter()
+            .filter(|(key, _)| key.split('/').nth(1).is_some_and(|pod| pods.contains(&pod)));
+        current
+            .map(|(_, started)| Ok(Pid::from_raw(started.process.try_into()?)))
+            .collect()
+    }
+
+    /// Sends a signal to the API server, as to freeze or thaw it.
+    pub fn signal_api_server(&self, signal: Signal) -> Result<()> {
+        self.api_server
+            .lock()
+            .unwrap()
+            .as_ref()
+            .context("the API server is stopped")?
+            .signal(signal)
+    }
+
     /// Kills the API server. Its data stays, and Pods and Services carry on.
     pub fn stop_api_server(&self) {
         self.api_server.lock().unwrap().take();
@@ -404,7 +438,7 @@ impl Cluster {
             kubernetes_service: self.kubernetes_service(),
             setup: self.setup,
             log: self.shared.logs.create(&format!("{}/node", self.name())),
-            containers: Mutex::default(),
+            containers: self.containers.clone(),
         });
         self.node = self.shared.runtime.block_on(node.clone().start())?;
         if self.setup.kube_proxy {

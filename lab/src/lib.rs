@@ -41,6 +41,7 @@ mod certificate;
 mod client;
 mod cluster;
 pub mod compat;
+pub mod failover;
 mod family;
 pub mod feed;
 pub mod fleet;

@@ -11,6 +11,7 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 use nix::sched::{CloneFlags, setns, unshare};
+use nix::unistd::Pid;
 use tokio::runtime::Handle;
 
 use crate::{Families, Family, netlink};
@@ -26,6 +27,10 @@ const FORWARDER_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 2);
 /// from the test.
 const SERVICE_RANGES: [&str; 2] = ["10.96.0.0/12", "10.246.0.0/16"];
 const BRIDGE: &str = "lab0";
+/// Clusters that are apart each have a /24 for their Pods, from this third byte on.
+const APART: u8 = 240;
+/// A router that does not exist.
+const NOBODY: Ipv4Addr = Ipv4Addr::new(10, 244, 0, 3);
 
 pub(crate) struct Network {
     /// Runs tasks in the namespace that holds the addresses of Services.
@@ -67,10 +72,13 @@ impl Network {
         })
     }
 
-    /// Creates the namespace of a Pod. No address is used twice.
-    pub fn add_pod(&self, families: Families) -> Result<Namespace> {
+    /// Creates the namespace of a Pod. No address is used twice. `apart` is its cluster, if it is to have no route
+    /// to the Pods of others.
+    pub fn add_pod(&self, families: Families, apart: Option<u8>) -> Result<Namespace> {
         let [high, low] = self.next_host.fetch_add(1, Ordering::Relaxed).to_be_bytes();
-        ensure!(high > 0, "the lab has run out of Pod addresses");
+        let limit = if apart.is_some() { 2 } else { APART };
+        ensure!(high < limit, "the lab has run out of Pod addresses");
+        let high = apart.map_or(high, |cluster| APART + cluster);
         let namespace = Namespace::new(Ipv4Addr::new(10, 244, high, low), families)?;
         let routed = self.routed.lock().unwrap().clone();
         namespace.enter(|| {
@@ -79,6 +87,9 @@ impl Network {
             }
             for cluster in routed {
                 route_cluster(cluster, families)?;
+            }
+            for other in (0..16).filter(|other| apart.is_some_and(|own| own != *other)) {
+                netlink::add_route(&format!("10.244.{}.0/24", APART + other), NOBODY.into())?;
             }
             Ok(())
         })?;
@@ -157,6 +168,15 @@ impl Namespace {
             work()
         })
     }
+}
+
+/// Does `work` on a new thread, in the network of a running process.
+pub(crate) fn beside<T: Send>(process: Pid, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let file = File::open(format!("/proc/{process}/ns/net"))?;
+    on_new_thread(|| {
+        setns(&file, CloneFlags::CLONE_NEWNET)?;
+        work()
+    })
 }
 
 fn route_services() -> Result<()> {

@@ -76,7 +76,13 @@ fn main() -> Result<()> {
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),
         Task::Mcs(_) => Err(lab_program("mcs")?.args(verbatim()).exec().into()),
-        Task::Soak(soak) => Err(soak_program(&soak.args)?.args(verbatim()).exec().into()),
+        Task::Soak(soak) => {
+            run(soak_program("soak", &soak.args)?.args(verbatim()))?;
+            if soak.args.iter().any(|arg| arg == "--help" || arg == "-h") {
+                return Ok(());
+            }
+            run(soak_program("soak-peers", &soak.args)?.args(verbatim()))
+        }
         Task::Upgrade { commit } => upgrade(&commit),
         Task::Record(args) => record::run(&args),
         Task::Bench(args) => bench::run(args),
@@ -145,10 +151,10 @@ fn upgrade(commit: &str) -> Result<()> {
 }
 
 /// The full soak runs an optimised `tombolo`, unless the user names one.
-fn soak_program(args: &[String]) -> Result<Command> {
+fn soak_program(part: &str, args: &[String]) -> Result<Command> {
     build_programs()?;
     let mut command = Command::new(target_dir().join("debug/tombolo-soak"));
-    command.arg("soak");
+    command.arg(part);
     let is_full = !args
         .iter()
         .any(|arg| ["--short", "--help", "-h"].contains(&arg.as_str()));

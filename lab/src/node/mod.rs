@@ -48,15 +48,17 @@ pub struct Node {
     pub setup: Setup,
     /// What went wrong on the node itself.
     pub log: Log,
-    /// By `namespace/pod/container`.
-    pub containers: Mutex<HashMap<String, Started>>,
+    pub containers: Arc<Containers>,
 }
+
+/// By `namespace/pod/container`.
+pub type Containers = Mutex<HashMap<String, Started>>;
 
 /// The last start of a container.
 #[derive(Clone)]
 pub struct Started {
     log: Log,
-    process: u32,
+    pub process: u32,
     env: BTreeMap<String, String>,
 }
 

@@ -58,7 +58,10 @@ async fn run(node: Arc<Node>, updates: watch::Receiver<Arc<Pod>>) {
     let namespace = updates.borrow().namespace().unwrap_or_default();
     let name = updates.borrow().name_any();
     let subject = format!("pod {namespace}/{name}");
-    let network = match node.lab.network.add_pod(node.setup.families) {
+    let network = match node.lab.network.add_pod(
+        node.setup.families,
+        node.setup.is_apart.then_some(node.cluster),
+    ) {
         Ok(network) => network,
         Err(error) => return node.report(&subject, &error),
     };

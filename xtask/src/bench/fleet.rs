@@ -1,4 +1,4 @@
-//! The fleet beside a plain client. It needs clusters, so the lab's own program does the measuring.
+//! The fleet beside a plain client, and failover between peers. They need clusters, so the lab's own program does the measuring.
 
 use std::process::Command;
 
@@ -12,5 +12,11 @@ pub fn run(options: &Options) -> Result<()> {
     tools::run(crate::cargo("build").args(["--profile", "dist", "--package", "tombolo-lab"]))?;
     let mut command = Command::new(target_dir().join("dist/tombolo-lab"));
     command.args(["fleet-bench", "--rounds", &options.rounds.to_string()]);
+    tools::run(command.env("TOMBOLO_LAB_BINARY", options.tombolo()?))
+}
+
+pub fn failover(options: &Options) -> Result<()> {
+    let mut command = crate::lab_program("failover-bench")?;
+    command.args(["--rounds", &options.rounds.to_string()]);
     tools::run(command.env("TOMBOLO_LAB_BINARY", options.tombolo()?))
 }

@@ -32,6 +32,8 @@ enum Benchmark {
     Dns,
     /// CPU per endpoint change with 10,000 slices against 100
     Endpoints,
+    /// Failed requests and seconds for each fault between two peers, and the cost of a request through one
+    Failover,
     /// What 10 proxies and 200 subscribers on the feed cost, with 5,000 routes
     Feed,
     /// Time and memory to serve 50,000 routes from files against 5,000
@@ -57,6 +59,7 @@ pub fn run(args: Args) -> Result<()> {
         match benchmark {
             Benchmark::Changes => control::changes(&args.options)?,
             Benchmark::Endpoints => control::endpoints(&args.options)?,
+            Benchmark::Failover => fleet::failover(&args.options)?,
             Benchmark::Feed => control::feed(&args.options)?,
             Benchmark::Files => control::files(&args.options)?,
             Benchmark::Members => control::members(&args.options)?,

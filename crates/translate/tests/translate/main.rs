@@ -15,6 +15,7 @@ mod incremental;
 mod kong;
 mod kong_agrees;
 mod kong_router;
+mod peers;
 mod properties;
 mod takeover;
 mod tenants;

@@ -28,6 +28,7 @@ static POOL: LazyLock<Vec<Object>> = LazyLock::new(|| {
     texts.extend(
         [key_pair(), key_pair()].map(|(certificate, key)| secret("cert", &certificate, &key)),
     );
+    texts.push(crate::peers::manifests());
     texts
         .iter()
         .flat_map(|text| objects(text))
@@ -93,6 +94,7 @@ fn configs() -> impl Strategy<Value = Config> {
                 exposure,
                 standalone,
                 kong: on_kong.then(Default::default),
+                peers: (!on_kong).then(crate::peers::config),
                 ..crate::takeover::config()
             };
             config.ingress_classes.push("kong".into());
@@ -187,6 +189,7 @@ proptest! {
     ) {
         let mut translator = Translator::new(config.clone());
         let mut observed = Observed::default();
+        let mut view = None;
         // What the writer would know, from the deltas alone.
         let mut written = BTreeMap::new();
         for at in start.iter() {
@@ -196,7 +199,10 @@ translator.apply(Change::Put(POOL[*at].clone()));
             match step {
                 Step::Put(at) => translator.apply(Change::Put(POOL[at].clone())),
                 Step::Delete(at) => translator.apply(Change::Delete(POOL[at].id().clone())),
-                Step::Observe(failing) => observed = observe(&translator, failing),
+                Step::Observe(failing) => {
+                    observed = observe(&translator, failing);
+                    translator.observe_fleet(view.insert(crate::peers::some_view(failing.index(64))).clone());
+                }
             }
             translator.observe(|known| known.clone_from(&observed));
             if !settles {
@@ -207,6 +213,9 @@ translator.apply(Change::Put(POOL[*at].clone()));
 
             let mut fresh = Translator::new(config.clone());
             fresh.observe(|known| known.clone_from(&observed));
+            if let Some(view) = &view {
+                fresh.observe_fleet(view.clone());
+            }
             for object in translator.store().iter() {
 fresh.apply(Change::Put(object.clone()));
 }

@@ -24,6 +24,7 @@ mod faults;
 mod feed;
 mod ledger;
 mod objects;
+pub mod peers;
 mod relay;
 mod replica;
 mod settle;
@@ -68,8 +69,11 @@ struct Soak<'a> {
 }
 
 pub fn run(lab: &Lab, args: &Args) -> Result<()> {
-    let result = soak(lab, args);
-    let logs = save_logs(lab, "soak")?;
+    keeping_logs(lab, "soak", args, soak(lab, args))
+}
+
+fn keeping_logs(lab: &Lab, folder: &str, args: &Args, result: Result<()>) -> Result<()> {
+    let logs = save_logs(lab, folder)?;
     result.with_context(|| {
         format!(
             "the soak failed with --seed {}; all logs are in {}",
