@@ -2,7 +2,7 @@
 //! did.
 //!
 //! Schemas are derived from types. Names and versions come from [`Feed::resource`], which the
-//! watches use too, and not from `derive(CustomResource)`: thirteen kinds share one spec, and two
+//! watches use too, and not from `derive(CustomResource)`: fourteen kinds share one spec, and two
 //! have several versions.
 
 use std::collections::BTreeMap;
@@ -20,20 +20,24 @@ use serde_json::json;
 use tombolo_api::schema::{AnyObject, drop_inferred, keep_unknown_fields};
 
 use crate::kinds::{Component, Feed};
-use crate::spec::{EksSpec, GatewayDnsSpec, PlacedSpec};
+use crate::spec::{EksSpec, GatewayDnsSpec, MemberSpec, PlacedSpec};
 
 /// The name of a column of text, and its JSON path.
 type Column = (&'static str, &'static str);
 
 const READY: Column = ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
 const REASON: Column = ("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
+const DRAINED: Column = (
+    "Drained",
+    r#".status.conditions[?(@.type=="Drained")].status"#,
+);
 
 /// For a hub: members, placed objects and GatewayDNS.
 pub fn hub() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
         crd(
             Feed::Eks,
-            Some(schema_of::<EksSpec>()),
+            schema_of::<EksSpec>(),
             &[
                 ("Region", ".spec.region"),
                 ("Cluster", ".spec.controlPlane.clusterName"),
@@ -41,18 +45,18 @@ pub fn hub() -> Vec<CustomResourceDefinition> {
         ),
         crd(
             Feed::GatewayDns,
-            Some(schema_of::<GatewayDnsSpec>()),
+            schema_of::<GatewayDnsSpec>(),
             &[("Service", ".spec.service"), READY, REASON],
         ),
         crd(
             Feed::Reports,
-            None,
-            &[("Source", ".status.source"), READY, REASON],
+            schema_of::<MemberSpec>(),
+            &[("Source", ".status.source"), READY, REASON, DRAINED],
         ),
     ];
     for &kind in Component::ALL {
         let columns = [("Cluster", ".spec.cluster"), READY, REASON];
-        crds.push(crd(Feed::Placed(kind), Some(placed_spec(kind)), &columns));
+        crds.push(crd(Feed::Placed(kind), placed_spec(kind), &columns));
     }
     crds
 }
@@ -60,10 +64,10 @@ pub fn hub() -> Vec<CustomResourceDefinition> {
 /// For a member that lacks those of Multi-Cluster Services.
 pub fn member() -> Vec<CustomResourceDefinition> {
     vec![
-        crd(Feed::Exports, Some(schema_of::<ExportSpec>()), &[]),
+        crd(Feed::Exports, schema_of::<ExportSpec>(), &[]),
         crd(
             Feed::Imports,
-            Some(schema_of::<ImportSpec>()),
+            schema_of::<ImportSpec>(),
             &[("Type", ".spec.type"), ("IP", ".spec.ips")],
         ),
     ]
@@ -131,17 +135,17 @@ fn schema_of<T: JsonSchema>() -> JSONSchemaProps {
     schema
 }
 
-/// A kind with no spec is all status, and needs no subresource for it.
-fn crd(feed: Feed, spec: Option<JSONSchemaProps>, columns: &[Column]) -> CustomResourceDefinition {
+fn crd(feed: Feed, spec: JSONSchemaProps, columns: &[Column]) -> CustomResourceDefinition {
     let resource = feed.resource();
-    let subresources = spec.is_some().then(|| CustomResourceSubresources {
+    // The hub writes a FleetMember's labels and status in one apply.
+    let subresources = (feed != Feed::Reports).then(|| CustomResourceSubresources {
         status: Some(CustomResourceSubresourceStatus(json!({}))),
         scale: None,
     });
-    let mut properties = BTreeMap::from([("status".into(), schema_of::<AnyObject>())]);
-    if let Some(spec) = spec {
-        properties.insert("spec".into(), spec);
-    }
+    let properties = BTreeMap::from([
+        ("spec".into(), spec),
+        ("status".into(), schema_of::<AnyObject>()),
+    ]);
     let schema = JSONSchemaProps {
         type_: Some("object".into()),
         properties: Some(properties),

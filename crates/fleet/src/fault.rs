@@ -15,6 +15,8 @@ impl Fault {
     pub(crate) const STALE: &str = "Stale";
     /// The reason of a member that has exceeded its allowance of memory.
     pub(crate) const TOO_LARGE: &str = "TooLarge";
+    /// The reason of a read of a kind whose CRD is missing.
+    pub(crate) const KIND_NOT_SERVED: &str = "KindNotServed";
 
     pub(crate) fn new(reason: &'static str, message: impl Into<String>) -> Self {
         let mut message = message.into();
@@ -24,6 +26,11 @@ impl Fault {
 
     pub(crate) fn is_stale(&self) -> bool {
         self.reason == Self::STALE
+    }
+
+    /// Whether a cluster has answered that it lacks a kind, or keeps it from us.
+    pub(crate) fn is_unavailable_kind(&self) -> bool {
+        matches!(self.reason, Self::KIND_NOT_SERVED | "Forbidden")
     }
 
     /// Whether the write that it ended may take effect all the same.

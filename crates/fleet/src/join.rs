@@ -50,7 +50,13 @@ impl Candidate {
             ]
             .map(|it| rule(it, &READ)),
         );
-        for kind in &self.kinds {
+        rules.push(rule(Feed::Peers, &WRITE));
+        let mut kinds = self.kinds.clone();
+        // Whoever may write a Service can already send its requests elsewhere.
+        if kinds.contains(&Component::Service) && !kinds.contains(&Component::FleetService) {
+            kinds.push(Component::FleetService);
+        }
+        for kind in &kinds {
             let also: &[&str] = if *kind == Component::ClusterRole {
                 &["escalate"]
             } else {

@@ -20,6 +20,18 @@ pub const ORPHAN: &str = "tombolo.dev/orphan";
 /// On a hub object: delete even a copy whose loss takes much else with it.
 pub const ALLOW_DELETE: &str = "tombolo.dev/allow-delete";
 
+/// On a route in a member: it is still served, but no name should lead to it.
+pub const DRAINING: &str = "tombolo.dev/draining";
+/// On a copy that is about to be deleted: since when.
+pub const LEAVING_SINCE: &str = "tombolo.dev/leaving-since";
+/// On a name's slice: the members whose addresses it holds, with commas between them.
+pub const LEADS_TO: &str = "tombolo.dev/leads-to";
+
+/// The label of the Peer that stands for the cluster that holds it.
+pub const SELF: &str = "tombolo.dev/self";
+/// On a member's own Peer: the FleetMember whose drain the hub has applied to it.
+pub const DRAINED_BY: &str = "tombolo.dev/drained-by";
+
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 /// The ownership mark of cross-cluster-connectivity, which we write too.

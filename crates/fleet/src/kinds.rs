@@ -8,6 +8,8 @@ use tombolo_cluster::watch::Query;
 use crate::keys;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const TOMBOLO: &str = "tombolo.dev";
+const ALPHA: &[&str] = &["v1alpha1"];
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +31,8 @@ macro_rules! components {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
             pub(crate) fn remote(self) -> Resource {
-                match self { $(Self::$kind => Resource::new($group, &["v1"], stringify!($kind), $plural)),* }
+                let versions = if self == Self::FleetService { ALPHA } else { &["v1"] };
+                match self { $(Self::$kind => Resource::new($group, versions, stringify!($kind), $plural)),* }
             }
         }
     };
@@ -49,6 +52,7 @@ components! {
     ClusterRole: "clusterroles", RBAC;
     ClusterRoleBinding: "clusterrolebindings", RBAC;
     CustomResourceDefinition: "customresourcedefinitions", "apiextensions.k8s.io";
+    FleetService: "fleetservices", TOMBOLO;
 }
 
 /// One watch on one cluster.
@@ -62,6 +66,7 @@ pub(crate) enum Feed {
     MemberSecrets,
     Reports,
     GatewayDns,
+    DnsEndpoints,
 
     // On a member.
     /// Only the objects with our label.
@@ -77,9 +82,17 @@ pub(crate) enum Feed {
     Exports,
     Imports,
     ImportedSlices,
+    Peers,
 }
 
 impl Component {
+    /// The kinds that declare hostnames.
+    pub(crate) const ROUTES: [Self; 2] = [Self::HTTPRoute, Self::Ingress];
+
+    pub(crate) fn is_route(self) -> bool {
+        Self::ROUTES.contains(&self)
+    }
+
     pub fn name(self) -> &'static str {
         self.remote().kind
     }
@@ -123,7 +136,6 @@ impl std::str::FromStr for Component {
 
 impl Feed {
     pub fn resource(self) -> Resource {
-        const ALPHA: &[&str] = &["v1alpha1"];
         const MCS: &[&str] = &["v1beta1", "v1alpha1"];
         match self {
             Self::Placed(kind) => Resource {
@@ -139,7 +151,11 @@ impl Feed {
                 "clusters",
             ),
             Self::ClusterSecrets | Self::MemberSecrets => Component::Secret.remote(),
-            Self::Reports => Resource::new("tombolo.dev", ALPHA, "FleetMember", "fleetmembers"),
+            Self::Reports => Resource::new(TOMBOLO, ALPHA, "FleetMember", "fleetmembers"),
+            Self::Peers => Resource::new(TOMBOLO, ALPHA, "Peer", "peers"),
+            Self::DnsEndpoints => {
+                Resource::new("externaldns.k8s.io", ALPHA, "DNSEndpoint", "dnsendpoints")
+            }
             Self::GatewayDns => Resource::new(
                 "connectivity.tanzu.vmware.com",
                 ALPHA,
@@ -172,7 +188,7 @@ impl Feed {
         let labels = match self {
             Self::ClusterSecrets => Some(keys::CLUSTER_NAME.to_owned()),
             Self::MemberSecrets => Some(keys::MEMBER.to_owned()),
-            Self::Copies(_) | Self::Imports => Some(keys::FLEET.to_owned()),
+            Self::Copies(_) | Self::Imports | Self::DnsEndpoints => Some(keys::FLEET.to_owned()),
             Self::ImportedSlices => Some(format!("{},{}", keys::FLEET, multicluster::SERVICE_NAME)),
             Self::ServiceSlices => Some(SERVICE_NAME.to_owned()),
             _ => None,

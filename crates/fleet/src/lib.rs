@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 pub mod crds;
+pub mod drain;
 mod engine;
 mod fault;
 pub mod join;
@@ -22,6 +23,7 @@ mod kinds;
 mod managed_fields;
 pub mod member;
 mod object;
+pub mod peer;
 mod plan;
 mod spec;
 mod world;
@@ -47,4 +49,6 @@ pub struct Options {
     pub name_ttl: u32,
     /// How long a member that cannot be reached stays in the other members' answers.
     pub grace: Duration,
+    /// Whether each such name also gets a DNSEndpoint on the hub.
+    pub external_dns: bool,
 }

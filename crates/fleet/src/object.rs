@@ -155,17 +155,27 @@ fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
         Feed::ClusterSecrets | Feed::MemberSecrets => {
             json!({ "data": pick(&body["data"], &["value"]) })
         }
-        Feed::Clusters | Feed::Namespaces | Feed::DnsSlices | Feed::ImportedSlices => Value::Null,
+        Feed::Clusters
+        | Feed::Namespaces
+        | Feed::DnsSlices
+        | Feed::ImportedSlices
+        | Feed::DnsEndpoints => Value::Null,
         Feed::Copies(Component::Deployment) => {
             json!({ "spec": pick(&body["spec"], &["strategy"]), "status": body["status"] })
         }
         Feed::Copies(Component::Service) => {
             json!({ "spec": pick(&body["spec"], &["clusterIPs", "ipFamilies"]), "status": body["status"] })
         }
-        Feed::ListenerSets => {
-            json!({ "spec": pick(&body["spec"], &["parentRef"]), "status": body["status"] })
+        Feed::Gateways | Feed::ListenerSets => {
+            let kept = ["name", "hostname", "port", "protocol", "allowedRoutes"];
+            let mut spec = pick(&body["spec"], &["parentRef"]);
+            spec["listeners"] = items(&body["spec"]["listeners"])
+                .iter()
+                .map(|listener| pick(listener, &kept))
+                .collect();
+            json!({ "spec": spec, "status": body["status"] })
         }
-        Feed::Copies(_) | Feed::Gateways | Feed::Imports => pick(&body, &["status"]),
+        Feed::Copies(_) | Feed::Imports => pick(&body, &["status"]),
         Feed::ServiceSlices => {
             let kept = ["addresses", "conditions", "hostname", "zone"];
             body["endpoints"] = items(&body["endpoints"])

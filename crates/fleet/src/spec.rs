@@ -52,6 +52,14 @@ pub(crate) struct GatewayDnsSpec {
     _resolution_type: String,
 }
 
+/// What an administrator asks of a member.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only gives a schema")]
+pub(crate) struct MemberSpec {
+    /// Takes the member out of the fleet's names, and has its gateway pass requests to its peers.
+    drain: Option<bool>,
+}
+
 /// Where the copies go. Every other field belongs to the copy.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

@@ -13,7 +13,7 @@ use crate::kinds::Feed;
 use crate::member::Member;
 use crate::object::{Key, Object};
 use crate::plan::{STRAGGLER_DELAY, Tombstone};
-use crate::{Fault, Options, plan};
+use crate::{Fault, Options, drain, keys, peer, plan};
 
 pub(crate) struct World {
     pub options: Options,
@@ -162,9 +162,10 @@ impl Table {
 pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
     let sibling = |name: &str| object.key.sibling(name).to_string();
     match feed {
-        Feed::Placed(kind) => plan::hostnames(kind, object)
+        Feed::Placed(kind) if kind.is_route() => plan::hostnames(kind, object)
             .into_iter()
             .map(sibling)
+            .chain([plan::group_of_route(object)])
             .collect(),
         Feed::GatewayDns => vec![object.key.namespace.to_string()],
         Feed::ServiceSlices => object
@@ -173,7 +174,17 @@ pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
             .map(|name| sibling(name))
             .into_iter()
             .collect(),
-        Feed::DnsSlices | Feed::ImportedSlices => object.owner().into_iter().collect(),
+        Feed::Reports if drain::is_asked_for(object) => vec![object.key.namespace.to_string()],
+        Feed::DnsSlices => {
+            let leads_to = object.annotations.get(keys::LEADS_TO);
+            let members = leads_to.into_iter().flat_map(|list| list.split(','));
+            members
+                .map(plan::group_leading_to)
+                .chain(object.owner())
+                .collect()
+        }
+        Feed::Peers if peer::is_own(object) => vec![keys::SELF.to_owned()],
+        Feed::ImportedSlices | Feed::Peers => object.owner().into_iter().collect(),
         _ => Vec::new(),
     }
 }

@@ -14,7 +14,7 @@ use crate::managed_fields::{take_rekeyed, union};
 use crate::member::allowance::Allowance;
 use crate::object::{Key, Object, is_ours};
 use crate::world::Place;
-use crate::{Fault, keys};
+use crate::{Fault, keys, plan};
 
 /// No object has this version, so an apply that names it can only create.
 const NO_VERSION: &str = "1";
@@ -37,6 +37,8 @@ pub(crate) enum Write {
     },
     /// A merge patch.
     Patch(Value),
+    /// A merge patch that prepares a [`Removal::DeleteUnlessLeaving`], on the same terms.
+    PatchUnlessLeaving(Value, Feed, Key),
     PatchStatus(Value),
     /// Makes sure that the cluster holds no copy of ours. `seen` is the UID that the feed shows.
     Remove {
@@ -129,6 +131,10 @@ impl RemoteObject {
                 claim,
             } => self.create(manifest, claim).await?,
             Write::Patch(patch) => self.merge(patch).await?,
+            Write::PatchUnlessLeaving(patch, feed, key) => {
+                self.check_member_stays(*feed, key).await?;
+                self.merge(patch).await?
+            }
             Write::PatchStatus(patch) => {
                 self.api()
                     .patch_status(self.name(), &params(), &Patch::Merge(patch))
@@ -233,21 +239,14 @@ impl RemoteObject {
             return Ok(());
         };
         if *removal == Removal::Release {
-            let labels = json!({ keys::FLEET: null });
-            let annotations = json!({ keys::OWNER: null });
-            let metadata = json!({ "resourceVersion": existing.version, "labels": labels, "annotations": annotations });
-            return Ok(self
-                .merge(&json!({ "metadata": metadata }))
-                .await
-                .map(drop)?);
+            let mut patch = plan::cancellation(&existing).unwrap_or_default();
+            patch["metadata"]["resourceVersion"] = json!(existing.version);
+            patch["metadata"]["labels"][keys::FLEET] = Value::Null;
+            patch["metadata"]["annotations"][keys::OWNER] = Value::Null;
+            return Ok(self.merge(&patch).await.map(drop)?);
         }
-        if let Removal::DeleteUnlessLeaving(feed, key) = removal
-            && self.is_leaving(*feed, key).await?
-        {
-            return Err(Fault::new(
-                "MemberLeaving",
-                "the member is being removed, so its copy will stay",
-            ));
+        if let Removal::DeleteUnlessLeaving(feed, key) = removal {
+            self.check_member_stays(*feed, key).await?;
         }
         if !existing.is_deleting {
             let preconditions = Preconditions {
@@ -273,6 +272,16 @@ impl RemoteObject {
             "Terminating",
             format!("{} {} waits for {holders}", self.resource.kind, left.key),
         ))
+    }
+
+    async fn check_member_stays(&self, feed: Feed, key: &Key) -> Result<(), Fault> {
+        if self.is_leaving(feed, key).await? {
+            return Err(Fault::new(
+                "MemberLeaving",
+                "the member is being removed, so its copy will stay",
+            ));
+        }
+        Ok(())
     }
 
     async fn is_leaving(&self, feed: Feed, key: &Key) -> Result<bool, Fault> {

@@ -93,6 +93,12 @@ enum DnsCommand {
 enum FleetCommand {
     /// Print what a cluster needs to become a member, and its object on the hub
     Join(Box<fleet::JoinArgs>),
+    /// Print this cluster's Peer, to apply to another cluster where there is no hub
+    Peer(fleet::PeerArgs),
+    /// Take a cluster out of the fleet's names, and wait until it is idle
+    Drain(fleet::DrainArgs),
+    /// Bring a drained cluster back
+    Undrain(fleet::UndrainArgs),
 }
 
 fn main() -> ExitCode {
@@ -149,6 +155,9 @@ impl Command {
             }
             Self::Dns(DnsCommand::Stub(args)) => dns_stub::run(args).await?,
             Self::Fleet(FleetCommand::Join(args)) => fleet::join(*args).await?,
+            Self::Fleet(FleetCommand::Peer(args)) => fleet::peer(&args).await?,
+            Self::Fleet(FleetCommand::Drain(args)) => fleet::drain(&args).await?,
+            Self::Fleet(FleetCommand::Undrain(args)) => fleet::undrain(&args).await?,
             Self::Crds(args) => fleet::crds(&args)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -140,6 +140,9 @@ impl Engine {
         {
             self.follow(&Place::Hub, feed);
         }
+        if self.world.options.external_dns {
+            self.follow(&Place::Hub, Feed::DnsEndpoints);
+        }
         let mut inputs = Vec::new();
         let mut last_led = Instant::now();
         while last_led.elapsed() < LINGER || self.leadership.is_leader() {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tombolo_api::keys::{SERVICE_NAME, SLICE_MANAGED_BY};
 use tombolo_api::{Str, multicluster, syntax};
 
+use super::outage;
 use super::planner::{Planner, Wait, unserved_is_empty};
 use super::status::{self, Condition, READY};
 use crate::kinds::{Component, Feed};
@@ -44,17 +45,23 @@ struct Merged<'a> {
     exports: &'a [Export<'a>],
     /// The members whose exports cannot be read. What was imported from them stays.
     unknown: &'a [String],
+    /// The members that count as gone. Their endpoints must get no traffic.
+    lost: &'a [String],
 }
 
 pub(super) fn plan(cx: &mut Planner<'_>, namespace: &Str, key: &Key, owner: &str) -> bool {
     let members = cx.members(namespace);
     let mut exports = Vec::new();
     let mut unknown = Vec::new();
+    let mut lost = Vec::new();
     let mut exists = false;
     for (member, _) in &members {
         exists |= [Feed::Exports, Feed::Imports]
             .iter()
             .any(|feed| matches!(cx.get(&Address::on(member, *feed, key)), Ok(Some(_))));
+        if outage::is_lost(cx, member) {
+            lost.push(cluster_id(member));
+        }
         match export(cx, member, key) {
             Ok(export) => exports.extend(export),
             Err(_) => unknown.push(cluster_id(member)),
@@ -66,6 +73,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, namespace: &Str, key: &Key, owner: &str
         owner,
         exports: &exports,
         unknown: &unknown,
+        lost: &lost,
     };
     let mut waits = Vec::new();
     for (member, _) in &members {
@@ -154,6 +162,11 @@ pub(super) fn exporters(import: &Object) -> impl Iterator<Item = &str> {
         .map(|entry| text(&entry["cluster"]))
 }
 
+fn comes_from<'a>(slice: &Object, clusters: impl IntoIterator<Item = &'a String>) -> bool {
+    let source = slice.labels.get(multicluster::SOURCE_CLUSTER);
+    source.is_some_and(|source| clusters.into_iter().any(|it| it == source.as_str()))
+}
+
 fn cluster_id(member: &Key) -> String {
     syntax::to_label(&member.name, 63)
 }
@@ -206,6 +219,8 @@ impl Merged<'_> {
                     None if !had_slices => cx.discard(&address, self.owner),
                     None => {}
                 }
+            } else if current.is_some() {
+                self.sweep(cx, member, |slice| !comes_from(slice, self.lost))?;
             }
             return Ok(());
         };
@@ -333,6 +348,11 @@ impl Merged<'_> {
                 SLICE_MANAGED_BY: "fleet.tombolo.dev", SERVICE_NAME: derived,
             });
             let mut manifest = pick(&slice.body, &["addressType", "endpoints", "ports"]);
+            if self.lost.contains(&cluster) {
+                for endpoint in manifest["endpoints"].as_array_mut().into_iter().flatten() {
+                    endpoint["conditions"] = json!({ "ready": false, "serving": false });
+                }
+            }
             if derived.is_some()
                 && let Some(ports) = manifest["ports"].as_array_mut()
             {
@@ -359,12 +379,9 @@ impl Merged<'_> {
             );
             wanted.insert(key);
         }
-        let is_stale = |slice: &Object| {
-            slice
-                .labels
-                .get(multicluster::SOURCE_CLUSTER)
-                .is_some_and(|it| stale.contains(it.as_str()))
-        };
+        // We keep no content of imported slices, so those of a lost member that this leader has
+        // never read cannot be marked, and go.
+        let is_stale = |slice: &Object| comes_from(slice, stale) && !comes_from(slice, self.lost);
         self.sweep(cx, member, |slice| {
             wanted.contains(&slice.key) || is_stale(slice)
         })?;

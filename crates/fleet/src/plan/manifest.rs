@@ -60,6 +60,7 @@ pub(super) fn of(kind: Component, object: &Object) -> Value {
         keys::ADOPT,
         keys::ORPHAN,
         keys::ALLOW_DELETE,
+        keys::LEAVING_SINCE,
         keys::LAST_APPLIED,
     ] {
         take(&mut metadata["annotations"], key);

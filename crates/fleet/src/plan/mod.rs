@@ -2,10 +2,14 @@
 
 use tombolo_api::Str;
 
+mod departure;
+mod drain;
 mod gateway_dns;
 mod imports;
 mod manifest;
 mod names;
+mod outage;
+mod peers;
 mod placement;
 mod planner;
 mod report;
@@ -20,7 +24,8 @@ use crate::Options;
 use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object};
 use crate::world::Place;
-pub(crate) use names::hostnames;
+pub(crate) use departure::{cancellation, group_of_route};
+pub(crate) use names::{group_leading_to, hostnames};
 pub(crate) use planner::Planner;
 pub(crate) use tombstones::{STRAGGLER_DELAY, Tombstone};
 pub(crate) use write_state::{WriteId, WriteStates};
@@ -33,7 +38,7 @@ pub(crate) enum Unit {
     GatewayDns(Key),
     /// A namespace of the hub, and a Service that its members export.
     Import(Str, Key),
-    /// A member's conditions and tombstones.
+    /// A member's conditions, tombstones, peers and drain.
     Report(Key),
     Placement(Component, Key),
 }
@@ -73,12 +78,16 @@ impl Unit {
             (Place::Member(member), Feed::Exports | Feed::Imports) => {
                 vec![Self::Import(member.namespace.clone(), key)]
             }
-            (Place::Member(member), Feed::DnsSlices) => {
+            (_, Feed::DnsSlices | Feed::DnsEndpoints) => {
+                let on_hub = match place {
+                    Place::Hub => &key,
+                    Place::Member(member) => member,
+                };
                 let owner = object.owner().unwrap_or_default();
                 let Some((_, name)) = owner.rsplit_once('/') else {
                     return Vec::new();
                 };
-                let units = [Self::Name, Self::GatewayDns].map(|unit| unit(member.sibling(name)));
+                let units = [Self::Name, Self::GatewayDns].map(|unit| unit(on_hub.sibling(name)));
                 units
                     .into_iter()
                     .filter(|unit| unit.owner() == owner)

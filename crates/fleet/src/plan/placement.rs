@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tombolo_api::{Str, syntax};
 
-use super::manifest;
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
 use super::tombstones::{self, Tombstone};
+use super::{departure, manifest};
 use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
 use crate::object::{Key, Object, items};
@@ -154,7 +154,8 @@ pub(super) fn targets(
     }
 }
 
-fn noted(object: &Object) -> BTreeSet<CopyLocation> {
+/// Where the hub has recorded that copies may be.
+pub(super) fn noted(object: &Object) -> BTreeSet<CopyLocation> {
     object
         .annotations
         .get(keys::PLACED_ON)
@@ -208,6 +209,10 @@ impl Placement<'_> {
             .get(&address)?
             .filter(|live| live.owner().as_deref() == Some(self.owner))
         {
+            if let Some(patch) = departure::cancellation(live) {
+                cx.reach(&address.place)?;
+                return Err(cx.patch(&address, live, patch));
+            }
             if live.is_autoscaled {
                 manifest
                     .get_mut("spec")
@@ -271,6 +276,7 @@ impl Placement<'_> {
                 Ok(())
             };
         }
+        departure::prepare(cx, self.kind, self.object, target, member)?;
         let removal = Removal::DeleteUnlessLeaving(member.source.0, member.source.1.clone());
         cx.remove(&address, self.claim(target, false), removal)
             .map_err(|wait| match wait {

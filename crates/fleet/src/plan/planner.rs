@@ -11,6 +11,7 @@ use tombolo_cluster::watch::ReadError;
 use super::tombstones::{STRAGGLER_DELAY, Tombstone};
 use super::write_state::{Outcome, WriteId, WriteStates};
 use crate::kinds::Feed;
+use crate::member::Member;
 use crate::object::{Key, Object, digest_of, without_nulls};
 use crate::world::{MemberState, Place, Table, Topic, World};
 use crate::write::{Address, Claim, Removal, Write};
@@ -19,7 +20,6 @@ use crate::{Fault, keys, member};
 /// How long a member must stay away to count as removed. A Secret is often deleted only to be made
 /// again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(3);
-const KIND_NOT_SERVED: &str = "KindNotServed";
 
 pub(crate) struct Planner<'w> {
     pub world: &'w World,
@@ -103,6 +103,17 @@ impl<'w> Planner<'w> {
         self.has_passed(self.now + left.min(STRAGGLER_DELAY))
     }
 
+    /// Whether so much time has passed since one that is stored.
+    pub fn has_lasted(&mut self, since: Timestamp, duration: Duration) -> bool {
+        self.has_come(since.checked_add(duration).unwrap_or(Timestamp::MAX))
+    }
+
+    /// The time to store for something that happens now. It is coarse, so that a write that fails
+    /// is the same write when it is planned again, and backs off.
+    pub fn next_second(&self) -> Timestamp {
+        Timestamp::from_second(self.time.as_second() + 1).unwrap_or(self.time)
+    }
+
     /// Leaves the write to the member's report, which makes one for all that have asked.
     pub fn ask_for(&mut self, member: &Key, tombstone: Tombstone) {
         self.plan.tombstones.push((member.clone(), tombstone));
@@ -146,7 +157,7 @@ impl<'w> Planner<'w> {
         Err(match table.and_then(|table| table.failure.as_ref()) {
             None => Wait::Soon,
             Some(ReadError::Missing) => Fault::new(
-                KIND_NOT_SERVED,
+                Fault::KIND_NOT_SERVED,
                 format!("the cluster does not serve {plural}; install their CRD"),
             )
             .into(),
@@ -270,6 +281,40 @@ impl<'w> Planner<'w> {
         )
     }
 
+    /// The same, unless a fresh read shows that the member is being removed.
+    pub fn patch_unless_leaving(
+        &mut self,
+        address: &Address,
+        object: &Object,
+        mut patch: Value,
+        member: &Member,
+    ) -> Wait {
+        patch["metadata"]["resourceVersion"] = json!(object.version);
+        let (feed, key) = member.source.clone();
+        self.write(
+            WriteId {
+                address: address.clone(),
+                is_status: false,
+            },
+            Write::PatchUnlessLeaving(patch, feed, key),
+        )
+    }
+
+    /// Makes `fields` all that we own of an object that is another's.
+    pub fn apply_fields(&mut self, address: &Address, object: &Object, fields: Value) -> Wait {
+        self.write(
+            WriteId {
+                address: address.clone(),
+                is_status: false,
+            },
+            Write::Apply {
+                manifest: fields,
+                version: Some(object.version.clone()),
+                claim: Claim::default(),
+            },
+        )
+    }
+
     pub fn set_status(&mut self, address: &Address, object: &Object, status: Value) {
         let status = without_nulls(status);
         if status != *object.status() && self.reach(&address.place).is_ok() {
@@ -329,7 +374,7 @@ impl<'w> Planner<'w> {
 /// Takes a kind that the cluster does not serve for one of which it has no objects.
 pub(super) fn unserved_is_empty<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {
     match read {
-        Err(Wait::Stuck(fault)) if fault.reason == KIND_NOT_SERVED => Ok(T::default()),
+        Err(Wait::Stuck(fault)) if fault.reason == Fault::KIND_NOT_SERVED => Ok(T::default()),
         read => read,
     }
 }

@@ -1,13 +1,15 @@
 //! The FleetMember that tells how a member stands. Its own object is another controller's, or has
 //! no status.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::manifest;
+use super::peers::{self, PEERS_READY};
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
 use super::tombstones;
+use super::{drain, manifest};
 use crate::Fault;
+use crate::drain::{DRAINED, is_asked_for};
 use crate::kinds::Feed;
 use crate::object::Key;
 use crate::world::Place;
@@ -20,6 +22,10 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         return true;
     };
     let Some(member_state) = cx.member(key) else {
+        // A Secret that is deleted only to be made again must not end a drain.
+        if report.is_some_and(is_asked_for) && !cx.are_removals_final() {
+            return true;
+        }
         report.inspect(|_| cx.discard(&address, owner));
         return false;
     };
@@ -57,6 +63,19 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let services = reached
         .clone()
         .and_then(|()| can_read(cx, &place, &[Feed::Exports, Feed::Imports]));
+    let peers = peers::plan(cx, key);
+    let drain = drain::plan(cx, key, report);
+    // A member that has not asked for these has no such condition, and so none that is false.
+    let lacks_peers = match &peers {
+        Ok(condition) => condition.is_none(),
+        Err(Wait::Stuck(fault)) => fault.is_unavailable_kind(),
+        Err(Wait::Soon) => false,
+    };
+    let lacks_drain = drain.condition.is_none();
+    let is_obsolete = |condition: &Value| {
+        (condition["type"] == PEERS_READY && lacks_peers)
+            || (condition["type"] == DRAINED && lacks_drain)
+    };
     let ours = [
         status::settled(&reached, READY, "Connected", "The hub reaches the member"),
         status::settled(
@@ -71,17 +90,21 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
             "Ready",
             "The member can export and import Services",
         ),
+        peers.ok().flatten(),
+        drain.condition,
     ];
     if ours[0].is_some() {
         // The status is part of the object, so a generation in it would change with every write.
         let mut conditions = status::conditions(cx, report, ours.into_iter().flatten());
-        for condition in conditions.as_array_mut().into_iter().flatten() {
-            manifest::take(condition, "observedGeneration");
+        if let Some(conditions) = conditions.as_array_mut() {
+            conditions.retain(|condition| !is_obsolete(condition));
+            for condition in conditions {
+                manifest::take(condition, "observedGeneration");
+            }
         }
         let source = member_state.member.source.0.resource().kind;
         let tombstones = tombstones::tend(cx, key, report, member_state.in_doubt_until);
-        let status =
-            json!({ "source": source, "conditions": conditions, "tombstones": tombstones });
+        let status = json!({ "source": source, "conditions": conditions, "tombstones": tombstones, drain::SINCE: drain.out_of_answers_since });
         cx.ensure(
             &address,
             json!({ "metadata": { "labels": member_state.member.labels }, "status": status }),

@@ -8,6 +8,7 @@ use tombolo_api::Str;
 use tombolo_cluster::lease::{self, Candidate};
 use tombolo_fleet::member::{Restrictions, RolePattern};
 use tombolo_fleet::{Fleet, Options};
+use tracing::warn;
 
 use super::{Args, Parts};
 use crate::flags::{duration, zone};
@@ -36,6 +37,10 @@ pub struct FleetFlags {
     /// How long a member that cannot be reached stays in the other members' answers
     #[arg(long, env = "TOMBOLO_FLEET_GRACE", value_name = "DURATION", value_parser = duration, default_value = "30s")]
     fleet_grace: Duration,
+
+    /// Also write each hostname of a placed route as a DNSEndpoint on the hub, for external-dns to publish
+    #[arg(long, env = "TOMBOLO_FLEET_EXTERNAL_DNS")]
+    fleet_external_dns: bool,
 }
 
 /// The flags of every command that connects to members.
@@ -82,6 +87,10 @@ pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
         args.cluster.watch_namespaces.is_empty(),
         "the fleet role reads all namespaces; remove --watch-namespaces"
     );
+    ensure!(
+        !args.fleet.fleet_external_dns || !args.translation.zones.dns_route_zone.is_empty(),
+        "--fleet-external-dns has no names to publish; see --dns-route-zone"
+    );
     let hub = args.connection.connect().await?;
     let flags = &args.fleet;
     parts.hub = Some(hub.clone());
@@ -103,7 +112,13 @@ pub(super) async fn start(args: &Args, parts: &mut Parts) -> Result<()> {
             .collect(),
         name_ttl: flags.fleet_name_ttl,
         grace: flags.fleet_grace,
+        external_dns: flags.fleet_external_dns,
     };
+    if options.route_zones.is_empty() {
+        warn!(
+            "the hostnames of placed routes will not be published or fail over; see --dns-route-zone"
+        );
+    }
     let namespace = super::cluster::own_namespace(args, &hub).to_string();
     let lease = lease::Options {
         namespace,

@@ -1,4 +1,5 @@
-//! `tombolo crds` and `tombolo fleet join`: print what a hub and its members need.
+//! `tombolo crds`, `tombolo fleet join` and `tombolo fleet peer`: print what a hub and its members
+//! need.
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -6,6 +7,10 @@ use tombolo_api::syntax;
 use tombolo_cluster::ClusterArgs;
 use tombolo_fleet::join::{self, Candidate, Eks};
 use tombolo_fleet::{Component, crds};
+
+mod drain;
+
+pub use drain::{DrainArgs, UndrainArgs, drain, undrain};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -103,6 +108,15 @@ pub struct JoinArgs {
     member: ClusterArgs,
 }
 
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tombolo fleet peer --context east | kubectl --context west apply -f -
+  tombolo fleet peer --context west | kubectl --context east apply -f -")]
+pub struct PeerArgs {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
     /// The DNS namespace and the hub's permissions, to apply to the member
@@ -170,6 +184,11 @@ pub async fn join(args: JoinArgs) -> Result<()> {
             ))?)
         }
     }
+}
+
+pub async fn peer(args: &PeerArgs) -> Result<()> {
+    let cluster = args.cluster.connect().await?;
+    print_yaml(&[tombolo_fleet::peer::manifest(&cluster).await?])
 }
 
 fn print_yaml(objects: &[Value]) -> Result<()> {

@@ -1,0 +1,245 @@
+//! One name for the whole fleet: the hostname of a placed route leads to the members where it
+//! works.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+use tombolo_api::core::Address as Endpoint;
+use tombolo_api::keys::{DNS_HOSTNAME, DNS_TTL};
+use tombolo_api::syntax;
+
+mod external;
+mod listeners;
+mod offer;
+
+use super::planner::{Planner, Wait, unserved_is_empty};
+use super::slices::{self, Endpoints};
+use super::{drain, outage, peers, placement};
+use crate::kinds::{Component, Feed};
+use crate::object::{Key, Object, items};
+use crate::world::Place;
+use crate::{Options, keys};
+use offer::{Offer, Route};
+
+/// The TTL of the answers that a member with peers makes itself, in seconds.
+const PEERS_TTL: u32 = 5;
+/// For a changed answer to reach the DNS servers, and a request that was just sent to arrive.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(2);
+
+/// What the members have for a name.
+#[derive(Default)]
+struct Survey {
+    offers: BTreeMap<Key, Offer>,
+    /// A member that we know nothing of may well be in today's answers.
+    keeps_answers: bool,
+}
+
+#[derive(Default)]
+struct Answer<'a> {
+    gateways: Endpoints,
+    /// Whose they are.
+    members: Vec<&'a str>,
+}
+
+pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
+    let Ok(routes) = routes(cx, key) else {
+        return true;
+    };
+    let Ok(survey) = survey(cx, key, &routes) else {
+        return true;
+    };
+    let name = format!("fleet-{}", syntax::to_label(&key.to_string(), 52));
+    let mut has_records = false;
+    for (member, _) in cx.members(&key.namespace) {
+        let has_answer = slices::existing(cx, member, owner).is_ok_and(|slices| !slices.is_empty());
+        has_records |= has_answer;
+        let is_local = survey.offers.get(member).is_some_and(Offer::is_flawless);
+        if survey.keeps_answers && has_answer && !is_local {
+            continue;
+        }
+        let answer = answer(Some(member), &survey.offers);
+        let annotations = json!({
+            DNS_HOSTNAME: key.name,
+            DNS_TTL: cx.world.options.name_ttl.to_string(),
+            keys::LEADS_TO: answer.members.join(","),
+        });
+        let wanted = slices::render(&name, &annotations, &answer.gateways);
+        slices::publish(cx, member, owner, &wanted, |_| false).ok();
+    }
+    if cx.world.options.external_dns {
+        has_records |= external::publish(cx, key, &name, owner, &survey);
+    }
+    has_records || !routes.is_empty()
+}
+
+/// The hub's routes that declare a published name.
+fn routes<'w>(cx: &mut Planner<'w>, key: &Key) -> Result<Vec<Route<'w>>, Wait> {
+    let mut routes = Vec::new();
+    if !is_published(&key.name, &cx.world.options) {
+        return Ok(routes);
+    }
+    for kind in Component::ROUTES {
+        let found = unserved_is_empty(cx.group(&Place::Hub, Feed::Placed(kind), &key.to_string()))?;
+        let live = found.into_iter().filter(|route| !route.is_deleting);
+        routes.extend(live.map(|route| Route::new(kind, route, &key.name)));
+    }
+    Ok(routes)
+}
+
+fn survey(cx: &mut Planner<'_>, key: &Key, routes: &[Route<'_>]) -> Result<Survey, Wait> {
+    let mut survey = Survey::default();
+    let mut has_unknown = false;
+    for route in routes {
+        let wanted = placement::targets(cx, route.kind, route.source).unwrap_or_default();
+        if wanted.is_empty() {
+            continue;
+        }
+        // A copy that is leaving stands by until one that stays can take over.
+        for target in wanted.union(&placement::noted(route.source)) {
+            let member = key.sibling(&target.cluster);
+            let Some(member_state) = cx.member(&member) else {
+                continue;
+            };
+            let is_wanted = wanted.contains(target);
+            match route.inspect(cx, &member, target) {
+                Ok(mut offer) => {
+                    offer.has_lasting_route &= is_wanted;
+                    survey.offers.entry(member).or_default().add(offer);
+                }
+                Err(_) if !is_wanted => {}
+                Err(wait) => {
+                    has_unknown = true;
+                    let may_be_known_soon = wait == Wait::Soon || member_state.outage.is_some();
+                    survey.keeps_answers |= may_be_known_soon && !outage::is_lost(cx, &member);
+                }
+            }
+        }
+    }
+    survey.offers.retain(|_, offer| !offer.gateways.is_empty());
+
+    let drained = drain::members(cx, &key.namespace)?;
+    for (member, offer) in &mut survey.offers {
+        let own_peer = peers::own(cx, member).ok().flatten();
+        offer.health.is_standby = !offer.has_lasting_route
+            || drained.contains(member)
+            || own_peer.is_some_and(crate::drain::is_asked_for);
+        // The cause may lie in the link between the clusters, so it rules nobody out.
+        if outage::is_reached_by_peers(cx, member) == Some(false) {
+            offer.health.faults += 1;
+        }
+        if outage::is_lost(cx, member) {
+            offer.health.is_serving = false;
+        }
+    }
+    let is_served = survey.offers.values().any(|offer| offer.health.is_serving);
+    survey.keeps_answers |= has_unknown && !is_served;
+    Ok(survey)
+}
+
+/// The asker's own gateways if none does better, and else those of all the best. Where nothing
+/// works, all.
+fn answer<'a>(asker: Option<&Key>, offers: &'a BTreeMap<Key, Offer>) -> Answer<'a> {
+    let best = offers.values().map(Offer::rank).max();
+    let mut chosen: Vec<_> = offers
+        .iter()
+        .filter(|(_, offer)| Some(offer.rank()) == best)
+        .collect();
+    if let Some(own) = chosen.iter().position(|(member, _)| Some(*member) == asker) {
+        chosen[..=own].rotate_right(1);
+        if chosen[0].1.health.is_serving {
+            chosen.truncate(1);
+        }
+    }
+    let is_ip = |gateway: &&Endpoint| matches!(gateway, Endpoint::Ip(_));
+    let mut answer = Answer::default();
+    for (member, offer) in &chosen {
+        if offer.gateways.iter().any(|it| is_ip(&it)) {
+            let ips = offer.gateways.iter().filter(is_ip);
+            answer.gateways.extend(ips.cloned());
+            answer.members.push(&member.name);
+        }
+    }
+    // A CNAME stands alone.
+    if let Some((member, offer)) = chosen.first().filter(|_| answer.gateways.is_empty()) {
+        answer.gateways.extend(offer.gateways.first().cloned());
+        answer.members.push(&member.name);
+    }
+    answer
+}
+
+/// Whether every answer that was given before a time has expired.
+pub(super) fn have_expired(cx: &mut Planner<'_>, since: Timestamp) -> bool {
+    let ttl = cx.world.options.name_ttl.max(PEERS_TTL);
+    cx.has_lasted(since, Duration::from_secs(ttl.into()) + EXPIRY_MARGIN)
+}
+
+/// The group of the slices whose addresses are a member's.
+pub(crate) fn group_leading_to(member: &str) -> String {
+    format!("to {member}")
+}
+
+/// The hostnames that a hub object declares.
+pub(crate) fn hostnames(kind: Component, object: &Object) -> Vec<&str> {
+    match kind {
+        Component::HTTPRoute => items(&object.spec()["hostnames"])
+            .iter()
+            .filter_map(Value::as_str)
+            .collect(),
+        Component::Ingress => items(&object.spec()["rules"])
+            .iter()
+            .filter_map(|rule| rule["host"].as_str())
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub(super) fn is_published(name: &str, options: &Options) -> bool {
+    let is_within = |zone: &String| {
+        name.strip_suffix(zone)
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
+    syntax::is_hostname(name) && options.route_zones.iter().any(is_within)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the members a, b and c are told, given their gateways and which of them work.
+    fn answers(gateways: [&str; 3], working: [bool; 3]) -> [String; 3] {
+        let keys = ["a", "b", "c"].map(|name| Key::new("team", name));
+        let offer = |at: usize| {
+            let mut offer = Offer::default();
+            offer.gateways.insert(Endpoint::parse(gateways[at]));
+            offer.health.is_serving = working[at];
+            offer
+        };
+        let offers = keys.iter().cloned().zip((0..3).map(offer)).collect();
+        keys.map(|key| {
+            answer(Some(&key), &offers)
+                .gateways
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
+    }
+
+    #[test]
+    fn the_local_gateway_comes_first_then_the_healthy_then_all() {
+        let ips = ["1.1.1.1", "2.2.2.2", "3.3.3.3"];
+        let names = ["z.elb", "y.elb", "x.elb"];
+        assert_eq!(
+            answers(ips, [false, true, true]),
+            ["2.2.2.2 3.3.3.3", "2.2.2.2", "3.3.3.3"]
+        );
+        assert_eq!(answers(ips, [false; 3]), ["1.1.1.1 2.2.2.2 3.3.3.3"; 3]);
+        assert_eq!(
+            answers(names, [false, true, true]),
+            ["y.elb", "y.elb", "x.elb"]
+        );
+        assert_eq!(answers(names, [false; 3]), names);
+    }
+}
