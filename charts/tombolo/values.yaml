@@ -47,8 +47,23 @@ nginx:
 # loadBalancerClass, loadBalancerSourceRanges, externalTrafficPolicy, ipFamilyPolicy and ipFamilies.
 service: {}
 
+# This cluster's name among its peers. In a fleet, it must be the member's name on the hub.
+clusterName: ""
+
+# Failover for each request, between the gateways of several clusters. It needs clusterName.
+peers:
+  enabled: false
+  # The port of the Service that peers call.
+  port: 15443
+  # Where peers reach that Service, each as HOST:PORT. By default its load balancer's addresses, or else its externalIPs.
+  addresses: []
+  # Also annotations, nodePort, externalIPs, loadBalancerClass, loadBalancerSourceRanges, externalTrafficPolicy,
+  # ipFamilyPolicy and ipFamilies.
+  service:
+    type: LoadBalancer
+
 policy:
-  # Installs and upgrades the CRD of TrafficPolicy, unless something else has installed it.
+  # Installs and upgrades the CRDs of TrafficPolicy, Peer and FleetService, unless something else has installed them.
   crds: true
   # The outside hosts, and Services of other namespaces, that policies and annotations may call. * matches any text.
   allowCallouts: []
@@ -134,6 +149,12 @@ dns:
   namespaces: [xcc-dns]
   # A fixed address, so that CoreDNS's block outlives a reinstall.
   clusterIP: ""
+  # Adds a LoadBalancer Service for UDP and TCP, through which anyone may ask for the names of every zone.
+  expose: false
+  # That Service's settings: those of peers.service, but for nodePort.
+  service: {}
+  # The servers that the zones are delegated to, each as NAME, or NAME=IP if the name lies in one of them.
+  nameServers: []
 
 fleet:
   enabled: false
@@ -142,6 +163,8 @@ fleet:
   crds: true
   # IAM roles that EKS objects may name, each as [NAMESPACE=]ARN.
   allowRoles: []
+  # Also write the names in dns.routeZones as DNSEndpoints on the hub, for external-dns to publish.
+  externalDns: false
 
 # Either of the first two makes Kong the data plane. Kong itself is not installed.
 kong:

@@ -24,6 +24,8 @@ rules:
   - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns], verbs: [list, watch]}
   - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns/status], verbs: [patch]}
   - {apiGroups: [tombolo.dev], resources: [fleetmembers], verbs: [list, watch, get, create, patch, delete]}
+  # Only for --fleet-external-dns.
+  - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, watch, get, create, patch, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -46,6 +46,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [gateway.networking.x-k8s.io], resources: [xbackendtrafficpolicies], verbs: [list, watch]}
     - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades], verbs: [list, watch]}
     - {apiGroups: [multicluster.x-k8s.io], resources: [serviceimports], verbs: [list, watch]}
+    - {apiGroups: [tombolo.dev], resources: [fleetservices], verbs: [list, watch]}
     # Other controllers' policies, which close what they would guard.
     - apiGroups: [gateway.envoyproxy.io]
       resources: [securitypolicies, clienttrafficpolicies, envoyextensionpolicies]
@@ -112,6 +113,7 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [configuration.konghq.com], resources: [kongupstreampolicies/status], verbs: [patch]}
     - {apiGroups: [gateway.networking.x-k8s.io], resources: [xbackendtrafficpolicies/status], verbs: [patch]}
     - {apiGroups: [incubator.ingress-controller.konghq.com], resources: [kongservicefacades/status], verbs: [patch]}
+    - {apiGroups: [tombolo.dev], resources: [fleetservices/status], verbs: [patch]}
 - in: {{ toJson $watchedAndOwn }}
   rules:
     - {apiGroups: [tombolo.dev], resources: [trafficpolicies/status], verbs: [patch]}
@@ -146,6 +148,25 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [discovery.k8s.io], resources: [endpointslices/restricted], verbs: [create]}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{- if and (include "tombolo.hasPeers" $root) (has $role (list "controller" "proxy")) }}
+- in: {{ toJson $cluster }}
+  rules:
+    - {apiGroups: [tombolo.dev], resources: [peers], verbs: [get, list, watch]}
+    {{- if eq $role "controller" }}
+    # It may publish its own cluster, but not make that trust another.
+    - {apiGroups: [tombolo.dev], resources: [peers], resourceNames: [{{ quote $values.clusterName }}], verbs: [create, patch]}
+    - {apiGroups: [tombolo.dev], resources: [peers/status], verbs: [patch]}
+    {{- end }}
+- in: {{ toJson $own }}
+  rules:
+    - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+    {{- if eq $role "controller" }}
+    # A TLS Secret must have its keys from the start, and Helm would reset them on each upgrade. So the controller makes it.
+    - {apiGroups: [""], resources: [secrets], verbs: [create]}
+    - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "tombolo.name" $root }}-peers], verbs: [get, update, patch]}
+    {{- end }}
 {{- end }}
 
 {{- if and (eq $role "controller") $fed }}
@@ -196,5 +217,8 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns/status], verbs: [patch]}
     - {apiGroups: [tombolo.dev], resources: [fleetmembers], verbs: [get, list, watch, create, patch, delete]}
     - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+    {{- if $values.fleet.externalDns }}
+    - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [get, list, watch, create, patch, delete]}
+    {{- end }}
 {{- end }}
 {{- end }}

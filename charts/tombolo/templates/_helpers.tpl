@@ -31,6 +31,16 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if or (eq $value "true") (and (eq $value "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if the gateway has peers. */}}
+{{- define "tombolo.hasPeers" -}}
+{{ if dig "peers" "enabled" false .Values.AsMap }}true{{ end }}
+{{- end }}
+
+{{/* The fields of a Service's spec that its settings give. It takes those settings. */}}
+{{- define "tombolo.serviceSettings" -}}
+{{ merge (omit . "annotations" "nodePort") (dict "type" "LoadBalancer") | toYaml }}
+{{- end }}
+
 {{/* A class's ConfigMap of Service settings, if it has one. It takes the root and the class's values. */}}
 {{- define "tombolo.parameters" -}}
 {{- $root := index . 0 }}
@@ -104,11 +114,24 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $_ := set $flags "kong-admin-token-file" (and $values.kong.tokenSecret "/etc/tombolo/kong/token") }}
 {{- else if eq $role "dns" }}
 {{- $_ := set $flags "dns-zone" $values.dns.zones }}
+{{- $_ := set $flags "dns-name-server" $values.dns.nameServers }}
 {{- else if eq $role "fleet" }}
 {{- $_ := set $flags "fleet-allow-role" $values.fleet.allowRoles }}
 {{- end }}
 {{- $fed := include "tombolo.fedRoles" $root | fromYamlArray }}
 {{- $name := include "tombolo.name" $root }}
+{{- if and (include "tombolo.hasPeers" $root) (has $role (list "controller" "proxy")) }}
+{{- $peers := printf "%s/%s-peers" $root.Release.Namespace $name }}
+{{- $_ := set $flags "cluster-name" $values.clusterName }}
+{{- $_ := set $flags "peer-secret" $peers }}
+{{- if eq $role "proxy" }}
+{{- $_ := set $flags "peer-listen" ":9903" }}
+{{- else if $values.peers.addresses }}
+{{- $_ := set $flags "peer-address" $values.peers.addresses }}
+{{- else }}
+{{- $_ := set $flags "peer-service" $peers }}
+{{- end }}
+{{- end }}
 {{- if has $role $fed }}
 {{- $_ := set $flags "feed" (printf "https://%s-feed.%s.svc:9902" $name $root.Release.Namespace) }}
 {{- $_ := set $flags "feed-copy" "/var/run/tombolo/copy/feed" }}
@@ -131,6 +154,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- if $value }}
 {{- $args = append $args (printf "--%s=%s" $flag (join "," $value)) }}
 {{- end }}
+{{- end }}
+{{- if and (eq $role "fleet") $values.fleet.externalDns }}
+{{- $args = append $args "--fleet-external-dns" }}
 {{- end }}
 {{- concat $args $values.args (index $values $role).args | toYaml }}
 {{- end }}

@@ -12,3 +12,18 @@
 {{- if and .Values.service (not (include "tombolo.hasGatewayClass" .)) (not (and .Values.ingressClass.create .Values.rbac.clusterRoles)) }}
 {{- fail "service has no effect, as the chart makes no class. Name a ConfigMap of Service settings in your own class" }}
 {{- end }}
+{{- if include "tombolo.hasPeers" . }}
+{{- $service := dig "service" dict .Values.peers }}
+{{- if not .Values.clusterName }}
+{{- fail "peers.enabled needs clusterName, which in a fleet is the member's name on the hub" }}
+{{- else if or (not .Values.controller.enabled) (include "tombolo.usesKong" .) }}
+{{- fail "peers.enabled needs the built-in proxy, so it works neither with Kong nor without controller.enabled" }}
+{{- else if and .Values.rbac.create (not .Values.rbac.clusterRoles) }}
+{{- fail "Peers are cluster-wide, so peers.enabled needs rbac.clusterRoles" }}
+{{- else if not (or (eq (dig "type" "LoadBalancer" $service) "LoadBalancer") $service.externalIPs .Values.peers.addresses) }}
+{{- fail "peers.service has no load balancer, so say in peers.addresses where peers reach it" }}
+{{- end }}
+{{- end }}
+{{- if and .Values.fleet.enabled .Values.fleet.externalDns (not .Values.dns.routeZones) }}
+{{- fail "fleet.externalDns has no names to publish; set dns.routeZones" }}
+{{- end }}

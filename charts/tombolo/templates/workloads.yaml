@@ -122,6 +122,9 @@ spec:
             {{- if and (eq $role "controller") $fed }}
             - {name: feed, containerPort: 9902, protocol: TCP}
             {{- end }}
+            {{- if and (eq $role "proxy") (include "tombolo.hasPeers" $) }}
+            - {name: peers, containerPort: 9903, protocol: TCP}
+            {{- end }}
             {{- if eq $role "dns" }}
             - {name: dns, containerPort: 5300, protocol: UDP}
             - {name: dns-tcp, containerPort: 5300, protocol: TCP}

@@ -3,6 +3,7 @@
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
+use tombolo_api::status::condition::DRAINED;
 use tombolo_cluster::watch::dynamic_api;
 use tombolo_cluster::{absent_is_none, status_code};
 
@@ -10,9 +11,7 @@ use crate::kinds::Feed;
 use crate::object::{Object, items, text};
 use crate::{Fault, keys, peer};
 
-/// The condition, on a FleetMember and on a cluster's own Peer.
-pub(crate) const DRAINED: &str = "Drained";
-/// Its reason on the FleetMember of a member without peers.
+/// The reason of `Drained` on the FleetMember of a member without peers.
 pub(crate) const OUT_OF_ANSWERS: &str = "OutOfAnswers";
 
 /// The object on which a cluster's drain is declared: its FleetMember, or its own Peer.

@@ -7,7 +7,7 @@ pub const FINALIZER: &str = "tombolo.dev/fleet";
 /// The label on all that we write to a member. Its value is the member's namespace on the hub.
 pub const FLEET: &str = "tombolo.dev/fleet";
 /// The annotation that says what a remote object belongs to, as `Kind/namespace/name`.
-pub const OWNER: &str = "tombolo.dev/owner";
+pub const OWNER: &str = tombolo_api::keys::OWNER;
 /// The label that makes a kubeconfig Secret a member.
 pub const MEMBER: &str = "tombolo.dev/member";
 
@@ -20,15 +20,11 @@ pub const ORPHAN: &str = "tombolo.dev/orphan";
 /// On a hub object: delete even a copy whose loss takes much else with it.
 pub const ALLOW_DELETE: &str = "tombolo.dev/allow-delete";
 
-/// On a route in a member: it is still served, but no name should lead to it.
-pub const DRAINING: &str = "tombolo.dev/draining";
 /// On a copy that is about to be deleted: since when.
 pub const LEAVING_SINCE: &str = "tombolo.dev/leaving-since";
 /// On a name's slice: the members whose addresses it holds, with commas between them.
 pub const LEADS_TO: &str = "tombolo.dev/leads-to";
 
-/// The label of the Peer that stands for the cluster that holds it.
-pub const SELF: &str = "tombolo.dev/self";
 /// On a member's own Peer: the FleetMember whose drain the hub has applied to it.
 pub const DRAINED_BY: &str = "tombolo.dev/drained-by";
 

@@ -3,17 +3,18 @@
 use kube::Client;
 use kube::api::ListParams;
 use serde_json::{Value, json};
+use tombolo_api::keys::OWN_PEER;
 use tombolo_cluster::absent_is_none;
 use tombolo_cluster::watch::dynamic_api;
 
+use crate::Fault;
 use crate::kinds::Feed;
 use crate::object::{Object, pick};
-use crate::{Fault, keys};
 
 /// Reads a cluster's own Peer, as a manifest to apply to another cluster.
 pub async fn manifest(cluster: &Client) -> Result<Value, Fault> {
     let resource = Feed::Peers.resource().best();
-    let params = ListParams::default().labels(&format!("{}=true", keys::SELF));
+    let params = ListParams::default().labels(&format!("{OWN_PEER}=true"));
     let listed = absent_is_none(dynamic_api(cluster, None, &resource).list(&params).await)?;
     let found: Vec<_> = listed
         .into_iter()
@@ -30,14 +31,13 @@ pub async fn manifest(cluster: &Client) -> Result<Value, Fault> {
         [] => Err(Fault::new(
             "NotFound",
             "this cluster has published no Peer; set clusterName and peers.enabled in the chart, \
-             or see --cluster-name and --peer-secret in tombolo run --help",
+             or run its controller with --cluster-name",
         )),
         several => {
             let names: Vec<_> = several.iter().map(|it| it.key.name.as_str()).collect();
             let message = format!(
-                "the Peers {} are all labelled {}; delete those that are not this cluster's",
-                names.join(", "),
-                keys::SELF
+                "the Peers {} are all labelled {OWN_PEER}; delete those that are not this cluster's",
+                names.join(", ")
             );
             Err(Fault::new("Conflict", message))
         }
@@ -46,7 +46,7 @@ pub async fn manifest(cluster: &Client) -> Result<Value, Fault> {
 
 /// Whether a Peer stands for the cluster that holds it.
 pub(crate) fn is_own(peer: &Object) -> bool {
-    peer.labels.get(keys::SELF).is_some_and(|it| it == "true")
+    peer.labels.get(OWN_PEER).is_some_and(|it| it == "true")
 }
 
 /// What other clusters need to know.

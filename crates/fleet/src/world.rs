@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use k8s_openapi::jiff::Timestamp;
 use tombolo_api::Str;
-use tombolo_api::keys::SERVICE_NAME;
+use tombolo_api::keys::{OWN_PEER, SERVICE_NAME};
 use tombolo_cluster::watch::ReadError;
 
 use crate::kinds::Feed;
@@ -183,7 +183,7 @@ pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
                 .chain(object.owner())
                 .collect()
         }
-        Feed::Peers if peer::is_own(object) => vec![keys::SELF.to_owned()],
+        Feed::Peers if peer::is_own(object) => vec![OWN_PEER.to_owned()],
         Feed::ImportedSlices | Feed::Peers => object.owner().into_iter().collect(),
         _ => Vec::new(),
     }

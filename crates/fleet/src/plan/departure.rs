@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use tombolo_api::keys::DRAINING;
 
 use super::placement::{self, CopyLocation};
 use super::planner::{Planner, Wait};
@@ -75,9 +76,9 @@ pub(super) fn prepare(
 
 /// The patch that takes the marks off a copy that is to stay after all, if it has any.
 pub(super) fn cancellation(copy: &Object) -> Option<Value> {
-    copy.annotations.contains_key(keys::LEAVING_SINCE).then(|| {
-        json!({ "metadata": { "annotations": { keys::LEAVING_SINCE: null, keys::DRAINING: null } } })
-    })
+    copy.annotations.contains_key(keys::LEAVING_SINCE).then(
+        || json!({ "metadata": { "annotations": { keys::LEAVING_SINCE: null, DRAINING: null } } }),
+    )
 }
 
 /// The group of the hub's routes whose copies lie in one namespace of the members.
@@ -147,7 +148,7 @@ fn mark(
 ) -> Result<(), Wait> {
     let mut annotations = json!({ keys::LEAVING_SINCE: cx.next_second() });
     if is_route {
-        annotations[keys::DRAINING] = json!("true");
+        annotations[DRAINING] = json!("true");
     }
     let patch = json!({ "metadata": { "annotations": annotations } });
     match cx.patch_unless_leaving(address, copy, patch, member) {

@@ -6,11 +6,12 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tombolo_api::Str;
 use tombolo_api::keys::DNS_HOSTNAME;
+use tombolo_api::status::condition::DRAINED;
 
 use super::planner::{Planner, Wait};
 use super::status::Condition;
 use super::{names, peers};
-use crate::drain::{self, DRAINED, OUT_OF_ANSWERS, Progress};
+use crate::drain::{self, OUT_OF_ANSWERS, Progress};
 use crate::kinds::Feed;
 use crate::object::{Key, Object, text};
 use crate::world::Place;
@@ -132,8 +133,9 @@ fn check_answers(cx: &mut Planner<'_>, member: &Key) -> Result<(), Wait> {
             Err(Wait::Stuck(_)) => None,
         };
         if let Some(name) = name {
-            let message =
-                format!("{name} still leads to it, and will unless another member serves that name");
+            let message = format!(
+                "{name} still leads to it, and will unless another member serves that name"
+            );
             return Err(Fault::new("StillAnswering", message).into());
         }
     }

@@ -1,5 +1,7 @@
 //! Tells a member that is gone from one whose API server alone is.
 
+use tombolo_api::status::condition::REACHABLE;
+
 use super::planner::Planner;
 use super::{peers, status};
 use crate::object::Key;
@@ -21,10 +23,10 @@ pub(super) fn is_reached_by_peers(cx: &mut Planner<'_>, member: &Key) -> Option<
         let Ok(Some(peer)) = cx.get(&peers::address(witness, &member.name)) else {
             continue;
         };
-        if status::has(peer.status(), "Reachable", "True") {
+        if status::has(peer.status(), REACHABLE, "True") {
             return Some(true);
         }
-        if status::has(peer.status(), "Reachable", "False") {
+        if status::has(peer.status(), REACHABLE, "False") {
             is_reached = Some(false);
         }
     }

@@ -2,6 +2,7 @@
 //! never how they are: each gateway judges that by itself.
 
 use serde_json::{Value, json};
+use tombolo_api::keys::OWN_PEER;
 
 use super::drain;
 use super::planner::{Planner, Wait};
@@ -10,7 +11,7 @@ use crate::kinds::Feed;
 use crate::object::{Key, Object};
 use crate::world::Place;
 use crate::write::{Address, Claim};
-use crate::{Fault, keys, peer};
+use crate::{Fault, peer};
 
 pub(super) const PEERS_READY: &str = "PeersReady";
 
@@ -18,7 +19,7 @@ pub(super) const PEERS_READY: &str = "PeersReady";
 pub(super) fn plan(cx: &mut Planner<'_>, member: &Key) -> Result<Option<Condition>, Wait> {
     let place = Place::Member(member.clone());
     let owner = format!("Peers/{}", member.namespace);
-    let published = cx.group(&place, Feed::Peers, keys::SELF)?;
+    let published = cx.group(&place, Feed::Peers, OWN_PEER)?;
     let takes_part = published.iter().any(|it| it.key.name == member.name);
     let copies = cx.group(&place, Feed::Peers, &owner)?;
     let drained = drain::members(cx, &member.namespace)?;

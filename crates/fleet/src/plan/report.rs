@@ -2,6 +2,7 @@
 //! no status.
 
 use serde_json::{Value, json};
+use tombolo_api::status::condition::DRAINED;
 
 use super::peers::{self, PEERS_READY};
 use super::planner::{Planner, Wait};
@@ -9,7 +10,7 @@ use super::status::{self, READY};
 use super::tombstones;
 use super::{drain, manifest};
 use crate::Fault;
-use crate::drain::{DRAINED, is_asked_for};
+use crate::drain::is_asked_for;
 use crate::kinds::Feed;
 use crate::object::Key;
 use crate::world::Place;

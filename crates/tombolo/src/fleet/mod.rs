@@ -21,7 +21,7 @@ pub struct CrdsArgs {
     #[arg(long, env = "TOMBOLO_MEMBER")]
     member: bool,
 
-    /// Print TrafficPolicy's, and not the hub's
+    /// Print those of TrafficPolicy, Peer and FleetService, and not the hub's
     #[arg(long, env = "TOMBOLO_GATEWAY", conflicts_with = "member")]
     gateway: bool,
 }

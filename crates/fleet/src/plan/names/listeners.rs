@@ -118,7 +118,7 @@ fn is_selected(listener: &Value, to: &Value, host: &str) -> bool {
     let agrees = |wanted: &Value, actual: &Value| wanted.is_null() || wanted == actual;
     let takes_host = listener["hostname"]
         .as_str()
-        .is_none_or(|own| hostname::covers(own, host) || hostname::covers(host, own));
+        .is_none_or(|own| hostname::intersect(own, host).is_some());
     matches!(text(&listener["protocol"]), "HTTP" | "HTTPS")
         && agrees(&to["sectionName"], &listener["name"])
         && agrees(&to["port"], &listener["port"])

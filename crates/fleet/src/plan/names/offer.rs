@@ -2,10 +2,10 @@
 //! with peers apply to themselves.
 
 use serde_json::Value;
+use tombolo_api::keys::DRAINING;
 use tombolo_model::peers::HostHealth;
 
 use super::listeners::{self, Listeners, referent};
-use crate::keys;
 use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object, items};
 use crate::plan::placement::CopyLocation;
@@ -128,7 +128,7 @@ impl<'w> Route<'w> {
             }
         }
         Ok(Offer {
-            has_lasting_route: !listeners.gateways.is_empty() && !copy.is_set(keys::DRAINING),
+            has_lasting_route: !listeners.gateways.is_empty() && !copy.is_set(DRAINING),
             gateways: listeners.gateways,
             health,
         })
