@@ -1,9 +1,10 @@
 //! The Helm chart, with its pods run under their own ServiceAccounts.
 
 use anyhow::{Context, Result, ensure};
+use tombolo_lab::fleet::printed;
 use tombolo_lab::{Cluster, Load, Setup, dig, eventually};
 
-use crate::support::fleet::{join, placed, reason};
+use crate::support::fleet::{join, placed, reason, shows};
 use crate::support::kong::Kong;
 use crate::support::*;
 
@@ -187,6 +188,7 @@ fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
         for (values, cause) in [
             ("fleet.enabled=true", "Set secretNamespaces"),
             ("proxy.replica=3", "replica"),
+            ("peers.enabled=true", "needs clusterName"),
         ] {
             let refusal = hub
                 .install_chart(&format!("--set {values}"))
@@ -201,9 +203,10 @@ fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
             );
         }
         hub.kubectl("create namespace edge")?;
-        hub.install_chart(
+        let notes = hub.install_chart(
             "--set pods.replicas=1,dns.enabled=false,fleet.enabled=true,secretNamespaces={edge}",
         )?;
+        ensure!(notes.contains("dns.routeZones is empty"), "{notes}");
         for role in ["proxy", "controller"] {
             assert_eq!(
                 may(&hub, role, "list secrets -n edge")?,
@@ -240,6 +243,37 @@ fn a_hub_keeps_kubeconfigs_from_its_proxies_and_its_crds_after_an_uninstall() {
             hub.kubectl("get configmap settings -o jsonpath={.data.a}")?,
             "b"
         );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_release_publishes_its_peer_and_names_its_exposed_dns_server() {
+    tombolo_lab::run(|lab| {
+        let cluster = lab.cluster(Setup::node())?;
+        cluster.install_chart(
+            "--set pods.replicas=1,clusterName=east,peers.enabled=true \
+             --set dns.expose=true,dns.nameServers={ns.xcc.test=198.51.100.53}",
+        )?;
+        let dns = cluster.load_balancer("tombolo-system", "tombolo-dns-public")? + ":53";
+        becomes(["ns.xcc.test."], || dig(&dns, "xcc.test", "NS"))?;
+        assert_eq!(dig(&dns, "ns.xcc.test", "A")?, ["198.51.100.53"]);
+
+        let address = cluster.load_balancer("tombolo-system", "tombolo-peers")?;
+        shows(
+            &cluster,
+            "peer east",
+            ".spec.addresses[*]",
+            &format!("{address}:15443"),
+        )?;
+        condition(&cluster, "peer east", "", "Reachable=True")?;
+        let kubeconfig = cluster.kubeconfig().display();
+        let said = printed(&format!(
+            "fleet drain east --timeout 1m --kubeconfig {kubeconfig}"
+        ))?;
+        ensure!(said.ends_with("and idle.\n"), "{said}");
+        assert_eq!(denied(&cluster)?, 0);
+        ensure!(!may(&cluster, "controller", "patch peers/west")?);
         Ok(())
     });
 }

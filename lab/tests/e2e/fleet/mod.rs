@@ -3,5 +3,6 @@
 mod eks;
 mod memory;
 mod names;
+mod peers;
 mod placement;
 mod tenants;

@@ -88,11 +88,14 @@ fn scenario(load_balancers: LoadBalancers) {
         }
         imports(&east, &west, &gateways[0])?;
 
-        // A lost member leaves the fleet's name, but keeps its own and its exports.
+        // A lost member leaves the fleet's name and the imports, but keeps its own name.
         east.kubectl("scale deployment shop --replicas 0")?;
         leads_to(0, NAME, 1)?;
         west.stop_api_server();
         becomes(2, || Ok(dig(DNS[0], NAME, "A")?.len()))?;
+        becomes(0, || {
+            Ok(dig(DNS[0], "pods.default.svc.clusterset.local", "A")?.len())
+        })?;
         east.kubectl("scale deployment shop --replicas 1")?;
         drop(process);
         leads_to(0, of_west, 1)?;

@@ -25,6 +25,8 @@ pub struct Clusters {
     world: World,
     write_states: HashMap<Unit, WriteStates>,
     tombstones: HashMap<Unit, Vec<(Key, Tombstone)>>,
+    /// The last manifest that we applied to each object.
+    applied: Stored,
     uids: u64,
     now: Instant,
     time: Timestamp,
@@ -39,6 +41,7 @@ impl Clusters {
             route_zones: vec!["fleet.test".to_owned()],
             name_ttl: 5,
             grace: Duration::from_secs(30),
+            external_dns: true,
         };
         let now = Instant::now();
         let time = Timestamp::UNIX_EPOCH;
@@ -52,6 +55,7 @@ impl Clusters {
             world,
             write_states,
             tombstones,
+            applied: Stored::new(),
             uids: 0,
             now,
             time,
@@ -77,6 +81,29 @@ impl Clusters {
         self.world
             .members
             .insert(key.clone(), MemberState::new(member, None, self.time));
+    }
+
+    /// As when a member's object is deleted from the hub.
+    pub fn remove(&mut self, key: &Key) {
+        self.world.members.remove(key);
+        self.world.forget(&Place::Member(key.clone()));
+        self.world.last_departure = self.now;
+    }
+
+    /// Stops a member's API server.
+    pub fn cut_off(&mut self, key: &Key) {
+        let outage = (Fault::new("Unreachable", "no answer"), self.now);
+        self.world.members.get_mut(key).unwrap().outage = Some(outage);
+    }
+
+    /// As when a new leader has never reached the members that are cut off.
+    pub fn restart(&mut self) {
+        self.forget_writes();
+        let members = &self.world.members;
+        self.world.tables.retain(|(place, _), _| match place {
+            Place::Hub => true,
+            Place::Member(key) => members[key].outage.is_none(),
+        });
     }
 
     /// Merges fields into an object, making it if need be. `None` if an API server could not read
@@ -127,6 +154,13 @@ impl Clusters {
         panic!("the plans still write after {MAX_ROUNDS} rounds");
     }
 
+    /// Settles, and again once every answer has expired.
+    pub fn outlast_answers(&mut self) -> usize {
+        self.settle();
+        self.wait(8);
+        self.settle()
+    }
+
     /// Plans every unit once and makes its writes. Returns how many succeeded and how many were
     /// refused.
     pub fn round(&mut self) -> (usize, usize) {
@@ -160,7 +194,9 @@ impl Clusters {
             self.world.exchange_tombstones(&asked, &plan.tombstones);
             made += usize::from(asked != plan.tombstones);
             for topic in plan.reads {
-                if let Topic::Feed(place, feed) = topic {
+                if let Topic::Feed(place, feed) = topic
+                    && self.is_reachable(&place)
+                {
                     made += usize::from(self.list(place, feed));
                 }
             }
@@ -187,15 +223,15 @@ impl Clusters {
 
     fn perform(&mut self, address: &Address, write: &Write) -> Option<Done> {
         let patch = match write {
-            Write::Patch(patch) | Write::PatchStatus(patch) => patch.clone(),
+            Write::Patch(patch)
+            | Write::PatchUnlessLeaving(patch, ..)
+            | Write::PatchStatus(patch) => patch.clone(),
             Write::Apply { manifest, .. } => {
+                let before = self.applied.insert(id(address), manifest.clone());
                 let mut patch = manifest.clone();
+                drop_unnamed(&before.unwrap_or_default(), &mut patch);
                 let fields = json!({ "f:digest": digest_of(manifest) });
                 patch["metadata"]["managedFields"] = json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields }]);
-                // An apply removes what it no longer names.
-                if address.feed == Feed::Reports {
-                    patch["status"]["tombstones"] = manifest["status"]["tombstones"].clone();
-                }
                 if address.feed == Feed::Copies(Component::HTTPRoute) {
                     let accepted = json!([{ "type": "Accepted", "status": "True" }]);
                     let parents = items(&manifest["spec"]["parentRefs"]).iter();
@@ -214,7 +250,18 @@ impl Clusters {
         self.merge(address, &patch).map(Done::Wrote)
     }
 
+    fn is_reachable(&self, place: &Place) -> bool {
+        let Place::Member(key) = place else {
+            return true;
+        };
+        self.world
+            .members
+            .get(key)
+            .is_some_and(|it| it.outage.is_none())
+    }
+
     fn erase(&mut self, address: &Address) {
+        self.applied.remove(&id(address));
         self.stored.remove(&id(address));
         self.show(address, None);
     }
@@ -238,6 +285,21 @@ impl Clusters {
 
 pub fn id(address: &Address) -> (Place, Feed, Key) {
     (address.place.clone(), address.feed, address.key.clone())
+}
+
+/// Turns a manifest into a merge patch that also removes what only the one before it named.
+fn drop_unnamed(before: &Value, manifest: &mut Value) {
+    let (Some(before), Some(fields)) = (before.as_object(), manifest.as_object_mut()) else {
+        return;
+    };
+    for (name, old) in before {
+        let absent = if old.is_object() {
+            json!({})
+        } else {
+            Value::Null
+        };
+        drop_unnamed(old, fields.entry(name).or_insert(absent));
+    }
 }
 
 /// RFC 7386, but that resource versions are not kept.

@@ -5,9 +5,13 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use tombolo_api::keys::{DNS_HOSTNAME, SERVICE_NAME};
+use tombolo_api::keys::{DNS_HOSTNAME, OWN_PEER, SERVICE_NAME};
 
 mod clusters;
+mod departure;
+mod drain;
+mod names;
+mod peers;
 mod tombstones;
 
 use crate::keys;
@@ -19,6 +23,64 @@ use clusters::{Clusters, Stored, id};
 
 const MEMBERS: [&str; 2] = ["east", "west"];
 
+const SHOP: &str = "shop.fleet.test";
+/// The addresses of the members' gateways.
+const EAST: &str = "192.0.2.1";
+const WEST: &str = "192.0.2.2";
+
+fn east() -> Key {
+    Key::new("team", "east")
+}
+
+fn west() -> Key {
+    Key::new("team", "west")
+}
+
+/// An object of a member that is named like all of the sample's.
+fn web(member: &Key, feed: Feed) -> Address {
+    Address::on(member, feed, &Key::new("default", "web"))
+}
+
+fn peer(member: &Key, name: &str) -> Address {
+    Address::on(member, Feed::Peers, &Key::new("", name))
+}
+
+/// Does what a member's controller does under `--cluster-name`.
+fn publish_peer(clusters: &mut Clusters, member: &Key, name: &str) {
+    let metadata = json!({ "labels": { OWN_PEER: "true" }, "generation": 1 });
+    let spec = json!({ "addresses": [format!("{member}:15443")], "caBundle": "first" });
+    clusters.merge(
+        &peer(member, name),
+        &json!({ "metadata": metadata, "spec": spec }),
+    );
+}
+
+/// The status and reason of a condition of a FleetMember.
+fn reported(clusters: &Clusters, member: &Key, kind: &str) -> Option<String> {
+    let report = &clusters.stored[&id(&Address::on_hub(Feed::Reports, member))];
+    let conditions = items(&report["status"]["conditions"]);
+    let found = conditions.iter().find(|it| it["type"] == kind)?;
+    Some(format!(
+        "{}/{}",
+        text(&found["status"]),
+        text(&found["reason"])
+    ))
+}
+
+/// A team whose members both serve [`SHOP`].
+fn shop() -> Clusters {
+    let mut clusters = team();
+    let (address, route) = route("team", None, "Gateway", "shop");
+    clusters.merge(&address, &route);
+    clusters.settle();
+    clusters
+}
+
+/// Where [`SHOP`] leads in east and in west.
+fn answers(clusters: &Clusters) -> [String; 2] {
+    [east(), west()].map(|member| resolve(clusters, member, SHOP).join(" "))
+}
+
 fn holds(kind: &str) -> Value {
     json!([{ "type": kind, "status": "True" }])
 }
@@ -27,6 +89,7 @@ fn holds(kind: &str) -> Value {
 fn join(clusters: &mut Clusters, member: &Key, address: &str) {
     let web = Key::new("default", "web");
     let programmed = holds("Programmed");
+    let listeners = json!([{ "name": "http", "protocol": "HTTP", "port": 80 }]);
     let spec = json!({ "type": "LoadBalancer", "ports": [{ "port": 80 }], "ipFamilies": ["IPv4"] });
     let slice = json!({
         "metadata": { "labels": { SERVICE_NAME: "web" } }, "addressType": "IPv4", "endpoints": [{ "addresses": ["10.0.0.1"] }],
@@ -37,12 +100,12 @@ fn join(clusters: &mut Clusters, member: &Key, address: &str) {
         (
             Feed::Gateways,
             &web,
-            json!({ "status": { "conditions": programmed, "addresses": [{ "value": address }] } }),
+            json!({ "spec": { "listeners": listeners }, "status": { "conditions": programmed, "addresses": [{ "value": address }] } }),
         ),
         (
             Feed::ListenerSets,
             &web,
-            json!({ "spec": { "parentRef": { "name": "web" } }, "status": { "conditions": programmed } }),
+            json!({ "spec": { "parentRef": { "name": "web" }, "listeners": listeners }, "status": { "conditions": programmed } }),
         ),
         (
             Feed::Services,
@@ -57,8 +120,8 @@ fn join(clusters: &mut Clusters, member: &Key, address: &str) {
 
 fn team() -> Clusters {
     let mut clusters = Clusters::new();
-    join(&mut clusters, &Key::new("team", MEMBERS[0]), "192.0.2.1");
-    join(&mut clusters, &Key::new("team", MEMBERS[1]), "192.0.2.2");
+    join(&mut clusters, &east(), EAST);
+    join(&mut clusters, &west(), WEST);
     clusters
 }
 
@@ -161,7 +224,7 @@ proptest! {
                 clusters.forget_writes();
             }
         }
-        prop_assert_eq!(clusters.settle(), 0);
+        prop_assert_eq!(clusters.outlast_answers(), 0);
         prop_assert_eq!(clusters.round(), (0, 0));
 
         let settled = clusters.stored.clone();
@@ -177,7 +240,7 @@ proptest! {
         prop_assert_eq!(Vec::from_iter(made(&clusters).into_keys()), Vec::from_iter(made(&fresh).into_keys()));
 
         edited.iter().for_each(|address| clusters.delete(address));
-        clusters.settle();
+        clusters.outlast_answers();
         prop_assert_eq!(made(&clusters), Stored::new());
         prop_assert!(edited.iter().all(|address| !clusters.stored.contains_key(&id(address))), "a finalizer is stuck");
     }

@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn west() -> Key {
-    Key::new("team", "west")
-}
-
 fn copy(name: &str) -> Address {
     Address::on(
         &west(),
