@@ -184,7 +184,11 @@ pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
                 .collect()
         }
         Feed::Peers if peer::is_own(object) => vec![OWN_PEER.to_owned()],
-        Feed::ImportedSlices | Feed::Peers => object.owner().into_iter().collect(),
+        Feed::Peers => {
+            let unreached = plan::is_unreached(object).then(|| plan::UNREACHED.to_owned());
+            object.owner().into_iter().chain(unreached).collect()
+        }
+        Feed::ImportedSlices => object.owner().into_iter().collect(),
         _ => Vec::new(),
     }
 }

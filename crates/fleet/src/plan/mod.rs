@@ -26,6 +26,7 @@ use crate::object::{Key, Object};
 use crate::world::Place;
 pub(crate) use departure::{cancellation, group_of_route};
 pub(crate) use names::{group_leading_to, hostnames};
+pub(crate) use outage::{UNREACHED, is_unreached};
 pub(crate) use planner::Planner;
 pub(crate) use tombstones::{STRAGGLER_DELAY, Tombstone};
 pub(crate) use write_state::{WriteId, WriteStates};

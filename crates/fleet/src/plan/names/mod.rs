@@ -120,13 +120,14 @@ fn survey(cx: &mut Planner<'_>, key: &Key, routes: &[Route<'_>]) -> Result<Surve
     survey.offers.retain(|_, offer| !offer.gateways.is_empty());
 
     let drained = drain::members(cx, &key.namespace)?;
+    let unreached = outage::unreached(cx, &key.namespace);
     for (member, offer) in &mut survey.offers {
         let own_peer = peers::own(cx, member).ok().flatten();
         offer.health.is_standby = !offer.has_lasting_route
             || drained.contains(member)
             || own_peer.is_some_and(crate::drain::is_asked_for);
         // The cause may lie in the link between the clusters, so it rules nobody out.
-        if outage::is_reached_by_peers(cx, member) == Some(false) {
+        if unreached.contains(member) {
             offer.health.faults += 1;
         }
         if outage::is_lost(cx, member) {

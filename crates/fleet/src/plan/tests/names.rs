@@ -25,8 +25,13 @@ fn stored_of(clusters: &Clusters, place: Place, feed: Feed) -> Vec<&Value> {
 }
 
 /// Has east's gateway say whether it reaches west's.
-fn witness(clusters: &mut Clusters, status: &str) {
-    let conditions = json!([{ "type": "Reachable", "status": status }]);
+fn witness(clusters: &mut Clusters, reason: &str) {
+    let status = if reason == "Reachable" {
+        "True"
+    } else {
+        "False"
+    };
+    let conditions = json!([{ "type": "Reachable", "status": status, "reason": reason }]);
     clusters.merge(
         &peer(&east(), "west"),
         &json!({ "status": { "conditions": conditions } }),
@@ -115,9 +120,9 @@ fn a_member_whose_api_server_alone_is_lost_stays_while_a_peer_reaches_it() {
     clusters.delete(&web(&east(), Feed::ServiceSlices));
     clusters.cut_off(&west());
     clusters.wait(60);
-    witness(&mut clusters, "True");
+    witness(&mut clusters, "Reachable");
     assert_eq!(resolve(&clusters, east(), SHOP), [WEST]);
-    witness(&mut clusters, "False");
+    witness(&mut clusters, "Unreachable");
     assert_eq!(resolve(&clusters, east(), SHOP), [EAST, WEST]);
 }
 
@@ -132,8 +137,9 @@ fn a_dns_endpoint_holds_the_healthy_addresses_for_as_long_as_the_name_exists() {
     };
     let records = |targets: &[&str]| json!([{ "dnsName": SHOP, "recordType": "A", "recordTTL": 5, "targets": targets }]);
     let mut clusters = shop();
+    witness(&mut clusters, "Pending");
     assert_eq!(published(&clusters), [records(&[EAST, WEST])]);
-    witness(&mut clusters, "False");
+    witness(&mut clusters, "Unreachable");
     assert_eq!(published(&clusters), [records(&[EAST])]);
 
     clusters.delete(&route("team", None, "Gateway", "shop").0);
