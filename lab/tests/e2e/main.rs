@@ -13,6 +13,7 @@ mod dns_role;
 mod explain;
 mod explain_agrees;
 mod exposure;
+mod failover;
 mod feed;
 mod files;
 mod fleet;
