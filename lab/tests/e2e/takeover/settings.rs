@@ -1,4 +1,4 @@
-//! The chart's values for a takeover, in a proxy that has only the chart's Roles.
+//! The chart's values for a takeover, in a proxy that reads the cluster itself, with only the chart's Roles.
 
 use std::net::UdpSocket;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use crate::support::*;
 const VALUES: &str = "
 watchNamespaces: [default]
 dns: {enabled: false}
+feed: {enabled: false}
 ingressClass: {name: nginx, create: false, default: true, defaultCertificate: certs/any}
 nginx: {configMap: edge/settings, tcpServices: edge/tcp, udpServices: edge/udp, defaultBackend: errors/errors}
 ";
