@@ -12,7 +12,7 @@
 //! | `exchange` | One request, phase by phase |
 //! | `config` | The snapshot, and the plan of each rule |
 //! | `policy` | Guards and filters, a file for each |
-//! | `upstream` | Balancing, health, attempts, and connections to backends |
+//! | `upstream` | Balancing, health, attempts, and connections to backends and peers |
 //! | `message` | Heads, bodies, replies and their reasons |
 //! | `tls` | Certificates and handshakes |
 //! | `net` | Byte streams |
@@ -28,6 +28,7 @@ use std::time::Duration;
 
 use prometheus_client::registry::Registry;
 use tokio::sync::{mpsc, watch};
+use tombolo_model::peers::View;
 use tombolo_model::{AllowedCallouts, Binds, Model, RunningPolicies, UpstreamId};
 
 mod config;
@@ -54,6 +55,7 @@ pub struct Proxy {
     binds: watch::Receiver<Binds>,
     policies: watch::Receiver<RunningPolicies>,
     applied: watch::Receiver<Option<Arc<Model>>>,
+    view: watch::Receiver<Option<Arc<View>>>,
     stop: mpsc::UnboundedSender<Duration>,
     control: Option<JoinHandle<()>>,
 }
@@ -75,6 +77,7 @@ impl Proxy {
         registry.register_collector(Box::new(Exporter(workers.clone())));
         let control = Control::new(threads);
         let (binds, policies, applied) = control.subscribe();
+        let view = control.view();
         let (stop, stopped) = mpsc::unbounded_channel();
         let control = spawn_thread("proxy-control".into(), || control.run(models, stopped))?;
         Ok(Self {
@@ -82,6 +85,7 @@ impl Proxy {
             binds,
             policies,
             applied,
+            view,
             stop,
             control: Some(control),
         })
@@ -101,6 +105,12 @@ impl Proxy {
     /// The Model that is being served.
     pub fn applied(&self) -> watch::Receiver<Option<Arc<Model>>> {
         self.applied.clone()
+    }
+
+    /// The health of this cluster and of its peers, as this proxy sees it. Unset while the Model has no
+    /// `peering`, and sent only when it changes.
+    pub fn view(&self) -> watch::Receiver<Option<Arc<View>>> {
+        self.view.clone()
     }
 
     /// Replaces [`Options::allowed_callouts`].

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use http::HeaderValue;
 use tombolo_model::Origin;
 
 pub const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
@@ -50,9 +51,26 @@ pub struct Totals {
     pub counted_alone: Counter,
 }
 
+/// The requests and tunnels between this cluster and one peer.
+#[derive(Default)]
+pub struct PeerTraffic {
+    pub sent: Outcomes,
+    pub received: Outcomes,
+}
+
+#[derive(Default)]
+pub struct Outcomes {
+    /// A backend has answered, with any status.
+    pub served: Counter,
+    pub untried: Counter,
+    pub failed: Counter,
+}
+
 /// One Gateway's traffic, with a share for each worker.
 pub struct Traffic {
     pub gateway: Origin,
+    /// The Gateway as peers are told of it.
+    pub gateway_header: HeaderValue,
     shares: Box<[Share]>,
 }
 
@@ -70,6 +88,8 @@ pub struct Share {
 impl Traffic {
     pub fn new(gateway: Origin, workers: usize) -> Self {
         Self {
+            gateway_header: HeaderValue::try_from(gateway.to_string())
+                .unwrap_or(HeaderValue::from_static("")),
             gateway,
             shares: (0..workers).map(|_| Share::default()).collect(),
         }

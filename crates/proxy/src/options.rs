@@ -1,6 +1,6 @@
 //! What an operator sets for the whole proxy.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -24,6 +24,8 @@ pub struct Options {
     pub allowed_callouts: AllowedCallouts,
     /// Where replicas share their counts of requests.
     pub rate_limit_store: Option<RateLimitStore>,
+    /// Where other clusters' gateways call. It is bound while the Model has `peering` with a certificate.
+    pub peer_listen: Option<SocketAddr>,
     pub limits: Limits,
     /// Measures what counts against [`Limits::max_memory`].
     pub memory_in_use: fn() -> usize,
@@ -101,6 +103,7 @@ impl Default for Options {
             access_log: false,
             allowed_callouts: AllowedCallouts::default(),
             rate_limit_store: None,
+            peer_listen: None,
             limits: Limits::default(),
             memory_in_use: || 0,
             release_memory: || (),
@@ -115,6 +118,16 @@ impl Limits {
             max_header_bytes: self
                 .max_header_bytes
                 .max(listener.max_header_bytes.unwrap_or(0)),
+            ..self.clone()
+        }
+    }
+
+    /// A peer's connection carries the requests of many clients, each with what its gateway has added.
+    pub(crate) fn for_peers(&self) -> Self {
+        Self {
+            max_header_bytes: (2 * self.max_header_bytes).max(256 * 1024),
+            max_streams: self.max_streams.max(128),
+            max_resets: self.max_resets.max(4096),
             ..self.clone()
         }
     }

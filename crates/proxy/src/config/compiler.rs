@@ -11,13 +11,14 @@ use crate::metrics::Traffic;
 use crate::options::Options;
 use crate::policy::Policies;
 use crate::tls::{Identity, Termination, TlsCache};
-use crate::upstream::Upstreams;
+use crate::upstream::{Peers, Upstreams};
 
 /// It also holds the state that outlives a snapshot: endpoints' health, and TLS session secrets.
 pub struct Compiler {
     model: Arc<Model>,
     snapshot: Snapshot,
     upstreams: Upstreams,
+    peers: Peers,
     policies: Policies,
     tls: TlsCache,
     workers: usize,
@@ -29,6 +30,7 @@ impl Compiler {
             model: Arc::default(),
             snapshot: Snapshot::default(),
             upstreams: Upstreams::new(options.limits.cool_down, policies.allowed_callouts()),
+            peers: Peers::default(),
             tls: TlsCache::default(),
             workers: options.workers.get(),
             policies,
@@ -43,6 +45,10 @@ impl Compiler {
         self.policies.update_consumers(&previous, model);
         self.update_routes(&previous, model);
         self.update_gateways(&previous, model);
+        let Snapshot {
+            fleet, upstreams, ..
+        } = &mut self.snapshot;
+        fleet.update(&previous, model, upstreams, &mut self.peers, &mut self.tls);
         self.snapshot.clone()
     }
 

@@ -1,10 +1,12 @@
 //! A Model in the form that workers serve from, and how one is derived from the last.
 
 mod compiler;
+mod fleet;
 mod hosts;
 mod plan;
 mod snapshot;
 
 pub use compiler::Compiler;
+pub use fleet::Fleet;
 pub use plan::{RoutePlan, RulePlan};
 pub use snapshot::{Listener, Snapshot, SocketConfig};

@@ -9,7 +9,7 @@ use tombolo_model::{Route, Rule};
 
 use crate::message::Reason;
 use crate::policy::{Filters, Policies, RulePolicy};
-use crate::upstream::{Affinity, HashInput, Spread, UpstreamState, Upstreams, mix};
+use crate::upstream::{Affinity, HashInput, Spread, UpstreamState, Upstreams, weighted_draw};
 
 /// Has a plan for each of the route's rules, in the same order.
 pub struct RoutePlan(Box<[RulePlan]>);
@@ -134,8 +134,7 @@ impl RulePlan {
 
     fn by_affinity(&self, affinity: &Affinity) -> Option<&BackendPlan> {
         if let Some(token) = affinity.session {
-            let holds =
-                |upstream: &Arc<UpstreamState>| upstream.balancer().session(token).is_some();
+            let holds = |upstream: &Arc<UpstreamState>| upstream.has_session(token);
             return self
                 .backends
                 .iter()
@@ -144,12 +143,8 @@ impl RulePlan {
         // Weighted rendezvous hashing: a change of weights moves only the keys that it must.
         let key = affinity.key?;
         let score = |backend: &BackendPlan| {
-            let draw = mix(key
-                ^ backend
-                    .upstream
-                    .as_ref()
-                    .map_or(0, |upstream| upstream.seed));
-            f64::from(backend.weight) / -(((draw >> 11) as f64 + 0.5) / (1u64 << 53) as f64).ln()
+            let seed = backend.upstream.as_ref().map_or(0, |it| it.seed);
+            weighted_draw(key ^ seed, backend.weight)
         };
         self.backends
             .iter()

@@ -8,6 +8,7 @@ use imbl::OrdMap;
 use tombolo_model::matching::{Candidate, Listeners, Request, RouteCertificates, Router};
 use tombolo_model::{ListenerId, ListenerSettings, Origin, Protocol, Socket, UpstreamId};
 
+use super::fleet::Fleet;
 use super::hosts::Hosts;
 use super::plan::{RoutePlan, RulePlan};
 use crate::message::{ProxyError, Reason};
@@ -24,6 +25,7 @@ pub struct Snapshot {
     pub hosts: Hosts,
     pub upstreams: OrdMap<UpstreamId, Arc<UpstreamState>>,
     pub traffic: OrdMap<Origin, Arc<Traffic>>,
+    pub fleet: Fleet,
 }
 
 /// What one socket serves.

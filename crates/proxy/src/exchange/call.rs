@@ -1,8 +1,7 @@
 //! The fifth phase: sends the request to its mirrors and its backend, and waits for the head of the
 //! backend's response.
 
-use http::StatusCode;
-use http::header::{SET_COOKIE, UPGRADE};
+use http::header::SET_COOKIE;
 use tombolo_model::{BackendProtocol, OriginKind};
 
 use super::choose::Destination;
@@ -11,7 +10,7 @@ use super::route::MatchedRule;
 use super::state::Exchange;
 use crate::message::{Reason, Reply, Upload, headers};
 use crate::policy::session;
-use crate::upstream::{BackendOptions, Call, CallTimeouts};
+use crate::upstream::{BackendOptions, Call, CallTimeouts, Source};
 
 pub(super) async fn call(
     exchange: &mut Exchange,
@@ -61,6 +60,10 @@ pub(super) async fn call(
             io: policy.io_timeouts,
         },
         retry: policy.retry.as_deref(),
+        source: log.traffic.as_ref().map(|traffic| Source {
+            client: request.facts.sender,
+            gateway: &traffic.gateway_header,
+        }),
     };
     let (mut head, download) = match (call.retry, next_upstream) {
         (None, None) => call.send(&worker.caller, &mut log.history).await?,
@@ -72,28 +75,16 @@ pub(super) async fn call(
         }
     };
 
-    let switched_to = match head.line.status {
-        StatusCode::SWITCHING_PROTOCOLS => match head.get_owned(UPGRADE) {
-            Some(protocol) if options.is_upgrade => Some(protocol),
-            _ => {
-                let why = "the backend switched protocols unasked";
-                return Err(Reason::BadResponse.with(why).into());
-            }
-        },
-        _ => None,
-    };
+    let switched_to = headers::switched_to(&head, options.is_upgrade)?;
     headers::clean_response(&mut head);
     let balancer = destination.upstream.balancer();
-    if let Some(cookie) = destination
-        .affinity
-        .cookie_for(&balancer, &download.endpoint)
-    {
+    if let Some(cookie) = destination.affinity.cookie_for(&balancer, download.session) {
         head.append(SET_COOKIE, cookie);
     }
     if let Some(session) = rule.session()
-        && destination.affinity.session != Some(download.endpoint.token)
+        && destination.affinity.session != Some(download.session)
     {
-        session::begin(session, download.endpoint.token, request, &mut head);
+        session::begin(session, download.session, request, &mut head);
     }
     let Some(protocol) = switched_to else {
         return Ok(Response {

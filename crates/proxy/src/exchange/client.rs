@@ -11,7 +11,7 @@ use super::worker::Worker;
 use crate::message::headers;
 use crate::net::{Activity, Binding, Io};
 use crate::options::Limits;
-use crate::tls::Session;
+use crate::tls::{PeerSession, Session};
 use crate::upstream::InFlight;
 
 pub struct Client {
@@ -22,6 +22,8 @@ pub struct Client {
     /// Whether the peer is a proxy whose `X-Forwarded-*` headers are believed.
     pub(super) is_trusted: bool,
     pub tls: Option<Rc<Session>>,
+    /// Set, in place of `tls`, on a connection from another cluster's gateway.
+    pub peer_session: Option<Box<PeerSession>>,
     pub activity: Rc<Activity>,
     /// Set where its listener's differ from the process's.
     limits: Option<Box<Limits>>,
@@ -48,6 +50,28 @@ impl Client {
             peer_header: headers::address(peer.ip()),
             is_trusted: worker.options().trusts(peer.ip()),
             tls,
+            peer_session: None,
+            activity: activity.clone(),
+            upgrade: Cell::new(None),
+        })
+    }
+
+    pub fn of_peer(
+        worker: &Rc<Worker>,
+        binding: &Arc<Binding>,
+        peer: SocketAddr,
+        session: Box<PeerSession>,
+        activity: &Rc<Activity>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            limits: Some(Box::new(worker.limits().for_peers())),
+            worker: worker.clone(),
+            binding: binding.clone(),
+            peer,
+            peer_header: headers::address(peer.ip()),
+            is_trusted: false,
+            tls: None,
+            peer_session: Some(session),
             activity: activity.clone(),
             upgrade: Cell::new(None),
         })

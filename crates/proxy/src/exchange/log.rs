@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::{HeaderValue, Uri};
+use tombolo_model::Str;
 use tombolo_model::matching::Entry;
 
 use super::state::Exchange;
@@ -27,6 +28,8 @@ pub(super) struct Log {
     /// What the client asked for, once the head asks for something else.
     pub sent_target: Option<Box<Uri>>,
     pub history: History,
+    /// The cluster whose gateway has passed it on.
+    pub from_peer: Option<Str>,
     pub status: u16,
     pub reason: Option<Reason>,
     /// Of the response's body.
@@ -53,6 +56,8 @@ macro_rules! log {
             route = log.rule.as_ref().map(|(entry, _)| entry.route.origin.to_string()),
             rule = log.rule.as_ref().map(|(entry, at)| entry.route.rules[*at].index),
             endpoint = log.history.endpoint.map(tracing::field::display),
+            peer = log.history.peer.as_deref(),
+            from_peer = log.from_peer.as_deref(),
             attempts = log.history.attempts,
             $($more)*
         )
@@ -74,6 +79,7 @@ impl Log {
             rule: None,
             sent_target: None,
             history: History::default(),
+            from_peer: None,
             status: CLIENT_LEFT,
             reason: None,
             bytes: 0,

@@ -11,6 +11,7 @@ mod call;
 mod choose;
 mod client;
 mod forwarded;
+mod from_peer;
 mod guard;
 mod log;
 mod nginx;
@@ -21,9 +22,11 @@ mod response_body;
 mod route;
 mod state;
 mod worker;
+mod workload;
 
 pub use client::Client;
 pub use worker::{Shared, StalledClient, Worker};
+pub use workload::Work;
 
 use response_body::{Response, ResponseBody};
 use route::MatchedRule;
@@ -41,15 +44,19 @@ pub fn handle(
     let mut exchange = Exchange::new(client, request);
     // The only use of the snapshot. It cannot wait, so no request keeps an old one alive, and a
     // client that leaves at once is still logged with its route.
-    let routed = route::route(&mut exchange);
+    let routed = client
+        .peer_session
+        .is_none()
+        .then(|| route::route(&mut exchange));
     async move {
         let outcome = match routed {
-            Ok(ref rule) if rule.policy().reshapes_responses => match &rule.policy().nginx {
+            None => return Ok(Box::pin(from_peer::serve(exchange)).await),
+            Some(Ok(ref rule)) if rule.policy().reshapes_responses => match &rule.policy().nginx {
                 Some(_) => Box::pin(nginx::forward(&mut exchange, rule)).await?,
                 None => Box::pin(forward_and_reshape(&mut exchange, rule)).await,
             },
-            Ok(ref rule) => forward(&mut exchange, rule).await,
-            Err(reply) => Err(reply),
+            Some(Ok(ref rule)) => forward(&mut exchange, rule).await,
+            Some(Err(reply)) => Err(reply),
         };
         // The response's body owns the exchange, which is logged when that is dropped.
         Ok(respond::respond(exchange, outcome))

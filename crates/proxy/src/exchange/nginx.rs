@@ -141,7 +141,7 @@ async fn pass_on(
     let mut response = call::call(exchange, rule, destination).await?;
     if let (Some(stickiness), Content::Backend(download)) = (stickiness, &response.content)
         && let Some(cookie) = stickiness.cookie(
-            download.endpoint.token,
+            download.session,
             &exchange.log.history,
             location,
             &exchange.request,

@@ -229,7 +229,7 @@ impl Place<'_> {
 }
 
 /// Refuses what would leave us and a backend in doubt about where the next request starts.
-fn check_framing(client: &Client, request: &Request) -> Result<(), Reason> {
+pub(super) fn check_framing(client: &Client, request: &Request) -> Result<(), Reason> {
     let is_ambiguous =
         |raw: &[u8]| request.body.is_some() && headers::has_ambiguous_framing(&request.head, raw);
     if client.activity.take_head(is_ambiguous) {

@@ -6,6 +6,7 @@ use hyper::body::Incoming;
 
 use super::client::Client;
 use super::log::Log;
+use super::workload::Work;
 use crate::message::{ClientBody, Facts, Request, RequestHead, headers};
 use crate::net::Busy;
 use crate::policy::ResponseFilters;
@@ -19,6 +20,8 @@ pub(super) struct Exchange {
     pub log: Log,
     /// Its place among its client's requests in progress, where those are limited.
     pub place: Option<Place>,
+    /// Unset while it may be a peer's question about health, which keeps no cluster from being idle.
+    pub work: Option<Work>,
     _busy: Busy,
 }
 
@@ -26,7 +29,9 @@ impl Exchange {
     /// Boxed, as it moves from the request's future into the response's body.
     pub fn new(client: &Rc<Client>, request: http::Request<Incoming>) -> Box<Self> {
         let (parts, body) = request.into_parts();
-        let is_http2 = parts.version == http::Version::HTTP_2;
+        let is_clients = client.peer_session.is_none();
+        // A peer sends an untried body elsewhere, and could not if we read on.
+        let lingers = is_clients && parts.version == http::Version::HTTP_2;
         let head = RequestHead::from(parts);
         // Until routing knows better, the facts are those of the connection.
         let facts = Facts {
@@ -46,11 +51,12 @@ impl Exchange {
             log: Log::new(&head, client.worker.options().access_log),
             request: Request {
                 head,
-                body: ClientBody::new(&client.activity, body, is_http2),
+                body: ClientBody::new(&client.activity, body, lingers),
                 facts,
             },
             response_filters: ResponseFilters::default(),
             place: None,
+            work: is_clients.then(|| client.worker.workload.begin()),
             _busy: Busy::new(&client.activity),
         })
     }

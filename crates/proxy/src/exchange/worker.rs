@@ -1,20 +1,22 @@
 //! What the requests of one thread have in common, and what those of all threads have.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use tombolo_model::Socket;
+use tombolo_model::{Socket, Str};
 
+use super::workload::Workload;
 use crate::config::Snapshot;
 use crate::message::{ProxyError, Reason};
 use crate::metrics::{Counter, Totals};
 use crate::net::{Descriptors, Memory, Pressure};
 use crate::options::{Limits, Options};
 use crate::policy::{MirrorBudget, Resources, SharedResources};
-use crate::upstream::Caller;
+use crate::upstream::{Caller, HealthAnswer};
 
 /// How many lines a worker logs each second for one reason.
 const LOG_LINES_PER_SECOND: u8 = 2;
@@ -23,6 +25,8 @@ const LOG_LINES_PER_SECOND: u8 = 2;
 pub struct Shared {
     pub options: Options,
     pub snapshot: ArcSwap<Snapshot>,
+    /// By the name of the peer that asks.
+    pub health_answers: ArcSwap<HashMap<Str, HealthAnswer>>,
     pub totals: Arc<Totals>,
     pub descriptors: Arc<Descriptors>,
     pub memory: Arc<Memory>,
@@ -36,6 +40,7 @@ pub struct Worker {
     pub index: usize,
     pub shared: Arc<Shared>,
     pub caller: Rc<Caller>,
+    pub workload: Rc<Workload>,
     pub(super) mirrors: Rc<MirrorBudget>,
     pub(super) resources: Resources,
     /// How many response bodies are open.
@@ -60,6 +65,7 @@ impl Shared {
             resources: Arc::new(SharedResources::new(&options)),
             options,
             snapshot: ArcSwap::default(),
+            health_answers: ArcSwap::default(),
             totals: Arc::default(),
             errors: std::array::from_fn(|_| Counter::default()),
         }
@@ -83,6 +89,7 @@ impl Worker {
             caller: Rc::new(shared.caller()),
             resources: Resources::new(shared.resources.clone(), &shared.options),
             shared,
+            workload: Rc::default(),
             mirrors: Rc::default(),
             responses: Cell::new(0),
             stalled_clients: Cell::new(0),

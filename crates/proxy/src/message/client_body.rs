@@ -24,7 +24,8 @@ const LINGER: Duration = Duration::from_millis(250);
 pub struct ClientBody {
     /// Unset only while it is dropped.
     incoming: Option<Incoming>,
-    is_http2: bool,
+    /// Whether a rest that nobody wants is read for a while.
+    lingers: bool,
     activity: Rc<Activity>,
     /// What a guard has read already.
     ahead: VecDeque<Frame<Bytes>>,
@@ -42,7 +43,7 @@ pub struct ClientBody {
 
 impl ClientBody {
     /// Returns nothing for a request that has no body.
-    pub fn new(activity: &Rc<Activity>, incoming: Incoming, is_http2: bool) -> Option<Self> {
+    pub fn new(activity: &Rc<Activity>, incoming: Incoming, lingers: bool) -> Option<Self> {
         if incoming.is_end_stream() {
             return None;
         }
@@ -53,7 +54,7 @@ impl ClientBody {
         Some(Self {
             awaits_backend: true,
             incoming: Some(incoming),
-            is_http2,
+            lingers,
             ahead: VecDeque::new(),
             is_gathered: false,
             activity: activity.clone(),
@@ -122,7 +123,7 @@ impl Drop for ClientBody {
         self.set_awaits_backend(false);
         // Dropping the rest resets the stream, and curl 7.88 loses a response that comes together with
         // its reset. A stream that lingers still counts against its connection's limit.
-        if self.is_http2
+        if self.lingers
             && self.busy.is_some()
             && let Some(mut rest) = self.incoming.take().filter(|it| !it.is_end_stream())
             && let Ok(runtime) = Handle::try_current()

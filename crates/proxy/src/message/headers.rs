@@ -3,11 +3,11 @@
 use http::header::{
     CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE,
 };
-use http::{HeaderName, HeaderValue, Version};
+use http::{HeaderName, HeaderValue, StatusCode, Version};
 use smallvec::SmallVec;
 
 use super::head::{Head, Repeated, RequestHead, ResponseHead};
-use super::reason::Reason;
+use super::reason::{ProxyError, Reason};
 
 pub const X_REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -127,7 +127,7 @@ pub fn clean_request(head: &mut RequestHead, is_trusted: bool) -> Option<HeaderV
         head.join(COOKIE, b"; ", None);
     }
     let unwanted = unwanted(head, |name| {
-        name == "expect" || (!is_trusted && claims_origin(name))
+        name == "expect" || is_peers(name) || (!is_trusted && claims_origin(name))
     });
     if unwanted.is_empty() {
         return None;
@@ -178,6 +178,20 @@ pub fn claims_origin(name: &str) -> bool {
     }
 }
 
+/// Whether a header is one gateway's word to another. Only the peer listener believes it, and no client or
+/// backend gets it.
+#[inline(always)]
+fn is_peers(name: &str) -> bool {
+    name.starts_with("tombolo-peer-")
+}
+
+pub fn remove_peers(head: &mut RequestHead) {
+    let names = head.names().filter(|name| is_peers(name.as_str()));
+    for name in names.cloned().collect::<Vec<_>>() {
+        head.remove(name);
+    }
+}
+
 pub fn claims(head: &RequestHead) -> Vec<(HeaderName, HeaderValue)> {
     let claims = head
         .fields()
@@ -201,10 +215,22 @@ pub fn remove_underscored(head: &mut RequestHead) {
 }
 
 pub fn clean_response(head: &mut ResponseHead) {
-    for name in unwanted(head, |_| false) {
+    for name in unwanted(head, is_peers) {
         if head.remove(&name) && name == TRANSFER_ENCODING {
             head.remove(CONTENT_LENGTH);
         }
+    }
+}
+
+/// The protocol that a backend's response switches to, if any.
+#[inline(always)]
+pub fn switched_to(head: &ResponseHead, is_asked: bool) -> Result<Option<HeaderValue>, ProxyError> {
+    if head.line.status != StatusCode::SWITCHING_PROTOCOLS {
+        return Ok(None);
+    }
+    match head.get_owned(UPGRADE) {
+        Some(protocol) if is_asked => Ok(Some(protocol)),
+        _ => Err(Reason::BadResponse.with("the backend switched protocols unasked")),
     }
 }
 

@@ -48,6 +48,8 @@ reasons! {
     Unauthenticated = "unauthenticated", 401;
     Forbidden = "forbidden", 403;
     SourceDenied = "source_denied", 403;
+    UnknownPeer = "unknown_peer", 403;
+    NotShared = "not_shared", 403;
     NoListener = "no_listener", 404;
     NoRoute = "no_route", 404;
     NoCertificate = "no_certificate", 404;
@@ -67,6 +69,7 @@ reasons! {
     BadResponse = "bad_response", 502;
     NoEndpoints = "no_endpoints", 503;
     Unhealthy = "unhealthy", 503;
+    NoCluster = "no_cluster", 503;
     ConnectionLimit = "connection_limit", 503;
     AcceptFailed = "accept_failed", 503;
     NoSocket = "no_socket", 503;
@@ -91,6 +94,20 @@ impl Reason {
             _ if self.status() == StatusCode::BAD_REQUEST => 13,
             _ => 14,
         }
+    }
+
+    /// Whether an attempt that ends so has sent nothing to any backend.
+    pub fn is_unsent(self) -> bool {
+        matches!(
+            self,
+            Self::NoEndpoints
+                | Self::Unhealthy
+                | Self::NoCluster
+                | Self::NoSocket
+                | Self::ConnectFailed
+                | Self::ConnectTimeout
+                | Self::BackendTls
+        )
     }
 
     pub fn because(self, cause: &dyn Error) -> ProxyError {

@@ -26,6 +26,7 @@ struct Source {
     /// has sent them.
     kept: Vec<Frame<Bytes>>,
     kept_bytes: usize,
+    max_kept_bytes: usize,
     replayable: bool,
     /// The number of the try that may read, and how many kept frames it has taken.
     reader: u32,
@@ -50,6 +51,7 @@ impl Upload {
             body: Box::pin(body),
             kept: Vec::new(),
             kept_bytes: 0,
+            max_kept_bytes: MAX_REPLAY_BYTES,
             replayable: true,
             reader: 0,
             position: 0,
@@ -61,11 +63,21 @@ impl Upload {
 
     /// The body from its start, for a new try. Earlier tries get an error from here on.
     pub fn replay(&self) -> RequestBody {
+        self.recall();
+        RequestBody(Some((self.0.clone(), self.0.borrow().reader)))
+    }
+
+    /// Takes the body from the try that has it.
+    pub fn recall(&self) {
         let mut source = self.0.borrow_mut();
         source.reader += 1;
         source.position = 0;
         source.progress = Progress::Waiting;
-        RequestBody(Some((self.0.clone(), source.reader)))
+    }
+
+    /// Lets a try take this much and still be repeated.
+    pub fn keep_up_to(&self, bytes: usize) {
+        self.0.borrow_mut().max_kept_bytes = bytes;
     }
 
     /// Says that no other try will follow.
@@ -103,7 +115,7 @@ impl Source {
         self.ended = frame.is_none() || self.body.is_end_stream();
         if let Some(frame) = &frame {
             self.kept_bytes = self.kept_bytes.saturating_add(weight(frame));
-            self.replayable &= self.kept_bytes <= MAX_REPLAY_BYTES;
+            self.replayable &= self.kept_bytes <= self.max_kept_bytes;
             if self.replayable {
                 self.kept.push(copy(frame));
             } else {

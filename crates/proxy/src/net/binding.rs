@@ -7,14 +7,24 @@ use tombolo_model::Socket;
 
 pub struct Binding {
     pub socket: Socket,
+    pub audience: Audience,
     closing: AtomicBool,
     notify: Notify,
 }
 
+/// Who a socket is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Clients,
+    /// The gateways of other clusters.
+    Peers,
+}
+
 impl Binding {
-    pub fn new(socket: Socket) -> Self {
+    pub fn new(socket: Socket, audience: Audience) -> Self {
         Self {
             socket,
+            audience,
             closing: AtomicBool::new(false),
             notify: Notify::new(),
         }

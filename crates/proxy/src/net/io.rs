@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 pub type Io = Box<dyn Duplex>;
 
@@ -20,6 +20,15 @@ pub fn rewind(unread: Bytes, io: Io) -> Io {
     } else {
         Box::new(Rewind { unread, io })
     }
+}
+
+/// Waits until the other side has sent something, which can then still be read.
+pub async fn await_bytes(mut io: Io) -> io::Result<Io> {
+    let mut bytes = Vec::with_capacity(2048);
+    if io.read_buf(&mut bytes).await? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(rewind(bytes.into(), io))
 }
 
 pub(super) struct Rewind {

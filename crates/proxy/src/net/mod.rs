@@ -13,11 +13,11 @@ mod splice;
 mod tcp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};
-pub use binding::Binding;
+pub use binding::{Audience, Binding};
 pub use cork::Corked;
 pub use descriptors::{Descriptor, Descriptors, Holder};
 pub use head::escape_target;
-pub use io::{Io, rewind};
+pub use io::{Io, await_bytes, rewind};
 pub use memory::{Memory, Pressure};
 pub use splice::{Stalled, splice};
 pub use tcp::Tcp;

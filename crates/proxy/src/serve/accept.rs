@@ -18,8 +18,8 @@ use super::tunnel::Tunnel;
 use crate::config::SocketConfig;
 use crate::exchange::Worker;
 use crate::message::{ProxyError, Reason};
-use crate::net::{Binding, Io, Tcp, proxy_protocol, rewind};
-use crate::tls::{Hello, Session};
+use crate::net::{Audience, Binding, Io, Tcp, await_bytes, proxy_protocol, rewind};
+use crate::tls::{Hello, PeerSession, Session};
 
 /// How long to wait after an error such as having no file descriptor left, which would recur at
 /// once.
@@ -103,6 +103,7 @@ fn dispatch(
 enum Purpose {
     Http(Io, Option<Rc<Session>>),
     Tunnel(Io, Box<Tunnel>),
+    Peer(Io, Box<PeerSession>),
     /// The client left without a word, as a load balancer's health check does.
     None,
 }
@@ -151,6 +152,9 @@ async fn serve(
     {
         Ok(Purpose::Http(io, tls)) => http::serve(&worker, &binding, peer, io, tls).await,
         Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await,
+        Ok(Purpose::Peer(io, session)) => {
+            Box::pin(http::serve_peer(&worker, &binding, peer, io, session)).await
+        }
         Ok(Purpose::None) => Ok(()),
         Err(error) => Err(error),
     };
@@ -165,6 +169,9 @@ async fn open(
     tcp: Box<Tcp>,
     peer: &mut SocketAddr,
 ) -> Result<Purpose, ProxyError> {
+    if binding.audience == Audience::Peers {
+        return Box::pin(open_for_peer(worker, tcp)).await;
+    }
     let (header, tells_backend) = {
         let snapshot = worker.shared.snapshot.load();
         let config = snapshot.sockets.get(&binding.socket);
@@ -238,6 +245,16 @@ async fn open(
             .0
     };
     Ok(Purpose::Tunnel(io, tunnel))
+}
+
+async fn open_for_peer(worker: &Worker, tcp: Io) -> Result<Purpose, ProxyError> {
+    let Ok(io) = await_bytes(tcp).await else {
+        return Ok(Purpose::None);
+    };
+    let membership = worker.shared.snapshot.load().fleet.membership.clone();
+    let acceptor = membership.as_ref().and_then(|it| it.acceptor.as_ref());
+    let (io, session) = acceptor.ok_or(Reason::NoCertificate)?.accept(io).await?;
+    Ok(Purpose::Peer(io, Box::new(session)))
 }
 
 /// Returns the client that the header names, if any, and the stream after it. Returns nothing if the

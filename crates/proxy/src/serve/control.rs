@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
+use tombolo_model::peers::View;
 use tombolo_model::{Binds, Model, RunningPolicies};
 
+use super::peering::{LOOK_INTERVAL, Peering};
 use super::sockets::Sockets;
 use super::threads::Threads;
 use crate::config::Compiler;
+use crate::net::Audience;
 use crate::policy::Policies;
 
 type Models = watch::Receiver<Option<Arc<Model>>>;
@@ -19,6 +22,7 @@ pub struct Control {
     binds: watch::Sender<Binds>,
     policies: watch::Sender<RunningPolicies>,
     applied: watch::Sender<Option<Arc<Model>>>,
+    view: watch::Sender<Option<Arc<View>>>,
 }
 
 impl Control {
@@ -28,6 +32,7 @@ impl Control {
             binds: watch::Sender::default(),
             policies: watch::Sender::default(),
             applied: watch::Sender::default(),
+            view: watch::Sender::default(),
         }
     }
 
@@ -45,6 +50,10 @@ impl Control {
         )
     }
 
+    pub fn view(&self) -> watch::Receiver<Option<Arc<View>>> {
+        self.view.subscribe()
+    }
+
     /// Runs until `stop` brings a deadline for draining. `stop` is dropped once the workers have
     /// ended.
     pub async fn run(self, mut models: Models, mut stop: mpsc::UnboundedReceiver<Duration>) {
@@ -54,7 +63,10 @@ impl Control {
             &shared.options,
             Policies::new(shared.resources.clone(), shared.caller()),
         );
-        let mut sockets = Sockets::new(workers.clone());
+        let mut sockets = Sockets::new(workers.clone(), Audience::Clients);
+        let mut peering = Peering::new(workers.clone(), self.view.clone());
+        let mut looks = tokio::time::interval(LOOK_INTERVAL);
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut deadline: Option<Instant> = None;
@@ -65,38 +77,49 @@ impl Control {
             .is_none_or(|deadline| Instant::now() < deadline && workers.open_connections() > 0)
         {
             tokio::select! {
-                            Ok(()) = models.changed() => {
-                                let Some(model) = models.borrow_and_update().clone() else { continue };
-                                let snapshot = Arc::new(compiler.compile(&model));
-                                has_compiled = true;
-                                let previous = workers.shared.snapshot.swap(snapshot.clone());
-                                if deadline.is_none() && !previous.sockets.ptr_eq(&snapshot.sockets) {
-                                    sockets.want(snapshot.sockets.keys().copied().collect()).await;
-                                    publish(&self.binds, sockets.bind());
-                                }
-                                let last = self.applied.send_replace(Some(model.clone()));
-                                if last.is_none_or(|last| !last.policies.ptr_eq(&model.policies)) {
-                                    publish(&self.policies, compiler.running_policies());
-                                }
-                            }
-                            _ = seconds.tick() => {
-                                workers.tick();
-                                compiler.sweep();
-            // This thread may allocate nothing for long, and so keep what old Models have freed.
-            if std::mem::take(&mut has_compiled) { (shared.options.release_memory)(); }
-                                publish(&self.policies, compiler.running_policies());
-                                if deadline.is_none() {
-                                    publish(&self.binds, sockets.bind());
-                                }
-                            }
-                            time = stop.recv() => {
-                                let longest = Duration::from_secs(u32::MAX.into());
-                                let asked = Instant::now() + time.unwrap_or_default().min(longest);
-                                deadline = Some(deadline.map_or(asked, |deadline| deadline.min(asked)));
-                                sockets.want(Default::default()).await;
-                            }
-                            () = tokio::time::sleep(Duration::from_millis(10)), if deadline.is_some() => {}
+                Ok(()) = models.changed() => {
+                    let Some(model) = models.borrow_and_update().clone() else { continue };
+                    let snapshot = Arc::new(compiler.compile(&model));
+                    has_compiled = true;
+                    let previous = workers.shared.snapshot.swap(snapshot.clone());
+                    if deadline.is_none() {
+                        // First, so that no Gateway can take the peers' port.
+                        peering.listen().await;
+                        if !previous.sockets.ptr_eq(&snapshot.sockets) {
+                            sockets.want(snapshot.sockets.keys().copied().collect()).await;
+                            publish(&self.binds, sockets.bind());
                         }
+                    }
+                    peering.apply(&model, &self.binds.borrow());
+                    let last = self.applied.send_replace(Some(model.clone()));
+                    if last.is_none_or(|last| !last.policies.ptr_eq(&model.policies)) {
+                        publish(&self.policies, compiler.running_policies());
+                    }
+                }
+                _ = seconds.tick() => {
+                    workers.tick();
+                    compiler.sweep();
+                    // This thread may allocate nothing for long, and so keep what old Models have freed.
+                    if std::mem::take(&mut has_compiled) {
+                        (shared.options.release_memory)();
+                    }
+                    publish(&self.policies, compiler.running_policies());
+                    if deadline.is_none() {
+                        peering.listen().await;
+                        publish(&self.binds, sockets.bind());
+                        peering.set_binds(&self.binds.borrow());
+                    }
+                }
+                _ = looks.tick(), if peering.is_on() => peering.look(),
+                time = stop.recv() => {
+                    let longest = Duration::from_secs(u32::MAX.into());
+                    let asked = Instant::now() + time.unwrap_or_default().min(longest);
+                    deadline = Some(deadline.map_or(asked, |deadline| deadline.min(asked)));
+                    peering.stop_listening().await;
+                    sockets.want(Default::default()).await;
+                }
+                () = tokio::time::sleep(Duration::from_millis(10)), if deadline.is_some() => {}
+            }
         }
         match workers.open_connections() {
             0 => {}

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
+use tombolo_model::peers::Link;
 
 use super::threads::Workers;
 use crate::config::Snapshot;
 use crate::message::Reason;
 use crate::metrics::{BUCKET_MICROS, CLASSES, Totals};
+use crate::upstream::Membership;
 
 pub struct Exporter(pub Arc<Workers>);
 
@@ -21,6 +23,9 @@ impl Collector for Exporter {
         let snapshot = self.0.shared.snapshot.load_full();
         encode_totals(&mut encoder, &self.0)?;
         encode_gateways(&mut encoder, &snapshot)?;
+        if let Some(membership) = &snapshot.fleet.membership {
+            encode_peers(&mut encoder, membership)?;
+        }
         encode_upstreams(&mut encoder, &snapshot)
     }
 }
@@ -174,6 +179,50 @@ fn encode_upstreams(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt
             metric
                 .encode_family(&labelled(&labels, "state", state))?
                 .encode_gauge(&(count as i64))?;
+        }
+    }
+    Ok(())
+}
+
+fn encode_peers(encoder: &mut DescriptorEncoder, membership: &Membership) -> fmt::Result {
+    let peers = || {
+        let peers = membership.peers.iter();
+        peers.map(|peer| (vec![("peer", peer.name.to_string())], peer))
+    };
+    let mut requests = Vec::new();
+    for (labels, peer) in peers() {
+        let traffic = &peer.traffic;
+        for (direction, outcomes) in [("sent", &traffic.sent), ("received", &traffic.received)] {
+            let labels = labelled(&labels, "direction", direction);
+            for (outcome, counter) in [
+                ("served", &outcomes.served),
+                ("untried", &outcomes.untried),
+                ("failed", &outcomes.failed),
+            ] {
+                requests.push((labelled(&labels, "outcome", outcome), counter.get()));
+            }
+        }
+    }
+    let help = "Requests and tunnels sent to peers and received from them.";
+    counters(encoder, "proxy_peer_requests", help, requests.into_iter())?;
+
+    let help = "Whether a peer answers.";
+    let mut metric = encoder.encode_descriptor("proxy_peer_up", help, None, MetricType::Gauge)?;
+    for (labels, peer) in peers() {
+        let is_up = peer.view().link == Link::Up;
+        metric
+            .encode_family(&labels)?
+            .encode_gauge(&i64::from(is_up))?;
+    }
+
+    let name = "proxy_peer_round_trip_seconds";
+    let help = "How long a peer takes to answer, as a moving average.";
+    let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+    for (labels, peer) in peers() {
+        if let Some(time) = peer.round_trip() {
+            metric
+                .encode_family(&labels)?
+                .encode_gauge(&time.as_secs_f64())?;
         }
     }
     Ok(())

@@ -5,6 +5,8 @@ mod control;
 mod exporter;
 mod http;
 mod memory;
+mod own_health;
+mod peering;
 mod sockets;
 mod threads;
 mod tunnel;

@@ -15,13 +15,14 @@ use tombolo_model::{Bind, Binds, Socket, Transport};
 
 use super::threads::Workers;
 use super::{accept, udp};
-use crate::net::{Binding, datagram};
+use crate::net::{Audience, Binding, datagram};
 
 /// The kernel lowers this to its own limit.
 const BACKLOG: i32 = 65_535;
 
 pub struct Sockets {
     workers: Arc<Workers>,
+    audience: Audience,
     wanted: BTreeSet<Socket>,
     open: BTreeMap<Socket, Open>,
     failed: Binds,
@@ -34,9 +35,10 @@ struct Open {
 }
 
 impl Sockets {
-    pub fn new(workers: Arc<Workers>) -> Self {
+    pub fn new(workers: Arc<Workers>, audience: Audience) -> Self {
         Self {
             workers,
+            audience,
             wanted: BTreeSet::new(),
             open: BTreeMap::new(),
             failed: Binds::new(),
@@ -118,7 +120,7 @@ impl Sockets {
             raw.listen(BACKLOG)?;
         }
 
-        let binding = Arc::new(Binding::new(socket));
+        let binding = Arc::new(Binding::new(socket, self.audience));
         let (alive, closed) = oneshot::channel();
         let open = Open {
             binding: binding.clone(),

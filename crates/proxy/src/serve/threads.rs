@@ -39,6 +39,8 @@ struct Mailbox {
     /// Counted by the control thread and cleared by the worker. A clock would blame the worker for a
     /// pause of the whole process.
     silent_seconds: AtomicUsize,
+    /// How long it has had nothing to do for clients.
+    quiet_seconds: AtomicUsize,
 }
 
 type Task = Box<dyn FnOnce(&Rc<Worker>) + Send>;
@@ -65,6 +67,7 @@ impl Threads {
                 connections: AtomicUsize::new(0),
                 tasks: AtomicUsize::new(0),
                 silent_seconds: AtomicUsize::new(0),
+                quiet_seconds: AtomicUsize::new(0),
             });
             receivers.push(receiver);
         }
@@ -118,6 +121,12 @@ async fn run(index: usize, workers: Arc<Workers>, mut jobs: mpsc::UnboundedRecei
             _ = seconds.tick() => {
                 worker.tick();
                 workers.mailboxes[index].silent_seconds.store(0, Relaxed);
+                let quiet_seconds = &workers.mailboxes[index].quiet_seconds;
+                if worker.workload.was_quiet() {
+                    quiet_seconds.fetch_add(1, Relaxed);
+                } else {
+                    quiet_seconds.store(0, Relaxed);
+                }
                 let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
                 workers.mailboxes[index].tasks.store(tasks, Relaxed);
                 most_tasks = most_tasks.max(tasks);
@@ -151,6 +160,15 @@ impl Workers {
         self.mailboxes
             .iter()
             .position(|mailbox| mailbox.silent_seconds.load(Relaxed) > STUCK_SECONDS)
+    }
+
+    /// How long no worker has had a request, a tunnel or a UDP session, as of the last second.
+    pub fn quiet_seconds(&self) -> usize {
+        let each = self
+            .mailboxes
+            .iter()
+            .map(|it| it.quiet_seconds.load(Relaxed));
+        each.min().unwrap_or(0)
     }
 
     pub fn tasks(&self) -> usize {

@@ -1,6 +1,7 @@
 //! Carrying a TCP or TLS connection to a backend, byte for byte.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Instant;
 
 use tombolo_model::Origin;
@@ -8,13 +9,15 @@ use tombolo_model::Origin;
 use crate::config::{RulePlan, Snapshot, SocketConfig};
 use crate::exchange::Worker;
 use crate::message::ProxyError;
+use crate::metrics::Traffic;
 use crate::net::{Io, Watched, splice};
-use crate::upstream::StreamCall;
+use crate::upstream::{History, Source, StreamCall};
 
 /// A connection that has been routed.
 pub(super) struct Tunnel {
     client: SocketAddr,
     route: Origin,
+    traffic: Arc<Traffic>,
     call: StreamCall,
 }
 
@@ -31,6 +34,7 @@ impl Tunnel {
         Ok(Box::new(Self {
             client,
             route: rule.route().origin.clone(),
+            traffic: socket.traffic.clone(),
             call: StreamCall {
                 upstream,
                 affinity,
@@ -42,7 +46,13 @@ impl Tunnel {
 
     pub async fn run(self: Box<Self>, worker: &Worker, client: Io) -> Result<(), ProxyError> {
         let started = Instant::now();
-        let connecting = Box::pin(self.call.connect(&worker.caller));
+        let _work = worker.workload.begin();
+        let source = Source {
+            client: self.client.ip(),
+            gateway: &self.traffic.gateway_header,
+        };
+        let mut history = History::default();
+        let connecting = Box::pin(self.call.connect(source, &worker.caller, &mut history));
         let (backend, endpoint) = connecting.await.map_err(|error| self.explain(&error))?;
         let carried = splice(Watched::new(client), backend, worker.limits()).await;
         if worker.options().access_log {
@@ -52,6 +62,7 @@ impl Tunnel {
                 client = %self.client.ip(),
                 route = %self.route,
                 endpoint = %endpoint.address,
+                peer = history.peer.as_deref(),
                 received,
                 sent,
                 duration_ms = started.elapsed().as_millis() as u64,

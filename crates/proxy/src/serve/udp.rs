@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use super::threads::{Permit, Workers};
 use crate::config::RulePlan;
-use crate::exchange::Worker;
+use crate::exchange::{Work, Worker};
 use crate::message::{ProxyError, Reason};
 use crate::net::Binding;
 use crate::net::Descriptor;
@@ -45,6 +45,7 @@ struct Session {
     endpoint: InFlight,
     last_sent: Cell<Instant>,
     _permit: (Permit, Descriptor),
+    _work: Work,
 }
 
 pub(super) async fn run(
@@ -127,6 +128,7 @@ impl Relay {
                 endpoint,
                 last_sent: Cell::new(Instant::now()),
                 _permit,
+                _work: self.worker.workload.begin(),
             });
             sessions.insert(
                 flow,

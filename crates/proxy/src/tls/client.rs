@@ -12,6 +12,7 @@ use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 use tombolo_model::matching::wildcard_of;
+use tombolo_model::peers::Peer;
 use tombolo_model::{BackendTls, Der, Str, SubjectAltName, TlsChoices, nginx};
 
 use super::signature::verify_signatures;
@@ -44,6 +45,8 @@ pub struct Trust {
     /// How many certificates may stand between the backend's and an authority's.
     depth: Option<u8>,
     choices: TlsChoices,
+    /// The server is another cluster's gateway.
+    pub is_peer: bool,
     pub fingerprint: u64,
 }
 
@@ -92,7 +95,21 @@ impl Trust {
                 .then(|| tls.hostname.clone()),
             depth: None,
             choices: TlsChoices::default(),
+            is_peer: false,
             fingerprint: fingerprint(tls),
+        })
+    }
+
+    pub fn of_peer(peer: &Peer) -> Arc<Self> {
+        let checks = Self::verified(&BackendTls {
+            hostname: peer.name.clone(),
+            subject_alt_names: vec![SubjectAltName::Hostname(peer.name.clone())],
+            authorities: Some(peer.authorities.clone()),
+        });
+        Arc::new(Self {
+            is_peer: true,
+            fingerprint: fingerprint((checks.fingerprint, "peer")),
+            ..Arc::unwrap_or_clone(checks)
         })
     }
 
@@ -105,8 +122,13 @@ impl Trust {
             common_name: None,
             depth: None,
             choices: TlsChoices::default(),
+            is_peer: false,
             fingerprint: fingerprint(server_name),
         })
+    }
+
+    pub fn verifies(&self) -> bool {
+        self.roots.is_some()
     }
 
     fn verify_common_name(

@@ -1,4 +1,4 @@
-//! TLS towards clients and towards backends.
+//! TLS towards clients, backends and peers.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -17,6 +17,7 @@ mod client;
 mod client_check;
 
 mod legacy;
+mod peers;
 mod server;
 mod shown;
 mod signature;
@@ -26,6 +27,7 @@ pub use cache::TlsCache;
 pub use client::{Connector, Trust};
 
 pub use client_check::{ClientCheck, Verdict};
+pub use peers::{PeerAcceptor, PeerSession, Rejected};
 pub use server::{HandshakeError, Hello, OfHost, Session, Termination};
 pub use shown::Shown;
 

@@ -8,7 +8,7 @@ use tombolo_model::balancing::{Algorithm, Cookie, HashOn};
 use tombolo_model::matching::PathMatcher;
 
 use super::balancer::Balancer;
-use super::endpoint::EndpointState;
+
 use super::hash::{hash, hash_address, mix};
 use crate::message::{Request, cookies};
 
@@ -77,15 +77,11 @@ impl Affinity {
         self.steering.as_ref()?.algorithm
     }
 
-    /// The `Set-Cookie` value, if any, that brings the client back to `endpoint`.
-    pub fn cookie_for(
-        &mut self,
-        balancer: &Balancer,
-        endpoint: &EndpointState,
-    ) -> Option<HeaderValue> {
+    /// The `Set-Cookie` value, if any, that brings the client back to the endpoint that has this token.
+    pub fn cookie_for(&mut self, balancer: &Balancer, token: u64) -> Option<HeaderValue> {
         match balancer.sticky_cookie() {
-            Some(cookie) if self.session != Some(endpoint.token) => {
-                set_cookie(cookie, &format!("{:016x}", endpoint.token))
+            Some(cookie) if self.session != Some(token) => {
+                set_cookie(cookie, &format!("{token:016x}"))
             }
             _ => self.made_up.take(),
         }

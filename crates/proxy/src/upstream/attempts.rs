@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use smallvec::SmallVec;
+use tombolo_model::Str;
 use tombolo_model::balancing::Algorithm;
 
 use super::affinity::Affinity;
@@ -26,6 +27,8 @@ pub struct History {
     pub attempts: u16,
     /// That of the last attempt.
     pub endpoint: Option<SocketAddr>,
+    /// Set if that endpoint is another cluster's gateway.
+    pub peer: Option<Str>,
 }
 
 /// One attempt, on one endpoint.
@@ -45,8 +48,17 @@ pub(super) enum AttemptError {
     Final(ProxyError),
     /// The connection was at fault, not the endpoint.
     Stale(ProxyError),
-    /// Another endpoint may be tried.
+    /// Another endpoint may be tried, or after the last, another cluster.
     Elsewhere(ProxyError),
+}
+
+impl From<AttemptError> for ProxyError {
+    fn from(error: AttemptError) -> Self {
+        let (AttemptError::Final(error)
+        | AttemptError::Stale(error)
+        | AttemptError::Elsewhere(error)) = error;
+        error
+    }
 }
 
 /// Returns what the attempt that succeeded gave, and its endpoint.
@@ -56,8 +68,10 @@ pub(super) async fn run<T>(
     affinity: &Affinity,
     history: &mut History,
     try_once: impl AsyncFn(&Attempt<'_>) -> Result<T, AttemptError>,
-) -> Result<(T, InFlight), ProxyError> {
-    caller.admit(upstream)?;
+) -> Result<(T, InFlight), AttemptError> {
+    caller
+        .admit(upstream)
+        .map_err(|reason| AttemptError::Final(reason.into()))?;
     let mut failed = SmallVec::<[SocketAddr; 1]>::new();
     let mut stale = 0;
     let mut last_error = None;
@@ -68,19 +82,24 @@ pub(super) async fn run<T>(
         let picked = match affinity.tried() {
             None => balancer.pick(upstream, affinity, &failed),
             Some(tried) => balancer
-                .pick(upstream, affinity, tried)
-                .or_else(|_| balancer.pick(upstream, affinity, &[])),
+                .pick(upstream, affinity, &[tried, &failed].concat())
+                .or_else(|_| balancer.pick(upstream, affinity, &failed)),
         };
         let endpoint = match picked {
             Ok(endpoint) => endpoint,
+            Err(error) if error.reason == Reason::FailedClosed => {
+                return Err(AttemptError::Final(last_error.unwrap_or(error)));
+            }
             // How the last endpoint failed says more than that none is left.
-            Err(error) => return Err(last_error.unwrap_or(error)),
+            Err(error) => return Err(AttemptError::Elsewhere(last_error.unwrap_or(error))),
         };
         // Only now, as a retry that has no endpoint to go to costs nothing.
         if let Some(reason) = retry_after.take()
             && !caller.may_retry(upstream, reason)
         {
-            return Err(last_error.unwrap_or_else(|| reason.into()));
+            return Err(AttemptError::Final(
+                last_error.unwrap_or_else(|| reason.into()),
+            ));
         }
         let attempt = Attempt {
             upstream,
@@ -96,14 +115,22 @@ pub(super) async fn run<T>(
         history.endpoint = Some(endpoint.address);
         let error = match try_once(&attempt).await {
             Ok(success) => return Ok((success, endpoint)),
-            Err(AttemptError::Final(error)) => return Err(error),
+            Err(error @ AttemptError::Final(_)) => return Err(error),
             Err(AttemptError::Stale(error)) if stale < MAX_STALE => {
                 stale += 1;
                 error
             }
             Err(AttemptError::Stale(error) | AttemptError::Elsewhere(error)) => {
-                if failed.len() >= balancer.retries().into() || affinity.tried().is_some() {
-                    return Err(error);
+                // A shared upstream tries its own endpoints before any peer's, whoever counts the tries.
+                let is_unsent = error.reason.is_unsent();
+                let is_left_to_caller =
+                    affinity.tried().is_some() && !(is_unsent && upstream.is_shared());
+                if failed.len() >= balancer.retries().into() || is_left_to_caller {
+                    return Err(if is_unsent {
+                        AttemptError::Elsewhere(error)
+                    } else {
+                        AttemptError::Final(error)
+                    });
                 }
                 failed.push(endpoint.address);
                 retry_after = Some(error.reason);

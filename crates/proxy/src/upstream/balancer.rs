@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tombolo_model::balancing::{Algorithm, Balancing, Cookie};
-use tombolo_model::{Endpoint, IoTimeouts, Upstream};
+use tombolo_model::peers::ServiceHealth;
+use tombolo_model::{Endpoint, IoTimeouts, Transport, Upstream};
 
 use super::affinity::Affinity;
 use super::clock::now;
@@ -168,6 +169,7 @@ impl Balancer {
     ) {
         if matches!(outcome, Outcome::Success | Outcome::Status(_)) {
             endpoint.suspicion.note_answer(started, now);
+            endpoint.set_reachable(true);
         }
         let Some(balancing) = self.balancing() else {
             return;
@@ -198,6 +200,10 @@ impl Balancer {
         };
         self.observe(state, endpoint, outcome, started);
         endpoint.suspicion.suspect(now());
+        // Only what a probe's TCP connection can disprove.
+        if reason != Reason::BackendTls && state.id.transport == Transport::Tcp {
+            endpoint.set_reachable(false);
+        }
     }
 
     pub fn trust(&self) -> &Arc<Trust> {
@@ -236,6 +242,26 @@ impl Balancer {
             in_flight: endpoint.in_flight(),
         };
         self.members.iter().map(health).collect()
+    }
+
+    pub fn service_health(&self) -> ServiceHealth {
+        let is_open = self.upstream.failure.is_none() && self.is_above_threshold();
+        ServiceHealth {
+            endpoints: self.members.len() as u32,
+            serving: if is_open {
+                self.serving().count() as u32
+            } else {
+                0
+            },
+        }
+    }
+
+    /// A draining endpoint may close at any moment, so another cluster's are better.
+    pub(super) fn serving(&self) -> impl Iterator<Item = &Arc<EndpointState>> {
+        let staying = self.members.iter().filter(|member| !member.draining);
+        staying
+            .map(|member| &member.endpoint)
+            .filter(|endpoint| endpoint.health.is_healthy() && endpoint.is_reachable())
     }
 
     pub(super) fn endpoints(&self) -> Vec<Endpoint> {

@@ -10,17 +10,26 @@ use tombolo_model::{BackendProtocol, IoTimeouts, Retry};
 
 use super::affinity::Affinity;
 use super::attempts::{self, Attempt, AttemptError, History};
+use super::balancer::Balancer;
 use super::caller::Caller;
 use super::connection::PooledConnection;
 use super::deadline::{Deadline, after, earlier};
 use super::download::{Download, Timer};
 use super::health::Outcome;
 use super::outgoing::{Outgoing, SendError};
+use super::peers::Source;
 use super::pool::Remote;
 use super::state::UpstreamState;
 use crate::message::{Progress, ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
 
 use crate::tls::{Identity, Trust};
+
+/// Keeps a call from repeating what a backend may have seen.
+pub(super) static NO_RETRY: Retry = Retry {
+    codes: Vec::new(),
+    attempts: 0,
+    backoff: Duration::ZERO,
+};
 
 /// A request that is ready to send.
 pub struct Call<'a> {
@@ -33,6 +42,8 @@ pub struct Call<'a> {
     pub timeouts: CallTimeouts,
     /// Where set, it alone decides whether a request that a backend may have seen is sent again.
     pub retry: Option<&'a Retry>,
+    /// What a peer is told. Unset for a call that a policy makes.
+    pub source: Option<Source<'a>>,
 }
 
 /// How to speak to a backend, as far as the route and the request say.
@@ -71,6 +82,25 @@ impl Call<'_> {
         caller: &Caller,
         history: &mut History,
     ) -> Result<(ResponseHead, Download), ProxyError> {
+        let (head, download) = match self.upstream.sharing() {
+            None => self.send_to_endpoints(caller, history).await?,
+            Some(sharing) => Box::pin(self.send_to_any_cluster(&sharing, caller, history)).await?,
+        };
+        if let Some(upload) = self.upload
+            && self.is_last_call()
+        {
+            upload.commit();
+        }
+        self.upstream.responses.count(head.line.status.as_u16());
+        Ok((head, download))
+    }
+
+    /// Tries the upstream's own endpoints. The upload can still be sent again afterwards.
+    pub(super) async fn send_to_endpoints(
+        &self,
+        caller: &Caller,
+        history: &mut History,
+    ) -> Result<(ResponseHead, Download), AttemptError> {
         let try_once = async |attempt: &Attempt<'_>| {
             if attempt.is_retry {
                 caller.totals.retries.add(1);
@@ -90,12 +120,6 @@ impl Call<'_> {
         };
         let ((head, connection, timer), endpoint) =
             attempts::run(caller, self.upstream, self.affinity, history, try_once).await?;
-        if let Some(upload) = self.upload
-            && self.is_last_call()
-        {
-            upload.commit();
-        }
-        self.upstream.responses.count(head.line.status.as_u16());
         Ok((head, Download::new(connection, endpoint, timer)))
     }
 
@@ -104,13 +128,31 @@ impl Call<'_> {
     }
 
     /// Whether no loop round this call may send the request again.
-    fn is_last_call(&self) -> bool {
+    pub(super) fn is_last_call(&self) -> bool {
         self.retry.is_none() && self.affinity.tried().is_none()
     }
 
     /// Whether the request may be sent again although a backend may have acted on it.
-    fn may_repeat(&self) -> bool {
+    pub(super) fn may_repeat(&self) -> bool {
         self.is_last_call() && self.head.line.method.is_idempotent() && self.is_replayable()
+    }
+}
+
+impl BackendOptions {
+    fn protocol(&self, balancer: &Balancer) -> BackendProtocol {
+        self.protocol
+            .or(balancer.upstream.protocol)
+            .unwrap_or(self.default_protocol)
+    }
+
+    /// Unset where the backend is called without TLS.
+    pub(super) fn trust<'a>(&'a self, balancer: &'a Balancer) -> Option<&'a Arc<Trust>> {
+        use BackendProtocol::{Http1Tls, Http2Tls};
+        if balancer.upstream.tls.is_some() {
+            return Some(balancer.trust());
+        }
+        matches!(self.protocol(balancer), Http1Tls | Http2Tls)
+            .then(|| self.trust.as_ref().unwrap_or_else(|| balancer.trust()))
     }
 }
 
@@ -139,22 +181,14 @@ impl<'a> Sending<'a> {
     }
 
     fn remote(&self) -> Remote<'a> {
-        use BackendProtocol::{Http1Tls, Http2, Http2Tls};
+        use BackendProtocol::{Http2, Http2Tls};
         let options = self.call.options;
         let balancer = self.attempt.balancer;
-        let protocol = options
-            .protocol
-            .or(balancer.upstream.protocol)
-            .unwrap_or(options.default_protocol);
-        let is_tls = balancer.upstream.tls.is_some() || matches!(protocol, Http1Tls | Http2Tls);
         Remote {
             address: self.attempt.endpoint.address,
             // Only HTTP/1.1 can upgrade.
-            http2: matches!(protocol, Http2 | Http2Tls) && !options.is_upgrade,
-            trust: is_tls.then(|| match &options.trust {
-                Some(trust) if balancer.upstream.tls.is_none() => trust,
-                _ => balancer.trust(),
-            }),
+            http2: matches!(options.protocol(balancer), Http2 | Http2Tls) && !options.is_upgrade,
+            trust: options.trust(balancer),
             identity: options.identity.as_deref(),
         }
     }

@@ -18,6 +18,8 @@ use crate::net::Io;
 pub struct Download {
     connection: PooledConnection,
     pub endpoint: InFlight,
+    /// The token that brings a sticky session back to the same endpoint, in whichever cluster.
+    pub session: u64,
     timer: Option<Box<Timer>>,
 }
 
@@ -36,6 +38,7 @@ impl Download {
     ) -> Self {
         Self {
             connection,
+            session: endpoint.token,
             endpoint,
             timer,
         }

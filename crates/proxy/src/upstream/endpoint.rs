@@ -22,6 +22,8 @@ pub struct EndpointState {
     pub(super) suspicion: Suspicion,
     /// Set once the endpoint has left its upstream.
     pub(super) removed: AtomicBool,
+    /// Unset from a connection that could not be made until the next that could.
+    reachable: AtomicBool,
     in_flight: AtomicUsize,
     /// The bits of a moving average in seconds. Two workers may race to update it, which loses one
     /// sample.
@@ -41,6 +43,7 @@ impl EndpointState {
             health: Health::default(),
             suspicion: Suspicion::default(),
             removed: AtomicBool::new(false),
+            reachable: AtomicBool::new(true),
             in_flight: AtomicUsize::new(0),
             latency: AtomicU64::new(latency.to_bits()),
             sampled: AtomicU64::new(0),
@@ -50,6 +53,14 @@ impl EndpointState {
     /// Whether what is already tied to this endpoint may stay with it.
     pub fn is_usable(&self) -> bool {
         !self.removed.load(Relaxed) && self.health.is_healthy()
+    }
+
+    pub(super) fn is_reachable(&self) -> bool {
+        self.reachable.load(Relaxed)
+    }
+
+    pub(super) fn set_reachable(&self, is_reachable: bool) {
+        self.reachable.store(is_reachable, Relaxed);
     }
 
     pub(super) fn in_flight(&self) -> usize {

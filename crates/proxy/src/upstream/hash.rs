@@ -26,6 +26,12 @@ pub fn mix(value: u64) -> u64 {
     value ^ (value >> 31)
 }
 
+/// For weighted rendezvous hashing: the candidate with the highest draw gets the key.
+pub fn weighted_draw(key_and_candidate: u64, weight: u32) -> f64 {
+    let draw = mix(key_and_candidate);
+    f64::from(weight) / -(((draw >> 11) as f64 + 0.5) / (1u64 << 53) as f64).ln()
+}
+
 /// Numbers that cover a range evenly over any stretch of calls, where random ones would clump.
 pub struct Spread(AtomicU64);
 

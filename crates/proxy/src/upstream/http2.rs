@@ -1,4 +1,4 @@
-//! An HTTP/2 connection to a backend, which many requests share.
+//! An HTTP/2 connection to a backend or a peer, which many requests share.
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
@@ -24,6 +24,9 @@ use crate::net::{Io, LocalExecutor};
 const MAX_STREAMS: usize = 100;
 /// gRPC servers by default hang up on clients that ping more often than every five minutes.
 const PING_INTERVAL: Duration = Duration::from_secs(330);
+/// A link between clusters can drop every packet, and its requests must not wait for TCP to notice.
+const PEER_PING_INTERVAL: Duration = Duration::from_secs(1);
+const PEER_PING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Each reference beyond the pool's is an open stream.
 pub(super) struct Connection {
@@ -37,10 +40,28 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub async fn handshake(io: Io, is_tls: bool) -> Result<Rc<Self>, ProxyError> {
-        let (sender, mut driver) = Builder::new(LocalExecutor)
+    pub async fn to_backend(io: Io, is_tls: bool) -> Result<Rc<Self>, ProxyError> {
+        let mut builder = Builder::new(LocalExecutor);
+        builder.keep_alive_interval(PING_INTERVAL);
+        Self::handshake(builder, io, is_tls).await
+    }
+
+    pub async fn to_peer(io: Io) -> Result<Rc<Self>, ProxyError> {
+        let mut builder = Builder::new(LocalExecutor);
+        builder
+            .keep_alive_interval(PEER_PING_INTERVAL)
+            .keep_alive_timeout(PEER_PING_TIMEOUT)
+            .keep_alive_while_idle(true);
+        Self::handshake(builder, io, true).await
+    }
+
+    async fn handshake(
+        mut builder: Builder<LocalExecutor>,
+        io: Io,
+        is_tls: bool,
+    ) -> Result<Rc<Self>, ProxyError> {
+        let (sender, mut driver) = builder
             .timer(TokioTimer::new())
-            .keep_alive_interval(PING_INTERVAL)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(connection_window(MAX_STREAMS as u32))
             .max_header_list_size(256 * 1024)

@@ -16,6 +16,7 @@ mod http1;
 mod http2;
 mod next_upstream;
 mod outgoing;
+mod peers;
 mod pool;
 mod probe;
 mod registry;
@@ -25,6 +26,7 @@ mod state;
 mod stream;
 mod subrequest;
 mod suspicion;
+mod watchlist;
 
 pub use affinity::{Affinity, HashInput};
 pub use attempts::History;
@@ -34,12 +36,16 @@ pub use caller::Caller;
 pub use clock::{unix_millis, unix_seconds};
 pub use download::Download;
 pub use endpoint::InFlight;
-pub use hash::{Spread, hash, mix};
+pub use hash::{Spread, hash, mix, weighted_draw};
 pub use http1::response;
+pub use peers::{
+    Envelope, HEALTH_PATH, HealthAnswer, Inbound, Membership, Peer, Peers, Source, Unserved,
+};
 pub use registry::Upstreams;
 pub use state::UpstreamState;
 pub use stream::StreamCall;
 pub use subrequest::Subrequest;
+pub use watchlist::Watchlist;
 
 /// A task that ends when this is dropped.
 pub struct Task(tokio::task::JoinHandle<()>);

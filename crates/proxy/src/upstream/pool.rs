@@ -13,7 +13,7 @@ use tokio::net::TcpSocket;
 use super::connection::{Link, PooledConnection};
 use super::{http1, http2};
 use crate::message::{ProxyError, Reason};
-use crate::net::{Descriptor, Io, Tcp};
+use crate::net::{Descriptor, Io, Tcp, await_bytes};
 use crate::tls::{Connector, Identity, Trust};
 
 const IDLE_SECONDS: u32 = 30;
@@ -53,6 +53,7 @@ pub struct Connections {
     address: SocketAddr,
     http2: bool,
     tls: Option<Connector>,
+    is_peer: bool,
     /// Each with the seconds it has been idle. The most recently used comes last.
     idle: RefCell<Vec<(Box<http1::Connection>, u32)>>,
     shared: RefCell<Vec<Rc<http2::Connection>>>,
@@ -80,6 +81,7 @@ impl Pool {
             tls: trust.map(|trust| {
                 Connector::new(trust, identity, Some(if http2 { "h2" } else { "http/1.1" }))
             }),
+            is_peer: trust.is_some_and(|trust| trust.is_peer),
             idle: RefCell::default(),
             shared: RefCell::default(),
             connecting: tokio::sync::Mutex::default(),
@@ -175,7 +177,16 @@ impl Connections {
             return Ok(connection);
         }
         let io = connect(self.address, self.tls.as_ref(), Some(descriptor)).await?;
-        let connection = http2::Connection::handshake(io, self.tls.is_some()).await?;
+        let connection = if self.is_peer {
+            // In TLS 1.3 a server judges our certificate after we have finished. Its first word shows that it
+            // has let us in, and until then no request is put at risk.
+            let io = await_bytes(io)
+                .await
+                .map_err(|error| Reason::BackendTls.because(&error))?;
+            http2::Connection::to_peer(io).await?
+        } else {
+            http2::Connection::to_backend(io, self.tls.is_some()).await?
+        };
         self.shared.borrow_mut().push(connection.clone());
         Ok(PooledConnection::new(
             self,

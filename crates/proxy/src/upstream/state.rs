@@ -1,14 +1,16 @@
 //! What the process keeps of one upstream, from one Model to the next.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use arc_swap::{ArcSwap, Guard};
+use arc_swap::{ArcSwap, ArcSwapOption, Guard};
 use tombolo_model::{Endpoint, Upstream, UpstreamId};
 
 use super::balancer::Balancer;
 use super::hash::hash;
+use super::peers::{Membership, Sharing};
 use super::retry_budget::RetryBudget;
 use crate::metrics::Responses;
 use crate::net::Holder;
@@ -22,6 +24,9 @@ pub struct UpstreamState {
     pub(super) sockets: Holder,
     pub(super) retry_budget: RetryBudget,
     balancer: ArcSwap<Balancer>,
+    sharing: ArcSwapOption<Sharing>,
+    /// Whether `sharing` is set, which every request asks.
+    is_shared: AtomicBool,
     /// Whose turn it is among the endpoints.
     pub(super) turn: AtomicUsize,
 }
@@ -35,6 +40,8 @@ impl UpstreamState {
             sockets: Holder::default(),
             retry_budget: RetryBudget::default(),
             balancer: ArcSwap::default(),
+            sharing: ArcSwapOption::empty(),
+            is_shared: AtomicBool::new(false),
             // So that replicas do not all start with the same endpoint.
             turn: AtomicUsize::new(rand::random::<u16>().into()),
         }
@@ -45,8 +52,45 @@ impl UpstreamState {
         self.balancer.load()
     }
 
+    /// A peer's count too.
     pub fn has_endpoints(&self) -> bool {
         self.balancer().endpoint_states().next().is_some()
+            || self.sharing().is_some_and(|it| it.has_serving_peer())
+    }
+
+    /// Whether a sticky session is on this upstream, here or in a peer.
+    pub fn has_session(&self, token: u64) -> bool {
+        let balancer = self.balancer();
+        match self.sharing() {
+            Some(sharing) => sharing.has_session(&balancer, token),
+            None => balancer.session(token).is_some(),
+        }
+    }
+
+    /// A number that changes as requests and tunnels go to its own endpoints.
+    pub(super) fn uses(&self) -> u64 {
+        self.turn.load(Relaxed) as u64
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.is_shared.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn sharing(&self) -> Option<Arc<Sharing>> {
+        if !self.is_shared() {
+            return None;
+        }
+        self.sharing.load_full()
+    }
+
+    /// Ranks its clusters by their health as of now. With no `membership` it is no longer shared.
+    pub fn share(&self, membership: Option<&Membership>) {
+        let last = self.sharing();
+        let next = membership.and_then(|it| Sharing::new(&self.balancer(), it, last.as_deref()));
+        let is_shared = next.is_some();
+        self.sharing.store(next.map(Arc::new));
+        self.is_shared.store(is_shared, Relaxed);
     }
 
     /// The current version, to hold across a wait. A thread has only a few cheap guards.

@@ -9,6 +9,7 @@ use super::attempts::{self, Attempt, AttemptError, History};
 use super::caller::Caller;
 use super::endpoint::InFlight;
 use super::health::Outcome;
+use super::peers::Source;
 use super::pool::connect;
 use super::state::UpstreamState;
 use crate::message::{ProxyError, Reason};
@@ -24,16 +25,27 @@ pub struct StreamCall {
 }
 
 impl StreamCall {
-    pub async fn connect(&self, caller: &Caller) -> Result<(Io, InFlight), ProxyError> {
+    pub async fn connect(
+        &self,
+        source: Source<'_>,
+        caller: &Caller,
+        history: &mut History,
+    ) -> Result<(Io, InFlight), ProxyError> {
+        match self.upstream.sharing() {
+            None => Ok(self.connect_to_endpoints(caller, history).await?),
+            Some(sharing) => {
+                Box::pin(self.connect_to_any_cluster(&sharing, source, caller, history)).await
+            }
+        }
+    }
+
+    pub(super) async fn connect_to_endpoints(
+        &self,
+        caller: &Caller,
+        history: &mut History,
+    ) -> Result<(Io, InFlight), AttemptError> {
         let try_once = async |attempt: &Attempt<'_>| self.try_once(attempt, caller).await;
-        attempts::run(
-            caller,
-            &self.upstream,
-            &self.affinity,
-            &mut History::default(),
-            try_once,
-        )
-        .await
+        attempts::run(caller, &self.upstream, &self.affinity, history, try_once).await
     }
 
     async fn try_once(&self, attempt: &Attempt<'_>, caller: &Caller) -> Result<Io, AttemptError> {

@@ -70,6 +70,7 @@ impl Subrequest {
             options: &self.options,
             timeouts: CallTimeouts::default(),
             retry: None,
+            source: None,
         };
         call.send(caller, &mut History::default()).await
     }

@@ -9,6 +9,7 @@ mod health;
 mod layers;
 mod limits;
 mod memory;
+mod peers;
 mod policy;
 mod process;
 mod streams;

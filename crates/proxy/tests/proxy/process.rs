@@ -11,7 +11,7 @@ use crate::support::*;
 
 /// Runs `test` in a new process that has few file descriptors, and returns its log. In that
 /// process, returns nothing.
-fn alone(test: impl Future<Output = ()>) -> Option<String> {
+pub fn alone(test: impl Future<Output = ()>) -> Option<String> {
     const MARK: &str = "TOMBOLO_TEST_IS_ALONE";
     if std::env::var_os(MARK).is_some() {
         tracing_subscriber::fmt()

@@ -8,7 +8,7 @@ use tokio::net::UdpSocket;
 
 use crate::support::*;
 
-fn stream_route(listener: &str, hostnames: &[&str]) -> Route {
+pub fn stream_route(listener: &str, hostnames: &[&str]) -> Route {
     Route {
         listeners: vec![listener_id(listener)],
         hostnames: hostnames.iter().map(|&name| name.into()).collect(),
@@ -23,16 +23,18 @@ fn stream_route(listener: &str, hostnames: &[&str]) -> Route {
 }
 
 /// Speaks first, and then sends back all it gets.
-async fn greeter() -> SocketAddr {
+pub async fn greeter() -> SocketAddr {
     tcp_server(|mut stream| async move {
-        stream.write_all(b"hello ").await.unwrap();
-        let (mut reader, mut writer) = stream.split();
-        tokio::io::copy(&mut reader, &mut writer).await.unwrap();
+        // A probe leaves at once.
+        if stream.write_all(b"hello ").await.is_ok() {
+            let (mut reader, mut writer) = stream.split();
+            let _ = tokio::io::copy(&mut reader, &mut writer).await;
+        }
     })
     .await
 }
 
-async fn converse(mut stream: impl Stream) -> String {
+pub async fn converse(mut stream: impl Stream) -> String {
     stream.write_all(b"there").await.unwrap();
     stream.shutdown().await.unwrap();
     read_to_close(stream).await

@@ -134,7 +134,7 @@ impl<'a> Stickiness<'a> {
         let key = presented(cookie, head).map(|(key, _)| key);
         let named =
             key.and_then(|it| u64::from_str_radix(it.strip_prefix(NAMES_ENDPOINT)?, 16).ok());
-        let session = named.filter(|token| upstream.balancer().session(*token).is_some());
+        let session = named.filter(|token| upstream.has_session(*token));
         let hashed = key.filter(|_| named.is_none() && !cookie.is_persistent);
         let new_key = (session.is_none() && hashed.is_none())
             .then(|| format!("{:032x}", rand::random::<u128>()));

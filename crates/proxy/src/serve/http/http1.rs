@@ -144,6 +144,7 @@ async fn finish(
     ended: hyper::Result<()>,
 ) -> Result<(), ProxyError> {
     if let (Ok(()), Some((backend, _in_flight))) = (&ended, client.upgrade.take()) {
+        let _work = client.worker.workload.begin();
         Box::pin(splice(io, backend, client.limits())).await?;
         return Ok(());
     }

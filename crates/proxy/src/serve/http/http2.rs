@@ -4,10 +4,11 @@ use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::Poll;
+use std::time::Duration;
 
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::time::{Instant, sleep};
 
 use super::{LONG_LOOK, elapsed};
@@ -22,12 +23,22 @@ const STREAM_SEND_BYTES: usize = 32 * 1024;
 const MAX_NEW_STREAMS: u32 = 512;
 /// While memory is full, a connection with this many backed-up streams is closed at once.
 const MANY_STREAMS: u32 = 16;
+/// A peer pings every second. After this much silence we ping it, and after as much again it is gone.
+const PEER_SILENCE: Duration = Duration::from_secs(5);
 
 pub(super) async fn serve(client: &Rc<Client>, io: Watched) -> Result<(), ProxyError> {
     let worker = &client.worker;
     let limits = client.limits();
     let io = Corked::new(io);
-    let mut connection = Builder::new(LocalExecutor)
+    let peer = client.peer_session.as_deref();
+    let mut builder = Builder::new(LocalExecutor);
+    if peer.is_some() {
+        builder
+            .timer(TokioTimer::new())
+            .keep_alive_interval(PEER_SILENCE)
+            .keep_alive_timeout(PEER_SILENCE);
+    }
+    let mut connection = builder
         .max_concurrent_streams(limits.max_streams)
         .max_pending_accept_reset_streams(limits.max_resets)
         .max_header_list_size(limits.max_header_bytes.try_into().unwrap_or(u32::MAX))
@@ -80,7 +91,7 @@ pub(super) async fn serve(client: &Rc<Client>, io: Watched) -> Result<(), ProxyE
                 }
             }
         };
-        if leave && !leaving {
+        if (leave || peer.is_some_and(|it| it.is_refused())) && !leaving {
             Pin::new(&mut connection).graceful_shutdown();
             leaving = true;
         }

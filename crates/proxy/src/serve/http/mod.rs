@@ -15,7 +15,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use crate::exchange::{Client, Worker};
 use crate::message::ProxyError;
 use crate::net::{Binding, Io, Watched};
-use crate::tls::Session;
+use crate::tls::{PeerSession, Session};
 
 mod http1;
 mod http2;
@@ -59,6 +59,27 @@ pub async fn serve(
             return Ok(());
         }
     }
+}
+
+/// A connection from another cluster's gateway. It is not used before we have spoken, so HTTP/2 starts at
+/// once. One of HTTP/1 carries a single upgrade.
+pub async fn serve_peer(
+    worker: &Rc<Worker>,
+    binding: &Arc<Binding>,
+    peer: SocketAddr,
+    io: Io,
+    session: Box<PeerSession>,
+) -> Result<(), ProxyError> {
+    let mut io = Watched::new(io);
+    let is_http2 = session.http2;
+    let client = Client::of_peer(worker, binding, peer, session, &io.activity);
+    if is_http2 {
+        return Box::pin(http2::serve(&client, io)).await;
+    }
+    if wait_for_bytes(&client, &mut io).await {
+        Box::pin(http1::serve(&client, io, Instant::now())).await?;
+    }
+    Ok(())
 }
 
 /// Waits for `timer` in a task that every request wakes. Only the first poll hands it the task's

@@ -118,6 +118,27 @@ pub fn self_signed(name: &str, year: i32) -> (TlsAcceptor, Authorities) {
     (Arc::new(config).into(), authorities)
 }
 
+/// A certificate that is its own authority, and that authority. `openssl req -x509` marks it as one.
+pub fn self_issued(name: &str, is_marked: bool) -> (Arc<Certificate>, Authorities) {
+    let key = KeyPair::generate().unwrap();
+    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+    if is_marked {
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    }
+    let chain = vec![params.self_signed(&key).unwrap().der()[..].into()];
+    let authorities = Authorities {
+        sources: Vec::new(),
+        certificates: chain.clone(),
+    };
+    let certificate = Certificate {
+        source: "ns/secret".into(),
+        chain,
+        names: vec![name.into()],
+        key: Secret::new(key.serialize_pem().into_bytes().into()),
+    };
+    (Arc::new(certificate), authorities)
+}
+
 pub struct TlsClient(TlsConnector);
 
 impl TlsClient {
