@@ -141,7 +141,7 @@ fn start(lab: &Lab, cluster: &Cluster, name: &str, address: &str) -> Result<Proc
     cluster.kubectl("wait --for condition=Established crd --all")?;
     cluster.apply(
         &[
-            &class("tombolo", "tombolo.dev/gateway"),
+            class("tombolo", "tombolo.dev/gateway").as_str(),
             &gateway("shop", "tombolo", 8080),
             &gateway_api("HTTPRoute", "shop", "parentRefs: [{name: shop}], hostnames: [shop.fleet.test], rules: [{backendRefs: [{name: web, port: 80}]}]"),
             "---\n{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}\n",

@@ -75,7 +75,7 @@ pub(super) fn prepare(
 }
 
 /// The patch that takes the marks off a copy that is to stay after all, if it has any.
-pub(super) fn cancellation(copy: &Object) -> Option<Value> {
+pub(crate) fn cancellation(copy: &Object) -> Option<Value> {
     copy.annotations.contains_key(keys::LEAVING_SINCE).then(
         || json!({ "metadata": { "annotations": { keys::LEAVING_SINCE: null, DRAINING: null } } }),
     )
