@@ -164,6 +164,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Drained")].status
+      name: Drained
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -171,6 +174,15 @@ spec:
     schema:
       openAPIV3Schema:
         properties:
+          spec:
+            description: What an administrator asks of a member.
+            properties:
+              drain:
+                description: >-
+                  Takes the member out of the fleet's names, and has its gateway pass requests to
+                  its peers.
+                type: boolean
+            type: object
           status:
             type: object
             x-kubernetes-preserve-unknown-fields: true
@@ -1422,6 +1434,102 @@ spec:
                 type: string
             required:
             - name
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: set either cluster or clusterSelector
+              rule: has(self.cluster) != has(self.clusterSelector)
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetservices.components.eks.amazonaws.com
+spec:
+  group: components.eks.amazonaws.com
+  names:
+    categories:
+    - fleet
+    kind: FleetService
+    plural: fleetservices
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.cluster
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: Where the copies go. Every other field belongs to the copy.
+            properties:
+              cluster:
+                description: The member of this namespace that gets the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              clusterSelector:
+                description: >-
+                  Selects members of this namespace by their labels. An empty selector selects
+                  all.
+                properties:
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                type: object
+              name:
+                description: The name of the copy.
+                maxLength: 253
+                minLength: 1
+                type: string
+              namespace:
+                description: The namespace of the copy, if its kind has one.
+                type: string
+            required:
+            - name
+            - namespace
             type: object
             x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-validations:

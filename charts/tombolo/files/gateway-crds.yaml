@@ -401,3 +401,143 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: peers.tombolo.dev
+spec:
+  group: tombolo.dev
+  names:
+    kind: Peer
+    plural: peers
+    singular: peer
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.addresses[0]
+      name: Address
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Reachable")].status
+      name: Reachable
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Drained")].status
+      name: Drained
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: >-
+              A cluster whose gateway takes requests from this one, and sends it some. It is
+              named after that cluster.
+            properties:
+              addresses:
+                description: >-
+                  Where its peer listener is, each as HOST:PORT. With none it may call this
+                  cluster, and is never called.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              caBundle:
+                description: "PEM: the authority of its certificate, or the self-signed certificate itself. That has the Peer's name as a DNS name."
+                type: string
+              drain:
+                description: >-
+                  Give it only what no other cluster takes. On the Peer of this cluster's own
+                  name, it drains this cluster.
+                type: boolean
+            type: object
+          status:
+            description: The conditions Accepted and Reachable, and on this cluster's own Peer, Drained.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetservices.tombolo.dev
+spec:
+  group: tombolo.dev
+  names:
+    kind: FleetService
+    plural: fleetservices
+    singular: fleetservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Serving")].status
+      name: Serving
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Serving")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: Lets the Service of this name fail over to peers, and take their requests.
+            properties:
+              from:
+                description: The peers whose requests to take. By default all; an empty list means none.
+                items:
+                  pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
+              order:
+                description: >-
+                  The peers to try after this cluster, and no others. By default all, from the
+                  nearest on.
+                items:
+                  pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                minItems: 1
+                type: array
+              ports:
+                description: The Service's ports to share. By default all that are TCP.
+                items:
+                  maximum: 65535
+                  minimum: 1
+                  type: integer
+                minItems: 1
+                type: array
+              weights:
+                additionalProperties:
+                  maximum: 65535
+                  minimum: 0
+                  type: integer
+                description: >-
+                  A steady split by cluster, in place of local first. A cluster that is left out
+                  gets only what the others cannot take.
+                type: object
+            type: object
+          status:
+            description: >-
+              Conditions, and how each cluster fares with the Service and with the names that
+              lead to it.
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
