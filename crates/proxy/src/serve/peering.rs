@@ -18,9 +18,10 @@ use crate::upstream::{Membership, Watchlist};
 /// How often [`Peering::look`] is to be called.
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// Judging costs what the Model's hosts and shared Services do, whatever has changed. So after work that took
-/// longer than this, it rests for so many times as long.
+/// longer than this, it rests for so many times as long, up to a bound.
 const CHEAP: Duration = Duration::from_millis(5);
 const REST: u32 = 10;
+const MAX_REST: Duration = Duration::from_millis(400);
 /// A drained cluster is idle once it has been drained and without work for so long.
 const IDLE_SECONDS: usize = 3;
 
@@ -148,7 +149,7 @@ impl Peering {
         self.publish(membership, has_news);
         let spent = started.elapsed();
         if spent > CHEAP {
-            self.rests_until = started + (spent * REST).min(4 * LOOK_INTERVAL);
+            self.rests_until = started + (spent * REST).min(MAX_REST);
         }
     }
 

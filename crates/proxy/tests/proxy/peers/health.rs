@@ -67,6 +67,7 @@ async fn a_host_is_out_while_its_endpoints_refuse_and_returns_with_no_traffic() 
             route: route("app", []).origin,
             listener: listener_id("web"),
             is_draining: false,
+            lacks_certificate: false,
         }],
         records: vec![Record::Address([192, 0, 2, 1].into())].into(),
     };

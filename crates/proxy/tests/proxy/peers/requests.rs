@@ -119,7 +119,7 @@ async fn a_rules_retries_and_timeouts_hold_through_a_peer() {
     };
     let retrying = with_policy(rule("/retry", "app"), |it| it.retry = Some(retry.into()));
     let hurried = with_policy(rule("/hurry", "app"), |it| {
-        it.request_timeout = Some(Duration::from_millis(200));
+        it.timeouts.request = Some(Duration::from_millis(200));
     });
     east.route(route("app", [retrying, hurried]));
     east.scale([]).await;
