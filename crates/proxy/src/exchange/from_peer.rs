@@ -10,7 +10,7 @@ use super::response_body::{Content, Response, ResponseBody};
 use super::route::check_framing;
 use super::state::Exchange;
 use crate::config::Fleet;
-use crate::message::{ProxyError, Reason, Upload, headers};
+use crate::message::{ProxyError, Reason, Request, Upload, headers};
 use crate::upstream::{Envelope, HEALTH_PATH, Inbound, Peer, Unserved};
 
 pub(super) async fn serve(mut exchange: Box<Exchange>) -> http::Response<ResponseBody> {
@@ -95,12 +95,11 @@ fn admit(
     envelope: Envelope,
 ) -> Result<Inbound, ProxyError> {
     exchange.work = Some(exchange.client.worker.workload.begin());
-    let request = &mut exchange.request;
-    let (head, facts) = (&mut request.head, &mut request.facts);
+    let Request { head, body, facts } = &mut exchange.request;
     facts.sender = envelope.client.unwrap_or(facts.sender);
     facts.authority = headers::authority(head)?;
     if let Some(protocol) = headers::clean_request(head, true)
-        && request.body.is_none()
+        && body.is_none()
     {
         headers::set_upgrade(head, protocol);
         facts.is_upgrade = true;

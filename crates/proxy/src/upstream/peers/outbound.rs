@@ -48,12 +48,19 @@ impl Call<'_> {
                 return self.send_locally(sharing, caller, history).await;
             };
             let sent = Box::pin(self.hop(sharing, peer).send(caller, history)).await;
-            let (mut head, mut download) = sent.map_err(|error| self.limit_repeats(error))?;
+            let (mut head, mut download) = sent.map_err(|error| self.judge_hop(error))?;
             download.session = envelope::take_session(&mut head).unwrap_or(cluster.tag);
             Ok((head, download))
         };
-        let (upstream, affinity) = (self.upstream, self.affinity);
-        failover::run(caller, upstream, sharing, affinity, history, try_cluster).await
+        failover::run(
+            caller,
+            self.upstream,
+            sharing,
+            self.affinity,
+            history,
+            try_cluster,
+        )
+        .await
     }
 
     async fn send_locally(
@@ -99,7 +106,7 @@ impl Call<'_> {
     }
 
     /// What a peer's backend has broken off may go on only as it would from a local one.
-    fn limit_repeats(&self, error: HopError) -> AttemptError {
+    fn judge_hop(&self, error: HopError) -> AttemptError {
         // The stream to the peer must read no more of the body, which the next cluster needs whole.
         if let Some(upload) = self.upload {
             upload.recall();
@@ -147,8 +154,15 @@ impl StreamCall {
                 Err(HopError::Peer(unserved)) => Err(declined(unserved.error().reason.code())),
             }
         };
-        let (upstream, affinity) = (&self.upstream, &self.affinity);
-        failover::run(caller, upstream, sharing, affinity, history, try_cluster).await
+        failover::run(
+            caller,
+            &self.upstream,
+            sharing,
+            &self.affinity,
+            history,
+            try_cluster,
+        )
+        .await
     }
 
     fn hop<'a>(&self, sharing: &Sharing, source: Source<'_>, peer: &'a Peer) -> Hop<'a> {

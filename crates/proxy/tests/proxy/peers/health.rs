@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tombolo_model::dns::Record;
-use tombolo_model::peers::{Claim, Host, ServiceHealth};
+use tombolo_model::peers::{Claim, ClusterHealth, Host, ServiceHealth};
 
+use super::trust::dial;
 use super::*;
 use crate::streams::{greeter, stream_route};
 
@@ -94,6 +95,24 @@ async fn a_host_is_out_while_its_endpoints_refuse_and_returns_with_no_traffic() 
     west.sees(is_serving).await;
     let (probe, _) = pod.accept().await.unwrap();
     assert_eq!(read_to_close(probe).await, "");
+}
+
+#[tokio::test]
+async fn a_peer_gets_the_report_again_only_when_it_has_changed() {
+    let [east, mut west] = fleet(["east", "west"]).await;
+    let mut client = dial(&west, Some(&east.authority.issue(&["east"])))
+        .await
+        .unwrap();
+    let first = client.get("/v1/health").await;
+    let known = [("if-none-match", first.header("etag").unwrap())];
+    let mut ask = async || client.send(request("GET", "/v1/health", &known)).await;
+    let again = ask().await;
+    assert_eq!((again.status, &*again.body), (304, ""));
+
+    west.scale([]).await;
+    west.sees(|view| view.own.services[APP].serving == 0).await;
+    let told: ClusterHealth = serde_json::from_str(&ask().await.body).unwrap();
+    assert_eq!(told, *west.view().own);
 }
 
 #[tokio::test]

@@ -80,19 +80,11 @@ async fn a_drained_cluster_gets_only_what_nobody_else_takes() {
     assert_eq!(east.share_of(west.app.address, 10).await, 10);
 }
 
-#[tokio::test]
-async fn a_cluster_has_its_share_back_gradually_after_a_drain() {
-    let [mut east, west] = fleet(["east", "west"]).await;
-    east.failover().weights = [("west".into(), 1)].into();
-    east.peer("west").is_drained = true;
-    east.apply().await;
-    assert_eq!(east.share_of(west.app.address, 20).await, 0);
-
-    east.peer("west").is_drained = false;
-    east.apply().await;
+/// Waits until `endpoint` gets all the requests, which for a while it must share.
+async fn returns_gradually(gateway: &Cluster, endpoint: SocketAddr) {
     let mut shares = Vec::new();
     eventually(async || {
-        shares.push(east.share_of(west.app.address, 20).await);
+        shares.push(gateway.share_of(endpoint, 20).await);
         tokio::time::sleep(Duration::from_millis(200)).await;
         shares.last() == Some(&20)
     })
@@ -100,6 +92,25 @@ async fn a_cluster_has_its_share_back_gradually_after_a_drain() {
     assert!(
         shares.iter().any(|share| (1..20).contains(share)),
         "{shares:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_cluster_has_its_share_back_gradually_after_a_drain_or_an_outage() {
+    let [mut east, west, mut north] = fleet(["east", "west", "north"]).await;
+    east.failover().weights = [("west".into(), 1)].into();
+    east.peer("west").is_drained = true;
+    east.apply().await;
+    assert_eq!(east.share_of(west.app.address, 20).await, 0);
+    north.scale([]).await;
+
+    east.peer("west").is_drained = false;
+    east.apply().await;
+    let pod = north.app.address;
+    north.scale([pod]).await;
+    tokio::join!(
+        returns_gradually(&east, west.app.address),
+        returns_gradually(&north, pod)
     );
 }
 
@@ -138,7 +149,8 @@ async fn resume(cluster: &Cluster, begun: &Reply) -> Reply {
 
 #[tokio::test]
 async fn a_session_stays_on_its_endpoint_in_its_cluster_while_that_can_serve() {
-    let (second, other) = (Server::echo().await, Server::echo().await);
+    let second = Server::echo().await;
+    let other = Server::echo().await;
     let [mut east, mut west] = fleet(["east", "west"]).await;
     for cluster in [&mut east, &mut west] {
         cluster.route(sticky(&["app"]));

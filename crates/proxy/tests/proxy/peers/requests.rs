@@ -108,6 +108,22 @@ async fn what_a_backend_has_seen_goes_on_only_as_a_retry() {
 }
 
 #[tokio::test]
+async fn the_retry_budget_keeps_a_failing_backend_from_flooding_a_peer() {
+    let (broken, _) = resetting().await;
+    let [mut east, _west] = fleet(["east", "west"]).await;
+    east.scale([broken]).await;
+    let mut client = Client::http1(connect(east.address).await).await;
+    soon(async { while client.get("/").await.status == 200 {} }).await;
+    assert_eq!(east.metric("proxy_retries_denied_total"), 1);
+
+    // What no backend has seen needs none of it.
+    east.scale([]).await;
+    for _ in 0..20 {
+        assert_eq!(client.get("/").await.status, 200);
+    }
+}
+
+#[tokio::test]
 async fn a_rules_retries_and_timeouts_hold_through_a_peer() {
     let (broken, seen) = resetting().await;
     let (also_broken, also_seen) = resetting().await;
@@ -270,7 +286,8 @@ async fn a_tcp_connection_brings_its_proxy_header_and_half_closes() {
     west.scale([greeter().await]).await;
 
     let stream = connect(east.address).await;
-    let (from, to) = (stream.local_addr().unwrap().port(), east.address.port());
+    let from = stream.local_addr().unwrap().port();
+    let to = east.address.port();
     let header = format!("PROXY TCP4 127.0.0.1 127.0.0.1 {from} {to}\r\n");
     assert_eq!(converse(stream).await, format!("hello {header}there"));
 

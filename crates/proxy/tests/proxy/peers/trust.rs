@@ -5,7 +5,7 @@ use super::*;
 const SERVICE: (&str, &str) = ("tombolo-peer-service", APP);
 
 /// A connection to a peer listener, if the certificate gets one.
-async fn dial(to: &Cluster, certificate: Option<&Certificate>) -> Option<Client> {
+pub(super) async fn dial(to: &Cluster, certificate: Option<&Certificate>) -> Option<Client> {
     let tls = to.authority.client(certificate, &["h2"]);
     let stream = tls.connect(to.peer_address, to.name).await.ok()?;
     let io = hyper_util::rt::TokioIo::new(stream);
