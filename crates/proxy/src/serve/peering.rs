@@ -89,10 +89,10 @@ impl Peering {
         };
     }
 
-    /// Peers are told to send no more on their connections, and what they have sent is served.
+    /// Peers are told to send no more on their connections, and what they have sent is served. That is no
+    /// error of the listener, or every rollout would report one.
     pub async fn stop_listening(&mut self) {
         self.listener.want(BTreeSet::new()).await;
-        self.listener_error = Some("the proxy is shutting down".into());
     }
 
     /// `model` is that of the current snapshot.
