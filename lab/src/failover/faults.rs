@@ -190,10 +190,7 @@ fn drop_packets(fleet @ Fleet { east, west }: &Fleet) -> Result<Outcome> {
     traffic.wait_for_any(west.name)?;
     let back_after = mended.elapsed();
     let samples = traffic.finish(began)?;
-    let hurt = samples
-        .iter()
-        .filter(|it| it.served_by.is_err() || it.took > STALLED);
-    let in_use = hurt
+    let in_use = hurt(&samples)
         .map(|it| it.sent - began)
         .max()
         .context("no request went into the dead link")?;
@@ -245,8 +242,8 @@ fn freeze(
     let samples = traffic.finish(began)?;
     Ok(Outcome {
         measured: format!(
-            "out after {named_for:.2?}; {} of the requests that west was sending it failed",
-            failed(&samples).count()
+            "out after {named_for:.2?}; {} requests that west had sent it hung or failed",
+            hurt(&samples).count()
         ),
         is_correct: failed(&samples).all(|it| it.sent < thawed),
         is_in_time: named_for <= Duration::from_secs(3),
@@ -329,6 +326,12 @@ fn none_failed(samples: &[Sample], peer: &Member) -> Outcome {
 
 fn failed(samples: &[Sample]) -> impl Iterator<Item = &Sample> {
     samples.iter().filter(|it| it.served_by.is_err())
+}
+
+fn hurt(samples: &[Sample]) -> impl Iterator<Item = &Sample> {
+    samples
+        .iter()
+        .filter(|it| it.served_by.is_err() || it.took > STALLED)
 }
 
 fn signal(processes: &[Pid], signal: Signal) -> Result<()> {

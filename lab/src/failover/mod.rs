@@ -50,7 +50,7 @@ impl Fleet {
         };
         let kubeconfig = hub.kubeconfig_for("tombolo-system", "tombolo-fleet")?;
         let _hub_process = lab.tombolo(&format!(
-            "run --roles fleet --kubeconfig {}",
+            "run --roles fleet --dns-route-zone fleet.test --kubeconfig {}",
             kubeconfig.display()
         ))?;
         for member in fleet.members() {
@@ -151,7 +151,10 @@ impl Member {
         let join = format!("fleet join {}", self.name);
         self.cluster.apply(&printed(&join)?)?;
         hub.apply(&eventually("the member's token", || {
-            self.run(&format!("{join} --print hub"))
+            self.run(&format!(
+                "{join} --print hub --server https://{}",
+                self.cluster.api_address()
+            ))
         })?)
     }
 
