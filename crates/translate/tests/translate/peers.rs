@@ -376,7 +376,7 @@ fn status_gives_each_clusters_health_and_why() {
         ]
     );
     assert_reports(&translator, "Accepted, FailedOver");
-    assert_reports(&translator, "Reachable=False Unreachable: it is silent");
+    assert_reports(&translator, "Reachable=false Unreachable: it is silent");
 
     observe(
         &mut translator,
