@@ -20,12 +20,19 @@ pub fn clusters<'a>(translation: &'a Translation, upstream: &Upstream) -> &'a [C
         .map_or(&[], |it| &it.clusters)
 }
 
-/// Whether a peer would take what this cluster cannot.
+/// Whether a peer would take what this cluster cannot. Until a proxy has reported, any peer may.
 pub fn has_fallback(translation: &Translation, upstream: &Upstream) -> bool {
-    clusters(translation, upstream)
-        .iter()
-        .skip(1)
-        .any(ClusterStatus::can_serve)
+    let has_peers = || {
+        translation
+            .model
+            .peering
+            .iter()
+            .any(|it| !it.peers.is_empty())
+    };
+    match clusters(translation, upstream) {
+        [] => upstream.failover.is_some() && has_peers(),
+        [_own, peers @ ..] => peers.iter().any(ClusterStatus::can_serve),
+    }
 }
 
 pub fn health_of<'a>(translation: &'a Translation, id: &ObjectRef) -> Option<&'a FleetHealth> {

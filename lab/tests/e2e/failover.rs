@@ -37,7 +37,7 @@ fn the_lines_that_the_fleet_demo_prints_move_requests_and_fail_none() {
 
         let gateway = request.split('/').nth(2).context("no address")?;
         let load = Load::start(gateway, words[4], None)?;
-        for fault in ["/east/pods.yaml ", "  cp "] {
+        for fault in ["s/ready: true", "s/drain: false"] {
             is_served_by("east")?;
             becomes(["127.0.10.1"], answer)?;
             run(fault)?;

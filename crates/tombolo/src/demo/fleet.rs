@@ -50,7 +50,6 @@ pub(super) async fn run(folder: &Path) -> Result<()> {
         cluster.write(&clusters, ports).await?;
         children.push(cluster.start(ports)?);
     }
-    write(&folder.join("drain.yaml"), &[clusters[0].peer(ports, true)])?;
     let announce = async {
         for (cluster, child) in clusters.iter().zip(&mut children) {
             cluster.wait_until_ready(child, ports).await?;
@@ -115,8 +114,9 @@ impl Cluster {
             self.folder.join("pods.yaml"),
             super::slice("shop", "shop", backend),
         )?;
+        write(&self.folder.join("self.yaml"), &[self.peer(ports)])?;
         let others = all.iter().filter(|it| it.name != self.name);
-        let mut objects: Vec<_> = others.map(|it| it.peer(ports, false)).collect();
+        let mut objects: Vec<_> = others.map(|it| it.peer(ports)).collect();
         let leaf = self
             .authorities
             .issue(&PEERS, self.name, Timestamp::now())?;
@@ -130,12 +130,12 @@ impl Cluster {
         write(&self.folder.join("peers.yaml"), &objects)
     }
 
-    fn peer(&self, ports: Ports, drain: bool) -> Value {
+    fn peer(&self, ports: Ports) -> Value {
         json!({
             "apiVersion": Kind::Peer.api_version(),
             "kind": Kind::Peer.name(),
             "metadata": { "name": self.name },
-            "spec": { "addresses": [self.at(ports.peers)], "caBundle": self.authorities.certificates(), "drain": drain },
+            "spec": { "addresses": [self.at(ports.peers)], "caBundle": self.authorities.certificates(), "drain": false },
         })
     }
 
@@ -205,18 +205,18 @@ In another terminal, keep asking east's gateway:
 
 In a third, break east. No request fails.
 
-  # Scale its application to 0, and back. West answers meanwhile.
-  mv {folder}/east/pods.yaml {folder}/
-  mv {folder}/pods.yaml {folder}/east/
+  # Take its only pod away, and bring it back. West answers meanwhile.
+  sed -i 's/ready: true/ready: false/' {folder}/east/pods.yaml
+  sed -i 's/ready: false/ready: true/' {folder}/east/pods.yaml
 
   # Drain it, and end the drain.
-  cp {folder}/drain.yaml {folder}/east/
-  rm {folder}/east/drain.yaml
+  sed -i 's/drain: false/drain: true/' {folder}/east/self.yaml
+  sed -i 's/drain: true/drain: false/' {folder}/east/self.yaml
 
   # Its name follows its health. Ask after each of those.
   dig @{east_ip} -p {dns} shop.fleet.test +short
 
-  # Freeze all of it, and thaw it. Its clients hang, and the others stop naming it within 3 s.
+  # Freeze all of it, and thaw it. Its clients hang, and the others know within 2 s.
   kill -STOP {east_pid}
   kill -CONT {east_pid}
 

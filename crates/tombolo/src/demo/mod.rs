@@ -162,6 +162,8 @@ ports:
   - port: {port}
 endpoints:
   - addresses: [127.0.0.1]
+    conditions:
+      ready: true
 "
     )
 }
