@@ -12,6 +12,21 @@ use crate::support::fleet::{is_gone, join, placed, reason, run_hub, shows};
 
 const EAST: &str = "192.0.2.1";
 const WEST: &str = "192.0.2.2";
+const DNS_ENDPOINT: &str = "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: dnsendpoints.externaldns.k8s.io
+  annotations: {api-approved.kubernetes.io: unapproved}
+spec:
+  group: externaldns.k8s.io
+  scope: Namespaced
+  names: {kind: DNSEndpoint, plural: dnsendpoints}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+";
 
 #[test]
 fn a_hub_introduces_its_members_and_passes_a_drain_on() {
@@ -104,12 +119,7 @@ fn members_and_routes_leave_the_answers_before_they_go() {
     tombolo_lab::run(|lab| {
         let [hub, east, west] = lab.clusters([Setup::api_server(); 3])?;
         prepare_hub(&hub)?;
-        hub.install_crd(
-            "externaldns.k8s.io/v1alpha1",
-            "DNSEndpoint",
-            "dnsendpoints",
-            "Namespaced",
-        )?;
+        install_crds(&hub, DNS_ENDPOINT)?;
         let flags = "--dns-route-zone fleet.test --fleet-external-dns";
         let process = run_hub(lab, &hub, flags)?;
         let objects = |target: &str| {
@@ -179,7 +189,11 @@ fn reports(hub: &Cluster, member: &str, condition: &str, reason: &str) -> Result
 }
 
 fn install_gateway_crds(cluster: &Cluster) -> Result<()> {
-    cluster.apply(&printed("crds --gateway")?)?;
+    install_crds(cluster, &printed("crds --gateway")?)
+}
+
+fn install_crds(cluster: &Cluster, crds: &str) -> Result<()> {
+    cluster.apply(crds)?;
     cluster
         .kubectl("wait --for condition=Established crd --all")
         .map(drop)
