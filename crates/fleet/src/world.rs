@@ -13,7 +13,7 @@ use crate::kinds::Feed;
 use crate::member::Member;
 use crate::object::{Key, Object};
 use crate::plan::{STRAGGLER_DELAY, Tombstone};
-use crate::{Fault, Options, drain, keys, peer, plan};
+use crate::{Fault, Options, drain, peer, plan};
 
 pub(crate) struct World {
     pub options: Options,
@@ -176,12 +176,9 @@ pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
             .collect(),
         Feed::Reports if drain::is_asked_for(object) => vec![object.key.namespace.to_string()],
         Feed::DnsSlices => {
-            let leads_to = object.annotations.get(keys::LEADS_TO);
-            let members = leads_to.into_iter().flat_map(|list| list.split(','));
-            members
-                .map(plan::group_leading_to)
-                .chain(object.owner())
-                .collect()
+            let mut groups = plan::groups_of_slice(object);
+            groups.extend(object.owner());
+            groups
         }
         Feed::Peers if peer::is_own(object) => vec![OWN_PEER.to_owned()],
         Feed::Peers => {

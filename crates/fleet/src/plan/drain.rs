@@ -120,6 +120,7 @@ fn release(cx: &mut Planner<'_>, member: &Key) -> Result<(), Wait> {
 /// Succeeds if no member that the hub reaches has an answer that leads to this one.
 fn check_answers(cx: &mut Planner<'_>, member: &Key) -> Result<(), Wait> {
     let group = names::group_leading_to(&member.name);
+    let unmarked = names::group_unmarked(&member.namespace);
     for (asker, _) in cx.members(&member.namespace) {
         let place = Place::Member(asker.clone());
         let slices = cx
@@ -137,6 +138,12 @@ fn check_answers(cx: &mut Planner<'_>, member: &Key) -> Result<(), Wait> {
                 "{name} still leads to it, and will unless another member serves that name"
             );
             return Err(Fault::new("StillAnswering", message).into());
+        }
+        let unclear = cx
+            .reach(&place)
+            .and_then(|()| cx.group(&place, Feed::DnsSlices, &unmarked));
+        if unclear.is_ok_and(|slices| !slices.is_empty()) {
+            return Err(Wait::Soon);
         }
     }
     Ok(())

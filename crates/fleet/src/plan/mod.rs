@@ -25,7 +25,7 @@ use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object};
 use crate::world::Place;
 pub(crate) use departure::{cancellation, group_of_route};
-pub(crate) use names::{group_leading_to, hostnames};
+pub(crate) use names::{groups_of_slice, hostnames};
 pub(crate) use outage::{UNREACHED, is_unreached};
 pub(crate) use planner::Planner;
 pub(crate) use tombstones::{STRAGGLER_DELAY, Tombstone};

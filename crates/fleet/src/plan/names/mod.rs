@@ -34,6 +34,8 @@ struct Survey {
     offers: BTreeMap<Key, Offer>,
     /// A member that we know nothing of may well be in today's answers.
     keeps_answers: bool,
+    /// Some member of the namespace is drained.
+    has_drain: bool,
 }
 
 #[derive(Default)]
@@ -53,17 +55,23 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     let name = format!("fleet-{}", syntax::to_label(&key.to_string(), 52));
     let mut has_records = false;
     for (member, _) in cx.members(&key.namespace) {
-        let has_answer = slices::existing(cx, member, owner).is_ok_and(|slices| !slices.is_empty());
+        let existing = slices::existing(cx, member, owner).unwrap_or_default();
+        let has_answer = !existing.is_empty();
         has_records |= has_answer;
         let is_local = survey.offers.get(member).is_some_and(Offer::is_flawless);
         if survey.keeps_answers && has_answer && !is_local {
             continue;
         }
         let answer = answer(Some(member), &survey.offers);
+        // An upgrade rewrites nothing, so an older hub's slices are marked only once a drain needs it.
+        let is_marked = survey.has_drain
+            || existing
+                .iter()
+                .all(|slice| slice.annotations.contains_key(keys::LEADS_TO));
         let annotations = json!({
             DNS_HOSTNAME: key.name,
             DNS_TTL: cx.world.options.name_ttl.to_string(),
-            keys::LEADS_TO: answer.members.join(","),
+            keys::LEADS_TO: is_marked.then(|| answer.members.join(",")),
         });
         let wanted = slices::render(&name, &annotations, &answer.gateways);
         slices::publish(cx, member, owner, &wanted, |_| false).ok();
@@ -120,6 +128,7 @@ fn survey(cx: &mut Planner<'_>, key: &Key, routes: &[Route<'_>]) -> Result<Surve
     survey.offers.retain(|_, offer| !offer.gateways.is_empty());
 
     let drained = drain::members(cx, &key.namespace)?;
+    survey.has_drain = !drained.is_empty();
     let unreached = outage::unreached(cx, &key.namespace);
     for (member, offer) in &mut survey.offers {
         let own_peer = peers::own(cx, member).ok().flatten();
@@ -176,9 +185,25 @@ pub(super) fn have_expired(cx: &mut Planner<'_>, since: Timestamp) -> bool {
     cx.has_lasted(since, Duration::from_secs(ttl.into()) + EXPIRY_MARGIN)
 }
 
-/// The group of the slices whose addresses are a member's.
-pub(crate) fn group_leading_to(member: &str) -> String {
+/// The groups of a slice that tell whose addresses it holds.
+pub(crate) fn groups_of_slice(slice: &Object) -> Vec<String> {
+    let Some(members) = slice.annotations.get(keys::LEADS_TO) else {
+        let owner = slice.owner().unwrap_or_default();
+        let namespace = owner
+            .strip_prefix("Hostname/")
+            .and_then(|key| key.split('/').next());
+        return Vec::from_iter(namespace.map(group_unmarked));
+    };
+    members.split(',').map(group_leading_to).collect()
+}
+
+pub(super) fn group_leading_to(member: &str) -> String {
     format!("to {member}")
+}
+
+/// The group of the slices, for the names of a hub's namespace, that may lead to any member.
+pub(super) fn group_unmarked(namespace: &str) -> String {
+    format!("unmarked of {namespace}")
 }
 
 /// The hostnames that a hub object declares.

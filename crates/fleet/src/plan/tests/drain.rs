@@ -96,3 +96,27 @@ fn a_drain_that_was_set_in_the_member_stays_and_counts() {
     assert_eq!(drained_peers(&clusters), [true, false]);
     assert_eq!(answers(&clusters), [WEST, WEST]);
 }
+
+#[test]
+fn an_older_hubs_slices_are_left_alone_until_a_drain() {
+    let mut clusters = shop();
+    clusters.delete(&web(&west(), Feed::ServiceSlices));
+    clusters.settle();
+    for (place, feed, key) in made(&clusters).into_keys() {
+        let unmark = json!({ "metadata": { "annotations": { keys::LEADS_TO: null } } });
+        clusters.merge(&Address { place, feed, key }, &unmark);
+    }
+    let before = made(&clusters);
+    clusters.restart();
+    clusters.settle();
+    let annotations = |stored: Stored| -> Vec<Value> {
+        stored
+            .values()
+            .map(|it| it["metadata"]["annotations"].clone())
+            .collect()
+    };
+    assert_eq!(annotations(made(&clusters)), annotations(before));
+
+    set_drain(&mut clusters, &east(), true);
+    assert_eq!(progress(&clusters).unwrap(), "False/StillAnswering");
+}
