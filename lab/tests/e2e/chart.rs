@@ -273,7 +273,7 @@ fn a_release_publishes_its_peer_and_names_its_exposed_dns_server() {
         ))?;
         ensure!(said.ends_with("and idle.\n"), "{said}");
         assert_eq!(denied(&cluster)?, 0);
-        ensure!(!may(&cluster, "controller", "patch peers/west")?);
+        ensure!(!may(&cluster, "controller", "patch peers/west -A")?);
         Ok(())
     });
 }
