@@ -124,6 +124,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $peers := printf "%s/%s-peers" $root.Release.Namespace $name }}
 {{- $_ := set $flags "cluster-name" $values.clusterName }}
 {{- $_ := set $flags "peer-secret" $peers }}
+{{- $_ := set $flags "dns-route-zone" $values.dns.routeZones }}
 {{- if eq $role "proxy" }}
 {{- $_ := set $flags "peer-listen" ":9903" }}
 {{- else if $values.peers.addresses }}
