@@ -8,13 +8,13 @@ use tombolo_model::peers::{ClusterHealth, Local, Peering, ServiceHealth, judge_h
 use tombolo_model::{Bind, Binds, Model, Socket, Str, UpstreamId};
 
 use crate::config::{Fleet, Snapshot};
-use crate::upstream::{HealthAnswer, UpstreamState, Watchlist};
+use crate::upstream::{HealthAnswer, UpstreamState, Watched, Watchlist};
 
 struct Judge<'a> {
     snapshot: &'a Snapshot,
     binds: &'a Binds,
     /// The upstreams that the verdict rests on.
-    read: RefCell<Vec<(Arc<UpstreamState>, ServiceHealth)>>,
+    read: RefCell<Vec<Watched>>,
 }
 
 /// Leaves in `watchlist` the upstreams whose health the verdict depends on.
@@ -34,11 +34,13 @@ pub(super) fn judge(
         ..ClusterHealth::default()
     };
     for (service, state) in &snapshot.fleet.services {
-        health.services.insert(service.clone(), judge.read(state));
+        health
+            .services
+            .insert(service.clone(), judge.read(state, false));
     }
     // A Service may have a second upstream, without its balancing, which is ranked by its own health.
     for state in snapshot.fleet.upstreams.values() {
-        judge.read(state);
+        judge.read(state, false);
     }
     for (name, host) in &model.hosts {
         let verdict = judge_host(model, name, host, &judge);
@@ -77,9 +79,13 @@ pub(super) fn answers(
 }
 
 impl Judge<'_> {
-    fn read(&self, state: &Arc<UpstreamState>) -> ServiceHealth {
+    fn read(&self, state: &Arc<UpstreamState>, is_named: bool) -> ServiceHealth {
         let health = state.balancer().service_health();
-        self.read.borrow_mut().push((state.clone(), health));
+        self.read.borrow_mut().push(Watched {
+            state: state.clone(),
+            health,
+            is_named,
+        });
         health
     }
 }
@@ -91,6 +97,6 @@ impl Local for Judge<'_> {
 
     fn can_serve(&self, upstream: &UpstreamId) -> bool {
         let state = self.snapshot.upstreams.get(upstream);
-        state.is_some_and(|state| self.read(state).serving > 0)
+        state.is_some_and(|state| self.read(state, true).serving > 0)
     }
 }

@@ -45,7 +45,7 @@ pub use registry::Upstreams;
 pub use state::UpstreamState;
 pub use stream::StreamCall;
 pub use subrequest::Subrequest;
-pub use watchlist::Watchlist;
+pub use watchlist::{Watched, Watchlist};
 
 /// A task that ends when this is dropped.
 pub struct Task(tokio::task::JoinHandle<()>);

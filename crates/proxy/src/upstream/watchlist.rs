@@ -19,7 +19,7 @@ use crate::message::Reason;
 
 /// For endpoints that could not be reached.
 const UNREACHABLE_INTERVAL: Duration = Duration::from_millis(500);
-/// For one endpoint of a shared upstream that has had no traffic meanwhile.
+/// For one endpoint of an upstream that [`Entry::is_probed_when_idle`], if it has had no traffic meanwhile.
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 /// Long enough for one lost packet.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -29,9 +29,19 @@ const MAX_PROBES_PER_UPSTREAM: usize = 8;
 #[derive(Default)]
 pub struct Watchlist(BTreeMap<UpstreamId, Entry>);
 
+/// An upstream that a verdict rests on.
+pub struct Watched {
+    pub state: Arc<UpstreamState>,
+    /// What it was judged by.
+    pub health: ServiceHealth,
+    /// Whether a DNS answer depends on it.
+    pub is_named: bool,
+}
+
 struct Entry {
     state: Arc<UpstreamState>,
     health: ServiceHealth,
+    is_named: bool,
     /// As of when it was last due.
     uses: u64,
     last_due: Instant,
@@ -39,22 +49,32 @@ struct Entry {
 }
 
 impl Watchlist {
-    /// `wanted` has the health that each was judged by.
-    pub fn replace(&mut self, wanted: Vec<(Arc<UpstreamState>, ServiceHealth)>) {
+    pub fn replace(&mut self, wanted: Vec<Watched>) {
         let mut old = std::mem::take(&mut self.0);
-        for (state, health) in wanted {
+        for Watched {
+            state,
+            health,
+            is_named,
+        } in wanted
+        {
             let id = state.id.clone();
-            let entry = self.0.entry(id).or_insert_with_key(|id| {
-                old.remove(id).unwrap_or_else(|| Entry {
-                    state: state.clone(),
-                    health,
-                    uses: 0,
-                    last_due: Instant::now(),
-                    probe: None,
-                })
-            });
+            let entry = self
+                .0
+                .entry(id)
+                .or_insert_with_key(|id| match old.remove(id) {
+                    Some(known) => Entry { is_named, ..known },
+                    None => Entry {
+                        state: state.clone(),
+                        health,
+                        is_named,
+                        uses: 0,
+                        last_due: Instant::now(),
+                        probe: None,
+                    },
+                });
             entry.state = state;
             entry.health = health;
+            entry.is_named |= is_named;
         }
     }
 
@@ -79,7 +99,8 @@ impl Watchlist {
         due.truncate(MAX_UPSTREAMS_PROBED.saturating_sub(running));
         for entry in due {
             let uses = entry.state.uses();
-            let is_idle = std::mem::replace(&mut entry.uses, uses) == uses;
+            let is_idle =
+                std::mem::replace(&mut entry.uses, uses) == uses && entry.is_probed_when_idle();
             entry.last_due = now;
             entry.probe = Some(Task::spawn(probe_upstream(entry.state.clone(), is_idle)));
         }
@@ -87,6 +108,12 @@ impl Watchlist {
 }
 
 impl Entry {
+    /// Any other is found out by the first request, which then goes on. It may be a database, and MySQL bans a
+    /// client that often connects and says nothing.
+    fn is_probed_when_idle(&self) -> bool {
+        self.is_named && self.state.is_shared()
+    }
+
     fn is_due(&self, now: Instant) -> bool {
         let waited = now - self.last_due;
         if waited < UNREACHABLE_INTERVAL || self.state.id.transport != Transport::Tcp {
@@ -94,7 +121,7 @@ impl Entry {
         }
         let balancer = self.state.balancer();
         let mut endpoints = balancer.endpoint_states();
-        (self.state.is_shared() && waited >= IDLE_INTERVAL)
+        (self.is_probed_when_idle() && waited >= IDLE_INTERVAL)
             || endpoints.any(|endpoint| !endpoint.is_reachable())
     }
 }
@@ -104,10 +131,7 @@ async fn probe_upstream(state: Arc<UpstreamState>, is_idle: bool) {
     let endpoints = || balancer.endpoint_states();
     // One that answers shows that the upstream serves. If it does not, none is above suspicion.
     let mut doubts_all = false;
-    if is_idle
-        && state.is_shared()
-        && let Some(endpoint) = balancer.serving().next()
-    {
+    if is_idle && let Some(endpoint) = balancer.serving().next() {
         probe(endpoint).await;
         doubts_all = !endpoint.is_reachable();
     }

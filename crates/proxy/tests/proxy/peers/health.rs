@@ -61,6 +61,15 @@ async fn the_view_says_why_the_peer_listener_is_not_open() {
 }
 
 #[tokio::test]
+async fn an_idle_service_that_no_name_leads_to_gets_no_connection() {
+    let database = TcpListener::bind(free_address()).await.unwrap();
+    let [mut east, _west] = fleet(["east", "west"]).await;
+    east.scale([database.local_addr().unwrap()]).await;
+    let probe = tokio::time::timeout(Duration::from_secs(3), database.accept());
+    assert!(probe.await.is_err());
+}
+
+#[tokio::test]
 async fn a_host_is_out_while_its_endpoints_refuse_and_returns_with_no_traffic() {
     let address = free_address();
     let host = Host {
