@@ -126,14 +126,15 @@ impl<'a> Tracer<'a> {
             } else {
                 Fine
             };
-            self.steps.push(Step::new(
-                "name",
-                health,
-                format!(
-                    "{name} resolves to {}",
-                    or_none(entry.records.iter().map(record))
-                ),
-            ));
+            let text = format!(
+                "{name} resolves to {}",
+                or_none(entry.records.iter().map(record))
+            );
+            let caveat = self.translation.model.hosts.contains_key(name.as_str()).then(|| {
+"the DNS server may give a peer in its place; that shows here once the name leads to a FleetService".to_owned()
+});
+            self.steps
+                .push(Step::new("name", health, text).notes(caveat));
             match entry.records.first() {
                 Some(Record::Cname(target)) => name = target.to_string(),
                 _ => {
