@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::activity::Watched;
 
 /// With this much gathered, a write must wait for it to leave.
-const MAX_GATHERED: usize = 48 * 1024;
+pub(super) const MAX_GATHERED: usize = 48 * 1024;
 
 /// A stream that ignores flushes. Whoever polls its user must call [`Corked::poll_send`]
 /// afterwards.

@@ -1,6 +1,7 @@
 //! Sockets and byte streams, below TLS and HTTP.
 
 mod activity;
+mod batch;
 mod binding;
 mod cork;
 pub mod datagram;
@@ -13,6 +14,7 @@ mod splice;
 mod tcp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};
+pub use batch::Batched;
 pub use binding::{Audience, Binding};
 pub use cork::Corked;
 pub use descriptors::{Descriptor, Descriptors, Holder};

@@ -12,13 +12,14 @@ use http::uri::{Authority, Scheme};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::spawn_local;
 
 use super::outgoing::{Outgoing, SendError};
 use crate::message::{
     ProxyError, Reason, RequestBody, ResponseHead, STREAM_WINDOW, connection_window,
 };
-use crate::net::{Io, LocalExecutor};
+use crate::net::{Batched, Io, LocalExecutor};
 
 /// More requests than this get another connection.
 const MAX_STREAMS: usize = 100;
@@ -52,12 +53,12 @@ impl Connection {
             .keep_alive_interval(PEER_PING_INTERVAL)
             .keep_alive_timeout(PEER_PING_TIMEOUT)
             .keep_alive_while_idle(true);
-        Self::handshake(builder, io, true).await
+        Self::handshake(builder, Batched::new(io), true).await
     }
 
     async fn handshake(
         mut builder: Builder<LocalExecutor>,
-        io: Io,
+        io: impl AsyncRead + AsyncWrite + Unpin + 'static,
         is_tls: bool,
     ) -> Result<Rc<Self>, ProxyError> {
         let (sender, mut driver) = builder
