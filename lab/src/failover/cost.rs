@@ -7,11 +7,14 @@ use futures::future::try_join_all;
 use nix::unistd::Pid;
 use tokio::runtime::Handle;
 
-use super::traffic::{Traffic, connect, send};
-use super::{Fleet, PROXIES};
+use super::traffic::{connect, send};
+use super::{Fleet, Member, PROXIES};
+use crate::eventually;
 
 const CONNECTIONS: u32 = 32;
-const REQUESTS_EACH: u32 = 1000;
+const REQUESTS_EACH: u32 = 100;
+/// Both sorts of request take so many short turns, since the machine's speed wanders.
+const TURNS: u32 = 10;
 
 /// For one request.
 pub struct Cost {
@@ -27,25 +30,38 @@ impl Cost {
     }
 }
 
-pub fn measure_cost(fleet: &Fleet) -> Result<Cost> {
+/// One Service stays local, and the other, which has the same backend, goes to west.
+pub fn measure_cost(fleet @ Fleet { east, west }: &Fleet) -> Result<Cost> {
     fleet.calm_down()?;
-    let mut proxies = fleet.east.processes(PROXIES)?;
-    let local = per_request(fleet, &proxies, fleet.east.name)?;
-    fleet.weigh(r#"{"west": 1}"#)?;
-    Traffic::start(fleet.east.gateway).wait_for_only(fleet.west.name)?;
-    proxies.extend(fleet.west.processes(PROXIES)?);
-    Ok(Cost {
-        local,
-        through_peer: per_request(fleet, &proxies, fleet.west.name)?,
-    })
+    east.cluster.kubectl(
+        r#"patch fleetservice cart --type merge -p '{"spec": {"weights": {"west": 1}}}'"#,
+    )?;
+    let own = east.processes(PROXIES)?;
+    let both = [own.clone(), west.processes(PROXIES)?].concat();
+    eventually("west to serve the Service", || {
+        per_request(east, &both, "/cart", west)
+    })?;
+    let mut cost = Cost {
+        local: Duration::ZERO,
+        through_peer: Duration::ZERO,
+    };
+    for _ in 0..TURNS {
+        cost.local += per_request(east, &own, "/", east)? / TURNS;
+        cost.through_peer += per_request(east, &both, "/cart", west)? / TURNS;
+    }
+    Ok(cost)
 }
 
-fn per_request(fleet: &Fleet, proxies: &[Pid], server: &str) -> Result<Duration> {
+fn per_request(entry: &Member, proxies: &[Pid], path: &str, server: &Member) -> Result<Duration> {
     let client = async |_| {
-        let mut connection = connect(fleet.east.gateway).await?;
+        let mut connection = connect(entry.gateway).await?;
         for number in 0..REQUESTS_EACH {
-            let cluster = send(&mut connection, number.into()).await?;
-            ensure!(cluster == server, "{cluster} answered in place of {server}");
+            let cluster = send(&mut connection, number.into(), path).await?;
+            ensure!(
+                cluster == server.name,
+                "{cluster} answered in place of {}",
+                server.name
+            );
         }
         Ok(())
     };

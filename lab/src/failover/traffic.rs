@@ -134,7 +134,12 @@ impl Shared {
                 Some(connection) => connection,
                 None => connect(self.address).await?,
             };
-            let cluster = send(&mut connection, number).await?;
+            let cluster = send(
+                &mut connection,
+                number,
+                if number % 4 < 2 { "/" } else { "/cart" },
+            )
+            .await?;
             self.idle.lock().unwrap().push(connection);
             Ok(cluster)
         };
@@ -159,14 +164,14 @@ pub async fn connect(address: SocketAddr) -> Result<Connection> {
     Ok(connection)
 }
 
-/// `number` chooses the method and the Service. Returns the cluster that answered.
-pub async fn send(connection: &mut Connection, number: u64) -> Result<String> {
+/// `number` chooses the method. Returns the cluster that answered.
+pub async fn send(connection: &mut Connection, number: u64, path: &str) -> Result<String> {
     let (method, body) = if number.is_multiple_of(2) {
         (Method::GET, &[][..])
     } else {
         (Method::POST, BODY)
     };
-    let path = if number % 4 < 2 { "/" } else { "/cart" };
+
     let request = Request::builder()
         .method(&method)
         .uri(path)

@@ -16,6 +16,10 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::Io;
 use super::cork::MAX_GATHERED;
 
+/// How often the sender goes to the back of the queue first. A body that came with its head reaches the connection
+/// that many tasks after it, and would otherwise cost each gateway a second write.
+const TURNS: u8 = 3;
+
 pub struct Batched(Rc<RefCell<Shared>>);
 
 /// Only the sending task writes to `io`, since a socket remembers one waker for that.
@@ -23,6 +27,7 @@ struct Shared {
     io: Io,
     gathered: BytesMut,
     sender: Waker,
+    turns_left: u8,
     /// The user, while it waits for room.
     writer: Option<Waker>,
     error: Option<io::ErrorKind>,
@@ -35,6 +40,7 @@ impl Batched {
             io,
             gathered: BytesMut::new(),
             sender: Waker::noop().clone(),
+            turns_left: 0,
             writer: None,
             error: None,
             is_dropped: false,
@@ -48,6 +54,11 @@ impl Batched {
 impl Shared {
     fn poll_sender(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.sender.clone_from(cx.waker());
+        if self.turns_left > 0 {
+            self.turns_left -= 1;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let sent = self.poll_send(cx);
         if self.is_dropped {
             // One try must do, or a link that drops every packet would hold the socket.
@@ -117,6 +128,7 @@ impl AsyncWrite for Batched {
             return Poll::Pending;
         }
         if shared.gathered.is_empty() {
+            shared.turns_left = TURNS;
             shared.sender.wake_by_ref();
         }
         for bytes in all {

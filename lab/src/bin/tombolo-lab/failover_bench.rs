@@ -9,7 +9,7 @@ const MAX_COST_RATIO: f64 = 2.5;
 #[derive(clap::Args)]
 pub struct Args {
     /// How many rounds to take the median cost of
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 
     /// Strike with only these faults (repeatable)
@@ -53,8 +53,10 @@ pub fn run(args: Args) -> Result<()> {
                 &format!("At most {MAX_COST_RATIO} times a local one's"),
             ],
             &format!(
-                "{:.2} times: {:.1?} against {:.1?}",
+                "{:.2} times, in rounds from {:.2} to {:.2}: {:.1?} against {:.1?}",
                 median.ratio(),
+                costs[0].ratio(),
+                costs[costs.len() - 1].ratio(),
                 median.through_peer,
                 median.local
             ),
