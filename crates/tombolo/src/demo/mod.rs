@@ -30,7 +30,7 @@ const BACKENDS: [(&str, &str, bool); 5] = [
 #[derive(clap::Args)]
 pub struct Args {
     /// Run three clusters that fail over to each other
-    #[arg(long, env = "TOMBOLO_DEMO_FLEET")]
+    #[arg(long, env = "TOMBOLO_FLEET")]
     fleet: bool,
 }
 
