@@ -387,7 +387,7 @@ fn status_gives_each_clusters_health_and_why() {
             .message
             .contains("a FleetService that takes requests from east")
     );
-    assert_reports(&translator, "Serving=False NoEndpoints");
+    assert_reports(&translator, "Serving=false NoEndpoints");
 }
 
 #[test]
