@@ -20,6 +20,9 @@ use crate::process::split;
 use crate::{Families, HOST_ADDRESS, Process, eventually, node};
 
 const ADMIN_TOKEN: &str = "lab-admin";
+/// Collecting garbage less often makes Go programs start much sooner. Those that a benchmark
+/// compares with must not get this.
+const LESS_COLLECTING: [(&str, &str); 1] = [("GOGC", "400")];
 /// The node lifecycle controller is left out, as the stand-in node sends no heartbeat.
 const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disruption,endpointslice,garbagecollector,job,\
                            namespace,replicaset,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset";
@@ -185,6 +188,7 @@ impl Cluster {
         let mut command = Command::new(tools::path(Tool::Kubectl)?);
         tools::output(
             command
+                .envs(LESS_COLLECTING)
                 .arg("--kubeconfig")
                 .arg(&self.kubeconfig)
                 .args(split(args)?),
@@ -197,6 +201,7 @@ impl Cluster {
         let mut command = Command::new(tools::path(Tool::Helm)?);
         command
             .current_dir(tools::repository())
+            .envs(LESS_COLLECTING)
             .env("HOME", lab::path("helm"))
             .env("KUBECONFIG", &self.kubeconfig);
         tools::output(command.args(split(args)?))
@@ -492,8 +497,7 @@ impl Cluster {
     }
 
     fn spawn(&self, program: &str, command: &mut Command) -> Result<Process> {
-        // Collecting garbage less often makes these programs start much sooner.
-        command.env("GOGC", "400");
+        command.envs(LESS_COLLECTING);
         Process::spawn(
             command,
             self.shared

@@ -69,9 +69,15 @@ fn main() -> Result<()> {
     // Clap swallows a leading `--`, which the program that gets the arguments needs to see.
     let verbatim = || std::env::args_os().skip(2);
     match Task::parse() {
-        Task::Test { .. } => {
+        Task::Test { args } => {
             build_programs()?;
-            run(workspace("test").arg("--no-fail-fast").args(verbatim()))
+            let mut test = workspace("test");
+            if args.is_empty() && std::env::var_os("RUST_TEST_THREADS").is_none() {
+                // Many of these tests mostly wait. The suites that are run by name put load on the cores.
+                let threads = std::thread::available_parallelism()?.get() + 1;
+                test.env("RUST_TEST_THREADS", threads.to_string());
+            }
+            run(test.arg("--no-fail-fast").args(verbatim()))
         }
         Task::Lab(_) => Err(lab_program("shell")?.args(verbatim()).exec().into()),
         Task::Conformance(_) => Err(lab_program("conformance")?.args(verbatim()).exec().into()),

@@ -349,8 +349,9 @@ fn pip(specs: &[&str]) -> Result<PathBuf> {
     install_once(&specs.join("+"), |prefix| {
         output(Command::new("python3").args(["-m", "venv"]).arg(prefix))
             .context("Python 3 with its venv module is needed; on Debian and Ubuntu: apt install python3-venv")?;
+        // Most of what moto brings is never imported, so Python may compile on demand.
         run(Command::new(prefix.join("bin/python"))
-            .args(["-m", "pip", "install"])
+            .args(["-m", "pip", "install", "--no-compile"])
             .args(specs)
             .stdout(Stdio::null()))
     })
