@@ -24,7 +24,7 @@ const BINARY: &str = "TOMBOLO_LAB_BINARY";
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Build everything and run every test, on real clusters too
+    /// Build everything and run the tests, on real clusters too
     Test {
         /// Passed on to `cargo test`: a name filter, `--test e2e`, `-- --nocapture`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
