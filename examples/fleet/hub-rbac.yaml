@@ -23,7 +23,9 @@ rules:
   - {apiGroups: [components.eks.amazonaws.com], resources: ["*"], verbs: [list, watch, patch]}
   - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns], verbs: [list, watch]}
   - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns/status], verbs: [patch]}
-  - {apiGroups: [tombolo.dev], resources: [fleetmembers], verbs: [list, watch, get, create, patch, delete]}
+  - {apiGroups: [tombolo.dev], resources: [fleetmembers, placementrevisions], verbs: [list, watch, get, create, patch, delete]}
+  - {apiGroups: [tombolo.dev], resources: [placements], verbs: [list, watch, patch]}
+  - {apiGroups: [tombolo.dev], resources: [placements/status], verbs: [patch]}
   # Only for --fleet-external-dns.
   - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, watch, get, create, patch, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

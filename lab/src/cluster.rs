@@ -24,8 +24,8 @@ const ADMIN_TOKEN: &str = "lab-admin";
 /// compares with must not get this.
 const LESS_COLLECTING: [(&str, &str); 1] = [("GOGC", "400")];
 /// The node lifecycle controller is left out, as the stand-in node sends no heartbeat.
-const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disruption,endpointslice,garbagecollector,job,\
-                           namespace,replicaset,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset";
+const CONTROLLERS: &str = "clusterrole-aggregation,daemonset,deployment,disruption,endpointslice,garbagecollector,\
+                           horizontalpodautoscaling,job,namespace,replicaset,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset";
 
 /// The parts of a cluster. Each costs seconds, so ask only for what the test needs.
 #[derive(Clone, Copy, Debug, Default)]

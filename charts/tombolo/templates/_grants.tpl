@@ -215,7 +215,9 @@ Kinds whose CRDs may be missing are granted all the same: the API server checks 
     - {apiGroups: [components.eks.amazonaws.com], resources: ["*"], verbs: [list, watch, patch]}
     - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns], verbs: [list, watch]}
     - {apiGroups: [connectivity.tanzu.vmware.com], resources: [gatewaydns/status], verbs: [patch]}
-    - {apiGroups: [tombolo.dev], resources: [fleetmembers], verbs: [get, list, watch, create, patch, delete]}
+    - {apiGroups: [tombolo.dev], resources: [fleetmembers, placementrevisions], verbs: [get, list, watch, create, patch, delete]}
+    - {apiGroups: [tombolo.dev], resources: [placements], verbs: [list, watch, patch]}
+    - {apiGroups: [tombolo.dev], resources: [placements/status], verbs: [patch]}
     - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
     {{- if $values.fleet.externalDns }}
     - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [get, list, watch, create, patch, delete]}

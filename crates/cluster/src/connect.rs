@@ -49,6 +49,16 @@ impl ClusterArgs {
         Ok(crate::client_builder(&config)?.build())
     }
 
+    /// The URL of the API server in the kubeconfig.
+    pub async fn server(&self) -> Result<String, ConnectError> {
+        let config = self.read_kubeconfig().await.map_err(refusal)?;
+        Ok(config
+            .cluster_url
+            .to_string()
+            .trim_end_matches('/')
+            .to_owned())
+    }
+
     async fn read_kubeconfig(&self) -> Result<Config, KubeconfigError> {
         let kubeconfig = self
             .kubeconfig

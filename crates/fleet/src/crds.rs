@@ -20,13 +20,17 @@ use serde_json::json;
 use tombolo_api::schema::{AnyObject, drop_inferred, keep_unknown_fields};
 
 use crate::kinds::{Component, Feed};
-use crate::spec::{EksSpec, GatewayDnsSpec, MemberSpec, PlacedSpec};
+use crate::spec::{EksSpec, GatewayDnsSpec, MemberSpec, PlacedSpec, PlacementSpec, RevisionSpec};
 
 /// The name of a column of text, and its JSON path.
 type Column = (&'static str, &'static str);
 
 const READY: Column = ("Ready", r#".status.conditions[?(@.type=="Ready")].status"#);
 const REASON: Column = ("Reason", r#".status.conditions[?(@.type=="Ready")].reason"#);
+const AVAILABLE: Column = (
+    "Available",
+    r#".status.conditions[?(@.type=="Available")].status"#,
+);
 const DRAINED: Column = (
     "Drained",
     r#".status.conditions[?(@.type=="Drained")].status"#,
@@ -55,9 +59,25 @@ pub fn hub() -> Vec<CustomResourceDefinition> {
         ),
     ];
     for &kind in Component::ALL {
-        let columns = [("Cluster", ".spec.cluster"), READY, REASON];
+        let columns = [("Cluster", ".spec.cluster"), READY, REASON, AVAILABLE];
         crds.push(crd(Feed::Placed(kind), placed_spec(kind), &columns));
     }
+    let columns = [
+        READY,
+        REASON,
+        AVAILABLE,
+        ("Members", ".status.availableMembers"),
+        ("Rollout", ".status.rollout.phase"),
+    ];
+    crds.push(crd(
+        Feed::Placements,
+        schema_of::<PlacementSpec>(),
+        &columns,
+    ));
+    let columns = [("Placement", ".spec.placement")];
+    let mut revisions = crd(Feed::Revisions, schema_of::<RevisionSpec>(), &columns);
+    revisions.spec.names.categories = None;
+    crds.push(revisions);
     crds
 }
 
@@ -125,7 +145,7 @@ fn placed_spec(kind: Component) -> JSONSchemaProps {
     spec
 }
 
-fn schema_of<T: JsonSchema>() -> JSONSchemaProps {
+pub(crate) fn schema_of<T: JsonSchema>() -> JSONSchemaProps {
     let mut settings = SchemaSettings::openapi3().with_transform(StructuralSchemaRewriter);
     settings.inline_subschemas = true;
     settings.meta_schema = None;
@@ -149,7 +169,8 @@ fn crd(feed: Feed, spec: JSONSchemaProps, columns: &[Column]) -> CustomResourceD
     let schema = JSONSchemaProps {
         type_: Some("object".into()),
         properties: Some(properties),
-        required: matches!(feed, Feed::Placed(_) | Feed::Eks).then(|| vec!["spec".into()]),
+        required: matches!(feed, Feed::Placed(_) | Feed::Placements | Feed::Eks)
+            .then(|| vec!["spec".into()]),
         ..Default::default()
     };
     let version = |name: &&str| CustomResourceDefinitionVersion {

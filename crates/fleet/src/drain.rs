@@ -69,8 +69,8 @@ impl Switch {
         let found = absent_is_none(api.get(name).await)?;
         Ok(found.map(|raw| Self {
             api,
+            object: Object::new(&feed, raw),
             feed,
-            object: Object::new(feed, raw),
         }))
     }
 
@@ -88,7 +88,7 @@ impl Switch {
             .api
             .patch(name, &PatchParams::default(), &patch)
             .await?;
-        self.object = Object::new(self.feed, patched);
+        self.object = Object::new(&self.feed, patched);
         if drain && !is_asked_for(&self.object) {
             return Err(Fault::new(
                 "Rejected",
@@ -100,7 +100,7 @@ impl Switch {
 
     /// Reads the object again.
     pub async fn progress(&mut self) -> Result<Progress, Fault> {
-        self.object = Object::new(self.feed, self.api.get(&self.object.key.name).await?);
+        self.object = Object::new(&self.feed, self.api.get(&self.object.key.name).await?);
         Ok(match self.feed {
             Feed::Peers => of_peer(&self.object),
             _ => of_member(&self.object),

@@ -1,5 +1,8 @@
 //! What stands in the way.
 
+use crate::keys;
+use crate::object::Object;
+
 /// A fault in the terms of a condition. Its message never holds a credential.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -24,6 +27,26 @@ impl Fault {
         Self { reason, message }
     }
 
+    /// For an object that stands where a copy should be.
+    pub(crate) fn not_ours(kind: &str, existing: &Object) -> Self {
+        let whose = match existing.owner() {
+            Some(owner) => format!("belongs to {owner}"),
+            None => format!(
+                "is not ours; remove it, or adopt it with the annotation {}: \"true\"",
+                keys::ADOPT
+            ),
+        };
+        Self::new(
+            "NotOurs",
+            format!("{kind} {} exists and {whose}", existing.key),
+        )
+    }
+
+    /// The same fault, said of an object or a member.
+    pub(crate) fn about(&self, subject: impl std::fmt::Display) -> Self {
+        Self::new(self.reason, format!("{subject}: {}", self.message))
+    }
+
     pub(crate) fn is_stale(&self) -> bool {
         self.reason == Self::STALE
     }
@@ -41,7 +64,10 @@ impl Fault {
 
 impl From<kube::Error> for Fault {
     fn from(error: kube::Error) -> Self {
+        let message = tombolo_cluster::describe(&error);
         let reason = match tombolo_cluster::status_code(&error) {
+            // An API server takes an apply with an unknown field for a fault of its own.
+            Some(500) if message.contains("failed to create typed patch object") => "Rejected",
             Some(401) => "Unauthorized",
             Some(403) => "Forbidden",
             Some(404) => "NotFound",
@@ -50,6 +76,6 @@ impl From<kube::Error> for Fault {
             Some(_) => "Failed",
             None => "Unreachable",
         };
-        Self::new(reason, tombolo_cluster::describe(&error))
+        Self::new(reason, message)
     }
 }

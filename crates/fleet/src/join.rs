@@ -1,16 +1,24 @@
 //! The objects that make a cluster a member.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ApiResource, GroupVersionKind};
 use kube::{Api, Client};
 use serde_json::{Value, json};
+use tombolo_api::syntax;
 
+use crate::catalog::{self, RBAC};
 use crate::kinds::{Component, Feed};
+use crate::template::Kind;
 use crate::{Fault, keys};
 
 /// The name of the hub's ServiceAccount or group in a member, and of its roles.
 pub const ACCOUNT: &str = "tombolo-fleet";
+const TOKEN_POLLS: usize = 25;
+const TOKEN_POLL_INTERVAL: Duration = Duration::from_millis(200);
 const READ: [&str; 3] = ["get", "list", "watch"];
 const WRITE: [&str; 6] = ["get", "list", "watch", "create", "patch", "delete"];
 
@@ -22,16 +30,87 @@ pub struct Candidate {
     pub labels: BTreeMap<String, String>,
     pub dns_namespace: String,
     /// The kinds that the hub may place on it.
-    pub kinds: Vec<Component>,
+    pub kinds: Vec<PlacedKind>,
     /// Whether it takes part in Multi-Cluster Services.
     pub imports_services: bool,
     pub eks: Option<Eks>,
+}
+
+/// What `--kinds` names: a resource that the hub may write.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlacedKind {
+    group: String,
+    plural: String,
 }
 
 pub struct Eks {
     pub account: String,
     pub role: String,
     pub region: String,
+}
+
+impl PlacedKind {
+    /// How to ask for a kind.
+    pub(crate) fn word_for(kind: &Kind) -> String {
+        match catalog::find(&kind.group, &kind.name) {
+            Some(row) => row.kind.to_owned(),
+            None if kind.group.is_empty() => format!("{kind}.core"),
+            None => kind.to_string(),
+        }
+    }
+
+    fn new(group: &str, plural: &str) -> Self {
+        Self {
+            group: group.to_owned(),
+            plural: plural.to_owned(),
+        }
+    }
+
+    fn is(&self, group: &str, plural: &str) -> bool {
+        self.group == group && self.plural == plural
+    }
+
+    fn rule(&self, verbs: &[&str]) -> Value {
+        json!({ "apiGroups": [self.group], "resources": [self.plural], "verbs": verbs })
+    }
+}
+
+impl FromStr for PlacedKind {
+    type Err = String;
+
+    /// The plural of a `Kind.group` is guessed, so one that is irregular needs `plural.group`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "*" {
+            return Ok(Self::new("*", "*"));
+        }
+        let (name, group) = match text.split_once('.') {
+            Some((name, "core")) => (name, Some("")),
+            Some((name, group)) => (name, Some(group)),
+            None => (text, None),
+        };
+        let known = catalog::ROWS.iter().find(|row| {
+            (row.kind.eq_ignore_ascii_case(name) || row.plural == name)
+                && group.is_none_or(|group| group == row.group)
+        });
+        if let Some(row) = known {
+            return Ok(Self::new(row.group, row.plural));
+        }
+        match group.filter(|group| group.is_empty() || syntax::is_subdomain(group)) {
+            Some(group) if syntax::is_label(name) => Ok(Self::new(group, name)),
+            Some(group) if syntax::is_label(&name.to_lowercase()) => {
+                let guess = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "", name));
+                Ok(Self::new(group, &guess.plural))
+            }
+            _ => {
+                let near = syntax::nearest(name, catalog::ROWS.iter().map(|row| row.kind));
+                let hint = near.map(|kind| format!("did you mean {kind}? Otherwise "));
+                Err(format!(
+                    "{}name it with its group, as in Certificate.cert-manager.io or certificates.cert-manager.io, or pass '*'",
+                    hint.unwrap_or_default()
+                ))
+            }
+        }
+    }
 }
 
 impl Candidate {
@@ -51,22 +130,8 @@ impl Candidate {
             .map(|it| rule(it, &READ)),
         );
         rules.push(rule(Feed::Peers, &WRITE));
-        let mut kinds = self.kinds.clone();
-        // Whoever may write a Service can already send its requests elsewhere.
-        if kinds.contains(&Component::Service) && !kinds.contains(&Component::FleetService) {
-            kinds.push(Component::FleetService);
-        }
-        for kind in &kinds {
-            let also: &[&str] = if *kind == Component::ClusterRole {
-                &["escalate"]
-            } else {
-                &[]
-            };
-            rules.push(rule(Feed::Copies(*kind), &[&WRITE, also].concat()));
-        }
-        if self.kinds.contains(&Component::ClusterRoleBinding) {
-            rules.push(rule(Feed::Copies(Component::ClusterRole), &["bind"]));
-        }
+        rules.extend(self.rules_for_placing());
+        rules.extend(rules_for_explaining());
         if self.imports_services {
             rules.extend(
                 [Feed::Imports, Feed::Services, Feed::ImportedSlices]
@@ -91,7 +156,7 @@ impl Candidate {
             token["annotations"] = json!({ "kubernetes.io/service-account.name": ACCOUNT });
             objects
                 .push(json!({ "apiVersion": "v1", "kind": "ServiceAccount", "metadata": account }));
-            objects.push(json!({ "apiVersion": "v1", "kind": "Secret", "metadata": token, "type": "kubernetes.io/service-account-token" }));
+            objects.push(json!({ "apiVersion": "v1", "kind": "Secret", "metadata": token, "type": keys::TOKEN_SECRET }));
             json!({ "kind": "ServiceAccount", "name": ACCOUNT, "namespace": "kube-system" })
         };
         for (kind, metadata, rules) in [
@@ -108,6 +173,33 @@ impl Candidate {
         objects
     }
 
+    fn rules_for_placing(&self) -> Vec<Value> {
+        let mut kinds = self.kinds.clone();
+        // Whoever may write a Service can already send its requests elsewhere.
+        let shared = Component::FleetService.remote();
+        let shared = PlacedKind::new(shared.group, shared.plural);
+        if kinds.iter().any(|it| it.is("", "services")) && !kinds.contains(&shared) {
+            kinds.push(shared);
+        }
+        let mut rules = Vec::new();
+        for kind in &kinds {
+            let also: &[&str] = match (kind.group.as_str(), kind.plural.as_str()) {
+                (RBAC, "clusterroles" | "roles") => &["escalate"],
+                ("*", _) => &["escalate", "bind"],
+                _ => &[],
+            };
+            rules.push(kind.rule(&[&WRITE, also].concat()));
+        }
+        let has = |plural: &str| kinds.iter().any(|it| it.is(RBAC, plural));
+        if has("clusterrolebindings") || has("rolebindings") {
+            rules.push(PlacedKind::new(RBAC, "clusterroles").rule(&["bind"]));
+        }
+        if has("rolebindings") {
+            rules.push(PlacedKind::new(RBAC, "roles").rule(&["bind"]));
+        }
+        rules
+    }
+
     /// What to apply to the hub for an EKS cluster.
     pub fn eks_object(&self, eks: &Eks) -> Value {
         json!({
@@ -121,9 +213,16 @@ impl Candidate {
     /// What to apply to the hub for any other. It reads the token that the member's objects have
     /// given rise to.
     pub async fn secret(&self, member: Client, server: &str) -> Result<Value, Fault> {
-        let secret = Api::<Secret>::namespaced(member, "kube-system")
-            .get_opt(ACCOUNT)
-            .await?;
+        let secrets = Api::<Secret>::namespaced(member, "kube-system");
+        let mut secret = secrets.get_opt(ACCOUNT).await?;
+        // A controller fills it in a moment after it is made.
+        for _ in 0..TOKEN_POLLS {
+            if secret.as_ref().is_none_or(|it| it.data.is_some()) {
+                break;
+            }
+            tokio::time::sleep(TOKEN_POLL_INTERVAL).await;
+            secret = secrets.get_opt(ACCOUNT).await?;
+        }
         let data = secret.and_then(|secret| secret.data).unwrap_or_default();
         let (Some(token), Some(authority)) = (data.get("token"), data.get("ca.crt")) else {
             let message = format!(
@@ -143,6 +242,43 @@ impl Candidate {
             json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "value": kubeconfig.to_string() } }),
         )
     }
+}
+
+/// Lets `tombolo explain` on the hub read what routes a request.
+fn rules_for_explaining() -> Vec<Value> {
+    let mut by_group = BTreeMap::<&str, Vec<&str>>::new();
+    for kind in tombolo_api::Kind::ALL
+        .iter()
+        .filter(|kind| is_shown_to_hub(**kind))
+    {
+        by_group
+            .entry(kind.group())
+            .or_default()
+            .push(kind.plural());
+    }
+    let rule = |(group, plurals)| json!({ "apiGroups": [group], "resources": plurals, "verbs": ["list", "watch"] });
+    by_group.into_iter().map(rule).collect()
+}
+
+/// Whether joining lets the hub read a kind. It does not if the kind may hold credentials.
+fn is_shown_to_hub(kind: tombolo_api::Kind) -> bool {
+    use tombolo_api::Kind::*;
+    kind.group() == tombolo_api::keys::GATEWAY_GROUP
+        || matches!(
+            kind,
+            Ingress
+                | IngressClass
+                | Namespace
+                | Service
+                | EndpointSlice
+                | ServiceImport
+                | KongUpstreamPolicy
+                | KongServiceFacade
+                | BackendTrafficPolicy
+                | TrafficPolicy
+                | FleetService
+                | Peer
+        )
 }
 
 /// The trust policy that lets the hub's own IAM role assume a member's.

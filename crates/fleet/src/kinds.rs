@@ -5,32 +5,33 @@ use tombolo_api::keys::{GATEWAY_GROUP, SERVICE_NAME};
 use tombolo_api::multicluster;
 use tombolo_cluster::watch::Query;
 
+use crate::catalog::{self, RBAC, Row};
 use crate::keys;
+use crate::template::Kind;
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 const TOMBOLO: &str = "tombolo.dev";
 const ALPHA: &[&str] = &["v1alpha1"];
 
 /// Where the API serves a kind.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Resource {
-    pub group: &'static str,
-    /// Best first.
+pub(crate) struct Resource<'a> {
+    pub group: &'a str,
+    /// Best first. Empty where each cluster has to be asked.
     pub versions: &'static [&'static str],
-    pub kind: &'static str,
-    pub plural: &'static str,
+    pub kind: &'a str,
+    pub plural: &'a str,
 }
 
 macro_rules! components {
     ($($kind:ident: $plural:literal, $group:expr;)*) => {
-        /// A kind that the hub can place on members.
+        /// A kind that has a wrapper on the hub.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Component { $($kind),* }
 
         impl Component {
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
-            pub(crate) fn remote(self) -> Resource {
+            pub(crate) fn remote(self) -> Resource<'static> {
                 let versions = if self == Self::FleetService { ALPHA } else { &["v1"] };
                 match self { $(Self::$kind => Resource::new($group, versions, stringify!($kind), $plural)),* }
             }
@@ -56,10 +57,13 @@ components! {
 }
 
 /// One watch on one cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Feed {
     // On the hub.
     Placed(Component),
+    Placements,
+    Revisions,
+    PlaceableSecrets,
     Eks,
     Clusters,
     ClusterSecrets,
@@ -71,6 +75,8 @@ pub(crate) enum Feed {
     // On a member.
     /// Only the objects with our label.
     Copies(Component),
+    /// The same for a kind whose version and scope are learnt from the member.
+    OtherCopies(Kind),
     /// All slices of the DNS namespace, since those of cross-cluster-connectivity have no label of
     /// their own.
     DnsSlices,
@@ -98,13 +104,7 @@ impl Component {
     }
 
     pub(crate) fn is_namespaced(self) -> bool {
-        !matches!(
-            self,
-            Self::Namespace
-                | Self::ClusterRole
-                | Self::ClusterRoleBinding
-                | Self::CustomResourceDefinition
-        )
+        catalog::row(self.remote().group, self.name()).is_namespaced
     }
 
     /// The finalizer of aws-eks-cluster-controller.
@@ -135,7 +135,7 @@ impl std::str::FromStr for Component {
 }
 
 impl Feed {
-    pub fn resource(self) -> Resource {
+    pub fn resource(&self) -> Resource<'_> {
         const MCS: &[&str] = &["v1beta1", "v1alpha1"];
         match self {
             Self::Placed(kind) => Resource {
@@ -143,6 +143,10 @@ impl Feed {
                 versions: ALPHA,
                 ..kind.remote()
             },
+            Self::Placements => Resource::new(TOMBOLO, ALPHA, "Placement", "placements"),
+            Self::Revisions => {
+                Resource::new(TOMBOLO, ALPHA, "PlacementRevision", "placementrevisions")
+            }
             Self::Eks => Resource::new("cluster.eks.amazonaws.com", ALPHA, "EKS", "ekss"),
             Self::Clusters => Resource::new(
                 "cluster.x-k8s.io",
@@ -150,7 +154,9 @@ impl Feed {
                 "Cluster",
                 "clusters",
             ),
-            Self::ClusterSecrets | Self::MemberSecrets => Component::Secret.remote(),
+            Self::ClusterSecrets | Self::MemberSecrets | Self::PlaceableSecrets => {
+                Component::Secret.remote()
+            }
             Self::Reports => Resource::new(TOMBOLO, ALPHA, "FleetMember", "fleetmembers"),
             Self::Peers => Resource::new(TOMBOLO, ALPHA, "Peer", "peers"),
             Self::DnsEndpoints => {
@@ -163,6 +169,7 @@ impl Feed {
                 "gatewaydns",
             ),
             Self::Copies(kind) => kind.remote(),
+            Self::OtherCopies(kind) => Resource::new(&kind.group, &[], &kind.name, &kind.name),
             Self::DnsSlices | Self::ServiceSlices | Self::ImportedSlices => Resource::new(
                 "discovery.k8s.io",
                 &["v1"],
@@ -184,16 +191,34 @@ impl Feed {
         }
     }
 
-    pub fn query(self, dns_namespace: &str) -> Query {
+    /// The row of its kind, if it is a feed of copies.
+    pub fn row(&self) -> Option<&'static Row> {
+        let resource = self.resource();
+        matches!(self, Self::Copies(_) | Self::OtherCopies(_))
+            .then(|| catalog::row(resource.group, resource.kind))
+    }
+
+    /// Whether it is watched only while some plan reads it.
+    pub fn is_on_demand(&self) -> bool {
+        matches!(
+            self,
+            Self::Copies(_) | Self::OtherCopies(_) | Self::PlaceableSecrets
+        )
+    }
+
+    pub fn query(&self, dns_namespace: &str) -> Query {
         let labels = match self {
             Self::ClusterSecrets => Some(keys::CLUSTER_NAME.to_owned()),
             Self::MemberSecrets => Some(keys::MEMBER.to_owned()),
-            Self::Copies(_) | Self::Imports | Self::DnsEndpoints => Some(keys::FLEET.to_owned()),
+            Self::PlaceableSecrets => Some(keys::PLACEABLE.to_owned()),
+            Self::Copies(_) | Self::OtherCopies(_) | Self::Imports | Self::DnsEndpoints => {
+                Some(keys::FLEET.to_owned())
+            }
             Self::ImportedSlices => Some(format!("{},{}", keys::FLEET, multicluster::SERVICE_NAME)),
             Self::ServiceSlices => Some(SERVICE_NAME.to_owned()),
             _ => None,
         };
-        let namespace = (self == Self::DnsSlices).then(|| dns_namespace.to_owned());
+        let namespace = (*self == Self::DnsSlices).then(|| dns_namespace.to_owned());
         Query {
             labels,
             namespace,
@@ -202,12 +227,12 @@ impl Feed {
     }
 }
 
-impl Resource {
+impl<'a> Resource<'a> {
     fn new(
-        group: &'static str,
+        group: &'a str,
         versions: &'static [&'static str],
-        kind: &'static str,
-        plural: &'static str,
+        kind: &'a str,
+        plural: &'a str,
     ) -> Self {
         Self {
             group,

@@ -13,7 +13,10 @@
 
 #![forbid(unsafe_code)]
 
+mod availability;
+mod catalog;
 pub mod crds;
+mod discovery;
 pub mod drain;
 mod engine;
 mod fault;
@@ -21,11 +24,17 @@ pub mod join;
 mod keys;
 mod kinds;
 mod managed_fields;
+mod manifest;
 pub mod member;
 mod object;
+mod orders;
 pub mod peer;
+pub mod place;
 mod plan;
+pub mod preview;
+pub mod rollout;
 mod spec;
+mod template;
 mod world;
 mod write;
 
@@ -33,7 +42,7 @@ use std::time::Duration;
 
 pub use engine::Fleet;
 pub use fault::Fault;
-pub use kinds::Component;
+pub use template::Invalid;
 
 /// The settings of the fleet role.
 #[derive(Clone, Debug)]

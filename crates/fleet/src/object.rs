@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use tombolo_api::syntax::digest;
 use tombolo_api::{Map, Str};
 
-use crate::keys;
 use crate::kinds::{Component, Feed};
 use crate::member::allowance::Charge;
+use crate::template::Declared;
+use crate::{Fault, keys, managed_fields};
 
 /// The namespace, which is empty for a kind that has none, and name of an object or a member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,9 +36,15 @@ pub(crate) struct Object {
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
     pub owners: Vec<OwnerReference>,
-    /// A digest of which fields are ours and what they hold, or zero if none is. Another leader
-    /// writes under the same manager, so the set of fields alone would not show its changes.
+    /// A digest of the fields that are ours, or zero if none is. It equals that of the manifest that
+    /// we applied, unless the API server has added defaults to a list or respelt a value.
     pub our_fields: u64,
+    /// Whether another writer has added an item to one of its lists.
+    pub has_foreign_items: bool,
+    /// Why a copy does not work, by its own status.
+    pub unavailability: Option<Fault>,
+    /// What a hub object asks for.
+    pub declared: Option<Box<Declared>>,
     /// Whether an autoscaler has set its replicas.
     pub is_autoscaled: bool,
     pub body: Value,
@@ -46,15 +53,16 @@ pub(crate) struct Object {
 }
 
 impl Object {
-    pub fn new(feed: Feed, mut raw: DynamicObject) -> Self {
+    pub fn new(feed: &Feed, mut raw: DynamicObject) -> Self {
         let managers = raw.metadata.managed_fields.take().unwrap_or_default();
-        let ours = managers
-            .iter()
-            .find(|entry| is_ours(entry))
-            .and_then(|entry| entry.fields_v1.as_ref());
-        let our_fields = ours.map_or(0, |set| {
-            digest_of(&json!([set.0, values_in(&set.0, &json!(raw))]))
-        });
+        let ours = managers.iter().find(|entry| is_ours(entry));
+        let mut our_fields = 0;
+        let mut unavailability = None;
+        if ours.is_some() || feed.row().is_some() {
+            let whole = json!(raw);
+            our_fields = ours.map_or(0, |entry| digest_of(&managed_fields::of(entry, &whole)));
+            unavailability = feed.row().and_then(|row| (row.judge)(&whole).err());
+        }
         let meta = raw.metadata;
         let mut annotations = meta.annotations.unwrap_or_default();
         annotations.remove(keys::LAST_APPLIED);
@@ -62,7 +70,7 @@ impl Object {
             meta.namespace.unwrap_or_default(),
             meta.name.unwrap_or_default(),
         );
-        Self {
+        let mut object = Self {
             body: trim(feed, &key, raw.data),
             key,
             uid: meta.uid.unwrap_or_default(),
@@ -80,6 +88,9 @@ impl Object {
             finalizers: meta.finalizers.unwrap_or_default(),
             owners: meta.owner_references.unwrap_or_default(),
             our_fields,
+            has_foreign_items: managers.iter().any(managed_fields::has_foreign_items),
+            unavailability,
+            declared: None,
             charge: None,
             is_autoscaled: managers.iter().any(|entry| {
                 entry.subresource.as_deref() == Some("scale")
@@ -89,7 +100,17 @@ impl Object {
                         .unwrap_or_default()
                         .starts_with("kubectl")
             }),
+        };
+        object.declared = Declared::read(feed, &object).map(Box::new);
+        if *feed == Feed::Revisions {
+            object.body = Value::Null;
         }
+        object
+    }
+
+    /// For an object that a file has.
+    pub fn parse(feed: &Feed, value: Value) -> serde_json::Result<Self> {
+        serde_json::from_value(value).map(|raw| Self::new(feed, raw))
     }
 
     /// What a remote object belongs to, by our mark or by that of the controller we replace.
@@ -131,24 +152,7 @@ pub(crate) fn is_ours(entry: &ManagedFieldsEntry) -> bool {
         && entry.operation.as_deref() == Some("Apply")
 }
 
-/// The part of a value that a set of managed fields covers. A list counts whole.
-fn values_in(set: &Value, value: &Value) -> Value {
-    let named = set
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter_map(|(key, set)| Some((key.strip_prefix("f:")?, set)));
-    let part: serde_json::Map<_, _> = named
-        .map(|(name, set)| (name.to_owned(), values_in(set, &value[name])))
-        .collect();
-    if part.is_empty() {
-        value.clone()
-    } else {
-        part.into()
-    }
-}
-
-fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
+fn trim(feed: &Feed, key: &Key, mut body: Value) -> Value {
     match feed {
         // The keys of a cluster's authority carry the same label as its kubeconfig.
         Feed::ClusterSecrets if !key.name.ends_with("-kubeconfig") => Value::Null,
@@ -156,6 +160,7 @@ fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
             json!({ "data": pick(&body["data"], &["value"]) })
         }
         Feed::Clusters
+        | Feed::OtherCopies(_)
         | Feed::Namespaces
         | Feed::DnsSlices
         | Feed::ImportedSlices
@@ -175,6 +180,7 @@ fn trim(feed: Feed, key: &Key, mut body: Value) -> Value {
                 .collect();
             json!({ "spec": spec, "status": body["status"] })
         }
+        Feed::Copies(kind) if kind.is_route() => pick(&body, &["spec", "status"]),
         Feed::Copies(_) | Feed::Imports => pick(&body, &["status"]),
         Feed::ServiceSlices => {
             let kept = ["addresses", "conditions", "hostname", "zone"];
@@ -216,6 +222,13 @@ pub(crate) fn text(value: &Value) -> &str {
 
 pub(crate) fn digest_of(value: &Value) -> u64 {
     digest(value.to_string().as_bytes())
+}
+
+/// A hash that is short enough for a name, and that gives nothing away.
+pub(crate) fn short_hash(text: &str) -> String {
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    let bytes = hash.as_ref().iter().take(8);
+    bytes.map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Removes null fields, at any depth.
@@ -270,7 +283,7 @@ mod tests {
                 "data": { "ours": ours, "theirs": theirs },
             });
             Object::new(
-                Feed::Copies(Component::ConfigMap),
+                &Feed::Copies(Component::ConfigMap),
                 serde_json::from_value(raw).unwrap(),
             )
             .our_fields

@@ -19,7 +19,7 @@ pub async fn manifest(cluster: &Client) -> Result<Value, Fault> {
     let found: Vec<_> = listed
         .into_iter()
         .flatten()
-        .map(|raw| Object::new(Feed::Peers, raw))
+        .map(|raw| Object::new(&Feed::Peers, raw))
         .collect();
     match &found[..] {
         [own] => Ok(json!({

@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tombolo_api::Selector;
-use tombolo_api::schema::keep_unknown_fields;
+use tombolo_api::schema::{AnyObject, keep_unknown_fields};
 
-use crate::Fault;
 use crate::object::Object;
+use crate::template::Invalid;
 
 /// An existing EKS cluster, and the role through which the hub reaches it.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -87,6 +87,90 @@ pub(crate) struct PlacedSpec {
     pub namespace: String,
 }
 
+/// Ordinary manifests, and the members that get them.
+// Its CRD is ours alone, so a field of the wrong type is an error.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["clusterSelector"]))]
+pub(crate) struct PlacementSpec {
+    /// Selects members of this namespace by their labels. An empty selector selects all.
+    pub cluster_selector: Option<Selector>,
+    /// Objects of any kind, as kubectl would apply them. Secrets belong in `secrets`.
+    #[serde(default)]
+    #[schemars(with = "Vec<AnyObject>")]
+    pub manifests: Vec<Value>,
+    /// The namespace of those that name none. By default it is `default`.
+    pub target_namespace: Option<String>,
+    /// Secrets of this namespace to copy. Each needs the label tombolo.dev/placeable.
+    #[serde(default)]
+    pub secrets: Vec<SecretSpec>,
+    /// Changes for some members, which are made in this order.
+    #[serde(default)]
+    pub overrides: Vec<OverrideSpec>,
+    /// The order in which members get a change. Those that no stage selects come last.
+    #[serde(default)]
+    pub stages: Vec<StageSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SecretSpec {
+    /// The name of the Secret on the hub.
+    pub name: String,
+    /// The namespace of the copy. By default it is `targetNamespace`.
+    pub namespace: Option<String>,
+    /// The name of the copy, if that is another.
+    pub target_name: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OverrideSpec {
+    /// The members that get the change.
+    pub cluster_selector: Selector,
+    pub target: Target,
+    /// A JSON merge patch. A list in it replaces the whole list, and null removes a field.
+    #[schemars(with = "Option<AnyObject>")]
+    pub patch: Option<serde_json::Map<String, Value>>,
+    /// A JSON patch, in place of `patch`.
+    #[schemars(with = "Option<Vec<AnyObject>>")]
+    pub json_patch: Option<Vec<Value>>,
+}
+
+/// The manifests to change: all that agree with the fields that are set.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Target {
+    pub kind: String,
+    pub group: Option<String>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct StageSpec {
+    /// The members of this stage, but for those of earlier ones.
+    pub cluster_selector: Selector,
+    /// How long they must be available before the next stage starts. By default there is no wait.
+    #[schemars(pattern(DURATION))]
+    pub wait: Option<String>,
+    /// How long they may take to become available, before they go back. By default it is 10m.
+    #[schemars(pattern(DURATION))]
+    pub deadline: Option<String>,
+}
+
+const DURATION: &str = "^([0-9]{1,5}(h|m|s|ms)){1,4}$";
+
+/// A version of a Placement that some member has, or may go back to. The hub keeps these itself.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it only gives a schema")]
+pub(crate) struct RevisionSpec {
+    /// The name of the Placement.
+    placement: String,
+    /// Its manifests, secrets, overrides and targetNamespace, as JSON.
+    content: String,
+}
+
 /// Selects members of this namespace by their labels. An empty selector selects all.
 // It is parsed late, because a bad one that read as absent might select every member.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -97,9 +181,9 @@ impl ClusterSelector {
         self.0.is_null()
     }
 
-    pub fn parse(&self) -> Result<Selector, Fault> {
+    pub fn parse(&self) -> Result<Selector, Invalid> {
         Selector::deserialize(&self.0)
-            .map_err(|error| Fault::new("Invalid", format!("spec.clusterSelector: {error}")))
+            .map_err(|error| Invalid::new("spec.clusterSelector", error.to_string()))
     }
 }
 

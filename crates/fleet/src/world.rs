@@ -12,7 +12,9 @@ use tombolo_cluster::watch::ReadError;
 use crate::kinds::Feed;
 use crate::member::Member;
 use crate::object::{Key, Object};
-use crate::plan::{STRAGGLER_DELAY, Tombstone};
+use crate::orders::Ledger;
+use crate::plan::{Plan, STRAGGLER_DELAY, Tombstone, Unit};
+use crate::template::Source;
 use crate::{Fault, Options, drain, peer, plan};
 
 pub(crate) struct World {
@@ -22,10 +24,14 @@ pub(crate) struct World {
     /// Whether every kind that can define a member has been read. Until then, a member that is not
     /// known may exist.
     pub knows_members: bool,
+    /// When this replica began to lead.
+    pub started: Instant,
     /// When a member last left, or else when the members became known.
     pub last_departure: Instant,
     /// By member, the tombstones that plans are asking for.
     pub asked_tombstones: HashMap<Key, BTreeSet<Tombstone>>,
+    /// For each hub object that has given orders.
+    pub ledgers: HashMap<Source, Ledger>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +54,11 @@ pub(crate) struct MemberState {
 pub(crate) enum Topic {
     /// Which members a namespace has, and whether they can be reached.
     Members(Str),
+    Member(Key),
+    /// Whether a hub object has given orders.
+    Orders(Source),
+    /// Its order for the member with this name.
+    Order(Source, Str),
     /// Whether a feed can be read.
     Feed(Place, Feed),
     Object(Place, Feed, Key),
@@ -66,24 +77,63 @@ pub(crate) struct Table {
     pub revision: u64,
     /// The version in which the cluster serves it.
     pub resource: Option<kube::api::ApiResource>,
+    /// For a kind that was looked up in the cluster: whether it has namespaces.
+    pub is_namespaced: Option<bool>,
 }
 
 impl World {
     pub fn new(options: Options, now: Instant) -> Self {
-        let (tables, members, asked_tombstones) = Default::default();
+        let (tables, members, asked_tombstones, ledgers) = Default::default();
         Self {
             options,
             tables,
             members,
             knows_members: false,
+            started: now,
             last_departure: now,
             asked_tombstones,
+            ledgers,
         }
     }
 
     /// Makes a cluster's objects unknown.
     pub fn forget(&mut self, place: &Place) {
         self.tables.retain(|(of, _), _| of != place);
+    }
+
+    /// Takes the orders or the progress out of a unit's plan. Returns the units that have to run
+    /// because of them, and the topics that have changed.
+    pub fn publish(&mut self, unit: &Unit, plan: &mut Plan) -> (Vec<Unit>, Vec<Topic>) {
+        let mut units = Vec::new();
+        let mut topics = Vec::new();
+        match unit {
+            Unit::Source(source) => {
+                let old = self.ledgers.remove(source);
+                if old.is_some() != plan.orders.is_some() {
+                    topics.push(Topic::Orders(source.clone()));
+                }
+                let mut ledger = old.unwrap_or_default();
+                let has_orders = plan.orders.is_some();
+                let orders = plan.orders.take().unwrap_or_default();
+                for member in ledger.replace_orders(orders) {
+                    topics.push(Topic::Order(source.clone(), member.clone()));
+                    units.push(Unit::Copies(source.clone(), member));
+                }
+                if has_orders {
+                    self.ledgers.insert(source.clone(), ledger);
+                }
+            }
+            Unit::Copies(source, member) => {
+                if let Some(ledger) = self.ledgers.get_mut(source)
+                    && let Some(progress) = plan.progress.take()
+                    && ledger.note(member, progress)
+                {
+                    units.push(Unit::Source(source.clone()));
+                }
+            }
+            _ => {}
+        }
+        (units, topics)
     }
 
     /// Replaces the tombstones that a unit asked for with those that it asks for now.
@@ -137,7 +187,7 @@ impl Table {
     }
 
     /// Sets or removes an object, and returns the one that was there.
-    pub fn set(&mut self, feed: Feed, key: &Key, new: Option<Arc<Object>>) -> Option<Arc<Object>> {
+    pub fn set(&mut self, feed: &Feed, key: &Key, new: Option<Arc<Object>>) -> Option<Arc<Object>> {
         let old = self.objects.remove(key);
         for name in old.iter().flat_map(|old| groups_of(feed, old)) {
             if self
@@ -159,14 +209,22 @@ impl Table {
 }
 
 /// The groups by which plans look an object up.
-pub(crate) fn groups_of(feed: Feed, object: &Object) -> Vec<String> {
+pub(crate) fn groups_of(feed: &Feed, object: &Object) -> Vec<String> {
     let sibling = |name: &str| object.key.sibling(name).to_string();
     match feed {
-        Feed::Placed(kind) if kind.is_route() => plan::hostnames(kind, object)
-            .into_iter()
-            .map(sibling)
-            .chain([plan::group_of_route(object)])
-            .collect(),
+        Feed::Placed(_) | Feed::Placements | Feed::Revisions => {
+            let Some(declared) = &object.declared else {
+                return Vec::new();
+            };
+            let mut groups = plan::groups_of_routes(declared);
+            if *feed == Feed::Revisions {
+                groups.extend(object.owner());
+            } else {
+                let wanted = declared.template().into_iter().flat_map(|it| it.ids.iter());
+                groups.extend(wanted.map(|id| plan::group_wanting(&object.key.namespace, id)));
+            }
+            groups
+        }
         Feed::GatewayDns => vec![object.key.namespace.to_string()],
         Feed::ServiceSlices => object
             .labels

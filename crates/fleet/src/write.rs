@@ -10,7 +10,8 @@ use tombolo_cluster::watch::dynamic_api;
 use tombolo_cluster::{absent_is_none, status_code};
 
 use crate::kinds::Feed;
-use crate::managed_fields::{take_rekeyed, union};
+use crate::managed_fields::{Likeness, foreign_set, leave_to, take_rekeyed, union};
+use crate::manifest::Manifest;
 use crate::member::allowance::Allowance;
 use crate::object::{Key, Object, is_ours};
 use crate::world::Place;
@@ -31,9 +32,10 @@ pub(crate) struct Address {
 pub(crate) enum Write {
     /// Server-side apply. `version` is that of our copy, if we know of one.
     Apply {
-        manifest: Value,
+        manifest: Arc<Manifest>,
         version: Option<String>,
         claim: Claim,
+        tactic: Tactic,
     },
     /// A merge patch.
     Patch(Value),
@@ -48,7 +50,17 @@ pub(crate) enum Write {
     },
 }
 
-/// Which remote objects count as ours.
+/// How an apply treats what others have written to our copy.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tactic {
+    Plain,
+    /// It first takes back the items of lists that were ours until their key was edited.
+    Rekey,
+    /// It leaves out the fields that a controller has changed.
+    Yield,
+}
+
+/// Which remote objects count as ours, and how far.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Claim {
     pub owner: String,
@@ -56,6 +68,12 @@ pub(crate) struct Claim {
     pub adopts: bool,
     /// The copy that we last saw, which stays ours if an edit wipes its marks.
     pub uid: Option<String>,
+    /// Whether one with no owner does if we have written to it.
+    pub reclaims: bool,
+    /// Whether a controller that keeps changing a field may have it.
+    pub yields: bool,
+    /// Whether the copy is known to have held this manifest.
+    pub was_in_step: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -70,6 +88,8 @@ pub(crate) enum Removal {
 
 pub(crate) enum Done {
     Wrote(Arc<Object>),
+    /// With the fields that were left out, in words.
+    Yielded(Arc<Object>, String),
     Gone,
 }
 
@@ -109,11 +129,15 @@ impl Claim {
         }
     }
 
-    fn covers(&self, object: &Object) -> bool {
-        object.owner().map_or(
-            self.adopts || self.uid.as_ref() == Some(&object.uid),
-            |owner| owner == self.owner,
-        )
+    pub fn covers(&self, object: &Object) -> bool {
+        match object.owner() {
+            Some(owner) => owner == self.owner,
+            None => {
+                self.adopts
+                    || self.uid.as_ref() == Some(&object.uid)
+                    || (self.reclaims && object.our_fields != 0)
+            }
+        }
     }
 }
 
@@ -123,16 +147,22 @@ impl RemoteObject {
             Write::Apply {
                 manifest,
                 version: Some(version),
+                tactic,
                 ..
-            } => self.update(manifest, version).await?,
+            } => match tactic {
+                Tactic::Plain => self.update(manifest, version).await?,
+                Tactic::Rekey => self.repair(manifest, version).await?,
+                Tactic::Yield => return self.give_way(manifest, version).await,
+            },
             Write::Apply {
                 manifest,
                 version: None,
                 claim,
+                ..
             } => self.create(manifest, claim).await?,
             Write::Patch(patch) => self.merge(patch).await?,
             Write::PatchUnlessLeaving(patch, feed, key) => {
-                self.check_member_stays(*feed, key).await?;
+                self.check_member_stays(feed, key).await?;
                 self.merge(patch).await?
             }
             Write::PatchStatus(patch) => {
@@ -147,7 +177,7 @@ impl RemoteObject {
         Ok(Done::Wrote(Arc::new(self.read(written))))
     }
 
-    async fn create(&self, manifest: &Value, claim: &Claim) -> Result<DynamicObject, Fault> {
+    async fn create(&self, manifest: &Manifest, claim: &Claim) -> Result<DynamicObject, Fault> {
         match self.apply(manifest, NO_VERSION).await {
             Err(error) if status_code(&error) == Some(409) => {}
             result => return Ok(result?),
@@ -155,17 +185,7 @@ impl RemoteObject {
         let raw = self.api().get(self.name()).await?;
         let existing = self.read(raw.clone());
         if !claim.covers(&existing) {
-            let whose = match existing.owner() {
-                Some(owner) => format!("belongs to {owner}"),
-                None => format!(
-                    "is not ours; remove it, or adopt it with the annotation {}: \"true\"",
-                    keys::ADOPT
-                ),
-            };
-            return Err(Fault::new(
-                "NotOurs",
-                format!("{} {} exists and {whose}", self.resource.kind, existing.key),
-            ));
+            return Err(Fault::not_ours(&self.resource.kind, &existing));
         }
         let mut version = existing.version;
         if let Some(managers) = self.take_over(raw).filter(|_| existing.our_fields == 0) {
@@ -181,20 +201,65 @@ impl RemoteObject {
         Ok(self.apply(manifest, &version).await?)
     }
 
-    async fn update(&self, manifest: &Value, version: &str) -> kube::Result<DynamicObject> {
+    async fn update(&self, manifest: &Manifest, version: &str) -> kube::Result<DynamicObject> {
         let refusal = match self.apply(manifest, version).await {
             Err(error) if status_code(&error) == Some(422) => error,
             result => return result,
         };
-        // An apply removes only what is ours, and an edit of a list item's key has made it another's.
+        match self.take_back(manifest, version, Likeness::Name).await? {
+            Some(version) => self.apply(manifest, &version).await,
+            None => Err(refusal),
+        }
+    }
+
+    async fn repair(&self, manifest: &Manifest, version: &str) -> kube::Result<DynamicObject> {
+        let later = self.take_back(manifest, version, Likeness::Content).await?;
+        self.update(manifest, later.as_deref().unwrap_or(version))
+            .await
+    }
+
+    /// An apply removes only what is ours, and an edit of a list item's key has made it another's.
+    /// Returns the object's new version, if it had such items.
+    async fn take_back(
+        &self,
+        manifest: &Manifest,
+        version: &str,
+        likeness: Likeness,
+    ) -> kube::Result<Option<String>> {
         let raw = self.api().get(self.name()).await?;
-        let Some(managers) = reclaim(raw, manifest) else {
-            return Err(refusal);
+        let Some(managers) = reclaim(raw, manifest, likeness) else {
+            return Ok(None);
         };
         let patch =
             json!({ "metadata": { "resourceVersion": version, "managedFields": managers } });
-        let version = self.merge(&patch).await?.metadata.resource_version;
-        self.apply(manifest, &version.unwrap_or_default()).await
+        Ok(self.merge(&patch).await?.metadata.resource_version)
+    }
+
+    /// What kubectl has changed is a person's doing, and is put back however often it happens.
+    async fn give_way(&self, manifest: &Manifest, version: &str) -> Result<Done, Fault> {
+        let raw = self.api().get(self.name()).await?;
+        let live = json!(raw);
+        let mut notes = Vec::new();
+        let rest = manifest.edited(|content| {
+            for entry in raw.metadata.managed_fields.iter().flatten() {
+                let manager = entry.manager.as_deref().unwrap_or_default();
+                let Some(set) = foreign_set(entry).filter(|_| !manager.starts_with("kubectl"))
+                else {
+                    continue;
+                };
+                let mut paths = Vec::new();
+                leave_to(set, &live, content, "", &mut paths);
+                if !paths.is_empty() {
+                    notes.push(format!("{} is left to {manager}", paths.join(", ")));
+                }
+            }
+        });
+        let written = Arc::new(self.read(self.update(&rest, version).await?));
+        Ok(if notes.is_empty() {
+            Done::Wrote(written)
+        } else {
+            Done::Yielded(written, notes.join("; "))
+        })
     }
 
     /// Hands us the content that an adopted object's makers wrote. Were it shared, nothing could
@@ -246,7 +311,7 @@ impl RemoteObject {
             return Ok(self.merge(&patch).await.map(drop)?);
         }
         if let Removal::DeleteUnlessLeaving(feed, key) = removal {
-            self.check_member_stays(*feed, key).await?;
+            self.check_member_stays(feed, key).await?;
         }
         if !existing.is_deleting {
             let preconditions = Preconditions {
@@ -274,7 +339,7 @@ impl RemoteObject {
         ))
     }
 
-    async fn check_member_stays(&self, feed: Feed, key: &Key) -> Result<(), Fault> {
+    async fn check_member_stays(&self, feed: &Feed, key: &Key) -> Result<(), Fault> {
         if self.is_leaving(feed, key).await? {
             return Err(Fault::new(
                 "MemberLeaving",
@@ -284,7 +349,7 @@ impl RemoteObject {
         Ok(())
     }
 
-    async fn is_leaving(&self, feed: Feed, key: &Key) -> Result<bool, Fault> {
+    async fn is_leaving(&self, feed: &Feed, key: &Key) -> Result<bool, Fault> {
         let namespaces = dynamic_api(&self.hub, None, &Feed::Namespaces.resource().best());
         if namespaces
             .get(&key.namespace)
@@ -307,15 +372,23 @@ impl RemoteObject {
         Ok(true)
     }
 
-    async fn apply(&self, manifest: &Value, version: &str) -> kube::Result<DynamicObject> {
-        let mut manifest = manifest.clone();
-        manifest["apiVersion"] = json!(self.resource.api_version);
-        manifest["kind"] = json!(self.resource.kind);
-        manifest["metadata"]["name"] = json!(self.name());
-        manifest["metadata"]["resourceVersion"] = json!(version);
-        self.api()
-            .patch(self.name(), &params().force(), &Patch::Apply(manifest))
-            .await
+    /// Returns the object in the version of its feed, whichever the manifest has.
+    async fn apply(&self, manifest: &Manifest, version: &str) -> kube::Result<DynamicObject> {
+        let (resource, mut body) = manifest.body(&self.resource, self.name());
+        body["metadata"]["resourceVersion"] = json!(version);
+        let written = dynamic_api(&self.client, Some(&self.address.key.namespace), &resource)
+            .patch(self.name(), &params().force(), &Patch::Apply(body))
+            .await?;
+        if resource == self.resource {
+            return Ok(written);
+        }
+        // What is read now could hold another's later edit, which would then pass for our own.
+        let read = self.api().get(self.name()).await?;
+        if read.metadata.resource_version == written.metadata.resource_version {
+            return Ok(read);
+        }
+        let overtaken = kube::core::Status::failure("the object has changed again", "Conflict");
+        Err(kube::Error::Api(overtaken.with_code(409).boxed()))
     }
 
     async fn merge(&self, patch: &Value) -> kube::Result<DynamicObject> {
@@ -329,7 +402,7 @@ impl RemoteObject {
     }
 
     fn read(&self, raw: DynamicObject) -> Object {
-        self.allowance.hold(Object::new(self.address.feed, raw))
+        self.allowance.hold(Object::new(&self.address.feed, raw))
     }
 
     fn api(&self) -> Api<DynamicObject> {
@@ -345,16 +418,27 @@ impl RemoteObject {
     }
 }
 
-fn params() -> PatchParams {
+pub(crate) fn params() -> PatchParams {
     PatchParams::apply(keys::FIELD_MANAGER)
 }
 
 /// The object's managers once we own its rekeyed items again, if it has any.
-fn reclaim(raw: DynamicObject, manifest: &Value) -> Option<Vec<ManagedFieldsEntry>> {
+fn reclaim(
+    raw: DynamicObject,
+    manifest: &Manifest,
+    likeness: Likeness,
+) -> Option<Vec<ManagedFieldsEntry>> {
     let mut managers = raw.metadata.managed_fields?;
     let others = managers.iter_mut().filter(|entry| !is_ours(entry));
     let taken: Vec<Value> = others
-        .filter_map(|entry| take_rekeyed(&mut entry.fields_v1.as_mut()?.0, &raw.data, manifest))
+        .filter_map(|entry| {
+            take_rekeyed(
+                &mut entry.fields_v1.as_mut()?.0,
+                &raw.data,
+                &manifest.content,
+                likeness,
+            )
+        })
         .collect();
     if taken.is_empty() {
         return None;

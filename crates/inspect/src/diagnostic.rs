@@ -33,8 +33,8 @@ pub struct Diagnostic {
     pub field: String,
     pub message: String,
     /// The object that does not exist, and the one that was most likely meant.
-    missing: Option<ObjectRef>,
-    meant: Option<ObjectRef>,
+    pub missing: Option<ObjectRef>,
+    pub meant: Option<ObjectRef>,
 }
 
 /// Every finding, and every condition that is a fault, in the order of the files.

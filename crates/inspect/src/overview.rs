@@ -368,7 +368,7 @@ fn member(report: &member::Report) -> Row {
     let failing = report
         .conditions
         .iter()
-        .filter(|condition| condition.status != "True");
+        .filter(|condition| condition.status != "True" && !condition.is_unasked());
     let problems: Vec<_> = failing
         .map(|it| {
             format!(

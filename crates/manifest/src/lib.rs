@@ -56,6 +56,36 @@ pub fn objects(
     )
 }
 
+/// Calls `visit` with each document under some paths, of which `-` is standard input. A file is read up
+/// to its first error, and the errors of all are returned.
+pub fn each_document(
+    paths: &[PathBuf],
+    mut visit: impl FnMut(&Path, Document) -> Result<(), Error>,
+) -> Vec<Error> {
+    let mut read = |path: &Path, input: &mut dyn Read| {
+        documents(path, input, |document| visit(path, document))
+    };
+    let mut errors = Vec::new();
+    for root in paths {
+        if root.as_os_str() == "-" {
+            errors.extend(read(Path::new("<stdin>"), &mut std::io::stdin().lock()).err());
+            continue;
+        }
+        match discover(root) {
+            Ok(files) if files.is_empty() => {
+                errors.push(Error::new(root, None, "holds no .yaml, .yml or .json file"));
+            }
+            Ok(files) => {
+                for path in &files {
+                    errors.extend(open(path).and_then(|mut file| read(path, &mut file)).err());
+                }
+            }
+            Err(error) => errors.push(error),
+        }
+    }
+    errors
+}
+
 /// Opens a file for [`objects`] or [`documents`].
 pub fn open(path: &Path) -> Result<std::fs::File, Error> {
     std::fs::File::open(path).map_err(|error| Error::new(path, None, error))

@@ -43,7 +43,8 @@ impl Source {
         }
     }
 
-    pub(crate) fn within(&self, field: &str) -> Self {
+    /// Where an object stands that is a field of this one.
+    pub fn within(&self, field: &str) -> Self {
         Self {
             document: self.document.clone(),
             prefix: join(&self.prefix, field),

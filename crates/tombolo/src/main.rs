@@ -95,10 +95,23 @@ enum FleetCommand {
     Join(Box<fleet::JoinArgs>),
     /// Print this cluster's Peer, to apply to another cluster where there is no hub
     Peer(fleet::PeerArgs),
+    /// Wrap manifests in a Placement, to apply to the hub
+    Place(Box<fleet::PlaceArgs>),
+    /// Show what applying a Placement would change on each member
+    Diff(Box<fleet::DiffArgs>),
+    /// Follow a Placement through its stages
+    #[command(subcommand)]
+    Rollout(RolloutCommand),
     /// Take a cluster out of the fleet's names, and wait until it is idle
     Drain(fleet::DrainArgs),
     /// Bring a drained cluster back
     Undrain(fleet::UndrainArgs),
+}
+
+#[derive(Subcommand)]
+enum RolloutCommand {
+    /// Show a Placement's progress, and wait until it is available on every member or has failed
+    Status(fleet::RolloutArgs),
 }
 
 fn main() -> ExitCode {
@@ -110,7 +123,10 @@ fn main() -> ExitCode {
     }
     let failure = if matches!(
         cli.command,
-        Command::Check(_) | Command::Render(_) | Command::Explain(_)
+        Command::Check(_)
+            | Command::Render(_)
+            | Command::Explain(_)
+            | Command::Fleet(FleetCommand::Diff(_))
     ) {
         check::UNREADABLE
     } else {
@@ -156,6 +172,11 @@ impl Command {
             Self::Dns(DnsCommand::Stub(args)) => dns_stub::run(args).await?,
             Self::Fleet(FleetCommand::Join(args)) => fleet::join(*args).await?,
             Self::Fleet(FleetCommand::Peer(args)) => fleet::peer(&args).await?,
+            Self::Fleet(FleetCommand::Place(args)) => fleet::place(&args)?,
+            Self::Fleet(FleetCommand::Diff(args)) => return fleet::diff(&args).await,
+            Self::Fleet(FleetCommand::Rollout(RolloutCommand::Status(args))) => {
+                fleet::rollout_status(&args).await?
+            }
             Self::Fleet(FleetCommand::Drain(args)) => fleet::drain(&args).await?,
             Self::Fleet(FleetCommand::Undrain(args)) => fleet::undrain(&args).await?,
             Self::Crds(args) => fleet::crds(&args)?,

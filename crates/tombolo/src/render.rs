@@ -32,7 +32,7 @@ pub fn kong(args: Args) -> Result<ExitCode> {
     let mut config = args.translation.for_files()?;
     config.kong.get_or_insert_default();
     let mut translator = Translator::new(config);
-    let Some(manifests) = check::load(&args.paths, &mut translator, |_| {}) else {
+    let Some(manifests) = check::load(&args.paths, &mut translator, |_, _, _| {}) else {
         return Ok(ExitCode::from(check::UNREADABLE));
     };
     let rendered = preview_kong(&mut translator);

@@ -4,12 +4,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use futures::future::join_all;
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::Client;
+use kube::api::{ApiResource, ListParams};
 use tokio::sync::mpsc;
 use tombolo_api::Kind;
 use tombolo_cluster::ClusterArgs;
 use tombolo_cluster::source::{Need, Source, Subscription, Update};
-use tombolo_cluster::watch::Query;
+use tombolo_cluster::watch::{self, Query};
+use tombolo_fleet::member::{self, Restrictions};
 use tombolo_manifest::Files;
 use tombolo_translate::{Config, Exposure, Translator};
 
@@ -42,6 +46,12 @@ pub struct Loaded {
     origin: Origin,
 }
 
+/// A member, as its hub may read it.
+pub struct LoadedMember {
+    pub loaded: Loaded,
+    pub unreadable: Vec<Kind>,
+}
+
 enum Origin {
     Files(Files),
     Cluster {
@@ -62,7 +72,7 @@ impl Loaded {
             return Self::of_cluster(Self::cluster_config(&settings)?, client).await;
         }
         let mut translator = Translator::new(flags.translation.for_files()?);
-        crate::check::load(&flags.files, &mut translator, |_| {})
+        crate::check::load(&flags.files, &mut translator, |_, _, _| {})
             .context("cannot read the files")?;
         translator.settle();
         Ok(Self {
@@ -82,9 +92,45 @@ impl Loaded {
         })
     }
 
+    /// `fallback` is for a member whose own installation the hub may not look up. With `has_files`, a
+    /// parent that exists nowhere is reported.
+    pub async fn of_member(
+        hub: &Client,
+        report: &member::Report,
+        restrictions: &Restrictions,
+        (installation, flags): (&InstallationFlag, &TranslationFlags),
+        fallback: &Config,
+        has_files: bool,
+    ) -> Result<LoadedMember> {
+        report.reachable()?;
+        let client = member::connect(hub, &report.namespace, &report.name, restrictions).await?;
+        let config = if is_forbidden(&client, &ApiResource::erase::<Deployment>(&())).await {
+            fallback.clone()
+        } else {
+            Self::cluster_config(&installation.learn(&client, flags).await?)?
+        };
+        let refusals = join_all(Kind::ALL.iter().map(async |&kind| {
+            let resource = watch::resource(kind, kind.versions()[0]);
+            is_forbidden(&client, &resource).await.then_some(kind)
+        }));
+        let unreadable: Vec<_> = refusals.await.into_iter().flatten().collect();
+        let config = Config {
+            standalone: has_files,
+            ..config
+        };
+        let loaded = Self::read(config, client, &unreadable).await?;
+        Ok(LoadedMember { loaded, unreadable })
+    }
+
     pub async fn of_cluster(config: Config, client: Client) -> Result<Self> {
+        Self::read(config, client, &[]).await
+    }
+
+    async fn read(config: Config, client: Client, unreadable: &[Kind]) -> Result<Self> {
         let kinds = Kind::ALL.iter().copied().filter(|kind| {
-            !matches!(kind, Kind::Pod | Kind::Node) && !config.ignored_kinds.contains(kind)
+            !matches!(kind, Kind::Pod | Kind::Node)
+                && !config.ignored_kinds.contains(kind)
+                && !unreadable.contains(kind)
         });
         let kinds = kinds.filter(|kind| config.kong.is_some() || !kind.is_only_for_kong());
         let subscriptions = kinds.map(|kind| Subscription {
@@ -152,4 +198,12 @@ impl Loaded {
             }
         }
     }
+}
+
+/// Any other failure shows when the resource is read.
+async fn is_forbidden(client: &Client, resource: &ApiResource) -> bool {
+    let api = watch::dynamic_api(client, None, resource);
+    let one = ListParams::default().limit(1);
+    let answer = tokio::time::timeout(SYNC_TIMEOUT, api.list(&one)).await;
+    matches!(answer, Ok(Err(error)) if tombolo_cluster::status_code(&error) == Some(403))
 }

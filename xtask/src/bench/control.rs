@@ -178,30 +178,31 @@ pub fn files(options: &Options) -> Result<()> {
 
 pub fn members(options: &Options) -> Result<()> {
     let samples = Samples::take("members", options)?;
-    let mut rows = vec![
-        ["On the hub, each", "KB", "CPU µs"]
-            .map(str::to_owned)
-            .to_vec(),
-    ];
-    for (name, part) in [
-        (
-            "Member with its four watches; CPU per idle second",
-            "member",
-        ),
-        ("Copy of 1 KB", "copy"),
+    let heading = ["On the hub, each", "With 10 members", "With 100", "Ratio"];
+    let mut rows = vec![heading.map(str::to_owned).to_vec()];
+    for (name, part, measure) in [
+        ("Member with its watches, KB", "member", "kb"),
+        ("Member, CPU µs per idle second", "member", "cpu-us"),
+        ("Copy of 1 KB, KB", "copy", "kb"),
+        ("Copy of a wrapper, CPU µs", "copy", "cpu-us"),
+        ("Copy of a Placement's, CPU µs", "listed", "cpu-us"),
     ] {
+        let few = samples.of(&format!("{part}-10"), measure)?;
+        let many = samples.of(&format!("{part}-100"), measure)?;
+        let ratios: Vec<f64> = many.iter().zip(few).map(|(many, few)| many / few).collect();
         rows.push(vec![
             name.to_owned(),
-            figure(samples.of(part, "kb")?),
-            figure(samples.of(part, "cpu-us")?),
+            figure(few),
+            figure(many),
+            figure(&ratios),
         ]);
     }
+    let total = figure(samples.of("hub-100", "mb")?);
     publish(
         "members",
         &format!(
-            "{}\nIn all the hub holds {} MB.",
-            table(&rows),
-            figure(samples.of("hub", "mb")?)
+            "{}\nWith 100 members the hub holds {total} MB.",
+            table(&rows)
         ),
     )
 }

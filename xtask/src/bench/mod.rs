@@ -46,7 +46,7 @@ enum Benchmark {
     HttpCounts,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
     HttpScaling,
-    /// The hub's memory and CPU for each of 100 members, and for each copy on one
+    /// The hub's memory and CPU for each member and each copy, with 10 members and with 100
     Members,
     /// CPU and memory until 5,000 routes serve and have status, beside Traefik, which gets ten
     /// minutes

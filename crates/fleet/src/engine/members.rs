@@ -19,7 +19,8 @@ use crate::world::{MemberState, Place, Topic};
 
 impl Engine {
     pub(super) fn review_all_members(&mut self) {
-        let tables = member::FEEDS.map(|feed| (feed, self.world.tables.get(&(Place::Hub, feed))));
+        let tables =
+            member::FEEDS.map(|feed| (feed.clone(), self.world.tables.get(&(Place::Hub, feed))));
         if !tables.iter().all(|(_, table)| {
             table.is_some_and(|it| it.lists > 0 || it.failure == Some(ReadError::Missing))
         }) {
@@ -29,7 +30,7 @@ impl Engine {
             table
                 .into_iter()
                 .flat_map(|table| table.objects.keys())
-                .map(move |key| member::named_by(feed, key))
+                .map(move |key| member::named_by(&feed, key))
         });
         let keys: BTreeSet<Key> = defined.collect();
         if !std::mem::replace(&mut self.world.knows_members, true) {
@@ -111,7 +112,7 @@ impl Engine {
                     .into_iter()
                     .chain(self.overflows.remove(key).unwrap_or_default())
                 {
-                    self.follow(&place, feed);
+                    self.follow(&place, &feed);
                 }
                 if !was_too_large {
                     self.end_outage(key);
@@ -133,7 +134,7 @@ impl Engine {
                     self.overflows
                         .entry(key.clone())
                         .or_default()
-                        .extend(session.iter().flat_map(|it| &it.followed));
+                        .extend(session.iter().flat_map(|it| it.watches.keys().cloned()));
                 }
                 if before.is_none_or(|(before, _)| before.reason != fault.reason) {
                     warn!(member = %key, reason = fault.reason, "cannot reach the member: {fault}");
@@ -162,7 +163,7 @@ impl Engine {
         let is_answered = |feed: &Feed| {
             self.world
                 .tables
-                .get(&(place.clone(), *feed))
+                .get(&(place.clone(), feed.clone()))
                 .is_some_and(|it| it.lists > 0 || it.failure.is_some())
         };
         if self
@@ -170,7 +171,7 @@ impl Engine {
             .members
             .get(key)
             .is_some_and(MemberState::is_too_large)
-            && session.followed.iter().all(is_answered)
+            && session.watches.keys().all(is_answered)
             && session.allowance.check().is_ok()
         {
             self.end_outage(key);
@@ -203,6 +204,7 @@ impl Engine {
                 .map(|member_state| member_state.outage.is_none()),
         );
         self.touch(&Topic::Members(key.namespace.clone()));
+        self.touch(&Topic::Member(key.clone()));
         self.dirty.insert(Unit::Report(key.clone()));
     }
 }

@@ -9,9 +9,10 @@ use kube::Client;
 use prometheus_client::registry::Registry;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tombolo_cluster::Events;
 use tombolo_cluster::lease::Leadership;
-use tombolo_cluster::{Events, watch};
 
+mod demand;
 mod feeds;
 mod members;
 mod metrics;
@@ -21,7 +22,7 @@ use crate::Options;
 use crate::kinds::{Component, Feed};
 use crate::member::allowance::Allowance;
 use crate::member::{self, link};
-use crate::object::{Key, Object};
+use crate::object::Key;
 use crate::plan::{Planner, Tombstone, Unit, WriteStates};
 use crate::world::{Place, Topic, World};
 use metrics::Metrics;
@@ -53,13 +54,15 @@ struct Engine {
     links: HashMap<Key, link::Link>,
     /// What was being read from each member that turned out too large.
     overflows: HashMap<Key, HashSet<Feed>>,
-    /// The last number given to a session or a link, by which inputs from an ended one are told
+    /// The last number given to a watch or a link, by which inputs from an ended one are told
     /// apart.
     serial: u64,
     units: HashMap<Unit, UnitState>,
     readers: HashMap<Topic, HashSet<Unit>>,
     dirty: BTreeSet<Unit>,
     alarms: BTreeSet<(Instant, Unit)>,
+    /// The feeds that no plan reads any more, and since when.
+    unread: HashMap<(Place, Feed), Instant>,
     tasks: JoinSet<()>,
 }
 
@@ -69,14 +72,16 @@ struct UnitState {
     write_states: WriteStates,
     tombstones: Vec<(Key, Tombstone)>,
     alarm: Option<Instant>,
+    /// Until when it should not run again.
+    rests_until: Option<Instant>,
 }
 
 enum Input {
     Watched {
         place: Place,
         feed: Feed,
-        session: u64,
-        event: watch::Event<(Object, kube::api::ApiResource)>,
+        watch: u64,
+        news: feeds::News,
     },
     Link {
         member: Key,
@@ -124,6 +129,7 @@ impl Fleet {
             readers: HashMap::new(),
             dirty: BTreeSet::new(),
             alarms: BTreeSet::new(),
+            unread: HashMap::new(),
             tasks: JoinSet::new(),
         }
     }
@@ -135,13 +141,18 @@ impl Engine {
         let placed = Component::ALL.iter().copied().map(Feed::Placed);
         for feed in member::FEEDS
             .into_iter()
-            .chain([Feed::Reports, Feed::GatewayDns])
+            .chain([
+                Feed::Reports,
+                Feed::GatewayDns,
+                Feed::Placements,
+                Feed::Revisions,
+            ])
             .chain(placed)
         {
-            self.follow(&Place::Hub, feed);
+            self.follow(&Place::Hub, &feed);
         }
         if self.world.options.external_dns {
-            self.follow(&Place::Hub, Feed::DnsEndpoints);
+            self.follow(&Place::Hub, &Feed::DnsEndpoints);
         }
         let mut inputs = Vec::new();
         let mut last_led = Instant::now();
@@ -163,9 +174,9 @@ impl Engine {
                     Input::Watched {
                         place,
                         feed,
-                        session,
-                        event,
-                    } => self.watched(&place, feed, session, event),
+                        watch,
+                        news,
+                    } => self.watched(&place, &feed, watch, news),
                     Input::Link {
                         member,
                         link,
@@ -188,8 +199,9 @@ impl Engine {
                     let Some(unit) = self.dirty.pop_first() else {
                         break;
                     };
-                    self.plan(unit);
+                    self.plan_unless_resting(unit);
                 }
+                self.end_unread_watches();
             } else {
                 // Our writes have been cut short, and another replica may be making its own.
                 let time = Timestamp::now();
@@ -200,6 +212,21 @@ impl Engine {
             }
             while self.tasks.try_join_next().is_some() {}
         }
+    }
+
+    fn plan_unless_resting(&mut self, unit: Unit) {
+        let resting = self.units.get_mut(&unit).and_then(|state| {
+            let until = state.rests_until.filter(|until| Instant::now() < *until)?;
+            Some((state.alarm.replace(until), until))
+        });
+        let Some((alarm, until)) = resting else {
+            return self.plan(unit);
+        };
+        // The plan will set its own alarm again.
+        if let Some(at) = alarm {
+            self.alarms.remove(&(at, unit.clone()));
+        }
+        self.alarms.insert((until, unit));
     }
 
     fn plan(&mut self, unit: Unit) {
@@ -216,8 +243,13 @@ impl Engine {
 
         for topic in &plan.reads {
             if let Topic::Feed(place, feed) = topic {
-                self.follow(place, *feed);
+                self.follow(place, feed);
             }
+        }
+        let (units, topics) = self.world.publish(&unit, &mut plan);
+        self.dirty.extend(units);
+        for topic in &topics {
+            self.touch(topic);
         }
         if plan.tombstones != state.tombstones {
             self.world
@@ -240,6 +272,7 @@ impl Engine {
                 .is_some_and(|units| units.remove(&unit) && units.is_empty())
             {
                 self.readers.remove(topic);
+                self.note_unread(topic);
             }
         }
         for topic in plan.reads.difference(&state.reads) {
@@ -261,6 +294,7 @@ impl Engine {
                     write_states: state.write_states,
                     tombstones: plan.tombstones,
                     alarm,
+                    rests_until: (!plan.pause.is_zero()).then(|| Instant::now() + plan.pause),
                 },
             );
         }

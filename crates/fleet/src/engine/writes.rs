@@ -52,19 +52,23 @@ impl Engine {
 
     fn start(&mut self, unit: Unit, id: WriteId, write: Write) -> bool {
         let address = id.address.clone();
-        let table = self.table(&address.place, address.feed);
+        let table = self.table(&address.place, &address.feed);
         let lists = table.lists;
         let resource = table.resource.clone();
         let Some(session) = self.sessions.get(&address.place) else {
             return false;
         };
-        let lane = session.lane(address.feed);
+        let lane = session.lane(&address.feed);
         let leadership = self.leadership.clone();
         let inputs = self.inputs.clone();
         let client = session.client.clone();
         let allowance = session.allowance.clone();
         let hub = self.hub.clone();
-        let versions = address.feed.resource().all_versions();
+        let resources = resource.map_or_else(
+            // An empty list does not tell which version the cluster serves.
+            || address.feed.resource().all_versions().collect(),
+            |known| vec![known],
+        );
         self.tasks.spawn(async move {
             let interrupted = || {
                 Err(Fault::new(
@@ -73,8 +77,6 @@ impl Engine {
                 ))
             };
             let mut result = interrupted();
-            // An empty list does not tell which version the cluster serves.
-            let resources = resource.map_or_else(|| versions.collect(), |known| vec![known]);
             if let Ok(_permit) = lane.acquire().await {
                 for resource in resources {
                     let target = RemoteObject {
@@ -125,11 +127,11 @@ impl Engine {
     ) {
         let address = &id.address;
         self.metrics.wrote(&address.place, result.as_ref().err());
-        if let Ok(Done::Wrote(object)) = &result
+        if let Ok(Done::Wrote(object) | Done::Yielded(object, _)) = &result
             && let Some(table) = self
                 .world
                 .tables
-                .get(&(address.place.clone(), address.feed))
+                .get(&(address.place.clone(), address.feed.clone()))
             && table.lists == lists
             && table.revision < object.revision()
             && table
@@ -139,7 +141,7 @@ impl Engine {
         {
             self.set(
                 &address.place,
-                address.feed,
+                &address.feed,
                 &address.key,
                 Some(object.clone()),
             );
@@ -157,17 +159,20 @@ impl Engine {
         else {
             return;
         };
+        let cluster = || match &address.place {
+            Place::Member(key) => key.to_string(),
+            Place::Hub => "hub".to_owned(),
+        };
+        let kind = address.feed.resource().kind;
+        if let Ok(Done::Yielded(_, left)) = &result {
+            warn!(cluster = %cluster(), kind, object = %address.key, "a controller keeps changing it: {left}");
+        }
         if let Some(fault) = result
             .as_ref()
             .err()
             .filter(|it| !it.is_stale() && write_state.fault.as_ref() != Some(it))
         {
-            let cluster = if let Place::Member(key) = &address.place {
-                key.to_string()
-            } else {
-                "hub".to_owned()
-            };
-            warn!(%cluster, kind = address.feed.resource().kind, object = %address.key, "cannot write: {fault}");
+            warn!(cluster = %cluster(), kind, object = %address.key, "cannot write: {fault}");
         }
         write_state.finish(write, result, Instant::now());
         self.dirty.insert(unit);

@@ -5,7 +5,7 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use kube::api::ListParams;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tombolo_api::Map;
 use tombolo_cluster::absent_is_none;
 use tombolo_cluster::watch::dynamic_api;
@@ -29,6 +29,7 @@ pub(crate) const FEEDS: [Feed; 4] = [
 ];
 /// The reason of a member that has not been tried yet.
 pub(crate) const CONNECTING: &str = "Connecting";
+pub(crate) const SERVICES_READY: &str = "MultiClusterServicesReady";
 const SECRET_SUFFIX: &str = "-kubeconfig";
 
 /// What the authors of members' objects may make the hub do.
@@ -59,16 +60,41 @@ pub struct Report {
     pub name: String,
     /// The kind that defines it: `EKS`, `Cluster` or `Secret`.
     pub source: String,
+    pub labels: Map,
     /// `Ready` comes first.
     pub conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Condition {
     pub r#type: String,
     pub status: String,
     pub reason: String,
     pub message: String,
+}
+
+impl Report {
+    /// Fails if the hub does not reach it.
+    pub fn reachable(&self) -> Result<(), Fault> {
+        match self
+            .conditions
+            .first()
+            .filter(|ready| ready.status != "True")
+        {
+            Some(ready) => Err(Fault::new(
+                "Unreachable",
+                format!("{}: {}", ready.reason, ready.message),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Condition {
+    /// Whether it is false only because the member has not asked for Multi-Cluster Services.
+    pub fn is_unasked(&self) -> bool {
+        self.r#type == SERVICES_READY && self.reason == Fault::KIND_NOT_SERVED
+    }
 }
 
 /// Lists the members of one namespace or of all. A cluster that is no hub has none.
@@ -80,6 +106,13 @@ pub async fn list(hub: &Client, namespace: Option<&str>) -> kube::Result<Vec<Rep
         .map(|raw| Report {
             source: text(&raw.data["status"]["source"]).to_owned(),
             conditions: Vec::deserialize(&raw.data["status"]["conditions"]).unwrap_or_default(),
+            labels: raw
+                .metadata
+                .labels
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
             namespace: raw.metadata.namespace.unwrap_or_default(),
             name: raw.metadata.name.unwrap_or_default(),
         });
@@ -103,7 +136,7 @@ pub async fn connect(
     {
         for resource in feed.resource().all_versions() {
             let raw = absent_is_none(dynamic_api(hub, Some(namespace), &resource).get(name).await)?;
-            found.extend(raw.map(|raw| (feed, Object::new(feed, raw))));
+            found.extend(raw.map(|raw| (feed.clone(), Object::new(&feed, raw))));
         }
     }
     found.retain(|(feed, object)| {
@@ -214,7 +247,7 @@ pub(crate) fn is_cascading(object: &Object) -> bool {
 }
 
 /// The member that an object of one of the [`FEEDS`] has a bearing on.
-pub(crate) fn named_by(feed: Feed, key: &Key) -> Key {
+pub(crate) fn named_by(feed: &Feed, key: &Key) -> Key {
     let is_secret = matches!(feed, Feed::ClusterSecrets | Feed::MemberSecrets);
     key.sibling(
         key.name

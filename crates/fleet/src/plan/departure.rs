@@ -10,16 +10,17 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tombolo_api::keys::DRAINING;
 
-use super::placement::{self, CopyLocation};
+use super::copies::Job;
 use super::planner::{Planner, Wait};
-use super::{Unit, names};
-use crate::kinds::{Component, Feed};
+use super::{names, routes};
+use crate::kinds::Component;
 use crate::member::Member;
-use crate::object::{Key, Object, text};
-use crate::world::Place;
+use crate::object::{Key, Object};
+use crate::template::ObjectId;
 use crate::write::Address;
 use crate::{Fault, keys};
 
+pub(super) const DRAINING_REASON: &str = "Draining";
 /// How long a workload waits to see whether a route leaves too. A file of manifests is applied or
 /// deleted an object at a time, and its route often comes last.
 const COMPANY_DELAY: Duration = Duration::from_secs(1);
@@ -27,43 +28,40 @@ const COMPANY_DELAY: Duration = Duration::from_secs(1);
 /// Succeeds once the copy may be deleted, or if trying to will tell why it cannot be.
 pub(super) fn prepare(
     cx: &mut Planner<'_>,
-    kind: Component,
-    source: &Object,
-    target: &CopyLocation,
+    job: &Job<'_>,
+    id: &ObjectId,
+    address: &Address,
+    copy: &Object,
     member: &Member,
 ) -> Result<(), Wait> {
     if cx.world.options.route_zones.is_empty() {
         return Ok(());
     }
-    let address = target.address(kind, &source.key);
-    let Some(copy) = live_copy(cx, kind, source, &address)? else {
-        return Ok(());
-    };
-    if has_published_name(cx, kind, source) {
+    if has_published_name(cx, id, copy) {
         return match leaving_since(copy) {
-            None => mark(cx, &address, copy, member, true),
+            None => mark(cx, address, copy, member, true),
             Some(since) if names::have_expired(cx, since) => Ok(()),
             Some(_) => Err(draining("clients may still hold answers that lead to it")),
         };
     }
-    if kind.is_route() {
+    if id.kind.route().is_some() || (job.is_placement() && !id.kind.row().carries_traffic) {
         return Ok(());
     }
 
-    let namespace = match kind {
-        Component::Namespace => &address.key.name,
+    let namespace = match id.kind.component() {
+        Some(Component::Namespace) => &address.key.name,
         _ => &address.key.namespace,
     };
-    let neighbours = routes_in(cx, &source.key.sibling(&target.cluster), namespace)?;
+    let neighbours = routes_in(cx, &job.member, namespace)?;
     if neighbours.is_empty() {
         return Ok(());
     }
     let Some(since) = leaving_since(copy) else {
-        return mark(cx, &address, copy, member, false);
+        return mark(cx, address, copy, member, false);
     };
     for route in neighbours.iter().filter(|route| route.is_leaving) {
         if !leaving_since(route.copy).is_some_and(|since| names::have_expired(cx, since)) {
-            let why = format!("it waits for {} {}", route.kind.name(), route.copy.key);
+            let why = format!("it waits for {}", route.id);
             return Err(draining(&why));
         }
     }
@@ -81,18 +79,9 @@ pub(crate) fn cancellation(copy: &Object) -> Option<Value> {
     )
 }
 
-/// The group of the hub's routes whose copies lie in one namespace of the members.
-pub(crate) fn group_of_route(route: &Object) -> String {
-    group(&route.key.namespace, text(&route.spec()["namespace"]))
-}
-
-fn group(hub_namespace: &str, namespace: &str) -> String {
-    format!("{hub_namespace} into {namespace}")
-}
-
 /// A member's copy of a route that has a name in the fleet's zones.
 struct Route<'w> {
-    kind: Component,
+    id: &'w ObjectId,
     copy: &'w Object,
     is_leaving: bool,
 }
@@ -102,41 +91,29 @@ fn routes_in<'w>(
     member: &Key,
     namespace: &str,
 ) -> Result<Vec<Route<'w>>, Wait> {
-    let group = group(&member.namespace, namespace);
-    let mut routes = Vec::new();
-    for kind in Component::ROUTES {
-        for source in unless_stuck(cx.group(&Place::Hub, Feed::Placed(kind), &group))? {
-            if !has_published_name(cx, kind, source) {
-                continue;
-            }
-            let wanted = placement::targets(cx, kind, source);
-            for target in placement::noted(source) {
-                if target.cluster != member.name {
-                    continue;
-                }
-                let is_unwanted = wanted.as_ref().is_ok_and(|all| !all.contains(&target));
-                let copy = live_copy(cx, kind, source, &target.address(kind, &source.key))?;
-                routes.extend(copy.map(|copy| Route {
-                    kind,
-                    copy,
-                    is_leaving: source.is_deleting || is_unwanted,
-                }));
-            }
+    let group = routes::group_into(&member.namespace, namespace);
+    let mut found = Vec::new();
+    for declared in unless_stuck(routes::declaring(cx, &group))? {
+        let owner = declared.source.owner();
+        let order = cx.order(&declared.source, &member.name);
+        let noted = declared
+            .noted
+            .get(&member.name)
+            .into_iter()
+            .flat_map(|ids| ids.iter());
+        for id in noted.filter(|id| id.kind.route().is_some() && id.key.namespace == namespace) {
+            let address = cx.locate(member, id)?;
+            let copy = unless_stuck(cx.get(&address))?
+                .filter(|copy| !copy.is_deleting && copy.owner().as_ref() == Some(&owner))
+                .filter(|copy| has_published_name(cx, id, copy));
+            found.extend(copy.map(|copy| Route {
+                id,
+                copy,
+                is_leaving: order.is_some_and(|order| order.task.withdrawn.contains(id)),
+            }));
         }
     }
-    Ok(routes)
-}
-
-/// The copy, if it is ours, is not being deleted, and can be written to.
-fn live_copy<'w>(
-    cx: &mut Planner<'w>,
-    kind: Component,
-    source: &Object,
-    address: &Address,
-) -> Result<Option<&'w Object>, Wait> {
-    let owner = Unit::Placement(kind, source.key.clone()).owner();
-    let found = cx.reach(&address.place).and_then(|()| cx.get(address));
-    Ok(unless_stuck(found)?.filter(|copy| !copy.is_deleting && copy.owner() == Some(owner)))
+    Ok(found)
 }
 
 fn mark(
@@ -158,8 +135,8 @@ fn mark(
     }
 }
 
-fn has_published_name(cx: &Planner<'_>, kind: Component, source: &Object) -> bool {
-    names::hostnames(kind, source)
+fn has_published_name(cx: &Planner<'_>, id: &ObjectId, copy: &Object) -> bool {
+    routes::hostnames(id, copy)
         .iter()
         .any(|name| names::is_published(name, &cx.world.options))
 }
@@ -169,7 +146,7 @@ fn leaving_since(copy: &Object) -> Option<Timestamp> {
 }
 
 fn draining(why: &str) -> Wait {
-    Fault::new("Draining", format!("the copy is about to go: {why}")).into()
+    Fault::new(DRAINING_REASON, format!("the copy is about to go: {why}")).into()
 }
 
 fn unless_stuck<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {

@@ -58,7 +58,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, namespace: &Str, key: &Key, owner: &str
     for (member, _) in &members {
         exists |= [Feed::Exports, Feed::Imports]
             .iter()
-            .any(|feed| matches!(cx.get(&Address::on(member, *feed, key)), Ok(Some(_))));
+            .any(|feed| matches!(cx.get(&Address::on(member, feed.clone(), key)), Ok(Some(_))));
         if outage::is_lost(cx, member) {
             lost.push(cluster_id(member));
         }

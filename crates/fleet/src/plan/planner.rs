@@ -1,6 +1,7 @@
 //! A plan's only way to read and to ask for writes, which records both.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
@@ -11,15 +12,23 @@ use tombolo_cluster::watch::ReadError;
 use super::tombstones::{STRAGGLER_DELAY, Tombstone};
 use super::write_state::{Outcome, WriteId, WriteStates};
 use crate::kinds::Feed;
+use crate::manifest::Manifest;
 use crate::member::Member;
-use crate::object::{Key, Object, digest_of, without_nulls};
+use crate::object::{Key, Object, without_nulls};
+use crate::orders::{Order, Progress};
+use crate::template::{ObjectId, Source};
 use crate::world::{MemberState, Place, Table, Topic, World};
-use crate::write::{Address, Claim, Removal, Write};
-use crate::{Fault, keys, member};
+use crate::write::{Address, Claim, Removal, Tactic, Write};
+use crate::{Fault, member};
 
 /// How long a member must stay away to count as removed. A Secret is often deleted only to be made
 /// again.
 const REMOVAL_DELAY: Duration = Duration::from_secs(3);
+/// A plan that reads more members or objects than this pauses between runs, for so long for each.
+/// Otherwise news from each would have it read them all, at a cost that grows with their square.
+const UNPACED: usize = 8;
+const PAUSE_FOR_EACH: Duration = Duration::from_millis(2);
+const MAX_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Planner<'w> {
     pub world: &'w World,
@@ -37,6 +46,12 @@ pub(crate) struct Plan {
     /// What members' FleetMembers should hold, for `World::exchange_tombstones`.
     pub tombstones: Vec<(Key, Tombstone)>,
     pub alarm: Option<Instant>,
+    /// How long the unit should not run again.
+    pub pause: Duration,
+    /// Of a hub object, by the member's name.
+    pub orders: Option<BTreeMap<Str, Order>>,
+    /// Of a member's copies.
+    pub progress: Option<Progress>,
 }
 
 /// Why something is not known or not done yet.
@@ -78,10 +93,63 @@ impl<'w> Planner<'w> {
     }
 
     pub fn member(&mut self, key: &Key) -> Option<&'w MemberState> {
-        self.plan
-            .reads
-            .insert(Topic::Members(key.namespace.clone()));
+        self.plan.reads.insert(Topic::Member(key.clone()));
         self.world.members.get(key)
+    }
+
+    /// Says how many members or objects the plan reads.
+    pub fn pace(&mut self, count: usize) {
+        let excess = u32::try_from(count.saturating_sub(UNPACED)).unwrap_or(u32::MAX);
+        self.plan.pause = PAUSE_FOR_EACH.saturating_mul(excess).min(MAX_PAUSE);
+    }
+
+    /// A hub object's order for a member.
+    pub fn order(&mut self, source: &Source, member: &Str) -> Option<&'w Order> {
+        let topic = Topic::Order(source.clone(), member.clone());
+        self.plan.reads.insert(topic);
+        self.last_order(source, member)
+    }
+
+    /// The same for the plan that gave it.
+    pub fn last_order(&self, source: &Source, member: &Str) -> Option<&'w Order> {
+        self.world.ledgers.get(source)?.orders.get(member)
+    }
+
+    /// Whether a hub object has been planned, and is valid.
+    pub fn has_orders(&mut self, source: &Source) -> bool {
+        self.plan.reads.insert(Topic::Orders(source.clone()));
+        self.world.ledgers.contains_key(source)
+    }
+
+    /// Only for the hub object's own plan, which any progress wakes.
+    pub fn progress(&self, source: &Source, member: &Str) -> Option<&'w Progress> {
+        self.world.ledgers.get(source)?.progress.get(member)
+    }
+
+    pub fn give_orders(&mut self, orders: BTreeMap<Str, Order>) {
+        self.plan.orders = Some(orders);
+    }
+
+    pub fn report(&mut self, progress: Progress) {
+        self.plan.progress = Some(progress);
+    }
+
+    /// Where a member has an object, once it is known whether its kind has namespaces there.
+    pub fn locate(&mut self, member: &Key, id: &ObjectId) -> Result<Address, Wait> {
+        let mut address = Address::on(member, id.kind.feed(), &id.key);
+        if matches!(address.feed, Feed::OtherCopies(_)) {
+            let read = self.table(&address.place, address.feed.clone());
+            let table = self
+                .world
+                .tables
+                .get(&(address.place.clone(), address.feed.clone()));
+            match table.and_then(|table| table.is_namespaced) {
+                Some(true) => {}
+                Some(false) => address.key = Key::new("", &id.key.name),
+                None => return Err(read.err().unwrap_or(Wait::Soon)),
+            }
+        }
+        Ok(address)
     }
 
     /// Whether the members that are absent have been so for long enough to count as removed.
@@ -123,11 +191,11 @@ impl<'w> Planner<'w> {
     pub fn get(&mut self, address: &Address) -> Result<Option<&'w Object>, Wait> {
         self.plan.reads.insert(Topic::Object(
             address.place.clone(),
-            address.feed,
+            address.feed.clone(),
             address.key.clone(),
         ));
         Ok(self
-            .table(&address.place, address.feed)?
+            .table(&address.place, address.feed.clone())?
             .objects
             .get(&address.key)
             .map(|object| &**object))
@@ -141,13 +209,15 @@ impl<'w> Planner<'w> {
     ) -> Result<Vec<&'w Object>, Wait> {
         self.plan
             .reads
-            .insert(Topic::Group(place.clone(), feed, name.to_owned()));
+            .insert(Topic::Group(place.clone(), feed.clone(), name.to_owned()));
         Ok(self.table(place, feed)?.group(name).collect())
     }
 
     pub fn table(&mut self, place: &Place, feed: Feed) -> Result<&'w Table, Wait> {
-        self.plan.reads.insert(Topic::Feed(place.clone(), feed));
-        let table = self.world.tables.get(&(place.clone(), feed));
+        self.plan
+            .reads
+            .insert(Topic::Feed(place.clone(), feed.clone()));
+        let table = self.world.tables.get(&(place.clone(), feed.clone()));
         let reachable = self.reach(place);
         if let Some(table) = table.filter(|table| table.lists > 0) {
             return Ok(table);
@@ -195,40 +265,82 @@ impl<'w> Planner<'w> {
             .get(address)?
             .filter(|live| live.owner().as_ref() == Some(&claim.owner));
         self.reach(&address.place)?;
-        let mut manifest = without_nulls(manifest);
-        manifest["metadata"]["annotations"][keys::OWNER] = json!(claim.owner);
-        if let Place::Member(member) = &address.place {
-            manifest["metadata"]["labels"][keys::FLEET] = json!(member.namespace);
-        }
-        let id = WriteId {
-            address: address.clone(),
-            is_status: false,
+        let fleet = match &address.place {
+            Place::Member(member) => Some(&member.namespace),
+            Place::Hub => None,
         };
-        if let (
-            Some(live),
-            Some(Outcome::Applied {
-                manifest: sent,
-                uid,
-                fields,
-                ..
-            }),
-        ) = (live, self.outcome(&id))
-            && (*sent, uid, *fields) == (digest_of(&manifest), &live.uid, live.our_fields)
-        {
+        let manifest = Manifest::new(manifest, &claim.owner, fleet);
+        match live {
+            Some(live) if self.is_in_step(address, live, &manifest, false) => Ok(live),
+            _ => Err(self.apply(address, live, Arc::new(manifest), claim)),
+        }
+    }
+
+    /// Whether our copy is what applying the manifest would make it. It shows that by itself, or we
+    /// remember the answer to that apply, or the caller has a receipt for it.
+    pub fn is_in_step(
+        &mut self,
+        address: &Address,
+        live: &Object,
+        manifest: &Manifest,
+        has_receipt: bool,
+    ) -> bool {
+        let id = WriteId::of(address);
+        let write_state = self.write_states.get(&id);
+        let is_remembered = matches!(
+            self.outcome(&id),
+            Some(Outcome::Applied { manifest: sent, uid, fields, .. })
+                if (*sent, uid, *fields) == (manifest.fingerprint(), &live.uid, live.our_fields)
+        );
+        let is_in_step = (live.our_fields == manifest.digest || is_remembered || has_receipt)
+            && write_state.is_none_or(|it| !it.is_in_flight);
+        if is_in_step && write_state.is_some() {
             self.plan.writes.insert(id, None);
-            return Ok(live);
+        }
+        is_in_step
+    }
+
+    /// Applies a manifest. `live` is our copy, if the feed shows one.
+    pub fn apply(
+        &mut self,
+        address: &Address,
+        live: Option<&Object>,
+        manifest: Arc<Manifest>,
+        mut claim: Claim,
+    ) -> Wait {
+        let id = WriteId::of(address);
+        let write_state = self.write_states.get(&id);
+        let repairs = write_state.and_then(|it| it.repairs_of(&manifest));
+        let is_repair = repairs.is_some() || claim.was_in_step;
+        let tactic =
+            if claim.yields && write_state.is_some_and(|it| it.is_fighting(&manifest, self.now)) {
+                Tactic::Yield
+            } else if is_repair && live.is_some_and(|live| live.has_foreign_items) {
+                Tactic::Rekey
+            } else {
+                Tactic::Plain
+            };
+        if let Some(Outcome::Applied { uid, .. }) = self.outcome(&id) {
+            claim.uid = Some(uid.clone());
         }
         let version = live
             .filter(|live| live.our_fields != 0)
             .map(|live| live.version.clone());
-        Err(self.write(
-            id,
-            Write::Apply {
-                manifest,
-                version,
-                claim,
-            },
-        ))
+        let write = Write::Apply {
+            manifest,
+            version,
+            claim,
+            tactic,
+        };
+        self.write(id, write)
+    }
+
+    /// Which fields of an object our last apply has left to another writer.
+    pub fn fields_left(&self, address: &Address) -> Option<&'w str> {
+        match self.outcome(&WriteId::of(address))? {
+            Outcome::Applied { left, .. } => left.as_deref(),
+            Outcome::Gone(_) => None,
+        }
     }
 
     /// Succeeds once the cluster itself has said that it holds no copy of ours. A feed could be
@@ -245,10 +357,7 @@ impl<'w> Planner<'w> {
             .flatten()
             .map(|live| live.uid.clone());
         self.reach(&address.place)?;
-        let id = WriteId {
-            address: address.clone(),
-            is_status: false,
-        };
+        let id = WriteId::of(address);
         if matches!(self.outcome(&id), Some(Outcome::Gone(then)) if seen.is_none() || *then == seen)
         {
             self.plan.writes.insert(id, None);
@@ -272,13 +381,7 @@ impl<'w> Planner<'w> {
     /// Merges `patch` into the object, unless that has changed since it was read.
     pub fn patch(&mut self, address: &Address, object: &Object, mut patch: Value) -> Wait {
         patch["metadata"]["resourceVersion"] = json!(object.version);
-        self.write(
-            WriteId {
-                address: address.clone(),
-                is_status: false,
-            },
-            Write::Patch(patch),
-        )
+        self.write(WriteId::of(address), Write::Patch(patch))
     }
 
     /// The same, unless a fresh read shows that the member is being removed.
@@ -292,10 +395,7 @@ impl<'w> Planner<'w> {
         patch["metadata"]["resourceVersion"] = json!(object.version);
         let (feed, key) = member.source.clone();
         self.write(
-            WriteId {
-                address: address.clone(),
-                is_status: false,
-            },
+            WriteId::of(address),
             Write::PatchUnlessLeaving(patch, feed, key),
         )
     }
@@ -303,14 +403,12 @@ impl<'w> Planner<'w> {
     /// Makes `fields` all that we own of an object that is another's.
     pub fn apply_fields(&mut self, address: &Address, object: &Object, fields: Value) -> Wait {
         self.write(
-            WriteId {
-                address: address.clone(),
-                is_status: false,
-            },
+            WriteId::of(address),
             Write::Apply {
-                manifest: fields,
+                manifest: Arc::new(Manifest::unmarked(fields)),
                 version: Some(object.version.clone()),
                 claim: Claim::default(),
+                tactic: Tactic::Plain,
             },
         )
     }
@@ -375,6 +473,14 @@ impl<'w> Planner<'w> {
 pub(super) fn unserved_is_empty<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {
     match read {
         Err(Wait::Stuck(fault)) if fault.reason == Fault::KIND_NOT_SERVED => Ok(T::default()),
+        read => read,
+    }
+}
+
+/// The same, also for a kind that we may not read.
+pub(super) fn unavailable_is_empty<T: Default>(read: Result<T, Wait>) -> Result<T, Wait> {
+    match read {
+        Err(Wait::Stuck(fault)) if fault.is_unavailable_kind() => Ok(T::default()),
         read => read,
     }
 }

@@ -4,15 +4,17 @@
 use serde_json::{Value, json};
 use tombolo_api::status::condition::DRAINED;
 
+use super::drain;
 use super::peers::{self, PEERS_READY};
 use super::planner::{Planner, Wait};
 use super::status::{self, READY};
 use super::tombstones;
-use super::{drain, manifest};
 use crate::Fault;
 use crate::drain::is_asked_for;
 use crate::kinds::Feed;
+use crate::member::SERVICES_READY;
 use crate::object::Key;
+use crate::template::portable::take;
 use crate::world::Place;
 use crate::write::{Address, Claim};
 
@@ -87,7 +89,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         ),
         status::settled(
             &services,
-            "MultiClusterServicesReady",
+            SERVICES_READY,
             "Ready",
             "The member can export and import Services",
         ),
@@ -100,7 +102,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         if let Some(conditions) = conditions.as_array_mut() {
             conditions.retain(|condition| !is_obsolete(condition));
             for condition in conditions {
-                manifest::take(condition, "observedGeneration");
+                take(condition, "observedGeneration");
             }
         }
         let source = member_state.member.source.0.resource().kind;
@@ -119,5 +121,5 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
 fn can_read(cx: &mut Planner<'_>, place: &Place, feeds: &[Feed]) -> Result<(), Wait> {
     feeds
         .iter()
-        .try_for_each(|feed| cx.table(place, *feed).map(drop))
+        .try_for_each(|feed| cx.table(place, feed.clone()).map(drop))
 }

@@ -1,13 +1,19 @@
 //! Conditions.
 
+use std::fmt::Display;
+
 use serde_json::{Value, json};
 use tombolo_api::status::set_condition;
 
 use super::planner::{Planner, Wait};
 use crate::Fault;
+use crate::availability::PROGRESSING;
 use crate::object::{Object, items};
 
 pub(super) const READY: &str = "Ready";
+pub(super) const AVAILABLE: &str = "Available";
+/// How many faults one message names.
+const MAX_NAMED: usize = 5;
 
 pub(super) struct Condition {
     pub kind: &'static str,
@@ -62,24 +68,41 @@ pub(super) fn conditions(
 /// Sums up how things stand on each member. What is stuck is told at once, and anything else when
 /// it has settled.
 pub(super) fn verdict<'a>(
-    waits: impl IntoIterator<Item = (&'a str, &'a Wait)>,
+    waits: impl IntoIterator<Item = (impl Display, &'a Wait)>,
 ) -> Result<(), Wait> {
     let mut stuck = Vec::new();
     let mut is_settled = true;
-    for (member, wait) in waits {
+    for (subject, wait) in waits {
         match wait {
             Wait::Soon => is_settled = false,
-            Wait::Stuck(fault) => stuck.push((fault.reason, format!("{member}: {fault}"))),
+            Wait::Stuck(fault) => stuck.push((subject, fault)),
         }
     }
-    match stuck.first() {
-        Some((reason, _)) => {
-            let messages: Vec<_> = stuck.iter().map(|(_, message)| message.as_str()).collect();
-            Err(Fault::new(reason, messages.join("; ")).into())
-        }
-        None if is_settled => Ok(()),
-        None => Err(Wait::Soon),
+    // What only follows from another fault, or may pass, comes last.
+    stuck.sort_by_key(|(_, fault)| matches!(fault.reason, "Waiting" | PROGRESSING));
+    let Some((_, first)) = stuck.first() else {
+        return is_settled.then_some(()).ok_or(Wait::Soon);
+    };
+    let mut messages: Vec<_> = stuck
+        .iter()
+        .take(MAX_NAMED)
+        .map(|(subject, fault)| format!("{subject}: {fault}"))
+        .collect();
+    if stuck.len() > MAX_NAMED {
+        messages.push(format!("and {} more", stuck.len() - MAX_NAMED));
     }
+    Err(Fault::new(first.reason, messages.join("; ")).into())
+}
+
+/// The same, from the results of all.
+pub(super) fn verdict_of(
+    results: impl IntoIterator<Item = (impl Display, Result<(), Wait>)>,
+) -> Result<(), Wait> {
+    let waits: Vec<_> = results
+        .into_iter()
+        .filter_map(|(subject, result)| Some((subject, result.err()?)))
+        .collect();
+    verdict(waits.iter().map(|(subject, wait)| (subject, wait)))
 }
 
 /// The condition for a verdict, or `None` while it is too early to say.

@@ -12,14 +12,13 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tombolo_api::Str;
 
-use super::Unit;
-use super::placement::{CopyLocation, targets};
 use super::planner::{Planner, Wait, unserved_is_empty};
 use crate::Fault;
 use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object, items, text};
+use crate::template::record::{self, CopyLocation};
+use crate::template::{ObjectId, Source, SourceKind};
 use crate::write::{Address, Claim, Removal};
 
 /// How long a write may still take effect after its sender has given up. An API server allows a
@@ -35,10 +34,8 @@ const MAX_TURNS: usize = 64;
 /// A copy that has been removed.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tombstone {
-    pub(super) kind: Component,
-    /// The name of its hub object.
-    pub(super) source: Str,
-    pub(super) target: CopyLocation,
+    pub(super) source: Source,
+    pub(super) id: ObjectId,
 }
 
 /// Each with the time at which it expires.
@@ -58,8 +55,9 @@ pub(super) fn record(cx: &mut Planner<'_>, member: &Key, tombstone: Tombstone) -
         // A hub without FleetMembers has nowhere to keep it, and must still be able to delete.
         Err(Wait::Stuck(_)) => return Ok(()),
     };
+    let stored_id = tombstone.id.stored();
     let is_stored = entries(report).iter().any(|entry| {
-        entry["source"] == *tombstone.source
+        (entry["source"] == *tombstone.source.key.name || entry["object"] == stored_id)
             && read(member, entry).is_some_and(|(stored, _)| stored == tombstone)
     });
     cx.ask_for(member, tombstone);
@@ -92,21 +90,9 @@ pub(super) fn tend(
         }
         kept.entry(tombstone.clone()).or_insert(in_doubt_until);
     }
-    let entries = kept.into_iter().map(
-        |(
-            Tombstone {
-                kind,
-                source,
-                target,
-            },
-            until,
-        )| {
-            let mut entry = json!(target);
-            (entry["kind"], entry["source"], entry["until"]) =
-                (json!(kind.name()), json!(source), json!(until));
-            entry
-        },
-    );
+    let entries = kept
+        .iter()
+        .map(|(tombstone, until)| write(member, tombstone, *until));
     Some(entries.collect::<Vec<_>>())
         .filter(|entries| !entries.is_empty())
         .into()
@@ -118,40 +104,33 @@ fn unspent(cx: &mut Planner<'_>, member: &Key, mut stored: Tombstones) -> Tombst
     let turn = stored.len().div_ceil(MAX_TURNS);
     let mut calls = 0;
     let mut gone = Vec::new();
-    stored.retain(
-        |tombstone @ Tombstone {
-             kind,
-             source,
-             target,
-         },
-         until| {
-            let source = member.sibling(source);
-            let Ok(object) =
-                unserved_is_empty(cx.get(&Address::on_hub(Feed::Placed(*kind), &source)))
-            else {
-                return true;
-            };
-            if object.is_some_and(|it| {
-                !it.is_deleting && targets(cx, *kind, it).is_ok_and(|all| all.contains(target))
-            }) {
-                return false;
+    stored.retain(|tombstone, until| {
+        match is_wanted_again(cx, member, tombstone) {
+            Ok(false) => {}
+            Ok(true) => return false,
+            Err(_) => return true,
+        }
+        let has_expired = cx.has_come(*until);
+        let address = match cx.locate(member, &tombstone.id) {
+            Ok(address) => address,
+            Err(Wait::Stuck(fault)) if fault.reason == Fault::KIND_NOT_SERVED => {
+                return !has_expired;
             }
-            let address = target.address(*kind, &source);
-            let owner = Unit::Placement(*kind, source).owner();
-            let is_back = cx
-                .get(&address)
-                .is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
-            let has_expired = cx.has_come(*until);
-            if is_back || (has_expired && calls < turn) {
-                match cx.remove(&address, Claim::of(&owner), Removal::Delete) {
-                    Ok(()) if has_expired => gone.push(tombstone.clone()),
-                    Err(Wait::Soon) => calls += 1,
-                    Ok(()) | Err(Wait::Stuck(_)) => {}
-                }
+            Err(_) => return true,
+        };
+        let owner = tombstone.source.owner();
+        let is_back = cx
+            .get(&address)
+            .is_ok_and(|live| live.is_some_and(|it| it.owner().as_ref() == Some(&owner)));
+        if is_back || (has_expired && calls < turn) {
+            match cx.remove(&address, Claim::of(&owner), Removal::Delete) {
+                Ok(()) if has_expired => gone.push(tombstone.clone()),
+                Err(Wait::Soon) => calls += 1,
+                Ok(()) | Err(Wait::Stuck(_)) => {}
             }
-            true
-        },
-    );
+        }
+        true
+    });
     // One write of the FleetMember drops them all.
     if calls == 0 {
         for tombstone in &gone {
@@ -165,20 +144,58 @@ fn entries(report: Option<&Object>) -> &[Value] {
     report.map_or(&[], |report| items(&report.status()["tombstones"]))
 }
 
+/// Whether the hub object answers for the copy again.
+fn is_wanted_again(
+    cx: &mut Planner<'_>,
+    member: &Key,
+    tombstone: &Tombstone,
+) -> Result<bool, Wait> {
+    let Tombstone { source, id } = tombstone;
+    let found = unserved_is_empty(cx.get(&Address::on_hub(source.kind.feed(), &source.key)))?;
+    let declared = found.and_then(|object| object.declared.as_deref());
+    if !declared.is_some_and(|it| record::has(&it.noted, &member.name, id)) {
+        return Ok(false);
+    }
+    if !cx.has_orders(source) {
+        return Err(Wait::Soon);
+    }
+    let order = cx.order(source, &member.name).ok_or(Wait::Soon)?;
+    Ok(!order.task.withdrawn.contains(id))
+}
+
+fn write(member: &Key, Tombstone { source, id }: &Tombstone, until: Timestamp) -> Value {
+    let SourceKind::Wrapper(kind) = source.kind else {
+        return json!({ "placement": source.key.name, "object": id, "until": until });
+    };
+    let mut entry = json!(CopyLocation::new(&member.name, id));
+    entry["kind"] = json!(kind.name());
+    entry["source"] = json!(source.key.name);
+    entry["until"] = json!(until);
+    entry
+}
+
 /// Whoever can edit a FleetMember can forge an entry, so it can only name a copy of that namespace
 /// on that member.
 fn read(member: &Key, entry: &Value) -> Option<(Tombstone, Timestamp)> {
-    let kind = text(&entry["kind"]).parse().ok()?;
-    let target = CopyLocation::deserialize(entry).ok()?;
     let until = text(&entry["until"]).parse().ok()?;
-    (target.cluster == member.name && target.is_valid(kind)).then(|| {
-        (
-            Tombstone {
-                kind,
-                source: text(&entry["source"]).into(),
-                target,
-            },
-            until,
-        )
-    })
+    let (kind, name, id) = match entry["placement"].as_str() {
+        Some(name) => (
+            SourceKind::Placement,
+            name,
+            text(&entry["object"]).parse().ok()?,
+        ),
+        None => {
+            let kind: Component = text(&entry["kind"]).parse().ok()?;
+            let location = CopyLocation::deserialize(entry).ok();
+            let id = location
+                .filter(|it| it.cluster == member.name)?
+                .id(kind.into());
+            (SourceKind::Wrapper(kind), text(&entry["source"]), id)
+        }
+    };
+    let source = Source {
+        kind,
+        key: member.sibling(name),
+    };
+    id.is_valid().then_some((Tombstone { source, id }, until))
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use tombolo_cluster::Backoff;
 
 use crate::Fault;
-use crate::object::{Object, digest_of};
+use crate::manifest::Manifest;
+use crate::object::Object;
 use crate::write::{Address, Done, Write};
 
 /// So many repairs of one object, each soon after the last, are a fight with another controller.
@@ -40,12 +41,42 @@ pub(crate) enum Outcome {
         fields: u64,
         repairs: u32,
         at: Instant,
+        /// The fields that it has left to another writer, in words.
+        left: Option<String>,
     },
     /// The cluster itself has said so, while the feed showed this UID.
     Gone(Option<String>),
 }
 
+impl WriteId {
+    /// For all but an object's status.
+    pub fn of(address: &Address) -> Self {
+        Self {
+            address: address.clone(),
+            is_status: false,
+        }
+    }
+}
+
 impl WriteState {
+    /// How often in quick succession a manifest has been applied again, if it was the last one.
+    pub fn repairs_of(&self, manifest: &Manifest) -> Option<u32> {
+        match &self.outcome {
+            Some(Outcome::Applied {
+                manifest: last,
+                repairs,
+                ..
+            }) if *last == manifest.fingerprint() => Some(*repairs),
+            _ => None,
+        }
+    }
+
+    /// Whether applying it now would be the last round before a fight's pause.
+    pub fn is_fighting(&self, manifest: &Manifest, now: Instant) -> bool {
+        self.repairs_of(manifest) == Some(FIGHT_REPAIRS - 1)
+            && matches!(&self.outcome, Some(Outcome::Applied { at, .. }) if now < *at + FIGHT_INTERVAL)
+    }
+
     /// Notes that the object is as it should be.
     pub fn settle(&mut self) {
         (self.last, self.fault) = (None, None);
@@ -63,7 +94,7 @@ impl WriteState {
                     ..
                 }),
                 Write::Apply { manifest, .. },
-            ) if *last == digest_of(manifest) => Some(*at + FIGHT_PAUSE),
+            ) if *last == manifest.fingerprint() => Some(*at + FIGHT_PAUSE),
             _ => self
                 .last
                 .as_ref()
@@ -86,7 +117,10 @@ impl WriteState {
                 self.fault = None;
                 self.outcome = match (done, &write) {
                     (Done::Wrote(object), Write::Apply { manifest, .. }) => {
-                        Some(applied(before, digest_of(manifest), &object, now))
+                        Some(applied(before, manifest, &object, None, now))
+                    }
+                    (Done::Yielded(object, left), Write::Apply { manifest, .. }) => {
+                        Some(applied(None, manifest, &object, Some(left), now))
                     }
                     (Done::Gone, Write::Remove { seen, .. }) => Some(Outcome::Gone(seen.clone())),
                     _ => None,
@@ -97,7 +131,14 @@ impl WriteState {
     }
 }
 
-fn applied(before: Option<Outcome>, manifest: u64, object: &Object, now: Instant) -> Outcome {
+fn applied(
+    before: Option<Outcome>,
+    manifest: &Manifest,
+    object: &Object,
+    left: Option<String>,
+    now: Instant,
+) -> Outcome {
+    let manifest = manifest.fingerprint();
     let repairs = match before {
         Some(Outcome::Applied {
             manifest: same,
@@ -113,6 +154,7 @@ fn applied(before: Option<Outcome>, manifest: u64, object: &Object, now: Instant
         fields: object.our_fields,
         repairs,
         at: now,
+        left,
     }
 }
 

@@ -10,16 +10,16 @@ mod checks;
 mod nginx;
 mod trace;
 
-pub use trace::trace;
+pub use trace::{has_route, trace};
 
 /// A request as a client would send it.
 pub struct Question {
     /// What the client looks up and connects to.
     name: String,
     port: u16,
-    is_tls: bool,
+    pub is_tls: bool,
     /// From the `Host` header, if there is one.
-    host: String,
+    pub host: String,
     path: String,
     query: String,
     method: Method,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use tombolo_api::core::Address;
-use tombolo_api::{Kind, Object, ObjectRef};
+use tombolo_api::{Kind, Object, ObjectRef, Str};
 use tombolo_model::dns::Record;
 use tombolo_model::matching::{
     Candidate, Listeners, Mismatch, NoListener, Request, RouteCertificates, Router, Verdict, path,
@@ -36,6 +36,25 @@ pub fn trace(
         tracer.steps.push(broken);
     }
     tracer.steps
+}
+
+/// Whether any route takes the host, be it served or not.
+pub fn has_route(translation: &Translation, question: &Question) -> bool {
+    routes_for(translation, question).next().is_some()
+}
+
+fn routes_for<'a>(
+    translation: &'a Translation,
+    question: &'a Question,
+) -> impl Iterator<Item = &'a Object> {
+    translation.store.iter().filter(|object| {
+        let names = hostnames(object);
+        let covers = |name: &&Str| hostname::covers(name, &question.host);
+        matches!(
+            object.id().kind,
+            Kind::HttpRoute | Kind::GrpcRoute | Kind::Ingress
+        ) && (names.is_empty() || names.iter().any(covers))
+    })
 }
 
 struct Tracer<'a> {
@@ -210,6 +229,7 @@ impl<'a> Tracer<'a> {
             );
             return Err(Step::new("gateway", Broken, text)
                 .notes(self.faulty_gateways())
+                .notes(self.unattached_routes())
                 .note(served));
         };
         self.gateway(gateway, &at, resolved);
@@ -225,7 +245,9 @@ impl<'a> Tracer<'a> {
                     question.port, question.host
                 ),
             };
-            Step::new("listener", Broken, text).notes(self.faulty_gateways())
+            Step::new("listener", Broken, text)
+                .notes(self.faulty_gateways())
+                .notes(self.unattached_routes())
         })?;
         self.steps.push(Step::new(
             "listener",
@@ -313,6 +335,7 @@ impl<'a> Tracer<'a> {
             let step = Step::new("route", Broken, "no rule matches, so it gets 404");
             return Err(step
                 .notes(self.faulty_routes(None))
+                .notes(self.unattached_routes())
                 .notes(rivals(false))
                 .notes(hosts));
         };
@@ -367,6 +390,40 @@ impl<'a> Tracer<'a> {
                         .iter()
                         .any(|name| hostname::covers(name, &self.question.host)))
         })
+    }
+
+    /// The routes for this host that have no status of ours, since they name no parent of ours.
+    fn unattached_routes(&self) -> Vec<String> {
+        let translation = self.translation;
+        let mut notes = Vec::new();
+        for object in routes_for(translation, self.question) {
+            let id = object.id();
+            let Object::Route(route) = object else {
+                continue;
+            };
+            if translation.statuses.contains_key(id) || !faults(translation, id).is_empty() {
+                continue;
+            }
+            let parents = route.parent_refs.iter().map(|parent| {
+                let namespace = parent.namespace.as_ref().unwrap_or(&id.namespace);
+                let exists = Kind::find(&parent.group, &parent.kind).is_some_and(|kind| {
+                    let parent = ObjectRef::new(kind, namespace, &parent.name);
+                    translation.store.get(&parent).is_some()
+                });
+                let why = if exists {
+                    "is not tombolo's"
+                } else {
+                    "does not exist"
+                };
+                format!("{} {namespace}/{}, which {why}", parent.kind, parent.name)
+            });
+            notes.push(format!(
+                "{id} is not attached here: its parentRefs name {}",
+                or_none(parents)
+            ));
+        }
+        notes.sort();
+        notes
     }
 
     fn faults(&self, is_relevant: impl Fn(&ObjectRef) -> bool) -> Vec<String> {

@@ -12,6 +12,7 @@ use tombolo_inspect::diagnostic::{self, Diagnostic, Manifest, Manifests};
 use tombolo_manifest::{Document, Error};
 use tombolo_translate::{Translation, Translator};
 
+use self::hub::HubFiles;
 use self::takeover::Search;
 use self::unread::UnreadPolicy;
 use crate::flags::TranslationFlags;
@@ -19,6 +20,7 @@ use crate::output::{Format, paint};
 
 mod causes;
 mod cluster;
+mod hub;
 mod takeover;
 mod unread;
 
@@ -82,14 +84,18 @@ pub struct Args {
 
     #[command(flatten)]
     installation: crate::installation::InstallationFlag,
+    #[command(flatten)]
+    members: crate::run::MemberFlags,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut unread = Vec::new();
     let mut search = Search::default();
     let is_preflight = args.paths.is_empty();
+    let mut live = None;
     let mut translator = if args.against_cluster {
         let client = args.cluster.connect().await?;
+        live = Some(client.clone());
         let named = args.old_controller.as_deref();
         if named != Some("none") {
             search = Search::run(&client, named, &args.translation, is_preflight).await?;
@@ -106,11 +112,19 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         settle(&mut translator);
         diagnose(&translator.snapshot(), &Manifests::new(), &unread)
     };
-    let note_unread = |document: &Value| unread.extend(UnreadPolicy::of(document));
-    let Some(manifests) = load(&args.paths, &mut translator, note_unread) else {
+    let mut hub = HubFiles::default();
+    let observe = |path: &Path, document: &Document, is_read: bool| {
+        hub.add(path, document);
+        if !is_read {
+            unread.extend(UnreadPolicy::of(&document.value));
+        }
+    };
+    let Some(manifests) = load(&args.paths, &mut translator, observe) else {
         return Ok(ExitCode::from(UNREADABLE));
     };
     settle(&mut translator);
+    hub.check(&args, live.as_ref(), &translator).await?;
+    let hub = hub.outcome;
 
     let translation = translator.snapshot();
     let mut diagnostics = diagnose(&translation, &manifests, &unread);
@@ -128,9 +142,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let checked = if is_preflight {
         translator.statuses().len()
     } else {
-        manifests.len()
+        manifests.len() + hub.checked
     };
-    let summary = summary(checked, errors, diagnostics.len() - errors);
+    let warnings = diagnostics.len() - errors + hub.warnings();
+    let errors = errors + hub.errors();
+    let summary = summary(checked, errors, warnings);
     if args.values {
         print_values(&search, &translator, args.output)?;
         eprint!("{summary}");
@@ -144,9 +160,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             report += &causes::render(&causes::of(&diagnostics, &translator));
             report += &search.render(&translator)?;
         }
-        crate::print(&(report + &summary))?;
+        crate::print(&(report + &hub.render() + &summary))?;
     } else {
         let mut list = list(&translator, &manifests, &diagnostics);
+        hub.add_to(&mut list);
         if is_preflight {
             list["causes"] = json!(causes::of(&diagnostics, &translator));
             list["uncheckedControllers"] = json!(search.others());
@@ -209,54 +226,31 @@ fn diagnose(
     diagnostics
 }
 
-/// Puts the objects under `paths` into the translator, and gives documents of other kinds to
-/// `pass_over`. If any file is unreadable, prints every such error.
+/// Puts the objects under `paths` into the translator. `observe` gets every document, with whether its
+/// kind is one that translation reads. If any file is unreadable, prints every such error.
 pub fn load(
     paths: &[PathBuf],
     translator: &mut Translator,
-    mut pass_over: impl FnMut(&Value),
+    mut observe: impl FnMut(&Path, &Document, bool),
 ) -> Option<Manifests> {
     let mut manifests = Manifests::new();
-    let mut read = |path: &Path, input: &mut dyn std::io::Read| {
-        tombolo_manifest::documents(path, input, |Document { value, source }| {
-            let decoded = decode::from_file(value.clone());
-            if let Some(mut object) = decoded
-                .map_err(|error| Error::new(path, Some(source.line_of(&error.field)), error))?
-            {
-                cluster::age_as_applied(&mut object, translator);
-                manifests.insert(
-                    object.id().clone(),
-                    Manifest {
-                        path: path.to_owned(),
-                        source,
-                        value,
-                    },
-                );
-                translator.apply(Change::Put(object));
-            } else {
-                pass_over(&value);
-            }
-            Ok(())
-        })
-    };
-    let mut errors = Vec::new();
-    for root in paths {
-        if root.as_os_str() == "-" {
-            errors.extend(read(Path::new("<stdin>"), &mut std::io::stdin().lock()).err());
-            continue;
+    let errors = tombolo_manifest::each_document(paths, |path, document| {
+        let decoded = decode::from_file(document.value.clone()).map_err(|error| {
+            Error::new(path, Some(document.source.line_of(&error.field)), error)
+        })?;
+        observe(path, &document, decoded.is_some());
+        if let Some(mut object) = decoded {
+            cluster::age_as_applied(&mut object, translator);
+            let manifest = Manifest {
+                path: path.to_owned(),
+                source: document.source,
+                value: document.value,
+            };
+            manifests.insert(object.id().clone(), manifest);
+            translator.apply(Change::Put(object));
         }
-        match tombolo_manifest::discover(root) {
-            Ok(files) if files.is_empty() => {
-                errors.push(Error::new(root, None, "holds no .yaml, .yml or .json file"))
-            }
-            Ok(files) => errors.extend(files.iter().filter_map(|path| {
-                tombolo_manifest::open(path)
-                    .and_then(|mut file| read(path, &mut file))
-                    .err()
-            })),
-            Err(error) => errors.push(error),
-        }
-    }
+        Ok(())
+    });
     for error in &errors {
         eprintln!("error: {}", crate::printable(&error.to_string()));
     }

@@ -8,7 +8,7 @@ use tombolo_cluster::ClusterArgs;
 use tombolo_fleet::drain::{Progress, Switch};
 use tombolo_inspect::printable;
 
-use super::label;
+use super::{label, subdomain};
 use crate::flags::duration;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -129,10 +129,4 @@ impl Target {
 
 fn say(line: &str) -> Result<()> {
     Ok(crate::print(&format!("{line}\n"))?)
-}
-
-fn subdomain(text: &str) -> Result<String, &'static str> {
-    tombolo_api::syntax::is_subdomain(text)
-        .then(|| text.to_owned())
-        .ok_or("expected lower-case letters, digits, '-' and '.'")
 }

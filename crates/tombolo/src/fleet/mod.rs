@@ -1,16 +1,23 @@
 //! `tombolo crds`, `tombolo fleet join` and `tombolo fleet peer`: print what a hub and its members
 //! need.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use tombolo_api::syntax;
 use tombolo_cluster::ClusterArgs;
-use tombolo_fleet::join::{self, Candidate, Eks};
-use tombolo_fleet::{Component, crds};
+use tombolo_fleet::crds;
+use tombolo_fleet::join::{self, Candidate, Eks, PlacedKind};
 
+mod diff;
 mod drain;
+mod place;
+mod rollout;
+mod selector;
 
+pub use diff::{DiffArgs, diff};
 pub use drain::{DrainArgs, UndrainArgs, drain, undrain};
+pub use place::{PlaceArgs, place};
+pub use rollout::{RolloutArgs, status as rollout_status};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -54,7 +61,8 @@ pub struct JoinArgs {
     #[arg(long, env = "TOMBOLO_LABEL", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
     label: Vec<(String, String)>,
 
-    /// The kinds that the hub may place on the member (repeatable)
+    /// The kinds that the hub may place on the member, such as Deployment or
+    /// Certificate.cert-manager.io, or '*' for all (repeatable)
     #[arg(
         long,
         env = "TOMBOLO_KINDS",
@@ -62,7 +70,7 @@ pub struct JoinArgs {
         value_delimiter = ',',
         default_value = "Ingress,HTTPRoute"
     )]
-    kinds: Vec<Component>,
+    kinds: Vec<PlacedKind>,
 
     /// Let the hub export and import Services, for which it writes Services and EndpointSlices in
     /// any namespace
@@ -73,7 +81,7 @@ pub struct JoinArgs {
     #[arg(long, env = "TOMBOLO_DNS_NAMESPACE", value_name = "NAME", default_value = "xcc-dns", value_parser = label)]
     dns_namespace: String,
 
-    /// The member's API server, as the hub reaches it
+    /// The member's API server, as the hub reaches it [default: that of --context]
     #[arg(
         long,
         env = "TOMBOLO_SERVER",
@@ -167,9 +175,13 @@ pub async fn join(args: JoinArgs) -> Result<()> {
         }
         (Part::Hub, Some(eks)) => print_yaml(&[candidate.eks_object(eks)]),
         (Part::Hub, None) => {
-            let server = args
-                .server
-                .context("--print hub needs --server, or --eks-role")?;
+            // The current context may well be the hub's.
+            let is_named = args.member.context.is_some() || args.member.kubeconfig.is_some();
+            let server = match args.server {
+                Some(server) => server,
+                None if is_named => args.member.server().await?,
+                None => bail!("--print hub needs the member's --context, or --eks-role"),
+            };
             print_yaml(&[candidate
                 .secret(args.member.connect().await?, &server)
                 .await?])
@@ -223,4 +235,10 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .ok_or("expected KEY=VALUE")
+}
+
+fn subdomain(text: &str) -> Result<String, &'static str> {
+    tombolo_api::syntax::is_subdomain(text)
+        .then(|| text.to_owned())
+        .ok_or("expected lower-case letters, digits, '-' and '.'")
 }

@@ -315,6 +315,8 @@ fn outlasts_its_members(hub: &Cluster, east: &Cluster, west: &Cluster) -> Result
 /// Each round kills the process while it creates some copies, moves others and deletes yet others.
 fn survives_being_killed(lab: &Lab, hub: &Cluster, east: &Cluster, west: &Cluster) -> Result<()> {
     const ROUNDS: usize = 4;
+    hub.kubectl("label secret east-kubeconfig name=east")?;
+    hub.kubectl("label secret west-kubeconfig name=west")?;
     let mut random = StdRng::seed_from_u64(6);
     let batch = |round: usize, cluster: &str| -> String {
         (0..15)
@@ -327,8 +329,25 @@ fn survives_being_killed(lab: &Lab, hub: &Cluster, east: &Cluster, west: &Cluste
             })
             .collect()
     };
+    // A Placement does the same within its list, and moves from member to member.
+    let listed = |round: usize| -> String {
+        let item = |name: String| {
+            format!(
+                "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, labels: {{listed: '{round}'}}}}}}"
+            )
+        };
+        let items: Vec<_> = (0..10)
+            .map(|at| item(format!("p{}", round * 5 + at)))
+            .collect();
+        let member = ["east", "west"][round / 2 % 2];
+        format!(
+            "---\napiVersion: tombolo.dev/v1alpha1\nkind: Placement\nmetadata: {{name: listed}}\n\
+             spec: {{clusterSelector: {{matchLabels: {{name: {member}}}}}, manifests: [{}]}}\n",
+            items.join(", ")
+        )
+    };
     for round in 2..2 + ROUNDS {
-        hub.apply(&(batch(round, "east") + &batch(round - 1, "west")))?;
+        hub.apply(&(batch(round, "east") + &batch(round - 1, "west") + &listed(round)))?;
         hub.kubectl(&format!(
             "delete configmap.components -l round={} --wait=false",
             round - 2
@@ -345,6 +364,10 @@ fn survives_being_killed(lab: &Lab, hub: &Cluster, east: &Cluster, west: &Cluste
         "..labels.round",
         &format!("{} {}", rounds(ROUNDS), rounds(ROUNDS + 1)),
     )?;
+    reason(hub, "placement listed", "Placed")?;
+    let last = vec![(ROUNDS + 1).to_string(); 10].join(" ");
+    shows(east, "configmap -l listed", "..labels.listed", &last)?;
+    is_gone(west, "configmap -l listed")?;
     shows(
         east,
         "configmap -l round",

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 use tombolo_api::core::Address as Endpoint;
 
-use super::{Survey, answer};
+use super::{Survey, answer, best_of};
 use crate::keys;
 use crate::kinds::Feed;
 use crate::object::Key;
@@ -29,7 +29,7 @@ pub(super) fn publish(
     if survey.keeps_answers && present.is_some() {
         return true;
     }
-    let gateways = answer(None, &survey.offers).gateways;
+    let gateways = answer(None, &best_of(&survey.offers)).gateways;
     if !gateways.is_empty() {
         let manifest = json!({
             "metadata": { "labels": { keys::FLEET: host.namespace } },

@@ -24,12 +24,11 @@ pub(super) struct Listeners {
 pub(super) fn of_route(
     cx: &mut Planner<'_>,
     member: &Key,
-    route: &Object,
     copy: &Object,
     host: &str,
 ) -> Result<Listeners, Wait> {
     let mut listeners = Listeners::default();
-    for entry in current_parents(route, copy) {
+    for entry in current_parents(copy) {
         let to = &entry["parentRef"];
         let parent = if status::has(entry, "Accepted", "True") {
             programmed_parent(cx, member, text(&to["kind"]), &referent(copy, to))?
@@ -63,14 +62,14 @@ pub(super) fn of_route(
 
 /// The entries of a copy's status for the parents that the route names. A controller may leave its entry
 /// behind when a route moves away. Until a new parent has answered, the old ones stand.
-fn current_parents<'c>(route: &Object, copy: &'c Object) -> Vec<&'c Value> {
+fn current_parents(copy: &Object) -> Vec<&Value> {
     let identity = |to: &Value| {
         (
             to["kind"].as_str().unwrap_or("Gateway").to_owned(),
             referent(copy, to),
         )
     };
-    let named: Vec<_> = items(&route.spec()["parentRefs"])
+    let named: Vec<_> = items(&copy.spec()["parentRefs"])
         .iter()
         .map(identity)
         .collect();
@@ -164,14 +163,14 @@ mod tests {
             body,
             ..Object::default()
         };
-        let route = object(json!({ "spec": { "parentRefs": [{ "name": "new" }] } }));
+        let spec = json!({ "parentRefs": [{ "name": "new" }] });
         let entry = |name: &str| json!({ "parentRef": { "kind": "Gateway", "name": name } });
         for (entries, counted) in [
             (vec![entry("old")], entry("old")),
             (vec![entry("old"), entry("new")], entry("new")),
         ] {
-            let copy = object(json!({ "status": { "parents": entries } }));
-            assert_eq!(current_parents(&route, &copy), [&counted]);
+            let copy = object(json!({ "spec": spec, "status": { "parents": entries } }));
+            assert_eq!(current_parents(&copy), [&counted]);
         }
     }
 }

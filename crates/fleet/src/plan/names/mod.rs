@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 use tombolo_api::core::Address as Endpoint;
 use tombolo_api::keys::{DNS_HOSTNAME, DNS_TTL};
 use tombolo_api::syntax;
@@ -16,12 +16,12 @@ mod offer;
 
 use super::planner::{Planner, Wait, unserved_is_empty};
 use super::slices::{self, Endpoints};
-use super::{drain, outage, peers, placement};
-use crate::kinds::{Component, Feed};
-use crate::object::{Key, Object, items};
-use crate::world::Place;
+use super::{drain, outage, peers, routes, source};
+use crate::object::{Key, Object};
+use crate::template::{ObjectId, record};
+use crate::write::Address;
 use crate::{Options, keys};
-use offer::{Offer, Route};
+use offer::Offer;
 
 /// The TTL of the answers that a member with peers makes itself, in seconds.
 const PEERS_TTL: u32 = 5;
@@ -38,6 +38,9 @@ struct Survey {
     has_drain: bool,
 }
 
+/// Where copies of routes for a name may be, each with whether it is to stay.
+type Copies = BTreeMap<(Key, ObjectId), bool>;
+
 #[derive(Default)]
 struct Answer<'a> {
     gateways: Endpoints,
@@ -46,15 +49,18 @@ struct Answer<'a> {
 }
 
 pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
-    let Ok(routes) = routes(cx, key) else {
+    let Ok(copies) = copies(cx, key) else {
         return true;
     };
-    let Ok(survey) = survey(cx, key, &routes) else {
+    let Ok(survey) = survey(cx, key, &copies) else {
         return true;
     };
     let name = format!("fleet-{}", syntax::to_label(&key.to_string(), 52));
     let mut has_records = false;
-    for (member, _) in cx.members(&key.namespace) {
+    let members = cx.members(&key.namespace);
+    cx.pace(members.len());
+    let best = best_of(&survey.offers);
+    for (member, _) in members {
         let existing = slices::existing(cx, member, owner).unwrap_or_default();
         let has_answer = !existing.is_empty();
         has_records |= has_answer;
@@ -62,7 +68,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         if survey.keeps_answers && has_answer && !is_local {
             continue;
         }
-        let answer = answer(Some(member), &survey.offers);
+        let answer = answer(Some(member), &best);
         // An upgrade rewrites nothing, so an older hub's slices are marked only once a drain needs it.
         let is_marked = survey.has_drain
             || existing
@@ -79,49 +85,69 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     if cx.world.options.external_dns {
         has_records |= external::publish(cx, key, &name, owner, &survey);
     }
-    has_records || !routes.is_empty()
+    has_records || is_declared(cx, key)
 }
 
-/// The hub's routes that declare a published name.
-fn routes<'w>(cx: &mut Planner<'w>, key: &Key) -> Result<Vec<Route<'w>>, Wait> {
-    let mut routes = Vec::new();
+fn is_declared(cx: &mut Planner<'_>, key: &Key) -> bool {
+    routes::declaring(cx, &key.to_string()).is_ok_and(|all| !all.is_empty())
+}
+
+/// Those of the hub's routes that declare a published name.
+fn copies(cx: &mut Planner<'_>, key: &Key) -> Result<Copies, Wait> {
+    let mut copies = Copies::new();
     if !is_published(&key.name, &cx.world.options) {
-        return Ok(routes);
+        return Ok(copies);
     }
-    for kind in Component::ROUTES {
-        let found = unserved_is_empty(cx.group(&Place::Hub, Feed::Placed(kind), &key.to_string()))?;
-        let live = found.into_iter().filter(|route| !route.is_deleting);
-        routes.extend(live.map(|route| Route::new(kind, route, &key.name)));
-    }
-    Ok(routes)
-}
-
-fn survey(cx: &mut Planner<'_>, key: &Key, routes: &[Route<'_>]) -> Result<Survey, Wait> {
-    let mut survey = Survey::default();
-    let mut has_unknown = false;
-    for route in routes {
-        let wanted = placement::targets(cx, route.kind, route.source).unwrap_or_default();
+    for version in routes::declaring(cx, &key.to_string())? {
+        // A revision has the routes, and its Placement the members.
+        let source = &version.source;
+        let found = cx.get(&Address::on_hub(source.kind.feed(), &source.key));
+        let object = unserved_is_empty(found)?.filter(|it| !it.is_deleting);
+        let Some(declared) = object.and_then(|it| it.declared.as_deref()) else {
+            continue;
+        };
+        let wanted = match &declared.spec {
+            Ok(spec) => source::targets(cx, source, spec),
+            // A bad edit changes nothing.
+            Err(_) => declared.noted.keys().cloned().collect(),
+        };
         if wanted.is_empty() {
             continue;
         }
+        let hostnames = version.template().into_iter().flat_map(|it| &it.hostnames);
+        for (id, _) in hostnames.filter(|(_, name)| *name == key.name) {
+            for member in &wanted {
+                copies.insert((key.sibling(member), id.clone()), true);
+            }
+        }
         // A copy that is leaving stands by until one that stays can take over.
-        for target in wanted.union(&placement::noted(route.source)) {
-            let member = key.sibling(&target.cluster);
-            let Some(member_state) = cx.member(&member) else {
-                continue;
-            };
-            let is_wanted = wanted.contains(target);
-            match route.inspect(cx, &member, target) {
-                Ok(mut offer) => {
-                    offer.has_lasting_route &= is_wanted;
-                    survey.offers.entry(member).or_default().add(offer);
-                }
-                Err(_) if !is_wanted => {}
-                Err(wait) => {
-                    has_unknown = true;
-                    let may_be_known_soon = wait == Wait::Soon || member_state.outage.is_some();
-                    survey.keeps_answers |= may_be_known_soon && !outage::is_lost(cx, &member);
-                }
+        let recorded = record::objects(&declared.noted);
+        for id in recorded.iter().filter(|id| id.kind.route().is_some()) {
+            for (member, _) in declared.noted.iter().filter(|(_, ids)| ids.contains(id)) {
+                copies.entry((key.sibling(member), id.clone())).or_default();
+            }
+        }
+    }
+    Ok(copies)
+}
+
+fn survey(cx: &mut Planner<'_>, key: &Key, copies: &Copies) -> Result<Survey, Wait> {
+    let mut survey = Survey::default();
+    let mut has_unknown = false;
+    for ((member, id), is_wanted) in copies {
+        let Some(member_state) = cx.member(member) else {
+            continue;
+        };
+        match offer::of(cx, member, id, &key.name) {
+            Ok(mut offer) => {
+                offer.has_lasting_route &= is_wanted;
+                survey.offers.entry(member.clone()).or_default().add(offer);
+            }
+            Err(_) if !is_wanted => {}
+            Err(wait) => {
+                has_unknown = true;
+                let may_be_known_soon = wait == Wait::Soon || member_state.outage.is_some();
+                survey.keeps_answers |= may_be_known_soon && !outage::is_lost(cx, member);
             }
         }
     }
@@ -148,20 +174,24 @@ fn survey(cx: &mut Planner<'_>, key: &Key, routes: &[Route<'_>]) -> Result<Surve
     Ok(survey)
 }
 
-/// The asker's own gateways if none does better, and else those of all the best. Where nothing
-/// works, all.
-fn answer<'a>(asker: Option<&Key>, offers: &'a BTreeMap<Key, Offer>) -> Answer<'a> {
+/// The offers that no other beats, by the member's name.
+fn best_of(offers: &BTreeMap<Key, Offer>) -> Vec<(&Key, &Offer)> {
     let best = offers.values().map(Offer::rank).max();
-    let mut chosen: Vec<_> = offers
+    offers
         .iter()
         .filter(|(_, offer)| Some(offer.rank()) == best)
-        .collect();
-    if let Some(own) = chosen.iter().position(|(member, _)| Some(*member) == asker) {
-        chosen[..=own].rotate_right(1);
-        if chosen[0].1.health.is_serving {
-            chosen.truncate(1);
-        }
-    }
+        .collect()
+}
+
+/// The asker's own gateways if none does better, and else those of all the best. Where nothing
+/// works, all.
+fn answer<'a>(asker: Option<&Key>, best: &[(&'a Key, &'a Offer)]) -> Answer<'a> {
+    let own = asker.and_then(|asker| best.binary_search_by_key(&asker, |(key, _)| key).ok());
+    let chosen = match own {
+        Some(own) if best[own].1.health.is_serving => vec![best[own]],
+        Some(own) => [&best[own..=own], &best[..own], &best[own + 1..]].concat(),
+        None => best.to_vec(),
+    };
     let is_ip = |gateway: &&Endpoint| matches!(gateway, Endpoint::Ip(_));
     let mut answer = Answer::default();
     for (member, offer) in &chosen {
@@ -206,21 +236,6 @@ pub(super) fn group_unmarked(namespace: &str) -> String {
     format!("unmarked of {namespace}")
 }
 
-/// The hostnames that a hub object declares.
-pub(crate) fn hostnames(kind: Component, object: &Object) -> Vec<&str> {
-    match kind {
-        Component::HTTPRoute => items(&object.spec()["hostnames"])
-            .iter()
-            .filter_map(Value::as_str)
-            .collect(),
-        Component::Ingress => items(&object.spec()["rules"])
-            .iter()
-            .filter_map(|rule| rule["host"].as_str())
-            .collect(),
-        _ => Vec::new(),
-    }
-}
-
 pub(super) fn is_published(name: &str, options: &Options) -> bool {
     let is_within = |zone: &String| {
         name.strip_suffix(zone)
@@ -244,7 +259,7 @@ mod tests {
         };
         let offers = keys.iter().cloned().zip((0..3).map(offer)).collect();
         keys.map(|key| {
-            answer(Some(&key), &offers)
+            answer(Some(&key), &best_of(&offers))
                 .gateways
                 .iter()
                 .map(ToString::to_string)

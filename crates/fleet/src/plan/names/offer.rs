@@ -6,12 +6,13 @@ use tombolo_api::keys::DRAINING;
 use tombolo_model::peers::HostHealth;
 
 use super::listeners::{self, Listeners, referent};
+use crate::keys;
 use crate::kinds::{Component, Feed};
 use crate::object::{Key, Object, items};
-use crate::plan::placement::CopyLocation;
 use crate::plan::planner::{Planner, Wait, unserved_is_empty};
 use crate::plan::slices::{self, Endpoints};
-use crate::plan::{Unit, imports, manifest, outage};
+use crate::plan::{imports, outage, routes};
+use crate::template::ObjectId;
 use crate::world::Place;
 use crate::write::Address;
 
@@ -24,14 +25,6 @@ pub(super) struct Offer {
     pub health: HostHealth,
     /// Some route for it is neither draining nor leaving.
     pub has_lasting_route: bool,
-}
-
-/// A route on the hub, as it bears on one host.
-pub(super) struct Route<'w> {
-    pub kind: Component,
-    pub source: &'w Object,
-    host: String,
-    rules: Vec<Rule>,
 }
 
 #[derive(Default)]
@@ -69,70 +62,61 @@ impl Offer {
     }
 }
 
-impl<'w> Route<'w> {
-    pub fn new(kind: Component, source: &'w Object, host: &str) -> Self {
-        let spec = manifest::payload(kind, source);
-        let rules = match kind {
-            Component::Ingress => vec![Rule {
-                backends: ingress_backends(&spec, host),
-                is_plain: !source.is_set(NGINX_CANARY),
-                is_redirect: false,
-            }],
-            _ => items(&spec["rules"]).iter().map(http_rule).collect(),
+/// Judges every listener, rule and weighted backend of a member's copy of a route. Which hub object
+/// owns it does not matter, so a name stays while its route passes from one to another.
+pub(super) fn of(
+    cx: &mut Planner<'_>,
+    member: &Key,
+    id: &ObjectId,
+    host: &str,
+) -> Result<Offer, Wait> {
+    let address = cx.locate(member, id)?;
+    let copy = unserved_is_empty(cx.get(&address))?.filter(|copy| {
+        !copy.is_deleting
+            && copy.labels.get(keys::FLEET) == Some(&member.namespace)
+            && routes::hostnames(id, copy).contains(&host)
+    });
+    let Some(copy) = copy else {
+        return Ok(Offer::default());
+    };
+    let (listeners, rules) = if id.kind.route() == Some(Component::Ingress) {
+        let gateways = slices::load_balancer(copy.status());
+        let listeners = Listeners {
+            working: u32::from(!gateways.is_empty()),
+            broken: 0,
+            gateways,
         };
-        Self {
-            kind,
-            source,
-            host: host.to_owned(),
-            rules,
-        }
-    }
-
-    /// Judges every listener, rule and weighted backend of a member's copy.
-    pub fn inspect(
-        &self,
-        cx: &mut Planner<'_>,
-        member: &Key,
-        target: &CopyLocation,
-    ) -> Result<Offer, Wait> {
-        let owner = Unit::Placement(self.kind, self.source.key.clone()).owner();
-        let copy = unserved_is_empty(cx.get(&target.address(self.kind, &self.source.key)))?
-            .filter(|copy| !copy.is_deleting && copy.owner() == Some(owner));
-        let Some(copy) = copy else {
-            return Ok(Offer::default());
+        let rule = Rule {
+            backends: ingress_backends(copy.spec(), host),
+            is_plain: !copy.is_set(NGINX_CANARY),
+            is_redirect: false,
         };
-        let listeners = if self.kind == Component::Ingress {
-            let gateways = slices::load_balancer(copy.status());
-            Listeners {
-                working: u32::from(!gateways.is_empty()),
-                broken: 0,
-                gateways,
-            }
-        } else {
-            listeners::of_route(cx, member, self.source, copy, &self.host)?
-        };
-        let mut health = HostHealth {
-            faults: listeners.broken,
-            ..HostHealth::default()
-        };
-        for rule in self.rules.iter().filter(|_| listeners.working > 0) {
-            // A redirect may well lead to another listener, so it shows nothing of plain requests.
-            health.is_serving |= rule.is_redirect;
-            for backend in &rule.backends {
-                if has_ready_endpoint(cx, member, copy, backend)? {
-                    health.is_serving = true;
-                    health.serves_plain_requests |= rule.is_plain;
-                } else {
-                    health.faults = health.faults.saturating_add(listeners.working);
-                }
+        (listeners, vec![rule])
+    } else {
+        let rules = items(&copy.spec()["rules"]).iter().map(http_rule).collect();
+        (listeners::of_route(cx, member, copy, host)?, rules)
+    };
+    let mut health = HostHealth {
+        faults: listeners.broken,
+        ..HostHealth::default()
+    };
+    for rule in rules.iter().filter(|_| listeners.working > 0) {
+        // A redirect may well lead to another listener, so it shows nothing of plain requests.
+        health.is_serving |= rule.is_redirect;
+        for backend in &rule.backends {
+            if has_ready_endpoint(cx, member, copy, backend)? {
+                health.is_serving = true;
+                health.serves_plain_requests |= rule.is_plain;
+            } else {
+                health.faults = health.faults.saturating_add(listeners.working);
             }
         }
-        Ok(Offer {
-            has_lasting_route: !listeners.gateways.is_empty() && !copy.is_set(DRAINING),
-            gateways: listeners.gateways,
-            health,
-        })
     }
+    Ok(Offer {
+        has_lasting_route: !listeners.gateways.is_empty() && !copy.is_set(DRAINING),
+        gateways: listeners.gateways,
+        health,
+    })
 }
 
 fn http_rule(rule: &Value) -> Rule {

@@ -9,19 +9,21 @@ use serde_json::{Value, json};
 
 use crate::kinds::{Component, Feed};
 use crate::member::{self, Member};
-use crate::object::{Key, Object, digest_of, items};
+use crate::object::{Key, Object, items};
 use crate::plan::{Planner, Tombstone, Unit, WriteStates};
 use crate::world::{MemberState, Place, Topic, World};
-use crate::write::{Address, Done, Write};
+use crate::write::{Address, Done, Removal, Write};
 use crate::{Fault, Options, keys};
 
 pub type Stored = BTreeMap<(Place, Feed, Key), Value>;
 
 /// A plan takes several rounds, since each step waits for the answer to the one before.
-const MAX_ROUNDS: usize = 16;
+const MAX_ROUNDS: usize = 32;
 
 pub struct Clusters {
     pub stored: Stored,
+    /// How many applies and patches have been sent.
+    pub writes: usize,
     world: World,
     write_states: HashMap<Unit, WriteStates>,
     tombstones: HashMap<Unit, Vec<(Key, Tombstone)>>,
@@ -56,6 +58,7 @@ impl Clusters {
             write_states,
             tombstones,
             applied: Stored::new(),
+            writes: 0,
             uids: 0,
             now,
             time,
@@ -81,6 +84,11 @@ impl Clusters {
         self.world
             .members
             .insert(key.clone(), MemberState::new(member, None, self.time));
+    }
+
+    pub fn label(&mut self, member: &Key, key: &str, value: &str) {
+        let labels = &mut self.world.members.get_mut(member).unwrap().member.labels;
+        labels.insert(key.into(), value.into());
     }
 
     /// As when a member's object is deleted from the hub.
@@ -113,11 +121,13 @@ impl Clusters {
         self.uids += 1;
         let new = json!({ "metadata": { "namespace": key.namespace, "name": key.name, "uid": self.uids.to_string() } });
         let mut raw = self.stored.get(&id(address)).cloned().unwrap_or(new);
+        let old_spec = raw["spec"].clone();
         merge(&mut raw, patch);
-        let object = Arc::new(Object::new(
-            *feed,
-            serde_json::from_value(raw.clone()).ok()?,
-        ));
+        if *feed == Feed::Placements && raw["spec"] != old_spec {
+            raw["metadata"]["generation"] =
+                json!(raw["metadata"]["generation"].as_i64().unwrap_or(0) + 1);
+        }
+        let object = Arc::new(Object::new(feed, serde_json::from_value(raw.clone()).ok()?));
         self.stored.insert(id(address), raw);
         self.show(address, Some(object.clone()));
         if object.is_deleting && object.finalizers.is_empty() {
@@ -137,6 +147,7 @@ impl Clusters {
     pub fn forget_writes(&mut self) {
         self.write_states.clear();
         self.tombstones.clear();
+        self.world.ledgers.clear();
         self.world.asked_tombstones.clear();
         self.world
             .members
@@ -156,8 +167,14 @@ impl Clusters {
 
     /// Settles, and again once every answer has expired.
     pub fn outlast_answers(&mut self) -> usize {
+        self.settle_for(8);
+        self.settle_for(2)
+    }
+
+    /// Settles, and again after some seconds.
+    pub fn settle_for(&mut self, seconds: u64) -> usize {
         self.settle();
-        self.wait(8);
+        self.wait(seconds);
         self.settle()
     }
 
@@ -176,17 +193,20 @@ impl Clusters {
                 table
                     .objects
                     .values()
-                    .flat_map(|it| Unit::about(place, *feed, it, &self.world.options)),
+                    .flat_map(|it| Unit::about(place, feed, it, &self.world.options)),
             );
         }
         units.extend(self.write_states.keys().cloned());
         let mut made = 0;
         let mut refused = 0;
-        for unit in units {
+        while let Some(unit) = units.pop_first() {
             let mut write_states = self.write_states.remove(&unit).unwrap_or_default();
             let mut planner = Planner::new(&self.world, &write_states, self.now, self.time);
             unit.plan(&mut planner);
-            let plan = planner.finish();
+            let mut plan = planner.finish();
+            let (woken, topics) = self.world.publish(&unit, &mut plan);
+            made += woken.len() + topics.len();
+            units.extend(woken.into_iter().filter(|other| *other > unit));
             let asked = self
                 .tombstones
                 .insert(unit.clone(), plan.tombstones.clone())
@@ -226,11 +246,25 @@ impl Clusters {
             Write::Patch(patch)
             | Write::PatchUnlessLeaving(patch, ..)
             | Write::PatchStatus(patch) => patch.clone(),
-            Write::Apply { manifest, .. } => {
+            Write::Apply {
+                manifest,
+                version,
+                claim,
+                ..
+            } => {
+                let existing = self
+                    .world
+                    .tables
+                    .get(&(address.place.clone(), address.feed.clone()));
+                let existing = existing.and_then(|table| table.objects.get(&address.key));
+                if version.is_none() && existing.is_some_and(|it| !claim.covers(it)) {
+                    return None;
+                }
+                let manifest = &manifest.content;
                 let before = self.applied.insert(id(address), manifest.clone());
                 let mut patch = manifest.clone();
                 drop_unnamed(&before.unwrap_or_default(), &mut patch);
-                let fields = json!({ "f:digest": digest_of(manifest) });
+                let fields = field_set(manifest);
                 patch["metadata"]["managedFields"] = json!([{ "manager": keys::FIELD_MANAGER, "operation": "Apply", "fieldsV1": fields }]);
                 if address.feed == Feed::Copies(Component::HTTPRoute) {
                     let accepted = json!([{ "type": "Accepted", "status": "True" }]);
@@ -239,14 +273,32 @@ impl Clusters {
                         .map(|to| json!({ "parentRef": to, "conditions": accepted }))
                         .collect();
                     patch["status"] = json!({ "parents": parents });
+                    // As a CRD's defaults do, this makes the copy differ from its manifest.
+                    if let Some(Value::Object(rule)) = patch.pointer_mut("/spec/rules/0") {
+                        rule.entry("matches").or_insert(json!([{}]));
+                    }
+                }
+                if address.feed == Feed::Copies(Component::Deployment) {
+                    let available = usize::from(manifest["spec"]["image"] != "bad");
+                    patch["status"] = json!({ "replicas": 1, "updatedReplicas": 1, "availableReplicas": available });
                 }
                 patch
             }
-            Write::Remove { .. } => {
-                self.erase(address);
+            Write::Remove { claim, removal, .. } => {
+                let stored = self.stored.get(&id(address)).cloned();
+                let live = stored.and_then(|raw| Object::parse(&address.feed, raw).ok());
+                match (live.filter(|live| claim.covers(live)), removal) {
+                    (None, _) => {}
+                    (Some(_), Removal::Release) => {
+                        let marks = json!({ "labels": { keys::FLEET: null }, "annotations": { keys::OWNER: null } });
+                        self.merge(address, &json!({ "metadata": marks }));
+                    }
+                    (Some(_), _) => self.erase(address),
+                }
                 return Some(Done::Gone);
             }
         };
+        self.writes += 1;
         self.merge(address, &patch).map(Done::Wrote)
     }
 
@@ -267,24 +319,37 @@ impl Clusters {
     }
 
     fn show(&mut self, Address { place, feed, key }: &Address, object: Option<Arc<Object>>) {
-        self.list(place.clone(), *feed);
+        self.list(place.clone(), feed.clone());
         self.world
             .tables
-            .entry((place.clone(), *feed))
+            .entry((place.clone(), feed.clone()))
             .or_default()
-            .set(*feed, key, object);
+            .set(feed, key, object);
     }
 
     /// Returns whether it is the feed's first list.
     fn list(&mut self, place: Place, feed: Feed) -> bool {
-        let table = self.world.tables.entry((place, feed)).or_default();
-        table.resource.get_or_insert_with(|| feed.resource().best());
+        let table = self.world.tables.entry((place, feed.clone())).or_default();
+        table.resource = feed.resource().all_versions().next();
+        table.is_namespaced = Some(feed.resource().kind != "ClusterWidget");
         std::mem::replace(&mut table.lists, 1) == 0
     }
 }
 
 pub fn id(address: &Address) -> (Place, Feed, Key) {
-    (address.place.clone(), address.feed, address.key.clone())
+    (
+        address.place.clone(),
+        address.feed.clone(),
+        address.key.clone(),
+    )
+}
+
+/// The managed fields of a manifest, were all its lists atomic.
+fn field_set(manifest: &Value) -> Value {
+    let fields = manifest.as_object().into_iter().flatten();
+    fields
+        .map(|(name, value)| (format!("f:{name}"), field_set(value)))
+        .collect()
 }
 
 /// Turns a manifest into a merge patch that also removes what only the one before it named.

@@ -87,7 +87,7 @@ fn a_leaving_route_answers_while_no_other_can() {
 }
 
 #[test]
-fn copies_that_no_name_leads_to_go_at_once() {
+fn copies_that_no_name_leads_to_are_not_drained() {
     let mut clusters = shop_with_workload();
     let (address, _) = route("team", None, "Gateway", "shop");
     clusters.merge(
@@ -97,5 +97,6 @@ fn copies_that_no_name_leads_to_go_at_once() {
     for kind in KINDS {
         aim(&mut clusters, kind, Some("west"));
     }
+    clusters.settle_for(1);
     assert_eq!(in_east(&clusters), [false, false]);
 }

@@ -12,6 +12,8 @@ mod departure;
 mod drain;
 mod names;
 mod peers;
+mod placement;
+mod rollout;
 mod tombstones;
 
 use crate::keys;
@@ -95,6 +97,7 @@ fn join(clusters: &mut Clusters, member: &Key, address: &str) {
         "metadata": { "labels": { SERVICE_NAME: "web" } }, "addressType": "IPv4", "endpoints": [{ "addresses": ["10.0.0.1"] }],
     });
     clusters.join(member);
+    clusters.label(member, "name", &member.name);
     for (feed, key, object) in [
         (Feed::Namespaces, &Key::new("", "default"), json!({})),
         (
@@ -148,8 +151,27 @@ fn route(namespace: &str, member: Option<&str>, parent: &str, host: &str) -> (Ad
     placed(namespace, Component::HTTPRoute, member, spec)
 }
 
-/// One object for each kind of unit.
-fn objects(namespace: &str, member: Option<&str>, text: &str) -> [(Address, Value); 4] {
+fn manifest(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name }, "spec": spec })
+}
+
+/// A Placement for all members, or for the one whose label `name` is `member`.
+fn placement(namespace: &str, member: Option<&str>, manifests: &[Value]) -> (Address, Value) {
+    let selector = json!({ "matchLabels": { "name": member } });
+    (
+        Address::on_hub(Feed::Placements, &Key::new(namespace, "shop")),
+        json!({ "spec": { "clusterSelector": selector, "manifests": manifests } }),
+    )
+}
+
+/// One object for each kind of unit. The Placement has a second route for the wrapper's host.
+fn objects(namespace: &str, member: Option<&str>, text: &str) -> [(Address, Value); 5] {
+    let mut spec = route(namespace, member, "Gateway", text).1["spec"].clone();
+    spec = crate::object::pick(&spec, &["parentRefs", "hostnames", "rules"]);
+    let manifests = [
+        manifest("gateway.networking.k8s.io/v1", "HTTPRoute", "other", spec),
+        manifest("example.com/v1", "Widget", text, json!({})),
+    ];
     let exporter = Key::new(namespace, member.unwrap_or(MEMBERS[0]));
     let export = json!({ "spec": { "exportedLabels": { "a": text }, "exportedAnnotations": { "a": text } } });
     [
@@ -168,6 +190,7 @@ fn objects(namespace: &str, member: Option<&str>, text: &str) -> [(Address, Valu
             Address::on(&exporter, Feed::Exports, &Key::new("default", "web")),
             export,
         ),
+        placement(namespace, member, &manifests),
     ]
 }
 
@@ -203,7 +226,7 @@ struct Edit {
 }
 
 prop_compose! {
-    fn edits()(object in 0..4_usize, member in 0..3_usize, text in prop::sample::select(&["a", "b"][..]), deletes in prop::bool::weighted(0.25), rounds in 0..4_usize, crashes: bool) -> Edit {
+    fn edits()(object in 0..5_usize, member in 0..3_usize, text in prop::sample::select(&["a", "b"][..]), deletes in prop::bool::weighted(0.25), rounds in 0..4_usize, crashes: bool) -> Edit {
         Edit { object, member: MEMBERS.get(member).copied(), text, deletes, rounds, crashes }
     }
 }
@@ -228,9 +251,11 @@ proptest! {
         prop_assert_eq!(clusters.round(), (0, 0));
 
         let settled = clusters.stored.clone();
+        let writes = clusters.writes;
         clusters.forget_writes();
         clusters.settle();
         prop_assert_eq!(&clusters.stored, &settled, "a new leader changed something");
+        prop_assert_eq!(clusters.writes, writes, "a new leader wrote what was right");
 
         let mut fresh = team();
         for address in &edited {
@@ -327,7 +352,7 @@ fn a_namespace_changes_nothing_of_another_whatever_its_objects_hold() {
             *spoilt.pointer_mut(pointer).unwrap() = junk;
             clusters.merge(&address, &spoilt);
             clusters.settle();
-            assert!(teams(&clusters) == alone, "{pointer} of {feed:?}");
+            assert!(teams(&clusters) == alone, "{pointer} of {:?}", address.feed);
             tried += 1;
         }
         clusters.merge(&address, &object);

@@ -31,7 +31,7 @@ fn place_and_delete(clusters: &mut Clusters) -> Value {
     let mut was = clusters.stored[&id(&copy("web"))].clone();
     was["metadata"].as_object_mut().unwrap().remove("uid");
     clusters.delete(&address);
-    clusters.settle();
+    clusters.settle_for(1);
     assert!(!clusters.stored.contains_key(&id(&address)));
     was
 }
@@ -55,6 +55,26 @@ fn any_leader_removes_a_late_copy_however_long_there_was_none() {
         );
         assert_eq!(tombstones(&clusters), usize::from(pause == 0));
     }
+}
+
+#[test]
+fn a_late_copy_of_a_placement_is_removed_too_be_it_of_any_kind() {
+    let mut clusters = team();
+    let widget = manifest("example.com/v1", "ClusterWidget", "web", json!({}));
+    let (address, object) = placement("team", Some("west"), &[widget]);
+    clusters.merge(&address, &object);
+    clusters.settle();
+    let mut copies = made(&clusters);
+    copies.retain(|(place, ..), _| *place != Place::Hub);
+    let ((place, feed, key), late) = copies.pop_first().unwrap();
+    clusters.delete(&address);
+    clusters.settle_for(1);
+    assert_eq!((made(&clusters).len(), tombstones(&clusters)), (0, 1));
+
+    clusters.forget_writes();
+    clusters.merge(&Address { place, feed, key }, &late);
+    clusters.settle();
+    assert_eq!(made(&clusters), Stored::new());
 }
 
 #[test]
@@ -96,7 +116,7 @@ fn removals_past_the_limit_wait_until_the_doubt_has_passed() {
     addresses
         .iter()
         .for_each(|address| clusters.delete(address));
-    clusters.settle();
+    clusters.settle_for(1);
     assert_eq!(
         (
             made(&clusters).len(),
@@ -118,7 +138,7 @@ fn expired_tombstones_are_checked_in_turn_and_dropped_in_one_write() {
     addresses
         .iter()
         .for_each(|address| clusters.delete(address));
-    clusters.settle();
+    clusters.settle_for(1);
     clusters.wait(90);
     let rounds = [(); 6].map(|()| (clusters.round().0, tombstones(&clusters)));
     assert_eq!(rounds, [(1, 4), (1, 4), (1, 4), (1, 4), (1, 0), (0, 0)]);

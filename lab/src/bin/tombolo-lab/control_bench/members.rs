@@ -1,4 +1,4 @@
-//! A hub gets 100 members, and then objects for all of them.
+//! A hub gets 10 or 100 members, and then objects for all of them.
 //!
 //! The members are one API server, which the hub cannot know: it connects to, watches and remembers
 //! each apart.
@@ -14,22 +14,30 @@ use super::gateway::Gateway;
 use super::record;
 use super::traffic::PATIENCE;
 
-const MEMBERS: usize = 100;
+const FLEETS: [usize; 2] = [10, 100];
 /// In each of two batches.
 const OBJECTS: usize = 50;
 const DATA_BYTES: usize = 1_000;
 /// The time between two probes of a member.
 const PAUSE: Duration = Duration::from_secs(3);
+const PLACEMENTS: &str = "placements.tombolo.dev";
 const PLACED: &str = "configmaps.components.eks.amazonaws.com";
 
 pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
     let [hub, member] = lab.clusters([Setup::api_server(); 2])?;
     prepare_hub(&hub)?;
     let kubeconfig = std::fs::read_to_string(member.kubeconfig())?;
-    (0..rounds).try_for_each(|_| measure(lab, &hub, &kubeconfig))
+    for _ in 0..rounds {
+        for members in FLEETS {
+            measure(lab, &hub, &kubeconfig, members)?;
+        }
+    }
+    Ok(())
 }
 
-fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
+fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str, members: usize) -> Result<()> {
+    let record =
+        |part: &str, unit: &str, value: f64| record(&format!("{part}-{members}"), unit, value);
     let fleet = Gateway::tombolo(
         lab,
         &format!("--roles fleet --kubeconfig {}", hub.kubeconfig().display()),
@@ -44,19 +52,19 @@ fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
     place(hub, 1)?;
     let (_, empty) = after_a_pause()?;
 
-    join(hub, kubeconfig, MEMBERS)?;
+    join(hub, kubeconfig, members)?;
     place(hub, 1)?;
     let (before, joined) = after_a_pause()?;
     let (after, _) = after_a_pause()?;
     record(
         "member",
         "kb",
-        (joined - empty) * 1e3 / (MEMBERS - 1) as f64,
+        (joined - empty) * 1e3 / (members - 1) as f64,
     );
     record(
         "member",
         "cpu-us",
-        (after - before) * 1e6 / PAUSE.as_secs_f64() / MEMBERS as f64,
+        (after - before) * 1e6 / PAUSE.as_secs_f64() / members as f64,
     );
 
     // The first batch pays for the connections that writes use, so only the second is counted.
@@ -64,12 +72,16 @@ fn measure(lab: &Lab, hub: &Cluster, kubeconfig: &str) -> Result<()> {
     let (before, first) = after_a_pause()?;
     place(hub, 2 * OBJECTS)?;
     let (after, second) = after_a_pause()?;
-    let copies = (MEMBERS * OBJECTS) as f64;
+    let copies = (members * OBJECTS) as f64;
     record("copy", "kb", (second - first) * 1e3 / copies);
     record("copy", "cpu-us", (after - before) * 1e6 / copies);
     record("hub", "mb", second);
 
-    hub.kubectl(&format!("delete {PLACED} --all"))?;
+    place_together(hub)?;
+    let (last, _) = after_a_pause()?;
+    record("listed", "cpu-us", (last - after) * 1e6 / copies);
+
+    hub.kubectl(&format!("delete {PLACED},{PLACEMENTS} --all"))?;
     drop(fleet);
     hub.kubectl("delete secrets,fleetmembers,leases --all --wait=false")
         .map(drop)
@@ -94,6 +106,19 @@ fn place(hub: &Cluster, count: usize) -> Result<()> {
         })
     };
     apply_and_wait(hub, (0..count).map(object), PLACED, count)
+}
+
+/// As many objects as a batch, in one Placement.
+fn place_together(hub: &Cluster) -> Result<()> {
+    let manifest = |n| {
+        let data = json!({ "key": "x".repeat(DATA_BYTES) });
+        json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": format!("listed-{n}") }, "data": data })
+    };
+    let placement = json!({
+        "apiVersion": "tombolo.dev/v1alpha1", "kind": "Placement", "metadata": { "name": "listed" },
+        "spec": { "clusterSelector": {}, "manifests": Vec::from_iter((0..OBJECTS).map(manifest)) },
+    });
+    apply_and_wait(hub, [placement].into_iter(), PLACEMENTS, 1)
 }
 
 /// Waits until `count` objects of `resource` are ready.

@@ -4,15 +4,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use futures::future::join_all;
-use kube::Client;
 use serde::Serialize;
-use tombolo_fleet::member::{self, Restrictions};
 use tombolo_inspect::Health;
 use tombolo_inspect::explain::{Question, Step, trace};
 
 use crate::output::{Format, paint};
 use crate::printable;
 use crate::source::{Loaded, SourceFlags};
+
+mod member;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -53,6 +53,8 @@ struct Answer {
     /// Unset for the cluster or the files that were asked.
     member: Option<String>,
     steps: Vec<Step>,
+    #[serde(skip)]
+    has_route: bool,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -64,16 +66,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let loaded = Loaded::open(&args.source).await?;
     let mut answers = Vec::new();
     if let Some(hub) = loaded.client() {
-        let members = member::list(hub, None)
+        let members = tombolo_fleet::member::list(hub, None)
             .await
             .map_err(|error| anyhow!(tombolo_cluster::describe(&error)))?;
-        let restrictions = args.members.restrictions();
+        let config = loaded.translator.config();
         answers = join_all(
             members
                 .iter()
-                .map(|report| ask_member(hub, report, &restrictions, &args.source, &question)),
+                .map(|report| member::ask(hub, report, &args, config, &question)),
         )
         .await;
+        member::excuse_bystanders(&mut answers, &question.host);
     }
     // A hub often serves nothing itself.
     if answers.is_empty() || !loaded.translator.model().gateways.is_empty() {
@@ -82,6 +85,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             Answer {
                 member: None,
                 steps: chain(&loaded, &question),
+                has_route: true,
             },
         );
     }
@@ -106,53 +110,6 @@ fn chain(loaded: &Loaded, question: &Question) -> Vec<Step> {
         tombolo_inspect::reach::mark_dead_end(&translation, &mut steps);
     }
     steps
-}
-
-async fn ask_member(
-    hub: &Client,
-    report: &member::Report,
-    restrictions: &Restrictions,
-    flags: &SourceFlags,
-    question: &Question,
-) -> Answer {
-    let name = format!("{}/{}", report.namespace, report.name);
-    let traced = async {
-        if let Some(ready) = report
-            .conditions
-            .first()
-            .filter(|ready| ready.status != "True")
-        {
-            return Err(anyhow!("{}: {}", ready.reason, ready.message));
-        }
-        let client = member::connect(hub, &report.namespace, &report.name, restrictions)
-            .await
-            .map_err(|problem| anyhow!("{problem}"))?;
-        let settings = flags
-            .installation
-            .learn(&client, &flags.translation)
-            .await?;
-        let loaded = Loaded::of_cluster(Loaded::cluster_config(&settings)?, client).await?;
-        Ok(chain(&loaded, question))
-    };
-    let steps = traced.await.unwrap_or_else(|error| {
-        let fix = format!(
-            "check the member's API server, and the credentials of its {}",
-            report.source
-        );
-        vec![
-            Step::new(
-                "member",
-                Health::Broken,
-                format!("the hub cannot read {name}"),
-            )
-            .note(format!("{error:#}"))
-            .note(fix),
-        ]
-    });
-    Answer {
-        member: Some(name),
-        steps,
-    }
 }
 
 impl Answer {

@@ -1,30 +1,52 @@
-//! Turns a hub object into the manifest of its copy.
+//! Turns an object of `components.eks.amazonaws.com` into a template of one manifest.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
+use super::portable::{self, each, take};
+use super::{Content, Invalid, Item, Members, ObjectId, Source, Spec, Template};
+use super::{hostnames_of, repeats};
 use crate::keys;
 use crate::kinds::Component;
 use crate::object::{Object, fields, items, pick, text, without_nulls};
+use crate::spec::{self, PlacedSpec};
+
+pub(super) fn read(source: &Source, kind: Component, object: &Object) -> Result<Spec, Invalid> {
+    let spec: PlacedSpec = spec::read(object);
+    let id = ObjectId::new(kind.into(), &spec.namespace, &spec.name);
+    if !id.is_valid() {
+        let message = "spec.name and spec.namespace must be valid names";
+        return Err(Invalid::new("spec", message));
+    }
+    let members = match spec.cluster {
+        Some(name) => Members::Named(name.into()),
+        None => Members::Selected(spec.cluster_selector.parse()?),
+    };
+    let manifest = source.mark(manifest(kind, object));
+    let revision = format!("{:x} {}", manifest.digest, id.key).into();
+    let hostnames = hostnames_of(&id, &manifest.content).into_iter().collect();
+    let item = Item {
+        id,
+        field: String::new(),
+        content: Content::Fixed(Arc::new(manifest)),
+    };
+    Ok(Spec {
+        template: Arc::new(Template::new(revision, vec![item], hostnames, Vec::new())),
+        members,
+        stages: Vec::new(),
+    })
+}
 
 /// Holds only what the user wrote, so that every other field stays with whoever sets it.
-pub(super) fn of(kind: Component, object: &Object) -> Value {
+fn manifest(kind: Component, object: &Object) -> Value {
     let mut spec = payload(kind, object);
     let mut metadata = json!({ "labels": object.labels, "annotations": object.annotations });
     let mut manifest = match kind {
         Component::ConfigMap => pick(&spec, &["data", "binaryData", "immutable"]),
         Component::Secret => {
-            // A key that is dropped from `stringData` would stay in `data` for ever.
-            let mut secret = pick(&spec, &["data", "type", "immutable"]);
-            for (key, value) in take_map(&mut spec, "stringData") {
-                // Data of the wrong type is left for the member to refuse.
-                if secret["data"].is_object() || secret["data"].is_null() {
-                    secret["data"][key] = json!(BASE64_STANDARD.encode(text(&value)));
-                }
-            }
+            let mut secret = pick(&spec, &["data", "stringData", "type", "immutable"]);
+            portable::fold_string_data(&mut secret);
             secret
         }
         Component::ServiceAccount => {
@@ -55,29 +77,16 @@ pub(super) fn of(kind: Component, object: &Object) -> Value {
         Component::Namespace => json!({}),
         _ => json!({ "spec": spec }),
     };
-    for key in [
-        keys::PLACED_ON,
-        keys::ADOPT,
-        keys::ORPHAN,
-        keys::ALLOW_DELETE,
-        keys::LEAVING_SINCE,
-        keys::LAST_APPLIED,
-    ] {
+    for key in [keys::ADOPT, keys::ORPHAN, keys::ALLOW_DELETE] {
         take(&mut metadata["annotations"], key);
     }
-    // With these, a member's own GitOps tool or kubectl would take the copy for one of its own, and
-    // prune it.
-    take(
-        &mut metadata["annotations"],
-        "argocd.argoproj.io/tracking-id",
-    );
-    take(&mut metadata["labels"], "applyset.kubernetes.io/part-of");
+    portable::drop_hub_marks(&mut metadata);
     manifest["metadata"] = metadata;
     manifest
 }
 
 /// The hub object's spec, without the fields that say where it goes, in today's form.
-pub(super) fn payload(kind: Component, object: &Object) -> Value {
+fn payload(kind: Component, object: &Object) -> Value {
     let mut spec = without_nulls(fields(object.spec()).into());
     for field in ["cluster", "clusterSelector", "name", "namespace"] {
         take(&mut spec, field);
@@ -85,8 +94,10 @@ pub(super) fn payload(kind: Component, object: &Object) -> Value {
     match kind {
         Component::Ingress => upgrade_ingress(&mut spec),
         Component::CustomResourceDefinition => upgrade_crd(&mut spec),
-        Component::Service => drop_allocated(&mut spec),
-        Component::Deployment => drop_repeats(&mut spec),
+        Component::Service => portable::drop_allocated(&mut spec),
+        Component::Deployment | Component::StatefulSet | Component::DaemonSet => {
+            spec.pointer_mut("/template/spec").map(repeats::drop_from);
+        }
         _ => {}
     }
     spec
@@ -180,52 +191,6 @@ fn keep_unknown_fields(schema: &mut Value) {
     schema.get_mut("items").map(keep_unknown_fields);
 }
 
-/// A cluster IP on the hub shows that one member's choices were written back, and those suit no
-/// other member.
-fn drop_allocated(spec: &mut Value) {
-    if matches!(text(&spec["clusterIP"]), "" | "None") {
-        return;
-    }
-    for field in ["clusterIP", "clusterIPs", "healthCheckNodePort"] {
-        take(spec, field);
-    }
-    each(spec, "/ports").for_each(|port| _ = take(port, "nodePort"));
-}
-
-/// A Pod may repeat a variable or a pull Secret, but server-side apply refuses that.
-fn drop_repeats(spec: &mut Value) {
-    for containers in ["/template/spec/containers", "/template/spec/initContainers"] {
-        for container in each(spec, containers) {
-            keep_last_of_each_name(container, "/env");
-        }
-    }
-    keep_last_of_each_name(spec, "/template/spec/imagePullSecrets");
-}
-
-/// A variable stays if another refers to it before it is set again, since dropping it would change that one.
-fn keep_last_of_each_name(parent: &mut Value, pointer: &str) {
-    let Some(Value::Array(list)) = parent.pointer_mut(pointer) else {
-        return;
-    };
-    // The names that are set again, with nothing referring to them until then.
-    let mut overridden = BTreeSet::new();
-    let mut kept = Vec::new();
-    for item in std::mem::take(list).into_iter().rev() {
-        if !overridden.insert(text(&item["name"]).to_owned()) {
-            continue;
-        }
-        for reference in text(&item["value"]).split("$(").skip(1) {
-            overridden.remove(reference.split(')').next().unwrap_or_default());
-        }
-        kept.push(item);
-    }
-    list.extend(kept.into_iter().rev());
-}
-
-pub(super) fn take(value: &mut Value, field: &str) -> Option<Value> {
-    value.as_object_mut()?.remove(field)
-}
-
 fn take_map(value: &mut Value, field: &str) -> Map<String, Value> {
     if let Some(Value::Object(map)) = take(value, field) {
         map
@@ -240,20 +205,12 @@ fn default(value: &mut Value, field: &str, fallback: Value) {
         .map(|map| map.entry(field).or_insert(fallback));
 }
 
-fn each<'v>(value: &'v mut Value, pointer: &str) -> impl Iterator<Item = &'v mut Value> + use<'v> {
-    value
-        .pointer_mut(pointer)
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn check(kind: Component, spec: Value, expected: Value) {
-        let mut manifest = of(
+        let mut manifest = manifest(
             kind,
             &Object {
                 body: json!({ "spec": spec }),
@@ -310,30 +267,6 @@ mod tests {
             Component::ServiceAccount,
             json!({ "secrets": [] }),
             json!({}),
-        );
-    }
-
-    #[test]
-    fn a_repeated_variable_goes_unless_its_value_is_used() {
-        let env = |pairs: &[(&str, &str)]| json!({ "env": Vec::from_iter(pairs.iter().map(|(name, value)| json!({ "name": name, "value": value }))) });
-        let mut container = env(&[
-            ("A", "1"),
-            ("B", "1"),
-            ("C", "$(B)"),
-            ("A", "2"),
-            ("B", "2"),
-            ("D", "$(A)"),
-        ]);
-        keep_last_of_each_name(&mut container, "/env");
-        assert_eq!(
-            container,
-            env(&[
-                ("B", "1"),
-                ("C", "$(B)"),
-                ("A", "2"),
-                ("B", "2"),
-                ("D", "$(A)")
-            ])
         );
     }
 }

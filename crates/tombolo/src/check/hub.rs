@@ -1,0 +1,426 @@
+//! `tombolo check` on a hub's manifests: what is wrong with them, and what each member would make of
+//! them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use kube::Client;
+use serde_json::{Value, json};
+use tombolo_api::{Change, ObjectRef, Severity, decode};
+use tombolo_fleet::preview::{self, Cluster, Copy, Hub, Mistake};
+use tombolo_fleet::{Invalid, member};
+use tombolo_inspect::diagnostic::{self, Diagnostic, Manifest, Manifests};
+use tombolo_manifest::{Document, Source};
+use tombolo_translate::{Config, Translator};
+
+use super::Args;
+use crate::output::paint;
+use crate::printable;
+use crate::source::Loaded;
+
+/// The hub objects among the files.
+#[derive(Default)]
+pub struct HubFiles {
+    hub: Hub<Origin>,
+    pub outcome: Outcome,
+}
+
+/// Where a hub object stands.
+#[derive(Clone)]
+struct Origin {
+    path: PathBuf,
+    source: Source,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub checked: usize,
+    /// Each with the members that it concerns, by file and line.
+    problems: BTreeMap<Problem, Vec<String>>,
+    /// For each hub object, what members get, and which ones.
+    shares: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+    /// Each member with its objects.
+    members: Vec<Value>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Problem {
+    path: PathBuf,
+    line: usize,
+    is_error: bool,
+    kind: String,
+    namespace: String,
+    name: String,
+    reason: &'static str,
+    field: String,
+    message: String,
+}
+
+/// A member, with what it has before the copies come.
+struct Ground {
+    cluster: Cluster,
+    translator: Translator,
+    /// Whether an object that is not there is surely missing.
+    is_whole: Box<dyn Fn(&ObjectRef) -> bool>,
+}
+
+impl HubFiles {
+    pub fn add(&mut self, path: &Path, Document { value, source }: &Document) {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let origin = Origin {
+            path: path.to_owned(),
+            source: source.clone(),
+            kind: text(&value["kind"]).unwrap_or_default(),
+            namespace: text(&value["metadata"]["namespace"]).unwrap_or("default".to_owned()),
+            name: text(&value["metadata"]["name"]).unwrap_or_default(),
+        };
+        if let Some(mistakes) = self.hub.add(origin.clone(), value, "default") {
+            self.outcome.checked += 1;
+            for mistake in mistakes {
+                self.outcome.note_mistake(&origin, "", "", mistake, None);
+            }
+        }
+    }
+
+    /// `local` has the other objects of the files, which every imagined member is taken to have too.
+    pub async fn check(
+        &mut self,
+        args: &Args,
+        live: Option<&Client>,
+        local: &Translator,
+    ) -> Result<()> {
+        if !self.hub.has_sources() {
+            return Ok(());
+        }
+        let mut reports = Vec::new();
+        if let Some(client) = live {
+            self.hub.fetch_secrets(client).await?;
+            let listed = member::list(client, None).await;
+            reports = listed.map_err(|error| anyhow!(tombolo_cluster::describe(&error)))?;
+        }
+        let mut members: Vec<_> = reports.iter().map(Cluster::from).collect();
+        if members.is_empty() {
+            members = self.hub.members();
+        }
+        if members.is_empty() {
+            members = self.hub.imagined_members();
+        } else {
+            for (origin, Invalid { field, message }) in self.hub.idle_selectors(&members) {
+                let problem =
+                    origin.problem(false, "NoMembers", &field, format!("{field}: {message}"));
+                self.outcome.note(problem, None);
+            }
+        }
+
+        for (at, cluster) in members.into_iter().enumerate() {
+            let copies = self.hub.copies(&cluster);
+            let Some(first) = copies.first() else {
+                continue;
+            };
+            let ground = match live.zip(reports.get(at)) {
+                None => Ground::imagined(cluster, local),
+                Some((hub, report)) => {
+                    match Ground::read(args, hub, report, local.config()).await {
+                        Ok(ground) => ground,
+                        Err(error) => {
+                            let message = format!(
+                                "the member cannot be read, so its own objects are unknown: {error:#}"
+                            );
+                            let problem = first.tag.problem(false, "Unreachable", "", message);
+                            self.outcome.note(problem, Some(&cluster));
+                            Ground::imagined(cluster, local)
+                        }
+                    }
+                }
+            };
+            self.outcome.judge(ground, &copies, live.is_some());
+        }
+        Ok(())
+    }
+}
+
+impl Ground {
+    fn imagined(cluster: Cluster, local: &Translator) -> Self {
+        let mut translator = Translator::new(local.config().clone());
+        for object in local.store().iter().filter(|it| !it.id().kind.is_secret()) {
+            translator.apply(Change::Put(object.clone()));
+        }
+        Self {
+            cluster,
+            translator,
+            is_whole: Box::new(|_| false),
+        }
+    }
+
+    async fn read(
+        args: &Args,
+        hub: &Client,
+        report: &member::Report,
+        config: &Config,
+    ) -> Result<Self> {
+        let flags = (&args.installation, &args.translation);
+        let member = Loaded::of_member(
+            hub,
+            report,
+            &args.members.restrictions(),
+            flags,
+            config,
+            true,
+        )
+        .await?;
+        Ok(Self {
+            cluster: report.into(),
+            translator: member.loaded.translator,
+            is_whole: Box::new(move |id| !member.unreadable.contains(&id.kind)),
+        })
+    }
+}
+
+impl Outcome {
+    /// Lays the copies over what a member has, and translates the result.
+    fn judge(&mut self, mut ground: Ground, copies: &[Copy<'_, Origin>], knows_secrets: bool) {
+        let member = Some(&ground.cluster);
+        let mut manifests = Manifests::new();
+        let mut by_id = BTreeMap::new();
+        let mut others = Vec::new();
+        for copy in copies {
+            let value = match &copy.manifest {
+                Ok(value) => value,
+                Err(fault) => {
+                    // A Secret is often kept apart from the files that name it.
+                    let is_error = knows_secrets || fault.reason != "SecretNotFound";
+                    let message = format!("{}: {fault}", copy.name);
+                    self.note(
+                        copy.tag
+                            .problem(is_error, fault.reason, copy.field, message),
+                        member,
+                    );
+                    continue;
+                }
+            };
+            for mistake in preview::in_copy(value) {
+                self.note_mistake(copy.tag, copy.field, &copy.name, mistake, member);
+            }
+            match decode::from_file(value.clone()) {
+                Ok(Some(mut object)) => {
+                    super::cluster::age_as_applied(&mut object, &ground.translator);
+                    let manifest = Manifest {
+                        path: copy.tag.path.clone(),
+                        source: copy.tag.source.within(copy.field),
+                        value: value.clone(),
+                    };
+                    manifests.insert(object.id().clone(), manifest);
+                    by_id.insert(object.id().clone(), copy);
+                    ground.translator.apply(Change::Put(object));
+                }
+                Ok(None) if value["kind"] == "Secret" => {}
+                Ok(None) => others.push(value.clone()),
+                Err(error) => {
+                    let mistake = Mistake::from(Invalid {
+                        field: error.field.clone(),
+                        message: error.message,
+                    });
+                    self.note_mistake(copy.tag, copy.field, &copy.name, mistake, member);
+                }
+            }
+        }
+        super::settle(&mut ground.translator);
+
+        for diagnostic in diagnostic::collect(&ground.translator.snapshot(), &manifests) {
+            if let Some(copy) = by_id.get(&diagnostic.object) {
+                let is_sure = |missing: &ObjectRef| {
+                    let has_its_like = by_id
+                        .keys()
+                        .any(|id| id.kind == missing.kind && !id.kind.is_secret());
+                    (ground.is_whole)(missing) || diagnostic.meant.is_some() || has_its_like
+                };
+                let is_sure = diagnostic.missing.as_ref().is_none_or(is_sure);
+                self.note(problem_of(copy, &diagnostic, is_sure), member);
+            }
+        }
+        self.note_shares(&ground.cluster, copies);
+        let mut list = super::list(&ground.translator, &manifests, &[]);
+        if let Value::Array(items) = &mut list["items"] {
+            items.extend(others);
+        }
+        let Cluster {
+            namespace, name, ..
+        } = &ground.cluster;
+        self.members
+            .push(json!({ "namespace": namespace, "name": name, "items": list["items"] }));
+    }
+
+    fn note_shares(&mut self, member: &Cluster, copies: &[Copy<'_, Origin>]) {
+        for of_source in copies.chunk_by(|a, b| a.source == b.source) {
+            let mut share = match of_source {
+                [only] => only.name.clone(),
+                all => format!("{} objects", all.len()),
+            };
+            if let Some(stage) = of_source[0].stage {
+                share += &format!(", in stage {stage}");
+            }
+            let overridden = of_source.iter().filter(|it| it.is_overridden);
+            let overridden: Vec<_> = overridden.map(|it| it.name.as_str()).collect();
+            if !overridden.is_empty() {
+                share += &format!(", with overrides of {}", overridden.join(", "));
+            }
+            let shares = self.shares.entry(of_source[0].source.clone()).or_default();
+            shares.entry(share).or_default().push(member.name.clone());
+        }
+    }
+
+    /// `within` is the field of the copy that has it, and `copy` its name. Both may be empty.
+    fn note_mistake(
+        &mut self,
+        origin: &Origin,
+        within: &str,
+        copy: &str,
+        mistake: Mistake,
+        member: Option<&Cluster>,
+    ) {
+        let Mistake {
+            invalid,
+            is_certain,
+        } = mistake;
+        let message = match copy {
+            "" => invalid.to_string(),
+            copy => format!("{copy}: {invalid}"),
+        };
+        let field = join(within, &invalid.field);
+        self.note(
+            origin.problem(is_certain, "Invalid", &field, message),
+            member,
+        );
+    }
+
+    fn note(&mut self, problem: Problem, member: Option<&Cluster>) {
+        let members = self.problems.entry(problem).or_default();
+        members.extend(member.map(|it| it.name.clone()));
+    }
+
+    pub fn errors(&self) -> usize {
+        self.problems.keys().filter(|it| it.is_error).count()
+    }
+
+    pub fn warnings(&self) -> usize {
+        self.problems.len() - self.errors()
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        for (problem, members) in &self.problems {
+            let Problem {
+                kind,
+                namespace,
+                name,
+                message,
+                ..
+            } = problem;
+            let label = paint(problem.severity().into(), problem.label());
+            text += &format!(
+                "{label}: {}\n",
+                printable(&format!("{kind} {namespace}/{name}: {message}"))
+            );
+            text += &format!(
+                "  --> {}:{}\n",
+                printable(&problem.path.display().to_string()),
+                problem.line
+            );
+            if !members.is_empty() && members.len() < self.members.len() {
+                text += &format!("      = on {}\n", printable(&some_of(members)));
+            }
+            text += "\n";
+        }
+        for (source, shares) in &self.shares {
+            text += &format!("{}\n", printable(source));
+            for (share, members) in shares {
+                text += &format!(
+                    "  {}\n",
+                    printable(&format!("{}: {share}", some_of(members)))
+                );
+            }
+        }
+        text
+    }
+
+    /// Adds to what `check` prints as JSON.
+    pub fn add_to(&self, list: &mut Value) {
+        if let Value::Array(findings) = &mut list["findings"] {
+            findings.extend(self.problems.iter().map(|(it, members)| {
+                json!({
+                    "severity": it.label(), "kind": it.kind, "namespace": it.namespace, "name": it.name,
+                    "reason": it.reason, "field": it.field, "message": it.message, "members": members,
+                })
+            }));
+        }
+        if !self.members.is_empty() {
+            list["members"] = json!(self.members);
+        }
+    }
+}
+
+impl Origin {
+    fn problem(
+        &self,
+        is_error: bool,
+        reason: &'static str,
+        field: &str,
+        message: String,
+    ) -> Problem {
+        Problem {
+            path: self.path.clone(),
+            line: self.source.line_of(field),
+            is_error,
+            kind: self.kind.clone(),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            reason,
+            field: field.to_owned(),
+            message,
+        }
+    }
+}
+
+impl Problem {
+    fn severity(&self) -> Severity {
+        if self.is_error {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    }
+
+    fn label(&self) -> &'static str {
+        if self.is_error { "error" } else { "warning" }
+    }
+}
+
+/// Unless `is_sure`, the member may have the object that is missed.
+fn problem_of(copy: &Copy<'_, Origin>, diagnostic: &Diagnostic, is_sure: bool) -> Problem {
+    let mut message = format!("{}: {}", copy.name, diagnostic.message);
+    match &diagnostic.meant {
+        Some(meant) => message += &format!("; did you mean {meant}?"),
+        None if !is_sure => message += "; the member must have it",
+        None => {}
+    }
+    let is_error = diagnostic.severity == Severity::Error && is_sure;
+    let field = join(copy.field, &diagnostic.field);
+    copy.tag
+        .problem(is_error, diagnostic.reason, &field, message)
+}
+
+fn join(outer: &str, inner: &str) -> String {
+    format!("{outer}.{inner}").trim_matches('.').to_owned()
+}
+
+fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 5;
+    match names.split_at_checked(SHOWN) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join("; "), rest.len()),
+        _ => names.join("; "),
+    }
+}
