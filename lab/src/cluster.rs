@@ -17,6 +17,7 @@ use tombolo_tools::{self as tools, Tool};
 use crate::lab::{self, ETCD_URL, Shared};
 use crate::network::{load_balancer_address, service_address};
 use crate::process::split;
+use crate::saved_crds::SavedCrds;
 use crate::{Families, HOST_ADDRESS, Process, eventually, node};
 
 const ADMIN_TOKEN: &str = "lab-admin";
@@ -166,9 +167,10 @@ impl Cluster {
             cluster.shared.network.add_ipv6()?;
         }
         cluster.write_credentials()?;
-        cluster.start_api_server()?;
         if setup.gateway_api {
-            cluster.install_gateway_api()?;
+            cluster.start_with_gateway_api()?;
+        } else {
+            cluster.start_api_server()?;
         }
         if setup.node {
             cluster.start_node()?;
@@ -250,8 +252,12 @@ impl Cluster {
     /// Runs `kubectl apply` on manifests in YAML or JSON.
     pub fn apply(&self, manifests: &str) -> Result<()> {
         let file = lab::write(&format!("apply-{}.yaml", nix::unistd::gettid()), manifests)?;
-        self.kubectl(&format!("apply --filename {}", file.display()))
-            .map(drop)
+        // The patch is the same without the OpenAPI document, which takes a second to make.
+        self.kubectl(&format!(
+            "apply --openapi-patch=false --filename {}",
+            file.display()
+        ))
+        .map(drop)
     }
 
     /// Runs `kubectl get`, as in `get("gateway web -n shop")`, and returns the object or the list.
@@ -312,17 +318,35 @@ impl Cluster {
 
     /// Installs the Gateway API's CRDs, and waits until they are served.
     pub fn install_gateway_api(&self) -> Result<()> {
+        self.kubectl(&format!(
+            "create --validate=false --filename '{}'",
+            self.gateway_api_crds()?.display()
+        ))?;
+        self.wait_for_gateway_api()
+    }
+
+    fn start_with_gateway_api(&self) -> Result<()> {
+        let saved = SavedCrds::of(&self.gateway_api_crds()?)?;
+        let is_restored = saved.restore(&self.name())?;
+        self.start_api_server()?;
+        if is_restored {
+            return self.wait_for_gateway_api();
+        }
+        self.install_gateway_api()?;
+        saved.save(&self.name())
+    }
+
+    fn gateway_api_crds(&self) -> Result<PathBuf> {
         let channel = if self.setup.experimental {
             "experimental"
         } else {
             "standard"
         };
-        let folder = tools::gateway_api_crds()?.join(channel);
-        self.kubectl(&format!(
-            "create --validate=false --filename '{}'",
-            folder.display()
-        ))?;
-        let count = std::fs::read_dir(folder)?.count();
+        Ok(tools::gateway_api_crds()?.join(channel))
+    }
+
+    fn wait_for_gateway_api(&self) -> Result<()> {
+        let count = std::fs::read_dir(self.gateway_api_crds()?)?.count();
         let groups = [
             "gateway.networking.k8s.io/v1",
             "gateway.networking.x-k8s.io/v1alpha1",

@@ -22,6 +22,9 @@ const INSIDE: &str = "TOMBOLO_LAB_INSIDE";
 /// matched.
 const PASSED: i32 = 42;
 const TEST_TIMEOUT: Duration = Duration::from_secs(600);
+/// Tests run side by side and fill the cores, where Go's idle threads and collections only take
+/// time from the others.
+const THRIFTY_GO: [(&str, &str); 2] = [("GOMAXPROCS", "1"), ("GOGC", "400")];
 
 const NAMESPACES_FORBIDDEN: &str =
     "the lab needs user namespaces, and this system forbids them. To allow them:
@@ -97,6 +100,7 @@ fn relaunch_test() -> Result<()> {
     let (reader, writer) = io::pipe()?;
     let mut child = isolated_copy()?
         .args([name, "--exact", "--nocapture", "--quiet"])
+        .envs(THRIFTY_GO)
         .process_group(0)
         .stdin(Stdio::null())
         .stdout(writer.try_clone()?)

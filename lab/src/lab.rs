@@ -221,7 +221,14 @@ pub fn tombolo_binary() -> Result<PathBuf> {
 
 /// Calls etcd's JSON gateway.
 pub(crate) fn call_etcd(path: &str, body: &Value) -> Result<Value> {
-    crate::curl(&format!("--fail --data '{body}' {ETCD_URL}/v3/{path}"))?.json()
+    // A CRD is too long for an argument.
+    let name = format!("etcd-call-{}", nix::unistd::gettid());
+    let file = write(&name, body.to_string())?;
+    crate::curl(&format!(
+        "--fail --data-binary @{} {ETCD_URL}/v3/{path}",
+        file.display()
+    ))?
+    .json()
 }
 
 /// Returns a path in the lab's folder.

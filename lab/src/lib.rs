@@ -54,6 +54,7 @@ mod network;
 mod node;
 pub mod overload;
 mod process;
+mod saved_crds;
 mod wait;
 
 pub use certificate::{Authority, Certificate};

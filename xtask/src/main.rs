@@ -74,7 +74,7 @@ fn main() -> Result<()> {
             let mut test = workspace("test");
             if args.is_empty() && std::env::var_os("RUST_TEST_THREADS").is_none() {
                 // Many of these tests mostly wait. The suites that are run by name put load on the cores.
-                let threads = std::thread::available_parallelism()?.get() + 1;
+                let threads = std::thread::available_parallelism()?.get() + 2;
                 test.env("RUST_TEST_THREADS", threads.to_string());
             }
             run(test.arg("--no-fail-fast").args(verbatim()))

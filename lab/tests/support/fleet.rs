@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tombolo_lab::fleet::printed;
 use tombolo_lab::{Cluster, Lab, Process, eventually, tombolo_binary};
 
@@ -58,12 +58,12 @@ pub fn shows(cluster: &Cluster, what: &str, path: &str, expected: &str) -> Resul
         let found = cluster.kubectl(&format!(
             "get {what} --ignore-not-found -o 'jsonpath={{{path}}}'"
         ))?;
-        ensure!(
-            found.trim() == expected,
-            "found {found:?} in {}",
-            cluster.get(what)?
-        );
+        ensure!(found.trim() == expected, "found {found:?}");
         Ok(())
+    })
+    .with_context(|| match cluster.get(what) {
+        Ok(object) => format!("in {object}"),
+        Err(error) => format!("{error:#}"),
     })
 }
 
