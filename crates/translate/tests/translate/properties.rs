@@ -178,52 +178,80 @@ fn the_pool_has_a_valid_object_of_every_kind() {
     );
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() })]
-
-    #[test]
-    fn any_sequence_of_changes_ends_where_a_fresh_start_does(
-        config in configs(),
-        start in shuffled(),
-        steps in prop::collection::vec((steps(), prop::bool::weighted(0.6)), 1..50),
-    ) {
-        let mut translator = Translator::new(config.clone());
-        let mut observed = Observed::default();
-        let mut view = None;
-        // What the writer would know, from the deltas alone.
-        let mut written = BTreeMap::new();
-        for at in start.iter() {
-translator.apply(Change::Put(POOL[*at].clone()));
-}
-        for (step, settles) in steps.into_iter().chain([(Step::Put(0), true)]) {
-            match step {
-                Step::Put(at) => translator.apply(Change::Put(POOL[at].clone())),
-                Step::Delete(at) => translator.apply(Change::Delete(POOL[at].id().clone())),
-                Step::Observe(failing) => {
-                    observed = observe(&translator, failing);
-                    translator.observe_fleet(view.insert(crate::peers::some_view(failing.index(64))).clone());
-                }
-            }
-            translator.observe(|known| known.clone_from(&observed));
-            if !settles {
-                continue;
-            }
-            written.extend(translator.settle().statuses);
-            written.retain(|_, status| status.is_some());
-
-            let mut fresh = Translator::new(config.clone());
-            fresh.observe(|known| known.clone_from(&observed));
-            if let Some(view) = &view {
-                fresh.observe_fleet(view.clone());
-            }
-            for object in translator.store().iter() {
-fresh.apply(Change::Put(object.clone()));
-}
-            fresh.settle();
-            agree(&translator, &fresh)?;
-            prop_assert!(written.values().flatten().eq(fresh.statuses().values()));
-        }
+fn settings(cases: u32, seed: u64) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..ProptestConfig::default()
     }
+}
+
+#[test]
+fn any_sequence_of_changes_ends_where_a_fresh_start_does() {
+    // Each case takes seconds, so threads share them.
+    std::thread::scope(|scope| {
+        for seed in 2..6 {
+            scope.spawn(move || {
+                let steps = prop::collection::vec((steps(), prop::bool::weighted(0.6)), 1..50);
+                proptest!(settings(12, seed), |(config in configs(), start in shuffled(), steps in steps)| {
+                    follow_changes(&config, &start, steps)?;
+                });
+            });
+        }
+    });
+}
+
+/// Takes the steps, and after each that settles compares with a fresh start.
+fn follow_changes(
+    config: &Config,
+    start: &[usize],
+    steps: Vec<(Step, bool)>,
+) -> Result<(), TestCaseError> {
+    let mut translator = Translator::new(config.clone());
+    let mut observed = Observed::default();
+    let mut view = None;
+    // What the writer would know, from the deltas alone.
+    let mut written = BTreeMap::new();
+    for at in start {
+        translator.apply(Change::Put(POOL[*at].clone()));
+    }
+    for (step, settles) in steps.into_iter().chain([(Step::Put(0), true)]) {
+        match step {
+            Step::Put(at) => translator.apply(Change::Put(POOL[at].clone())),
+            Step::Delete(at) => translator.apply(Change::Delete(POOL[at].id().clone())),
+            Step::Observe(failing) => {
+                observed = observe(&translator, failing);
+                translator.observe_fleet(
+                    view.insert(crate::peers::some_view(failing.index(64)))
+                        .clone(),
+                );
+            }
+        }
+        translator.observe(|known| known.clone_from(&observed));
+        if !settles {
+            continue;
+        }
+        written.extend(translator.settle().statuses);
+        written.retain(|_, status| status.is_some());
+
+        let mut fresh = Translator::new(config.clone());
+        fresh.observe(|known| known.clone_from(&observed));
+        if let Some(view) = &view {
+            fresh.observe_fleet(view.clone());
+        }
+        for object in translator.store().iter() {
+            fresh.apply(Change::Put(object.clone()));
+        }
+        fresh.settle();
+        agree(&translator, &fresh)?;
+        prop_assert!(written.values().flatten().eq(fresh.statuses().values()));
+    }
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(settings(48, 2))]
 
     #[test]
     fn the_order_of_objects_never_matters(config in configs(), choice in shuffled(), order in shuffled()) {
@@ -231,8 +259,8 @@ fresh.apply(Change::Put(object.clone()));
         let mut sorted = Translator::new(config.clone());
         let mut mixed = Translator::new(config.clone());
         for at in chosen.values() {
-sorted.apply(Change::Put(POOL[*at].clone()));
-}
+            sorted.apply(Change::Put(POOL[*at].clone()));
+        }
         for at in order.into_iter().filter(|at| chosen[POOL[*at].id()] == *at) {
             mixed.apply(Change::Put(POOL[at].clone()));
             // From files, ports and addresses are recorded at once, and rightly stay with whoever
