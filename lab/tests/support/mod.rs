@@ -15,7 +15,7 @@ use tombolo_lab::{Cluster, Lab, Process, Response, Tool, curl, eventually, tools
 
 pub mod kong;
 
-pub const SHOP: &str = include_str!("../../../examples/shop.yaml");
+pub const SHOP: &str = include_str!("../../../examples/cluster/shop.yaml");
 pub const LOCAL: &str = include_str!("../../../examples/local.yaml");
 
 /// The backend that [`LOCAL`] leads to.

@@ -100,7 +100,7 @@ fn a_default_cluster() {
         assert_eq!(
             (writes()?, quiet_pass()?),
             (47, 13),
-            "docs/aws.md gives these counts"
+            "docs/performance.md gives these counts"
         );
 
         let vpc = &object["spec"]["network"]["vpc"]["id"];
@@ -198,7 +198,7 @@ fn a_cluster_in_the_users_vpc() {
         assert_eq!(
             (writes()?, quiet_pass()?),
             (12, 11),
-            "docs/aws.md gives these counts"
+            "docs/performance.md gives these counts"
         );
 
         // With its Cluster gone nothing is deleted unasked, and an unknown field holds nothing up.
@@ -254,7 +254,7 @@ fn a_bastion_an_internal_network_load_balancer_and_events() {
         assert_eq!(
             (writes()?, quiet_pass()?),
             (56, 22),
-            "docs/aws.md gives these counts"
+            "docs/performance.md gives these counts"
         );
 
         rig.patch(

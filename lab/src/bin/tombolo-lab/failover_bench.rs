@@ -1,4 +1,4 @@
-//! Prints how two peers fare with each fault, as the table in `docs/failover.md`.
+//! Prints how two peers fare with each fault, as the table in `docs/performance.md`.
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tombolo_lab::{Lab, Load, Setup, curl, eventually};
 
-const SHOP: &str = include_str!("../../../../examples/shop.yaml");
+const SHOP: &str = include_str!("../../../../examples/cluster/shop.yaml");
 const INGRESS: &str = "
 apiVersion: networking.k8s.io/v1
 kind: Ingress

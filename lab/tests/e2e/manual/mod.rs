@@ -1,6 +1,11 @@
 //! The manifests, chart values and command lines of the manual.
 
-use std::fs;
+mod links;
+mod pages;
+mod scripts;
+mod shell;
+
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use tombolo_lab::fleet::printed;
 use tombolo_lab::{Setup, tombolo_binary, tools};
 
+use self::pages::{blocks, files, pages, prose, read};
 use crate::support::*;
 
 #[test]
@@ -26,12 +32,13 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
         for path in files("examples", "yaml")?
             .into_iter()
             .filter(|path| !path.starts_with("examples/aws"))
-            // An API server refuses an endpoint on loopback.
-            .filter(|path| !path.ends_with("local.yaml"))
         {
             blocks.push((path.clone(), read(&path)?));
         }
         blocks.push(("deploy".into(), read("deploy/tombolo.yaml".as_ref())?));
+        // A task's manifest is also a file.
+        let mut seen = BTreeSet::new();
+        blocks.retain(|(_, text)| seen.insert(text.clone()));
 
         let (manifests, values): (Vec<_>, Vec<_>) = blocks
             .into_iter()
@@ -41,7 +48,7 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
             "the blocks were not found"
         );
         let mut namespaces = vec!["default", "kube-system"];
-        for (path, text) in &manifests {
+        for (number, (path, text)) in manifests.iter().enumerate() {
             for rest in text.split(" namespace: ").skip(1) {
                 let name = rest
                     .split([',', '}', '\n', ' '])
@@ -53,9 +60,9 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
                     namespaces.push(name);
                 }
             }
-            let file = lab.write("manifest.yaml", text)?;
-            let applied = cluster.kubectl(&format!("apply --dry-run=server -f {}", file.display()));
-            applied.with_context(|| format!("in {}", path.display()))?;
+            // kubectl's errors name the file.
+            let name = format!("manifests/{}.{number}.yaml", path.display());
+            lab.write(&name, without_loopback(text))?;
             // The stand-ins for Kong's CRDs take any field.
             let (status, report) = check(&[], text.as_bytes())?;
             ensure!(
@@ -64,6 +71,10 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
                 path.display()
             );
         }
+        cluster.kubectl(&format!(
+            "apply --dry-run=server --recursive -f {}",
+            lab.dir().join("manifests").display()
+        ))?;
         for (path, text) in values {
             let file = lab.write("values.yaml", text)?;
             let rendered = cluster.helm(&format!("template charts/tombolo -f {}", file.display()));
@@ -100,8 +111,7 @@ fn every_command_line_parses_and_those_that_need_no_cluster_succeed() {
             ran += 1;
         }
         for path in pages()? {
-            let prose: String = read(&path)?.split("```").step_by(2).collect();
-            for span in prose.split('`').skip(1).step_by(2) {
+            for span in prose(&read(&path)?).split('`').skip(1).step_by(2) {
                 lines.extend(
                     calls("tombolo", &span.replace('\n', " "))?
                         .into_iter()
@@ -115,6 +125,15 @@ fn every_command_line_parses_and_those_that_need_no_cluster_succeed() {
             tombolo(&path, &[words, vec!["--help".to_owned()]].concat()).map(drop)
         })
     });
+}
+
+/// Leaves out the slices that lead to loopback, which an API server refuses.
+fn without_loopback(manifests: &str) -> String {
+    let documents: Vec<_> = manifests
+        .split("\n---\n")
+        .filter(|it| !(it.contains("kind: EndpointSlice") && it.contains("[127.0.0.1]")))
+        .collect();
+    documents.join("\n---\n")
 }
 
 fn needs_no_cluster(words: &[String]) -> bool {
@@ -131,9 +150,11 @@ fn needs_no_cluster(words: &[String]) -> bool {
 fn commands(program: &str) -> Result<Vec<(PathBuf, Vec<String>)>> {
     let mut found = Vec::new();
     for (path, block) in blocks("sh")? {
-        let mut script = block.replace("\\\n", " ");
+        let mut script = block
+            .replace("\\\n", " ")
+            .replace("cargo run --release -- ", "tombolo ");
         for (name, value) in block.lines().filter_map(|line| line.split_once('=')) {
-            if name.chars().all(|c| c.is_ascii_alphabetic()) {
+            if name.chars().all(|c| c.is_ascii_alphabetic()) && !value.contains('$') {
                 script = script.replace(&format!("${name}"), value);
             }
         }
@@ -153,51 +174,9 @@ fn calls(program: &str, line: &str) -> Result<Vec<Vec<String>>> {
         return Ok(Vec::new());
     }
     let words = shlex::split(line).with_context(|| format!("cannot split {line}"))?;
-    let parts = words.split(|word| ["|", "&", "&&", ">", "<"].contains(&word.as_str()));
+    let parts = words.split(|word| ["|", "&", "&&", ">", "2>", "<"].contains(&word.as_str()));
     Ok(parts
         .filter(|part| part.len() > 1 && part[0] == program)
         .map(|part| part[1..].to_vec())
         .collect())
-}
-
-/// Each fenced block of a language, with its page.
-fn blocks(language: &str) -> Result<Vec<(PathBuf, String)>> {
-    let mut found = Vec::new();
-    for path in pages()? {
-        let page = read(&path)?;
-        let fenced = page
-            .split("```")
-            .skip(1)
-            .step_by(2)
-            .filter_map(|block| block.split_once('\n'));
-        found.extend(
-            fenced
-                .filter(|(tag, _)| *tag == language)
-                .map(|(_, text)| (path.clone(), text.to_owned())),
-        );
-    }
-    Ok(found)
-}
-
-fn pages() -> Result<Vec<PathBuf>> {
-    Ok([files("docs", "md")?, vec!["README.md".into()]].concat())
-}
-
-/// The files with an extension, at any depth below a folder of the repository.
-fn files(folder: impl AsRef<Path>, extension: &str) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(tools::repository().join(&folder))? {
-        let entry = entry?;
-        let path = folder.as_ref().join(entry.file_name());
-        if entry.file_type()?.is_dir() {
-            found.extend(files(path, extension)?);
-        } else if path.extension().is_some_and(|found| found == extension) {
-            found.push(path);
-        }
-    }
-    Ok(found)
-}
-
-fn read(path: &Path) -> Result<String> {
-    Ok(fs::read_to_string(tools::repository().join(path))?)
 }

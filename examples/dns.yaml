@@ -1,0 +1,42 @@
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata:
+  name: db
+  namespace: xcc-dns
+  annotations:
+    connectivity.tanzu.vmware.com/dns-hostname: "*.db.xcc.test"
+addressType: IPv4
+endpoints: [{addresses: [10.0.0.7]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+metadata: {name: shop}
+spec:
+  parentRefs: [{name: shop}]
+  hostnames: [shop.apps.test]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: shop}
+spec:
+  gatewayClassName: tombolo
+  listeners: [{name: http, protocol: HTTP, port: 8080}]
+---
+# In a cluster, the chart and your application provide the rest.
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {name: tombolo}
+spec: {controllerName: tombolo.dev/gateway}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {ports: [{port: 80}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: web, labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+ports: [{port: 3000}]
+endpoints: [{addresses: [127.0.0.1]}]

@@ -1,0 +1,31 @@
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: shop}
+spec:
+  gatewayClassName: tombolo
+  listeners: [{name: raw, protocol: TCP, port: 9000}]
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: TCPRoute
+metadata: {name: shop}
+spec:
+  parentRefs: [{name: shop}]
+  rules: [{backendRefs: [{name: web, port: 80}]}]
+---
+# In a cluster, the chart and your application provide the rest.
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {name: tombolo}
+spec: {controllerName: tombolo.dev/gateway}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: web}
+spec: {ports: [{port: 80}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: web, labels: {kubernetes.io/service-name: web}}
+addressType: IPv4
+ports: [{port: 3000}]
+endpoints: [{addresses: [127.0.0.1]}]
