@@ -1,6 +1,7 @@
 //! What we apply to an object.
 
-use kube::api::ApiResource;
+use kube::api::{ApiResource, Patch};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tombolo_api::Str;
 use tombolo_api::syntax::digest;
@@ -71,7 +72,12 @@ impl Manifest {
     }
 
     /// What to send to a cluster that serves the kind as `served`, and the version to send it to.
-    pub fn body(&self, served: &ApiResource, name: &str) -> (ApiResource, Value) {
+    pub fn patch(
+        &self,
+        served: &ApiResource,
+        name: &str,
+        version: Option<&str>,
+    ) -> (ApiResource, Patch<Box<RawValue>>) {
         let mut resource = served.clone();
         if let Some(api_version) = &self.api_version {
             resource.api_version = api_version.to_string();
@@ -85,12 +91,36 @@ impl Manifest {
         body["apiVersion"] = json!(resource.api_version);
         body["kind"] = json!(resource.kind);
         body["metadata"]["name"] = json!(name);
-        (resource, body)
+        if let Some(version) = version {
+            body["metadata"]["resourceVersion"] = json!(version);
+        }
+        (resource, Patch::Apply(as_yaml(&body)))
     }
 
     pub fn is_set(&self, annotation: &str) -> bool {
         self.content["metadata"]["annotations"][annotation] == "true"
     }
+}
+
+/// An API server reads an apply as YAML, which refuses or alters some characters that JSON leaves bare.
+pub(crate) fn needs_escape(c: char) -> bool {
+    matches!(
+        c,
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+    )
+}
+
+/// JSON that means the same when it is read as YAML.
+fn as_yaml(value: &Value) -> Box<RawValue> {
+    let mut text = String::new();
+    for c in value.to_string().chars() {
+        if needs_escape(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    RawValue::from_string(text).expect("those characters stand only in strings")
 }
 
 impl PartialEq for Manifest {

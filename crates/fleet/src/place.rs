@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::join::PlacedKind;
 use crate::kinds::{Component, Feed};
+use crate::manifest::needs_escape;
 use crate::object::{Key, Object, fields, items, pick, text};
 use crate::preview::lint;
 use crate::template::portable::{self, take};
@@ -126,7 +127,11 @@ impl Parcel {
             key: self.key.clone(),
         };
         let spec = placement::read(&source, &object["spec"])?;
-        if object.to_string().len() > MAX_CLIENT_SIDE_BYTES {
+        let written = object.to_string();
+        if written.contains(needs_escape) {
+            notes.push("it has control characters, which kubectl apply passes on only without --server-side".to_owned());
+        }
+        if written.len() > MAX_CLIENT_SIDE_BYTES {
             notes.push("it is so large that kubectl apply needs --server-side".to_owned());
         }
         let kinds = spec

@@ -374,10 +374,9 @@ impl RemoteObject {
 
     /// Returns the object in the version of its feed, whichever the manifest has.
     async fn apply(&self, manifest: &Manifest, version: &str) -> kube::Result<DynamicObject> {
-        let (resource, mut body) = manifest.body(&self.resource, self.name());
-        body["metadata"]["resourceVersion"] = json!(version);
+        let (resource, patch) = manifest.patch(&self.resource, self.name(), Some(version));
         let written = dynamic_api(&self.client, Some(&self.address.key.namespace), &resource)
-            .patch(self.name(), &params().force(), &Patch::Apply(body))
+            .patch(self.name(), &params().force(), &patch)
             .await?;
         if resource == self.resource {
             return Ok(written);

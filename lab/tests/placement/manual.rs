@@ -23,7 +23,7 @@ fn address(member: &Cluster) -> Result<String> {
 }
 
 pub fn serves_from_three_members(fleet: &Fleet<'_>) -> Result<()> {
-    fleet.run(&(block(0)? + "echo $! > hub.pid; ln printed hub.log"))?;
+    fleet.run(&(block(0)? + "echo $! > hub.pid"))?;
     let shown = fleet.run(&format!("export TOMBOLO_TIMEOUT=2m\n{}", block(1)?))?;
     has(
         &shown,
@@ -88,7 +88,7 @@ pub fn undoes_a_bad_image(fleet: &Fleet<'_>) -> Result<Process> {
 
     // Only the deadline is shortened. The commands that fail on purpose do not end the script.
     fleet.run("sed 's/deadline: 2m/deadline: 12s/' examples/fleet/placement.yaml > short.yaml")?;
-    let script = format!("set +e; export TOMBOLO_TIMEOUT=2m\n{}", block(2)?);
+    let script = format!("set +e; export TOMBOLO_TIMEOUT=1m\n{}", block(2)?);
     let script = script.replace("examples/fleet/placement.yaml", "short.yaml");
     let has_ended = AtomicBool::new(false);
     let (shown, hub) = std::thread::scope(|scope| {

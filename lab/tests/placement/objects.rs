@@ -2,14 +2,15 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use tombolo_lab::{Cluster, Process, curl, eventually};
+use tombolo_lab::{Cluster, Process, eventually};
 
 use crate::shell::{Fleet, has};
 use crate::support::becomes;
-use crate::support::fleet::{is_gone, placed, reason, run_hub, shows};
+use crate::support::fleet::{
+    at_rest, has_written_nothing, is_gone, placed, reason, run_hub, shows,
+};
 
 const ORIGINALS: &str = include_str!("originals.yaml");
-const APPLY: &str = "kubectl apply --server-side -f -";
 const CONTAINER: &str = ".spec.template.spec.containers";
 
 /// What kubectl has applied to west is exported from there, and placed on east.
@@ -17,16 +18,17 @@ pub fn are_placed_as_kubectl_would(fleet: &Fleet<'_>) -> Result<()> {
     let [east, west, _] = &fleet.members;
     west.apply(ORIGINALS)?;
     west.kubectl("rollout status deployment/web -n real --timeout 60s")?;
-    let shown = fleet.run(&format!(
+    let shown = fleet.run(
         "kubectl --context west get namespace real -o yaml > real.yaml
          kubectl --context west get all,configmap,secret,serviceaccount,role,rolebinding,httproute -n real -o json > all.json
-         tombolo fleet place real -f real.yaml -f all.json -l ring=canary | {APPLY}"
-    ))?;
+         tombolo fleet place real -f real.yaml -f all.json -l ring=canary | kubectl apply -f -"
+    )?;
     has(
         &shown,
         &[
             "is left out: Deployment web makes it",
             "kube-root-ca.crt is left out",
+            "only without --server-side",
         ],
     )?;
     reason(&fleet.hub, "placement real", "Forbidden")?;
@@ -157,32 +159,10 @@ pub fn pass_between_hub_objects(fleet: &Fleet<'_>) -> Result<()> {
 }
 
 pub fn need_no_write_from_a_new_leader(fleet: &Fleet<'_>, old: Process) -> Result<Process> {
-    let metrics = || anyhow::Ok(curl("http://127.0.0.1:9800/metrics")?.body);
-    let at_rest = |get: &dyn Fn() -> Result<String>| {
-        eventually("the hub to rest", || {
-            let before = get()?;
-            std::thread::sleep(std::time::Duration::from_secs(2));
-            ensure!(get()? == before);
-            Ok(before)
-        })
-    };
-    let lines = |part: &str| {
-        anyhow::Ok(
-            metrics()?
-                .lines()
-                .filter(|it| it.contains(part))
-                .collect::<String>(),
-        )
-    };
-    at_rest(&|| lines("fleet_writes_total"))?;
+    at_rest("fleet_writes_total")?;
     drop(old);
     let new = run_hub(fleet.lab, &fleet.hub, "--dns-route-zone fleet.test")?;
-    eventually("the new leader to plan", || {
-        has(&metrics()?, &[r#"kind="Copies""#])
-    })?;
-    at_rest(&|| lines("fleet_reconciles_total"))?;
-    let writes = lines("fleet_writes_total{")?;
-    ensure!(writes.is_empty(), "{writes}");
+    has_written_nothing()?;
     Ok(new)
 }
 

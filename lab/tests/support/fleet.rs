@@ -1,10 +1,11 @@
 //! A hub and its members, each with no more permissions than the docs give it.
 
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tombolo_lab::fleet::printed;
-use tombolo_lab::{Cluster, Lab, Process, eventually, tombolo_binary};
+use tombolo_lab::{Cluster, Lab, Process, curl, eventually, tombolo_binary};
 
 /// Also removes the Lease of an earlier process, to save waiting for it to run out.
 pub fn hub_command(hub: &Cluster, flags: &str) -> Result<Command> {
@@ -79,4 +80,38 @@ pub fn reason(cluster: &Cluster, what: &str, expected: &str) -> Result<()> {
 
 pub fn is_gone(cluster: &Cluster, what: &str) -> Result<()> {
     shows(cluster, what, "..metadata.name", "")
+}
+
+/// Waits until the hub's samples of a metric stand still, and returns them.
+pub fn at_rest(metric: &str) -> Result<Vec<String>> {
+    eventually("the hub to rest", || {
+        let before = samples(metric)?;
+        std::thread::sleep(Duration::from_secs(1));
+        ensure!(samples(metric)? == before);
+        Ok(before)
+    })
+}
+
+/// Waits until a new leader has planned all copies, and fails if it wrote anything.
+pub fn has_written_nothing() -> Result<()> {
+    eventually("the new leader to plan", || {
+        let plans = at_rest("fleet_reconciles_total")?;
+        ensure!(plans.iter().any(|it| it.contains("Copies")), "{plans:?}");
+        Ok(())
+    })?;
+    let writes = samples("fleet_writes_total")?;
+    ensure!(writes.is_empty(), "{writes:?}");
+    Ok(())
+}
+
+fn samples(metric: &str) -> Result<Vec<String>> {
+    let all = curl("http://127.0.0.1:9800/metrics")?.body;
+    let start = format!("tombolo_{metric}{{");
+    let mut found: Vec<_> = all
+        .lines()
+        .filter(|it| it.starts_with(&start))
+        .map(str::to_owned)
+        .collect();
+    found.sort();
+    Ok(found)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::Client;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, DynamicObject, TypeMeta};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use tombolo_cluster::Backoff;
@@ -65,7 +65,12 @@ struct Sender {
 
 impl Sender {
     async fn follow(self, client: Client, allowance: Allowance, mut query: Query) {
-        let convert = |raw, resource: &ApiResource| {
+        let convert = |mut raw: DynamicObject, resource: &ApiResource| {
+            // The items of a list do not say their version, and managed fields are read by it.
+            raw.types = Some(TypeMeta {
+                api_version: resource.api_version.clone(),
+                kind: resource.kind.clone(),
+            });
             (
                 allowance.hold(Object::new(&self.feed, raw)),
                 resource.clone(),

@@ -9,7 +9,7 @@ use super::planner::{Planner, Wait};
 use super::{departure, status, withdrawal};
 use crate::availability::PROGRESSING;
 use crate::catalog::Wave;
-use crate::kinds::{Component, Feed};
+use crate::kinds::Feed;
 use crate::manifest::Manifest;
 use crate::object::{Key, Object, short_hash};
 use crate::orders::{Order, Progress, Receipt};
@@ -105,6 +105,12 @@ impl Job<'_> {
             for (id, wanted) in wave {
                 let state = match wanted {
                     Ok(wanted) => self.place_one(cx, id, wanted, has_receipt, barrier.as_ref()),
+                    Err(Wait::Stuck(fault))
+                        if fault.reason == Fault::KIND_NOT_SERVED
+                            && template.ids.iter().any(|it| it.may_define(&id.kind)) =>
+                    {
+                        Err(Fault::new("Waiting", "it waits until its kind is served").into())
+                    }
                     Err(wait) => Err(wait.clone()),
                 };
                 if next_barrier.is_none() || id.kind.can_guard() {
@@ -316,9 +322,7 @@ fn keep_worst(worst: &mut Result<(), Fault>, other: Option<Fault>) {
 fn with_advice(id: &ObjectId, wait: &Wait) -> Wait {
     match wait {
         Wait::Stuck(fault)
-            if fault.reason == "Forbidden"
-                && fault.message.contains(" cannot list ")
-                && id.kind.component() != Some(Component::Secret) =>
+            if fault.reason == "Forbidden" && fault.message.contains(" cannot list ") =>
         {
             let kind = crate::join::PlacedKind::word_for(&id.kind);
             let advice =

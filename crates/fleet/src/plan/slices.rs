@@ -41,7 +41,8 @@ pub(super) fn render(
     let slices = types.into_iter().filter(|(_, _, addresses)| !addresses.is_empty()).map(|(suffix, kind, addresses)| {
         let name = format!("{name}{suffix}");
         let metadata = json!({ "labels": { SERVICE_NAME: tombolo_api::syntax::to_label(&name, 63) }, "annotations": annotations });
-        let endpoints: Value = addresses.chunks(100).map(|addresses| json!({ "addresses": addresses })).collect();
+        // An API server adds `conditions`, and the slice must be seen to equal its manifest.
+        let endpoints: Value = addresses.chunks(100).map(|addresses| json!({ "addresses": addresses, "conditions": {} })).collect();
         (name, json!({ "metadata": metadata, "addressType": kind, "endpoints": endpoints }))
     });
     slices.collect()

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::Client;
-use kube::api::{DynamicObject, Patch};
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tombolo_cluster::watch::{ReadError, dynamic_api};
 use tombolo_cluster::{absent_is_none, status_code};
@@ -160,15 +160,8 @@ impl Survey<'_> {
     ) -> Result<Option<Outcome>, Fault> {
         let client = self.client;
         let as_written = || Ok(Some(Outcome::Created(shown(id, whole(id, manifest), None))));
-        let is_coming = |kind: Component, name: &dyn Fn(&str) -> bool| {
-            let mut ids = wanted.iter();
-            ids.any(|it| it.kind.component() == Some(kind) && name(&it.key.name))
-        };
         let Some(slot) = self.find(id).await? else {
-            let suffix = format!(".{}", id.kind.group);
-            if is_coming(Component::CustomResourceDefinition, &|name| {
-                name.ends_with(&suffix)
-            }) {
+            if wanted.iter().any(|it| it.may_define(&id.kind)) {
                 return as_written();
             }
             let message = format!("the cluster does not serve {}; install its CRD", id.kind);
@@ -187,16 +180,21 @@ impl Survey<'_> {
         let scaled = live
             .filter(|it| it.is_autoscaled)
             .map(|_| plan::without_replicas(manifest));
-        let (resource, body) = scaled
-            .as_ref()
-            .unwrap_or(manifest)
-            .body(&slot.served.resource, &id.key.name);
+        let (resource, patch) =
+            scaled
+                .as_ref()
+                .unwrap_or(manifest)
+                .patch(&slot.served.resource, &id.key.name, None);
         let api = dynamic_api(client, Some(slot.namespace), &resource);
         let params = params().force().dry_run();
-        let after = match api.patch(&id.key.name, &params, &Patch::Apply(body)).await {
+        let after = match api.patch(&id.key.name, &params, &patch).await {
             Err(error)
                 if status_code(&error) == Some(404)
-                    && is_coming(Component::Namespace, &|name| name == slot.namespace) =>
+                    && wanted.contains(&ObjectId::new(
+                        Component::Namespace.into(),
+                        "",
+                        slot.namespace,
+                    )) =>
             {
                 return as_written();
             }

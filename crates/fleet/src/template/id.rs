@@ -97,6 +97,13 @@ impl ObjectId {
             && !matches!(name.as_str(), "" | "." | "..")
     }
 
+    /// Whether it is a CRD of a kind's group.
+    pub fn may_define(&self, kind: &Kind) -> bool {
+        let group = self.key.name.split_once('.').map(|(_, group)| group);
+        self.kind.component() == Some(Component::CustomResourceDefinition)
+            && group == Some(&kind.group)
+    }
+
     /// Whether its loss takes much else with it.
     pub fn is_precious(&self) -> bool {
         match self.kind.component() {

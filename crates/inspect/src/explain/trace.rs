@@ -130,7 +130,7 @@ impl<'a> Tracer<'a> {
                     .iter()
                     .find(|zone| name == zone.as_str() || name.ends_with(&format!(".{zone}")));
                 self.steps.push(match zone {
-                    Some(zone) => Step::new("name", Degraded, format!("{name} is not in the zone {zone}"))
+                    Some(zone) => Step::new("name", Degraded, format!("{name} has no record in the zone {zone}"))
                         .note("annotate an EndpointSlice with it, or publish routes' hostnames with --dns-route-zone"),
                     None => Step::new("name", Fine, format!("{name} is outside tombolo's zones")),
                 });

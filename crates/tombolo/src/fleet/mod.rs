@@ -81,7 +81,7 @@ pub struct JoinArgs {
     #[arg(long, env = "TOMBOLO_DNS_NAMESPACE", value_name = "NAME", default_value = "xcc-dns", value_parser = label)]
     dns_namespace: String,
 
-    /// The member's API server, as the hub reaches it [default: that of --context]
+    /// The member's API server, as the hub reaches it, if that is not as --context does
     #[arg(
         long,
         env = "TOMBOLO_SERVER",

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use tombolo_lab::fleet::{prepare_hub, printed};
 use tombolo_lab::{Cluster, LoadBalancers, Setup, dig, dns_query};
 
-use crate::support::fleet::{is_gone, join, reason, run_hub, shows};
+use crate::support::fleet::{at_rest, has_written_nothing, is_gone, join, reason, run_hub, shows};
 use crate::support::{answers, becomes, condition, gateway_api, in_pods, on_host, pod};
 
 const NAME: &str = "shop.fleet.test";
@@ -87,6 +87,11 @@ fn scenario(load_balancers: LoadBalancers) {
             return Ok(());
         }
         imports(&east, &west, &gateways[0])?;
+
+        at_rest("fleet_writes_total")?;
+        drop(process);
+        let process = run_hub(lab, &hub, "--dns-route-zone fleet.test --fleet-grace 2s")?;
+        has_written_nothing()?;
 
         // A lost member leaves the fleet's name and the imports, but keeps its own name.
         east.kubectl("scale deployment shop --replicas 0")?;

@@ -27,6 +27,7 @@ fn the_api_server_takes_every_manifest_and_helm_all_values() {
             &(printed("crds")? + &printed("crds --member")? + &printed("crds --gateway")?),
         )?;
         install_kong_crds(&cluster)?;
+        cluster.install_crd("shop.example.com/v1", "Discount", "discounts", "Namespaced")?;
         let mut blocks = blocks("yaml")?;
         // The tests of tombolo-aws have the CRDs for its examples.
         for path in files("examples", "yaml")?
@@ -140,7 +141,8 @@ fn needs_no_cluster(words: &[String]) -> bool {
     let has = |start: &str| words.iter().any(|word| word.starts_with(start));
     match words[0].as_str() {
         "completions" | "crds" => true,
-        "fleet" => !has("--context"),
+        // The suite `placement` runs those that need files of the reader's making.
+        "fleet" => !has("--context") && !has("-f"),
         "check" | "explain" | "render" => has("examples/") && !has("--against-cluster"),
         _ => false,
     }
