@@ -172,7 +172,7 @@ pub fn go_with_their_watches(fleet: &Fleet<'_>) -> Result<()> {
         let metrics = west.kubectl("get --raw /metrics")?;
         let is_counted = |line: &&str| {
             line.starts_with("apiserver_longrunning_requests{")
-                && line.contains(r#"resource="discounts""#)
+                && line.contains(r#"resource="customresourcedefinitions""#)
         };
         let counts = metrics
             .lines()
@@ -180,8 +180,9 @@ pub fn go_with_their_watches(fleet: &Fleet<'_>) -> Result<()> {
             .filter_map(|it| it.rsplit(' ').next()?.parse::<u32>().ok());
         anyhow::Ok(counts.sum::<u32>())
     };
+    // Deleted copies are watched for as long as their tombstones last, but a CRD is left in place.
     let before = watches()?;
-    fleet.hub.kubectl("delete placements --all --timeout 90s")?;
+    fleet.hub.kubectl("delete placements --all --timeout 40s")?;
     is_gone(west, "gateway,httproute,deployment,discount,secret -n shop")?;
     is_gone(east, "deployment,service,role,job -n real")?;
     is_gone(&fleet.hub, "placementrevisions")?;

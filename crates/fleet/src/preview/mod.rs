@@ -64,6 +64,8 @@ impl<Tag> Hub<Tag> {
         let feeds = feeds_of(document);
         let mut mistakes = lint::in_hub_object(document);
         let mut tag = Some(tag);
+        let spec = &document["spec"];
+        let is_base = spec["manifests"].is_null() && spec["overrides"].is_array();
         for feed in feeds {
             let mut document = document.clone();
             if document["kind"] == "Secret" && document["apiVersion"] == "v1" {
@@ -87,7 +89,16 @@ impl<Tag> Hub<Tag> {
             if let (Err(invalid), Some(all)) = (&declared.spec, &mut mistakes)
                 && all.is_empty()
             {
-                all.push(invalid.clone().into());
+                all.push(if is_base {
+                    let message =
+                        "it has none, so it serves only as the --base of tombolo fleet place";
+                    Mistake {
+                        invalid: Invalid::new("spec.manifests", message),
+                        is_certain: false,
+                    }
+                } else {
+                    invalid.clone().into()
+                });
             }
             let source = declared.source.clone();
             self.sources

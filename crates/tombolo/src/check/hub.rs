@@ -2,6 +2,7 @@
 //! them.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -80,8 +81,14 @@ impl HubFiles {
         };
         if let Some(mistakes) = self.hub.add(origin.clone(), value, "default") {
             self.outcome.checked += 1;
-            for mistake in mistakes {
-                self.outcome.note_mistake(&origin, "", "", mistake, None);
+            for Mistake {
+                invalid,
+                is_certain,
+            } in mistakes
+            {
+                let problem =
+                    origin.problem(is_certain, "Invalid", &invalid.field, invalid.to_string());
+                self.outcome.note(problem, None);
             }
         }
     }
@@ -193,7 +200,7 @@ impl Outcome {
                 Err(fault) => {
                     // A Secret is often kept apart from the files that name it.
                     let is_error = knows_secrets || fault.reason != "SecretNotFound";
-                    let message = format!("{}: {fault}", copy.name);
+                    let message = about(copy, fault);
                     self.note(
                         copy.tag
                             .problem(is_error, fault.reason, copy.field, message),
@@ -203,7 +210,7 @@ impl Outcome {
                 }
             };
             for mistake in preview::in_copy(value) {
-                self.note_mistake(copy.tag, copy.field, &copy.name, mistake, member);
+                self.note(problem_in(copy, mistake), member);
             }
             match decode::from_file(value.clone()) {
                 Ok(Some(mut object)) => {
@@ -224,7 +231,7 @@ impl Outcome {
                         field: error.field.clone(),
                         message: error.message,
                     });
-                    self.note_mistake(copy.tag, copy.field, &copy.name, mistake, member);
+                    self.note(problem_in(copy, mistake), member);
                 }
             }
         }
@@ -271,30 +278,6 @@ impl Outcome {
             let shares = self.shares.entry(of_source[0].source.clone()).or_default();
             shares.entry(share).or_default().push(member.name.clone());
         }
-    }
-
-    /// `within` is the field of the copy that has it, and `copy` its name. Both may be empty.
-    fn note_mistake(
-        &mut self,
-        origin: &Origin,
-        within: &str,
-        copy: &str,
-        mistake: Mistake,
-        member: Option<&Cluster>,
-    ) {
-        let Mistake {
-            invalid,
-            is_certain,
-        } = mistake;
-        let message = match copy {
-            "" => invalid.to_string(),
-            copy => format!("{copy}: {invalid}"),
-        };
-        let field = join(within, &invalid.field);
-        self.note(
-            origin.problem(is_certain, "Invalid", &field, message),
-            member,
-        );
     }
 
     fn note(&mut self, problem: Problem, member: Option<&Cluster>) {
@@ -401,7 +384,7 @@ impl Problem {
 
 /// Unless `is_sure`, the member may have the object that is missed.
 fn problem_of(copy: &Copy<'_, Origin>, diagnostic: &Diagnostic, is_sure: bool) -> Problem {
-    let mut message = format!("{}: {}", copy.name, diagnostic.message);
+    let mut message = about(copy, &diagnostic.message);
     match &diagnostic.meant {
         Some(meant) => message += &format!("; did you mean {meant}?"),
         None if !is_sure => message += "; the member must have it",
@@ -411,6 +394,26 @@ fn problem_of(copy: &Copy<'_, Origin>, diagnostic: &Diagnostic, is_sure: bool) -
     let field = join(copy.field, &diagnostic.field);
     copy.tag
         .problem(is_error, diagnostic.reason, &field, message)
+}
+
+fn problem_in(
+    copy: &Copy<'_, Origin>,
+    Mistake {
+        invalid,
+        is_certain,
+    }: Mistake,
+) -> Problem {
+    let field = join(copy.field, &invalid.field);
+    copy.tag
+        .problem(is_certain, "Invalid", &field, about(copy, invalid))
+}
+
+/// A wrapper has one copy, which goes without saying.
+fn about(copy: &Copy<'_, Origin>, message: impl Display) -> String {
+    match copy.field {
+        "" => message.to_string(),
+        _ => format!("{}: {message}", copy.name),
+    }
 }
 
 fn join(outer: &str, inner: &str) -> String {
