@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -21,6 +22,7 @@ mod gateway;
 pub mod hostname;
 pub mod kong;
 mod listener_settings;
+pub mod log_format;
 pub mod matching;
 pub mod nginx;
 mod observed;
@@ -94,5 +96,35 @@ impl Model {
             .map(|it| (&it.gateway, &it.listeners));
         own.chain(of_sets)
             .flat_map(|(gateway, listeners)| listeners.iter().map(move |it| (gateway, it)))
+    }
+
+    /// Every certificate that is shown to clients, backends or peers, by its Secret, with the objects
+    /// that use it.
+    pub fn certificates(&self) -> BTreeMap<&Str, (&Certificate, BTreeSet<&Origin>)> {
+        let mut uses = Vec::new();
+        for (gateway, listener) in self.listeners() {
+            uses.extend(listener.certificates.iter().map(|it| (it, Some(gateway))));
+        }
+        for (origin, gateway) in &self.gateways {
+            let towards_backends = gateway.backend_certificate.iter();
+            uses.extend(towards_backends.map(|it| (it, Some(origin))));
+        }
+        for (origin, route) in &self.routes {
+            let locations = route.rules.iter().flat_map(|it| &it.policy().nginx);
+            let towards_backends =
+                locations.filter_map(|it| it.settings.proxying.tls.as_ref()?.certificate.as_ref());
+            let served = route.certificates.iter().map(|it| &it.certificate);
+            uses.extend(served.chain(towards_backends).map(|it| (it, Some(origin))));
+        }
+        let towards_peers = self.peering.iter().flat_map(|it| &it.certificate);
+        uses.extend(towards_peers.map(|it| (it, None)));
+
+        let mut all = BTreeMap::new();
+        for (certificate, user) in uses {
+            let entry = all.entry(&certificate.source);
+            let (_, users) = entry.or_insert((&**certificate, BTreeSet::new()));
+            users.extend(user);
+        }
+        all
     }
 }

@@ -108,6 +108,17 @@ pub struct Backend {
     pub filters: Vec<Filter>,
 }
 
+impl Route {
+    /// Whether any of its rules may call this upstream.
+    pub fn calls(&self, upstream: &UpstreamId) -> bool {
+        self.rules.iter().any(|rule| {
+            let of_location = rule.policy().nginx.iter().flat_map(|it| it.upstreams());
+            let backends = rule.backends.iter().flat_map(|it| &it.upstream);
+            backends.chain(of_location).any(|it| it == upstream)
+        })
+    }
+}
+
 impl Rule {
     /// Whether some requests are meant to be kept from its backends.
     pub fn is_guarded(&self) -> bool {
@@ -119,6 +130,16 @@ impl Rule {
         self.backends
             .iter()
             .filter_map(|backend| Some(&backend.upstream.as_ref()?.service))
+    }
+
+    /// That of its first match, as its manifest has it.
+    pub fn declared_path(&self) -> &Str {
+        static NONE: Str = Str::new();
+        match (&self.policy().nginx, self.matches.first()) {
+            (Some(location), _) => &location.path,
+            (None, Some(first)) => first.path.text(),
+            (None, None) => &NONE,
+        }
     }
 
     /// Whether a request that gets past one rule would get past the other.

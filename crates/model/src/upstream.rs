@@ -20,6 +20,14 @@ pub struct UpstreamId {
     pub without_balancing: bool,
 }
 
+impl UpstreamId {
+    /// As ingress-nginx's logs and metrics have it.
+    pub fn nginx_name(&self) -> String {
+        let service = &self.service;
+        format!("{}-{}-{}", service.namespace, service.name, self.port)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Upstream {
     /// Sorted and distinct. With none that serves, requests get 503.

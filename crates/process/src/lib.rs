@@ -6,6 +6,7 @@
 mod log;
 mod log_queue;
 mod readiness;
+mod scrape;
 mod server;
 mod signal;
 mod tasks;

@@ -1,4 +1,4 @@
-//! Log lines on their way to standard error. Whoever logs never waits for its reader.
+//! Log lines on their way to standard error or output. Whoever logs never waits for its reader.
 //!
 //! `tracing-appender` bounds its queue in lines, and a client chooses how long a line is.
 
@@ -34,7 +34,7 @@ struct State {
 
 impl LogQueue {
     /// Starts the thread that writes to `sink`.
-    pub(crate) fn start(sink: impl Write + Send + 'static) -> io::Result<Self> {
+    pub fn start(sink: impl Write + Send + 'static) -> io::Result<Self> {
         let queue = Self::default();
         let shared = queue.0.clone();
         std::thread::Builder::new()
@@ -44,7 +44,7 @@ impl LogQueue {
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        let help = "Log lines dropped because standard error was not read in time";
+        let help = "Log lines dropped because they were not read in time";
         registry.register("log_lines_dropped", help, self.0.dropped.clone());
     }
 

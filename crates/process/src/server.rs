@@ -20,13 +20,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::Readiness;
+use crate::scrape::Scrapes;
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 16 * 1024;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Bounds a client that never reads its answer.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// A `GET` or `HEAD` request, as a handler sees it.
 pub type Request = http::Request<()>;
@@ -44,6 +44,7 @@ pub struct Server {
     address: SocketAddr,
     handler: Option<Handler>,
     liveness: Liveness,
+    registries: Vec<Arc<Registry>>,
 }
 
 /// The server's address could not be bound.
@@ -64,6 +65,7 @@ impl Server {
             listener,
             handler: None,
             liveness: Box::new(|| Ok(())),
+            registries: Vec::new(),
         })
     }
 
@@ -90,6 +92,12 @@ impl Server {
         self
     }
 
+    /// Adds metrics whose names have another prefix than the rest.
+    pub fn with_registry(mut self, registry: Arc<Registry>) -> Self {
+        self.registries.push(registry);
+        self
+    }
+
     /// Serves until `stop` is cancelled. Cancel it last, so that probes are answered while the
     /// process drains.
     pub async fn serve(
@@ -100,7 +108,7 @@ impl Server {
     ) {
         let routes = Arc::new(Routes {
             readiness,
-            registry,
+            scrapes: Scrapes::new([vec![registry], self.registries].concat()),
             handler: self.handler,
             liveness: self.liveness,
         });
@@ -154,7 +162,7 @@ async fn serve_connection(stream: TcpStream, routes: Arc<Routes>) {
 
 struct Routes {
     readiness: Readiness,
-    registry: Arc<Registry>,
+    scrapes: Scrapes,
     handler: Option<Handler>,
     liveness: Liveness,
 }
@@ -180,25 +188,10 @@ impl Routes {
                     text_response(StatusCode::SERVICE_UNAVAILABLE, pending.join("\n") + "\n")
                 }
             },
-            ("/metrics", _) => self.metrics(),
+            ("/metrics", _) => self.scrapes.answer(),
             (_, Some(handler)) => handler(request).await,
             (_, None) => text_response(StatusCode::NOT_FOUND, "not found\n"),
         }
-    }
-
-    fn metrics(&self) -> Response {
-        let mut text = String::new();
-        if prometheus_client::encoding::text::encode(&mut text, &self.registry).is_err() {
-            return text_response(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                "cannot encode the metrics\n",
-            );
-        }
-        let mut response = Response::new(text.into());
-        response
-            .headers_mut()
-            .insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-        response
     }
 }
 

@@ -16,6 +16,7 @@
 //! | `message` | Heads, bodies, replies and their reasons |
 //! | `tls` | Certificates and handshakes |
 //! | `net` | Byte streams |
+//! | `trace` | Spans, and sending them to a collector |
 //! | `metrics` | Counters |
 //! | `options` | What the operator sets |
 
@@ -40,14 +41,17 @@ mod options;
 mod policy;
 mod serve;
 mod tls;
+mod trace;
 mod upstream;
 
+pub use metrics::BUCKET_MICROS;
 pub use net::proxy_protocol;
-pub use options::{Limits, Options, RateLimitStore};
-pub use tls::Hello;
+pub use options::{Limits, LogOutput, Options, OtlpProtocol, RateLimitStore, Tracing};
+pub use serve::{PeerReport, RouteReport, TrafficReport};
+pub use tls::{Hello, expiry};
 pub use upstream::{EndpointHealth, response};
 
-use serve::{Control, Exporter, Threads, Workers, spawn_thread};
+use serve::{Control, Exporter, NginxExporter, Threads, Workers, spawn_thread};
 
 /// A running proxy. Dropping it cuts every connection and stops its threads.
 pub struct Proxy {
@@ -89,6 +93,21 @@ impl Proxy {
             stop,
             control: Some(control),
         })
+    }
+
+    /// Exports what [`Options::max_nginx_metrics`] has it count, under ingress-nginx's names.
+    pub fn register_nginx_metrics(&self, registry: &mut Registry, namespace: String, pod: String) {
+        let registry = registry.sub_registry_with_prefix("nginx_ingress_controller");
+        registry.register_collector(Box::new(NginxExporter {
+            workers: self.workers.clone(),
+            applied: self.applied(),
+            namespace,
+            pod,
+        }));
+    }
+
+    pub fn traffic(&self) -> TrafficReport {
+        TrafficReport::of(&self.workers.shared)
     }
 
     /// The state of each socket. A socket is listed only once the Model that asks for it is being

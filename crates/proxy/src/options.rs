@@ -2,11 +2,14 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
+use http::{HeaderMap, Uri};
 use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit};
-use tombolo_model::{AllowedCallouts, ListenerSettings};
+use tombolo_model::log_format::LogFormat;
+use tombolo_model::{AllowedCallouts, ListenerSettings, Str};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -20,6 +23,14 @@ pub struct Options {
     pub proxy_protocol: bool,
     /// Logs each request and each forwarded connection, at level info with target `access`.
     pub access_log: bool,
+    /// With this, a request's line goes to `access_log_output` instead.
+    pub access_log_format: Option<Arc<LogFormat>>,
+    pub access_log_output: LogOutput,
+    /// How many pairs of a route and an upstream get metrics of their own. With 0, none are kept.
+    pub max_route_metrics: usize,
+    /// Likewise, for sets of ingress-nginx's labels.
+    pub max_nginx_metrics: usize,
+    pub tracing: Option<Tracing>,
     /// The hosts, other than Services, that policies may call.
     pub allowed_callouts: AllowedCallouts,
     /// Where replicas share their counts of requests.
@@ -66,6 +77,48 @@ pub struct Limits {
     pub cool_down: Duration,
 }
 
+/// Takes whole lines. Workers call it, so it must not wait.
+#[derive(Clone)]
+pub struct LogOutput(Arc<dyn Fn(&str) + Send + Sync>);
+
+#[derive(Clone, Debug)]
+pub struct Tracing {
+    /// The collector's URL, with HTTP or HTTPS.
+    pub endpoint: Uri,
+    pub protocol: OtlpProtocol,
+    /// For each call to the collector.
+    pub headers: HeaderMap,
+    /// The share of new traces that are recorded, from 0 to 1.
+    pub ratio: f64,
+    /// Whether a client's trace is continued, and its choice to record it followed. A peer's always is.
+    pub trusts_clients: bool,
+    pub service_name: Str,
+    /// What else tells this process from others.
+    pub resource: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OtlpProtocol {
+    Http,
+    Grpc,
+}
+
+impl LogOutput {
+    pub fn new(write: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(write))
+    }
+
+    pub(crate) fn write(&self, line: &str) {
+        (self.0)(line);
+    }
+}
+
+impl std::fmt::Debug for LogOutput {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("LogOutput")
+    }
+}
+
 /// A Redis or Valkey. It never prints, as its URL may hold a password.
 #[derive(Clone)]
 pub struct RateLimitStore(pub(crate) redis::Client);
@@ -101,6 +154,11 @@ impl Default for Options {
             trusted_proxies: Vec::new(),
             proxy_protocol: false,
             access_log: false,
+            access_log_format: None,
+            access_log_output: LogOutput::new(|line| print!("{line}")),
+            max_route_metrics: 5000,
+            max_nginx_metrics: 0,
+            tracing: None,
             allowed_callouts: AllowedCallouts::default(),
             rate_limit_store: None,
             peer_listen: None,

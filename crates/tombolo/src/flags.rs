@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use clap::ArgAction;
+use http::Uri;
 use ipnet::IpNet;
 use tombolo_api::discovery::canonical_name;
 use tombolo_api::{Kind, ObjectRef, Str, syntax};
@@ -129,6 +130,15 @@ pub struct TranslationFlags {
         hide_env_values = true
     )]
     pub rate_limit_store: Option<Str>,
+
+    /// Send spans to this OpenTelemetry collector: http://HOST:PORT, or https:// for TLS
+    #[arg(
+        long,
+        env = "TOMBOLO_OTLP_ENDPOINT",
+        value_name = "URL",
+        help_heading = "Signals"
+    )]
+    pub otlp_endpoint: Option<Str>,
 
     /// Do not read this kind of guard, and serve what its objects would close (repeatable)
     #[arg(long, env = "TOMBOLO_IGNORE_KINDS", value_name = "KIND", value_delimiter = ',', value_parser = guarding_kind)]
@@ -294,6 +304,25 @@ impl TranslationFlags {
         AllowedCallouts(self.allow_callout.clone())
     }
 
+    /// Clap would quote a bad URL, with any password in it.
+    pub fn collector(&self) -> anyhow::Result<Option<Uri>> {
+        let Some(text) = &self.otlp_endpoint else {
+            return Ok(None);
+        };
+        let url = text.parse().ok().filter(|url: &Uri| {
+            matches!(url.scheme_str(), Some("http" | "https")) && !text.contains(['@', '?'])
+        });
+        ensure!(
+            url.is_some(),
+            "--otlp-endpoint: expected http://HOST:PORT or https://HOST:PORT; credentials go in --otlp-header"
+        );
+        ensure!(
+            !self.uses_kong(),
+            "traces need the built-in proxy; with Kong, leave --otlp-endpoint out"
+        );
+        Ok(url)
+    }
+
     /// The settings for objects from files.
     pub fn for_files(&self) -> anyhow::Result<Config> {
         self.config(Config::default())
@@ -391,6 +420,7 @@ impl TranslationFlags {
             allow_external_names: self.allow_external_names,
             allowed_callouts: self.allowed_callouts(),
             has_rate_limit_store: self.rate_limit_store.is_some(),
+            collector: self.collector()?,
             kong_service_facades: self.kong_service_facades,
             ignore_global_plugins: self.kong_ignore_global_plugins,
             ignored_kinds: self.ignore_kinds.clone(),

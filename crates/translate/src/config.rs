@@ -30,6 +30,8 @@ pub struct Config {
     pub allowed_callouts: AllowedCallouts,
     /// Whether proxies share their counts of requests.
     pub has_rate_limit_store: bool,
+    /// Where proxies send spans.
+    pub collector: Option<http::Uri>,
     pub kong_service_facades: bool,
     pub ignore_global_plugins: bool,
     /// Kinds that can guard, whose objects count as absent.
@@ -168,6 +170,7 @@ impl Default for Config {
             allow_external_names: false,
             allowed_callouts: AllowedCallouts::default(),
             has_rate_limit_store: false,
+            collector: None,
             kong_service_facades: true,
             ignore_global_plugins: false,
             ignored_kinds: Vec::new(),

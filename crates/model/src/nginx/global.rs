@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{Block, Pattern};
+use crate::log_format::LogFormat;
 use crate::{Compression, Str};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,18 @@ pub struct Global {
     pub compression: Option<Compression>,
     /// Requests for these, with their queries, leave no line in the access log.
     pub unlogged_targets: Vec<Str>,
+    /// Unset leaves the choice to the proxy.
+    #[serde(default)]
+    pub log_format: Option<Arc<LogFormat>>,
+}
+
+impl Global {
+    /// Whether it keeps any client out.
+    pub fn blocks(&self) -> bool {
+        !(self.blocked_ranges.is_empty()
+            && self.blocked_user_agents.is_empty()
+            && self.blocked_referers.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod script;
 mod settings;
 mod template;
 mod text;
+mod tracing;
 
 pub use access::*;
 pub use global::*;
@@ -20,6 +21,7 @@ pub use script::*;
 pub use settings::*;
 pub use template::*;
 pub use text::*;
+pub use tracing::*;
 
 /// One path of an Ingress. It shares its larger parts with the others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

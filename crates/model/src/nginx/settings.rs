@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, FieldName, Global, Pattern, Template};
+use super::{Block, FieldName, Global, Pattern, Template, Tracing};
 use crate::{Certificate, Origin, RateLimit, Str, TlsChoices, UpstreamId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,15 @@ pub struct Settings {
     pub proxying: Proxying,
     pub errors: Errors,
     pub mirror: Option<Box<Mirror>>,
+    #[serde(default)]
+    pub tracing: Tracing,
+}
+
+impl Settings {
+    /// Given that the proxy has a collector.
+    pub fn is_traced(&self) -> bool {
+        self.tracing.is_enabled.unwrap_or(self.global.is_none())
+    }
 }
 
 /// For each client's address, over all the hosts and paths of the Ingress.

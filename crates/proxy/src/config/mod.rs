@@ -8,5 +8,5 @@ mod snapshot;
 
 pub use compiler::Compiler;
 pub use fleet::Fleet;
-pub use plan::{RoutePlan, RulePlan};
+pub use plan::{Chosen, RoutePlan, RulePlan};
 pub use snapshot::{Listener, Snapshot, SocketConfig};

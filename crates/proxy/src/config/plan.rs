@@ -5,9 +5,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use tombolo_model::matching::Candidate;
-use tombolo_model::{Route, Rule};
+use tombolo_model::{Route, Rule, UpstreamId};
 
 use crate::message::Reason;
+use crate::metrics::Meter;
 use crate::policy::{Filters, Policies, RulePolicy};
 use crate::upstream::{Affinity, HashInput, Spread, UpstreamState, Upstreams, weighted_draw};
 
@@ -20,10 +21,26 @@ pub struct RulePlan {
     backends: Box<[BackendPlan]>,
     total_weight: u64,
     spread: Spread,
+    /// For the requests that get no backend.
+    unserved: Meter,
+    /// Those of a canary and of a stand-in, where annotations name either.
+    others: Option<Box<[Meter; 2]>>,
+}
+
+/// Where a rule has sent a request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chosen {
+    Nothing,
+    /// By its position in the plan.
+    Backend(u16),
+    Canary,
+    StandIn,
 }
 
 pub struct BackendPlan {
     weight: u32,
+    pub chosen: Chosen,
+    meter: Meter,
     pub upstream: Option<Arc<UpstreamState>>,
     pub filters: Option<Arc<Filters>>,
 }
@@ -38,6 +55,10 @@ impl RoutePlan {
                 .collect(),
         )
     }
+
+    pub fn rule(&self, position: usize) -> &RulePlan {
+        &self.0[position]
+    }
 }
 
 impl RulePlan {
@@ -50,13 +71,20 @@ impl RulePlan {
             .backends
             .iter()
             .filter(|backend| backend.weight > 0 || (has_sessions && has_weight))
-            .map(|backend| BackendPlan {
+            .zip(0..)
+            .map(|(backend, position)| BackendPlan {
+                chosen: Chosen::Backend(position),
+                meter: Meter::default(),
                 weight: backend.weight,
                 upstream: backend.upstream.as_ref().map(|id| upstreams.state(id)),
                 filters: Filters::new(&backend.filters, upstreams),
             });
         let backends: Box<[_]> = backends.collect();
+        let has_others = (policy.nginx.as_ref())
+            .is_some_and(|it| it.canary.is_some() || it.settings.errors.stand_in.is_some());
         Self {
+            unserved: Meter::default(),
+            others: has_others.then(Box::default),
             policy: rule
                 .policy
                 .as_ref()
@@ -71,7 +99,26 @@ impl RulePlan {
     }
 
     pub fn of(candidate: &Candidate<RoutePlan>) -> &Self {
-        &candidate.entry().data.0[candidate.rule_position()]
+        candidate.entry().data.rule(candidate.rule_position())
+    }
+
+    pub fn meter(&self, chosen: Chosen) -> &Meter {
+        match (chosen, self.others.as_deref()) {
+            (Chosen::Backend(at), _) => &self.backends[usize::from(at)].meter,
+            (Chosen::Canary, Some([canary, _])) => canary,
+            (Chosen::StandIn, Some([_, stand_in])) => stand_in,
+            _ => &self.unserved,
+        }
+    }
+
+    pub fn upstream(&self, chosen: Chosen) -> Option<&UpstreamId> {
+        let location = || Some(&self.policy.as_ref()?.nginx.as_ref()?.declared);
+        match chosen {
+            Chosen::Nothing => None,
+            Chosen::Backend(at) => Some(&self.backends[usize::from(at)].upstream.as_ref()?.id),
+            Chosen::Canary => Some(&location()?.canary.as_ref()?.upstream),
+            Chosen::StandIn => location()?.settings.errors.stand_in.as_ref(),
+        }
     }
 
     /// The backend for a request, and what ties the request to one of its endpoints.
@@ -106,14 +153,14 @@ impl RulePlan {
     pub fn choose_for_stream(
         &self,
         client: IpAddr,
-    ) -> Result<(Arc<UpstreamState>, Affinity), Reason> {
+    ) -> Result<(Arc<UpstreamState>, Affinity, &Meter), Reason> {
         let (backend, affinity) = self.choose(&HashInput {
             client,
             request: None,
             session: None,
         })?;
         let upstream = backend.upstream.clone().ok_or(Reason::InvalidBackend)?;
-        Ok((upstream, affinity))
+        Ok((upstream, affinity, &backend.meter))
     }
 
     pub fn uses(&self, upstream: &Arc<UpstreamState>) -> bool {

@@ -75,6 +75,9 @@ pub(super) async fn call(
         }
     };
 
+    if let Some(details) = &mut log.details {
+        details.note_backends_head(&head);
+    }
     let switched_to = headers::switched_to(&head, options.is_upgrade)?;
     headers::clean_response(&mut head);
     let balancer = destination.upstream.balancer();

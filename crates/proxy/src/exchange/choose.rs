@@ -41,6 +41,7 @@ pub(super) fn choose<'r>(
 
     let (backend, affinity) = rule.plan().choose(&hash_input(rule, request))?;
     let upstream = backend.upstream.as_ref().ok_or(Reason::InvalidBackend)?;
+    exchange.log.chosen = backend.chosen;
     if let Some(filters) = &backend.filters {
         filters.enter(request, &mut exchange.response_filters)?;
         filters.redirect(request, rule.candidate.path())?;

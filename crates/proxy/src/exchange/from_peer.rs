@@ -38,6 +38,9 @@ pub(super) async fn serve(mut exchange: Box<Exchange>) -> http::Response<Respons
     {
         head.set(CONNECTION, HeaderValue::from_static("close"));
     }
+    if let Some(details) = &mut exchange.log.details {
+        details.note_response(&head);
+    }
     head.into_response(ResponseBody::new(content, exchange))
 }
 
@@ -115,7 +118,12 @@ fn admit(
     let upstream = fleet.services.get(service);
     let gateway = envelope.gateway.as_ref().and_then(|it| it.to_str().ok());
     let identity = gateway.and_then(|name| fleet.backend_identities.get(name));
-    Inbound::admit(peer, envelope, upstream, identity)
+    let admitted = Inbound::admit(peer, envelope, upstream, identity);
+    if admitted.is_ok() {
+        exchange.log.shared_upstream = upstream.cloned();
+    }
+    exchange.begin_trace();
+    admitted
 }
 
 async fn forward(exchange: &mut Exchange, inbound: Inbound) -> Result<Response, Unserved> {

@@ -18,14 +18,15 @@ pub(super) async fn guard(
     let Some(policy) = &rule.plan().policy else {
         return Ok(());
     };
-    let Exchange {
-        client,
-        request,
-        response_filters,
-        ..
-    } = exchange;
     let filters = policy.filters.as_ref();
     if !policy.checks.are_none() {
+        exchange.begin_guards_span();
+        let Exchange {
+            client,
+            request,
+            response_filters,
+            ..
+        } = exchange;
         let mut visit = Visit {
             request,
             response: response_filters,
@@ -36,17 +37,20 @@ pub(super) async fn guard(
             resources: &client.worker.resources,
         };
         // Boxed, so that a request with no checks does not carry their state.
-        Box::pin(policy.checks.run(
+        let outcome = Box::pin(policy.checks.run(
             &mut visit,
             filters,
             policy.nginx.as_deref().zip(state.as_deref_mut()),
         ))
-        .await?;
+        .await;
+        exchange.end_guards_span(&outcome);
+        outcome?;
         if state.is_some_and(|it| it.needs_new_match()) {
             return Ok(());
         }
     } else if let Some(filters) = filters {
-        filters.enter(request, response_filters)?;
+        filters.enter(&exchange.request, &mut exchange.response_filters)?;
     }
+    let request = &exchange.request;
     filters.map_or(Ok(()), |it| it.redirect(request, rule.candidate.path()))
 }

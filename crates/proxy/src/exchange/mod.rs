@@ -42,12 +42,19 @@ pub fn handle(
     request: http::Request<Incoming>,
 ) -> impl Future<Output = Result<http::Response<ResponseBody>, Unanswered>> + use<> {
     let mut exchange = Exchange::new(client, request);
+    let shared = &client.worker.shared;
+    if shared.options.access_log_format.is_some() || shared.ingresses.is_some() {
+        exchange.note_arrival();
+    }
     // The only use of the snapshot. It cannot wait, so no request keeps an old one alive, and a
     // client that leaves at once is still logged with its route.
     let routed = client
         .peer_session
         .is_none()
         .then(|| route::route(&mut exchange));
+    if shared.tracer.is_some() && routed.is_some() {
+        exchange.begin_trace();
+    }
     async move {
         let outcome = match routed {
             None => return Ok(Box::pin(from_peer::serve(exchange)).await),

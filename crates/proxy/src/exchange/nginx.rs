@@ -9,6 +9,7 @@ use super::response_body::{Content, Response};
 use super::route::{MatchedRule, route_again};
 use super::state::Exchange;
 use super::{Unanswered, call, guard, prepare, reshape};
+use crate::config::Chosen;
 use crate::message::headers::new_request_id;
 use crate::message::{Reason, Reply};
 use crate::policy::nginx::{Connection, Location, State};
@@ -22,6 +23,9 @@ pub(super) async fn forward(
     exchange: &mut Exchange,
     first: &MatchedRule,
 ) -> Result<Outcome, Unanswered> {
+    if let Some(global) = first.policy().nginx.as_ref().and_then(|it| it.global()) {
+        exchange.log_as_nginx(global);
+    }
     let Exchange {
         client,
         request,
@@ -120,6 +124,11 @@ async fn pass_on(
     let stand_in = location
         .stand_in()
         .filter(|_| canary.is_none() && !of_main.is_some_and(|it| it.has_endpoints()));
+    if canary.is_some() {
+        exchange.log.chosen = Chosen::Canary;
+    } else if stand_in.is_some() {
+        exchange.log.chosen = Chosen::StandIn;
+    }
     let mut destination = match canary.map(|(upstream, _)| upstream).or(stand_in) {
         Some(upstream) => Destination::other(upstream, rule, request),
         None => main.map_err(|reply| without_service(location, reply))?,

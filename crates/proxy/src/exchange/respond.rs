@@ -33,6 +33,9 @@ pub(super) fn respond(
     if must_close(&exchange) {
         head.set(CONNECTION, HeaderValue::from_static("close"));
     }
+    if let Some(details) = &mut exchange.log.details {
+        details.note_response(&head);
+    }
     head.into_response(ResponseBody::new(content, exchange))
 }
 

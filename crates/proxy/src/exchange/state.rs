@@ -46,14 +46,13 @@ impl Exchange {
             replaced_path: None,
             claims: Vec::new(),
         };
+        let worker = &client.worker;
+        let body = ClientBody::new(&client.activity, body, lingers, &worker.tallies);
+        let received = body.as_ref().map(|it| it.tally.clone());
         Box::new(Self {
             client: client.clone(),
-            log: Log::new(&head, client.worker.options().access_log),
-            request: Request {
-                head,
-                body: ClientBody::new(&client.activity, body, lingers),
-                facts,
-            },
+            log: Log::new(&head, received, worker.options().access_log),
+            request: Request { head, body, facts },
             response_filters: ResponseFilters::default(),
             place: None,
             work: is_clients.then(|| client.worker.workload.begin()),

@@ -7,15 +7,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use tombolo_model::{Socket, Str};
+use tombolo_model::{Model, Origin, Socket, Str, UpstreamId};
 
 use super::workload::Workload;
 use crate::config::Snapshot;
-use crate::message::{ProxyError, Reason};
-use crate::metrics::{Counter, Totals};
+use crate::message::{ProxyError, Reason, Tallies};
+use crate::metrics::ingresses::Ingresses;
+use crate::metrics::{Counter, Meter, RouteKey, Routes, Series, Totals};
 use crate::net::{Descriptors, Memory, Pressure};
 use crate::options::{Limits, Options};
 use crate::policy::{MirrorBudget, Resources, SharedResources};
+use crate::trace::Tracer;
 use crate::upstream::{Caller, HealthAnswer};
 
 /// How many lines a worker logs each second for one reason.
@@ -33,6 +35,11 @@ pub struct Shared {
     pub resources: Arc<SharedResources>,
     /// In the order of [`Reason::ALL`].
     pub errors: [Counter; Reason::ALL.len()],
+    pub models_applied: Counter,
+    /// Each of these is unset where the options turn it off.
+    pub routes: Option<Routes>,
+    pub ingresses: Option<Ingresses>,
+    pub tracer: Option<Arc<Tracer>>,
 }
 
 /// The state of one thread that carries traffic.
@@ -43,6 +50,7 @@ pub struct Worker {
     pub workload: Rc<Workload>,
     pub(super) mirrors: Rc<MirrorBudget>,
     pub(super) resources: Resources,
+    pub(super) tallies: Tallies,
     /// How many response bodies are open.
     pub(super) responses: Cell<usize>,
     /// How many [`StalledClient`] guards there are.
@@ -59,7 +67,14 @@ pub struct StalledClient<'w>(&'w Worker);
 impl Shared {
     pub fn new(options: Options) -> Self {
         let memory = Arc::new(Memory::new(options.limits.max_memory));
+        let workers = options.workers.get();
         Self {
+            models_applied: Counter::default(),
+            routes: (options.max_route_metrics > 0)
+                .then(|| Routes::new(options.max_route_metrics, workers)),
+            ingresses: (options.max_nginx_metrics > 0)
+                .then(|| Ingresses::new(options.max_nginx_metrics, workers)),
+            tracer: options.tracing.clone().map(Tracer::new).map(Arc::new),
             descriptors: Descriptors::new(options.limits.max_descriptors, memory.clone()),
             memory,
             resources: Arc::new(SharedResources::new(&options)),
@@ -68,6 +83,29 @@ impl Shared {
             health_answers: ArcSwap::default(),
             totals: Arc::default(),
             errors: std::array::from_fn(|_| Counter::default()),
+        }
+    }
+
+    /// Forgets the metrics of what the Model no longer has.
+    pub fn sweep_metrics(&self, model: &Model) {
+        if let Some(routes) = &self.routes {
+            routes.sweep(|key| match &key.route {
+                Some(origin) => (model.routes.get(origin))
+                    .is_some_and(|route| key.upstream.iter().all(|it| route.calls(it))),
+                None => key
+                    .upstream
+                    .iter()
+                    .all(|it| model.upstreams.contains_key(it)),
+            });
+        }
+        if let Some(ingresses) = &self.ingresses {
+            ingresses.sweep(|key| {
+                let route = key.ingress.as_ref().and_then(|it| model.routes.get(it));
+                route.iter().flat_map(|it| &it.rules).any(|rule| {
+                    *rule.declared_path() == key.path
+                        && rule.host.as_deref().unwrap_or_default() == key.host.as_str()
+                })
+            });
         }
     }
 
@@ -91,6 +129,7 @@ impl Worker {
             shared,
             workload: Rc::default(),
             mirrors: Rc::default(),
+            tallies: Tallies::default(),
             responses: Cell::new(0),
             stalled_clients: Cell::new(0),
             new_streams: Cell::new(0),
@@ -116,6 +155,21 @@ impl Worker {
         for lines in &self.logged {
             lines.set(0);
         }
+    }
+
+    /// Counts a tunnel or a UDP session. Returns the series that its bytes go to.
+    pub fn count_stream(
+        &self,
+        meter: &Meter,
+        route: &Origin,
+        upstream: &UpstreamId,
+    ) -> Option<Arc<Series>> {
+        let series = self.shared.routes.as_ref()?.series(meter, || RouteKey {
+            route: Some(route.clone()),
+            upstream: Some(upstream.clone()),
+        });
+        series.share(self.index).connections.add(1);
+        Some(series.clone())
     }
 
     /// Counts an error, and returns whether the log has room for it.

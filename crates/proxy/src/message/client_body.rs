@@ -14,6 +14,7 @@ use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
 use super::reason::Reason;
+use super::tally::{Tallies, Tally};
 use super::tee::Tee;
 use super::upload::Polled;
 use crate::net::{Activity, Busy};
@@ -33,6 +34,7 @@ pub struct ClientBody {
     is_gathered: bool,
     /// How many more bytes the route allows.
     allowance: u64,
+    pub tally: Tally,
     /// Each gets a copy of every frame.
     pub(super) tees: Vec<Tee>,
     /// Unset once the body has ended.
@@ -43,7 +45,12 @@ pub struct ClientBody {
 
 impl ClientBody {
     /// Returns nothing for a request that has no body.
-    pub fn new(activity: &Rc<Activity>, incoming: Incoming, lingers: bool) -> Option<Self> {
+    pub fn new(
+        activity: &Rc<Activity>,
+        incoming: Incoming,
+        lingers: bool,
+        tallies: &Tallies,
+    ) -> Option<Self> {
         if incoming.is_end_stream() {
             return None;
         }
@@ -59,6 +66,7 @@ impl ClientBody {
             is_gathered: false,
             activity: activity.clone(),
             allowance: u64::MAX,
+            tally: tallies.take(),
             tees: Vec::new(),
             busy: Some(Busy::new(activity)),
         })
@@ -106,6 +114,10 @@ impl ClientBody {
             return Poll::Ready(None);
         };
         let polled = Pin::new(incoming).poll_frame(cx);
+        if let Poll::Ready(Some(Ok(frame))) = &polled {
+            let length = frame.data_ref().map_or(0, Bytes::len);
+            self.tally.update(|bytes| bytes + length as u64);
+        }
         self.set_awaits_backend(polled.is_ready() && self.busy.is_some());
         polled.map_err(|_| Reason::BadRequest)
     }

@@ -201,6 +201,14 @@ pub fn claims(head: &RequestHead) -> Vec<(HeaderName, HeaderValue)> {
         .collect()
 }
 
+/// Whether some server could take the one name for the other.
+pub fn is_spelling_of(name: &str, other: &str) -> bool {
+    let is_same = |(a, b): (u8, u8)| {
+        a.eq_ignore_ascii_case(&b) || !(a.is_ascii_alphanumeric() || b.is_ascii_alphanumeric())
+    };
+    name.len() == other.len() && name.bytes().zip(other.bytes()).all(is_same)
+}
+
 pub fn new_request_id() -> HeaderValue {
     format!("{:032x}", rand::random::<u128>())
         .parse()

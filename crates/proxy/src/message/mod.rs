@@ -9,6 +9,7 @@ pub mod path;
 mod reason;
 mod reply;
 mod request;
+mod tally;
 mod tee;
 mod upload;
 
@@ -17,6 +18,7 @@ pub use head::{Head, RequestHead, ResponseHead, StatusLine, write_field};
 pub use reason::{ProxyError, Reason};
 pub use reply::Reply;
 pub use request::{Facts, Request};
+pub use tally::{Tallies, Tally};
 pub use tee::{TeeBudget, tee};
 pub use upload::{Progress, RequestBody, Upload};
 

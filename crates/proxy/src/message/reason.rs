@@ -96,6 +96,21 @@ impl Reason {
         }
     }
 
+    /// Whether a guard has turned the request away.
+    pub fn is_refusal(self) -> bool {
+        matches!(
+            self,
+            Self::BadCertificate
+                | Self::LoginFailed
+                | Self::Unauthenticated
+                | Self::Forbidden
+                | Self::SourceDenied
+                | Self::BodyTooLarge
+                | Self::TlsRequired
+                | Self::RateLimited
+        )
+    }
+
     /// Whether an attempt that ends so has sent nothing to any backend.
     pub fn is_unsent(self) -> bool {
         matches!(

@@ -5,6 +5,7 @@ use http::{HeaderName, HeaderValue, Method};
 use tombolo_model::{HeaderEdits, Str};
 
 use crate::message::headers::is_hop_by_hop;
+use crate::message::headers::is_spelling_of;
 use crate::message::{Head, RequestHead};
 
 #[derive(Default)]
@@ -62,15 +63,10 @@ pub(super) fn remove_spellings(head: &mut RequestHead, names: &[HeaderName]) {
     if names.is_empty() {
         return;
     }
-    let is_alike = |a: &str, b: &str| {
-        let is_same =
-            |(a, b): (u8, u8)| a == b || !(a.is_ascii_alphanumeric() || b.is_ascii_alphanumeric());
-        a.len() == b.len() && a.bytes().zip(b.bytes()).all(is_same)
-    };
     let is_listed = |sent: &&HeaderName| {
         names
             .iter()
-            .any(|name| is_alike(sent.as_str(), name.as_str()))
+            .any(|name| is_spelling_of(sent.as_str(), name.as_str()))
     };
     for name in head.names().filter(is_listed).cloned().collect::<Vec<_>>() {
         head.remove(name);

@@ -33,6 +33,7 @@ mod rewrite;
 pub mod session;
 mod traffic_policy;
 
+pub use authentication::basic_credentials;
 pub use checks::Visit;
 pub use compression::{Compressed, negotiate};
 pub use filters::{Filters, ResponseFilters};

@@ -208,7 +208,7 @@ async fn open(
     match config.protocol {
         Protocol::Http => return Ok(Purpose::Http(io, None)),
         Protocol::Tcp | Protocol::Udp => {
-            let tunnel = Tunnel::new(&snapshot, config, *peer, None, false)?;
+            let tunnel = Tunnel::new(worker, &snapshot, config, *peer, None, false)?;
             return Ok(Purpose::Tunnel(io, tunnel));
         }
         Protocol::Https | Protocol::TlsPassthrough | Protocol::TlsTerminate => {}
@@ -235,7 +235,7 @@ async fn open(
         return Ok(Purpose::Http(io, Some(Rc::new(session))));
     }
     // Routed first, so that a name with no route costs no handshake.
-    let tunnel = Tunnel::new(&snapshot, config, *peer, Some(name), is_passthrough)?;
+    let tunnel = Tunnel::new(worker, &snapshot, config, *peer, Some(name), is_passthrough)?;
     let io = if is_passthrough {
         hello.pass_through()
     } else {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior};
 use tombolo_model::peers::View;
 use tombolo_model::{Binds, Model, RunningPolicies};
@@ -14,6 +14,11 @@ use super::threads::Threads;
 use crate::config::Compiler;
 use crate::net::Audience;
 use crate::policy::Policies;
+
+/// How long a proxy that is ending waits for the collector to take its last spans.
+const LAST_SPANS_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often the metrics of what is gone are forgotten, unless the number of routes falls sooner.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 type Models = watch::Receiver<Option<Arc<Model>>>;
 
@@ -71,6 +76,11 @@ impl Control {
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut deadline: Option<Instant> = None;
         let mut has_compiled = false;
+        let mut next_sweep = Instant::now();
+        let (stop_tracer, tracer_stopped) = oneshot::channel::<()>();
+        let tracing = shared.tracer.clone().map(|tracer| {
+            tokio::task::spawn_local(async move { tracer.run(tracer_stopped).await })
+        });
         models.mark_changed();
         // Models are still applied while draining, since open connections need current endpoints.
         while deadline
@@ -81,6 +91,7 @@ impl Control {
                     let Some(model) = models.borrow_and_update().clone() else { continue };
                     let snapshot = Arc::new(compiler.compile(&model));
                     has_compiled = true;
+                    shared.models_applied.add(1);
                     let previous = workers.shared.snapshot.swap(snapshot.clone());
                     if deadline.is_none() {
                         // First, so that no Gateway can take the peers' port.
@@ -92,6 +103,9 @@ impl Control {
                     }
                     peering.apply(&model, &self.binds.borrow());
                     let last = self.applied.send_replace(Some(model.clone()));
+                    if last.as_ref().is_some_and(|last| last.routes.len() > model.routes.len()) {
+                        next_sweep = Instant::now();
+                    }
                     if last.is_none_or(|last| !last.policies.ptr_eq(&model.policies)) {
                         publish(&self.policies, compiler.running_policies());
                     }
@@ -99,6 +113,12 @@ impl Control {
                 _ = seconds.tick() => {
                     workers.tick();
                     compiler.sweep();
+                    if let Some(model) = self.applied.borrow().clone()
+                        && next_sweep <= Instant::now()
+                    {
+                        shared.sweep_metrics(&model);
+                        next_sweep = Instant::now() + SWEEP_INTERVAL;
+                    }
                     // This thread may allocate nothing for long, and so keep what old Models have freed.
                     if std::mem::take(&mut has_compiled) {
                         (shared.options.release_memory)();
@@ -128,6 +148,10 @@ impl Control {
             }
         }
         drop(self.threads);
+        drop(stop_tracer);
+        if let Some(tracing) = tracing {
+            let _ = tokio::time::timeout(LAST_SPANS_TIMEOUT, tracing).await;
+        }
     }
 }
 

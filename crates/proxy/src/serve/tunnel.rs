@@ -9,7 +9,7 @@ use tombolo_model::Origin;
 use crate::config::{RulePlan, Snapshot, SocketConfig};
 use crate::exchange::Worker;
 use crate::message::ProxyError;
-use crate::metrics::Traffic;
+use crate::metrics::{Series, Traffic};
 use crate::net::{Io, Watched, splice};
 use crate::upstream::{History, Source, StreamCall};
 
@@ -18,11 +18,13 @@ pub(super) struct Tunnel {
     client: SocketAddr,
     route: Origin,
     traffic: Arc<Traffic>,
+    series: Option<Arc<Series>>,
     call: StreamCall,
 }
 
 impl Tunnel {
     pub fn new(
+        worker: &Worker,
         snapshot: &Snapshot,
         socket: &SocketConfig,
         client: SocketAddr,
@@ -30,11 +32,12 @@ impl Tunnel {
         is_passthrough: bool,
     ) -> Result<Box<Self>, ProxyError> {
         let rule = snapshot.stream_rule(socket, client.ip().to_canonical(), server_name)?;
-        let (upstream, affinity) = RulePlan::of(rule).choose_for_stream(client.ip())?;
+        let (upstream, affinity, meter) = RulePlan::of(rule).choose_for_stream(client.ip())?;
         Ok(Box::new(Self {
             client,
             route: rule.route().origin.clone(),
             traffic: socket.traffic.clone(),
+            series: worker.count_stream(meter, &rule.route().origin, &upstream.id),
             call: StreamCall {
                 upstream,
                 affinity,
@@ -55,8 +58,14 @@ impl Tunnel {
         let connecting = Box::pin(self.call.connect(source, &worker.caller, &mut history));
         let (backend, endpoint) = connecting.await.map_err(|error| self.explain(&error))?;
         let carried = splice(Watched::new(client), backend, worker.limits()).await;
+        let (received, sent) = carried.as_ref().ok().copied().flatten().unzip();
+        if let Some(series) = &self.series {
+            let counts = series.share(worker.index);
+            counts.request_bytes.add(received.unwrap_or(0));
+            counts.response_bytes.add(sent.unwrap_or(0));
+            counts.failovers.add(history.peer.is_some().into());
+        }
         if worker.options().access_log {
-            let (received, sent) = carried.as_ref().ok().copied().flatten().unzip();
             tracing::info!(
                 target: "access",
                 client = %self.client.ip(),

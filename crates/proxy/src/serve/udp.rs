@@ -110,15 +110,16 @@ impl Relay {
                 return Err(Reason::ConnectionLimit.into());
             }
             let _permit = self.workers.admit(self.worker.index)?;
-            let (upstream, affinity) =
+            let (upstream, affinity, meter) =
                 RulePlan::of(rule).choose_for_stream(flow.peer.ip().to_canonical())?;
             let endpoint = upstream.balancer().pick(&upstream, &affinity, &[])?;
             let socket =
                 connect(endpoint.address).map_err(|error| Reason::NoSocket.because(&error))?;
             config.traffic.share(self.worker.index).connections.add(1);
+            let route = &rule.route().origin;
+            self.worker.count_stream(meter, route, &upstream.id);
             if self.worker.shared.options.access_log {
                 let client = flow.peer.ip();
-                let route = &rule.route().origin;
                 let endpoint = endpoint.address;
                 tracing::info!(target: "access", %client, %route, %endpoint, "session");
             }

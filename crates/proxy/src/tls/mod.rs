@@ -31,6 +31,12 @@ pub use peers::{PeerAcceptor, PeerSession, Rejected};
 pub use server::{HandshakeError, Hello, OfHost, Session, Termination};
 pub use shown::Shown;
 
+/// When a certificate's leaf expires, in seconds since 1970.
+pub fn expiry(certificate: &Certificate) -> Option<i64> {
+    let leaf = legacy::parse(certificate.chain.first()?).ok()?;
+    Some(leaf.validity().not_after.timestamp())
+}
+
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
 

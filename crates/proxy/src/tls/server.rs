@@ -67,6 +67,7 @@ pub struct Hello {
 pub struct Session {
     pub server_name: Box<str>,
     pub http2: bool,
+    pub cipher: Option<rustls::SupportedCipherSuite>,
     client_chain: Box<[CertificateDer<'static>]>,
     checked_by: RefCell<Arc<Acceptor>>,
     pub was_asked_for_certificate: bool,
@@ -194,6 +195,7 @@ impl Hello {
         let session = Session {
             server_name: self.server_name,
             http2: state.alpn_protocol() == Some(b"h2"),
+            cipher: state.negotiated_cipher_suite(),
             client_chain: state.peer_certificates().unwrap_or_default().into(),
             was_asked_for_certificate: acceptor.verifier.offer_client_auth(),
             verdicts: RefCell::default(),

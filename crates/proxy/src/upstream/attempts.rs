@@ -2,6 +2,7 @@
 //! another where that is safe.
 
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::time::Instant;
 
 use smallvec::SmallVec;
@@ -15,6 +16,7 @@ use super::clock::now;
 use super::endpoint::{EndpointState, InFlight};
 use super::health::Outcome;
 use super::state::UpstreamState;
+use super::tries::Tries;
 use crate::message::{ProxyError, Reason};
 
 /// How often one request may meet a pooled connection that the backend had given up. These cost it
@@ -29,6 +31,7 @@ pub struct History {
     pub endpoint: Option<SocketAddr>,
     /// Set if that endpoint is another cluster's gateway.
     pub peer: Option<Str>,
+    pub tries: Option<Rc<Tries>>,
 }
 
 /// One attempt, on one endpoint.
@@ -41,6 +44,7 @@ pub(super) struct Attempt<'a> {
     pub is_retry: bool,
     /// Unset once a pooled connection has proved stale, as the others will be too.
     pub may_reuse: bool,
+    pub tries: Option<&'a Tries>,
 }
 
 /// Why an attempt failed, which says what may follow it.
@@ -50,6 +54,13 @@ pub(super) enum AttemptError {
     Stale(ProxyError),
     /// Another endpoint may be tried, or after the last, another cluster.
     Elsewhere(ProxyError),
+}
+
+impl AttemptError {
+    fn reason(&self) -> Reason {
+        let (Self::Final(error) | Self::Stale(error) | Self::Elsewhere(error)) = self;
+        error.reason
+    }
 }
 
 impl From<AttemptError> for ProxyError {
@@ -109,18 +120,28 @@ pub(super) async fn run<T>(
             started: Instant::now(),
             is_retry: history.attempts > 0,
             may_reuse: stale == 0,
+            tries: history.tries.as_deref(),
         };
+        if let Some(tries) = attempt.tries {
+            tries.begin(endpoint.address, history.peer.clone(), attempt.started);
+        }
         endpoint.suspicion.note_attempt(now);
         history.attempts += 1;
         history.endpoint = Some(endpoint.address);
         let error = match try_once(&attempt).await {
             Ok(success) => return Ok((success, endpoint)),
-            Err(error @ AttemptError::Final(_)) => return Err(error),
-            Err(AttemptError::Stale(error)) if stale < MAX_STALE => {
+            Err(error) => error,
+        };
+        if let Some(tries) = attempt.tries {
+            tries.fail(error.reason());
+        }
+        let error = match error {
+            AttemptError::Final(_) => return Err(error),
+            AttemptError::Stale(error) if stale < MAX_STALE => {
                 stale += 1;
                 error
             }
-            Err(AttemptError::Stale(error) | AttemptError::Elsewhere(error)) => {
+            AttemptError::Stale(error) | AttemptError::Elsewhere(error) => {
                 // A shared upstream tries its own endpoints before any peer's, whoever counts the tries.
                 let is_unsent = error.reason.is_unsent();
                 let is_left_to_caller =

@@ -20,9 +20,11 @@ use super::outgoing::{Outgoing, SendError};
 use super::peers::Source;
 use super::pool::Remote;
 use super::state::UpstreamState;
+use super::tries::Tries;
 use crate::message::{Progress, ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
 
 use crate::tls::{Identity, Trust};
+use crate::trace::TRACEPARENT;
 
 /// Keeps a call from repeating what a backend may have seen.
 pub(super) static NO_RETRY: Retry = Retry {
@@ -223,9 +225,10 @@ impl<'a> Sending<'a> {
                 own_name.as_bytes()
             }
         };
+        let traced = self.attempt.tries.and_then(|it| self.traced_head(it));
         let sent = {
             let request = Outgoing {
-                head: self.call.head,
+                head: traced.as_deref().unwrap_or(self.call.head),
                 host,
                 body: self.call.upload.map(Upload::replay),
             };
@@ -236,9 +239,21 @@ impl<'a> Sending<'a> {
             }
         };
         let head = sent.map_err(|error| self.broken(error, connection.is_reused))?;
-        self.attempt
-            .observe(Outcome::Status(head.line.status.as_u16()));
+        let status = head.line.status.as_u16();
+        self.attempt.observe(Outcome::Status(status));
+        if let Some(tries) = self.attempt.tries {
+            tries.answer(status);
+        }
         Ok(head)
+    }
+
+    /// Notes that the try has its connection. One that is a span gets a head that names it.
+    #[cold]
+    fn traced_head(&self, tries: &Tries) -> Option<Box<RequestHead>> {
+        let parent = tries.connect()?;
+        let mut head = Box::new(self.call.head.clone());
+        head.set(TRACEPARENT, parent);
+        Some(head)
     }
 
     fn endpoint_name(&self) -> HeaderValue {

@@ -26,6 +26,7 @@ mod state;
 mod stream;
 mod subrequest;
 mod suspicion;
+mod tries;
 mod watchlist;
 
 pub use affinity::{Affinity, HashInput};
@@ -45,6 +46,7 @@ pub use registry::Upstreams;
 pub use state::UpstreamState;
 pub use stream::StreamCall;
 pub use subrequest::Subrequest;
+pub use tries::{Tries, Try};
 pub use watchlist::{Watched, Watchlist};
 
 /// A task that ends when this is dropped.

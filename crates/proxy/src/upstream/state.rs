@@ -12,7 +12,7 @@ use super::balancer::Balancer;
 use super::hash::hash;
 use super::peers::{Membership, Sharing};
 use super::retry_budget::RetryBudget;
-use crate::metrics::Responses;
+use crate::metrics::{Meter, Responses};
 use crate::net::Holder;
 
 /// Routes point here, so a change of endpoints touches no route.
@@ -21,6 +21,8 @@ pub struct UpstreamState {
     /// A hash of the id that every replica agrees on.
     pub seed: u64,
     pub responses: Responses,
+    /// For the requests that peers send it, which have no route here.
+    pub from_peers: Meter,
     pub(super) sockets: Holder,
     pub(super) retry_budget: RetryBudget,
     balancer: ArcSwap<Balancer>,
@@ -37,6 +39,7 @@ impl UpstreamState {
             id: id.clone(),
             seed: hash(id.to_string().as_bytes()),
             responses: Responses::default(),
+            from_peers: Meter::default(),
             sockets: Holder::default(),
             retry_budget: RetryBudget::default(),
             balancer: ArcSwap::default(),

@@ -12,6 +12,7 @@ mod memory;
 mod peers;
 mod policy;
 mod process;
+mod signals;
 mod streams;
 mod support;
 mod tls;

@@ -87,6 +87,8 @@ pub struct Args {
     #[command(flatten)]
     pub proxy: ProxyFlags,
     #[command(flatten)]
+    pub signals: super::signals::SignalFlags,
+    #[command(flatten)]
     pub connection: ClusterArgs,
     #[command(flatten)]
     pub cluster: ClusterFlags,
@@ -128,10 +130,6 @@ pub struct ProxyFlags {
     /// Expect a PROXY protocol header on every TCP connection
     #[arg(long, env = "TOMBOLO_PROXY_PROTOCOL")]
     proxy_protocol: bool,
-
-    /// Log every request
-    #[arg(long, env = "TOMBOLO_ACCESS_LOG")]
-    access_log: bool,
 
     /// The largest request head
     #[arg(long, env = "TOMBOLO_MAX_HEADER_BYTES", value_name = "BYTES", default_value_t = limits().max_header_bytes)]
@@ -261,12 +259,8 @@ impl ProxyFlags {
             workers: workers.unwrap_or(defaults.workers),
             trusted_proxies: self.trusted_proxies.clone(),
             proxy_protocol: self.proxy_protocol,
-            access_log: self.access_log,
             memory_in_use: memory::in_use,
             release_memory: || mimalloc::collect(true),
-            allowed_callouts: defaults.allowed_callouts,
-            rate_limit_store: defaults.rate_limit_store,
-            peer_listen: defaults.peer_listen,
             limits: tombolo_proxy::Limits {
                 max_header_bytes: self.max_header_bytes,
                 header_timeout: self.header_timeout,
@@ -278,6 +272,7 @@ impl ProxyFlags {
                     .map_or_else(memory::limit, |mib| (mib as usize) << 20),
                 ..defaults.limits
             },
+            ..defaults
         }
     }
 }

@@ -27,6 +27,7 @@ use tracing::info;
 
 mod admin;
 mod args;
+mod certificates;
 mod cluster;
 mod control;
 mod feed;
@@ -38,6 +39,7 @@ mod page;
 mod peers;
 mod pods;
 mod shutdown;
+mod signals;
 mod subscriptions;
 
 pub use args::Args;
@@ -62,6 +64,9 @@ pub struct Running {
 struct Parts {
     readiness: Readiness,
     registry: Registry,
+    /// For metrics under other programs' names.
+    foreign_registry: Registry,
+    access_log: Option<LogQueue>,
     inputs: mpsc::Sender<Input>,
     models: watch::Sender<Option<Arc<Model>>>,
     /// An error from any of these ends the process.
@@ -104,6 +109,8 @@ pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
     let mut parts = Parts {
         readiness: Readiness::default(),
         registry: Registry::with_prefix("tombolo"),
+        foreign_registry: Registry::default(),
+        access_log: None,
         inputs,
         models: watch::Sender::new(None),
         tasks: JoinSet::new(),
@@ -119,6 +126,8 @@ pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
     if let Some(log) = log {
         log.register(&mut parts.registry);
     }
+    let expiries = certificates::Expiries(parts.models.subscribe());
+    parts.registry.register_collector(Box::new(expiries));
     let dns_address = if args.has(Role::Dns) {
         Some(parts.start_dns(&args)?)
     } else {
@@ -140,10 +149,12 @@ pub async fn start(args: Args, log: Option<&LogQueue>) -> Result<Running> {
 
     let admin_address = admin.local_addr();
     let registry = Arc::new(std::mem::take(&mut parts.registry));
+    let foreign_registry = Arc::new(std::mem::take(&mut parts.foreign_registry));
     let servers = [admin::for_operators(admin, &parts)]
         .into_iter()
         .chain(probe.map(|probe| admin::for_probes(probe, &parts)));
     for server in servers {
+        let server = server.with_registry(foreign_registry.clone());
         tokio::spawn(server.serve(
             parts.readiness.clone(),
             registry.clone(),
@@ -226,7 +237,9 @@ impl Parts {
             peer_listen: args.peers.peer_listen,
             ..args.proxy.options(args.workers)
         };
+        let options = args.signals.apply(options, &args.translation, self)?;
         let proxy = Proxy::start(options, self.models.subscribe(), &mut self.registry)?;
+        args.signals.register(&proxy, self);
         let proxy = self.proxy.insert(Arc::new(proxy)).clone();
         let inputs = self.inputs.clone();
         let mut policies = proxy.policies();

@@ -38,6 +38,9 @@ pub(super) async fn run(args: &Args, mut parts: Parts) {
     if let Some(proxy) = &parts.proxy {
         proxy.drain(args.drain_timeout).await;
     }
+    if let Some(log) = &parts.access_log {
+        log.flush();
+    }
     if let Some(dns) = parts.dns {
         dns.await.ok();
     }

@@ -63,6 +63,7 @@ pub(crate) struct Declared {
     pub tls: Option<TlsChoices>,
     pub errors: model::Errors,
     pub mirror: Mirror,
+    pub tracing: model::Tracing,
 
     /// The annotations that are mere directives.
     pub block: Block,

@@ -12,7 +12,7 @@ use tombolo_model::{Compression, Encoding, Feature, ListenerSettings, PatternBud
 
 use super::controller::Controller;
 use super::snippet::{self, Place};
-use super::tls;
+use super::{telemetry, tls};
 use crate::annotations::nginx::{self as annotations, Risk, header_map, other_object};
 use crate::annotations::table::{Input, ParseError, Row, invalid, may_restrict};
 use crate::annotations::values::{expected, go_boolean, integer, items, ranges, size};
@@ -20,15 +20,18 @@ use crate::engine::Context;
 use crate::fault::Fault;
 
 /// The keys that are the defaults of the annotations of their names.
-const DEFAULTS: [&str; 32] = [
+const DEFAULTS: [&str; 35] = [
     "client-body-buffer-size",
     "custom-http-errors",
     "denylist-source-range",
     "disable-proxy-intercept-errors",
+    "enable-opentelemetry",
     "force-ssl-redirect",
     "limit-rate",
     "limit-rate-after",
     "load-balance",
+    "opentelemetry-operation-name",
+    "opentelemetry-trust-incoming-span",
     "preserve-trailing-slash",
     "proxy-body-size",
     "proxy-buffer-size",
@@ -280,6 +283,28 @@ pub(crate) const KEYS: &[Key] = &[
     }),
     switch!("disable-access-log", "No request does", |it, on| it.is_log_off |= on),
     switch!("disable-http-access-log", "Likewise", |it, on| it.is_log_off |= on),
+    Key::new("log-format-upstream", "The [line of the access log](access-log.md#ingress-nginx)", |it, input| {
+        it.global.log_format = Some(telemetry::log_format(input));
+        Ok(())
+    }),
+    Key::new("log-format-escape-json", "Its values are escaped for JSON", |it, input| {
+        if go_boolean(input.value)? && it.global.log_format.is_none() {
+            it.global.log_format = Some(telemetry::log_format(input));
+        }
+        Ok(())
+    }),
+    Key::new("otlp-collector-host", "None if `--otlp-endpoint` names [that host](tracing.md#ingress-nginx)", |_, input| telemetry::check_collector(input)),
+    Key::new("otlp-collector-port", "None: the flag has the port", |_, input| integer::<u16>(input.value).map(drop)),
+    Key::new("otel-service-name", "The service of the spans", |it, input| {
+        it.controller.defaults.tracing.service_name = Some(input.value.into());
+        Ok(())
+    }),
+    Key::new("otel-sampler", "Which traces are recorded: `AlwaysOn`, `AlwaysOff` or `TraceIdRatioBased`", |it, input| {
+        it.controller.defaults.tracing.ratio = Some(telemetry::sampler(input)?);
+        Ok(())
+    }),
+    Key::new("otel-sampler-ratio", "The share, with the last of those", |_, input| telemetry::ratio(input.value).map(drop)),
+    switch!("otel-sampler-parent-based", "`false` lets the sampler overrule a client's choice", |it, on| it.controller.defaults.tracing.overrules_parent = !on),
 ];
 
 /// Returns the faults that must close the class. It reports the others itself.

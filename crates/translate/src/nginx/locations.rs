@@ -455,6 +455,7 @@ fn settings(
         },
         errors,
         mirror: mirror(cx, id, declared),
+        tracing: declared.tracing.clone(),
     }
 }
 

@@ -17,5 +17,6 @@ pub(crate) mod locations;
 pub(crate) mod remote;
 pub(crate) mod routing;
 pub(crate) mod snippet;
+pub(crate) mod telemetry;
 pub(crate) mod tls;
 pub(crate) mod variables;

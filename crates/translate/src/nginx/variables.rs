@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tombolo_api::Str;
 use tombolo_model::PatternBudget;
+use tombolo_model::log_format::split_name;
 use tombolo_model::nginx::{Part, Pattern, Template, Variable};
 
 /// The variables that are not built in. One that is read must be set somewhere, or it may be one of
@@ -85,19 +86,6 @@ impl Names {
     pub fn first_unknown(&self) -> Option<&Str> {
         self.read.difference(&self.set).next()
     }
-}
-
-/// The name at the start of what follows a `$`, and the text after it.
-fn split_name(text: &str) -> Option<(&str, &str)> {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let (name, rest) = if let Some(inner) = text.strip_prefix('{') {
-        inner.split_once('}')?
-    } else if text.starts_with(|c| matches!(c, '1'..='9')) {
-        text.split_at(1)
-    } else {
-        text.split_at(text.find(|c| !is_in_name(c)).unwrap_or(text.len()))
-    };
-    (!name.is_empty() && name.chars().all(is_in_name)).then_some((name, rest))
 }
 
 fn named(name: &str) -> Variable {

@@ -118,7 +118,7 @@ impl Basic {
 }
 
 /// The user and the password.
-pub(in crate::policy) fn credentials(head: &RequestHead) -> Option<(String, Vec<u8>)> {
+pub fn credentials(head: &RequestHead) -> Option<(String, Vec<u8>)> {
     let decoded = STANDARD
         .decode(headers::authorization(head, "authorization", "basic")?)
         .ok()?;

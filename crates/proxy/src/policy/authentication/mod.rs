@@ -23,7 +23,8 @@ mod passwords;
 mod sealed;
 mod verdicts;
 
-pub(super) use basic::{Basic, credentials as basic_credentials};
+pub(super) use basic::Basic;
+pub use basic::credentials as basic_credentials;
 pub(super) use identity::Identity;
 pub(super) use issuer::Issuer;
 pub(super) use jwt::bearer_token;

@@ -34,12 +34,16 @@ pub(super) async fn run<T>(
             }
             caller.totals.retries.add(1);
         }
-        let mut there = History::default();
+        let mut there = History {
+            peer: cluster.peer.as_ref().map(|peer| peer.name.clone()),
+            tries: history.tries.clone(),
+            ..History::default()
+        };
         let outcome = try_cluster(cluster, &mut there).await;
         history.attempts += there.attempts;
         if there.endpoint.is_some() {
             history.endpoint = there.endpoint;
-            history.peer = cluster.peer.as_ref().map(|peer| peer.name.clone());
+            history.peer = there.peer;
         }
         match outcome {
             Ok(success) => return Ok(success),

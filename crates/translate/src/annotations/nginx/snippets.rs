@@ -10,9 +10,9 @@ use crate::annotations::table::{Input, ParseError, UNSUPPORTED, invalid};
 use crate::annotations::values::go_boolean;
 use crate::nginx::declared::Declared;
 use crate::nginx::snippet::{self, Place, Snippet};
+use crate::nginx::telemetry;
 
 const FIREWALL: &str = "asks for a firewall, which tombolo is not; put one in front of it";
-const TRACING: &str = "Tracing is not supported";
 
 #[rustfmt::skip]
 pub(super) const SNIPPETS: &[Annotation] = &[
@@ -28,6 +28,9 @@ pub(super) const SNIPPETS: &[Annotation] = &[
     }),
     set!(new "enable-access-log", "`false` keeps its requests out of the access log", |it, value| it.block.is_logged = Some(go_boolean(value)?)),
     Annotation::moot("enable-rewrite-log", "None: `tombolo explain` shows a request's way"),
+    Annotation::new("enable-opentelemetry", "Whether its requests are [traced](tracing.md#ingress-nginx)", telemetry::enable),
+    Annotation::new("opentelemetry-operation-name", "The name of their spans, with the [variables of the log](access-log.md#variables)", telemetry::operation_name),
+    set!(new "opentelemetry-trust-incoming-span", "`false` starts a new trace, whatever the client sends", |it, value| it.tracing.trusts_incoming = Some(go_boolean(value)?)),
 ];
 
 #[rustfmt::skip]
@@ -39,9 +42,6 @@ pub(super) const REFUSED: &[Annotation] = &[
     Annotation::plain_guard("stream-snippet", "Use `--nginx-tcp-services` or a TCPRoute", |_, _| Err(invalid("is not supported; use a TCPRoute"))),
     Annotation::plain("fastcgi-index", "FastCGI is not supported", |_, _| Err(invalid("is not supported"))),
     Annotation::plain("fastcgi-params-configmap", "Likewise", |_, _| Err(invalid("is not supported"))),
-    Annotation::plain("enable-opentelemetry", TRACING, unless_off),
-    Annotation::plain("opentelemetry-operation-name", TRACING, unless_off),
-    Annotation::plain("opentelemetry-trust-incoming-span", TRACING, unless_off),
     Annotation::moot("http2-push-preload", "Neither nginx nor browsers push any more"),
 ];
 
@@ -51,13 +51,6 @@ pub(super) const DEAD: &[Annotation] = &[
     Annotation::moot("websocket-services", ""),
     Annotation::moot("session-cookie-hash", ""),
 ];
-
-fn unless_off(_: &mut Declared, input: &mut Input<'_, '_>) -> Result<(), ParseError> {
-    match go_boolean(input.value) {
-        Ok(false) => Ok(()),
-        _ => Err(invalid("is not supported")),
-    }
-}
 
 fn firewall(_: &mut Declared, input: &mut Input<'_, '_>) -> Result<(), ParseError> {
     let is_off = |value: &str| matches!(go_boolean(value), Ok(false));

@@ -3,6 +3,7 @@ configMap:
   disable-http-access-log: "true"
   allow-snippet-annotations: "true"
   annotations-risk-level: Critical
+  log-format-upstream: $status request path=$uri
 flags: --access-log
 hosts:
   - host: plain.test

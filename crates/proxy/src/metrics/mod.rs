@@ -4,16 +4,45 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use http::HeaderValue;
 use tombolo_model::Origin;
+
+pub mod ingresses;
+mod routes;
+pub mod statuses;
+
+pub use routes::{Counts, Meter, REASONS, Reading, RouteKey, Routes, Series};
 
 pub const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 pub const BUCKET_MICROS: [u64; 12] = [
     1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
     10_000_000,
 ];
+/// The last has what lies above every bound.
+pub const BUCKETS: usize = BUCKET_MICROS.len() + 1;
+
+pub fn bucket_of(micros: u64) -> usize {
+    BUCKET_MICROS
+        .iter()
+        .take_while(|&&bound| bound < micros)
+        .count()
+}
+
+/// The position in [`CLASSES`].
+const fn class_of(status: u16) -> usize {
+    match status {
+        ..200 => 0,
+        500.. => 4,
+        _ => status as usize / 100 - 1,
+    }
+}
+
+/// Counts stay good although a thread has panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 #[derive(Default)]
 pub struct Counter(AtomicU64);
@@ -38,7 +67,7 @@ impl Responses {
     }
 
     pub fn count(&self, status: u16) {
-        self.0[usize::from(status / 100).clamp(1, CLASSES.len()) - 1].add(1);
+        self.0[class_of(status)].add(1);
     }
 }
 
@@ -82,7 +111,7 @@ pub struct Share {
     pub responses: Responses,
     pub response_bytes: Counter,
     pub micros: Counter,
-    pub buckets: [Counter; BUCKET_MICROS.len() + 1],
+    pub buckets: [Counter; BUCKETS],
 }
 
 impl Traffic {
@@ -105,15 +134,10 @@ impl Traffic {
 }
 
 impl Share {
-    pub fn count_request(&self, status: u16, bytes: u64, duration: Duration) {
-        let micros = duration.as_micros() as u64;
+    pub fn count_request(&self, status: u16, bytes: u64, micros: u64, bucket: usize) {
         self.responses.count(status);
         self.response_bytes.add(bytes);
         self.micros.add(micros);
-        self.buckets[BUCKET_MICROS
-            .iter()
-            .take_while(|&&bound| bound < micros)
-            .count()]
-        .add(1);
+        self.buckets[bucket].add(1);
     }
 }

@@ -4,15 +4,24 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::{HeaderValue, Uri};
-use tombolo_model::Str;
 use tombolo_model::matching::Entry;
+use tombolo_model::{Origin, Rule, Str, UpstreamId};
 
 use super::state::Exchange;
-use crate::config::RoutePlan;
+use crate::config::{Chosen, RoutePlan};
 use crate::message::headers::{X_REQUEST_ID, new_request_id};
-use crate::message::{ProxyError, Reason, RequestHead};
+use crate::message::{ProxyError, Reason, RequestHead, Tally};
 use crate::metrics::Traffic;
-use crate::upstream::History;
+use crate::upstream::{History, UpstreamState};
+
+mod count;
+mod details;
+mod line;
+mod redact;
+mod spans;
+mod values;
+
+use details::Details;
 
 /// The status that is logged when the client leaves before there is one, as nginx numbers it.
 const CLIENT_LEFT: u16 = 499;
@@ -25,6 +34,9 @@ pub(super) struct Log {
     pub traffic: Option<Arc<Traffic>>,
     /// The route, and the position of the rule in it.
     pub rule: Option<(Arc<Entry<RoutePlan>>, usize)>,
+    pub chosen: Chosen,
+    /// Set, in place of a rule, for a peer's request.
+    pub shared_upstream: Option<Arc<UpstreamState>>,
     /// What the client asked for, once the head asks for something else.
     pub sent_target: Option<Box<Uri>>,
     pub history: History,
@@ -34,8 +46,11 @@ pub(super) struct Log {
     pub reason: Option<Reason>,
     /// Of the response's body.
     pub bytes: u64,
+    /// Of the request's body, if it has one.
+    pub received: Option<Tally>,
     /// Unset where the rule keeps it out of the access log.
     pub is_wanted: bool,
+    pub details: Option<Box<Details>>,
 }
 
 /// Logs a request. The query is left out, since it often holds secrets; other text from the client
@@ -59,13 +74,14 @@ macro_rules! log {
             peer = log.history.peer.as_deref(),
             from_peer = log.from_peer.as_deref(),
             attempts = log.history.attempts,
+            trace_id = log.trace_id(),
             $($more)*
         )
     }};
 }
 
 impl Log {
-    pub fn new(head: &RequestHead, is_access_logged: bool) -> Self {
+    pub fn new(head: &RequestHead, received: Option<Tally>, is_access_logged: bool) -> Self {
         let id = if head.has(&X_REQUEST_ID) {
             head.get_owned(X_REQUEST_ID)
                 .filter(|id| id.len() <= MAX_ID_BYTES)
@@ -77,14 +93,56 @@ impl Log {
             id: id.or_else(|| is_access_logged.then(new_request_id)),
             traffic: None,
             rule: None,
+            chosen: Chosen::Nothing,
+            shared_upstream: None,
             sent_target: None,
             history: History::default(),
             from_peer: None,
             status: CLIENT_LEFT,
             reason: None,
             bytes: 0,
+            received,
             is_wanted: true,
+            details: None,
         }
+    }
+
+    fn route(&self) -> Option<&Origin> {
+        Some(&self.rule.as_ref()?.0.route.origin)
+    }
+
+    fn declared_rule(&self) -> Option<&Rule> {
+        let (entry, at) = self.rule.as_ref()?;
+        Some(&entry.route.rules[*at])
+    }
+
+    fn upstream(&self) -> Option<&UpstreamId> {
+        match &self.rule {
+            Some((entry, at)) => entry.data.rule(*at).upstream(self.chosen),
+            None => Some(&self.shared_upstream.as_ref()?.id),
+        }
+    }
+
+    /// A name and a port. An Ingress's path has its own, wherever the request has gone.
+    fn service(&self) -> Option<(Str, Str)> {
+        let rule = self.declared_rule();
+        if let Some(location) = rule.and_then(|it| it.policy().nginx.as_ref()) {
+            return location.service.clone();
+        }
+        let first = || rule?.backends.first()?.upstream.as_ref();
+        let upstream = self.upstream().or_else(first)?;
+        let port = upstream.port.to_string();
+        Some((upstream.service.name.clone(), port.into()))
+    }
+
+    fn body_bytes_received(&self) -> u64 {
+        self.received.as_ref().map_or(0, |tally| tally.get())
+    }
+
+    /// Unset unless the trace is recorded.
+    fn trace_id(&self) -> Option<String> {
+        let trace = self.details.as_ref()?.trace.as_ref()?;
+        Some(format!("{:032x}", trace.context.trace))
     }
 }
 
@@ -128,14 +186,19 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let worker = &self.client.worker;
-        let Log { status, bytes, .. } = self.log;
-        let duration = self.log.started.elapsed();
-        if let Some(traffic) = &self.log.traffic {
-            traffic
-                .share(worker.index)
-                .count_request(status, bytes, duration);
+        let ended = Instant::now();
+        let duration = ended - self.log.started;
+        self.count(duration);
+        let details = self.log.details.as_deref();
+        if let Some(details) = details {
+            self.finish_details(details, ended);
         }
-        if worker.options().access_log && self.log.is_wanted {
+        if let Some(tally) = self.log.received.take() {
+            worker.tallies.give_back(tally);
+        }
+        let is_formatted = details.is_some_and(|it| it.line.is_some());
+        if worker.options().access_log && self.log.is_wanted && !is_formatted {
+            let bytes = self.log.bytes;
             let duration_ms = duration.as_micros() as f64 / 1e3;
             let protocol = self.request.head.line.version;
             log!(

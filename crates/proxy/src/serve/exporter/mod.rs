@@ -11,8 +11,14 @@ use tombolo_model::peers::Link;
 use super::threads::Workers;
 use crate::config::Snapshot;
 use crate::message::Reason;
-use crate::metrics::{BUCKET_MICROS, CLASSES, Totals};
+use crate::metrics::{BUCKET_MICROS, BUCKETS, CLASSES, Totals};
+use crate::trace::Tracer;
 use crate::upstream::Membership;
+
+mod nginx;
+mod routes;
+
+pub use nginx::NginxExporter;
 
 pub struct Exporter(pub Arc<Workers>);
 
@@ -25,6 +31,12 @@ impl Collector for Exporter {
         encode_gateways(&mut encoder, &snapshot)?;
         if let Some(membership) = &snapshot.fleet.membership {
             encode_peers(&mut encoder, membership)?;
+        }
+        if let Some(tracer) = &self.0.shared.tracer {
+            encode_spans(&mut encoder, tracer)?;
+        }
+        if let Some(all) = &self.0.shared.routes {
+            routes::encode(&mut encoder, &all.read())?;
         }
         encode_upstreams(&mut encoder, &snapshot)
     }
@@ -125,29 +137,22 @@ fn encode_gateways(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt:
         connections,
     )?;
 
-    let help = "Time from a request's head to the end of its response.";
-    let mut metric = encoder.encode_descriptor(
-        "proxy_request_duration_seconds",
-        help,
-        None,
-        MetricType::Histogram,
-    )?;
-    for (labels, traffic) in gateways() {
-        let bounds = BUCKET_MICROS
-            .iter()
-            .map(|&micros| micros as f64 / 1e6)
-            .chain([f64::INFINITY]);
-        let buckets: Vec<_> = bounds
-            .zip(0..)
-            .map(|(bound, i)| (bound, traffic.sum(|s| &s.buckets[i])))
-            .collect();
-        let sum = traffic.sum(|share| &share.micros) as f64 / 1e6;
-        let count = buckets.iter().map(|(_, n)| n).sum();
-        metric
-            .encode_family(&labels)?
-            .encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
-    }
-    Ok(())
+    let timed = gateways().map(|(labels, traffic)| {
+        let buckets = std::array::from_fn(|at| traffic.sum(|share| &share.buckets[at]));
+        (labels, traffic.sum(|share| &share.micros), buckets)
+    });
+    durations(encoder, "proxy_request_duration_seconds", timed)
+}
+
+fn encode_spans(encoder: &mut DescriptorEncoder, tracer: &Tracer) -> fmt::Result {
+    let results = [
+        ("sent", &tracer.sent),
+        ("failed", &tracer.failed),
+        ("dropped", &tracer.dropped),
+    ];
+    let series = results.map(|(result, n)| (vec![("result", result.to_owned())], n.get()));
+    let help = "Spans for the collector.";
+    counters(encoder, "proxy_spans", help, series.into_iter())
 }
 
 fn encode_upstreams(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt::Result {
@@ -255,6 +260,26 @@ fn counters(
             .encode_family(&labels)?
             .encode_counter::<NoLabelSet, _, u64>(&n, None)
     })
+}
+
+/// Each series has the sum of its microseconds, and its buckets.
+fn durations(
+    encoder: &mut DescriptorEncoder,
+    name: &str,
+    series: impl Iterator<Item = (Labels, u64, [u64; BUCKETS])>,
+) -> fmt::Result {
+    let help = "Time from a request's head to the end of its response.";
+    let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
+    let seconds = |micros: u64| micros as f64 / 1e6;
+    for (labels, micros, counts) in series {
+        let bounds = BUCKET_MICROS.map(seconds).into_iter();
+        let buckets: Vec<_> = bounds.chain([f64::INFINITY]).zip(counts).collect();
+        let count = counts.iter().sum();
+        metric
+            .encode_family(&labels)?
+            .encode_histogram::<NoLabelSet>(seconds(micros), count, &buckets, None)?;
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Exporter {
