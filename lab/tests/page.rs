@@ -1,11 +1,17 @@
-//! The status page in real Chromium. With `TOMBOLO_LAB_SCREENSHOT=FILE` it also saves the picture
-//! for the README.
+//! The status page in real Chromium. Pictures of a healthy and of a broken fleet go to `target/page/`,
+//! and the second is `docs/status-page.png`.
 
+use std::fs;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tombolo_lab::{Lab, curl, tools};
+use serde_json::{Value, json};
+use tombolo_lab::{Lab, Tool, curl, tools};
 
+#[path = "signals/clusters.rs"]
+mod clusters;
 mod support;
 
 use support::*;
@@ -43,6 +49,96 @@ fn chromium(lab: &Lab, action: &str, url: &str) -> Result<String> {
     )
 }
 
+/// Runs `page.mjs` on east's page, while the clusters get requests.
+fn visit(lab: &Lab, name: &str, color_scheme: &str, texts: &[&str]) -> Result<Value> {
+    let folder = tools::target_dir().join("page");
+    fs::create_dir_all(&folder)?;
+    let mut command = Command::new(tools::path(Tool::Node)?);
+    command
+        .env("HOME", lab.dir())
+        .arg(tools::repository().join("lab/tests/page.mjs"))
+        .arg(tools::node_packages()?)
+        .arg(tools::on_system("chromium").context("install Chromium")?)
+        .args(["http://127.0.0.1:9900/", color_scheme])
+        .arg(folder.join(format!("{name}.png")))
+        .args(texts);
+    let is_done = AtomicBool::new(false);
+    let printed = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                for (gateway, host) in [(1, "shop"), (1, "shop"), (1, "cart"), (2, "shop")] {
+                    curl(&format!(
+                        "http://127.0.0.{gateway}:8080/ -H 'Host: {host}.test'"
+                    ))
+                    .ok();
+                }
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        });
+        let printed = tools::output(&mut command);
+        is_done.store(true, Ordering::Relaxed);
+        printed
+    });
+    let seen: Value = serde_json::from_str(&printed?)?;
+    ensure!(seen["errors"] == json!([]), "{seen:#}");
+    let backend = "Service default/cart:80";
+    let walk = [
+        "search",
+        "HTTPRoute default/cart",
+        backend,
+        backend,
+        backend,
+        backend,
+    ];
+    ensure!(seen["walk"] == json!(walk), "{seen:#}");
+    ensure!(
+        seen["charted"].as_array().map(Vec::len) == Some(4),
+        "{seen:#}"
+    );
+    Ok(seen)
+}
+
+#[test]
+fn a_fleet_shows_its_traffic_and_what_breaks_by_keyboard_in_light_and_dark() {
+    tools::node_packages().unwrap();
+    tombolo_lab::run(|lab| {
+        let mut processes = clusters::start(lab, [""; 3])?;
+        let texts = ["Nothing is broken", "API key on /admin", "p95"];
+        let healthy = visit(lab, "healthy", "dark", &texts)?;
+        ensure!(healthy["background"] == "rgb(20, 23, 28)", "{healthy:#}");
+        ensure!(healthy["flows"] == json!([]), "{healthy:#}");
+
+        drop(processes.remove(2));
+        clusters::set_endpoints(lab, "east", "shop", &[])?;
+        clusters::set_endpoints(lab, "east", "cart", &[])?;
+        clusters::set_certificate(lab, 5)?;
+        let texts = [
+            "it expires in 5 days",
+            "out of reach",
+            "east to west",
+            "100% of its requests get 5xx",
+        ];
+        let broken = visit(lab, "broken", "light", &texts)?;
+        ensure!(broken["background"] == "rgb(245, 246, 248)", "{broken:#}");
+        let causes = [
+            "✗ 2 ServerErrors",
+            "✗ 2 NoEndpoints",
+            "✗ 1 Unreachable",
+            "! 1 CertificateExpiring",
+            "! 1 ClusterFailing",
+        ];
+        let shown = broken["causes"].as_array().context("no causes")?;
+        ensure!(shown.len() == causes.len(), "{broken:#}");
+        ensure!(
+            causes.iter().all(|it| shown.contains(&json!(it))),
+            "{broken:#}"
+        );
+        let without_endpoints = json!(["cart:80", "shop:80"]);
+        ensure!(broken["ofFirstCause"] == without_endpoints, "{broken:#}");
+        Ok(())
+    });
+}
+
 #[test]
 fn the_demo_page_shows_the_failing_backend_and_explains_a_request() {
     tombolo_lab::run(|lab| {
@@ -64,12 +160,11 @@ fn the_demo_page_shows_the_failing_backend_and_explains_a_request() {
             "2/3 endpoints",
             "fails its health checks",
             "consistent-hashing on the header x-user",
+            "password on /admin",
+            "1</b> UnhealthyEndpoints",
             ">live<",
         ] {
             ensure!(page.contains(text), "no {text:?} in {page}");
-        }
-        if let Ok(file) = std::env::var("TOMBOLO_LAB_SCREENSHOT") {
-            chromium(lab, &format!("--screenshot={file}"), &url)?;
         }
         Ok(())
     });
@@ -124,9 +219,10 @@ fn at_5000_routes_the_worst_come_first_search_finds_any_and_markup_stays_text() 
                 && focused.contains("<strong class=\"\">web</strong>"),
             "{focused}"
         );
-        ensure!(
-            curl("-H 'Host: rebound.example' http://127.0.0.1:9900/api/overview")?.status == 403
-        );
+        for path in ["overview", "picture"] {
+            let rebound = format!("-H 'Host: rebound.example' http://127.0.0.1:9900/api/{path}");
+            ensure!(curl(&rebound)?.status == 403);
+        }
         Ok(())
     });
 }

@@ -42,17 +42,19 @@ pub fn health_of<'a>(translation: &'a Translation, id: &ObjectRef) -> Option<&'a
     }
 }
 
-/// The names on which the gateways have reported.
-pub fn names(translation: &Translation) -> BTreeMap<&str, &NameStatus> {
+pub fn services(translation: &Translation) -> impl Iterator<Item = (&ObjectRef, &FleetHealth)> {
     let first = ObjectRef::global(Kind::FleetService, "");
-    let shared = translation
+    translation
         .statuses
         .range(first..)
         .map(|(id, _)| id)
-        .take_while(|id| id.kind == Kind::FleetService);
-    let names = shared
-        .filter_map(|id| health_of(translation, id))
-        .flat_map(|it| &it.names);
+        .take_while(|id| id.kind == Kind::FleetService)
+        .filter_map(|id| Some((id, health_of(translation, id)?)))
+}
+
+/// The names on which the gateways have reported.
+pub fn names(translation: &Translation) -> BTreeMap<&str, &NameStatus> {
+    let names = services(translation).flat_map(|(_, it)| &it.names);
     names.map(|it| (it.name.as_str(), it)).collect()
 }
 

@@ -29,12 +29,20 @@ impl From<Severity> for Health {
 
 /// What is wrong with an object, from its status and its findings, with each message once.
 pub fn faults(translation: &Translation, id: &ObjectRef) -> Vec<(Health, String)> {
+    let all = faults_with_reasons(translation, id).into_iter();
+    all.map(|(health, _, text)| (health, text)).collect()
+}
+
+pub fn faults_with_reasons(
+    translation: &Translation,
+    id: &ObjectRef,
+) -> Vec<(Health, &'static str, String)> {
     let conditions = translation
         .statuses
         .get(id)
         .map(|status| Status::conditions(status))
         .unwrap_or_default();
-    let mut all: Vec<(Health, String)> = Vec::new();
+    let mut all = Vec::new();
     let mut seen = BTreeSet::new();
     // A listener's own fault says more than its Gateway's summary of it, so those come first.
     let (scoped, own): (Vec<_>, Vec<_>) = conditions
@@ -43,13 +51,13 @@ pub fn faults(translation: &Translation, id: &ObjectRef) -> Vec<(Health, String)
         .partition(|(scope, _)| scope.is_some());
     for (scope, condition) in scoped.into_iter().chain(own) {
         if seen.insert(&condition.message) {
-            all.push((Health::Broken, condition.describe(scope)));
+            all.push((Health::Broken, condition.reason, condition.describe(scope)));
         }
     }
     all.extend(
         translation
             .findings_on(id)
-            .map(|finding| (finding.severity.into(), finding.text())),
+            .map(|finding| (finding.severity.into(), finding.reason, finding.text())),
     );
     all
 }

@@ -10,14 +10,17 @@ use std::net::SocketAddr;
 
 use tombolo_model::UpstreamId;
 
+mod clusters;
 pub mod diagnostic;
 pub mod explain;
 mod fleet;
+pub mod guards;
 mod health;
 pub mod overview;
 pub mod reach;
 mod text;
 
+pub use clusters::{Cluster, clusters};
 pub use health::Health;
 pub use text::printable;
 

@@ -13,7 +13,7 @@ use tombolo_fleet::member;
 use tombolo_model::{Model, Origin, OriginKind, Route, UpstreamId};
 use tombolo_translate::{Translation, object_ref, origin};
 
-use crate::health::faults;
+use crate::health::faults_with_reasons;
 use crate::text::{or_none, record};
 use crate::{Health, Unhealthy, fleet};
 
@@ -37,6 +37,9 @@ pub struct Row {
     pub health: Health,
     pub detail: String,
     pub problems: Vec<String>,
+    /// The reasons of the problems, by which the page groups them.
+    #[serde(skip)]
+    pub causes: BTreeSet<String>,
     /// Whether the only problem is that no endpoint is ready, which no controller can help.
     #[serde(skip)]
     pub only_lacks_endpoints: bool,
@@ -157,19 +160,17 @@ impl Overview {
             } else {
                 Health::Ok
             };
-            let row = Row {
+            let mut row = Row {
                 id: name.to_string(),
                 kind: "Name",
                 name: name.to_string(),
                 health,
                 next,
-                problems: fleet::failing(clusters).map(ToString::to_string).collect(),
+                detail: or_none(records),
                 ..Row::default()
             };
-            overview.names.push(Row {
-                detail: or_none(records),
-                ..row
-            });
+            row.add_failing(clusters);
+            overview.names.push(row);
         }
         overview
     }
@@ -188,19 +189,29 @@ impl Overview {
 
 impl Row {
     fn of(translation: &Translation, id: &ObjectRef) -> Self {
-        let faults = faults(translation, id);
-        Self {
+        let mut row = Self {
             id: id.to_string(),
             kind: id.kind.name(),
             namespace: id.namespace.clone(),
             name: id.name.to_string(),
-            health: faults
-                .iter()
-                .map(|(health, _)| *health)
-                .max()
-                .unwrap_or_default(),
-            problems: faults.into_iter().map(|(_, text)| text).collect(),
             ..Self::default()
+        };
+        for (health, cause, text) in faults_with_reasons(translation, id) {
+            row.add_problem(health, cause, text);
+        }
+        row
+    }
+
+    /// The row is then at best of this health.
+    pub fn add_problem(&mut self, health: Health, cause: &str, text: String) {
+        self.health = self.health.max(health);
+        self.causes.insert(cause.to_owned());
+        self.problems.push(text);
+    }
+
+    fn add_failing(&mut self, clusters: &[ClusterStatus]) {
+        for cluster in fleet::failing(clusters) {
+            self.add_problem(Health::Degraded, "ClusterFailing", cluster.to_string());
         }
     }
 
@@ -304,7 +315,8 @@ fn route(mut row: Row, served: Option<&Route>, object: Option<&Object>) -> Row {
         .into_iter()
         .collect();
     if served.is_none() && row.problems.is_empty() {
-        row.problems.push("its Gateway is not served".to_owned());
+        let problem = "its Gateway is not served".to_owned();
+        row.add_problem(Health::Broken, "GatewayNotServed", problem);
     }
     row.soften(rules().any(|rule| {
         rule.failure.is_none()
@@ -325,16 +337,17 @@ fn backend(translation: &Translation, id: &UpstreamId, unhealthy: Unhealthy<'_>)
         Some(name) => name.to_string(),
         None => format!("{healthy}/{} endpoints", upstream.endpoints.len()),
     };
-    row.problems
-        .extend(upstream.failure.iter().map(ToString::to_string));
-    row.problems.extend(
-        failing
-            .iter()
-            .map(|endpoint| format!("{endpoint} fails its health checks")),
-    );
+    if let Some(why) = &upstream.failure {
+        row.add_problem(Health::Broken, "FailedClosed", why.to_string());
+    }
+    for endpoint in failing {
+        let problem = format!("{endpoint} fails its health checks");
+        row.add_problem(Health::Broken, "UnhealthyEndpoints", problem);
+    }
     if upstream.endpoints.is_empty() && upstream.external_name.is_none() {
         row.only_lacks_endpoints = row.problems.is_empty();
-        row.problems.push("no endpoint is ready".to_owned());
+        let problem = "no endpoint is ready".to_owned();
+        row.add_problem(Health::Broken, "NoEndpoints", problem);
     }
     row.health = if row.problems.is_empty() {
         Health::Ok
@@ -350,8 +363,7 @@ fn backend(translation: &Translation, id: &UpstreamId, unhealthy: Unhealthy<'_>)
 fn fleet_service(mut row: Row, clusters: &[ClusterStatus]) -> Row {
     let able = clusters.iter().filter(|it| it.can_serve());
     row.detail = format!("in {}", or_none(able.map(|it| &it.name)));
-    row.problems
-        .extend(fleet::failing(clusters).map(ToString::to_string));
+    row.add_failing(clusters);
     row.health = row.health.max(fleet::overall(clusters));
     row
 }
@@ -369,6 +381,7 @@ fn member(report: &member::Report) -> Row {
         .conditions
         .iter()
         .filter(|condition| condition.status != "True");
+    let causes = failing.clone().map(|it| it.reason.to_string()).collect();
     let problems: Vec<_> = failing
         .map(|it| {
             format!(
@@ -389,6 +402,7 @@ fn member(report: &member::Report) -> Row {
         },
         detail: format!("from its {}", report.source),
         problems,
+        causes,
         ..Row::default()
     };
     row.soften(

@@ -73,11 +73,7 @@ pub(super) fn destinations(location: &Location) -> Vec<Step> {
 }
 
 fn client(location: &Location) -> Vec<String> {
-    let blocks = location.settings.global.as_ref().is_some_and(|it| {
-        !(it.blocked_ranges.is_empty()
-            && it.blocked_user_agents.is_empty()
-            && it.blocked_referers.is_empty())
-    });
+    let blocks = location.settings.global.iter().any(|it| it.blocks());
     let certificates = location.access.certificates.iter().map(|it| {
         let verb = match it.demand {
             Demand::Required => "needs",

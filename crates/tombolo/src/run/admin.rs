@@ -8,17 +8,21 @@ use tombolo_process::{Readiness, Request, Response, Server, text_response};
 use tombolo_proxy::Proxy;
 
 use super::page::Page;
+use super::page::reports::{self, Reporter};
 use super::peers::views::{self, Teller};
 use super::{Parts, pods};
 
-/// The probe port may be open to the cluster, so it tells a stranger nothing of the configuration but port numbers.
+/// The probe port may be open to the cluster, so it tells a stranger nothing of the configuration but port
+/// numbers and the labels of metrics.
 pub(super) fn for_probes(server: Server, parts: &Parts) -> Server {
     let proxy = parts.proxy.clone();
     let readiness = parts.readiness.clone();
     let teller = proxy.as_ref().map(|proxy| Teller::new(proxy, parts));
+    let reporter = proxy.clone().map(Reporter::new);
     with_liveness(server, parts).with_handler(move |request| {
-        ready(match &teller {
-            Some(teller) if request.uri().path() == views::PATH => teller.answer(&request),
+        ready(match (request.uri().path(), &teller, &reporter) {
+            (views::PATH, Some(teller), _) => teller.answer(&request),
+            (reports::PATH, _, Some(reporter)) => reporter.answer(),
             _ => listening(&request, proxy.as_ref(), &readiness),
         })
     })
@@ -29,6 +33,7 @@ pub(super) fn for_operators(server: Server, parts: &Parts) -> Server {
         control: parts.control.clone(),
         proxy: parts.proxy.clone(),
         hub: parts.hub.clone(),
+        traffic: Arc::default(),
     };
     let readiness = parts.readiness.clone();
     with_liveness(server, parts).with_handler(move |request| {

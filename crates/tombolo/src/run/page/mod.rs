@@ -1,8 +1,8 @@
-//! The read-only status page on the admin port, and the two calls behind it.
+//! The read-only status page on the admin port, and the calls behind it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS,
@@ -11,16 +11,25 @@ use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use kube::Client;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tombolo_inspect::explain::{self, Question};
-use tombolo_inspect::overview::{Overview, Row};
+use tombolo_inspect::overview::Overview;
 use tombolo_model::UpstreamId;
 use tombolo_process::{Request, Response, text_response};
 use tombolo_proxy::Proxy;
+use tombolo_translate::Translation;
 
 use super::control::Control;
 
-/// The most rows of one column that are sent. The worst come first, and searching finds the rest.
-const MAX_ROWS: usize = 60;
+mod certificates;
+mod columns;
+mod picture;
+pub(super) mod reports;
+mod traffic;
+
+use columns::Params;
+use traffic::Traffic;
+
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 
 #[derive(Clone)]
@@ -29,13 +38,14 @@ pub(super) struct Page {
     pub proxy: Option<Arc<Proxy>>,
     /// Set where this process has the fleet role.
     pub hub: Option<Client>,
+    pub traffic: Arc<Mutex<Traffic>>,
 }
 
 impl Page {
     /// `None` for a path that is not the page's.
     pub async fn answer(&self, request: &Request) -> Option<Response> {
         let query = request.uri().query().unwrap_or_default();
-        let params: BTreeMap<String, String> = form_urlencoded::parse(query.as_bytes())
+        let params: Params = form_urlencoded::parse(query.as_bytes())
             .into_owned()
             .collect();
         let (kind, body) = match request.uri().path() {
@@ -45,13 +55,20 @@ impl Page {
             ),
             "/page.css" => ("text/css", include_str!("page.css").to_owned()),
             "/page.js" => ("text/javascript", include_str!("page.js").to_owned()),
-            "/api/overview" | "/api/explain" if !is_addressed_directly(request) => {
+            "/charts.js" => ("text/javascript", include_str!("charts.js").to_owned()),
+            "/dom.js" => ("text/javascript", include_str!("dom.js").to_owned()),
+            "/keys.js" => ("text/javascript", include_str!("keys.js").to_owned()),
+            "/map.js" => ("text/javascript", include_str!("map.js").to_owned()),
+            "/api/overview" | "/api/picture" | "/api/explain"
+                if !is_addressed_directly(request) =>
+            {
                 return Some(text_response(
                     StatusCode::FORBIDDEN,
                     "ask by IP address or as localhost\n",
                 ));
             }
             "/api/overview" => ("application/json", self.overview(params).await?.to_string()),
+            "/api/picture" => ("application/json", self.picture(params).await?.to_string()),
             "/api/explain" => ("application/json", self.explain(params).await?.to_string()),
             _ => return None,
         };
@@ -69,7 +86,33 @@ impl Page {
         Some(response)
     }
 
-    async fn overview(&self, params: BTreeMap<String, String>) -> Option<Value> {
+    async fn overview(&self, params: Params) -> Option<Value> {
+        self.with_overview(move |mut overview, _| {
+            columns::of(overview.sections().into(), &params, |row| json!(row))
+        })
+        .await
+    }
+
+    async fn picture(&self, params: Params) -> Option<Value> {
+        let mut traffic = self.traffic.clone().lock_owned().await;
+        if let Some(control) = &self.control
+            && traffic.is_due()
+        {
+            let asked = Instant::now();
+            let (proxies, reports) = reports::gather(control, self.proxy.as_deref()).await;
+            traffic.proxies = proxies;
+            traffic.take(reports, asked);
+        }
+        self.with_overview(move |overview, translation| {
+            picture::of(overview, translation, &traffic, &params)
+        })
+        .await
+    }
+
+    async fn with_overview(
+        &self,
+        show: impl FnOnce(Overview, Option<&Translation>) -> Value + Send + 'static,
+    ) -> Option<Value> {
         let members = match &self.hub {
             Some(hub) => tombolo_fleet::member::list(hub, None)
                 .await
@@ -77,20 +120,18 @@ impl Page {
             None => Vec::new(),
         };
         let Some(control) = &self.control else {
-            return Some(columns(Overview::of_members(&members), &params));
+            return Some(show(Overview::of_members(&members), None));
         };
         let proxy = self.proxy.clone();
         // Searching too stays off this thread, which also runs the watches.
         let work = move |translation: &_| {
-            columns(
-                Overview::new(translation, &unhealthy(proxy), &members),
-                &params,
-            )
+            let overview = Overview::new(translation, &unhealthy(proxy), &members);
+            show(overview, Some(translation))
         };
         control.inspect(work).await.ok()
     }
 
-    async fn explain(&self, params: BTreeMap<String, String>) -> Option<Value> {
+    async fn explain(&self, params: Params) -> Option<Value> {
         let param = |name: &str| params.get(name).map_or("", |value| value.trim());
         let method = Some(param("method"))
             .filter(|method| !method.is_empty())
@@ -121,36 +162,6 @@ impl Page {
     }
 }
 
-/// The rows that the page's search and focus leave, by section.
-fn columns(mut overview: Overview, params: &BTreeMap<String, String>) -> Value {
-    let focus = params.get("focus").filter(|id| !id.is_empty());
-    let related = focus.map(|id| related(&mut overview, id));
-    let needle = params
-        .get("q")
-        .map(|text| text.trim().to_lowercase())
-        .unwrap_or_default();
-    let is_found = |row: &Row| {
-        [&row.id, &row.detail]
-            .into_iter()
-            .chain(&row.problems)
-            .any(|text| text.to_lowercase().contains(&needle))
-    };
-    let column = |(name, rows): (&str, &mut Vec<Row>)| {
-        let total = rows.len();
-        rows.retain(|row| {
-            related.as_ref().is_none_or(|ids| ids.contains(&row.id)) && is_found(row)
-        });
-        rows.sort_by_key(|row| std::cmp::Reverse(row.health));
-        let found = rows.len();
-        rows.truncate(MAX_ROWS);
-        for row in rows.iter_mut() {
-            row.next.clear();
-        }
-        json!({ "name": name, "total": total, "found": found, "rows": rows })
-    };
-    overview.sections().into_iter().map(column).collect()
-}
-
 fn unhealthy(proxy: Option<Arc<Proxy>>) -> impl Fn(&UpstreamId) -> Vec<SocketAddr> {
     move |id| {
         let endpoints = proxy.iter().flat_map(|proxy| proxy.health(id));
@@ -176,24 +187,4 @@ fn is_addressed_directly(request: &Request) -> bool {
                 .parse::<std::net::IpAddr>()
                 .is_ok()
     })
-}
-
-/// The rows that lead to `id`, and those that it leads to. Links only ever point to a later
-/// section.
-fn related(overview: &mut Overview, id: &str) -> BTreeSet<String> {
-    let sections = overview.sections();
-    let rows = || sections.iter().flat_map(|(_, rows)| rows.iter());
-    let mut after = BTreeSet::from([id]);
-    let mut before = BTreeSet::from([id]);
-    for row in rows() {
-        if after.contains(row.id.as_str()) {
-            after.extend(row.next.iter().map(String::as_str));
-        }
-    }
-    for row in rows().rev() {
-        if row.next.iter().any(|next| before.contains(next.as_str())) {
-            before.insert(&row.id);
-        }
-    }
-    after.union(&before).map(|id| (*id).to_owned()).collect()
 }
