@@ -2,6 +2,87 @@
 groups:
   - name: tombolo
     rules:
+      - alert: TomboloRouteErrors
+        expr: |
+          sum by (route) (rate(tombolo_route_requests_total{status=~"5.."}[5m]))
+            / sum by (route) (rate(tombolo_route_requests_total[5m])) > 0.05
+            and sum by (route) (rate(tombolo_route_requests_total[5m])) > 0.1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.route }} answers {{ $value | humanizePercentage }} of requests with 5xx"
+          description: tombolo_route_errors_total has those that the proxy made, by reason. The rest are the backend's.
+      - alert: TomboloRouteSlow
+        expr: |
+          histogram_quantile(0.95, sum by (le, route) (rate(tombolo_route_request_duration_seconds_bucket[5m]))) > 2.5
+            and sum by (route) (rate(tombolo_route_request_duration_seconds_count[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "One request in twenty to {{ $labels.route }} takes {{ $value | humanizeDuration }} or more"
+          description: A request lasts until its response ends, so silence this for a route that streams.
+      - alert: TomboloRouteClosed
+        expr: sum by (route) (rate(tombolo_route_errors_total{reason="failed_closed"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.route }} answers 500, as one of its guards cannot be applied"
+          description: "`tombolo status` names the guard and the fix."
+      - alert: TomboloBackendUnreachable
+        expr: |
+          sum by (upstream) (rate(tombolo_route_errors_total{reason=~"no_endpoints|no_cluster|connect_failed|connect_timeout|backend_tls"}[5m]))
+            / sum by (upstream) (rate(tombolo_route_requests_total[5m])) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most requests for {{ $labels.upstream }} reach no endpoint"
+      - alert: TomboloFailingOver
+        expr: |
+          sum by (upstream) (rate(tombolo_route_failovers_total[5m]))
+            / sum by (upstream) (rate(tombolo_route_requests_total[5m])) > 0.95
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Peers serve nearly all requests for {{ $labels.upstream }}"
+          description: Unless this cluster is drained or has no weight, its own endpoints are failing.
+      - alert: TomboloPeerDown
+        expr: max by (namespace, job, peer) (tombolo_proxy_peer_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No proxy reaches the peer {{ $labels.peer }}"
+          description: "`kubectl describe peer {{ $labels.peer }}` gives the reason."
+      - alert: TomboloCertificateExpiring
+        expr: 0 < min by (secret) (tombolo_certificate_expiry_timestamp_seconds) - time() < 14 * 24 * 3600
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate in {{ $labels.secret }} expires in {{ $value | humanizeDuration }}"
+      - alert: TomboloCertificateExpired
+        expr: min by (secret) (tombolo_certificate_expiry_timestamp_seconds) <= time()
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate in {{ $labels.secret }} has expired"
+      - alert: TomboloRouteMetricsFull
+        expr: sum by (namespace, job) (rate(tombolo_route_requests_total{route="other"}[10m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Some routes have no metrics of their own, and so no alerts
+          description: Raise --max-route-metrics.
+      - alert: TomboloSpansLost
+        expr: sum by (namespace, job) (rate(tombolo_proxy_spans_total{result!="sent"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Spans do not reach the collector
+          description: The proxy's log says why they fail. If they are dropped, lower --trace-ratio.
+      - alert: TomboloLogLinesLost
+        expr: rate(tombolo_log_lines_dropped_total[5m]) > 0 or rate(tombolo_access_log_lines_dropped_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} logs faster than its output is read"
       - alert: TomboloGatewayErrors
         expr: |
           sum by (gateway) (rate(tombolo_proxy_requests_total{code="5xx"}[5m]))

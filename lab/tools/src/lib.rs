@@ -58,6 +58,10 @@ pub enum Tool {
     Nslookup,
     Oauth2Proxy,
     Openssl,
+    /// The OpenTelemetry Collector's receiver, which prints the spans that it gets.
+    OtlpReceiver,
+    Prometheus,
+    Promtool,
     Ruff,
     Runc,
     Setpriv,
@@ -83,6 +87,8 @@ enum Source {
     Crate(&'static str),
     /// A Go package, at the version that `conformance/go.mod` requires.
     Go(&'static str),
+    /// A folder of the repository with a Go module of its own.
+    GoModule(&'static str),
     /// The system's program, from the named Debian package. `cargo xtask test` may need only
     /// essential ones.
     System(&'static str),
@@ -134,6 +140,9 @@ impl Tool {
             Self::Nslookup => ("nslookup", Source::System("bind9-dnsutils")),
             Self::Oauth2Proxy => ("oauth2-proxy", Source::Conda(&["oauth2-proxy=7.15.1"])),
             Self::Openssl => ("openssl", Source::System("openssl")),
+            Self::OtlpReceiver => ("otlp-receiver", Source::GoModule("lab/tools/otlp-receiver")),
+            Self::Prometheus => ("prometheus", Source::System("prometheus")),
+            Self::Promtool => ("promtool", Source::System("prometheus")),
             Self::Ruff => ("ruff", Source::Pip(&["ruff==0.14.0"])),
             Self::Runc => ("runc", Source::System("runc")),
             Self::Setpriv => ("setpriv", Source::System("util-linux")),
@@ -184,6 +193,14 @@ pub fn path(tool: Tool) -> Result<PathBuf> {
                     .args(["build", "-o"])
                     .arg(prefix.join("bin").join(program))
                     .arg(package))
+            })
+        }
+        Source::GoModule(folder) => {
+            let folder = repository().join(folder);
+            let version = digest(&[folder.join("go.mod"), folder.join("main.go")])?;
+            install_once(&format!("{program}-{version}"), |prefix| {
+                let binary = prefix.join("bin").join(program);
+                run(go()?.current_dir(&folder).args(["build", "-o"]).arg(binary))
             })
         }
         Source::System(package) => {
@@ -329,8 +346,14 @@ pub fn output(command: &mut Command) -> Result<String> {
 
 /// It changes with the version of any module.
 fn go_modules_digest() -> Result<String> {
+    digest(&[repository().join("conformance/go.mod")])
+}
+
+fn digest(files: &[PathBuf]) -> Result<String> {
     let mut hasher = DefaultHasher::new();
-    fs::read(repository().join("conformance/go.mod"))?.hash(&mut hasher);
+    for file in files {
+        fs::read(file)?.hash(&mut hasher);
+    }
     Ok(format!("{:08x}", hasher.finish() as u32))
 }
 
