@@ -44,6 +44,8 @@ enum Benchmark {
     Http,
     /// Instructions, system calls and allocations per request, under valgrind
     HttpCounts,
+    /// Instructions per request with the metrics of routes against without, under valgrind
+    HttpMetrics,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
     HttpScaling,
     /// The hub's memory and CPU for each of 100 members, and for each copy on one
@@ -68,6 +70,7 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::Fleet => fleet::run(&args.options)?,
             Benchmark::Http => http::against_peers(&args.options)?,
             Benchmark::HttpCounts => http::counts::run(&args.options, args.baseline.as_deref())?,
+            Benchmark::HttpMetrics => http::counts::route_metrics(&args.options)?,
             Benchmark::HttpScaling => http::against_itself(&args.options)?,
         }
     }

@@ -74,6 +74,29 @@ pub fn run(options: &Options, baseline: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
+/// On the cheapest request, of which their share is the largest.
+pub fn route_metrics(options: &Options) -> Result<()> {
+    let binary = options.tombolo()?;
+    let site = Site::new()?;
+    let measure = |name, setting: Option<&str>| {
+        let mut callgrind = Callgrind::new(scratch_dir(&format!("http-counts/{name}"))?);
+        let mut command_line = vec!["env".into()];
+        command_line.extend(setting.map(Into::into));
+        command_line.extend(callgrind.command_line(&binary)?);
+        let proxy = site.tombolo_under(name, &command_line, Routes::One)?;
+        count_one_connection(Load::Plain, &proxy, &mut callgrind, options.rounds)
+    };
+    let without = measure("unmetered", Some("TOMBOLO_MAX_ROUTE_METRICS=0"))?;
+    let with = measure("metered", None)?;
+    let rows = [
+        header("Per request"),
+        without.row("With `--max-route-metrics 0`"),
+        with.row("With the metrics of routes"),
+        with.ratios_to(&without, "Ratio"),
+    ];
+    publish("http-metrics", &table(&rows))
+}
+
 /// Returns the samples of each of [`LOADS`].
 fn measure(site: &Site, name: &'static str, binary: &Path, rounds: u32) -> Result<Vec<Samples>> {
     let mut callgrind = Callgrind::new(scratch_dir(&format!("http-counts/{name}"))?);
