@@ -71,5 +71,6 @@ cases![
     snippet_variables,
     timeouts,
     tls,
+    tracing,
     without_config_map,
 ];

@@ -4,26 +4,11 @@ configMap:
   skip-access-log-urls: /healthz
   log-format-upstream: $status request path=$uri
   log-format-escape-json: "true"
-  # This nginx has no module for traces, so these must change nothing else. The suite `signals` reads the spans.
-  enable-opentelemetry: "true"
-  opentelemetry-operation-name: $request_method $uri
-  opentelemetry-trust-incoming-span: "true"
-  otlp-collector-host: 127.0.0.1
-  otlp-collector-port: "4317"
-  otel-service-name: edge
-  otel-sampler: TraceIdRatioBased
-  otel-sampler-ratio: "0.5"
-  otel-sampler-parent-based: "true"
-flags: --otlp-endpoint http://127.0.0.1:4317
 http: map $request_uri $is_logged { /healthz 0; default 1; }
 servers: access_log /dev/stdout paths if=$is_logged;
 hosts:
   - host: annotation.test
-    annotations:
-      enable-access-log: "false"
-      enable-opentelemetry: "false"
-      opentelemetry-operation-name: quiet
-      opentelemetry-trust-incoming-span: "false"
+    annotations: {enable-access-log: "false"}
     location: access_log off;
     requests:
       - {send: /annotation, see: status 200}
