@@ -1,5 +1,9 @@
-configMap: {allow-snippet-annotations: "true", annotations-risk-level: Critical, skip-access-log-urls: /healthz}
-flags: --access-log
+configMap:
+  allow-snippet-annotations: "true"
+  annotations-risk-level: Critical
+  skip-access-log-urls: /healthz
+  log-format-upstream: $status request path=$uri
+  log-format-escape-json: "true"
 http: map $request_uri $is_logged { /healthz 0; default 1; }
 servers: access_log /dev/stdout paths if=$is_logged;
 hosts:
