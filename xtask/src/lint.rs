@@ -33,12 +33,21 @@ pub fn run() -> Result<()> {
         "sources",
     ]))?;
 
-    let unformatted = tools::output(tools::go()?.args(["fmt", "./..."]))?;
-    ensure!(
-        unformatted.is_empty(),
-        "go fmt has changed these files:\n{unformatted}"
-    );
-    tools::run(tools::go()?.args(["vet", "./..."]))?;
+    for module in ["conformance", "lab/tools/otlp-receiver"] {
+        let go = |task: &str| -> Result<Command> {
+            let mut command = tools::go()?;
+            command
+                .current_dir(repository().join(module))
+                .args([task, "./..."]);
+            Ok(command)
+        };
+        let unformatted = tools::output(&mut go("fmt")?)?;
+        ensure!(
+            unformatted.is_empty(),
+            "go fmt has changed these files:\n{unformatted}"
+        );
+        tools::run(&mut go("vet")?)?;
+    }
 
     check(Tool::Shellcheck, &[], &["*.sh", ".ci/run"])?;
     check(Tool::Ruff, &["check", "--no-cache"], &["*.py"])?;

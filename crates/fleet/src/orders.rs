@@ -4,6 +4,7 @@
 //! one member costs no work for the rest.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -62,8 +63,8 @@ pub(crate) struct History {
     pub uids: BTreeMap<ObjectId, String>,
     /// For a Placement: the last of its generations that the member had whole.
     pub placed_at: Option<i64>,
-    /// For a Placement: the generation with which each object came.
-    pub added_at: Arc<BTreeMap<ObjectId, i64>>,
+    /// For a Placement: the generations that had each object.
+    pub spans: Arc<BTreeMap<ObjectId, Range<i64>>>,
 }
 
 /// Lets a new leader see that a member is in step, where the copies alone cannot show it.
@@ -136,7 +137,7 @@ impl Terms {
 impl History {
     /// Whether a Placement's status says that the member has had this object.
     pub fn has_had(&self, id: &ObjectId) -> bool {
-        let times = self.added_at.get(id).zip(self.placed_at);
-        times.is_some_and(|(added, placed)| *added <= placed)
+        let times = self.spans.get(id).zip(self.placed_at);
+        times.is_some_and(|(span, placed)| span.contains(&placed))
     }
 }

@@ -31,6 +31,9 @@ pub struct Rollout {
     pub since: Option<Timestamp>,
     pub available_since: Option<Timestamp>,
     pub unavailable_since: Option<Timestamp>,
+    /// How often the stage has had to start its wait again.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lapses: usize,
     /// Why it has failed.
     pub message: Option<String>,
     /// The last revision that passed every stage.

@@ -13,7 +13,7 @@ use crate::kinds::Feed;
 use crate::member::Member;
 use crate::object::{Key, Object};
 use crate::orders::Ledger;
-use crate::plan::{Plan, STRAGGLER_DELAY, Tombstone, Unit};
+use crate::plan::{Plan, REMOVAL_DELAY, STRAGGLER_DELAY, Tombstone, Unit};
 use crate::template::Source;
 use crate::{Fault, Options, drain, peer, plan};
 
@@ -26,8 +26,9 @@ pub(crate) struct World {
     pub knows_members: bool,
     /// When this replica began to lead.
     pub started: Instant,
-    /// When a member last left, or else when the members became known.
-    pub last_departure: Instant,
+    pub members_known_at: Instant,
+    /// When a member last left each namespace, as far as that still matters.
+    pub departures: HashMap<Str, Instant>,
     /// By member, the tombstones that plans are asking for.
     pub asked_tombstones: HashMap<Key, BTreeSet<Tombstone>>,
     /// For each hub object that has given orders.
@@ -90,10 +91,18 @@ impl World {
             members,
             knows_members: false,
             started: now,
-            last_departure: now,
+            members_known_at: now,
+            departures: HashMap::new(),
             asked_tombstones,
             ledgers,
         }
+    }
+
+    pub fn remove_member(&mut self, key: &Key, now: Instant) {
+        self.members.remove(key);
+        self.forget(&Place::Member(key.clone()));
+        self.departures.retain(|_, at| now < *at + REMOVAL_DELAY);
+        self.departures.insert(key.namespace.clone(), now);
     }
 
     /// Makes a cluster's objects unknown.
@@ -218,7 +227,8 @@ pub(crate) fn groups_of(feed: &Feed, object: &Object) -> Vec<String> {
             };
             let mut groups = plan::groups_of_routes(declared);
             if *feed == Feed::Revisions {
-                groups.extend(object.owner());
+                // The mark of one that was copied from another namespace names a stranger.
+                groups.extend(object.owner().filter(|it| *it == declared.source.owner()));
             } else {
                 let wanted = declared.template().into_iter().flat_map(|it| it.ids.iter());
                 groups.extend(wanted.map(|id| plan::group_wanting(&object.key.namespace, id)));

@@ -182,7 +182,8 @@ pub fn go_with_their_watches(fleet: &Fleet<'_>) -> Result<()> {
     };
     // Deleted copies are watched for as long as their tombstones last, but a CRD is left in place.
     let before = watches()?;
-    fleet.hub.kubectl("delete placements --all --timeout 40s")?;
+    fleet.hub.kubectl("delete placements --all --wait=false")?;
+    is_gone(&fleet.hub, "placements")?;
     is_gone(west, "gateway,httproute,deployment,discount,secret -n shop")?;
     is_gone(east, "deployment,service,role,job -n real")?;
     is_gone(&fleet.hub, "placementrevisions")?;

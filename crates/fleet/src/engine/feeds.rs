@@ -40,7 +40,7 @@ pub(super) struct Watch {
 pub(super) enum News {
     /// How the cluster serves a kind that had to be looked up. Its objects follow.
     Found(discovery::Served),
-    Event(Event<(Object, ApiResource)>),
+    Event(Event<(Arc<Object>, ApiResource)>),
 }
 
 impl Session {
@@ -72,7 +72,7 @@ impl Sender {
                 kind: resource.kind.clone(),
             });
             (
-                allowance.hold(Object::new(&self.feed, raw)),
+                Arc::new(allowance.hold(Object::new(&self.feed, raw))),
                 resource.clone(),
             )
         };
@@ -86,11 +86,12 @@ impl Sender {
                     query.versions = vec![served.resource.clone()];
                     self.send(News::Found(served)).await;
                     // A kind that goes may come back in another version.
-                    let send = async |event| {
+                    let send = |event| {
                         let stays = !matches!(event, Event::Withdrawn);
-                        self.send(News::Event(event)).await && stays
+                        let sent = self.send(News::Event(event));
+                        async move { sent.await && stays }
                     };
-                    watch::follow(client.clone(), query.clone(), convert, |it| send(it)).await;
+                    watch::follow(client.clone(), query.clone(), convert, send).await;
                     backoff.reset();
                 }
                 Err(failure) => _ = self.send(News::Event(Event::Failed(failure))).await,
@@ -184,12 +185,7 @@ impl Engine {
                 if known.is_none_or(|known| {
                     known < object.revision() || (known == object.revision() && !exists)
                 }) {
-                    self.set(
-                        place,
-                        feed,
-                        &object.key.clone(),
-                        exists.then(|| Arc::new(object)),
-                    );
+                    self.set(place, feed, &object.key.clone(), exists.then_some(object));
                 }
             }
             Event::Listed(listed) => {
@@ -213,7 +209,7 @@ impl Engine {
         }
     }
 
-    fn replace_all(&mut self, place: &Place, feed: &Feed, listed: Vec<(Object, ApiResource)>) {
+    fn replace_all(&mut self, place: &Place, feed: &Feed, listed: Vec<(Arc<Object>, ApiResource)>) {
         let table = self.table(place, feed);
         table.lists += 1;
         table.revision = listed
@@ -233,7 +229,7 @@ impl Engine {
             .collect();
         gone.iter().for_each(|key| self.set(place, feed, key, None));
         for (object, _) in listed {
-            self.set(place, feed, &object.key.clone(), Some(Arc::new(object)));
+            self.set(place, feed, &object.key.clone(), Some(object));
         }
     }
 

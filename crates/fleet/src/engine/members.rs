@@ -34,7 +34,7 @@ impl Engine {
         });
         let keys: BTreeSet<Key> = defined.collect();
         if !std::mem::replace(&mut self.world.knows_members, true) {
-            self.world.last_departure = Instant::now();
+            self.world.members_known_at = Instant::now();
             self.dirty.extend(self.units.keys().cloned());
         }
         keys.iter().for_each(|key| self.review_member(key));
@@ -82,9 +82,7 @@ impl Engine {
             (None, Some(_)) => {
                 info!(member = %key, "the member has been removed");
                 let place = Place::Member(key.clone());
-                self.world.members.remove(key);
-                self.world.forget(&place);
-                self.world.last_departure = Instant::now();
+                self.world.remove_member(key, Instant::now());
                 self.links.remove(key);
                 self.overflows.remove(key);
                 self.sessions.remove(&place);

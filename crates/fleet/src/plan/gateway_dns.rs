@@ -64,7 +64,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
         }
     }
     let selects_none = wanted.is_empty() && waits.is_empty();
-    let are_removals_final = cx.are_removals_final();
+    let are_removals_final = cx.are_removals_final(&key.namespace);
     let mut has_slices = false;
     let stays = |slice: &Object| {
         !are_removals_final

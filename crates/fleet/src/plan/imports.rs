@@ -198,7 +198,7 @@ impl Merged<'_> {
         let current = cx
             .get(&address)?
             .filter(|import| import.owner().as_deref() == Some(self.owner));
-        let are_removals_final = cx.are_removals_final();
+        let are_removals_final = cx.are_removals_final(&member.namespace);
         let members = cx.members(&member.namespace);
         let stays = |cluster: &str| {
             let has_left = || !members.iter().any(|(key, _)| cluster_id(key) == cluster);

@@ -31,7 +31,7 @@ pub(crate) use copies::without_replicas;
 pub(crate) use departure::cancellation;
 pub(crate) use names::groups_of_slice;
 pub(crate) use outage::{UNREACHED, is_unreached};
-pub(crate) use planner::{Plan, Planner, Wait};
+pub(crate) use planner::{Plan, Planner, REMOVAL_DELAY, Wait};
 pub(crate) use routes::groups_of as groups_of_routes;
 pub(crate) use tombstones::{STRAGGLER_DELAY, Tombstone};
 pub(crate) use withdrawal::group_wanting;

@@ -34,7 +34,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, member: &Key) -> Result<Option<Conditio
     }
     for copy in copies {
         let has_left = cx.member(&member.sibling(&copy.key.name)).is_none();
-        if has_left && cx.are_removals_final() {
+        if has_left && cx.are_removals_final(&member.namespace) {
             cx.discard(&address(member, &copy.key.name), &owner);
         }
     }

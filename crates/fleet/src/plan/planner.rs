@@ -23,7 +23,7 @@ use crate::{Fault, member};
 
 /// How long a member must stay away to count as removed. A Secret is often deleted only to be made
 /// again.
-const REMOVAL_DELAY: Duration = Duration::from_secs(3);
+pub(crate) const REMOVAL_DELAY: Duration = Duration::from_secs(3);
 /// A plan that reads more members or objects than this pauses between runs, for so long for each.
 /// Otherwise news from each would have it read them all, at a cost that grows with their square.
 const UNPACED: usize = 8;
@@ -152,9 +152,11 @@ impl<'w> Planner<'w> {
         Ok(address)
     }
 
-    /// Whether the members that are absent have been so for long enough to count as removed.
-    pub fn are_removals_final(&mut self) -> bool {
-        self.has_passed(self.world.last_departure + REMOVAL_DELAY)
+    /// Whether the members that are absent from a namespace have been so for long enough to count as
+    /// removed.
+    pub fn are_removals_final(&mut self, namespace: &Str) -> bool {
+        let last = self.world.departures.get(namespace);
+        self.has_passed(*last.unwrap_or(&self.world.members_known_at) + REMOVAL_DELAY)
     }
 
     /// If the time has not come, the plan runs again when it does.

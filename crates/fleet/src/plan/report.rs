@@ -26,7 +26,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     };
     let Some(member_state) = cx.member(key) else {
         // A Secret that is deleted only to be made again must not end a drain.
-        if report.is_some_and(is_asked_for) && !cx.are_removals_final() {
+        if report.is_some_and(is_asked_for) && !cx.are_removals_final(&key.namespace) {
             return true;
         }
         report.inspect(|_| cx.discard(&address, owner));

@@ -14,7 +14,7 @@ use crate::member::Member;
 use crate::object::Object;
 use crate::template::{ObjectId, record};
 use crate::world::Place;
-use crate::write::{Address, Removal};
+use crate::write::{Address, Claim, Removal};
 use crate::{Fault, keys};
 
 /// How long a copy waits for another hub object to ask for it. A file of manifests is applied an
@@ -77,7 +77,7 @@ fn withdraw(
         return Ok(());
     }
     let Some(member_state) = cx.member(&job.member) else {
-        let is_final = terms.orphans || cx.are_removals_final();
+        let is_final = terms.orphans || cx.are_removals_final(&job.member.namespace);
         return is_final.then_some(()).ok_or(Wait::Soon);
     };
     let member = &member_state.member;
@@ -133,11 +133,12 @@ fn withdraw(
         return Err(Wait::Soon);
     }
     let (feed, key) = member.source.clone();
-    match cx.remove(
-        &address,
-        job.claim(id),
-        Removal::DeleteUnlessLeaving(feed, key),
-    ) {
+    // A copy of a Placement's that has lost its marks may have been released by its own wish.
+    let claim = Claim {
+        reclaims: false,
+        ..job.claim(id)
+    };
+    match cx.remove(&address, claim, Removal::DeleteUnlessLeaving(feed, key)) {
         // A Placement records what it could never make, too.
         Err(Wait::Stuck(fault))
             if fault.reason == "Forbidden"

@@ -39,7 +39,7 @@ pub(super) fn copy(source: &Source, key: &Key, secret: Option<&Object>) -> Resul
 
 fn is_placeable(secret: &Object) -> bool {
     let label = secret.labels.get(keys::PLACEABLE);
-    label.is_some_and(|value| value != "false")
+    label.is_some_and(|value| value == "true" || value.is_empty())
 }
 
 /// What the Secret is, if it opens a cluster.

@@ -215,7 +215,7 @@ impl<'w> HubObject<'w> {
         orders.insert(name.clone(), order);
         if !exists {
             standing.placed = Err(member::not_found(&key).into());
-            if noted.is_none() || cx.are_removals_final() {
+            if noted.is_none() || cx.are_removals_final(&key.namespace) {
                 ids = Arc::default();
             }
         }

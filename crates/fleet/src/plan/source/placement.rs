@@ -1,6 +1,7 @@
 //! The plan and the status of a Placement.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -28,13 +29,15 @@ struct Listed {
     name: ObjectId,
     /// The generation of the Placement with which it came.
     since: i64,
+    /// The first that lacked it again.
+    until: Option<i64>,
 }
 
 /// What the status said before this plan.
 struct Stored {
     rollout: Rollout,
     members: BTreeMap<Str, MemberStatus>,
-    added_at: Arc<BTreeMap<ObjectId, i64>>,
+    spans: Arc<BTreeMap<ObjectId, Range<i64>>>,
 }
 
 pub(super) fn plan(cx: &mut Planner<'_>, hub: &HubObject<'_>) {
@@ -59,7 +62,7 @@ pub(super) fn plan(cx: &mut Planner<'_>, hub: &HubObject<'_>) {
         assignments.insert(name.clone(), assignment);
         unassigned.extend(wait.map(|wait| (name, wait)));
     }
-    let objects = stored.added_at.keys().cloned().collect();
+    let objects = stored.spans.keys().cloned().collect();
     let reported = record::of_pairs(stored.members.keys().cloned(), objects);
     let (mut standings, kept) =
         hub.command(cx, reported, assignments, |name| stored.history(name, None));
@@ -180,7 +183,12 @@ impl Stored {
         Self {
             rollout: Rollout::of(status),
             members: MemberStatus::all(status),
-            added_at: Arc::new(listed.into_iter().map(|it| (it.name, it.since)).collect()),
+            spans: Arc::new(
+                listed
+                    .into_iter()
+                    .map(|it| (it.name, it.since..it.until.unwrap_or(i64::MAX)))
+                    .collect(),
+            ),
         }
     }
 
@@ -194,7 +202,7 @@ impl Stored {
             },
             uids: BTreeMap::new(),
             placed_at: entry.placed_generation,
-            added_at: self.added_at.clone(),
+            spans: self.spans.clone(),
         }
     }
 }
@@ -252,16 +260,7 @@ impl Survey<'_> {
 
         let members = self.members();
         let working = members.iter().filter(|entry| entry.available).count();
-        let generation = object.generation.unwrap_or_default();
-        let objects = record::objects(kept).into_iter().map(|name| Listed {
-            since: self
-                .stored
-                .added_at
-                .get(&name)
-                .copied()
-                .unwrap_or(generation),
-            name,
-        });
+        let objects = record::objects(kept).into_iter().map(|id| self.listed(id));
         let ours = super::conditions(&ready, &available);
         Some(json!({
             "observedGeneration": object.generation,
@@ -271,6 +270,31 @@ impl Survey<'_> {
             "members": members,
             "objects": Vec::from_iter(objects),
         }))
+    }
+
+    fn listed(&self, name: ObjectId) -> Listed {
+        let generation = self.hub.object.generation.unwrap_or_default();
+        let is_wanted = self
+            .hub
+            .spec()
+            .is_none_or(|it| it.template.ids.contains(&name));
+        let (since, until) = match self.stored.spans.get(&name) {
+            Some(span) if span.end == i64::MAX => (span.start, generation),
+            // While it is being deleted, nothing changes any more.
+            Some(span) if !is_wanted || self.hub.object.is_deleting => {
+                return Listed {
+                    name,
+                    since: span.start,
+                    until: Some(span.end),
+                };
+            }
+            _ => (generation, generation),
+        };
+        Listed {
+            name,
+            since,
+            until: (!is_wanted).then_some(until),
+        }
     }
 
     /// Why a condition is false while some members lack the present revision.
@@ -346,7 +370,7 @@ impl Survey<'_> {
             reason: reason.map(str::to_owned),
             message,
             note: receipt.note,
-            placed_generation: if is_present && standing.placed.is_ok() {
+            placed_generation: if is_present && readiness.is_ok() {
                 self.hub.object.generation
             } else {
                 old.placed_generation

@@ -45,7 +45,11 @@ pub(super) fn store(
         return Ok(());
     }
     let key = &source.key;
-    let name = format!("{}-{}", syntax::to_label(&key.name, 46), template.revision);
+    let name = format!(
+        "{}-{}",
+        syntax::to_label(&key.to_string(), 46),
+        template.revision
+    );
     let manifest = json!({
         "metadata": { "labels": { keys::FLEET: key.namespace } },
         "spec": { "placement": key.name, "content": placement::revised(hub.object.spec()) },

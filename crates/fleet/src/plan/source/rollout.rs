@@ -19,6 +19,8 @@ use crate::template::{Spec, Stage};
 /// A stage may be unavailable for this long without its wait starting again. Every change of an
 /// autoscaler's makes a workload so for a moment.
 const LAPSE: Duration = Duration::from_secs(5);
+/// So many lapses start the deadline again too. A stage that has more must not go on for ever.
+const MAX_LAPSES: usize = 2;
 /// A new leader gives a stage at least this much of its deadline, as the last one may have died before
 /// it wrote anything.
 const LEADERS_GRACE: Duration = Duration::from_secs(30);
@@ -36,7 +38,7 @@ pub(super) fn next(
     standings: &Standings<'_>,
 ) -> Rollout {
     // A member that is away for a moment must not be skipped.
-    if !cx.are_removals_final() {
+    if !cx.are_removals_final(&hub.object.key.namespace) {
         return stored.clone();
     }
     let retry = hub.object.annotations.get(keys::RETRY).cloned();
@@ -104,6 +106,7 @@ fn enter_stage(cx: &Planner<'_>, state: &mut Rollout, spec: &Spec, stages: &Stag
     if has_grown {
         state.phase = Phase::Progressing;
         state.since = Some(cx.next_second());
+        state.lapses = 0;
         state.available_since = None;
         state.unavailable_since = None;
     }
@@ -128,6 +131,10 @@ fn is_overdue(cx: &mut Planner<'_>, state: &mut Rollout, stage: &Stage) -> bool 
         state.phase = Phase::Progressing;
         state.available_since = None;
         state.unavailable_since = None;
+        state.lapses += 1;
+        if state.lapses <= MAX_LAPSES {
+            state.since = Some(since);
+        }
     }
     let since = *state.since.get_or_insert(cx.next_second());
     cx.has_lasted(since, stage.deadline)

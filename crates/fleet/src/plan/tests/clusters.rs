@@ -93,9 +93,7 @@ impl Clusters {
 
     /// As when a member's object is deleted from the hub.
     pub fn remove(&mut self, key: &Key) {
-        self.world.members.remove(key);
-        self.world.forget(&Place::Member(key.clone()));
-        self.world.last_departure = self.now;
+        self.world.remove_member(key, self.now);
     }
 
     /// Stops a member's API server.

@@ -135,6 +135,38 @@ fn what_leaves_the_list_goes_unless_it_is_precious_or_asks_to_stay() {
 }
 
 #[test]
+fn a_copy_that_was_left_in_place_is_not_deleted_by_the_next_leader() {
+    let mut clusters = team();
+    let mut kept = manifest("v1", "PersistentVolumeClaim", "data", json!(null));
+    kept["metadata"]["annotations"] = json!({ keys::ORPHAN: "true" });
+    place(&mut clusters, &[kept]);
+    // West keeps the object in the record.
+    clusters.cut_off(&west());
+    clusters.delete(&placement("team", None, &[]).0);
+    clusters.settle_for(1);
+    clusters.restart();
+    clusters.settle_for(2);
+    assert!(copy(&clusters, &east(), "PersistentVolumeClaim/default/data").is_some());
+}
+
+#[test]
+fn status_knows_which_generations_had_an_object() {
+    let mut clusters = team();
+    place(&mut clusters, &[workload("good")]);
+    clusters.cut_off(&west());
+    place(&mut clusters, &[]);
+    clusters.settle_for(1);
+    assert_eq!(
+        status(&clusters)["objects"],
+        json!([{ "name": WORKLOAD, "since": 1, "until": 2 }])
+    );
+    assert_eq!(
+        [0, 1].map(|at| &status(&clusters)["members"][at]["placedGeneration"]),
+        [2, 1]
+    );
+}
+
+#[test]
 fn no_route_is_placed_before_its_guard() {
     let mut clusters = team();
     let policy: ObjectId = "TrafficPolicy.tombolo.dev/default/staff".parse().unwrap();

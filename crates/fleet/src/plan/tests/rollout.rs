@@ -137,6 +137,27 @@ fn a_lapse_starts_the_wait_again_unless_it_is_brief() {
 }
 
 #[test]
+fn a_stage_that_was_available_gets_its_deadline_again_but_not_for_ever() {
+    let mut clusters = staged();
+    place(&mut clusters, &[workload("second")]);
+    for expected in ["Progressing", "Progressing", "RolledBack"] {
+        set_available(&mut clusters, &east(), 1);
+        clusters.settle_for(WAIT - 1);
+        set_available(&mut clusters, &east(), 0);
+        clusters.settle_for(DEADLINE - 1);
+        assert_eq!(phase(&clusters), expected);
+    }
+}
+
+#[test]
+fn a_member_that_leaves_another_namespace_holds_up_no_stage() {
+    let mut clusters = staged();
+    clusters.remove(&Key::new("rival", "east"));
+    place(&mut clusters, &[workload("second")]);
+    assert_eq!(images(&clusters)[0], "second");
+}
+
+#[test]
 fn a_first_version_that_fails_stops_and_a_member_that_is_away_holds_its_stage() {
     let mut clusters = team();
     let stages =
