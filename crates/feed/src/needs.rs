@@ -89,6 +89,7 @@ pub fn of_traffic_policy(policy: &TrafficPolicy) -> Needs {
         error_pages: _,
         compression: _,
         forward_path: _,
+        unread_credentials: _,
     } = policy;
     those([
         ("sources", sources.is_some()),

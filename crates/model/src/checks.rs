@@ -58,6 +58,7 @@ impl TrafficPolicy {
             error_pages: _,
             compression: _,
             forward_path: _,
+            unread_credentials: _,
         } = self;
         [
             failure.as_ref().map(Check::Closed),

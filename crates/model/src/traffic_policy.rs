@@ -33,6 +33,9 @@ pub struct TrafficPolicy {
     pub error_pages: Option<ErrorPages>,
     pub compression: Option<Compression>,
     pub forward_path: Option<ForwardPath>,
+    /// Where one that has failed would read keys. Clients still send them, and logs must hide them.
+    #[serde(default)]
+    pub unread_credentials: Vec<Str>,
 }
 
 /// A policy on one rule.
@@ -110,6 +113,7 @@ impl TrafficPolicy {
             error_pages: None,
             compression: None,
             forward_path: None,
+            unread_credentials: Vec::new(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Which headers and query parameters hold credentials, and so stay out of logs.
 
 use crate::kong::builtin::Builtin;
-use crate::{Authentication, Policy, Str};
+use crate::{Authentication, Policy, Str, TrafficPolicy};
 
 /// Compared without case and punctuation.
 const NAMES: [&str; 7] = ["auth", "code", "key", "pass", "pwd", "sig", "ticket"];
@@ -33,16 +33,26 @@ pub fn is_credential(name: &str) -> bool {
     NAMES.contains(&name.as_str()) || ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
+impl TrafficPolicy {
+    /// The headers from which it reads keys, or would if it had not failed.
+    pub fn credential_names(&self) -> impl Iterator<Item = &Str> {
+        let read = self
+            .authentication
+            .iter()
+            .filter_map(|method| match method {
+                Authentication::ApiKey(it) => Some(&it.header),
+                _ => None,
+            });
+        read.chain(&self.unread_credentials)
+    }
+}
+
 impl Policy {
     /// The headers and parameters from which its guards read keys and tokens.
     pub fn credential_names(&self) -> Vec<&Str> {
         let mut names = Vec::new();
         for attached in &self.attached {
-            for method in &attached.policy.authentication {
-                if let Authentication::ApiKey(it) = method {
-                    names.push(&it.header);
-                }
-            }
+            names.extend(attached.policy.credential_names());
         }
         for plugin in self.plugins.iter().filter_map(|it| it.builtin.as_ref()) {
             match plugin.expose() {

@@ -45,6 +45,7 @@ impl Compiler {
         self.policies.update_consumers(&previous, model);
         self.update_routes(&previous, model);
         self.update_gateways(&previous, model);
+        self.snapshot.credential_names.update(&previous, model);
         let Snapshot {
             fleet, upstreams, ..
         } = &mut self.snapshot;

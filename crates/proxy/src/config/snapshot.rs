@@ -8,6 +8,7 @@ use imbl::OrdMap;
 use tombolo_model::matching::{Candidate, Listeners, Request, RouteCertificates, Router};
 use tombolo_model::{ListenerId, ListenerSettings, Origin, Protocol, Socket, UpstreamId};
 
+use super::credentials::CredentialNames;
 use super::fleet::Fleet;
 use super::hosts::Hosts;
 use super::plan::{RoutePlan, RulePlan};
@@ -26,6 +27,7 @@ pub struct Snapshot {
     pub upstreams: OrdMap<UpstreamId, Arc<UpstreamState>>,
     pub traffic: OrdMap<Origin, Arc<Traffic>>,
     pub fleet: Fleet,
+    pub credential_names: CredentialNames,
 }
 
 /// What one socket serves.

@@ -63,6 +63,7 @@ pub(super) async fn call(
         source: log.traffic.as_ref().map(|traffic| Source {
             client: request.facts.sender,
             gateway: &traffic.gateway_header,
+            trace: log.trace_decision,
         }),
     };
     let (mut head, download) = match (call.retry, next_upstream) {

@@ -118,6 +118,7 @@ fn admit(
     let upstream = fleet.services.get(service);
     let gateway = envelope.gateway.as_ref().and_then(|it| it.to_str().ok());
     let identity = gateway.and_then(|name| fleet.backend_identities.get(name));
+    exchange.log.trace_decision = envelope.trace;
     let admitted = Inbound::admit(peer, envelope, upstream, identity);
     if admitted.is_ok() {
         exchange.log.shared_upstream = upstream.cloned();

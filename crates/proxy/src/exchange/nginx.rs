@@ -13,6 +13,7 @@ use crate::config::Chosen;
 use crate::message::headers::new_request_id;
 use crate::message::{Reason, Reply};
 use crate::policy::nginx::{Connection, Location, State};
+use crate::trace::Decision;
 
 /// nginx's own limit.
 const MAX_NEW_MATCHES: usize = 10;
@@ -26,19 +27,28 @@ pub(super) async fn forward(
     if let Some(global) = first.policy().nginx.as_ref().and_then(|it| it.global()) {
         exchange.log_as_nginx(global);
     }
+    // Even a gateway with no collector tells its peers.
+    if first
+        .policy()
+        .nginx
+        .as_ref()
+        .is_some_and(|it| !it.settings().is_traced())
+    {
+        exchange.log.trace_decision = Decision::Untraced;
+    }
     let Exchange {
         client,
         request,
         log,
         ..
     } = exchange;
-    let id = log.id.clone().unwrap_or_else(new_request_id);
+    let id = log.id.get_or_insert_with(new_request_id).clone();
     let connection = Connection {
         peer: client.peer,
         port: first.port,
         tls: client.tls.clone(),
     };
-    let mut state = State::new(connection, request, id.clone());
+    let mut state = State::new(connection, request, id);
     log.sent_target = Some(Box::new(request.head.line.target.clone()));
 
     let mut rematched = None;
@@ -53,7 +63,6 @@ pub(super) async fn forward(
         Ok(()) => pass_on(exchange, rule, location, &mut state).await,
         Err(reply) => Err(reply),
     };
-    exchange.log.id = Some(id);
     if outcome
         .as_ref()
         .is_err_and(|it| it.status == Return::DROP && it.error.is_none())
@@ -76,6 +85,9 @@ async fn admit(
         if let Some(location) = &rule.policy().nginx {
             state.note_match(location, rule.candidate.path());
         }
+        // The client may leave while a guard waits.
+        let location = rule.policy().nginx.as_ref();
+        exchange.log.is_wanted = location.is_none_or(|it| state.is_logged(it));
         guard::guard(exchange, rule, Some(state)).await?;
         if !state.needs_new_match() {
             return state.take_answer().map_or(Ok(()), Err);

@@ -61,7 +61,9 @@ pub(super) fn prepare(
     if rule.candidate.route().origin.kind == OriginKind::Ingress || destination.located.is_some() {
         forwarded::add_real_ip(head, client, &request.facts);
     }
-    if let Some(id) = &log.id {
+    if log.passes_id_on
+        && let Some(id) = &log.id
+    {
         head.set_if_absent(X_REQUEST_ID, || id.clone());
     }
     // Filters come last, so that a route's author has the last word.

@@ -101,10 +101,7 @@ impl Shared {
         if let Some(ingresses) = &self.ingresses {
             ingresses.sweep(|key| {
                 let route = key.ingress.as_ref().and_then(|it| model.routes.get(it));
-                route.iter().flat_map(|it| &it.rules).any(|rule| {
-                    *rule.declared_path() == key.path
-                        && rule.host.as_deref().unwrap_or_default() == key.host.as_str()
-                })
+                route.is_some_and(|it| it.rules.iter().any(|rule| key.is_of(rule)))
             });
         }
     }

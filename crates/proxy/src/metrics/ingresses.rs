@@ -1,13 +1,17 @@
-//! Ingresses' requests by the labels of ingress-nginx. These include the method and the exact
+//! Ingresses' requests by the labels of ingress-nginx. These include the method and the
 //! status, so each request costs a lookup in its worker's own table.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tombolo_model::{Origin, Str, UpstreamId};
+use tombolo_model::{Origin, Rule, Str};
 
-use super::lock;
+use super::{CLASSES, lock, statuses};
+
+/// Each of a set's series repeats its labels, so a longer one is cut here.
+const MAX_LABEL_BYTES: usize = 256;
 
 /// The bounds of ingress-nginx's buckets.
 pub const SECONDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10.];
@@ -20,16 +24,24 @@ pub struct Ingresses {
     shares: Box<[Mutex<HashMap<IngressKey, IngressCounts>>]>,
 }
 
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct IngressKey {
     /// Unset past the limit, where only the class of the status is kept.
     pub ingress: Option<Origin>,
+    /// These four have been through [`label`].
     pub host: Str,
     pub path: Str,
     pub service: Str,
-    pub canary: Option<UpstreamId>,
+    pub canary: Str,
     pub method: &'static str,
-    pub status: u16,
+    pub status: Status,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Status {
+    Exact(u16),
+    /// Only its first digit is kept.
+    Rare(u16),
 }
 
 pub struct IngressRequest {
@@ -53,6 +65,64 @@ pub struct Histogram {
     pub sum: f64,
     /// The one after the last bound has the rest.
     pub buckets: [u64; SECONDS.len() + 1],
+}
+
+pub fn label(text: &Str) -> Str {
+    match cut(text) {
+        part if part.len() < text.len() => part.into(),
+        _ => text.clone(),
+    }
+}
+
+fn cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_LABEL_BYTES)]
+}
+
+impl IngressKey {
+    /// Whether a request for this rule of its Ingress can still count under it.
+    pub fn is_of(&self, rule: &Rule) -> bool {
+        if self.path != cut(rule.declared_path())
+            || self.host != cut(rule.host.as_deref().unwrap_or_default())
+        {
+            return false;
+        }
+        let Some(location) = &rule.policy().nginx else {
+            let first = rule.backends.first().and_then(|it| it.upstream.as_ref());
+            return self.canary.is_empty()
+                && (rule.services().any(|it| self.service == cut(&it.name))
+                    || (self.service.is_empty() && first.is_none()));
+        };
+        let service = location.service.as_ref().map_or("", |(name, _)| name);
+        let mut canaries = location.canary.iter().map(|it| it.upstream.nginx_name());
+        self.service == cut(service)
+            && (self.canary.is_empty() || canaries.any(|it| self.canary == cut(&it)))
+    }
+}
+
+impl Status {
+    pub fn new(status: u16) -> Self {
+        if statuses::position(status) < CLASSES.len() {
+            Self::Rare(status.min(599) / 100)
+        } else {
+            Self::Exact(status)
+        }
+    }
+
+    fn first_of_class(self) -> Self {
+        match self {
+            Self::Exact(status) => Self::Exact(status / 100 * 100),
+            Self::Rare(class) => Self::Exact(class * 100),
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact(status) => write!(f, "{status}"),
+            Self::Rare(class) => write!(f, "{class}xx"),
+        }
+    }
 }
 
 impl Ingresses {
@@ -93,12 +163,17 @@ impl Ingresses {
             return key;
         }
         IngressKey {
-            status: key.status / 100 * 100,
-            ..IngressKey::default()
+            ingress: None,
+            host: Str::new(),
+            path: Str::new(),
+            service: Str::new(),
+            canary: Str::new(),
+            method: "",
+            status: key.status.first_of_class(),
         }
     }
 
-    /// Forgets the paths that are gone.
+    /// Forgets the paths, Services and canaries that are gone.
     pub fn sweep(&self, exists: impl Fn(&IngressKey) -> bool) {
         let admitted = lock(&self.admitted).clone();
         let gone: HashSet<_> = admitted.into_iter().filter(|key| !exists(key)).collect();

@@ -11,6 +11,7 @@ use crate::exchange::Worker;
 use crate::message::ProxyError;
 use crate::metrics::{Series, Traffic};
 use crate::net::{Io, Watched, splice};
+use crate::trace::Decision;
 use crate::upstream::{History, Source, StreamCall};
 
 /// A connection that has been routed.
@@ -53,6 +54,7 @@ impl Tunnel {
         let source = Source {
             client: self.client.ip(),
             gateway: &self.traffic.gateway_header,
+            trace: Decision::Untraced,
         };
         let mut history = History::default();
         let connecting = Box::pin(self.call.connect(source, &worker.caller, &mut history));

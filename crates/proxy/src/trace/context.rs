@@ -14,6 +14,17 @@ pub struct Context {
     pub is_sampled: bool,
 }
 
+/// What the gateway where a request entered the fleet has made of its trace.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decision {
+    /// Nothing, so any `traceparent` is a client's word.
+    Open,
+    /// The `traceparent` is the gateway's own.
+    Made,
+    /// No gateway is to trace it.
+    Untraced,
+}
+
 impl Context {
     /// The first span of a new trace.
     pub fn root(is_sampled: bool) -> Self {

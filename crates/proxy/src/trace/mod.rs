@@ -8,5 +8,5 @@ mod grpc;
 pub mod otlp;
 mod tracer;
 
-pub use context::{Context, TRACEPARENT, TRACESTATE};
+pub use context::{Context, Decision, TRACEPARENT, TRACESTATE};
 pub use tracer::Tracer;

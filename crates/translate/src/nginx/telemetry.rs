@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tombolo_model::log_format::{self, Escape, LogFormat};
+use tombolo_model::log_format::{self, Escape, LogFormat, Part};
 
 use super::declared::Declared;
 use crate::annotations::nginx::field;
@@ -11,6 +11,9 @@ use crate::annotations::values::{expected, go_boolean};
 
 const DEFAULT_PORT: &str = "4317";
 const DEFAULT_RATIO: f64 = 0.01;
+/// Each variable of a span's name can copy a header of every request that is recorded.
+const MAX_NAME_VARIABLES: usize = 16;
+const MAX_NAME_BYTES: usize = 256;
 
 pub(crate) fn enable(declared: &mut Declared, input: &mut Input<'_, '_>) -> Result<(), ParseError> {
     let is_enabled = go_boolean(input.value)?;
@@ -26,6 +29,19 @@ pub(crate) fn operation_name(
     input: &mut Input<'_, '_>,
 ) -> Result<(), ParseError> {
     let key = "opentelemetry-operation-name";
+    if input.value.len() > MAX_NAME_BYTES {
+        return Err(invalid(format!("may have at most {MAX_NAME_BYTES} bytes")));
+    }
+    let (name, _) = LogFormat::parse(input.value, Escape::Text);
+    let variables = name
+        .parts()
+        .iter()
+        .filter(|it| matches!(it, Part::Field(_)));
+    if variables.count() > MAX_NAME_VARIABLES {
+        return Err(invalid(format!(
+            "may have at most {MAX_NAME_VARIABLES} variables"
+        )));
+    }
     declared.tracing.operation_name = Some(format(input, key, input.value, Escape::Text));
     Ok(())
 }

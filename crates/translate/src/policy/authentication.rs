@@ -85,10 +85,7 @@ impl<'w> Reading<'_, 'w> {
     }
 
     fn api_key(&mut self, declared: &api::ApiKey, field: &str) -> Result<ApiKey, Fault> {
-        let header = header(
-            declared.header.as_deref().unwrap_or("x-api-key"),
-            &format!("{field}.header"),
-        )?;
+        let header = key_header(declared, &format!("{field}.header"))?;
         let name = &declared.secret_name;
         let field = format!("{field}.secretName");
         let mut keys = BTreeMap::new();
@@ -259,6 +256,18 @@ impl<'w> Reading<'_, 'w> {
     fn bad_secret(&self, name: &str, why: &str) -> Fault {
         Fault::new(INVALID_SECRET, why).within(self.id.sibling(Kind::OpaqueSecret, name))
     }
+}
+
+fn key_header(declared: &api::ApiKey, field: &str) -> Result<Str, Fault> {
+    header(declared.header.as_deref().unwrap_or("x-api-key"), field)
+}
+
+/// The headers in which a policy asks for keys, whatever else is wrong with it.
+pub(super) fn key_headers(declared: &api::TrafficPolicy) -> Vec<Str> {
+    let methods = declared.authentication.iter().flatten();
+    methods
+        .filter_map(|it| key_header(it.api_key.as_ref()?, "").ok())
+        .collect()
 }
 
 pub(super) fn check_together(methods: &[Authentication]) -> Result<(), Fault> {

@@ -69,6 +69,7 @@ fn resolve(cx: &mut Context<'_>, declared: &Record<TrafficPolicy>) -> ResolvedPo
         policy = model::TrafficPolicy {
             failure: closes.then(|| fault.clone().within(id).message.into()),
             except_paths: policy.except_paths,
+            unread_credentials: authentication::key_headers(declared),
             ..model::TrafficPolicy::new(policy.origin)
         };
     }

@@ -17,6 +17,7 @@ mod kong_agrees;
 mod kong_router;
 mod peers;
 mod properties;
+mod signals;
 mod takeover;
 mod tenants;
 

@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use http::Method;
-use tombolo_model::OriginKind;
+use tombolo_model::{OriginKind, Str};
 
 use super::{Details, Exchange};
 use crate::config::Chosen;
 use crate::message::Reason;
-use crate::metrics::ingresses::{IngressKey, IngressRequest};
+use crate::metrics::ingresses::{IngressKey, IngressRequest, Status, label};
 use crate::metrics::{REASONS, RouteKey, Routes, Series, bucket_of, statuses};
 
 const _: () = assert!(Reason::ALL.len() <= REASONS);
@@ -69,15 +69,18 @@ impl Exchange {
         }
         let key = IngressKey {
             ingress: Some(route.clone()),
-            host: rule.host.clone().unwrap_or_default(),
-            path: rule.declared_path().clone(),
-            service: log.service().map(|(name, _)| name).unwrap_or_default(),
-            canary: match log.chosen {
-                Chosen::Canary => log.upstream().cloned(),
-                _ => None,
+            host: rule.host.as_ref().map(label).unwrap_or_default(),
+            path: label(rule.declared_path()),
+            service: log
+                .service()
+                .map(|(name, _)| label(&name))
+                .unwrap_or_default(),
+            canary: match (log.chosen, log.upstream()) {
+                (Chosen::Canary, Some(upstream)) => label(&upstream.nginx_name().into()),
+                _ => Str::new(),
             },
             method: method_label(&self.request.head.line.method),
-            status: log.status.min(599),
+            status: Status::new(log.status),
         };
         let request = IngressRequest {
             duration: ended - log.started,

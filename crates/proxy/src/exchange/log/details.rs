@@ -29,7 +29,9 @@ impl Exchange {
     pub(in crate::exchange) fn note_arrival(&mut self) {
         let sent = Sent::unedited(&self.request);
         let format = &self.client.worker.options().access_log_format;
-        let line = format.as_ref().map(|it| Line::new(it, &sent));
+        let line = format
+            .as_ref()
+            .map(|it| Line::new(it, &sent, &self.client.worker));
         let bytes = sent.head_bytes();
         self.details_with(bytes).line = line;
     }
@@ -44,7 +46,7 @@ impl Exchange {
             None if self.client.worker.options().access_log_format.is_some() => return,
             None => &DEFAULT,
         };
-        let line = Line::new(format, &Sent::routed(&self.request));
+        let line = Line::new(format, &Sent::routed(&self.request), &self.client.worker);
         self.details().line = Some(line);
     }
 

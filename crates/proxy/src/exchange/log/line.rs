@@ -12,7 +12,9 @@ use tombolo_model::log_format::{Escape, Field, LogFormat, Part};
 use super::redact::Redactor;
 use super::values::Values;
 use super::{Details, Exchange};
-use crate::message::{Request, ResponseHead, headers};
+use crate::config::CredentialNames;
+use crate::exchange::Worker;
+use crate::message::{Reason, Request, ResponseHead, headers};
 use crate::policy::basic_credentials;
 
 /// A longer header or target is cut here.
@@ -25,6 +27,8 @@ pub(super) struct Line {
     target: String,
     /// By the position of the part.
     kept: Vec<Vec<u8>>,
+    /// As they were when the request came.
+    credential_names: CredentialNames,
 }
 
 /// The head of a request as its client sent it.
@@ -35,7 +39,7 @@ pub(super) struct Sent<'a> {
 }
 
 impl Line {
-    pub fn new(format: &Arc<LogFormat>, sent: &Sent<'_>) -> Self {
+    pub fn new(format: &Arc<LogFormat>, sent: &Sent<'_>, worker: &Worker) -> Self {
         let keep = |part: &Part| match part {
             Part::Field(Field::Header(name)) if *name == HOST.as_str() => sent.authority(),
             Part::Field(Field::Header(name)) => joined(sent.fields(), name),
@@ -48,6 +52,7 @@ impl Line {
             format: format.clone(),
             target: target[..target.floor_char_boundary(MAX_VALUE_BYTES)].to_owned(),
             kept: format.parts().iter().map(keep).collect(),
+            credential_names: worker.shared.snapshot.load().credential_names.clone(),
         }
     }
 
@@ -62,12 +67,17 @@ impl Line {
     }
 
     pub fn render(&self, exchange: &Exchange, details: &Details, ended: Instant) -> String {
+        let rule = exchange.log.declared_rule();
+        // A peer's guards are not in our Model, and nor are the plugins of a rule that is closed.
+        let has_unknown_guards = exchange.client.peer_session.is_some()
+            || rule.is_some_and(|it| it.failure.is_some())
+            || exchange.log.reason == Some(Reason::FailedClosed);
         let values = Values {
             exchange,
             details,
             ended,
             target: &self.target,
-            redactor: Redactor::new(exchange.log.declared_rule()),
+            redactor: Redactor::new(&self.credential_names, rule, has_unknown_guards),
         };
         let mut line = String::with_capacity(256);
         for (part, kept) in self.format.parts().iter().zip(&self.kept) {

@@ -12,6 +12,7 @@ use crate::config::{Chosen, RoutePlan};
 use crate::message::headers::{X_REQUEST_ID, new_request_id};
 use crate::message::{ProxyError, Reason, RequestHead, Tally};
 use crate::metrics::Traffic;
+use crate::trace::Decision;
 use crate::upstream::{History, UpstreamState};
 
 mod count;
@@ -31,6 +32,8 @@ pub(super) struct Log {
     pub started: Instant,
     /// The client's `X-Request-Id`, or one that is made up once a log needs it.
     pub id: Option<HeaderValue>,
+    /// Whether it had an id from the start. One that is made up later is not for every backend.
+    pub passes_id_on: bool,
     pub traffic: Option<Arc<Traffic>>,
     /// The route, and the position of the rule in it.
     pub rule: Option<(Arc<Entry<RoutePlan>>, usize)>,
@@ -42,6 +45,7 @@ pub(super) struct Log {
     pub history: History,
     /// The cluster whose gateway has passed it on.
     pub from_peer: Option<Str>,
+    pub trace_decision: Decision,
     pub status: u16,
     pub reason: Option<Reason>,
     /// Of the response's body.
@@ -88,9 +92,11 @@ impl Log {
         } else {
             None
         };
+        let id = id.or_else(|| is_access_logged.then(new_request_id));
         Self {
             started: Instant::now(),
-            id: id.or_else(|| is_access_logged.then(new_request_id)),
+            passes_id_on: id.is_some(),
+            id,
             traffic: None,
             rule: None,
             chosen: Chosen::Nothing,
@@ -98,6 +104,7 @@ impl Log {
             sent_target: None,
             history: History::default(),
             from_peer: None,
+            trace_decision: Decision::Open,
             status: CLIENT_LEFT,
             reason: None,
             bytes: 0,
@@ -189,14 +196,14 @@ impl Drop for Exchange {
         let ended = Instant::now();
         let duration = ended - self.log.started;
         self.count(duration);
-        let details = self.log.details.as_deref();
-        if let Some(details) = details {
+        if let Some(details) = &self.log.details {
             self.finish_details(details, ended);
         }
         if let Some(tally) = self.log.received.take() {
             worker.tallies.give_back(tally);
         }
-        let is_formatted = details.is_some_and(|it| it.line.is_some());
+        // Only the flag's format takes the place of this line. That of ingress-nginx comes beside it.
+        let is_formatted = worker.options().access_log_format.is_some();
         if worker.options().access_log && self.log.is_wanted && !is_formatted {
             let bytes = self.log.bytes;
             let duration_ms = duration.as_micros() as f64 / 1e3;

@@ -10,7 +10,7 @@ use super::line::{Line, Sent};
 use super::{Details, Exchange};
 use crate::message::{Reason, Reply};
 use crate::trace::otlp::{Kind, Span};
-use crate::trace::{Context, TRACEPARENT, TRACESTATE};
+use crate::trace::{Context, Decision, TRACEPARENT, TRACESTATE};
 use crate::upstream::Try;
 
 pub(super) struct Trace {
@@ -39,13 +39,16 @@ impl Exchange {
         let Some(tracer) = &self.client.worker.shared.tracer else {
             return;
         };
+        if self.log.trace_decision == Decision::Untraced {
+            return;
+        }
         let rule = self.log.declared_rule();
         let of_ingress = match rule.and_then(|it| it.policy().nginx.as_ref()) {
             Some(location) if !location.settings.is_traced() => return,
             Some(location) => location.settings.tracing.clone(),
             None => Tracing::default(),
         };
-        let is_trusted = self.log.from_peer.is_some()
+        let is_trusted = self.log.trace_decision == Decision::Made
             || of_ingress
                 .trusts_incoming
                 .unwrap_or(tracer.settings.trusts_clients);
@@ -67,6 +70,7 @@ impl Exchange {
             }
         };
         head.set(TRACEPARENT, context.to_header());
+        self.log.trace_decision = Decision::Made;
         if !context.is_sampled {
             return;
         }
@@ -74,7 +78,7 @@ impl Exchange {
         let trace = Trace {
             context,
             parent,
-            name: name.map(|it| Line::new(it, &Sent::routed(&self.request))),
+            name: name.map(|it| Line::new(it, &Sent::routed(&self.request), &self.client.worker)),
             service: of_ingress.service_name,
             guards: Vec::new(),
         };

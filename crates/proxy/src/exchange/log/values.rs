@@ -68,7 +68,7 @@ impl Values<'_> {
             Field::Argument(name) => {
                 let mut pairs = query.split('&').filter_map(|it| it.split_once('='));
                 let (_, value) = pairs.find(|(key, _)| key.eq_ignore_ascii_case(name))?;
-                self.redactor.value(name, value.as_bytes())
+                self.redactor.argument(name, value.as_bytes())
             }
             Field::RequestLength => {
                 text(self.details.request_head_bytes + log.body_bytes_received())

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tombolo_model::{Model, OriginKind, Route};
 
 use super::{Labels, labelled};
-use crate::metrics::ingresses::{BYTES, Histogram, IngressCounts, IngressKey, SECONDS};
+use crate::metrics::ingresses::{BYTES, Histogram, IngressCounts, IngressKey, SECONDS, label};
 use crate::serve::Workers;
 use crate::tls::expiry;
 
@@ -81,10 +81,7 @@ impl NginxExporter {
             ("host", key.host.to_string()),
             ("path", key.path.to_string()),
             ("service", key.service.to_string()),
-            (
-                "canary",
-                key.canary.iter().map(|it| it.nginx_name()).collect(),
-            ),
+            ("canary", key.canary.to_string()),
             ("method", key.method.to_owned()),
             ("status", key.status.to_string()),
         ]);
@@ -197,7 +194,7 @@ impl NginxExporter {
                 None => &it.certificate.names,
             };
             for host in hosts {
-                served.insert((host, &it.certificate.source), &it.certificate);
+                served.insert((label(host), &it.certificate.source), &it.certificate);
             }
         }
         let name = "ssl_expire_time_seconds";
@@ -207,7 +204,7 @@ impl NginxExporter {
             let (namespace, secret) = source.split_once('/').unwrap_or(("", source));
             let labels = [
                 ("class", CLASS),
-                ("host", host),
+                ("host", host.as_str()),
                 ("namespace", namespace),
                 ("secret_name", secret),
             ];

@@ -9,6 +9,7 @@ use tombolo_model::balancing::Algorithm;
 
 use crate::message::{Head, ProxyError, Reason, RequestHead, ResponseHead, headers};
 use crate::metrics::Outcomes;
+use crate::trace::Decision;
 use crate::upstream::Affinity;
 
 const SERVICE: HeaderName = HeaderName::from_static("tombolo-peer-service");
@@ -17,6 +18,8 @@ const GATEWAY: HeaderName = HeaderName::from_static("tombolo-peer-gateway");
 const OPTIONS: HeaderName = HeaderName::from_static("tombolo-peer-options");
 const KEY: HeaderName = HeaderName::from_static("tombolo-peer-key");
 const SUBSET: HeaderName = HeaderName::from_static("tombolo-peer-subset");
+/// It is no word of [`OPTIONS`], since a release that lacks it must still take the request.
+const TRACE: HeaderName = HeaderName::from_static("tombolo-peer-trace");
 /// In a request, the session that the client presents. In a response, that of the endpoint.
 const SESSION: HeaderName = HeaderName::from_static("tombolo-peer-session");
 const UNTRIED: HeaderName = HeaderName::from_static("tombolo-peer-untried");
@@ -30,6 +33,7 @@ pub(super) const TUNNEL: HeaderValue = HeaderValue::from_static("tombolo-tunnel"
 pub struct Source<'a> {
     pub client: IpAddr,
     pub gateway: &'a HeaderValue,
+    pub trace: Decision,
 }
 
 /// What the first gateway has decided, and the second needs to call a backend in its place.
@@ -38,6 +42,7 @@ pub struct Envelope {
     /// These two are unset for a call that a policy makes.
     pub client: Option<IpAddr>,
     pub gateway: Option<HeaderValue>,
+    pub trace: Decision,
     pub(super) affinity: Affinity,
     pub(super) options: Options,
 }
@@ -78,6 +83,7 @@ impl Envelope {
             service: service.clone(),
             client: source.map(|it| it.client),
             gateway: source.map(|it| it.gateway.clone()),
+            trace: source.map_or(Decision::Open, |it| it.trace),
             affinity: affinity.clone(),
             options: Options {
                 algorithm: affinity.algorithm(),
@@ -90,10 +96,16 @@ impl Envelope {
     pub(super) fn write(self, head: &mut RequestHead) {
         headers::remove_peers(head);
         let subset = self.affinity.steering.and_then(|it| it.subset);
+        let trace = match self.trace {
+            Decision::Open => None,
+            Decision::Made => Some("decided"),
+            Decision::Untraced => Some("off"),
+        };
         let fields = [
             (SERVICE, Some(self.service)),
             (CLIENT, self.client.map(headers::address)),
             (GATEWAY, self.gateway),
+            (TRACE, trace.map(HeaderValue::from_static)),
             (OPTIONS, self.options.to_value()),
             (SESSION, self.affinity.session.map(HeaderValue::from)),
             (KEY, self.affinity.key.map(HeaderValue::from)),
@@ -123,6 +135,11 @@ impl Envelope {
             service,
             client: parsed(head, CLIENT),
             gateway: head.get_owned(GATEWAY),
+            trace: match head.get(TRACE) {
+                Some(b"decided") => Decision::Made,
+                Some(b"off") => Decision::Untraced,
+                _ => Decision::Open,
+            },
             affinity,
             options,
         }))

@@ -5,6 +5,34 @@ use crate::message::{ProxyError, Reason};
 use crate::upstream::attempts::AttemptError;
 use crate::upstream::{Affinity, Caller, History, UpstreamState};
 
+/// The attempts in one cluster. Dropping it adds them to the request's, so they count even if the
+/// client leaves meanwhile.
+struct Visit<'a> {
+    whole: &'a mut History,
+    there: History,
+}
+
+impl<'a> Visit<'a> {
+    fn new(cluster: &Cluster, whole: &'a mut History) -> Self {
+        let there = History {
+            peer: cluster.peer.as_ref().map(|peer| peer.name.clone()),
+            tries: whole.tries.clone(),
+            ..History::default()
+        };
+        Self { whole, there }
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        self.whole.attempts += self.there.attempts;
+        if self.there.endpoint.is_some() {
+            self.whole.endpoint = self.there.endpoint;
+            self.whole.peer = self.there.peer.take();
+        }
+    }
+}
+
 pub(super) async fn run<T>(
     caller: &Caller,
     upstream: &UpstreamState,
@@ -34,17 +62,10 @@ pub(super) async fn run<T>(
             }
             caller.totals.retries.add(1);
         }
-        let mut there = History {
-            peer: cluster.peer.as_ref().map(|peer| peer.name.clone()),
-            tries: history.tries.clone(),
-            ..History::default()
+        let outcome = {
+            let mut visit = Visit::new(cluster, history);
+            try_cluster(cluster, &mut visit.there).await
         };
-        let outcome = try_cluster(cluster, &mut there).await;
-        history.attempts += there.attempts;
-        if there.endpoint.is_some() {
-            history.endpoint = there.endpoint;
-            history.peer = there.peer;
-        }
         match outcome {
             Ok(success) => return Ok(success),
             Err(AttemptError::Final(error)) => return Err(error),

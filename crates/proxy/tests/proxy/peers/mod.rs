@@ -14,6 +14,7 @@ use crate::support::*;
 mod health;
 mod order;
 mod requests;
+mod signals;
 mod trust;
 
 /// What every cluster calls the upstream `app`.

@@ -105,3 +105,54 @@ async fn a_tunnel_is_counted_with_its_bytes() {
     reaches(&rig, "request_bytes_total", APP, 8).await;
     reaches(&rig, "response_bytes_total", APP, 4).await;
 }
+
+/// The lines of ingress-nginx's `requests`.
+fn sets(rig: &Rig) -> Vec<String> {
+    let metrics = rig.metrics();
+    let lines = metrics
+        .lines()
+        .filter(|it| it.contains("controller_pod") && it.contains("requests{"));
+    lines.map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn ingress_nginxs_labels_are_bounded_and_go_with_their_service_or_canary() {
+    let path = format!("/{}", "a".repeat(1000));
+    let mut rig = Rig::with(|options| options.max_nginx_metrics = 10);
+    let odd = Server::start(async |it: http::Request<_>| {
+        status(it.uri().query().unwrap().parse().unwrap())
+    })
+    .await;
+    for name in ["app", "old", "canary"] {
+        rig.upstream(name, upstream([odd.address]));
+    }
+    let with_canary = ingress(&path, "app", |location, settings| {
+        location.canary = Some(Arc::new(nginx::Canary {
+            ingress: settings.ingress.clone(),
+            upstream: upstream_id("canary"),
+            header: None,
+            cookie: None,
+            weight: 100,
+            total: 100,
+            balancing: Default::default(),
+        }));
+    });
+    let plain = |service| ingress(&path, service, |_, _| {});
+    for route in [plain("old"), with_canary, plain("app")] {
+        rig.route(route)
+            .route(self::route("spare", [rule("/spare", "app")]))
+            .apply()
+            .await;
+        for status in [418, 419, 420] {
+            assert_eq!(rig.get(&format!("{path}?{status}")).await.status, status);
+        }
+    }
+    // A route that goes brings the sweep forward.
+    rig.model.routes.remove(&route("spare", []).origin);
+    rig.apply().await;
+    let labels = format!(
+        r#"path="{}",service="app",canary="",method="GET",status="4xx"}} 3"#,
+        &path[..256]
+    );
+    eventually(async || matches!(&sets(&rig)[..], [only] if only.ends_with(&labels))).await;
+}

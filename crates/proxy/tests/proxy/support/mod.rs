@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use prometheus_client::registry::Registry;
-use tokio::sync::watch;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::{mpsc, watch};
 pub use tombolo_model::*;
-use tombolo_proxy::{Options, Proxy};
+use tombolo_proxy::{LogOutput, Options, Proxy};
 
 mod pki;
 mod web;
@@ -40,9 +41,13 @@ impl Rig {
             ..Options::default()
         };
         adjust(&mut options);
+        let has_nginx_metrics = options.max_nginx_metrics > 0;
         let models = watch::Sender::new(None);
         let mut registry = Registry::default();
         let proxy = Proxy::start(options, models.subscribe(), &mut registry).unwrap();
+        if has_nginx_metrics {
+            proxy.register_nginx_metrics(&mut registry, "ns".into(), "pod".into());
+        }
         let mut rig = Self {
             proxy,
             address: free_address(),
@@ -195,6 +200,78 @@ pub fn with_policy(rule: Rule, adjust: impl FnOnce(&mut Policy)) -> Rule {
         policy: policy.shared(),
         ..rule
     }
+}
+
+/// An Ingress with one path, as ingress-nginx's annotations make it.
+pub fn ingress(
+    path: &str,
+    service: &str,
+    adjust: impl FnOnce(&mut nginx::Location, &mut nginx::Settings),
+) -> Route {
+    let origin = Origin::new(OriginKind::Ingress, "ns", "app");
+    let mut settings = nginx::Settings {
+        ingress: origin.clone(),
+        is_nginx_like: true,
+        global: None,
+        block: Default::default(),
+        limits: Default::default(),
+        cors: None,
+        redirects: Default::default(),
+        balancing: Default::default(),
+        proxying: Default::default(),
+        errors: Default::default(),
+        mirror: None,
+        tracing: Default::default(),
+    };
+    let mut location = nginx::Location {
+        path: path.into(),
+        service: Some((service.into(), "80".into())),
+        settings: Arc::new(settings.clone()),
+        server: Default::default(),
+        access: Default::default(),
+        last_step: None,
+        canary: None,
+    };
+    adjust(&mut location, &mut settings);
+    location.settings = Arc::new(settings);
+    let rule = with_policy(rule(path, service), |it| {
+        it.nginx = Some(Arc::new(location))
+    });
+    Route {
+        origin,
+        ..route("app", [rule])
+    }
+}
+
+/// Returns the lines that the proxy will write in this format.
+pub fn log_as(format: &str, options: &mut Options) -> mpsc::UnboundedReceiver<String> {
+    let (sender, lines) = mpsc::unbounded_channel();
+    options.access_log_format = Some(Arc::new(format.parse().unwrap()));
+    options.access_log_output = LogOutput::new(move |line| _ = sender.send(line.to_owned()));
+    lines
+}
+
+/// A backend that never answers, and tells of each head that it gets.
+pub async fn unanswering() -> (SocketAddr, mpsc::UnboundedReceiver<String>) {
+    let (sender, heads) = mpsc::unbounded_channel();
+    let address = tcp_server(move |mut stream| {
+        let sender = sender.clone();
+        async move {
+            if let Some(head) = read_head(&mut stream).await {
+                _ = sender.send(head);
+            }
+            std::future::pending::<()>().await;
+        }
+    });
+    (address.await, heads)
+}
+
+/// Sends a request, and leaves once the backend has it. Returns the head that the backend got.
+pub async fn abandon(proxy: SocketAddr, heads: &mut mpsc::UnboundedReceiver<String>) -> String {
+    let mut client = connect(proxy).await;
+    let request = b"GET / HTTP/1.1\r\nhost: a.test\r\n\r\n";
+    client.write_all(request).await.unwrap();
+    soon(heads.recv()).await.unwrap()
 }
 
 pub fn backend(upstream: &str, weight: u32) -> Backend {
