@@ -79,7 +79,7 @@ fn the_metrics_of_ingress_nginx_have_its_labels_and_a_bound() {
             (
                 "/status/418",
                 shop,
-                r#"canary="",method="GET",status="418""#,
+                r#"canary="",method="GET",status="4xx""#,
             ),
             (
                 "/ -X MADE-UP",
