@@ -4,7 +4,6 @@ configMap:
   allow-snippet-annotations: "true"
   annotations-risk-level: Critical
   log-format-upstream: $status request path=$uri
-flags: --access-log
 hosts:
   - host: plain.test
     location: ""
