@@ -56,8 +56,9 @@ impl Fault {
         matches!(self.reason, Self::KIND_NOT_SERVED | "Forbidden")
     }
 
-    /// Whether the write that it ended may take effect all the same.
-    pub(crate) fn leaves_doubt(&self) -> bool {
+    /// Whether the cluster gave no clear answer. A read may then work next time, and a write may take
+    /// effect all the same.
+    pub fn leaves_doubt(&self) -> bool {
         matches!(self.reason, "Failed" | "Unreachable")
     }
 }

@@ -5,6 +5,21 @@ use std::io::IsTerminal;
 use serde::Serialize;
 use tombolo_inspect::Health;
 
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct OutputFlag {
+    /// What to print
+    #[arg(
+        id = "output",
+        long,
+        short,
+        env = "TOMBOLO_OUTPUT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
+    pub format: Format,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Text,

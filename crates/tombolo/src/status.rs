@@ -8,7 +8,7 @@ use tombolo_api::Str;
 use tombolo_fleet::member;
 use tombolo_inspect::overview::{Overview, Row};
 
-use crate::output::{Format, paint};
+use crate::output::{Format, OutputFlag, paint};
 use crate::printable;
 use crate::source::{Loaded, SourceFlags};
 
@@ -31,15 +31,8 @@ pub struct Args {
     #[arg(long, short = 'A', env = "TOMBOLO_ALL_NAMESPACES")]
     all_namespaces: bool,
 
-    /// What to print
-    #[arg(
-        long,
-        short,
-        env = "TOMBOLO_OUTPUT",
-        value_name = "FORMAT",
-        default_value = "text"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
 
     /// Print again whenever something changes
     #[arg(long, short, env = "TOMBOLO_WATCH")]
@@ -75,17 +68,17 @@ pub async fn run(args: Args) -> Result<()> {
             });
         }
         if shown.as_ref() != Some(&overview) {
-            if args.watch && args.output == Format::Text && std::io::stdout().is_terminal() {
+            if args.watch && args.output.format == Format::Text && std::io::stdout().is_terminal() {
                 crate::print("\x1b[H\x1b[2J")?;
             } else if shown.is_some() {
-                crate::print(if args.output == Format::Yaml {
+                crate::print(if args.output.format == Format::Yaml {
                     "---\n"
                 } else {
                     "\n"
                 })?;
             }
             let text = tables(&mut overview, namespace.as_deref());
-            args.output.print(&overview, || text)?;
+            args.output.format.print(&overview, || text)?;
             shown = Some(overview);
         }
         if !args.watch {

@@ -243,11 +243,11 @@ impl Job<'_> {
         if !self.is_placement() {
             return waits.first().map_or(Ok(()), |(_, wait)| Err(wait.clone()));
         }
-        let advised: Vec<_> = waits
-            .iter()
-            .map(|(id, wait)| (id, with_advice(id, wait)))
-            .collect();
-        status::verdict(advised.iter().map(|(id, wait)| (id, wait)))
+        status::verdict_of(
+            waits
+                .iter()
+                .map(|(id, wait)| (id, Err(with_advice(id, wait)))),
+        )
     }
 
     fn wrapper_copies(

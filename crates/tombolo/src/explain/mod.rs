@@ -8,7 +8,7 @@ use serde::Serialize;
 use tombolo_inspect::Health;
 use tombolo_inspect::explain::{Question, Step, trace};
 
-use crate::output::{Format, paint};
+use crate::output::{OutputFlag, paint};
 use crate::printable;
 use crate::source::{Loaded, SourceFlags};
 
@@ -31,15 +31,8 @@ pub struct Args {
     #[arg(long, short = 'H', env = "TOMBOLO_HEADER", value_name = "HEADER")]
     header: Vec<String>,
 
-    /// What to print
-    #[arg(
-        long,
-        short,
-        env = "TOMBOLO_OUTPUT",
-        value_name = "FORMAT",
-        default_value = "text"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
 
     #[command(flatten)]
     source: SourceFlags,
@@ -89,7 +82,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             },
         );
     }
-    args.output.print(&answers, || {
+    args.output.format.print(&answers, || {
         answers
             .iter()
             .map(Answer::render)

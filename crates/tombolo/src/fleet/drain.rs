@@ -8,12 +8,8 @@ use tombolo_cluster::ClusterArgs;
 use tombolo_fleet::drain::{Progress, Switch};
 use tombolo_inspect::printable;
 
-use super::{label, subdomain};
+use super::{CALL_TIMEOUT, POLL_INTERVAL, label, subdomain};
 use crate::flags::duration;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// For the calls that come before the wait.
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -107,7 +103,7 @@ impl Target {
                 let latest = match switch.progress().await {
                     Ok(Progress::Pending(message)) => message,
                     Ok(outcome) => return Ok(Some(outcome)),
-                    Err(fault) if matches!(fault.reason, "Unreachable" | "Failed") => fault.message,
+                    Err(fault) if fault.leaves_doubt() => fault.message,
                     Err(fault) => return Err(fault.into()),
                 };
                 if latest != cause {

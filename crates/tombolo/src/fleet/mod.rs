@@ -1,6 +1,8 @@
 //! `tombolo crds`, `tombolo fleet join` and `tombolo fleet peer`: print what a hub and its members
 //! need.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use tombolo_api::syntax;
@@ -18,6 +20,10 @@ pub use diff::{DiffArgs, diff};
 pub use drain::{DrainArgs, UndrainArgs, drain, undrain};
 pub use place::{PlaceArgs, place};
 pub use rollout::{RolloutArgs, status as rollout_status};
+
+/// For the commands that wait on a status.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

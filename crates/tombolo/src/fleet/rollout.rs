@@ -7,13 +7,10 @@ use tokio::time::{sleep, timeout};
 use tombolo_cluster::ClusterArgs;
 use tombolo_fleet::rollout::{Phase, Report};
 
-use super::{label, subdomain};
+use super::{CALL_TIMEOUT, POLL_INTERVAL, label, subdomain};
 use crate::flags::duration;
-use crate::output::Format;
+use crate::output::{Format, OutputFlag};
 use crate::printable;
-
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,15 +31,8 @@ pub struct RolloutArgs {
     #[arg(long, env = "TOMBOLO_TIMEOUT", value_name = "DURATION", value_parser = duration, default_value = "1h")]
     timeout: Duration,
 
-    /// What to print
-    #[arg(
-        long,
-        short,
-        env = "TOMBOLO_OUTPUT",
-        value_name = "FORMAT",
-        default_value = "text"
-    )]
-    output: Format,
+    #[command(flatten)]
+    output: OutputFlag,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -67,14 +57,14 @@ pub async fn status(args: &RolloutArgs) -> Result<()> {
     let follow = async |report: &mut Report| {
         let mut shown = String::new();
         while let Verdict::Pending(line) = verdict(report) {
-            if line != shown && args.output == Format::Text {
+            if line != shown && args.output.format == Format::Text {
                 crate::print(&format!("{}\n", printable(&line)))?;
                 shown = line;
             }
             sleep(POLL_INTERVAL).await;
             match read().await {
                 Ok(Ok(latest)) => *report = latest,
-                Ok(Err(fault)) if !matches!(fault.reason, "Unreachable" | "Failed") => bail!(fault),
+                Ok(Err(fault)) if !fault.leaves_doubt() => bail!(fault),
                 // The hub may be restarting.
                 _ => {}
             }
@@ -86,9 +76,9 @@ pub async fn status(args: &RolloutArgs) -> Result<()> {
             .await
             .unwrap_or(Ok(()))?;
     }
-    args.output.print(&report, || table(&report))?;
+    args.output.format.print(&report, || table(&report))?;
     match verdict(&report) {
-        Verdict::Done(line) if args.output == Format::Text => {
+        Verdict::Done(line) if args.output.format == Format::Text => {
             Ok(crate::print(&format!("{line}\n"))?)
         }
         Verdict::Done(_) => Ok(()),

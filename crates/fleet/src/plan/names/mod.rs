@@ -18,7 +18,7 @@ use super::planner::{Planner, Wait, unserved_is_empty};
 use super::slices::{self, Endpoints};
 use super::{drain, outage, peers, routes, source};
 use crate::object::{Key, Object};
-use crate::template::{ObjectId, record};
+use crate::template::{Declared, ObjectId, record};
 use crate::write::Address;
 use crate::{Options, keys};
 use offer::Offer;
@@ -49,7 +49,10 @@ struct Answer<'a> {
 }
 
 pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
-    let Ok(copies) = copies(cx, key) else {
+    let Ok(versions) = versions(cx, key) else {
+        return true;
+    };
+    let Ok(copies) = copies(cx, key, &versions) else {
         return true;
     };
     let Ok(survey) = survey(cx, key, &copies) else {
@@ -85,20 +88,20 @@ pub(super) fn plan(cx: &mut Planner<'_>, key: &Key, owner: &str) -> bool {
     if cx.world.options.external_dns {
         has_records |= external::publish(cx, key, &name, owner, &survey);
     }
-    has_records || is_declared(cx, key)
+    has_records || !versions.is_empty()
 }
 
-fn is_declared(cx: &mut Planner<'_>, key: &Key) -> bool {
-    routes::declaring(cx, &key.to_string()).is_ok_and(|all| !all.is_empty())
-}
-
-/// Those of the hub's routes that declare a published name.
-fn copies(cx: &mut Planner<'_>, key: &Key) -> Result<Copies, Wait> {
-    let mut copies = Copies::new();
+/// The hub objects and revisions that declare a name, if it is published.
+fn versions<'w>(cx: &mut Planner<'w>, key: &Key) -> Result<Vec<&'w Declared>, Wait> {
     if !is_published(&key.name, &cx.world.options) {
-        return Ok(copies);
+        return Ok(Vec::new());
     }
-    for version in routes::declaring(cx, &key.to_string())? {
+    routes::declaring(cx, &key.to_string())
+}
+
+fn copies(cx: &mut Planner<'_>, key: &Key, versions: &[&Declared]) -> Result<Copies, Wait> {
+    let mut copies = Copies::new();
+    for version in versions {
         // A revision has the routes, and its Placement the members.
         let source = &version.source;
         let found = cx.get(&Address::on_hub(source.kind.feed(), &source.key));
