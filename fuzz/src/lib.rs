@@ -19,7 +19,7 @@ use tombolo_model::dns::{Dns, Entry, Record};
 use tombolo_model::matching::path::normalize;
 use tombolo_model::passwords::{self, Scheme};
 use tombolo_proxy::Hello;
-use tombolo_proxy::response::{HeadReader, Step};
+use tombolo_proxy::http1::{ResponseReader, Step};
 use tombolo_translate::{Config, Translator};
 
 /// An edit is refused, or it is complete: a second one changes nothing.
@@ -146,7 +146,7 @@ pub fn response(input: &[u8]) {
     let read = |piece_length: usize| {
         let mut pieces = input.chunks(piece_length);
         let mut unread = BytesMut::new();
-        let mut reader = HeadReader::new(&http::Method::GET);
+        let mut reader = ResponseReader::new(&http::Method::GET);
         let mut response = loop {
             unread.extend_from_slice(pieces.next()?);
             if let Some(response) = reader.read(&mut unread).ok()? {
@@ -163,7 +163,8 @@ pub fn response(input: &[u8]) {
                 },
                 Step::More => match pieces.next() {
                     Some(piece) => unread.extend_from_slice(piece),
-                    None => response.framing.close().ok()?,
+                    None if response.framing.close() => {}
+                    None => return None,
                 },
                 Step::End => break,
             }

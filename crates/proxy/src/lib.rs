@@ -13,9 +13,9 @@
 //! | `config` | The snapshot, and the plan of each rule |
 //! | `policy` | Guards and filters, a file for each |
 //! | `upstream` | Balancing, health, attempts, and connections to backends and peers |
-//! | `message` | Heads, bodies, replies and their reasons |
+//! | `message` | Heads, bodies, replies and their reasons; HTTP/1 on the wire |
 //! | `tls` | Certificates and handshakes |
-//! | `net` | Byte streams |
+//! | `net` | Byte streams, pipes and coarse timers |
 //! | `trace` | Spans, and sending them to a collector |
 //! | `metrics` | Counters |
 //! | `options` | What the operator sets |
@@ -44,12 +44,13 @@ mod tls;
 mod trace;
 mod upstream;
 
+pub use message::http1;
 pub use metrics::BUCKET_MICROS;
 pub use net::proxy_protocol;
 pub use options::{Limits, LogOutput, Options, OtlpProtocol, RateLimitStore, Tracing};
 pub use serve::{PeerReport, RouteReport, TrafficReport};
 pub use tls::{Hello, expiry};
-pub use upstream::{EndpointHealth, response};
+pub use upstream::EndpointHealth;
 
 use serve::{Control, Exporter, NginxExporter, Threads, Workers, spawn_thread};
 

@@ -13,12 +13,15 @@ use super::report::{figure, number, publish, ratios, table};
 mod callgrind;
 pub mod counts;
 mod load;
+mod manifests;
+mod policies;
 mod servers;
 mod slow_clients;
 mod token;
 
 use load::Load;
-use servers::{Proxy, Routes, Site};
+use manifests::Routes;
+use servers::{Proxy, Site};
 
 const ROUTES: u32 = 5_000;
 const IDLE_CONNECTIONS: usize = 10_000;
@@ -29,12 +32,13 @@ pub fn against_peers(options: &Options) -> Result<()> {
     let start = || -> Result<[Proxy; 4]> {
         Ok([
             site.tombolo("tombolo", &binary, Routes::One, 1)?,
-            site.nginx()?,
+            site.nginx("")?,
             site.haproxy()?,
             site.traefik()?,
         ])
     };
     let proxies = start()?;
+    let relay = site.relay()?;
     let names = proxies.each_ref().map(|proxy| proxy.name);
     let header = |title: &str, more: &[&str]| -> Vec<String> {
         [&[title], &names[..], more]
@@ -48,6 +52,12 @@ pub fn against_peers(options: &Options) -> Result<()> {
         "Requests per CPU-second",
         &["To the better of the two", "To Traefik"],
     )];
+    let mut limits = vec![cells([
+        "Requests per CPU-second",
+        relay.name,
+        "The relay to the better of the two",
+        "tombolo to the relay",
+    ])];
     let mut bars = Vec::new();
     for load in [
         Load::Plain,
@@ -58,18 +68,25 @@ pub fn against_peers(options: &Options) -> Result<()> {
         Load::Handshakes,
         Load::LargeBodies,
     ] {
-        let samples = take_turns(&proxies, options, |proxy| {
+        let is_relayed = matches!(load, Load::Plain | Load::Browser | Load::SlowClients);
+        let all = proxies.iter().chain(is_relayed.then_some(&relay));
+        let mut samples = take_turns(all, options, |proxy| {
             load.per_cpu_second(proxy, options.seconds)
         })?;
+        let relayed = samples.split_off(proxies.len()).pop();
         let medians: Vec<_> = samples
             .iter()
             .map(|samples| median(samples.iter().copied()))
             .collect();
         let better = if medians[1] > medians[2] { 1 } else { 2 };
-        let mut cells = row(load.name(), &samples);
-        cells.extend([better, 3].map(|peer| figure(&ratios(&samples[0], &samples[peer]))));
-        rates.push(cells);
+        let to_peers = [better, 3].map(|peer| ratios(&samples[0], &samples[peer]));
+        rates.push(row(load.name(), &[&samples[..], &to_peers].concat()));
         bars.push((load.name(), medians));
+        if let Some(relayed) = relayed {
+            let room = ratios(&relayed, &samples[better]);
+            let ours = ratios(&samples[0], &relayed);
+            limits.push(row(load.name(), &[relayed, room, ours]));
+        }
     }
 
     let mut costs = vec![header("Latency and memory", &[])];
@@ -113,8 +130,57 @@ pub fn against_peers(options: &Options) -> Result<()> {
     )?;
     publish(
         "http",
-        &format!("{}\n{}\n{}", table(&rates), table(&costs), method(options)),
+        &[
+            table(&rates),
+            table(&limits),
+            table(&costs),
+            method(options),
+        ]
+        .join("\n"),
     )
+}
+
+pub fn tunnels(options: &Options) -> Result<()> {
+    let site = Site::new()?;
+    let proxies = [
+        site.tombolo("tombolo", &options.tombolo()?, Routes::Tunnels, 1)?,
+        site.haproxy_tunnels()?,
+    ];
+    let loads = [
+        ("TCP, 1 KB, 64 connections", Load::Plain),
+        ("TCP, 1 MB, 16 connections", Load::LargeBodies),
+        ("TLS passed through, 1 KB", Load::Tls),
+        ("TLS passed through, 1 MB", Load::LargeBodiesOverTls),
+        (
+            "TLS passed through, 500 new connections a second",
+            Load::Handshakes,
+        ),
+    ];
+    publish("tunnels", &side_by_side(&proxies, &loads, options)?)
+}
+
+pub fn with_policies(options: &Options) -> Result<()> {
+    let site = Site::new()?;
+    let proxies = [
+        site.tombolo("tombolo", &options.tombolo()?, Routes::WithPolicies, 1)?,
+        site.nginx(policies::NGINX)?,
+    ];
+    let loads = [(Load::Policies.name(), Load::Policies)];
+    publish("http-policies", &side_by_side(&proxies, &loads, options)?)
+}
+
+fn side_by_side(proxies: &[Proxy; 2], loads: &[(&str, Load)], options: &Options) -> Result<String> {
+    let [ours, theirs] = proxies;
+    let title = "Requests per CPU-second";
+    let mut rows = vec![cells([title, ours.name, theirs.name, "Ratio"])];
+    for (name, load) in loads {
+        let mut samples = take_turns(proxies, options, |proxy| {
+            load.per_cpu_second(proxy, options.seconds)
+        })?;
+        samples.push(ratios(&samples[0], &samples[1]));
+        rows.push(row(name, &samples));
+    }
+    Ok(format!("{}\n{}", table(&rows), method(options)))
 }
 
 pub fn against_itself(options: &Options) -> Result<()> {
@@ -139,15 +205,11 @@ pub fn against_itself(options: &Options) -> Result<()> {
     let samples = take_turns(&proxies, options, |proxy| {
         Load::Plain.per_cpu_second(proxy, options.seconds)
     })?;
-    let mut rows = vec![
-        [
-            "tombolo with",
-            "Requests per CPU-second",
-            "To the first row",
-        ]
-        .map(Into::into)
-        .into(),
-    ];
+    let mut rows = vec![cells([
+        "tombolo with",
+        "Requests per CPU-second",
+        "To the first row",
+    ])];
     for (proxy, ours) in proxies.iter().zip(&samples) {
         rows.push(row(proxy.name, &[ours.clone(), ratios(ours, &samples[0])]));
     }
@@ -159,11 +221,12 @@ pub fn against_itself(options: &Options) -> Result<()> {
 
 /// Each proxy's samples. They take turns, so that a noisy moment does not fall on one of them
 /// alone.
-fn take_turns<T>(
-    proxies: &[Proxy],
+fn take_turns<'p, T>(
+    proxies: impl IntoIterator<Item = &'p Proxy>,
     options: &Options,
     measure: impl Fn(&Proxy) -> Result<T>,
 ) -> Result<Vec<Vec<T>>> {
+    let proxies = Vec::from_iter(proxies);
     let mut samples: Vec<_> = proxies.iter().map(|_| Vec::new()).collect();
     for _ in 0..options.rounds {
         for (proxy, samples) in proxies.iter().zip(&mut samples) {
@@ -171,6 +234,10 @@ fn take_turns<T>(
         }
     }
     Ok(samples)
+}
+
+fn cells<const N: usize>(texts: [&str; N]) -> Vec<String> {
+    texts.map(Into::into).into()
 }
 
 fn row(name: &str, columns: &[Vec<f64>]) -> Vec<String> {

@@ -40,12 +40,14 @@ enum Benchmark {
     Files,
     /// Placing 1,000 objects, drift repair and name failover, beside a plain client
     Fleet,
-    /// Requests per CPU-second, latency and memory beside nginx, HAProxy and Traefik
+    /// Requests per CPU-second, latency and memory beside nginx, HAProxy, Traefik and a bare relay
     Http,
     /// Instructions, system calls and allocations per request, under valgrind
     HttpCounts,
     /// Instructions per request with the metrics of routes against without, under valgrind
     HttpMetrics,
+    /// Requests per CPU-second with a password, a rate limit and gzip, beside nginx with the same
+    HttpPolicies,
     /// Requests per CPU-second with 5,000 routes against one, and with two workers against one
     HttpScaling,
     /// The hub's memory and CPU for each member and each copy, with 10 members and with 100
@@ -53,6 +55,8 @@ enum Benchmark {
     /// CPU and memory until 5,000 routes serve and have status, beside Traefik, which gets ten
     /// minutes
     Start,
+    /// Requests per CPU-second through TCP and TLS passthrough, beside HAProxy
+    Tunnels,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -71,6 +75,8 @@ pub fn run(args: Args) -> Result<()> {
             Benchmark::Http => http::against_peers(&args.options)?,
             Benchmark::HttpCounts => http::counts::run(&args.options, args.baseline.as_deref())?,
             Benchmark::HttpMetrics => http::counts::route_metrics(&args.options)?,
+            Benchmark::HttpPolicies => http::with_policies(&args.options)?,
+            Benchmark::Tunnels => http::tunnels(&args.options)?,
             Benchmark::HttpScaling => http::against_itself(&args.options)?,
         }
     }

@@ -44,8 +44,7 @@ pub fn normalize(path: &str) -> Option<Cow<'_, str>> {
     if !path.starts_with('/') {
         return None;
     }
-    let suspect = |pair: &[u8]| matches!(pair, [b'/', b'/' | b'.'] | [_, b'%' | b'\\']);
-    if !path.as_bytes().windows(2).any(suspect) {
+    if !may_be_abnormal(path.as_bytes()) {
         return Some(Cow::Borrowed(path));
     }
     let decoded = decode_unreserved(path)?;
@@ -64,6 +63,16 @@ pub fn normalize(path: &str) -> Option<Cow<'_, str>> {
         normal.push('/');
     }
     (!climbs(&normal)).then_some(Cow::Owned(normal))
+}
+
+fn may_be_abnormal(path: &[u8]) -> bool {
+    // With no early exit and no branch, the compiler makes vector instructions of this.
+    path.iter()
+        .zip(&path[1..])
+        .fold(false, |found, (&last, &byte)| {
+            let follows_slash = (last == b'/') & ((byte == b'/') | (byte == b'.'));
+            found | follows_slash | (byte == b'%') | (byte == b'\\')
+        })
 }
 
 /// Whether some backend could find a `..` segment in `path`.

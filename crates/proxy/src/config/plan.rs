@@ -128,10 +128,8 @@ impl RulePlan {
             .backends
             .iter()
             .find_map(|backend| backend.upstream.as_ref());
-        let first = first.map(|upstream| upstream.balancer());
         let mut affinity = first
-            .as_ref()
-            .map(|balancer| Affinity::of(balancer, input))
+            .map(|upstream| Affinity::of(upstream, input))
             .unwrap_or_default();
         if let [only] = &self.backends[..] {
             return Ok((only, affinity));
@@ -140,11 +138,10 @@ impl RulePlan {
             .by_affinity(&affinity)
             .or_else(|| self.by_weight())
             .ok_or(Reason::InvalidBackend)?;
-        if let (Some(first), Some(chosen)) = (first, &backend.upstream) {
-            let own = chosen.balancer();
-            if own.upstream.balancing != first.upstream.balancing {
-                affinity = Affinity::of(&own, input);
-            }
+        if let (Some(first), Some(chosen)) = (first, &backend.upstream)
+            && chosen.balancer().upstream.balancing != first.balancer().upstream.balancing
+        {
+            affinity = Affinity::of(chosen, input);
         }
         Ok((backend, affinity))
     }

@@ -81,8 +81,9 @@ pub(super) async fn call(
     }
     let switched_to = headers::switched_to(&head, options.is_upgrade)?;
     headers::clean_response(&mut head);
-    let balancer = destination.upstream.balancer();
-    if let Some(cookie) = destination.affinity.cookie_for(&balancer, download.session) {
+    let balancer = destination.upstream.configured_balancer();
+    let sticky = balancer.as_ref().and_then(|it| it.sticky_cookie());
+    if let Some(cookie) = destination.affinity.cookie_for(sticky, download.session) {
         head.append(SET_COOKIE, cookie);
     }
     if let Some(session) = rule.session()
@@ -98,9 +99,8 @@ pub(super) async fn call(
     };
     // The client's connection takes the backend's over, once this response has left.
     headers::set_upgrade(&mut head, protocol);
-    client
-        .upgrade
-        .set(Some(download.into_tunnel().ok_or(Reason::BadResponse)?));
+    let tunnel = download.into_tunnel().ok_or(Reason::BadResponse)?;
+    client.upgrade.set(Some(Box::new(tunnel)));
     Ok(Response {
         head,
         content: Content::Local(None),

@@ -22,7 +22,7 @@ impl<'r> Destination<'r> {
     pub fn other(upstream: &'r UpstreamState, rule: &'r MatchedRule, request: &Request) -> Self {
         Self {
             upstream,
-            affinity: Affinity::of(&upstream.balancer(), &hash_input(rule, request)),
+            affinity: Affinity::of(upstream, &hash_input(rule, request)),
             filters: [rule.policy().filters.as_deref(), None],
             located: None,
         }

@@ -28,7 +28,7 @@ pub struct Client {
     /// Set where its listener's differ from the process's.
     limits: Option<Box<Limits>>,
     /// The backend's side of an upgrade that it has agreed to.
-    pub upgrade: Cell<Option<(Io, InFlight)>>,
+    pub upgrade: Cell<Option<Box<(Io, InFlight)>>>,
 }
 
 impl Client {

@@ -64,7 +64,7 @@ pub(super) fn believe(
         .iter()
         .filter(|(name, _)| name.as_str().starts_with("x-forwarded-"))
     {
-        head.append(name.clone(), value.clone());
+        head.append(name, value);
     }
     *is_secure = names_https(head).unwrap_or(*is_secure);
 }
@@ -92,25 +92,26 @@ pub(super) fn add_hop(
     authority: Option<&HeaderValue>,
     port: &HeaderValue,
 ) {
-    const HTTP: HeaderValue = HeaderValue::from_static("http");
-    const HTTPS: HeaderValue = HeaderValue::from_static("https");
-    head.reserve(4);
-    head.join(X_FORWARDED_FOR, b", ", Some(&client.peer_header));
-    head.set_if_absent(X_FORWARDED_PROTO, || {
-        if client.tls.is_some() { HTTPS } else { HTTP }
-    });
-    head.set_if_absent(X_FORWARDED_PORT, || port.clone());
+    static HTTP: HeaderValue = HeaderValue::from_static("http");
+    static HTTPS: HeaderValue = HeaderValue::from_static("https");
+    let has_hops = head.contains(X_FORWARDED_FOR);
+    head.append(X_FORWARDED_FOR, &client.peer_header);
+    if has_hops {
+        head.join(X_FORWARDED_FOR, ", ");
+    }
+    let scheme = if client.tls.is_some() { &HTTPS } else { &HTTP };
+    head.set_if_absent(X_FORWARDED_PROTO, scheme);
+    head.set_if_absent(X_FORWARDED_PORT, port);
     if let Some(authority) = authority {
-        head.set_if_absent(X_FORWARDED_HOST, || authority.clone());
+        head.set_if_absent(X_FORWARDED_HOST, authority);
     }
 }
 
 /// Backends behind an Ingress are used to this header.
 pub(super) fn add_real_ip(head: &mut RequestHead, client: &Client, facts: &Facts) {
-    let value = if facts.sender == client.peer.ip() {
-        client.peer_header.clone()
+    if facts.sender == client.peer.ip() {
+        head.set(X_REAL_IP, &client.peer_header);
     } else {
-        headers::address(facts.sender)
-    };
-    head.set(X_REAL_IP, value);
+        head.set(X_REAL_IP, headers::address(facts.sender));
+    }
 }

@@ -10,10 +10,10 @@ use super::response_body::{Content, Response, ResponseBody};
 use super::route::check_framing;
 use super::state::Exchange;
 use crate::config::Fleet;
-use crate::message::{ProxyError, Reason, Request, Upload, headers};
+use crate::message::{ProxyError, Reason, Request, ResponseHead, Upload, headers};
 use crate::upstream::{Envelope, HEALTH_PATH, Inbound, Peer, Unserved};
 
-pub(super) async fn serve(mut exchange: Box<Exchange>) -> http::Response<ResponseBody> {
+pub(super) async fn serve(mut exchange: Box<Exchange>) -> (ResponseHead, ResponseBody) {
     let outcome = answer(&mut exchange).await;
     exchange.request.head.clear();
     exchange.request.body = None;
@@ -41,7 +41,7 @@ pub(super) async fn serve(mut exchange: Box<Exchange>) -> http::Response<Respons
     if let Some(details) = &mut exchange.log.details {
         details.note_response(&head);
     }
-    head.into_response(ResponseBody::new(content, exchange))
+    (head, ResponseBody::new(content, exchange))
 }
 
 async fn answer(exchange: &mut Exchange) -> Result<Response, Unserved> {
@@ -67,7 +67,7 @@ async fn answer(exchange: &mut Exchange) -> Result<Response, Unserved> {
 
 /// The Model may have changed since the handshake, so the certificate is checked anew.
 fn identify(exchange: &mut Exchange, fleet: &Fleet) -> Result<Arc<Peer>, ProxyError> {
-    check_framing(&exchange.client, &exchange.request)?;
+    check_framing(&exchange.request)?;
     let session = exchange.client.peer_session.as_deref();
     let peer = session.and_then(|it| fleet.membership.as_ref()?.identify(it));
     let peer = peer.ok_or(Reason::UnknownPeer)?;
@@ -108,7 +108,7 @@ fn admit(
         facts.is_upgrade = true;
     }
     if let Some(authority) = &facts.authority {
-        head.set(HOST, authority.clone());
+        head.set(HOST, authority);
     }
     if envelope.is_tunnel() && !facts.is_upgrade {
         return Err(Reason::BadRequest.with("a tunnel starts with an HTTP/1.1 upgrade"));
@@ -161,7 +161,7 @@ async fn forward(exchange: &mut Exchange, inbound: Inbound) -> Result<Response, 
         (head, backend)
     };
     // The peer's connection takes the backend's over, once this response has left.
-    client.upgrade.set(Some(backend));
+    client.upgrade.set(Some(Box::new(backend)));
     Ok(Response {
         head,
         content: Content::Local(None),

@@ -3,9 +3,7 @@
 
 use std::rc::Rc;
 
-use hyper::body::Incoming;
-
-use crate::message::Reply;
+use crate::message::{BodySource, Reply, RequestHead, ResponseHead};
 
 mod call;
 mod choose;
@@ -25,10 +23,11 @@ mod worker;
 mod workload;
 
 pub use client::Client;
+pub use response_body::ResponseBody;
 pub use worker::{Shared, StalledClient, Worker};
 pub use workload::Work;
 
-use response_body::{Response, ResponseBody};
+use response_body::Response;
 use route::MatchedRule;
 use state::Exchange;
 
@@ -39,9 +38,10 @@ pub struct Unanswered;
 
 pub fn handle(
     client: &Rc<Client>,
-    request: http::Request<Incoming>,
-) -> impl Future<Output = Result<http::Response<ResponseBody>, Unanswered>> + use<> {
-    let mut exchange = Exchange::new(client, request);
+    head: RequestHead,
+    body: Option<BodySource>,
+) -> impl Future<Output = Result<(ResponseHead, ResponseBody), Unanswered>> + use<> {
+    let mut exchange = Exchange::new(client, head, body);
     let shared = &client.worker.shared;
     if shared.options.access_log_format.is_some() || shared.ingresses.is_some() {
         exchange.note_arrival();

@@ -243,11 +243,7 @@ async fn replace_error(
         }
     };
     let headers: Vec<_> = match first {
-        Ok(response) => response
-            .head
-            .fields()
-            .map(|(name, value)| (name.clone(), value.clone()))
-            .collect(),
+        Ok(response) => response.head.owned_fields(|_| true).collect(),
         Err(reply) => {
             if let Some(error) = &reply.error {
                 exchange.log_error(error);

@@ -1,5 +1,6 @@
 //! The fourth phase: edits the request into what the backend gets.
 
+use http::HeaderValue;
 use http::header::HOST;
 use tombolo_model::{ForwardPath, OriginKind, PathEdit, Str};
 
@@ -24,8 +25,8 @@ pub(super) fn prepare(
         ..
     } = exchange;
     let policy = rule.policy();
-    let balancer = destination.upstream.balancer();
-    let service = balancer.upstream.options.as_deref();
+    let balancer = destination.upstream.configured_balancer();
+    let service = (balancer.as_ref()).and_then(|it| it.upstream.options.as_deref());
 
     // The most specific edit wins, and none builds on another.
     let of_filters = destination.filters().rev().find_map(|it| it.path.as_ref());
@@ -53,7 +54,7 @@ pub(super) fn prepare(
 
     let head = &mut request.head;
     if policy.replace_host {
-        match service.and_then(|service| service.host_header.as_ref()?.parse().ok()) {
+        match service.and_then(|it| HeaderValue::from_str(it.host_header.as_ref()?).ok()) {
             Some(host) => head.set(HOST, host),
             None => _ = head.remove(HOST),
         }
@@ -64,7 +65,7 @@ pub(super) fn prepare(
     if log.passes_id_on
         && let Some(id) = &log.id
     {
-        head.set_if_absent(X_REQUEST_ID, || id.clone());
+        head.set_if_absent(X_REQUEST_ID, id);
     }
     // Filters come last, so that a route's author has the last word.
     for filters in destination.filters() {

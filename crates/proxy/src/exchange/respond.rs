@@ -14,7 +14,7 @@ const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 pub(super) fn respond(
     mut exchange: Box<Exchange>,
     outcome: Result<Response, Reply>,
-) -> http::Response<ResponseBody> {
+) -> (ResponseHead, ResponseBody) {
     // A response can last for hours, and its connection must not wait for a body that nobody reads.
     exchange.request.head.clear();
     exchange.request.body = None;
@@ -26,9 +26,7 @@ pub(super) fn respond(
         }
         Err(reply) => own_response(&mut exchange, reply),
     };
-    if !head.has(&SERVER) {
-        head.set(SERVER, const { HeaderValue::from_static("tombolo") });
-    }
+    head.set_if_absent(SERVER, const { HeaderValue::from_static("tombolo") });
     exchange.response_filters.apply(&mut head);
     if must_close(&exchange) {
         head.set(CONNECTION, HeaderValue::from_static("close"));
@@ -36,7 +34,7 @@ pub(super) fn respond(
     if let Some(details) = &mut exchange.log.details {
         details.note_response(&head);
     }
-    head.into_response(ResponseBody::new(content, exchange))
+    (head, ResponseBody::new(content, exchange))
 }
 
 #[inline(never)]

@@ -5,14 +5,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::Version;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Full};
 
 use super::client::Client;
 use super::state::Exchange;
 use crate::message::{BoxError, EditedBody, ProxyError, Reason, ResponseHead};
-
+use crate::net::Pipe;
 use crate::upstream::Download;
 
 /// What the responses of one client's connection may read ahead together, and those of one worker.
@@ -22,8 +21,6 @@ const WORKER_READ_BYTES: usize = 4 * 1024 * 1024;
 /// A stalled client keeps the share that it had when it stalled, which was larger than today's. So it
 /// counts as this many responses more.
 const STALLED_WEIGHT: usize = 4;
-/// An HTTP/1 response reads on from its backend only while less than this waits to be sent.
-const HTTP1_SEND_BYTES: usize = 16 * 1024;
 /// So that editing one frame holds its worker for about a millisecond.
 const EDITED_READ_BYTES: usize = 64 * 1024;
 
@@ -59,8 +56,6 @@ pub struct ResponseBody {
     exchange: Box<Exchange>,
     /// Unset while we wait for the backend.
     awaits_client: bool,
-    /// Whether the response has ever had to wait for room on an HTTP/1 connection.
-    has_waited: bool,
 }
 
 impl ResponseBody {
@@ -70,10 +65,20 @@ impl ResponseBody {
             content,
             exchange,
             awaits_client: false,
-            has_waited: false,
         };
         body.set_awaits_client(true);
         body
+    }
+
+    /// The next bytes, if they can go on without being read. Otherwise the body is to be polled.
+    pub fn take_piped(&mut self) -> Option<Pipe> {
+        let Content::Backend(download) = &mut self.content else {
+            return None;
+        };
+        let pipe = download.take_piped(&self.exchange.client.worker.caller.pipes)?;
+        self.exchange.log.bytes += pipe.length() as u64;
+        self.set_awaits_client(true);
+        Some(pipe)
     }
 
     fn set_awaits_client(&mut self, awaits: bool) {
@@ -87,22 +92,8 @@ impl ResponseBody {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let Self {
-            content,
-            exchange,
-            has_waited,
-            ..
+            content, exchange, ..
         } = self;
-        let is_http1 = exchange.request.head.line.version < Version::HTTP_2;
-        let activity = &exchange.client.activity;
-        if is_http1
-            && !matches!(content, Content::Local(_))
-            && activity.poll_room(cx, HTTP1_SEND_BYTES).is_pending()
-        {
-            if !std::mem::replace(has_waited, true) {
-                exchange.release_read_buffer();
-            }
-            return Poll::Pending;
-        }
         if let Content::Backend(download) = content {
             download.limit_reads(read_share(&exchange.client));
         }
@@ -118,9 +109,6 @@ impl ResponseBody {
         };
         if let Some(data) = frame.as_ref().and_then(Frame::data_ref) {
             exchange.log.bytes += data.len() as u64;
-            if is_http1 {
-                exchange.client.activity.add_unflushed(data.len());
-            }
         }
         Poll::Ready(frame.map(Ok))
     }

@@ -58,7 +58,7 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
     let socket = snapshot.sockets.get(&client.binding.socket);
     log.traffic = socket.map(|socket| socket.traffic.clone());
 
-    check_framing(client, request)?;
+    check_framing(request)?;
     let Request { head, body, facts } = request;
     facts.authority = headers::authority(head)?;
     let host = match &facts.authority {
@@ -108,7 +108,7 @@ pub(super) fn route(exchange: &mut Exchange) -> Result<MatchedRule, Reply> {
         &listener.port_header,
     );
     if let (Some(authority), Some(_)) = (&facts.authority, head.line.target.authority()) {
-        head.set(HOST, authority.clone());
+        head.set(HOST, authority);
     }
 
     let place = Place {
@@ -229,10 +229,8 @@ impl Place<'_> {
 }
 
 /// Refuses what would leave us and a backend in doubt about where the next request starts.
-pub(super) fn check_framing(client: &Client, request: &Request) -> Result<(), Reason> {
-    let is_ambiguous =
-        |raw: &[u8]| request.body.is_some() && headers::has_ambiguous_framing(&request.head, raw);
-    if client.activity.take_head(is_ambiguous) {
+pub(super) fn check_framing(request: &Request) -> Result<(), Reason> {
+    if headers::has_ambiguous_framing(&request.head) {
         return Err(Reason::AmbiguousFraming);
     }
     if request.head.line.method == Method::CONNECT {

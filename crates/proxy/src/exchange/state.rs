@@ -2,12 +2,10 @@
 
 use std::rc::Rc;
 
-use hyper::body::Incoming;
-
 use super::client::Client;
 use super::log::Log;
 use super::workload::Work;
-use crate::message::{ClientBody, Facts, Request, RequestHead, headers};
+use crate::message::{BodySource, ClientBody, Facts, Request, RequestHead, headers};
 use crate::net::Busy;
 use crate::policy::ResponseFilters;
 use crate::policy::nginx::Place;
@@ -27,12 +25,10 @@ pub(super) struct Exchange {
 
 impl Exchange {
     /// Boxed, as it moves from the request's future into the response's body.
-    pub fn new(client: &Rc<Client>, request: http::Request<Incoming>) -> Box<Self> {
-        let (parts, body) = request.into_parts();
+    pub fn new(client: &Rc<Client>, head: RequestHead, body: Option<BodySource>) -> Box<Self> {
         let is_clients = client.peer_session.is_none();
         // A peer sends an untried body elsewhere, and could not if we read on.
-        let lingers = is_clients && parts.version == http::Version::HTTP_2;
-        let head = RequestHead::from(parts);
+        let lingers = is_clients;
         // Until routing knows better, the facts are those of the connection.
         let facts = Facts {
             sender: client.peer.ip(),
@@ -47,7 +43,7 @@ impl Exchange {
             claims: Vec::new(),
         };
         let worker = &client.worker;
-        let body = ClientBody::new(&client.activity, body, lingers, &worker.tallies);
+        let body = body.map(|it| ClientBody::new(&client.activity, it, lingers, &worker.tallies));
         let received = body.as_ref().map(|it| it.tally.clone());
         Box::new(Self {
             client: client.clone(),

@@ -149,6 +149,7 @@ impl Worker {
     /// Called once a second.
     pub fn tick(&self) {
         self.caller.pool.tick();
+        self.caller.pipes.tick();
         for lines in &self.logged {
             lines.set(0);
         }

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tokio::runtime::Handle;
 
+use super::http1::InboundBody;
 use super::reason::Reason;
+use super::stream_body::StreamBody;
 use super::tally::{Tallies, Tally};
 use super::tee::Tee;
 use super::upload::Polled;
@@ -24,8 +24,8 @@ const LINGER: Duration = Duration::from_millis(250);
 
 pub struct ClientBody {
     /// Unset only while it is dropped.
-    incoming: Option<Incoming>,
-    /// Whether a rest that nobody wants is read for a while.
+    incoming: Option<BodySource>,
+    /// Whether a rest that nobody wants is read for a while, on HTTP/2.
     lingers: bool,
     activity: Rc<Activity>,
     /// What a guard has read already.
@@ -43,22 +43,20 @@ pub struct ClientBody {
     awaits_backend: bool,
 }
 
+pub enum BodySource {
+    Http1(InboundBody),
+    Http2(StreamBody),
+}
+
 impl ClientBody {
-    /// Returns nothing for a request that has no body.
     pub fn new(
         activity: &Rc<Activity>,
-        incoming: Incoming,
+        incoming: BodySource,
         lingers: bool,
         tallies: &Tallies,
-    ) -> Option<Self> {
-        if incoming.is_end_stream() {
-            return None;
-        }
-        activity
-            .unfinished_bodies
-            .update(|count| count.wrapping_add(1));
+    ) -> Box<Self> {
         activity.awaiting_backend.update(|count| count + 1);
-        Some(Self {
+        Box::new(Self {
             awaits_backend: true,
             incoming: Some(incoming),
             lingers,
@@ -119,7 +117,7 @@ impl ClientBody {
             self.tally.update(|bytes| bytes + length as u64);
         }
         self.set_awaits_backend(polled.is_ready() && self.busy.is_some());
-        polled.map_err(|_| Reason::BadRequest)
+        polled
     }
 
     fn set_awaits_backend(&mut self, awaits: bool) {
@@ -137,10 +135,12 @@ impl Drop for ClientBody {
         // its reset. A stream that lingers still counts against its connection's limit.
         if self.lingers
             && self.busy.is_some()
-            && let Some(mut rest) = self.incoming.take().filter(|it| !it.is_end_stream())
+            && let Some(BodySource::Http2(mut rest)) = self.incoming.take()
+            && !rest.is_end_stream()
             && let Ok(runtime) = Handle::try_current()
         {
-            let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            let discard =
+                async move { while let Some(Ok(_)) = poll_fn(|cx| rest.poll_frame(cx)).await {} };
             runtime.spawn(tokio::time::timeout(LINGER, discard));
         }
     }
@@ -164,9 +164,6 @@ impl Body for ClientBody {
             || (self.ahead.is_empty() && self.incoming.as_ref().is_none_or(Body::is_end_stream));
         if has_ended && self.busy.take().is_some() {
             self.set_awaits_backend(false);
-            self.activity
-                .unfinished_bodies
-                .update(|count| count.wrapping_sub(1));
             for tee in self.tees.drain(..) {
                 tee.finish();
             }
@@ -187,6 +184,32 @@ impl Body for ClientBody {
                 .as_ref()
                 .map(Body::size_hint)
                 .unwrap_or_default(),
+        }
+    }
+}
+
+impl Body for BodySource {
+    type Data = Bytes;
+    type Error = Reason;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
+        match self.get_mut() {
+            Self::Http1(body) => body.poll_frame(cx),
+            Self::Http2(body) => body.poll_frame(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Http1(body) => body.is_end_stream(),
+            Self::Http2(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Http1(body) => body.size_hint(),
+            Self::Http2(body) => body.size_hint(),
         }
     }
 }

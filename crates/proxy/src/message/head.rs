@@ -1,26 +1,38 @@
 //! The head of a request or a response.
 //!
-//! Only this file knows how the fields are stored. The rest of the proxy reads and edits them by
-//! name, so they can become spans over a read buffer without its noticing.
+//! Only this file knows how the fields are stored: as lines of HTTP/1.1 in one buffer, with a list
+//! of where they stand. An edit adds a line or strikes one from the list, so a head that passes
+//! through is copied in a few runs and never taken apart.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
+use std::fmt;
+use std::ops::Range;
 
 use bytes::Bytes;
-use http::header::{self, AsHeaderName, CONTENT_LENGTH, Entry, HOST, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
-use hyper::ext::ReasonPhrase;
 use tombolo_model::matching::Headers;
+
+/// Room for what most requests gain on their way, such as `X-Forwarded-For`.
+const SPARE_BYTES: usize = 192;
+const SPARE_FIELDS: usize = 5;
+/// What a [`HeaderName`] can hold.
+const MAX_NAME_BYTES: usize = u16::MAX as usize;
 
 pub type RequestHead = Head<RequestLine>;
 pub type ResponseHead = Head<StatusLine>;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Head<Line> {
     pub line: Line,
-    fields: HeaderMap,
+    /// Each field stands here as `name: value\r\n`, with its name in lower case. What lies between
+    /// fields means nothing.
+    text: Vec<u8>,
+    fields: Vec<Field>,
+    /// A bit for the [`tag`] of each name that has ever been added. It settles most lookups of absent ones.
+    tags: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RequestLine {
     pub method: Method,
     /// A backend gets only its path and query.
@@ -33,211 +45,403 @@ pub struct RequestLine {
 pub struct StatusLine {
     pub status: StatusCode,
     /// A backend's, where it is not the usual one.
-    pub phrase: Option<Box<ReasonPhrase>>,
+    pub phrase: Option<Box<str>>,
 }
 
 /// There are several fields of one name.
 pub struct Repeated;
 
+/// Where one line stands in the text.
+#[derive(Clone, Copy)]
+struct Field {
+    start: u32,
+    colon: u32,
+    end: u32,
+    tag: u8,
+}
+
 impl<Line> Head<Line> {
-    /// The values share one copy of `block`, which holds them all. One that HPACK keeps thus keeps
-    /// no read buffer. Returns nothing if a field is invalid.
-    pub fn parsed(
-        line: Line,
-        block: &[u8],
-        parsed: &[httparse::Header],
-        keep: impl Fn(&httparse::Header) -> bool,
-    ) -> Option<Self> {
-        let copy = Bytes::copy_from_slice(block);
-        let mut fields = HeaderMap::with_capacity(parsed.len());
-        for field in parsed.iter().filter(|field| keep(field)) {
-            let start = field.value.first().and_then(|it| block.element_offset(it));
-            let value = match start {
-                Some(start) => copy.slice(start..start + field.value.len()),
-                None => Bytes::new(),
-            };
-            let name = parse_name(field.name)?;
-            fields.append(name, HeaderValue::from_maybe_shared(value).ok()?);
+    fn with_room(line: Line, bytes: usize, fields: usize) -> Self {
+        Self {
+            line,
+            text: Vec::with_capacity(bytes + SPARE_BYTES),
+            fields: Vec::with_capacity(fields + SPARE_FIELDS),
+            tags: 0,
         }
-        Some(Self { line, fields })
+    }
+
+    /// Takes the fields that httparse has found in `block`. Returns nothing if a name is too long.
+    pub fn parsed(line: Line, block: &[u8], parsed: &[httparse::Header]) -> Option<Self> {
+        let mut head = Self::with_room(line, block.len(), parsed.len());
+        head.text.extend_from_slice(block);
+        for field in parsed {
+            let name = field.name.as_bytes();
+            if name.len() > MAX_NAME_BYTES {
+                return None;
+            }
+            let start = block.element_offset(name.first()?)?;
+            let colon = start + name.len();
+            let end = colon + field.value.len() + ": \r\n".len();
+            let has_one_space = block.get(colon + 1) == Some(&b' ')
+                && block.as_ptr().wrapping_add(colon + 2) == field.value.as_ptr();
+            if has_one_space && block.get(end - 2..end) == Some(b"\r\n") {
+                lower_name(&mut head.text[start..colon]);
+                head.list(start, colon, end, tag(name));
+            } else {
+                head.push(&name.to_ascii_lowercase(), field.value);
+            }
+        }
+        Some(head)
+    }
+
+    pub fn from_map(line: Line, map: &HeaderMap) -> Self {
+        let mut head = Self::with_room(line, 64 * map.len(), map.len());
+        for (name, value) in map {
+            head.append(name, value);
+        }
+        head
+    }
+
+    /// The values share the head's buffer.
+    pub fn into_map(self) -> (Line, HeaderMap) {
+        let text = Bytes::from(self.text);
+        let mut map = HeaderMap::with_capacity(self.fields.len());
+        for field in self.fields {
+            let value = HeaderValue::from_maybe_shared(text.slice(field.value()));
+            map.append(own_name(&text[field.name()]), value.expect(IS_VALID));
+        }
+        (self.line, map)
     }
 
     /// The first value under this name.
-    pub fn get(&self, name: impl AsHeaderName) -> Option<&[u8]> {
-        self.fields.get(name).map(HeaderValue::as_bytes)
+    #[inline(always)]
+    pub fn get(&self, name: impl AsRef<str>) -> Option<&[u8]> {
+        let first = self.position(name.as_ref())?;
+        Some(&self.text[self.fields[first].value()])
     }
 
     /// As [`Self::get`], for a value that must outlive the head or go into another.
-    pub fn get_owned(&self, name: impl AsHeaderName) -> Option<HeaderValue> {
-        self.fields.get(name).cloned()
+    #[inline(always)]
+    pub fn get_owned(&self, name: impl AsRef<str>) -> Option<HeaderValue> {
+        self.get(name).map(own_value)
     }
 
-    /// As [`Self::get_owned`], for a name that may stand only once.
-    pub fn get_only(&self, name: impl AsHeaderName) -> Result<Option<HeaderValue>, Repeated> {
-        let mut values = self.fields.get_all(name).into_iter();
-        match (values.next(), values.next()) {
-            (value, None) => Ok(value.cloned()),
-            (_, Some(_)) => Err(Repeated),
+    /// As [`Self::get`], for a name that may stand only once.
+    #[inline(always)]
+    pub fn get_only(&self, name: impl AsRef<str>) -> Result<Option<&[u8]>, Repeated> {
+        let name = name.as_ref();
+        let Some(first) = self.position(name) else {
+            return Ok(None);
+        };
+        if self.position_from(first + 1, name).is_some() {
+            return Err(Repeated);
         }
+        Ok(Some(&self.text[self.fields[first].value()]))
     }
 
-    pub fn get_all(&self, name: impl AsHeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
-        self.fields
-            .get_all(name)
-            .into_iter()
-            .map(HeaderValue::as_bytes)
+    #[inline(always)]
+    pub fn get_all(&self, name: impl AsRef<str>) -> impl DoubleEndedIterator<Item = &[u8]> {
+        let tag = tag(name.as_ref().as_bytes());
+        let candidates = if self.may_have(tag) {
+            &self.fields[..]
+        } else {
+            &[]
+        };
+        candidates
+            .iter()
+            .filter(move |field| field.tag == tag && field.is_called(name.as_ref(), &self.text))
+            .map(|field| &self.text[field.value()])
     }
 
-    pub fn contains(&self, name: impl AsHeaderName) -> bool {
-        self.fields.contains_key(name)
+    #[inline(always)]
+    pub fn contains(&self, name: impl AsRef<str>) -> bool {
+        self.position(name.as_ref()).is_some()
     }
 
-    /// As [`Self::contains`], by comparing with every name. A head of the usual size has so few that
-    /// this costs less than hashing one.
-    pub fn has(&self, name: &HeaderName) -> bool {
-        self.names().any(|it| it == name)
+    /// In the order in which they came or were added.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.fields.iter().map(|field| {
+            let name = str::from_utf8(&self.text[field.name()]).expect(IS_VALID);
+            (name, &self.text[field.value()])
+        })
     }
 
-    pub fn fields(&self) -> impl Iterator<Item = (&HeaderName, &HeaderValue)> {
-        self.fields.iter()
+    /// Copies of the fields whose name `is_wanted`.
+    pub fn owned_fields(
+        &self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
+        self.fields()
+            .filter(move |(name, _)| is_wanted(name))
+            .map(|(name, value)| (own_name(name.as_bytes()), own_value(value)))
     }
 
-    /// Each name once.
-    pub fn names(&self) -> impl Iterator<Item = &HeaderName> {
-        self.fields.keys()
+    /// The name of each field, so some may come more than once.
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.fields.iter().map(|field| &self.text[field.name()])
     }
 
     /// The items of a list that may be spread over several fields.
-    pub fn tokens(&self, name: impl AsHeaderName) -> impl DoubleEndedIterator<Item = &[u8]> {
+    #[inline(always)]
+    pub fn tokens(&self, name: impl AsRef<str>) -> impl DoubleEndedIterator<Item = &[u8]> {
         self.get_all(name)
             .flat_map(|value| value.split(|&byte| byte == b','))
             .map(<[u8]>::trim_ascii)
     }
 
-    pub fn has_token(&self, name: impl AsHeaderName, wanted: &str) -> bool {
-        self.tokens(name)
-            .any(|token| token.eq_ignore_ascii_case(wanted.as_bytes()))
+    #[inline(always)]
+    pub fn has_token(&self, name: impl AsRef<str>, wanted: &str) -> bool {
+        self.contains(&name) && self.find_token(name.as_ref(), wanted)
+    }
+
+    fn find_token(&self, name: &str, wanted: &str) -> bool {
+        let is_wanted = |token: &[u8]| token.eq_ignore_ascii_case(wanted.as_bytes());
+        match self.get_only(name) {
+            Ok(Some(only)) if only.iter().all(|&byte| byte != b',') => is_wanted(only.trim_ascii()),
+            _ => self.tokens(name).any(is_wanted),
+        }
     }
 
     /// Replaces all fields of this name.
-    pub fn set(&mut self, name: HeaderName, value: HeaderValue) {
-        self.fields.insert(name, value);
+    #[inline]
+    pub fn set(&mut self, name: impl Borrow<HeaderName>, value: impl Borrow<HeaderValue>) {
+        self.remove(name.borrow());
+        self.append(name, value);
     }
 
-    pub fn set_if_absent(&mut self, name: HeaderName, value: impl FnOnce() -> HeaderValue) {
-        self.fields.entry(name).or_insert_with(value);
+    #[inline(always)]
+    pub fn set_if_absent(
+        &mut self,
+        name: impl Borrow<HeaderName>,
+        value: impl Borrow<HeaderValue>,
+    ) {
+        if !self.contains(name.borrow()) {
+            self.append(name, value);
+        }
     }
 
-    pub fn append(&mut self, name: HeaderName, value: HeaderValue) {
-        self.fields.append(name, value);
+    #[inline(always)]
+    pub fn append(&mut self, name: impl Borrow<HeaderName>, value: impl Borrow<HeaderValue>) {
+        self.push(name.borrow().as_ref(), value.borrow().as_bytes());
     }
 
-    /// Makes one field of all those called `name`, followed by `last`.
-    pub fn join(&mut self, name: HeaderName, separator: &[u8], last: Option<&HeaderValue>) {
-        match (self.fields.entry(name), last) {
-            (Entry::Vacant(entry), Some(last)) => {
-                entry.insert(last.clone());
-            }
-            (Entry::Occupied(mut entry), _) if entry.iter().chain(last).nth(1).is_some() => {
-                let values: Vec<_> = entry
-                    .iter()
-                    .chain(last)
-                    .map(HeaderValue::as_bytes)
-                    .collect();
-                let joined = values.join(separator).try_into();
-                entry.insert(joined.expect("valid values stay valid when joined"));
-            }
-            _ => {}
+    /// Makes one field of all those called `name`.
+    pub fn join(&mut self, name: HeaderName, separator: &str) {
+        if self.get_all(&name).nth(1).is_some() {
+            let values: Vec<_> = self.get_all(&name).collect();
+            let joined = values.join(separator.as_bytes());
+            self.set(name, own_value(&joined));
         }
     }
 
     /// Returns whether there was any field of this name.
-    pub fn remove(&mut self, name: impl AsHeaderName) -> bool {
-        self.fields.remove(name).is_some()
+    #[inline(always)]
+    pub fn remove(&mut self, name: impl AsRef<str>) -> bool {
+        let is_present = self.contains(&name);
+        if is_present {
+            self.remove_present(name.as_ref());
+        }
+        is_present
     }
 
-    /// Makes room for this many more fields.
-    pub fn reserve(&mut self, count: usize) {
-        self.fields.reserve(count);
+    fn remove_present(&mut self, name: &str) {
+        let tag = tag(name.as_bytes());
+        self.fields
+            .retain(|field| !(field.tag == tag && field.is_called(name, &self.text)));
+    }
+
+    /// Removes the fields whose name `is_unwanted`.
+    pub fn remove_all(&mut self, is_unwanted: impl Fn(&[u8]) -> bool) {
+        self.fields
+            .retain(|field| !is_unwanted(&self.text[field.name()]));
     }
 
     /// Drops every field, and the memory that they held.
     pub fn clear(&mut self) {
-        self.fields = HeaderMap::new();
+        self.text = Vec::new();
+        self.fields = Vec::new();
+        self.tags = 0;
     }
 
-    /// The fields in the form that hyper takes trailers in.
-    pub fn into_trailers(self) -> HeaderMap {
-        self.fields
+    /// At least as many bytes as [`Self::write_fields`] writes.
+    pub fn most_bytes(&self) -> usize {
+        self.text.len()
     }
+
+    /// Writes the fields for HTTP/1, without those whose name `is_left_out`.
+    #[inline(always)]
+    pub fn write_fields(&self, bytes: &mut Vec<u8>, is_left_out: impl Fn(&[u8]) -> bool) {
+        let mut run = 0..0;
+        for field in &self.fields {
+            if is_left_out(&self.text[field.name()]) {
+                continue;
+            }
+            if field.start as usize != run.end {
+                bytes.extend_from_slice(&self.text[run.clone()]);
+                run.start = field.start as usize;
+            }
+            run.end = field.end as usize;
+        }
+        bytes.extend_from_slice(&self.text[run]);
+    }
+
+    #[inline(always)]
+    fn position(&self, name: &str) -> Option<usize> {
+        if !self.may_have(tag(name.as_bytes())) {
+            return None;
+        }
+        self.position_from(0, name)
+    }
+
+    #[inline(always)]
+    fn position_from(&self, start: usize, name: &str) -> Option<usize> {
+        let tag = tag(name.as_bytes());
+        (start..self.fields.len()).find(|&at| {
+            let field = &self.fields[at];
+            field.tag == tag && field.is_called(name, &self.text)
+        })
+    }
+
+    fn may_have(&self, tag: u8) -> bool {
+        self.tags & 1 << tag != 0
+    }
+
+    #[inline(always)]
+    fn push(&mut self, name: &[u8], value: &[u8]) {
+        let start = self.text.len();
+        write_field(&mut self.text, name, value);
+        self.list(start, start + name.len(), self.text.len(), tag(name));
+    }
+
+    #[inline(always)]
+    fn list(&mut self, start: usize, colon: usize, end: usize, tag: u8) {
+        self.tags |= 1 << tag;
+        self.fields.push(Field {
+            start: start as u32,
+            colon: colon as u32,
+            end: u32::try_from(end).expect("a head is far smaller than 4 GiB"),
+            tag,
+        });
+    }
+}
+
+impl Field {
+    fn name(&self) -> Range<usize> {
+        self.start as usize..self.colon as usize
+    }
+
+    fn value(&self) -> Range<usize> {
+        self.colon as usize + ": ".len()..self.end as usize - "\r\n".len()
+    }
+
+    #[inline(always)]
+    fn is_called(&self, name: &str, text: &[u8]) -> bool {
+        let own = &text[self.name()];
+        // Names are nearly always asked for in lower case, and the first comparison is much cheaper.
+        own.len() == name.len() && (own == name.as_bytes() || is_other_case(own, name))
+    }
+}
+
+/// Two pieces of a fixed size, which may overlap, take a few vector instructions. A loop takes ten times as many.
+#[inline(always)]
+fn lower_name(name: &mut [u8]) {
+    fn lower_both_ends<const N: usize>(name: &mut [u8]) {
+        let lower = |piece: &[u8; N]| piece.map(|byte| byte.to_ascii_lowercase());
+        if let (Some(first), Some(last)) =
+            (name.first_chunk().map(lower), name.last_chunk().map(lower))
+        {
+            let rest = name.len() - N;
+            name[..N].copy_from_slice(&first);
+            name[rest..].copy_from_slice(&last);
+        }
+    }
+    match name.len() {
+        4..8 => lower_both_ends::<4>(name),
+        8..16 => lower_both_ends::<8>(name),
+        16..=32 => lower_both_ends::<16>(name),
+        _ => name.make_ascii_lowercase(),
+    }
+}
+
+#[cold]
+fn is_other_case(own: &[u8], name: &str) -> bool {
+    own.eq_ignore_ascii_case(name.as_bytes())
+}
+
+/// A hash of a name in any case, below 64. For a constant name the compiler works it out.
+#[inline(always)]
+fn tag(name: &[u8]) -> u8 {
+    let first = name.first().unwrap_or(&0);
+    let last = name.last().unwrap_or(&0);
+    let letters = usize::from(first & 31) * 7 + usize::from(last & 31) * 11;
+    ((letters + name.len()) % 64) as u8
+}
+
+const IS_VALID: &str = "a head holds only valid names and values";
+
+fn own_value(value: &[u8]) -> HeaderValue {
+    HeaderValue::from_bytes(value).expect(IS_VALID)
+}
+
+/// Nearly every response has some of these names, which need no check of each byte.
+fn own_name(name: &[u8]) -> HeaderName {
+    use http::header;
+    match name {
+        b"accept-ranges" => header::ACCEPT_RANGES,
+        b"cache-control" => header::CACHE_CONTROL,
+        b"content-encoding" => header::CONTENT_ENCODING,
+        b"content-length" => header::CONTENT_LENGTH,
+        b"content-type" => header::CONTENT_TYPE,
+        b"date" => header::DATE,
+        b"etag" => header::ETAG,
+        b"last-modified" => header::LAST_MODIFIED,
+        b"server" => header::SERVER,
+        b"set-cookie" => header::SET_COOKIE,
+        b"vary" => header::VARY,
+        _ => HeaderName::from_bytes(name).expect(IS_VALID),
+    }
+}
+
+/// Writes one line of an HTTP/1.1 head, or of its trailers.
+#[inline(always)]
+pub fn write_field(bytes: &mut Vec<u8>, name: impl AsRef<[u8]>, value: &[u8]) {
+    bytes.extend_from_slice(name.as_ref());
+    bytes.extend_from_slice(b": ");
+    bytes.extend_from_slice(value);
+    bytes.extend_from_slice(b"\r\n");
 }
 
 impl RequestHead {
     pub fn new(method: Method, target: Uri) -> Self {
-        Self {
-            line: RequestLine {
-                method,
-                target,
-                version: Version::HTTP_11,
-            },
-            fields: HeaderMap::new(),
-        }
-    }
-
-    /// Writes the request line and the fields for HTTP/1.1, with `host` as `Host`. The framing
-    /// fields are left to whoever sends the body. Returns whether a `Content-Length` was among them.
-    pub fn write_to(&self, bytes: &mut Vec<u8>, host: &[u8]) -> bool {
-        let target = self
-            .line
-            .target
-            .path_and_query()
-            .map_or("/", |target| target.as_str());
-        for part in [self.line.method.as_str(), " ", target, " HTTP/1.1\r\n"] {
-            bytes.extend_from_slice(part.as_bytes());
-        }
-        write_field(bytes, &HOST, host);
-        let mut has_length = false;
-        for (name, value) in &self.fields {
-            match *name {
-                CONTENT_LENGTH => has_length = true,
-                HOST | TRANSFER_ENCODING => {}
-                _ => write_field(bytes, name, value.as_bytes()),
-            }
-        }
-        has_length
-    }
-
-    /// A copy for hyper's HTTP/2 client, which takes the host from `uri`.
-    pub fn to_http2<B>(&self, uri: Uri, body: B) -> http::Request<B> {
-        let mut request = http::Request::new(body);
-        *request.method_mut() = self.line.method.clone();
-        *request.uri_mut() = uri;
-        *request.version_mut() = Version::HTTP_2;
-        request.headers_mut().clone_from(&self.fields);
-        request.headers_mut().remove(HOST);
-        request
+        let line = RequestLine {
+            method,
+            target,
+            version: Version::HTTP_11,
+        };
+        Self::with_room(line, 0, 0)
     }
 }
 
 impl ResponseHead {
     pub fn new(status: StatusCode) -> Self {
-        Self {
-            line: StatusLine {
-                status,
-                phrase: None,
-            },
-            fields: HeaderMap::new(),
-        }
+        Self::with_room(status.into(), 0, 0)
     }
 
     pub fn into_response<B>(self, body: B) -> http::Response<B> {
         let mut response = http::Response::new(body);
-        *response.status_mut() = self.line.status;
-        *response.headers_mut() = self.fields;
-        if let Some(phrase) = self.line.phrase {
-            response.extensions_mut().insert(*phrase);
-        }
+        let (line, fields) = self.into_map();
+        *response.status_mut() = line.status;
+        *response.headers_mut() = fields;
         response
+    }
+}
+
+impl From<StatusCode> for StatusLine {
+    fn from(status: StatusCode) -> Self {
+        Self {
+            status,
+            phrase: None,
+        }
     }
 }
 
@@ -248,52 +452,109 @@ impl From<http::request::Parts> for RequestHead {
             target: parts.uri,
             version: parts.version,
         };
-        Self {
-            line,
-            fields: parts.headers,
-        }
+        Self::from_map(line, &parts.headers)
     }
 }
 
 impl From<http::response::Parts> for ResponseHead {
     fn from(parts: http::response::Parts) -> Self {
-        Self {
-            fields: parts.headers,
-            ..Self::new(parts.status)
-        }
+        Self::from_map(parts.status.into(), &parts.headers)
     }
 }
 
 impl Headers for RequestHead {
     fn joined(&self, name: &str) -> Option<Cow<'_, str>> {
-        self.fields.joined(name)
+        self.get_all(name)
+            .map(String::from_utf8_lossy)
+            .reduce(|joined, value| format!("{joined},{value}").into())
     }
 }
 
-/// Nearly every response has some of these names in these spellings, which need no check of each byte.
-fn parse_name(name: &str) -> Option<HeaderName> {
-    Some(match name {
-        "Accept-Ranges" | "accept-ranges" => header::ACCEPT_RANGES,
-        "Cache-Control" | "cache-control" => header::CACHE_CONTROL,
-        "Content-Encoding" | "content-encoding" => header::CONTENT_ENCODING,
-        "Content-Length" | "content-length" => CONTENT_LENGTH,
-        "Content-Type" | "content-type" => header::CONTENT_TYPE,
-        "Date" | "date" => header::DATE,
-        "ETag" | "etag" => header::ETAG,
-        "Last-Modified" | "last-modified" => header::LAST_MODIFIED,
-        "Server" | "server" => header::SERVER,
-        "Set-Cookie" | "set-cookie" => header::SET_COOKIE,
-        "Transfer-Encoding" | "transfer-encoding" => TRANSFER_ENCODING,
-        "Vary" | "vary" => header::VARY,
-        _ => HeaderName::from_bytes(name.as_bytes()).ok()?,
-    })
+impl<Line: PartialEq> PartialEq for Head<Line> {
+    fn eq(&self, other: &Self) -> bool {
+        self.line == other.line && self.fields().eq(other.fields())
+    }
 }
 
-/// Writes one line of an HTTP/1.1 head, or of its trailers.
-#[inline(always)]
-pub fn write_field(bytes: &mut Vec<u8>, name: &HeaderName, value: &[u8]) {
-    bytes.extend_from_slice(name.as_str().as_bytes());
-    bytes.extend_from_slice(b": ");
-    bytes.extend_from_slice(value);
-    bytes.extend_from_slice(b"\r\n");
+/// Values may be secrets, so only the names show.
+impl<Line: fmt::Debug> fmt::Debug for Head<Line> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.fields().map(|(name, _)| name).collect();
+        f.debug_tuple("Head")
+            .field(&self.line)
+            .field(&names)
+            .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn parsed(block: &str) -> Head<()> {
+        let mut fields = [httparse::EMPTY_HEADER; 16];
+        let parsed = httparse::parse_headers(block.as_bytes(), &mut fields).unwrap();
+        Head::parsed((), block.as_bytes(), parsed.unwrap().1).unwrap()
+    }
+
+    fn written(head: &Head<()>) -> String {
+        let mut bytes = Vec::new();
+        head.write_fields(&mut bytes, |_| false);
+        assert!(bytes.len() <= head.most_bytes());
+        String::from_utf8(bytes).unwrap()
+    }
+
+    #[test]
+    fn every_spelling_of_a_field_is_written_the_same_way() {
+        let head = parsed("A: 1\r\nB:2\r\nC:  3\r\nD:\t4\r\nE: 5 \r\nF: 6\nG:\r\nH: \r\nI:\n\r\n");
+        assert_eq!(
+            written(&head),
+            "a: 1\r\nb: 2\r\nc: 3\r\nd: 4\r\ne: 5\r\nf: 6\r\ng: \r\nh: \r\ni: \r\n"
+        );
+    }
+
+    #[test]
+    fn a_name_of_any_length_is_kept_in_lower_case() {
+        for length in 1..40 {
+            let name: String = "AZ-_^09Mq".chars().cycle().take(length).collect();
+            let expected = format!("{}: AZ\r\n", name.to_lowercase());
+            assert_eq!(written(&parsed(&format!("{name}: AZ\r\n\r\n"))), expected);
+        }
+    }
+
+    #[test]
+    fn edits_give_what_they_would_in_a_header_map() {
+        // The first three share a tag.
+        let names = ["x-one-a", "x-two-a", "x-ten-a", "host", "cookie"];
+        let mut random = StdRng::seed_from_u64(1);
+        let mut head = parsed("X-One-A: 1\r\nHost: a\r\nx-one-a: 2\r\n\r\n");
+        let mut map = head.clone().into_map().1;
+        for step in 0..2000_u32 {
+            let name = HeaderName::from_static(names.choose(&mut random).unwrap());
+            let value = HeaderValue::from(step);
+            match random.random_range(0..3) {
+                0 => assert_eq!(head.remove(&name), map.remove(&name).is_some()),
+                1 => {
+                    head.set(&name, &value);
+                    map.insert(name, value);
+                }
+                _ => {
+                    head.append(&name, &value);
+                    map.append(name, value);
+                }
+            }
+            for name in names {
+                assert!(head.get_all(name.to_uppercase()).eq(map.get_all(name)));
+            }
+            let lines = head.owned_fields(|_| true);
+            let lines =
+                lines.map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
+            assert_eq!(written(&head), lines.collect::<String>());
+        }
+        assert_eq!(head.into_map().1, map);
+    }
 }

@@ -1,10 +1,11 @@
 //! The headers that a proxy must check or remove.
 
+use std::collections::BTreeSet;
+
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TE, TRANSFER_ENCODING, UPGRADE,
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderName, HeaderValue, StatusCode, Version};
-use smallvec::SmallVec;
 
 use super::head::{Head, Repeated, RequestHead, ResponseHead};
 use super::reason::{ProxyError, Reason};
@@ -21,20 +22,33 @@ pub fn authority(head: &RequestHead) -> Result<Option<HeaderValue>, Reason> {
             .map(Some)
             .map_err(|_| Reason::BadHost),
         (None, Ok(None)) if head.line.version != Version::HTTP_10 => Err(Reason::BadHost),
-        (None, Ok(host)) => Ok(host),
+        (None, Ok(host)) => host
+            .map(HeaderValue::from_bytes)
+            .transpose()
+            .map_err(|_| Reason::BadHost),
     }
 }
 
 /// An authority without its port and final dot.
 pub fn host(authority: &HeaderValue) -> Option<&str> {
-    let authority = authority.to_str().ok()?;
+    const IS_IN_NAME: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte = 0_u8;
+        while byte.is_ascii() {
+            table[byte as usize] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
+            byte += 1;
+        }
+        table
+    };
+    let authority = str::from_utf8(authority.as_bytes()).ok()?;
     let (host, port) = if authority.starts_with('[') {
         let (host, port) = authority.split_at(authority.find(']')? + 1);
         host[1..host.len() - 1].parse::<std::net::Ipv6Addr>().ok()?;
         (host, port)
     } else {
-        let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
-        authority.split_at(authority.bytes().take_while(|&byte| in_name(byte)).count())
+        let in_name = |byte: &u8| IS_IN_NAME[usize::from(*byte)];
+        authority.split_at(authority.bytes().take_while(in_name).count())
     };
     let digits = if port.is_empty() {
         port
@@ -45,23 +59,13 @@ pub fn host(authority: &HeaderValue) -> Option<&str> {
         .then(|| host.strip_suffix('.').unwrap_or(host))
 }
 
-/// Whether two readers could disagree on where the body ends. hyper drops a `Content-Length` that
-/// comes with `Transfer-Encoding`, so that one is looked for in the `raw` head.
-pub fn has_ambiguous_framing(head: &RequestHead, raw: &[u8]) -> bool {
-    let mut encodings = head.get_all(TRANSFER_ENCODING);
-    let Some(encoding) = encodings.next() else {
-        return false;
-    };
-    let is_length = |line: &[u8]| {
-        line.get(..15)
-            .is_some_and(|name| name.eq_ignore_ascii_case(b"content-length:"))
-    };
-    let lines = raw.trim_ascii_start().split(|&byte| byte == b'\n');
-    encodings.next().is_some()
-        || !encoding.eq_ignore_ascii_case(b"chunked")
-        || lines
-            .take_while(|line| !line.trim_ascii().is_empty())
-            .any(is_length)
+/// Whether two readers could disagree on where the body ends.
+pub fn has_ambiguous_framing(head: &RequestHead) -> bool {
+    match head.get_only(TRANSFER_ENCODING) {
+        Ok(None) => false,
+        Ok(Some(only)) => !only.eq_ignore_ascii_case(b"chunked") || head.contains(CONTENT_LENGTH),
+        Err(Repeated) => true,
+    }
 }
 
 pub struct ContentLength {
@@ -71,17 +75,13 @@ pub struct ContentLength {
 
 /// The length on which all `Content-Length` values agree.
 pub fn content_length<Line>(head: &Head<Line>) -> Option<ContentLength> {
-    let parse = |digits: &[u8]| {
-        if digits.is_empty() {
-            return None;
-        }
-        let length = digits.iter().try_fold(0_i64, |length, &digit| {
-            let digit = char::from(digit).to_digit(10)?;
-            length.checked_mul(10)?.checked_add(digit.into())
-        })?;
-        u64::try_from(length).ok()
-    };
-    let mut lengths = head.tokens(CONTENT_LENGTH).map(parse);
+    if let Ok(only) = head.get_only(CONTENT_LENGTH)
+        && let Some(bytes) = parse_length(only?)
+    {
+        let is_repeated = false;
+        return Some(ContentLength { bytes, is_repeated });
+    }
+    let mut lengths = head.tokens(CONTENT_LENGTH).map(parse_length);
     let bytes = lengths.next()??;
     let mut is_repeated = false;
     for other in lengths {
@@ -93,10 +93,30 @@ pub fn content_length<Line>(head: &Head<Line>) -> Option<ContentLength> {
     Some(ContentLength { bytes, is_repeated })
 }
 
-pub fn is_grpc(head: &RequestHead) -> bool {
-    if !head.has(&CONTENT_TYPE) {
-        return false;
+/// Takes only digits, up to what a signed 64-bit number holds.
+pub(super) fn parse_length(digits: &[u8]) -> Option<u64> {
+    if digits.is_empty() {
+        return None;
     }
+    let length = digits.iter().try_fold(0_i64, |length, &digit| {
+        let digit = char::from(digit).to_digit(10)?;
+        length.checked_mul(10)?.checked_add(digit.into())
+    })?;
+    u64::try_from(length).ok()
+}
+
+/// The first few fields that `Trailer` names, without those that `is_barred`.
+pub fn announced_trailers<Line>(
+    head: &Head<Line>,
+    is_barred: fn(&HeaderName) -> bool,
+) -> Vec<HeaderName> {
+    let names = head
+        .tokens(TRAILER)
+        .filter_map(|name| HeaderName::from_bytes(name).ok());
+    names.filter(|name| !is_barred(name)).take(100).collect()
+}
+
+pub fn is_grpc(head: &RequestHead) -> bool {
     let rest = head
         .get(CONTENT_TYPE)
         .and_then(|value| value.strip_prefix(b"application/grpc"));
@@ -105,18 +125,18 @@ pub fn is_grpc(head: &RequestHead) -> bool {
 
 /// Whether a header describes one connection or its framing, which each hop does for itself.
 #[inline(always)]
-pub fn is_hop_by_hop(name: &HeaderName) -> bool {
+pub fn is_hop_by_hop(name: impl AsRef<[u8]>) -> bool {
     matches!(
-        name.as_str(),
-        "connection"
-            | "keep-alive"
-            | "proxy-connection"
-            | "proxy-authenticate"
-            | "proxy-authorization"
-            | "te"
-            | "transfer-encoding"
-            | "upgrade"
-            | "http2-settings"
+        name.as_ref(),
+        b"connection"
+            | b"keep-alive"
+            | b"proxy-connection"
+            | b"proxy-authenticate"
+            | b"proxy-authorization"
+            | b"te"
+            | b"transfer-encoding"
+            | b"upgrade"
+            | b"http2-settings"
     )
 }
 
@@ -124,13 +144,7 @@ pub fn is_hop_by_hop(name: &HeaderName) -> bool {
 /// upgrade to.
 pub fn clean_request(head: &mut RequestHead, is_trusted: bool) -> Option<HeaderValue> {
     if head.line.version == Version::HTTP_2 {
-        head.join(COOKIE, b"; ", None);
-    }
-    let unwanted = unwanted(head, |name| {
-        name == "expect" || is_peers(name) || (!is_trusted && claims_origin(name))
-    });
-    if unwanted.is_empty() {
-        return None;
+        head.join(COOKIE, "; ");
     }
     let wants_trailers = head.has_token(TE, "trailers");
     // After an upgrade to h2c the client could send any request past the routes.
@@ -142,9 +156,13 @@ pub fn clean_request(head: &mut RequestHead, is_trusted: bool) -> Option<HeaderV
     } else {
         None
     };
-    for name in unwanted {
-        head.remove(name);
-    }
+    remove_named_by_connection(head);
+    head.remove_all(|name| {
+        is_hop_by_hop(name)
+            || name == b"expect"
+            || is_peers(name)
+            || (!is_trusted && claims_origin(name))
+    });
     if wants_trailers {
         head.set(TE, HeaderValue::from_static("trailers"));
     }
@@ -153,20 +171,21 @@ pub fn clean_request(head: &mut RequestHead, is_trusted: bool) -> Option<HeaderV
 
 /// Whether a backend would take this header for a proxy's word on the client.
 #[inline]
-pub fn claims_origin(name: &str) -> bool {
+pub fn claims_origin(name: impl AsRef<[u8]>) -> bool {
+    let name = name.as_ref();
     // Many servers read an underscore as a dash.
     let starts_with = |prefix: &str| {
         name.len() >= prefix.len()
             && name
-                .bytes()
+                .iter()
                 .zip(prefix.bytes())
-                .all(|(a, b)| a == b || (a, b) == (b'_', b'-'))
+                .all(|(&a, b)| a == b || (a, b) == (b'_', b'-'))
     };
     // Going by the first byte spares nearly every header the comparisons.
-    match name.as_bytes() {
-        [b'f', ..] => name == "forwarded",
+    match name {
+        [b'f', ..] => name == b"forwarded",
         // A CGI program would find it in HTTP_PROXY, and send its own requests there.
-        [b'p', ..] => name == "proxy",
+        [b'p', ..] => name == b"proxy",
         [b's', ..] => starts_with("ssl-client-"),
         [b'x', ..] => {
             starts_with("x-forwarded-")
@@ -181,32 +200,25 @@ pub fn claims_origin(name: &str) -> bool {
 /// Whether a header is one gateway's word to another. Only the peer listener believes it, and no client or
 /// backend gets it.
 #[inline(always)]
-fn is_peers(name: &str) -> bool {
-    name.starts_with("tombolo-peer-")
+fn is_peers(name: &[u8]) -> bool {
+    name.starts_with(b"tombolo-peer-")
 }
 
 pub fn remove_peers(head: &mut RequestHead) {
-    let names = head.names().filter(|name| is_peers(name.as_str()));
-    for name in names.cloned().collect::<Vec<_>>() {
-        head.remove(name);
-    }
+    head.remove_all(is_peers);
 }
 
 pub fn claims(head: &RequestHead) -> Vec<(HeaderName, HeaderValue)> {
-    let claims = head
-        .fields()
-        .filter(|(name, _)| claims_origin(name.as_str()));
-    claims
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect()
+    head.owned_fields(|name| claims_origin(name)).collect()
 }
 
 /// Whether some server could take the one name for the other.
-pub fn is_spelling_of(name: &str, other: &str) -> bool {
-    let is_same = |(a, b): (u8, u8)| {
+pub fn is_spelling_of(name: impl AsRef<[u8]>, other: &str) -> bool {
+    let name = name.as_ref();
+    let is_same = |(a, b): (&u8, u8)| {
         a.eq_ignore_ascii_case(&b) || !(a.is_ascii_alphanumeric() || b.is_ascii_alphanumeric())
     };
-    name.len() == other.len() && name.bytes().zip(other.bytes()).all(is_same)
+    name.len() == other.len() && name.iter().zip(other.bytes()).all(is_same)
 }
 
 pub fn new_request_id() -> HeaderValue {
@@ -216,18 +228,23 @@ pub fn new_request_id() -> HeaderValue {
 }
 
 pub fn remove_underscored(head: &mut RequestHead) {
-    let names = head.names().filter(|name| name.as_str().contains('_'));
-    for name in names.cloned().collect::<Vec<_>>() {
-        head.remove(name);
-    }
+    head.remove_all(|name| name.contains(&b'_'));
 }
 
 pub fn clean_response(head: &mut ResponseHead) {
-    for name in unwanted(head, is_peers) {
-        if head.remove(&name) && name == TRANSFER_ENCODING {
-            head.remove(CONTENT_LENGTH);
-        }
+    if head.contains(TRANSFER_ENCODING) {
+        head.remove(CONTENT_LENGTH);
     }
+    remove_named_by_connection(head);
+    head.remove_all(|name| is_hop_by_hop(name) || is_peers(name));
+}
+
+/// The h2 crate refuses to send a head that has any of these.
+pub fn remove_barred_from_http2(head: &mut ResponseHead) {
+    remove_named_by_connection(head);
+    head.remove_all(|name| {
+        is_hop_by_hop(name) && !matches!(name, b"proxy-authenticate" | b"proxy-authorization")
+    });
 }
 
 /// The protocol that a backend's response switches to, if any.
@@ -254,21 +271,17 @@ pub fn address(address: impl std::fmt::Display) -> HeaderValue {
         .expect("an address prints as visible ASCII")
 }
 
-/// The hop-by-hop headers that are present, those that `Connection` names, and those that `also`
-/// picks.
-fn unwanted<Line>(head: &Head<Line>, also: impl Fn(&str) -> bool) -> SmallVec<[HeaderName; 4]> {
-    let mut names = SmallVec::new();
-    for name in head.names() {
-        if is_hop_by_hop(name) || also(name.as_str()) {
-            names.push(name.clone());
-        }
+/// Removes the headers that `Connection` marks as hop-by-hop.
+fn remove_named_by_connection<Line>(head: &mut Head<Line>) {
+    if matches!(
+        head.get_only(CONNECTION),
+        Ok(None | Some(b"keep-alive" | b"Keep-Alive"))
+    ) {
+        return;
     }
-    if names.contains(&CONNECTION) {
-        let named = head
-            .tokens(CONNECTION)
-            .filter(|token| !token.eq_ignore_ascii_case(b"keep-alive"))
-            .filter_map(|token| HeaderName::from_bytes(token).ok());
-        names.extend(named.filter(|name| name != HOST));
-    }
-    names
+    let named: BTreeSet<_> = head
+        .tokens(CONNECTION)
+        .map(<[u8]>::to_ascii_lowercase)
+        .collect();
+    head.remove_all(|name| name != b"host" && named.contains(name));
 }

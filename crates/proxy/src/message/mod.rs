@@ -5,28 +5,28 @@ mod client_body;
 pub mod cookies;
 mod head;
 pub mod headers;
+pub mod http1;
 pub mod path;
 mod reason;
 mod reply;
 mod request;
+mod stream_body;
 mod tally;
 mod tee;
 mod upload;
 
-pub use client_body::ClientBody;
-pub use head::{Head, RequestHead, ResponseHead, StatusLine, write_field};
+pub use client_body::{BodySource, ClientBody};
+pub use head::{Head, RequestHead, RequestLine, ResponseHead, write_field};
 pub use reason::{ProxyError, Reason};
 pub use reply::Reply;
 pub use request::{Facts, Request};
+pub use stream_body::StreamBody;
 pub use tally::{Tallies, Tally};
 pub use tee::{TeeBudget, tee};
 pub use upload::{Progress, RequestBody, Upload};
 
 /// How many bytes an HTTP/2 peer may send on one stream ahead of what we have passed on.
 pub const STREAM_WINDOW: u32 = 512 * 1024;
-
-/// The most header fields in an HTTP/1 head.
-pub const MAX_FIELDS: usize = 1000;
 
 /// The window of an HTTP/2 connection, which stalled streams cannot use up and so starve the rest.
 pub fn connection_window(max_streams: u32) -> u32 {

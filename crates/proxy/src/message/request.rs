@@ -12,7 +12,7 @@ pub struct Request {
     /// Edited in place, into what the backend gets.
     pub head: RequestHead,
     /// Unset if there is none, and once a call has taken it.
-    pub body: Option<ClientBody>,
+    pub body: Option<Box<ClientBody>>,
     pub facts: Facts,
 }
 

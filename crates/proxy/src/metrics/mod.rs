@@ -57,6 +57,21 @@ impl Counter {
     }
 }
 
+/// Only one thread adds to it, which therefore needs no atomic addition.
+#[derive(Default)]
+pub struct OwnCounter(AtomicU64);
+
+impl OwnCounter {
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.0.store(self.get().wrapping_add(amount), Relaxed);
+    }
+
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
 /// Responses by the first digit of their status.
 #[derive(Default)]
 pub struct Responses(pub [Counter; CLASSES.len()]);
@@ -107,11 +122,12 @@ pub struct Traffic {
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Share {
-    pub connections: Counter,
-    pub responses: Responses,
-    pub response_bytes: Counter,
-    pub micros: Counter,
-    pub buckets: [Counter; BUCKETS],
+    pub connections: OwnCounter,
+    /// In the order of [`CLASSES`].
+    pub responses: [OwnCounter; CLASSES.len()],
+    pub response_bytes: OwnCounter,
+    pub micros: OwnCounter,
+    pub buckets: [OwnCounter; BUCKETS],
 }
 
 impl Traffic {
@@ -128,14 +144,14 @@ impl Traffic {
         &self.shares[worker]
     }
 
-    pub fn sum(&self, counter: impl Fn(&Share) -> &Counter) -> u64 {
+    pub fn sum(&self, counter: impl Fn(&Share) -> &OwnCounter) -> u64 {
         self.shares.iter().map(|share| counter(share).get()).sum()
     }
 }
 
 impl Share {
     pub fn count_request(&self, status: u16, bytes: u64, micros: u64, bucket: usize) {
-        self.responses.count(status);
+        self.responses[class_of(status)].add(1);
         self.response_bytes.add(bytes);
         self.micros.add(micros);
         self.buckets[bucket].add(1);

@@ -4,13 +4,13 @@
 //! through the [`Meter`] in the rule's plan, with no lock and no lookup.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use tombolo_model::{Origin, UpstreamId};
 
-use super::{BUCKETS, lock, statuses};
+use super::{BUCKETS, OwnCounter, lock, statuses};
 
 /// There is room for this many reasons of errors.
 pub const REASONS: usize = 48;
@@ -59,10 +59,6 @@ pub struct Counts<T> {
     /// By the position of the reason.
     pub errors: [T; REASONS],
 }
-
-/// Only one thread adds to it, which therefore needs no atomic addition.
-#[derive(Default)]
-pub struct OwnCounter(AtomicU64);
 
 /// The sums of one series, with its labels.
 pub struct Reading {
@@ -189,16 +185,5 @@ impl<T: Default> Default for Counts<T> {
             statuses: std::array::from_fn(|_| T::default()),
             errors: std::array::from_fn(|_| T::default()),
         }
-    }
-}
-
-impl OwnCounter {
-    #[inline]
-    pub fn add(&self, amount: u64) {
-        self.0.store(self.get().wrapping_add(amount), Relaxed);
-    }
-
-    fn get(&self) -> u64 {
-        self.0.load(Relaxed)
     }
 }

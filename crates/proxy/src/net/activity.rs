@@ -2,22 +2,19 @@
 //!
 //! Requests set flags and touch no timer. A [`Watchdog`] looks at the flags now and then.
 
-use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::cell::Cell;
 use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-use super::head::ArrivingHead;
-use super::io::{Io, Rewind};
+use super::io::{Io, plain_socket};
 use super::memory::Pressure;
+use super::pipe::{Pipe, Pipes};
 use crate::options::Limits;
 
 /// While memory is tight, a connection may hold buffers this long with no byte moving.
@@ -37,15 +34,8 @@ pub struct Activity {
     pub awaiting_client: Cell<u32>,
     /// Request bodies that go on only once a backend takes more.
     pub awaiting_backend: Cell<u32>,
-    /// On HTTP/1, the bytes that have come since the connection was last busy.
-    head: RefCell<Option<ArrivingHead>>,
-    holds_head_back: Cell<bool>,
-    /// On HTTP/1, the bytes of a response that hyper has taken since it last flushed, and the task
-    /// that waits to give it more.
-    unflushed: Cell<usize>,
-    awaiting_flush: Cell<Option<Waker>>,
-    /// Request bodies that have not been read to their end.
-    pub unfinished_bodies: Cell<u32>,
+    /// On HTTP/1, how much has come of a head that is not yet whole.
+    pub head_bytes: Cell<usize>,
 }
 
 /// Marks a connection as having a request, a request body or a tunnel open.
@@ -68,46 +58,6 @@ impl Activity {
             .get()
             .max(self.write_blocked.get().into());
         responses + self.awaiting_backend.get()
-    }
-
-    /// Starts keeping request heads. If the first `is_prepared`, it is not held back.
-    pub fn keep_heads(&self, is_prepared: bool) {
-        self.head.replace(Some(ArrivingHead::new(is_prepared)));
-    }
-
-    pub fn stop_keeping_heads(&self) {
-        self.head.take();
-        self.holds_head_back.set(false);
-    }
-
-    /// Whether hyper has nothing left to do but wait for a head that it must not get as it is.
-    pub fn awaits_unusual_head(&self) -> bool {
-        self.holds_head_back.get() && self.open.get() == 0 && !self.write_blocked.get()
-    }
-
-    /// Waits while hyper has `limit` bytes or more to write. Left alone, it gathers 400 KiB for a
-    /// client that reads nothing.
-    pub fn poll_room(&self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
-        if self.unflushed.get() < limit {
-            return Poll::Ready(());
-        }
-        self.awaiting_flush.set(Some(cx.waker().clone()));
-        Poll::Pending
-    }
-
-    pub fn add_unflushed(&self, bytes: usize) {
-        self.unflushed.update(|unflushed| unflushed + bytes);
-    }
-
-    /// Lets `inspect` see the head that has just been parsed, as far as it was kept, and forgets
-    /// it.
-    pub fn take_head<R>(&self, inspect: impl FnOnce(&[u8]) -> R) -> R {
-        let mut head = self.head.borrow_mut();
-        let result = inspect(head.as_ref().map_or(&[], |head| &head.bytes));
-        if let Some(head) = &mut *head {
-            head.clear();
-        }
-        result
     }
 }
 
@@ -157,11 +107,7 @@ impl Watchdog {
         if activity.moved.take() {
             self.last_moved = now;
         }
-        let head_bytes = activity
-            .head
-            .borrow()
-            .as_ref()
-            .map_or(0, |head| head.bytes.len());
+        let head_bytes = activity.head_bytes.get();
         let must_give_way = match pressure {
             Pressure::None => false,
             Pressure::Tight => self.quiet() >= STALL_WHEN_TIGHT,
@@ -197,7 +143,7 @@ impl Watchdog {
     }
 
     /// When the head that is arriving must be whole.
-    pub fn head_deadline(&mut self, limits: &Limits) -> Instant {
+    fn head_deadline(&mut self, limits: &Limits) -> Instant {
         *self.head_started.get_or_insert_with(Instant::now) + limits.header_timeout
     }
 
@@ -207,43 +153,45 @@ impl Watchdog {
     }
 }
 
-/// A client's stream, which records its [`Activity`].
+/// A stream that records its [`Activity`].
 pub struct Watched {
-    stream: Rewind,
+    stream: Io,
     pub activity: Rc<Activity>,
 }
 
 impl Watched {
-    pub fn new(io: Io) -> Self {
+    pub fn new(stream: Io) -> Self {
         Self {
-            stream: Rewind {
-                unread: Bytes::new(),
-                io,
-            },
+            stream,
             activity: Rc::default(),
         }
     }
 
-    /// What has been read ahead, and will be read again.
-    pub fn unread(&self) -> &[u8] {
-        &self.stream.unread
+    pub fn map(self, wrap: impl FnOnce(Io) -> Io) -> Self {
+        Self {
+            stream: wrap(self.stream),
+            activity: self.activity,
+        }
     }
 
-    pub fn put_back(&mut self, bytes: &[u8]) {
-        self.stream.unread = [bytes, self.unread()].concat().into();
+    /// Whether a [`Pipe`] can be sent to it.
+    pub fn is_plain(&self) -> bool {
+        plain_socket(&self.stream).is_some()
     }
 
-    /// Adds to what is unread, holding no buffer while it waits. Returns false at the end of the
-    /// stream.
-    pub async fn read_ahead(&mut self) -> bool {
-        poll_fn(|cx| {
-            let mut space = [MaybeUninit::uninit(); 4096];
-            let mut buffer = ReadBuf::uninit(&mut space);
-            let read = ready!(Pin::new(&mut self.stream.io).poll_read(cx, &mut buffer));
-            self.stream.unread = [self.unread(), buffer.filled()].concat().into();
-            Poll::Ready(read.is_ok() && !buffer.filled().is_empty())
-        })
-        .await
+    pub(super) fn take_piped(&self, pipes: &Rc<Pipes>) -> Option<Pipe> {
+        let pipe = pipes.take_from(plain_socket(&self.stream)?, u64::MAX)?;
+        self.activity.moved.set(true);
+        Some(pipe)
+    }
+
+    /// Sends all that the pipe holds.
+    pub fn poll_send_piped(&self, cx: &mut Context<'_>, pipe: &mut Pipe) -> Poll<io::Result<()>> {
+        let socket = plain_socket(&self.stream).ok_or(io::ErrorKind::Unsupported)?;
+        while pipe.length() > 0 {
+            ready!(self.wrote(pipe.poll_send(cx, socket)))?;
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn wrote(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -261,23 +209,8 @@ impl AsyncRead for Watched {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        let Self { stream, activity } = &mut *self;
-        activity.moved.set(true);
-        if activity.open.get() == 0
-            && let Some(head) = &mut *activity.head.borrow_mut()
-        {
-            let fresh = &buffer.filled()[before..];
-            // After a body that was not read to its end, only hyper knows where a head starts.
-            head.is_prepared |= activity.unfinished_bodies.get() > 0;
-            if !head.try_extend(fresh) {
-                stream.unread = [fresh, &stream.unread].concat().into();
-                buffer.set_filled(before);
-                activity.holds_head_back.set(true);
-                return Poll::Pending;
-            }
-        }
+        self.activity.moved.set(true);
         Poll::Ready(Ok(()))
     }
 }
@@ -308,12 +241,6 @@ impl AsyncWrite for Watched {
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let result = Pin::new(&mut self.stream).poll_flush(cx);
         self.activity.write_blocked.set(result.is_pending());
-        if result.is_ready()
-            && self.activity.unflushed.take() > 0
-            && let Some(task) = self.activity.awaiting_flush.take()
-        {
-            task.wake();
-        }
         result
     }
 

@@ -44,6 +44,10 @@ impl Descriptors {
         (self.capacity - self.free.load(Relaxed)) * KERNEL_BYTES
     }
 
+    pub(super) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
     pub fn take(self: &Arc<Self>) -> Option<Descriptor> {
         self.free
             .try_update(Relaxed, Relaxed, |free| free.checked_sub(1))
@@ -68,7 +72,7 @@ impl Descriptors {
 
 impl Descriptor {
     pub(super) fn memory(&self) -> &Memory {
-        &self.all.memory
+        self.all.memory()
     }
 }
 

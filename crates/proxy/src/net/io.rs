@@ -1,5 +1,6 @@
 //! Byte streams of any kind, and putting back what was read ahead.
 
+use std::any::Any;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -7,11 +8,22 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+use super::tcp::Tcp;
+
 pub type Io = Box<dyn Duplex>;
 
-pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Duplex: Any + AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+impl<T: Any + AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// The socket of a stream whose next bytes are that socket's own: it has no TLS, and nothing was put back.
+pub fn plain_socket(io: &Io) -> Option<&Tcp> {
+    let stream: &dyn Any = &**io;
+    match stream.downcast_ref::<Rewind>() {
+        Some(Rewind { unread, io }) if unread.is_empty() => plain_socket(io),
+        _ => stream.downcast_ref(),
+    }
+}
 
 /// A stream that yields `unread`, and then what `io` does.
 pub fn rewind(unread: Bytes, io: Io) -> Io {
@@ -31,9 +43,9 @@ pub async fn await_bytes(mut io: Io) -> io::Result<Io> {
     Ok(rewind(bytes.into(), io))
 }
 
-pub(super) struct Rewind {
-    pub unread: Bytes,
-    pub io: Io,
+struct Rewind {
+    unread: Bytes,
+    io: Io,
 }
 
 impl AsyncRead for Rewind {

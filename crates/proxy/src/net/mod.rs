@@ -1,27 +1,31 @@
 //! Sockets and byte streams, below TLS and HTTP.
 
 mod activity;
+mod alarms;
 mod batch;
 mod binding;
 mod cork;
 pub mod datagram;
 mod descriptors;
-mod head;
 mod io;
 mod memory;
+mod pipe;
 pub mod proxy_protocol;
-mod splice;
+mod read_size;
+mod relay;
 mod tcp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};
+pub use alarms::{Alarm, Alarms};
 pub use batch::Batched;
 pub use binding::{Audience, Binding};
 pub use cork::Corked;
 pub use descriptors::{Descriptor, Descriptors, Holder};
-pub use head::escape_target;
-pub use io::{Io, await_bytes, rewind};
+pub use io::{Io, await_bytes, plain_socket, rewind};
 pub use memory::{Memory, Pressure};
-pub use splice::{Stalled, splice};
+pub use pipe::{Pipe, Pipes};
+pub use read_size::ReadSize;
+pub use relay::{Stalled, relay};
 pub use tcp::Tcp;
 
 /// Runs hyper's background tasks on the current thread.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep_until};
 
@@ -47,6 +47,15 @@ impl Tcp {
 
     pub fn local_address(&self) -> io::Result<std::net::SocketAddr> {
         self.stream.local_addr()
+    }
+
+    /// Whether the runtime has heard of nothing to read, which takes no lock to find out.
+    pub fn is_known_quiet(&self) -> bool {
+        self.stream.try_io(Interest::READABLE, || Ok(())).is_err()
+    }
+
+    pub(super) fn stream(&self) -> &TcpStream {
+        &self.stream
     }
 
     #[cold]

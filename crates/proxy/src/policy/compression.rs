@@ -72,7 +72,7 @@ pub fn negotiate(
     response.remove(CONTENT_LENGTH);
     response.remove(ACCEPT_RANGES);
     let strong = response.get(ETAG).filter(|tag| !tag.starts_with(b"W/"));
-    if let Some(Ok(weak)) = strong.map(|tag| [b"W/", tag].concat().try_into()) {
+    if let Some(Ok(weak)) = strong.map(|tag| HeaderValue::try_from([b"W/", tag].concat())) {
         response.set(ETAG, weak);
     }
     Some(encoder)

@@ -1,6 +1,8 @@
 //! The CORS filter. It alone decides what a browser may do: a backend's own CORS headers are
 //! replaced.
 
+use std::collections::BTreeSet;
+
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
     ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
@@ -92,7 +94,10 @@ impl Cors {
             // With credentials a browser takes `*` for the name of a header, so the names are spelt
             // out.
             let all = match self.exposed {
-                Names::Any if self.credentials => list(response.names().map(|name| name.as_str())),
+                Names::Any if self.credentials => {
+                    let names: BTreeSet<_> = response.fields().map(|(name, _)| name).collect();
+                    list(names.into_iter())
+                }
                 _ => Some(HeaderValue::from_static("*")),
             };
             if let Some(names) = self.exposed.value(all) {

@@ -1,6 +1,6 @@
 //! Edits of a request's or a response's headers, and what several policies read in them.
 
-use http::header::{ACCEPT, AsHeaderName, CONTENT_LENGTH};
+use http::header::{ACCEPT, CONTENT_LENGTH};
 use http::{HeaderName, HeaderValue, Method};
 use tombolo_model::{HeaderEdits, Str};
 
@@ -46,8 +46,8 @@ impl Edits {
         for (name, edit) in &self.0 {
             match edit {
                 Edit::Remove => _ = head.remove(name),
-                Edit::Set(value) => head.set(name.clone(), value.clone()),
-                Edit::Add(value) => head.append(name.clone(), value.clone()),
+                Edit::Set(value) => head.set(name, value),
+                Edit::Add(value) => head.append(name, value),
             }
         }
     }
@@ -63,20 +63,13 @@ pub(super) fn remove_spellings(head: &mut RequestHead, names: &[HeaderName]) {
     if names.is_empty() {
         return;
     }
-    let is_listed = |sent: &&HeaderName| {
-        names
-            .iter()
-            .any(|name| is_spelling_of(sent.as_str(), name.as_str()))
-    };
-    for name in head.names().filter(is_listed).cloned().collect::<Vec<_>>() {
-        head.remove(name);
-    }
+    head.remove_all(|sent| names.iter().any(|name| is_spelling_of(sent, name.as_str())));
 }
 
 /// What follows this scheme in a header. With several, a backend might believe another than we did.
 pub(super) fn authorization<'h>(
     head: &'h RequestHead,
-    header: impl AsHeaderName,
+    header: impl AsRef<str>,
     scheme: &str,
 ) -> Option<&'h [u8]> {
     let mut values = head.get_all(header);

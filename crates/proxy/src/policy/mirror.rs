@@ -54,7 +54,7 @@ impl Mirror {
             upstream: self.upstream.clone(),
             options: options.clone(),
         };
-        budget.send(copy, request.body.as_mut(), caller);
+        budget.send(copy, request.body.as_deref_mut(), caller);
     }
 }
 

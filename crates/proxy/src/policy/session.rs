@@ -38,7 +38,10 @@ pub fn begin(session: &Session, token: u64, request: &Request, response: &mut Re
             }
         }
         SessionCarrier::Header => {
-            if let (Ok(name), Ok(value)) = (name.parse(), HeaderValue::try_from(value)) {
+            if let (Ok(name), Ok(value)) = (
+                name.parse::<http::HeaderName>(),
+                HeaderValue::try_from(value),
+            ) {
                 response.set(name, value);
             }
         }

@@ -16,9 +16,9 @@ use super::http;
 use super::threads::{Permit, Workers};
 use super::tunnel::Tunnel;
 use crate::config::SocketConfig;
-use crate::exchange::Worker;
+use crate::exchange::{Client, Worker};
 use crate::message::{ProxyError, Reason};
-use crate::net::{Audience, Binding, Io, Tcp, await_bytes, proxy_protocol, rewind};
+use crate::net::{Audience, Binding, Io, Tcp, Watched, await_bytes, proxy_protocol, rewind};
 use crate::tls::{Hello, PeerSession, Session};
 
 /// How long to wait after an error such as having no file descriptor left, which would recur at
@@ -150,10 +150,16 @@ async fn serve(
     let served = match purpose
         .unwrap_or_else(|_| Err(Reason::ClientTimeout.with("the handshake is incomplete")))
     {
-        Ok(Purpose::Http(io, tls)) => http::serve(&worker, &binding, peer, io, tls).await,
+        Ok(Purpose::Http(io, tls)) => {
+            let io = Watched::new(io);
+            let client = Client::new(&worker, &binding, peer, tls, &io.activity);
+            http::serve(client, io).await
+        }
         Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await,
         Ok(Purpose::Peer(io, session)) => {
-            Box::pin(http::serve_peer(&worker, &binding, peer, io, session)).await
+            let io = Watched::new(io);
+            let client = Client::of_peer(&worker, &binding, peer, session, &io.activity);
+            Box::pin(http::serve(client, io)).await
         }
         Ok(Purpose::None) => Ok(()),
         Err(error) => Err(error),

@@ -54,6 +54,13 @@ impl Sockets {
         for (_, Open { binding, .. }) in &unwanted {
             binding.close();
         }
+        if !unwanted.is_empty() {
+            // Idle connections wait for nothing but their client and their alarm.
+            for index in 0..self.workers.count() {
+                self.workers
+                    .run_on(index, |worker| worker.caller.alarms.wake_all());
+            }
+        }
         for (_, open) in unwanted {
             let _ = open.closed.await;
         }

@@ -10,9 +10,9 @@ use crate::config::{RulePlan, Snapshot, SocketConfig};
 use crate::exchange::Worker;
 use crate::message::ProxyError;
 use crate::metrics::{Series, Traffic};
-use crate::net::{Io, Watched, splice};
+use crate::net::{Io, Watched, relay};
 use crate::trace::Decision;
-use crate::upstream::{History, Source, StreamCall};
+use crate::upstream::{Caller, History, Source, StreamCall};
 
 /// A connection that has been routed.
 pub(super) struct Tunnel {
@@ -59,7 +59,9 @@ impl Tunnel {
         let mut history = History::default();
         let connecting = Box::pin(self.call.connect(source, &worker.caller, &mut history));
         let (backend, endpoint) = connecting.await.map_err(|error| self.explain(&error))?;
-        let carried = splice(Watched::new(client), backend, worker.limits()).await;
+        let Caller { alarms, pipes, .. } = &*worker.caller;
+        let client = Watched::new(client);
+        let carried = relay(client, backend, worker.limits(), alarms, pipes).await;
         let (received, sent) = carried.as_ref().ok().copied().flatten().unzip();
         if let Some(series) = &self.series {
             let counts = series.share(worker.index);

@@ -7,9 +7,8 @@ use http::HeaderValue;
 use tombolo_model::balancing::{Algorithm, Cookie, HashOn};
 use tombolo_model::matching::PathMatcher;
 
-use super::balancer::Balancer;
-
 use super::hash::{hash, hash_address, mix};
+use super::state::UpstreamState;
 use crate::message::{Request, cookies};
 
 #[derive(Clone, Default)]
@@ -43,10 +42,13 @@ pub struct HashInput<'a> {
 }
 
 impl Affinity {
-    pub fn of(balancer: &Balancer, input: &HashInput) -> Self {
+    pub fn of(upstream: &UpstreamState, input: &HashInput) -> Self {
         let mut affinity = Self {
             session: input.session,
             ..Self::default()
+        };
+        let Some(balancer) = upstream.configured_balancer() else {
+            return affinity;
         };
         let Some(balancing) = &balancer.upstream.balancing else {
             return affinity;
@@ -78,8 +80,8 @@ impl Affinity {
     }
 
     /// The `Set-Cookie` value, if any, that brings the client back to the endpoint that has this token.
-    pub fn cookie_for(&mut self, balancer: &Balancer, token: u64) -> Option<HeaderValue> {
-        match balancer.sticky_cookie() {
+    pub fn cookie_for(&mut self, sticky: Option<&Cookie>, token: u64) -> Option<HeaderValue> {
+        match sticky {
             Some(cookie) if self.session != Some(token) => {
                 set_cookie(cookie, &format!("{token:016x}"))
             }

@@ -278,7 +278,7 @@ impl Balancer {
         self.members.iter().map(|member| &member.endpoint)
     }
 
-    pub(super) fn sticky_cookie(&self) -> Option<&Cookie> {
+    pub fn sticky_cookie(&self) -> Option<&Cookie> {
         self.balancing()
             .filter(|balancing| balancing.algorithm == Some(Algorithm::StickySessions))?
             .sticky_cookie

@@ -1,5 +1,6 @@
 //! One worker's means of calling backends.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +10,12 @@ use super::pool::Pool;
 use super::state::UpstreamState;
 use crate::message::Reason;
 use crate::metrics::Totals;
-use crate::net::{Descriptor, Descriptors, Memory};
+use crate::net::{Alarms, Descriptor, Descriptors, Memory, Pipes};
 
 pub struct Caller {
     pub pool: Pool,
+    pub alarms: Rc<Alarms>,
+    pub pipes: Rc<Pipes>,
     pub totals: Arc<Totals>,
     descriptors: Arc<Descriptors>,
     memory: Arc<Memory>,
@@ -29,6 +32,8 @@ impl Caller {
     ) -> Self {
         Self {
             pool: Pool::default(),
+            alarms: Rc::default(),
+            pipes: Rc::new(Pipes::new(descriptors.clone())),
             totals,
             descriptors,
             memory,

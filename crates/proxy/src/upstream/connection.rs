@@ -12,7 +12,7 @@ use super::outgoing::{Outgoing, SendError};
 use super::pool::Connections;
 use super::{http1, http2};
 use crate::message::{BoxError, ResponseHead};
-use crate::net::Io;
+use crate::net::{Io, Pipe, Pipes};
 
 /// The use of a connection for one request, and then the body of its response. Dropping it gives
 /// the connection back.
@@ -61,6 +61,13 @@ impl PooledConnection {
     pub fn limit_reads(&mut self, bytes: usize) {
         if let Some(Link::Http1(connection)) = &mut self.link {
             connection.limit_reads(bytes);
+        }
+    }
+
+    pub fn take_piped(&mut self, pipes: &Rc<Pipes>) -> Option<Pipe> {
+        match self.link.as_mut()? {
+            Link::Http1(connection) => connection.take_piped(pipes),
+            Link::Http2(..) => None,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The body of a backend's response.
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use super::connection::PooledConnection;
 use super::deadline::{Deadline, after, earlier};
 use super::endpoint::InFlight;
 use crate::message::{BoxError, ProxyError, Reason};
-use crate::net::Io;
+use crate::net::{Io, Pipe, Pipes};
 
 /// It holds its connection, and counts against its endpoint, until it is dropped.
 pub struct Download {
@@ -49,6 +50,18 @@ impl Download {
         self.connection.limit_reads(bytes);
     }
 
+    /// The next bytes, if they can go on without being read. Otherwise the body is to be polled.
+    pub fn take_piped(&mut self, pipes: &Rc<Pipes>) -> Option<Pipe> {
+        if self.timer.as_ref().is_some_and(|it| it.overdue().is_some()) {
+            return None;
+        }
+        let pipe = self.connection.take_piped(pipes)?;
+        if let Some(timer) = &mut self.timer {
+            timer.running = None;
+        }
+        Some(pipe)
+    }
+
     /// The connection itself, after a response that switched protocols.
     pub fn into_tunnel(self) -> Option<(Io, InFlight)> {
         Some((self.connection.into_io()?, self.endpoint))
@@ -65,6 +78,11 @@ impl Timer {
                 running: None,
             })
         })
+    }
+
+    fn overdue(&self) -> Option<Reason> {
+        let (at, reason) = self.deadline?;
+        (at <= Instant::now()).then_some(reason)
     }
 
     fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Reason> {
@@ -94,8 +112,7 @@ impl Body for Download {
             return Pin::new(connection).poll_frame(cx);
         };
         // A backend that always has more ready would never let the timer below run.
-        if let Some((at, reason)) = timer.deadline
-            && at <= Instant::now()
+        if let Some(reason) = timer.overdue()
             && !connection.is_end_stream()
         {
             return Poll::Ready(Some(Err(ProxyError::from(reason).into())));

@@ -7,8 +7,9 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::Uri;
+use http::header::HOST;
 use http::uri::{Authority, Scheme};
+use http::{Uri, Version};
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -103,7 +104,13 @@ impl Connection {
         parts.scheme = Some(self.scheme.clone());
         parts.authority = Some(authority);
         let uri = Uri::from_parts(parts).map_err(|_| ProxyError::from(Reason::BadPath))?;
-        let request = head.to_http2(uri, body.unwrap_or_default());
+        let mut request = http::Request::new(body.unwrap_or_default());
+        let (line, mut fields) = head.clone().into_map();
+        fields.remove(HOST);
+        *request.method_mut() = line.method;
+        *request.uri_mut() = uri;
+        *request.version_mut() = Version::HTTP_2;
+        *request.headers_mut() = fields;
 
         let response = self.sender.borrow_mut().try_send_request(request);
         match response.await {

@@ -38,7 +38,6 @@ pub use clock::{unix_millis, unix_seconds};
 pub use download::Download;
 pub use endpoint::InFlight;
 pub use hash::{Spread, hash, mix, weighted_draw};
-pub use http1::response;
 pub use peers::{
     Envelope, HEALTH_PATH, HealthAnswer, Inbound, Membership, Peer, Peers, Source, Unserved,
 };

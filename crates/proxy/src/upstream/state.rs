@@ -29,6 +29,8 @@ pub struct UpstreamState {
     sharing: ArcSwapOption<Sharing>,
     /// Whether `sharing` is set, which every request asks.
     is_shared: AtomicBool,
+    /// Whether the upstream has balancing or options of its own, which every request asks three times.
+    has_settings: AtomicBool,
     /// Whose turn it is among the endpoints.
     pub(super) turn: AtomicUsize,
 }
@@ -45,6 +47,7 @@ impl UpstreamState {
             balancer: ArcSwap::default(),
             sharing: ArcSwapOption::empty(),
             is_shared: AtomicBool::new(false),
+            has_settings: AtomicBool::new(false),
             // So that replicas do not all start with the same endpoint.
             turn: AtomicUsize::new(rand::random::<u16>().into()),
         }
@@ -53,6 +56,12 @@ impl UpstreamState {
     /// The current version, for a use that does not wait.
     pub fn balancer(&self) -> Guard<Arc<Balancer>> {
         self.balancer.load()
+    }
+
+    /// As [`Self::balancer`], for one who reads only its balancing or its options. Most have neither.
+    #[inline]
+    pub fn configured_balancer(&self) -> Option<Guard<Arc<Balancer>>> {
+        self.has_settings.load(Relaxed).then(|| self.balancer())
     }
 
     /// A peer's count too.
@@ -109,5 +118,7 @@ impl UpstreamState {
     ) {
         let next = self.balancer().next(upstream, endpoints, cool_down);
         self.balancer.store(Arc::new(next));
+        let has_settings = upstream.balancing.is_some() || upstream.options.is_some();
+        self.has_settings.store(has_settings, Relaxed);
     }
 }

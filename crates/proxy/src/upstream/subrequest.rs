@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::HeaderValue;
 use http::header::CONTENT_LENGTH;
 use http_body_util::{BodyExt, Collected, Full, Limited};
 use tombolo_model::BackendProtocol;
@@ -28,7 +29,7 @@ impl Subrequest {
     /// One with all of its body at hand.
     pub fn new(upstream: &Arc<UpstreamState>, mut head: RequestHead, body: Bytes) -> Self {
         let upload = (!body.is_empty()).then(|| {
-            head.set(CONTENT_LENGTH, body.len().into());
+            head.set(CONTENT_LENGTH, HeaderValue::from(body.len()));
             Upload::new(Full::new(body).map_err(|never| match never {}))
         });
         let options = BackendOptions {

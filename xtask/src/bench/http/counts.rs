@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::callgrind::{Callgrind, Counts};
 use super::load::Load;
-use super::servers::{GUARDED, Proxy, Routes, Site};
+use super::manifests::Routes;
+use super::servers::{Proxy, Site};
 use super::slow_clients::{self, SlowClients};
 use crate::bench::harness::{Options, median, scratch_dir};
 use crate::bench::report::{number, publish, spread, table, with_commas};
@@ -51,7 +52,7 @@ pub fn run(options: &Options, baseline: Option<&Path>) -> Result<()> {
         rows.push(samples.row(name));
     }
     // The guarded one comes first, as it makes the token.
-    let guarded = measure_token(&site, GUARDED, &binary, Routes::Guarded, options.rounds)?;
+    let guarded = measure_token(&site, "guarded", &binary, Routes::Guarded, options.rounds)?;
     let unguarded = measure_token(&site, "unguarded", &binary, Routes::One, options.rounds)?;
     rows.push(unguarded.row(Load::Token.name()));
     rows.push(guarded.row("The same, checked from the cache and rate limited"));

@@ -3,11 +3,13 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tombolo_tools::{self as tools, Tool};
 
+use super::policies::{AUTHORIZATION, TEXT_BYTES};
 use super::servers::{HOST, LARGE_BYTES, PREFIX, Proxy, SMALL_BYTES};
 use super::slow_clients::SlowClients;
 use crate::bench::harness::{LOAD_CORE, pinned};
@@ -39,6 +41,8 @@ pub enum Load {
     Http2,
     Handshakes,
     LargeBodies,
+    LargeBodiesOverTls,
+    Policies,
 }
 
 impl Load {
@@ -52,6 +56,8 @@ impl Load {
             Self::Http2 => "HTTP/2 over TLS, 8 connections of 8 streams",
             Self::Handshakes => "New TLS connections, 500 a second",
             Self::LargeBodies => "1 MB bodies, 16 connections",
+            Self::LargeBodiesOverTls => "1 MB bodies over TLS",
+            Self::Policies => "A password, a rate limit and gzip, 8 KB",
         }
     }
 
@@ -60,7 +66,9 @@ impl Load {
             Self::Plain | Self::Browser | Self::Token | Self::Tls => format!("-c64 -D{seconds}"),
             Self::Http2 => format!("-c8 -m8 -D{seconds}"),
             Self::Handshakes => format!("-c{0} -n{0} -r5 --rate-period=10ms", 500 * seconds),
-            Self::LargeBodies => format!("-c16 -D{seconds}"),
+            Self::LargeBodies | Self::LargeBodiesOverTls | Self::Policies => {
+                format!("-c16 -D{seconds}")
+            }
             Self::SlowClients => {
                 let clients = SlowClients::connect(proxy.http)?;
                 return per_cpu_second(proxy, || clients.run_for(seconds));
@@ -83,14 +91,14 @@ impl Load {
     /// Returns how many were answered, all with success and a whole body.
     fn h2load(self, proxy: &Proxy, shape: &str) -> Result<f64> {
         let scheme = match self {
-            Self::Tls | Self::Http2 | Self::Handshakes => "https",
-            Self::Plain | Self::Browser | Self::Token | Self::SlowClients | Self::LargeBodies => {
-                "http"
-            }
+            Self::Tls | Self::Http2 | Self::Handshakes | Self::LargeBodiesOverTls => "https",
+            _ => "http",
         };
+        // With the bounds of a body's mean size, which show that it came whole, or compressed.
         let (file, body_bytes) = match self {
-            Self::LargeBodies => ("large", LARGE_BYTES),
-            _ => ("small", SMALL_BYTES),
+            Self::LargeBodies | Self::LargeBodiesOverTls => ("large", LARGE_BYTES..usize::MAX),
+            Self::Policies => ("text", TEXT_BYTES / 8..TEXT_BYTES / 4),
+            _ => ("small", SMALL_BYTES..usize::MAX),
         };
         let mut h2load = pinned(LOAD_CORE, &tools::path(Tool::H2load)?)?;
         h2load
@@ -102,6 +110,9 @@ impl Load {
         }
         if self == Self::Browser {
             h2load.args(BROWSER_HEADERS.map(|header| format!("--header={header}")));
+        }
+        if self == Self::Policies {
+            h2load.args(["--header", AUTHORIZATION, "--header=accept-encoding: gzip"]);
         }
         if self == Self::Token {
             h2load.arg("--header").arg(fs::read_to_string(
@@ -165,6 +176,16 @@ pub fn fetch(address: SocketAddr) -> Result<TcpStream> {
     Ok(stream)
 }
 
+/// The status with which a request for the small file is answered.
+pub fn status(address: SocketAddr) -> Result<u16> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    send_request(&stream)?;
+    let mut start = [0; "HTTP/1.1 200".len()];
+    stream.read_exact(&mut start)?;
+    Ok(str::from_utf8(&start["HTTP/1.1 ".len()..])?.parse()?)
+}
+
 /// Asks for the small file.
 pub fn send_request(mut stream: &TcpStream) -> Result<()> {
     let request = format!("GET {PREFIX}/small HTTP/1.1\r\nHost: {HOST}\r\n\r\n");
@@ -182,7 +203,7 @@ pub fn read_response(stream: &TcpStream) -> Result<()> {
 }
 
 /// Reads from h2load's report how many requests were answered, and fails if any went wrong.
-fn answered(report: &str, body_bytes: usize) -> Result<f64> {
+fn answered(report: &str, body_bytes: Range<usize>) -> Result<f64> {
     let before = |label: &str| {
         let number = report
             .split_once(label)
@@ -194,7 +215,7 @@ fn answered(report: &str, body_bytes: usize) -> Result<f64> {
         .into_iter()
         .map(before)
         .sum::<Result<f64>>()?;
-    let whole = before(") data")? >= succeeded * body_bytes as f64;
+    let whole = body_bytes.contains(&((before(") data")? / succeeded) as usize));
     ensure!(
         succeeded > 0.0 && wrong == 0.0 && whole,
         "wrong responses:\n{report}"

@@ -2,30 +2,30 @@
 //! same headers.
 
 use std::ffi::OsString;
-use std::fmt::Write as _;
 use std::fs;
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use tombolo_tools::{self as tools, Tool};
+use tombolo_tools::{self as tools, Tool, target_dir};
 
-use super::load::fetch;
+use super::load::status;
+use super::manifests::{self, Routes};
+use super::policies;
 use crate::bench::harness::{LOAD_CORE, SERVER_CORE, Server, free_address, pinned, scratch_dir};
 
-/// The name of a proxy that serves [`Routes::Guarded`].
-pub const GUARDED: &str = "guarded";
 /// The host and path of the route that takes the load.
 pub const HOST: &str = "app-1234.bench.test";
 pub const PREFIX: &str = "/app-1234";
 pub const SMALL_BYTES: usize = 1 << 10;
 pub const LARGE_BYTES: usize = 1 << 20;
 
-/// A folder with a certificate and two files, and the backend that serves those files.
+/// A folder with a certificate and some files, and the backend that serves those files.
 pub struct Site {
-    folder: PathBuf,
-    backend: SocketAddr,
+    pub folder: PathBuf,
+    pub backend: SocketAddr,
+    pub secure_backend: SocketAddr,
     _server: Server,
 }
 
@@ -35,15 +35,6 @@ pub struct Proxy {
     pub folder: PathBuf,
     pub http: SocketAddr,
     https: SocketAddr,
-}
-
-#[derive(Clone, Copy)]
-pub enum Routes {
-    One,
-    /// One, behind a token and a rate limit.
-    Guarded,
-    Paths(u32),
-    Hosts(u32),
 }
 
 impl Proxy {
@@ -69,6 +60,8 @@ impl Site {
                 vec![b'x'; length],
             )?;
         }
+        policies::write_files(&folder)?;
+        let secure_backend = free_address()?;
         let new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout site.crt.key";
         openssl(
             &folder,
@@ -77,7 +70,16 @@ impl Site {
             ),
         )?;
         let config = format!(
-            "sendfile on; tcp_nopush on; open_file_cache max=8; server {{ listen {backend}; root files; }}"
+            "sendfile on;
+tcp_nopush on;
+open_file_cache max=8;
+server {{
+  listen {backend};
+  listen {secure_backend} ssl;
+  ssl_certificate site.crt;
+  ssl_certificate_key site.crt.key;
+  root files;
+}}"
         );
         let mut server = Server::start(
             &mut nginx(&folder, "backend", LOAD_CORE, &config)?,
@@ -87,6 +89,7 @@ impl Site {
         Ok(Self {
             folder,
             backend,
+            secure_backend,
             _server: server,
         })
     }
@@ -130,7 +133,7 @@ impl Site {
             let file = format!("tombolo-{}.yaml", http.port());
             fs::write(
                 self.folder.join(&file),
-                self.manifests(http.port(), https.port(), routes)?,
+                manifests::write(self, http.port(), https.port(), routes)?,
             )?;
             command.args([
                 "run",
@@ -146,11 +149,13 @@ impl Site {
         })
     }
 
-    pub fn nginx(&self) -> Result<Proxy> {
+    /// `directives` go into its `http` block.
+    pub fn nginx(&self, directives: &str) -> Result<Proxy> {
         let backend = self.backend;
         self.start("nginx", |http, https| {
             let config = format!(
                 r#"upstream app {{ server {backend}; keepalive 128; keepalive_requests 1000000000; }}
+{directives}
 server {{
   listen {http};
   listen {https} ssl;
@@ -178,18 +183,8 @@ server {{
     pub fn haproxy(&self) -> Result<Proxy> {
         let backend = self.backend;
         self.start("HAProxy", |http, https| {
-            let config = format!(
-                "global
-  nbthread 1
-  maxconn 10500
-  fd-hard-limit 12000
-  no strict-limits
-defaults
-  mode http
-  timeout connect 5s
-  timeout client 75s
-  timeout server 75s
-frontend site
+            self.haproxy_with(&format!(
+                "frontend site
   bind {http}
   bind {https} ssl crt site.crt alpn h2,http/1.1
   option forwardfor
@@ -201,10 +196,64 @@ backend app
   http-reuse always
   server app {backend}
 "
-            );
-            fs::write(self.folder.join("haproxy.cfg"), config)?;
-            let mut command = pinned(SERVER_CORE, &tools::path(Tool::Haproxy)?)?;
-            command.args(["-db", "-f", "haproxy.cfg"]);
+            ))
+        })
+    }
+
+    /// As [`Routes::Tunnels`].
+    pub fn haproxy_tunnels(&self) -> Result<Proxy> {
+        let Self {
+            backend,
+            secure_backend,
+            ..
+        } = self;
+        self.start("HAProxy", |tcp, tls| {
+            self.haproxy_with(&format!(
+                "listen plain
+  mode tcp
+  option splice-auto
+  bind {tcp}
+  server app {backend}
+listen secure
+  mode tcp
+  option splice-auto
+  bind {tls}
+  tcp-request inspect-delay 5s
+  tcp-request content accept if {{ req.ssl_sni -i {HOST} }}
+  tcp-request content reject
+  server app {secure_backend}
+"
+            ))
+        })
+    }
+
+    fn haproxy_with(&self, sections: &str) -> Result<Command> {
+        let config = format!(
+            "global
+  nbthread 1
+  maxconn 10500
+  maxpipes 128
+  fd-hard-limit 12000
+  no strict-limits
+defaults
+  mode http
+  timeout connect 5s
+  timeout client 75s
+  timeout server 75s
+{sections}"
+        );
+        fs::write(self.folder.join("haproxy.cfg"), config)?;
+        let mut command = pinned(SERVER_CORE, &tools::path(Tool::Haproxy)?)?;
+        command.args(["-db", "-f", "haproxy.cfg"]);
+        Ok(command)
+    }
+
+    /// It serves only plain HTTP, with small bodies.
+    pub fn relay(&self) -> Result<Proxy> {
+        tools::run(crate::cargo("build").args(["--release", "--package", "tombolo-relay"]))?;
+        self.start("A bare relay", |http, _| {
+            let mut command = pinned(SERVER_CORE, &target_dir().join("release/tombolo-relay"))?;
+            command.args([http, self.backend].map(|address| address.to_string()));
             Ok(command)
         })
     }
@@ -254,9 +303,8 @@ tls:
             launch(http, https)?.current_dir(&folder),
             &folder.join(format!("{name}.log")),
         )?;
-        // A guarded one has no page for a client without the token.
-        let is_refused = || name == GUARDED && TcpStream::connect(http).is_ok();
-        server.wait_until(|| is_refused() || fetch(http).is_ok())?;
+        // A guarded one has no page for a client without credentials.
+        server.wait_until(|| matches!(status(http), Ok(200 | 401)))?;
         Ok(Proxy {
             name,
             server,
@@ -264,76 +312,6 @@ tls:
             http,
             https,
         })
-    }
-
-    fn manifests(&self, http: u16, https: u16, routes: Routes) -> Result<String> {
-        let encoded = |file| openssl(&self.folder, &format!("base64 -A -in {file}"));
-        let certificate = encoded("site.crt")?;
-        let key = encoded("site.crt.key")?;
-        let ip = self.backend.ip();
-        let port = self.backend.port();
-        let mut text = format!(
-            "apiVersion: gateway.networking.k8s.io/v1
-kind: GatewayClass
-metadata: {{name: tombolo}}
-spec: {{controllerName: tombolo.dev/gateway}}
----
-apiVersion: gateway.networking.k8s.io/v1
-kind: Gateway
-metadata: {{name: site}}
-spec:
-  gatewayClassName: tombolo
-  listeners:
-  - {{name: http, protocol: HTTP, port: {http}}}
-  - {{name: https, protocol: HTTPS, port: {https}, tls: {{certificateRefs: [{{name: site}}]}}}}
----
-apiVersion: v1
-kind: Secret
-metadata: {{name: site}}
-type: kubernetes.io/tls
-data:
-  tls.crt: {certificate}
-  tls.key: {key}
----
-apiVersion: v1
-kind: Service
-metadata: {{name: app}}
-spec: {{ports: [{{name: http, port: 80}}]}}
----
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata: {{name: app, labels: {{kubernetes.io/service-name: app}}}}
-addressType: IPv4
-ports: [{{name: http, port: {port}}}]
-endpoints: [{{addresses: [{ip}]}}]
-"
-        );
-        if matches!(routes, Routes::Guarded) {
-            text += &super::token::policy(&self.folder)?;
-        }
-        let routes: Vec<(String, String)> = match routes {
-            Routes::One | Routes::Guarded => vec![(HOST.into(), PREFIX.into())],
-            Routes::Paths(count) => (0..count)
-                .map(|n| (HOST.into(), format!("/app-{n}")))
-                .collect(),
-            Routes::Hosts(count) => (0..count)
-                .map(|n| (format!("app-{n}.bench.test"), PREFIX.into()))
-                .collect(),
-        };
-        for (index, (host, prefix)) in routes.iter().enumerate() {
-            writeln!(
-                text,
-                "---
-apiVersion: gateway.networking.k8s.io/v1
-kind: HTTPRoute
-metadata: {{name: app-{index}}}
-spec:
-  parentRefs: [{{name: site}}]
-  hostnames: [{host}]
-  rules: [{{matches: [{{path: {{value: {prefix}}}}}], backendRefs: [{{name: app, port: 80}}]}}]"
-            )?;
-        }
-        Ok(text)
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::header::HOST;
-use http::{HeaderName, HeaderValue};
 use tombolo_model::Str;
 use tombolo_model::log_format::{Escape, Field, LogFormat, Part};
 
@@ -140,31 +139,29 @@ impl<'a> Sent<'a> {
         }
     }
 
-    fn fields(&self) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+    fn fields(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
         let Request { head, facts, .. } = self.request;
         let is_routed = self.is_routed;
         let untouched = head
             .fields()
-            .filter(move |(name, _)| !(is_routed && headers::claims_origin(name.as_str())));
-        untouched.chain(facts.claims.iter().map(|(name, value)| (name, value)))
+            .filter(move |(name, _)| !(is_routed && headers::claims_origin(name)));
+        let claims = facts.claims.iter();
+        untouched.chain(claims.map(|(name, value)| (name.as_str(), value.as_bytes())))
     }
 }
 
 pub(super) fn head_bytes<'h>(
     first_line: usize,
-    fields: impl Iterator<Item = (&'h HeaderName, &'h HeaderValue)>,
+    fields: impl Iterator<Item = (&'h str, &'h [u8])>,
 ) -> u64 {
-    let lines = fields.map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
+    let lines = fields.map(|(name, value)| name.len() + value.len() + ": \r\n".len());
     (first_line + lines.sum::<usize>() + "\r\n".len()) as u64
 }
 
-fn joined<'h>(
-    fields: impl Iterator<Item = (&'h HeaderName, &'h HeaderValue)>,
-    wanted: &str,
-) -> Vec<u8> {
+fn joined<'h>(fields: impl Iterator<Item = (&'h str, &'h [u8])>, wanted: &str) -> Vec<u8> {
     let values: Vec<_> = fields
-        .filter(|(name, _)| headers::is_spelling_of(name.as_str(), wanted))
-        .map(|(_, value)| value.as_bytes())
+        .filter(|(name, _)| headers::is_spelling_of(name, wanted))
+        .map(|(_, value)| value)
         .collect();
     let mut joined = values.join(&b", "[..]);
     joined.truncate(MAX_VALUE_BYTES);

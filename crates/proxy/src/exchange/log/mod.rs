@@ -86,12 +86,9 @@ macro_rules! log {
 
 impl Log {
     pub fn new(head: &RequestHead, received: Option<Tally>, is_access_logged: bool) -> Self {
-        let id = if head.has(&X_REQUEST_ID) {
-            head.get_owned(X_REQUEST_ID)
-                .filter(|id| id.len() <= MAX_ID_BYTES)
-        } else {
-            None
-        };
+        let id = head
+            .get_owned(X_REQUEST_ID)
+            .filter(|id| id.len() <= MAX_ID_BYTES);
         let id = id.or_else(|| is_access_logged.then(new_request_id));
         Self {
             started: Instant::now(),
@@ -154,25 +151,6 @@ impl Log {
 }
 
 impl Exchange {
-    /// Copies what the log still needs of the request. Until then, it keeps the whole buffer that
-    /// the head was read into.
-    #[cold]
-    pub fn release_read_buffer(&mut self) {
-        self.request.facts.claims = Vec::new();
-        let target = &mut self.request.head.line.target;
-        let sent = self.log.sent_target.as_deref().unwrap_or(target);
-        if let Ok(path) = sent.path().parse() {
-            *target = path;
-            self.log.sent_target = None;
-        }
-        let values = [&mut self.request.facts.authority, &mut self.log.id];
-        for value in values.into_iter().flatten() {
-            if let Ok(copy) = HeaderValue::from_bytes(value.as_bytes()) {
-                *value = copy;
-            }
-        }
-    }
-
     /// Counts and logs an error, which may come after the response has begun.
     pub fn log_error(&mut self, error: &ProxyError) {
         self.log.reason = Some(error.reason);

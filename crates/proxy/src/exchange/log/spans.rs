@@ -54,7 +54,7 @@ impl Exchange {
                 .unwrap_or(tracer.settings.trusts_clients);
         let head = &mut self.request.head;
         let parent = match head.get_only(TRACEPARENT) {
-            Ok(Some(header)) if is_trusted => Context::parse(header.as_bytes()),
+            Ok(Some(header)) if is_trusted => Context::parse(header),
             _ => None,
         };
         let is_drawn = rand::random::<f64>() < of_ingress.ratio.unwrap_or(tracer.settings.ratio);

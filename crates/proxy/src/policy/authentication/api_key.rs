@@ -31,7 +31,7 @@ impl ApiKey {
             Ok(key) => key.ok_or(Refusal::Absent)?,
             Err(_) => return Err(Refusal::Wrong("there are several keys")),
         };
-        let client = self.clients.get(&digest(key.as_bytes()));
+        let client = self.clients.get(&digest(key));
         client.cloned().ok_or(Refusal::Wrong("the key is unknown"))
     }
 }

@@ -64,7 +64,7 @@ fn question(request: &Request, forwarded: &RequestHead, body: Bytes) -> CheckReq
         headers: BTreeMap::new(),
     };
     for (name, value) in forwarded.fields() {
-        let value = String::from_utf8_lossy(value.as_bytes());
+        let value = String::from_utf8_lossy(value);
         let separator = if name == "cookie" { "; " } else { "," };
         let entry = http.headers.entry(name.to_string());
         entry

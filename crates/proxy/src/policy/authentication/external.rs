@@ -124,7 +124,7 @@ impl External {
                 head.line.target = format!("{prefix}{}", request.normal_target())
                     .parse()
                     .map_err(|_| Reason::BadPath)?;
-                head.set(CONTENT_LENGTH, 0.into());
+                head.set(CONTENT_LENGTH, HeaderValue::from(0));
                 |status| *status == StatusCode::OK
             }
         };
@@ -132,9 +132,7 @@ impl External {
             .fetch(caller, MAX_ANSWER_BYTES)
             .await?;
         let status = head.line.status;
-        let fields = head
-            .fields()
-            .map(|(name, value)| (name.clone(), value.clone()));
+        let fields = head.owned_fields(|_| true);
         if passes(&status) {
             let (for_client, mut for_backend): (Fields, Fields) =
                 fields.partition(|(name, _)| name == SET_COOKIE);
@@ -175,14 +173,13 @@ impl External {
                 .as_ref()
                 .is_none_or(|all| all.iter().any(|it| it == name))
         };
-        for (name, value) in request.head.fields() {
-            let text = name.as_str();
-            if name == HOST
-                || text.starts_with("x-forwarded-")
-                || (is_listed(text) && !is_structural_header(text))
-            {
-                head.append(name.clone(), value.clone());
-            }
+        let is_sent = |name: &str| {
+            name == HOST
+                || name.starts_with("x-forwarded-")
+                || (is_listed(name) && !is_structural_header(name))
+        };
+        for (name, value) in request.head.owned_fields(is_sent) {
+            head.append(name, value);
         }
         if let Some(host) = &request.facts.authority {
             head.set(HOST, host.clone());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, AsHeaderName};
+use http::header::AUTHORIZATION;
 
 use super::key_set::LEEWAY_SECONDS;
 use super::verdicts::Scope;
@@ -52,7 +52,7 @@ impl Jwt {
 
 pub(in crate::policy) fn bearer_token(
     head: &RequestHead,
-    header: impl AsHeaderName,
+    header: impl AsRef<str>,
 ) -> Option<&[u8]> {
     headers::authorization(head, header, "bearer")
 }

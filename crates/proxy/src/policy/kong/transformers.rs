@@ -181,7 +181,7 @@ fn edit_headers<Line>([remove, rename, replace, add, append]: [&Edits; 5], head:
         }
     }
     for (name, value) in fields(&add.headers) {
-        head.set_if_absent(name, || value);
+        head.set_if_absent(name, value);
     }
     for (name, value) in fields(&append.headers) {
         head.append(name, value);

@@ -69,7 +69,7 @@ impl Weighter<Key, (Arc<ResponseHead>, Instant)> for Size {
     fn weight(&self, key: &Key, (answer, _): &(Arc<ResponseHead>, Instant)) -> u64 {
         let fields = answer
             .fields()
-            .map(|(name, value)| 128 + name.as_str().len() + value.len());
+            .map(|(name, value)| 128 + name.len() + value.len());
         (512 + key.value.len() + fields.sum::<usize>()) as u64
     }
 }

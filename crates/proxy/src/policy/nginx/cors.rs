@@ -32,8 +32,8 @@ pub(super) fn apply(cors: &Cors, request: &RequestHead, response: &mut ResponseH
     };
     response.set(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     for (name, value) in &cors.headers {
-        if let Ok(value) = value.parse() {
-            response.set(name.0.clone(), value);
+        if let Ok(value) = HeaderValue::from_str(value) {
+            response.set(&name.0, value);
         }
     }
 }

@@ -94,12 +94,8 @@ impl ExternalAuth {
             }
             (StatusCode::UNAUTHORIZED, None) => {
                 let mut reply = Reply::from(Reason::Unauthenticated);
-                let challenges = answer
-                    .fields()
-                    .filter(|(name, _)| *name == WWW_AUTHENTICATE);
-                reply
-                    .headers
-                    .extend(challenges.map(|(name, value)| (name.clone(), value.clone())));
+                let challenges = answer.owned_fields(|name| name == WWW_AUTHENTICATE);
+                reply.headers.extend(challenges);
                 return Err(reply);
             }
             (StatusCode::FORBIDDEN, _) => {
@@ -111,11 +107,9 @@ impl ExternalAuth {
         }
         let head = &mut visit.request.head;
         remove_spellings(head, &self.copied);
-        for (name, value) in answer
-            .fields()
-            .filter(|(name, value)| self.copied.contains(name) && !value.is_empty())
-        {
-            head.append(name.clone(), value.clone());
+        let copied = answer.owned_fields(|name| self.copied.iter().any(|it| it == name));
+        for (name, value) in copied.filter(|(_, value)| !value.is_empty()) {
+            head.append(name, value);
         }
         Ok(())
     }
@@ -159,7 +153,7 @@ impl ExternalAuth {
             head.remove(name);
         }
         if matches!(self.method, Method::POST | Method::PUT | Method::PATCH) {
-            head.set(CONTENT_LENGTH, 0.into());
+            head.set(CONTENT_LENGTH, HeaderValue::from(0));
         }
         forwarding::name_client(scope.location, &scope.request.facts, head);
         forwarding::apply(head, forwarding::expand(scope, &self.declared.headers)?);

@@ -22,8 +22,8 @@ const X_ORIGINAL_HOST: HeaderName = HeaderName::from_static("x-original-forwarde
 type Edit = (HeaderName, Option<HeaderValue>);
 
 /// Any other could make a peer misread where a message ends.
-pub(super) fn is_editable(name: &HeaderName) -> bool {
-    !headers::is_hop_by_hop(name) && name != CONTENT_LENGTH
+pub(super) fn is_editable(name: &(impl AsRef<[u8]> + ?Sized)) -> bool {
+    !headers::is_hop_by_hop(name) && name.as_ref() != b"content-length"
 }
 
 pub(super) fn expand<'t>(
@@ -75,7 +75,9 @@ impl Location {
             && let Some(body) = &mut request.body
             && let Some(whole) = body.gather(MAX_GATHERED_BYTES).await?
         {
-            request.head.set(CONTENT_LENGTH, whole.len().into());
+            request
+                .head
+                .set(CONTENT_LENGTH, HeaderValue::from(whole.len()));
         }
         Ok(())
     }
@@ -145,7 +147,7 @@ impl Location {
         head.set(HeaderName::from_static("x-scheme"), scheme.clone());
         head.set(HeaderName::from_static("x-forwarded-scheme"), scheme);
         if self.global().is_none_or(|it| it.makes_request_ids) {
-            head.set_if_absent(X_REQUEST_ID, || state.request_id.clone());
+            head.set_if_absent(X_REQUEST_ID, &state.request_id);
         }
         name_client(self, facts, head);
         for (name, value) in originals.into_iter().flatten() {

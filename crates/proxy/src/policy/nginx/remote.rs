@@ -79,7 +79,7 @@ impl Location {
         else {
             return caller.totals.mirrors_dropped.add(1);
         };
-        let body = request.body.as_mut().filter(|_| declared.has_body);
+        let body = request.body.as_deref_mut().filter(|_| declared.has_body);
         if let Some(length) = request
             .head
             .get_owned(CONTENT_LENGTH)

@@ -115,11 +115,12 @@ impl Location {
             head.remove(SERVER);
         }
         if global.is_none_or(|it| it.names_itself) {
-            head.set_if_absent(SERVER, || HeaderValue::from_static("tombolo"));
+            head.set_if_absent(SERVER, HeaderValue::from_static("tombolo"));
         }
         // Behind a load balancer that ends TLS, a site has had no HSTS, and must not gain it.
         if state.connection.tls.is_some()
-            && let Some(Ok(hsts)) = global.and_then(|it| it.hsts.as_ref()).map(|it| it.parse())
+            && let Some(hsts) = global.and_then(|it| it.hsts.as_ref())
+            && let Ok(hsts) = HeaderValue::from_str(hsts)
         {
             head.set(STRICT_TRANSPORT_SECURITY, hsts);
         }
@@ -162,12 +163,7 @@ fn set(header: &SetHeader, scope: Scope<'_>, head: &mut ResponseHead) -> Option<
         return None;
     }
     if let Some(start) = header.name.strip_suffix('*') {
-        let names = head
-            .names()
-            .filter(|it| it.as_str().starts_with(start) && is_editable(it));
-        for name in names.cloned().collect::<Vec<_>>() {
-            head.remove(name);
-        }
+        head.remove_all(|name| name.starts_with(start.as_bytes()) && is_editable(name));
         return Some(());
     }
     let name: HeaderName = header.name.parse().ok().filter(is_editable)?;
@@ -208,8 +204,8 @@ fn set_expiry(expires: Expires, head: &mut ResponseHead) -> Option<()> {
         Expires::Seconds(seconds @ ..0) => (date_in(seconds)?, "no-cache".to_owned()),
         Expires::Seconds(seconds) => (date_in(seconds)?, format!("max-age={seconds}")),
     };
-    head.set(EXPIRES, date.try_into().ok()?);
-    head.set(CACHE_CONTROL, control.try_into().ok()?);
+    head.set(EXPIRES, HeaderValue::try_from(date).ok()?);
+    head.set(CACHE_CONTROL, HeaderValue::try_from(control).ok()?);
     Some(())
 }
 
@@ -292,10 +288,8 @@ fn replace(
 
 fn edit_values(head: &mut ResponseHead, name: HeaderName, edit: impl Fn(&str) -> Option<String>) {
     let edited = |old: &HeaderValue| edit(old.to_str().ok()?)?.try_into().ok();
-    let values = head.fields().filter(|(own, _)| **own == name);
-    let values: Vec<_> = values
-        .map(|(_, old)| edited(old).unwrap_or_else(|| old.clone()))
-        .collect();
+    let values = head.owned_fields(|own| own == name);
+    let values: Vec<_> = values.map(|(_, old)| edited(&old).unwrap_or(old)).collect();
     head.remove(&name);
     for value in values {
         head.append(name.clone(), value);

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
+use http::HeaderValue;
 use http::header::{HOST, SET_COOKIE};
-use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
 use tombolo_model::nginx::{Part, Template, Variable};
 
@@ -240,10 +240,9 @@ fn owned(text: impl ToString) -> Value<'static> {
 
 fn field<'h, Line>(head: &'h Head<Line>, name: &str) -> Option<Value<'h>> {
     let with_underscores = || {
-        let is_alike = |it: &&HeaderName| {
-            it.as_str().len() == name.len() && it.as_str().replace('_', "-") == name
-        };
-        joined(head.get_all(head.names().find(is_alike)?))
+        let is_alike = |it: &&str| it.len() == name.len() && it.replace('_', "-") == name;
+        let mut names = head.fields().map(|(name, _)| name);
+        joined(head.get_all(names.find(is_alike)?))
     };
     joined(head.get_all(name)).or_else(with_underscores)
 }

@@ -112,8 +112,8 @@ fn encode_gateways(encoder: &mut DescriptorEncoder, snapshot: &Snapshot) -> fmt:
             .values()
             .map(|t| (vec![("gateway", t.gateway.to_string())], t))
     };
-    let requests = gateways()
-        .flat_map(|(labels, t)| by_class(labels, |class| t.sum(|s| &s.responses.0[class])));
+    let requests =
+        gateways().flat_map(|(labels, t)| by_class(labels, |class| t.sum(|s| &s.responses[class])));
     counters(
         encoder,
         "proxy_requests",

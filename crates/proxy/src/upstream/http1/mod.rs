@@ -1,8 +1,8 @@
 //! An HTTP/1.1 connection to a backend, driven by the task of the request that uses it.
 //!
 //! hyper's client runs each connection in a task of its own, behind channels, and wants a copy of
-//! the headers for each try. That came to an eighth of a small request's cost. Here `request`
-//! writes from borrowed headers, and `response` reads with the parser that hyper uses.
+//! the headers for each try. That came to an eighth of a small request's cost. Here a request is
+//! written from borrowed headers.
 
 use std::cell::RefCell;
 use std::future::poll_fn;
@@ -20,17 +20,14 @@ use tokio::io::AsyncReadExt;
 use tokio::task::{JoinHandle, coop, spawn_local};
 
 use super::outgoing::Outgoing;
+use crate::message::http1::{Framing, Malformed, ResponseReader, Step};
 use crate::message::{ProxyError, Reason, ResponseHead};
-use crate::net::{Io, rewind};
+use crate::net::{Io, Pipe, Pipes, ReadSize, Tcp, plain_socket, rewind};
 
 mod request;
-pub mod response;
 
 use request::Unsent;
-use response::{Framing, HeadReader, Step};
 
-const MIN_READ: usize = 8 * 1024;
-const MAX_READ: usize = 256 * 1024;
 /// How long a request's body may go on after the whole response has come.
 const LATE_UPLOAD: Duration = Duration::from_secs(30);
 
@@ -38,7 +35,7 @@ pub(super) struct Connection {
     /// Shared with an upload while there is one.
     io: Rc<RefCell<Io>>,
     unread: BytesMut,
-    next_read: usize,
+    read_size: ReadSize,
     /// Whether `unread` may be larger than an idle connection should hold.
     has_grown: bool,
     /// Of the response body that is being read.
@@ -54,7 +51,7 @@ impl Connection {
         Box::new(Self {
             io: Rc::new(RefCell::new(io)),
             unread: BytesMut::new(),
-            next_read: MIN_READ,
+            read_size: ReadSize::default(),
             has_grown: false,
             framing: Framing::Done,
             keep_alive: false,
@@ -65,10 +62,14 @@ impl Connection {
     /// Sends a request, and returns the head of the response as soon as there is one.
     pub async fn send(&mut self, request: Outgoing<'_>) -> Result<ResponseHead, ProxyError> {
         self.keep_alive = false;
-        let mut reader = HeadReader::new(&request.head.line.method);
-        let mut upload = Some(Box::pin(request::send(self.io.clone(), request)));
+        let mut reader = ResponseReader::new(&request.head.line.method);
+        let mut unwritten = Some(request::Unwritten::new(request));
+        let mut upload = None;
         let mut is_whole = true;
         let response = poll_fn(|cx| {
+            if let Some(request) = unwritten.take() {
+                upload = request.start(cx, &self.io);
+            }
             if let Some(Poll::Ready(sent)) = upload.as_mut().map(|upload| upload.as_mut().poll(cx))
             {
                 upload = None;
@@ -101,26 +102,40 @@ impl Connection {
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<Frame<Bytes>>, ProxyError>> {
         loop {
-            match self.framing.next(&mut self.unread)? {
+            let step = self.framing.next(&mut self.unread);
+            match step.map_err(|Malformed(why)| Reason::BadResponse.with(why))? {
                 Step::Frame(frame) => return Poll::Ready(Ok(Some(frame))),
                 Step::End => return Poll::Ready(Ok(None)),
                 Step::More => self.poll_upload(cx)?,
             }
             match ready!(self.poll_read(cx)) {
                 Ok(1..) => {}
-                Ok(0) => self.framing.close()?,
+                Ok(0) => self.note_close()?,
                 // Many servers end TLS with no close_notify. A body's own framing still shows a cut.
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                    self.framing.close()?
-                }
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => self.note_close()?,
                 Err(error) => return Poll::Ready(Err(Reason::BackendReset.because(&error))),
             }
         }
     }
 
+    /// Takes the next bytes of a body of known length into a pipe, if they are waiting in a plain socket.
+    pub fn take_piped(&mut self, pipes: &Rc<Pipes>) -> Option<Pipe> {
+        let Framing::Length(left) = self.framing else {
+            return None;
+        };
+        if !self.unread.is_empty() || self.upload.is_some() {
+            return None;
+        }
+        let pipe = pipes.take_from(plain_socket(&self.io.borrow())?, left)?;
+        self.framing = Framing::of_length(left - pipe.length() as u64);
+        // A read now comes only between pipes, and what it takes must be copied.
+        self.read_size = ReadSize::default();
+        Some(pipe)
+    }
+
     /// Holds for the next read.
     pub fn limit_reads(&mut self, bytes: usize) {
-        self.next_read = self.next_read.min(bytes).max(MIN_READ);
+        self.read_size.limit(bytes);
     }
 
     pub fn is_end_stream(&self) -> bool {
@@ -145,7 +160,7 @@ impl Connection {
             });
             return false;
         }
-        self.next_read = MIN_READ;
+        self.read_size = ReadSize::default();
         if std::mem::take(&mut self.has_grown) {
             self.unread = BytesMut::new();
         }
@@ -155,9 +170,11 @@ impl Connection {
     /// Whether the backend has neither closed an idle connection nor spoken on it. It costs no
     /// system call if so.
     pub fn is_quiet(&mut self) -> bool {
-        coop::unconstrained(self.io.borrow_mut().read(&mut [0]))
-            .now_or_never()
-            .is_none()
+        let io = &mut *self.io.borrow_mut();
+        plain_socket(io).is_some_and(Tcp::is_known_quiet)
+            || coop::unconstrained(io.read(&mut [0]))
+                .now_or_never()
+                .is_none()
     }
 
     /// The stream, after a response that switched protocols.
@@ -166,6 +183,14 @@ impl Connection {
         let unread = self.unread.split().freeze();
         drop(self);
         Some(rewind(unread, Rc::into_inner(io)?.into_inner()))
+    }
+
+    fn note_close(&mut self) -> Result<(), ProxyError> {
+        if self.framing.close() {
+            Ok(())
+        } else {
+            Err(Reason::BackendReset.with("the connection closed before the end of the body"))
+        }
     }
 
     fn poll_upload(&mut self, cx: &mut Context<'_>) -> Result<(), ProxyError> {
@@ -180,14 +205,10 @@ impl Connection {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        self.unread.reserve(self.next_read);
-        self.has_grown |= self.unread.capacity() > MIN_READ;
+        self.unread.reserve(self.read_size.next());
+        self.has_grown |= self.unread.capacity() > ReadSize::MIN;
         let length = ready!(pin!(self.io.borrow_mut().read_buf(&mut self.unread)).poll(cx))?;
-        self.next_read = if length >= self.next_read {
-            MAX_READ
-        } else {
-            (2 * length).clamp(MIN_READ, MAX_READ)
-        };
+        self.read_size.learn(length);
         Poll::Ready(Ok(length))
     }
 }

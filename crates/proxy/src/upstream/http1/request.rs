@@ -5,17 +5,23 @@ use std::future::poll_fn;
 use std::io::IoSlice;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 
-use futures::FutureExt;
+use futures::poll;
+use http::HeaderName;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName};
+use http::uri::PathAndQuery;
 use http_body_util::BodyExt;
 use tokio::io::AsyncWrite;
 
-use crate::message::headers::{content_length, is_hop_by_hop};
-use crate::message::{ProxyError, Reason, RequestBody, RequestHead, write_field};
+use crate::message::headers::{announced_trailers, content_length, is_hop_by_hop};
+use crate::message::http1::{BodyEncoder, Malformed};
+use crate::message::{ProxyError, Reason, RequestBody, RequestLine, write_field};
 use crate::net::Io;
 use crate::upstream::outgoing::Outgoing;
+
+/// For the rest of the request line, and the framing fields.
+const HEAD_SPARE: usize = 64;
 
 /// Why a request was not sent to its end.
 pub(super) enum Unsent {
@@ -36,57 +42,88 @@ impl Unsent {
     }
 }
 
-enum Encoding {
-    Length(u64),
-    /// With the trailers that the request announced.
-    Chunked(Vec<HeaderName>),
+/// A request, none of which has left.
+pub(super) struct Unwritten {
+    head: Vec<u8>,
+    body: Option<(RequestBody, BodyEncoder)>,
 }
 
-pub(super) fn send(
-    io: Rc<RefCell<Io>>,
-    request: Outgoing,
-) -> impl Future<Output = Result<(), Unsent>> + use<> {
-    let mut head = Vec::with_capacity(1024);
-    let has_length = request.head.write_to(&mut head, request.host);
-    let body = request.body.map(|body| match content_length(request.head) {
-        Some(length) => (body, Encoding::Length(length.bytes)),
-        None => (body, Encoding::Chunked(announced_trailers(request.head))),
-    });
-    match &body {
-        Some((_, Encoding::Length(length))) => {
-            write_field(&mut head, &CONTENT_LENGTH, length.to_string().as_bytes())
+/// Sends the rest of a request.
+pub(super) type Upload = Pin<Box<dyn Future<Output = Result<(), Unsent>>>>;
+
+impl Unwritten {
+    pub fn new(Outgoing { head, host, body }: Outgoing<'_>) -> Self {
+        let RequestLine { method, target, .. } = &head.line;
+        let target = target.path_and_query().map_or("/", PathAndQuery::as_str);
+        let mut bytes = Vec::with_capacity(head.most_bytes() + target.len() + HEAD_SPARE);
+        bytes.extend_from_slice(method.as_str().as_bytes());
+        bytes.push(b' ');
+        bytes.extend_from_slice(target.as_bytes());
+        bytes.extend_from_slice(b" HTTP/1.1\r\n");
+        write_field(&mut bytes, HOST, host);
+        head.write_fields(&mut bytes, |name| {
+            matches!(name, b"host" | b"content-length" | b"transfer-encoding")
+        });
+
+        let body = body.map(|body| match content_length(head) {
+            Some(length) => (body, BodyEncoder::Length(length.bytes)),
+            None => {
+                let trailers = announced_trailers(head, belongs_in_head);
+                (body, BodyEncoder::Chunked(trailers))
+            }
+        });
+        match &body {
+            Some((_, BodyEncoder::Length(length))) => {
+                let mut digits = itoa::Buffer::new();
+                let length = digits.format(*length).as_bytes();
+                write_field(&mut bytes, CONTENT_LENGTH, length);
+            }
+            Some(_) => write_field(&mut bytes, TRANSFER_ENCODING, b"chunked"),
+            None if head.contains(CONTENT_LENGTH) => write_field(&mut bytes, CONTENT_LENGTH, b"0"),
+            None => {}
         }
-        Some((_, Encoding::Chunked(_))) => write_field(&mut head, &TRANSFER_ENCODING, b"chunked"),
-        None if has_length => write_field(&mut head, &CONTENT_LENGTH, b"0"),
-        None => {}
+        bytes.extend_from_slice(b"\r\n");
+        Self { head: bytes, body }
     }
-    head.extend_from_slice(b"\r\n");
-    async move {
-        match body {
-            Some((body, encoding)) => Box::pin(send_body(&io, head, body, encoding)).await,
-            None => write(&io, &mut [IoSlice::new(&head)]).await,
+
+    /// Returns nothing if all of it has left at once, as nearly every one without a body does.
+    pub fn start(self, cx: &mut Context<'_>, io: &Rc<RefCell<Io>>) -> Option<Upload> {
+        let Self { head, body } = self;
+        if let Some((body, encoder)) = body {
+            return Some(Box::pin(send_body(io.clone(), head, body, encoder)));
         }
+        let mut stream = io.borrow_mut();
+        let sent = match Pin::new(&mut *stream).poll_write(cx, &head) {
+            Poll::Ready(Ok(sent)) => sent,
+            Poll::Ready(Err(_)) => return Some(Box::pin(async { Err(Unsent::Refused) })),
+            Poll::Pending => 0,
+        };
+        if sent == head.len()
+            && matches!(Pin::new(&mut *stream).poll_flush(cx), Poll::Ready(Ok(())))
+        {
+            return None;
+        }
+        let io = io.clone();
+        Some(Box::pin(async move {
+            write(&io, &mut [IoSlice::new(&head[sent..])]).await
+        }))
     }
 }
 
 /// `pending` starts as the head, which leaves with the first frame if that is at hand.
 async fn send_body(
-    io: &RefCell<Io>,
+    io: Rc<RefCell<Io>>,
     mut pending: Vec<u8>,
     mut body: RequestBody,
-    mut encoding: Encoding,
+    mut encoder: BodyEncoder,
 ) -> Result<(), Unsent> {
-    let misfit = || {
-        Unsent::Broken(
-            Reason::BadRequest.with("the body does not have the length that was announced"),
-        )
-    };
-    let mut trailers = HeaderMap::new();
+    let misfit = |Malformed(why)| Unsent::Broken(Reason::BadRequest.with(why));
+    let mut trailers = None;
     loop {
-        let frame = match body.frame().now_or_never() {
-            Some(frame) => frame,
-            None => {
-                write(io, &mut [IoSlice::new(&std::mem::take(&mut pending))]).await?;
+        let frame = match poll!(body.frame()) {
+            Poll::Ready(frame) => frame,
+            Poll::Pending => {
+                write(&io, &mut [IoSlice::new(&std::mem::take(&mut pending))]).await?;
                 body.frame().await
             }
         };
@@ -97,47 +134,23 @@ async fn send_body(
             Ok(data) if data.is_empty() => continue,
             Ok(data) => data,
             Err(frame) => {
-                trailers = frame.into_trailers().unwrap_or_default();
+                trailers = frame.into_trailers().ok();
                 break;
             }
         };
-        let end: &[u8] = match &mut encoding {
-            Encoding::Length(left) => {
-                *left = left.checked_sub(data.len() as u64).ok_or_else(misfit)?;
-                b""
-            }
-            Encoding::Chunked(_) => {
-                pending.extend_from_slice(format!("{:x}\r\n", data.len()).as_bytes());
-                b"\r\n"
-            }
-        };
-        write(io, &mut [&pending[..], &data, end].map(IoSlice::new)).await?;
+        let end = encoder.frame(data.len(), &mut pending).map_err(misfit)?;
+        write(&io, &mut [&pending[..], &data, end].map(IoSlice::new)).await?;
         pending.clear();
     }
-    match encoding {
-        Encoding::Length(0) => {}
-        Encoding::Length(_) => return Err(misfit()),
-        Encoding::Chunked(announced) => {
-            pending.extend_from_slice(b"0\r\n");
-            for (name, value) in trailers.iter().filter(|(name, _)| announced.contains(name)) {
-                write_field(&mut pending, name, value.as_bytes());
-            }
-            pending.extend_from_slice(b"\r\n");
-        }
-    }
-    write(io, &mut [IoSlice::new(&pending)]).await
+    encoder
+        .finish(trailers.as_ref(), &mut pending)
+        .map_err(misfit)?;
+    write(&io, &mut [IoSlice::new(&pending)]).await
 }
 
-/// The first few fields that `Trailer` names, but for those that a backend could mistake for part
-/// of the head.
-fn announced_trailers(head: &RequestHead) -> Vec<HeaderName> {
-    let in_head = |name: &HeaderName| {
-        is_hop_by_hop(name) || [AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER].contains(name)
-    };
-    let names = head
-        .tokens(TRAILER)
-        .filter_map(|name| HeaderName::from_bytes(name).ok());
-    names.filter(|name| !in_head(name)).take(100).collect()
+/// A backend could mistake these trailers for part of the head.
+fn belongs_in_head(name: &HeaderName) -> bool {
+    is_hop_by_hop(name) || [AUTHORIZATION, CONTENT_LENGTH, COOKIE, HOST, TRAILER].contains(name)
 }
 
 /// Writes and flushes, borrowing the stream only while it is polled.

@@ -248,7 +248,7 @@ impl Unserved {
 }
 
 pub(super) fn write_session(head: &mut ResponseHead, token: u64) {
-    head.set(SESSION, token.into());
+    head.set(SESSION, HeaderValue::from(token));
 }
 
 pub(super) fn take_session(head: &mut ResponseHead) -> Option<u64> {
