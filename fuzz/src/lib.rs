@@ -8,7 +8,6 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use bytes::BytesMut;
 use futures::FutureExt;
 use hickory_proto::op::{Message, MessageType};
 use tokio::io::{AsyncReadExt, join, sink};
@@ -19,8 +18,11 @@ use tombolo_model::dns::{Dns, Entry, Record};
 use tombolo_model::matching::path::normalize;
 use tombolo_model::passwords::{self, Scheme};
 use tombolo_proxy::Hello;
-use tombolo_proxy::http1::{ResponseReader, Step};
 use tombolo_translate::{Config, Translator};
+
+mod http1;
+
+pub use http1::{fields, request, response};
 
 /// An edit is refused, or it is complete: a second one changes nothing.
 pub fn corefile(input: &[u8]) {
@@ -140,44 +142,6 @@ pub fn proxy_protocol(input: &[u8]) {
     }
 }
 
-/// A backend's response is read the same, and ends at the same byte, however the network cuts it
-/// up.
-pub fn response(input: &[u8]) {
-    let read = |piece_length: usize| {
-        let mut pieces = input.chunks(piece_length);
-        let mut unread = BytesMut::new();
-        let mut reader = ResponseReader::new(&http::Method::GET);
-        let mut response = loop {
-            unread.extend_from_slice(pieces.next()?);
-            if let Some(response) = reader.read(&mut unread).ok()? {
-                break response;
-            }
-        };
-        let mut body = Vec::new();
-        let mut trailers = None;
-        loop {
-            match response.framing.next(&mut unread).ok()? {
-                Step::Frame(frame) => match frame.into_data() {
-                    Ok(data) => body.extend(data),
-                    Err(frame) => trailers = frame.into_trailers().ok(),
-                },
-                Step::More => match pieces.next() {
-                    Some(piece) => unread.extend_from_slice(piece),
-                    None if response.framing.close() => {}
-                    None => return None,
-                },
-                Step::End => break,
-            }
-        }
-
-        let left = unread.len() + pieces.flatten().count();
-        Some((response.head, response.keep_alive, body, trailers, left))
-    };
-    let whole = read(input.len().max(1));
-    assert_eq!(read(1), whole);
-    assert_eq!(read(7), whole);
-}
-
 /// Every user's hash is one that can be checked, and the users alone make a file with nothing wrong.
 pub fn passwords(input: &[u8]) {
     let (users, _) = passwords::parse(&String::from_utf8_lossy(input));
@@ -244,27 +208,33 @@ pub fn feed(input: &[u8]) {
 mod tests {
     use super::*;
 
+    pub fn seeds(name: &str) -> Vec<Vec<u8>> {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds");
+        let entries = std::fs::read_dir(folder.join(name)).unwrap();
+        let mut seeds: Vec<_> = entries
+            .map(|seed| std::fs::read(seed.unwrap().path()).unwrap())
+            .collect();
+        assert!(!seeds.is_empty(), "{name} has no seed");
+        seeds.sort();
+        seeds
+    }
+
     #[test]
     fn every_seed_passes_its_check() {
         let replay = |name: &str, check: fn(&[u8])| {
-            let seeds = std::fs::read_dir(
-                Path::new(env!("CARGO_MANIFEST_DIR"))
-                    .join("seeds")
-                    .join(name),
-            )
-            .unwrap();
-            let count = seeds
-                .map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap()))
-                .count();
-            assert!(count > 0, "{name} has no seed");
+            for seed in seeds(name) {
+                check(&seed);
+            }
         };
         replay("corefile", corefile);
         replay("dns_query", dns_query);
         replay("feed", feed);
+        replay("fields", fields);
         replay("manifest", manifest);
         replay("passwords", passwords);
         replay("path", path);
         replay("proxy_protocol", proxy_protocol);
+        replay("request", request);
         replay("response", response);
         replay("server_name", server_name);
         replay("snippet", snippet);

@@ -10,6 +10,7 @@ mod fuzz;
 mod lint;
 mod record;
 mod release;
+mod server;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;

@@ -1,10 +1,10 @@
 //! What the server answers from: the Model's names, indexed by hash and changed in place.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Instant;
 
+use ahash::RandomState;
 use hashbrown::HashTable;
 use hickory_proto::rr::rdata::{NS, SOA};
 use hickory_proto::rr::{RData, RecordType};

@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tombolo_tools::{self as tools, Tool};
 
-use super::harness::{
-    LOAD_CORE, Options, SERVER_CORE, Server, free_address, median, pinned, scratch_dir,
-};
+use super::harness::{LOAD_CORE, Options, SERVER_CORE, pinned, scratch_dir};
+use super::report::{figure, method, number, publish, ratios, table};
+use crate::server::{Server, free_address};
 
 const NAMES: u32 = 10_000;
 const NAMES_FOR_MEMORY: u32 = 100_000;
@@ -45,32 +45,36 @@ pub fn run(options: &Options) -> Result<()> {
             samples.push(queries / (server.cpu_seconds()? - before));
         }
     }
-    println!(
-        "{NAMES} names, a tenth misses, median of {} rounds of {} s\n",
-        options.rounds, options.seconds
-    );
-    println!(
-        "| Server | Queries per CPU-second | tombolo's ratio | Resident MB |\n| --- | --- | --- | --- |"
-    );
-    let our_rate = median(servers[0].2.clone());
+    let header = [
+        "Server",
+        "Queries per CPU-second",
+        "tombolo's ratio",
+        "Resident MB",
+    ];
+    let mut rows = vec![header.map(str::to_owned).to_vec()];
+    let our_samples = servers[0].2.clone();
     for (name, (server, _), samples) in servers {
-        let rate = median(samples);
-        println!(
-            "| {name} | {rate:.0} | {:.2} | {:.0} |",
-            our_rate / rate,
-            server.resident_megabytes()?
-        );
+        rows.push(vec![
+            name.to_owned(),
+            figure(&samples),
+            figure(&ratios(&our_samples, &samples)),
+            number(server.resident_megabytes()?),
+        ]);
     }
 
     let folder = scratch_dir("dns-memory")?;
     write_inputs(&folder, NAMES_FOR_MEMORY)?;
     let (server, address) = start("tombolo", ours, &folder)?;
     load(&folder, address, options.seconds)?;
-    println!(
-        "\ntombolo with {NAMES_FOR_MEMORY} names from files: {:.0} MB resident",
-        server.resident_megabytes()?
+    let memory = format!(
+        "With {} names from files, tombolo holds {} MB.",
+        number(NAMES_FOR_MEMORY.into()),
+        number(server.resident_megabytes()?)
     );
-    Ok(())
+    publish(
+        "dns",
+        &format!("{}\n{} {memory}", table(&rows), method(options)),
+    )
 }
 
 /// Writes the same names as slices and as a zone file, and the queries for them.

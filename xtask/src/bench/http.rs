@@ -8,7 +8,7 @@ use tombolo_tools::repository;
 
 use super::chart;
 use super::harness::{Options, median};
-use super::report::{figure, number, publish, ratios, table};
+use super::report::{figure, method, number, publish, ratios, table};
 
 mod callgrind;
 pub mod counts;
@@ -117,12 +117,19 @@ pub fn against_peers(options: &Options) -> Result<()> {
         &loaded.collect::<Result<Vec<_>>>()?,
     ));
     drop(proxies);
-    let idle = start()?.map(|proxy| Ok(vec![load::megabytes_when_idle(&proxy, IDLE_CONNECTIONS)?]));
+    let mut resident = Vec::new();
+    let mut anonymous = Vec::new();
+    for proxy in start()? {
+        let _open = load::leave_idle(&proxy, IDLE_CONNECTIONS)?;
+        resident.push(vec![proxy.server.resident_megabytes()?]);
+        anonymous.push(vec![proxy.server.anonymous_megabytes()?]);
+    }
     let name = format!(
         "Resident MB with {} idle connections",
         number(IDLE_CONNECTIONS as f64)
     );
-    costs.push(row(&name, &idle.into_iter().collect::<Result<Vec<_>>>()?));
+    costs.push(row(&name, &resident));
+    costs.push(row("Of that, what is not a mapped file", &anonymous));
 
     fs::write(
         repository().join("docs/performance.svg"),
@@ -245,8 +252,4 @@ fn row(name: &str, columns: &[Vec<f64>]) -> Vec<String> {
         .into_iter()
         .chain(columns.iter().map(|samples| figure(samples)))
         .collect()
-}
-
-fn method(options: &Options) -> String {
-    format!("From {} rounds of {} s.", options.rounds, options.seconds)
 }

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use tombolo_tools::repository;
 
-use super::harness::median;
+use super::harness::{Options, median};
 
 const PAGE: &str = "docs/performance.md";
 
@@ -70,6 +70,10 @@ pub fn ratios(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
         .zip(theirs)
         .map(|(ours, theirs)| ours / theirs)
         .collect()
+}
+
+pub fn method(options: &Options) -> String {
+    format!("From {} rounds of {} s.", options.rounds, options.seconds)
 }
 
 fn replace_block(page: &str, name: &str, markdown: &str) -> Option<String> {

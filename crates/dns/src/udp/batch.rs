@@ -24,6 +24,8 @@ pub struct Batch {
     messages: Box<[Message]>,
     headers: Box<[sys::Header]>,
     received: usize,
+    /// How many slots, from the first, have headers that are not ready to receive.
+    used: usize,
 }
 
 struct Message {
@@ -54,13 +56,14 @@ impl Batch {
             messages: (0..CAPACITY).map(message).collect(),
             headers: (0..CAPACITY).map(header).collect(),
             received: 0,
+            used: CAPACITY,
         }
     }
 
     /// Waits for one datagram, and takes as many more as have arrived.
     pub fn receive(&mut self, socket: &UdpSocket) -> io::Result<()> {
         self.received = 0;
-        for (message, header) in self.messages.iter_mut().zip(&mut self.headers) {
+        for (message, header) in self.messages[..self.used].iter_mut().zip(&mut self.headers) {
             message.buffer = libc::iovec {
                 iov_base: message.query.as_mut_ptr().cast(),
                 iov_len: MAX_QUERY_LEN,
@@ -69,8 +72,10 @@ impl Batch {
             header.msg_hdr.msg_controllen = size_of_val(&message.control) as _;
             message.attach(&mut header.msg_hdr);
         }
-        // SAFETY: each header has just been pointed at its slot's buffers, with their true sizes.
+        // SAFETY: each header points at its slot's buffers, with their true sizes. Only those of received
+        // datagrams are ever changed, by the kernel and by `send`, and they have just been set again.
         self.received = unsafe { sys::receive(socket.as_raw_fd(), &mut self.headers) }?;
+        self.used = self.received;
         Ok(())
     }
 

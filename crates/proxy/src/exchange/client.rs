@@ -8,7 +8,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 
 use super::worker::Worker;
-use crate::message::headers;
+use crate::message::{ProxyError, headers};
 use crate::net::{Activity, Binding, Io};
 use crate::options::Limits;
 use crate::tls::{PeerSession, Session};
@@ -79,6 +79,12 @@ impl Client {
 
     pub fn limits(&self) -> &Limits {
         self.limits.as_deref().unwrap_or(self.worker.limits())
+    }
+
+    /// Counts and logs an error that belongs to no request.
+    pub fn report(&self, error: &ProxyError) {
+        self.worker
+            .report(self.binding.socket, Some(self.peer), error);
     }
 
     /// Unset without TLS, and empty if the client sent none.

@@ -12,11 +12,13 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use tombolo_model::matching::Headers;
 
+use super::field_line::{self, FieldError, Scanned};
+
 /// Room for what most requests gain on their way, such as `X-Forwarded-For`.
 const SPARE_BYTES: usize = 192;
 const SPARE_FIELDS: usize = 5;
-/// What a [`HeaderName`] can hold.
-const MAX_NAME_BYTES: usize = u16::MAX as usize;
+/// Enough for a browser's request, and the spare ones.
+const USUAL_FIELDS: usize = 24;
 
 pub type RequestHead = Head<RequestLine>;
 pub type ResponseHead = Head<StatusLine>;
@@ -28,7 +30,7 @@ pub struct Head<Line> {
     /// fields means nothing.
     text: Vec<u8>,
     fields: Vec<Field>,
-    /// A bit for the [`tag`] of each name that has ever been added. It settles most lookups of absent ones.
+    /// A bit for the [`tag`] of each name. It settles most lookups of absent ones.
     tags: u64,
 }
 
@@ -70,30 +72,6 @@ impl<Line> Head<Line> {
         }
     }
 
-    /// Takes the fields that httparse has found in `block`. Returns nothing if a name is too long.
-    pub fn parsed(line: Line, block: &[u8], parsed: &[httparse::Header]) -> Option<Self> {
-        let mut head = Self::with_room(line, block.len(), parsed.len());
-        head.text.extend_from_slice(block);
-        for field in parsed {
-            let name = field.name.as_bytes();
-            if name.len() > MAX_NAME_BYTES {
-                return None;
-            }
-            let start = block.element_offset(name.first()?)?;
-            let colon = start + name.len();
-            let end = colon + field.value.len() + ": \r\n".len();
-            let has_one_space = block.get(colon + 1) == Some(&b' ')
-                && block.as_ptr().wrapping_add(colon + 2) == field.value.as_ptr();
-            if has_one_space && block.get(end - 2..end) == Some(b"\r\n") {
-                lower_name(&mut head.text[start..colon]);
-                head.list(start, colon, end, tag(name));
-            } else {
-                head.push(&name.to_ascii_lowercase(), field.value);
-            }
-        }
-        Some(head)
-    }
-
     pub fn from_map(line: Line, map: &HeaderMap) -> Self {
         let mut head = Self::with_room(line, 64 * map.len(), map.len());
         for (name, value) in map {
@@ -105,7 +83,8 @@ impl<Line> Head<Line> {
     /// The values share the head's buffer.
     pub fn into_map(self) -> (Line, HeaderMap) {
         let text = Bytes::from(self.text);
-        let mut map = HeaderMap::with_capacity(self.fields.len());
+        // A map has room for only so many names, but for any number of fields that repeat one.
+        let mut map = HeaderMap::with_capacity(self.fields.len().min(1024));
         for field in self.fields {
             let value = HeaderValue::from_maybe_shared(text.slice(field.value()));
             map.append(own_name(&text[field.name()]), value.expect(IS_VALID));
@@ -246,14 +225,34 @@ impl<Line> Head<Line> {
 
     fn remove_present(&mut self, name: &str) {
         let tag = tag(name.as_bytes());
-        self.fields
-            .retain(|field| !(field.tag == tag && field.is_called(name, &self.text)));
+        self.remove_fields(|field, text| field.tag == tag && field.is_called(name, text));
     }
 
     /// Removes the fields whose name `is_unwanted`.
+    #[inline(always)]
     pub fn remove_all(&mut self, is_unwanted: impl Fn(&[u8]) -> bool) {
-        self.fields
-            .retain(|field| !is_unwanted(&self.text[field.name()]));
+        self.remove_fields(
+            #[inline(always)]
+            |field, text| is_unwanted(&text[field.name()]),
+        );
+    }
+
+    #[inline(always)]
+    fn remove_fields(&mut self, is_unwanted: impl Fn(&Field, &[u8]) -> bool) {
+        let fields = &mut self.fields[..];
+        let text = &self.text[..];
+        let mut kept = 0;
+        let mut tags = 0;
+        for at in 0..fields.len() {
+            let field = fields[at];
+            if !is_unwanted(&field, text) {
+                fields[kept] = field;
+                kept += 1;
+                tags |= 1 << field.tag;
+            }
+        }
+        self.fields.truncate(kept);
+        self.tags = tags;
     }
 
     /// Drops every field, and the memory that they held.
@@ -268,21 +267,27 @@ impl<Line> Head<Line> {
         self.text.len()
     }
 
-    /// Writes the fields for HTTP/1, without those whose name `is_left_out`.
+    /// Writes the fields for HTTP/1, but for those that are `left_out`.
     #[inline(always)]
-    pub fn write_fields(&self, bytes: &mut Vec<u8>, is_left_out: impl Fn(&[u8]) -> bool) {
+    pub fn write_fields(&self, bytes: &mut Vec<u8>, left_out: &[HeaderName]) {
+        let tags = left_out.iter().map(|name| 1 << tag(name.as_ref()));
+        let tags = tags.fold(0_u64, |all, one| all | one);
+        let text = &self.text[..];
+        let is_left_out = |field: &Field| {
+            tags & 1 << field.tag != 0
+                && (left_out.iter()).any(|name| text[field.name()] == *name.as_str().as_bytes())
+        };
         let mut run = 0..0;
-        for field in &self.fields {
-            if is_left_out(&self.text[field.name()]) {
-                continue;
-            }
+        for field in self.fields.iter().filter(|field| !is_left_out(field)) {
             if field.start as usize != run.end {
-                bytes.extend_from_slice(&self.text[run.clone()]);
+                if !run.is_empty() {
+                    bytes.extend_from_slice(&text[run.clone()]);
+                }
                 run.start = field.start as usize;
             }
             run.end = field.end as usize;
         }
-        bytes.extend_from_slice(&self.text[run]);
+        bytes.extend_from_slice(&text[run]);
     }
 
     #[inline(always)]
@@ -342,27 +347,6 @@ impl Field {
     }
 }
 
-/// Two pieces of a fixed size, which may overlap, take a few vector instructions. A loop takes ten times as many.
-#[inline(always)]
-fn lower_name(name: &mut [u8]) {
-    fn lower_both_ends<const N: usize>(name: &mut [u8]) {
-        let lower = |piece: &[u8; N]| piece.map(|byte| byte.to_ascii_lowercase());
-        if let (Some(first), Some(last)) =
-            (name.first_chunk().map(lower), name.last_chunk().map(lower))
-        {
-            let rest = name.len() - N;
-            name[..N].copy_from_slice(&first);
-            name[rest..].copy_from_slice(&last);
-        }
-    }
-    match name.len() {
-        4..8 => lower_both_ends::<4>(name),
-        8..16 => lower_both_ends::<8>(name),
-        16..=32 => lower_both_ends::<16>(name),
-        _ => name.make_ascii_lowercase(),
-    }
-}
-
 #[cold]
 fn is_other_case(own: &[u8], name: &str) -> bool {
     own.eq_ignore_ascii_case(name.as_bytes())
@@ -371,10 +355,10 @@ fn is_other_case(own: &[u8], name: &str) -> bool {
 /// A hash of a name in any case, below 64. For a constant name the compiler works it out.
 #[inline(always)]
 fn tag(name: &[u8]) -> u8 {
-    let first = name.first().unwrap_or(&0);
-    let last = name.last().unwrap_or(&0);
-    let letters = usize::from(first & 31) * 7 + usize::from(last & 31) * 11;
-    ((letters + name.len()) % 64) as u8
+    // Even factors cancel the 32 between the cases of a letter. With these, few common names share a tag.
+    let first = name.first().map_or(0, |&byte| usize::from(byte));
+    let last = name.last().map_or(0, |&byte| usize::from(byte));
+    ((4 * first + 10 * last + 3 * name.len()) % 64) as u8
 }
 
 const IS_VALID: &str = "a head holds only valid names and values";
@@ -409,6 +393,59 @@ pub fn write_field(bytes: &mut Vec<u8>, name: impl AsRef<[u8]>, value: &[u8]) {
     bytes.extend_from_slice(b": ");
     bytes.extend_from_slice(value);
     bytes.extend_from_slice(b"\r\n");
+}
+
+impl Head<()> {
+    /// Reads fields up to an empty line, and returns them with their length. Returns nothing if that line has yet to
+    /// come. It may change the case of names in `bytes`.
+    #[inline(never)]
+    pub fn parse(bytes: &mut [u8], max_fields: usize) -> Result<Option<(Self, usize)>, FieldError> {
+        let mut head = Self {
+            fields: Vec::with_capacity(USUAL_FIELDS),
+            ..Self::default()
+        };
+        let mut start = 0;
+        let mut are_tidy = true;
+        let last_line = loop {
+            match field_line::scan(&mut bytes[start..])? {
+                Scanned::Field { .. } if head.fields.len() == max_fields => {
+                    return Err(FieldError::TooLarge);
+                }
+                Scanned::Field {
+                    colon,
+                    length,
+                    is_tidy,
+                } => {
+                    let tag = tag(&bytes[start..start + colon]);
+                    head.list(start, start + colon, start + length, tag);
+                    are_tidy &= is_tidy;
+                    start += length;
+                }
+                Scanned::Empty { length } => break length,
+                Scanned::Incomplete => return Ok(None),
+            }
+        };
+        head.text = Vec::with_capacity(start + SPARE_BYTES);
+        if are_tidy {
+            head.text.extend_from_slice(&bytes[..start]);
+        } else {
+            for field in std::mem::take(&mut head.fields) {
+                let value = &bytes[field.colon as usize + 1..field.end as usize];
+                head.push(&bytes[field.name()], value.trim_ascii());
+            }
+        }
+        Ok(Some((head, start + last_line)))
+    }
+
+    #[inline(always)]
+    pub fn under<Line>(self, line: Line) -> Head<Line> {
+        Head {
+            line,
+            text: self.text,
+            fields: self.fields,
+            tags: self.tags,
+        }
+    }
 }
 
 impl RequestHead {
@@ -496,14 +533,13 @@ mod tests {
     use super::*;
 
     fn parsed(block: &str) -> Head<()> {
-        let mut fields = [httparse::EMPTY_HEADER; 16];
-        let parsed = httparse::parse_headers(block.as_bytes(), &mut fields).unwrap();
-        Head::parsed((), block.as_bytes(), parsed.unwrap().1).unwrap()
+        let parsed = Head::parse(&mut Vec::from(block), 16);
+        parsed.unwrap().unwrap().0
     }
 
     fn written(head: &Head<()>) -> String {
         let mut bytes = Vec::new();
-        head.write_fields(&mut bytes, |_| false);
+        head.write_fields(&mut bytes, &[]);
         assert!(bytes.len() <= head.most_bytes());
         String::from_utf8(bytes).unwrap()
     }
@@ -520,10 +556,22 @@ mod tests {
     #[test]
     fn a_name_of_any_length_is_kept_in_lower_case() {
         for length in 1..40 {
-            let name: String = "AZ-_^09Mq".chars().cycle().take(length).collect();
-            let expected = format!("{}: AZ\r\n", name.to_lowercase());
-            assert_eq!(written(&parsed(&format!("{name}: AZ\r\n\r\n"))), expected);
+            for letters in ["AZ-09Mq", "AZ-_^09Mq"] {
+                let name: String = letters.chars().cycle().take(length).collect();
+                let line = |name: &str| format!("{name}: A VALUE OF SOME LENGTH\r\n");
+                let head = parsed(&(line(&name) + "\r\n"));
+                assert_eq!(written(&head), line(&name.to_lowercase()));
+            }
         }
+    }
+
+    #[test]
+    fn a_name_may_be_repeated_more_often_than_a_map_has_names() {
+        let mut head = Head::<()>::default();
+        for _ in 0..40_000 {
+            head.append(http::header::VIA, HeaderValue::from(1));
+        }
+        assert_eq!(head.into_map().1.len(), 40_000);
     }
 
     #[test]

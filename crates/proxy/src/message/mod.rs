@@ -3,6 +3,7 @@
 
 mod client_body;
 pub mod cookies;
+mod field_line;
 mod head;
 pub mod headers;
 pub mod http1;

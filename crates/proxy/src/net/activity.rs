@@ -179,10 +179,13 @@ impl Watched {
         plain_socket(&self.stream).is_some()
     }
 
-    pub(super) fn take_piped(&self, pipes: &Rc<Pipes>) -> Option<Pipe> {
-        let pipe = pipes.take_from(plain_socket(&self.stream)?, u64::MAX)?;
-        self.activity.moved.set(true);
-        Some(pipe)
+    pub(super) fn take_piped(&self, pipes: &Rc<Pipes>) -> io::Result<Option<Pipe>> {
+        let Some(socket) = plain_socket(&self.stream) else {
+            return Ok(None);
+        };
+        let pipe = pipes.take_from(socket, u64::MAX)?;
+        self.activity.moved.update(|moved| moved || pipe.is_some());
+        Ok(pipe)
     }
 
     /// Sends all that the pipe holds.

@@ -5,18 +5,22 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use slab::Slab;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-/// Those of one thread, which must call [`Alarms::tick`] once in each [`Alarms::TICK`].
+/// Those of one thread. While there are any, a task looks through them once in each [`Alarms::TICK`].
 #[derive(Default)]
 pub struct Alarms {
     /// The ticks so far. A thread that is held up counts fewer, so its alarms are late and never early.
     now: Cell<u64>,
     entries: RefCell<Slab<Entry>>,
+    is_ticking: Cell<bool>,
 }
 
 struct Entry {
@@ -36,6 +40,9 @@ impl Alarms {
     /// One for the calling task, which is not set.
     pub fn add(self: &Rc<Self>) -> impl Future<Output = Alarm> {
         poll_fn(|cx| {
+            if !self.is_ticking.replace(true) {
+                spawn_local(self.clone().keep_ticking());
+            }
             let key = self.entries.borrow_mut().insert(Entry {
                 due: u64::MAX,
                 task: cx.waker().clone(),
@@ -45,7 +52,32 @@ impl Alarms {
         })
     }
 
-    pub fn tick(&self) {
+    /// Returns nothing if the next tick comes before `future` is ready.
+    pub async fn until_next_tick<F: Future + Unpin>(
+        self: &Rc<Self>,
+        future: &mut F,
+    ) -> Option<F::Output> {
+        let alarm = self.add().await;
+        alarm.set(Duration::ZERO);
+        poll_fn(|cx| match Pin::new(&mut *future).poll(cx) {
+            Poll::Pending if alarm.is_due() => Poll::Ready(None),
+            polled => polled.map(Some),
+        })
+        .await
+    }
+
+    async fn keep_ticking(self: Rc<Self>) {
+        // A timer's lateness would add up over a long alarm, and an interval's does not.
+        let mut ticks = interval_at(Instant::now() + Self::TICK, Self::TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while !self.entries.borrow().is_empty() {
+            ticks.tick().await;
+            self.tick();
+        }
+        self.is_ticking.set(false);
+    }
+
+    fn tick(&self) {
         self.now.update(|now| now + 1);
         let mut entries = self.entries.borrow_mut();
         if entries.len() < entries.capacity() / 4 {
@@ -95,6 +127,7 @@ mod tests {
     #[test]
     fn an_alarm_is_due_only_after_all_of_its_time() {
         let alarms = Rc::new(Alarms::default());
+        alarms.is_ticking.set(true);
         let alarm = alarms.add().now_or_never().unwrap();
         // The first tick may come at once.
         for (millis, ticks) in [(0, 1), (1, 2), (100, 2), (101, 3), (1000, 11)] {

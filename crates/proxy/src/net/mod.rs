@@ -13,6 +13,7 @@ mod pipe;
 pub mod proxy_protocol;
 mod read_size;
 mod relay;
+pub mod scratch;
 mod tcp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};

@@ -1,7 +1,7 @@
 //! Moving bytes from one socket to another within the kernel, by `splice`.
 //!
 //! It is only ever a short cut. Whoever gets no pipe, or no bytes into one, reads as usual, and so
-//! also learns of the stream's end, an error or urgent data, all of which `splice` reports badly.
+//! also learns of the stream's end and gets past urgent data, which `splice` does not tell apart.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, splice};
 use nix::unistd::pipe2;
 use tokio::io::Interest;
@@ -58,27 +59,46 @@ impl Pipes {
     }
 
     /// Takes up to `limit` of the bytes that wait in `socket`, if there are any and a pipe is to be had.
-    pub fn take_from(self: &Rc<Self>, socket: &Tcp, limit: u64) -> Option<Pipe> {
-        if self.descriptors.memory().pressure() > Pressure::None {
-            return None;
-        }
-        let ends = self.spare.borrow_mut().pop().or_else(|| self.open())?;
+    pub fn take_from(self: &Rc<Self>, socket: &Tcp, limit: u64) -> io::Result<Option<Pipe>> {
+        let Some(mut pipe) = self.lend() else {
+            return Ok(None);
+        };
+        let inlet = &pipe.ends.as_ref().expect("it is not dropped").inlet;
         let limit = limit.min(PIPE_BYTES as u64) as usize;
         let flags = SpliceFFlags::SPLICE_F_NONBLOCK;
-        let moved = splice(socket.stream(), None, &ends.inlet, None, limit, flags);
-        self.lent.update(|lent| lent + 1);
-        let pipe = Pipe {
-            home: self.clone(),
-            ends: Some(ends),
-            length: moved.unwrap_or(0),
-        };
-        (pipe.length > 0).then_some(pipe)
+        match splice(socket.stream(), None, inlet, None, limit, flags) {
+            Ok(length @ 1..) => {
+                pipe.length = length;
+                Ok(Some(pipe))
+            }
+            // A socket reports these only once. A read after them would see a clean end.
+            Err(
+                error @ (Errno::ECONNRESET
+                | Errno::ETIMEDOUT
+                | Errno::EHOSTUNREACH
+                | Errno::ENETUNREACH),
+            ) => Err(error.into()),
+            _ => Ok(None),
+        }
     }
 
     /// Closes the spare ones. It is called once a second.
     pub fn tick(&self) {
         self.spare.borrow_mut().clear();
         self.are_refused.set(false);
+    }
+
+    fn lend(self: &Rc<Self>) -> Option<Pipe> {
+        if self.descriptors.memory().pressure() > Pressure::None {
+            return None;
+        }
+        let ends = self.spare.borrow_mut().pop().or_else(|| self.open())?;
+        self.lent.update(|lent| lent + 1);
+        Some(Pipe {
+            home: self.clone(),
+            ends: Some(ends),
+            length: 0,
+        })
     }
 
     fn open(&self) -> Option<Ends> {

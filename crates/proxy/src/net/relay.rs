@@ -65,7 +65,7 @@ pub async fn relay(
         }
         if alarm.is_due() {
             alarm.set(period);
-            // A relay's buffers are small and never grow, so closing it would free little.
+            // A relay's buffers are small and its pipes few, so closing it would free little.
             if let State::TimedOut(why) = watchdog.look(&client.activity, limits, Pressure::None) {
                 return Poll::Ready(Err(Stalled(why)));
             }
@@ -87,7 +87,7 @@ impl Direction {
         while !self.has_ended {
             ready!(self.poll_send_held(cx, to))?;
             if self.is_busy && to.is_plain() {
-                self.piped = from.take_piped(pipes);
+                self.piped = from.take_piped(pipes)?;
                 if let Some(pipe) = &self.piped {
                     self.bytes += pipe.length() as u64;
                     continue;

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use nix::sys::socket::MsgFlags;
 use smallvec::SmallVec;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
@@ -28,6 +29,7 @@ pub struct Tcp {
     /// What was read while memory was full, since the last wait.
     unpaid: usize,
     wait: Option<Pin<Box<Sleep>>>,
+    was_full: bool,
 }
 
 impl Tcp {
@@ -42,6 +44,7 @@ impl Tcp {
             descriptor,
             unpaid: 0,
             wait: None,
+            was_full: false,
         }
     }
 
@@ -108,7 +111,17 @@ impl AsyncWrite for Tcp {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
+        // A socket nearly always has room, so the runtime is asked only once it has had none.
+        if !self.was_full {
+            let flags = MsgFlags::MSG_NOSIGNAL.bits();
+            match SockRef::from(&self.stream).send_with_flags(bytes, flags) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                sent => return Poll::Ready(sent),
+            }
+        }
+        let polled = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.was_full = polled.is_pending();
+        polled
     }
 
     fn poll_write_vectored(

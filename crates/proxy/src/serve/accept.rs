@@ -134,39 +134,58 @@ impl ProxyHeader {
     }
 }
 
-/// Each stage is boxed, so that an idle connection does not hold the memory of its largest one.
-async fn serve(
+/// All else is boxed, so that an idle HTTP/1 connection's task holds little more than pointers.
+fn serve(
+    worker: Rc<Worker>,
+    binding: Arc<Binding>,
+    io: Box<Tcp>,
+    peer: SocketAddr,
+    permit: Permit,
+) -> impl Future<Output = ()> {
+    let starting = Box::pin(start(worker, binding, io, peer));
+    async move {
+        if let Some(connection) = starting.await {
+            let last = connection.serve().await;
+            Box::pin(connection.finish(last)).await;
+        }
+        drop(permit);
+    }
+}
+
+/// Serves a connection to its end, but returns one of HTTP/1. Each stage is boxed, so that a connection
+/// does not hold the memory of its largest one.
+async fn start(
     worker: Rc<Worker>,
     binding: Arc<Binding>,
     io: Box<Tcp>,
     mut peer: SocketAddr,
-    _permit: Permit,
-) {
+) -> Option<http::Connection> {
     let purpose = Box::pin(timeout(
         worker.limits().header_timeout,
         open(&worker, &binding, io, &mut peer),
     ))
     .await;
-    let served = match purpose
+    let started = match purpose
         .unwrap_or_else(|_| Err(Reason::ClientTimeout.with("the handshake is incomplete")))
     {
         Ok(Purpose::Http(io, tls)) => {
             let io = Watched::new(io);
             let client = Client::new(&worker, &binding, peer, tls, &io.activity);
-            http::serve(client, io).await
+            http::start(client, io).await
         }
-        Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await,
         Ok(Purpose::Peer(io, session)) => {
             let io = Watched::new(io);
             let client = Client::of_peer(&worker, &binding, peer, session, &io.activity);
-            Box::pin(http::serve(client, io)).await
+            http::start(client, io).await
         }
-        Ok(Purpose::None) => Ok(()),
+        Ok(Purpose::Tunnel(io, tunnel)) => Box::pin(tunnel.run(&worker, io)).await.map(|()| None),
+        Ok(Purpose::None) => Ok(None),
         Err(error) => Err(error),
     };
-    if let Err(error) = served {
+    started.unwrap_or_else(|error| {
         worker.report(binding.socket, Some(peer), &error);
-    }
+        None
+    })
 }
 
 async fn open(
@@ -277,5 +296,20 @@ async fn read_proxy_header(mut io: Io) -> Result<Option<(Option<SocketAddr>, Io)
             let rest = rewind(bytes.split_off(header.length).into(), io);
             return Ok(Some((header.source, rest)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Tokio adds about 100 bytes to a task, and rounds up to a multiple of 128.
+    #[test]
+    fn an_idle_connection_fits_a_task_of_256_bytes() {
+        fn size_of_result<A, B, C, D, E, F>(_: fn(A, B, C, D, E) -> F) -> usize {
+            size_of::<F>()
+        }
+        let bytes = size_of_result(serve);
+        assert!(bytes <= 152, "{bytes}");
     }
 }

@@ -9,12 +9,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::MissedTickBehavior;
 
 use super::memory;
 use crate::exchange::{Shared, Worker};
 use crate::message::Reason;
-use crate::net::{Alarms, Descriptor};
+use crate::net::Descriptor;
 use crate::options::Options;
 
 /// After this long without a turn of its event loop, a worker is stuck.
@@ -112,8 +111,6 @@ pub fn spawn_thread<F: Future<Output = ()>>(
 async fn run(index: usize, workers: Arc<Workers>, mut jobs: mpsc::UnboundedReceiver<Job>) {
     let worker = Rc::new(Worker::new(index, workers.shared.clone()));
     let mut seconds = tokio::time::interval(Duration::from_secs(1));
-    let mut ticks = tokio::time::interval(Alarms::TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut most_tasks = 0;
     loop {
         tokio::select! {
@@ -121,7 +118,6 @@ async fn run(index: usize, workers: Arc<Workers>, mut jobs: mpsc::UnboundedRecei
                 Some(Job::Run(job)) => job(&worker),
                 Some(Job::Stop) | None => return,
             },
-            _ = ticks.tick() => worker.caller.alarms.tick(),
             _ = seconds.tick() => {
                 worker.tick();
                 workers.mailboxes[index].silent_seconds.store(0, Relaxed);

@@ -1,6 +1,7 @@
 //! Sending an HTTP request to an upstream, and judging whether a failed attempt may be repeated.
 
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,7 @@ use super::pool::Remote;
 use super::state::UpstreamState;
 use super::tries::Tries;
 use crate::message::{Progress, ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
-
+use crate::net::Alarms;
 use crate::tls::{Identity, Trust};
 use crate::trace::TRACEPARENT;
 
@@ -113,7 +114,7 @@ impl Call<'_> {
                 // Boxed, so that the common case does not carry the state of a TLS handshake.
                 None => Box::pin(sending.open(caller)).await?,
             };
-            let head = sending.send(&mut connection).await?;
+            let head = sending.send(&mut connection, &caller.alarms).await?;
             Ok((
                 head,
                 connection,
@@ -215,7 +216,11 @@ impl<'a> Sending<'a> {
             .map_err(|error| self.unreachable(error))
     }
 
-    async fn send(&self, connection: &mut PooledConnection) -> Result<ResponseHead, AttemptError> {
+    async fn send(
+        &self,
+        connection: &mut PooledConnection,
+        alarms: &Rc<Alarms>,
+    ) -> Result<ResponseHead, AttemptError> {
         let own_name;
         let host = match self.call.head.get(HOST) {
             // HTTP/2 has no way to say that there is no host.
@@ -235,7 +240,7 @@ impl<'a> Sending<'a> {
             let mut sending = pin!(connection.send(request));
             match (self.deadline, self.io.read.or(self.io.write)) {
                 (None, None) => sending.await,
-                _ => Box::pin(self.in_time(&mut sending)).await?,
+                _ => Box::pin(self.in_time(&mut sending, alarms)).await?,
             }
         };
         let head = sent.map_err(|error| self.broken(error, connection.is_reused))?;
@@ -268,9 +273,20 @@ impl<'a> Sending<'a> {
     async fn in_time<T>(
         &self,
         mut sending: impl Future<Output = T> + Unpin,
+        alarms: &Rc<Alarms>,
     ) -> Result<T, AttemptError> {
         let begun = Instant::now();
         let IoTimeouts { read, write, .. } = self.io;
+        // Most responses come within a tick, and then no timer is started.
+        let soonest = earlier(
+            self.deadline,
+            earlier(after(begun, read), after(begun, write)),
+        );
+        if soonest.is_none_or(|(at, _)| at > begun + Alarms::TICK * 2)
+            && let Some(sent) = alarms.until_next_tick(&mut sending).await
+        {
+            return Ok(sent);
+        }
         loop {
             let now = Instant::now();
             let step = match self

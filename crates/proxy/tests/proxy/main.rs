@@ -6,6 +6,8 @@ mod filters;
 mod forwarding;
 mod framing;
 mod health;
+mod http1;
+mod large_bodies;
 mod layers;
 mod limits;
 mod memory;

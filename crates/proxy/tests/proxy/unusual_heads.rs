@@ -1,4 +1,4 @@
-//! Request heads that other servers take, and hyper by itself does not.
+//! Request heads that are odd or large, but that other servers take.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ async fn mirror(mut rig: Rig) -> Rig {
 }
 
 #[tokio::test]
-async fn only_the_bytes_of_a_target_that_hyper_refuses_are_escaped() {
+async fn only_the_bytes_of_a_target_that_no_uri_may_hold_are_escaped() {
     let rig = mirror(Rig::new()).await;
     for (sent, received) in [
         (

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use tombolo_tools::{self as tools, Tool};
 
-use crate::bench::harness::Server;
+use crate::server::Server;
 
 /// The work of all threads between two dumps.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -152,19 +152,19 @@ pub fn latencies(proxy: &Proxy, seconds: u32) -> Result<Vec<f64>> {
     Ok(all)
 }
 
-/// Resident memory while `count` connections, each of which has made a request, stay open.
-pub fn megabytes_when_idle(proxy: &Proxy, count: usize) -> Result<f64> {
+/// Opens `count` connections, makes a request on each, and waits until the proxy has settled.
+pub fn leave_idle(proxy: &Proxy, count: usize) -> Result<Vec<TcpStream>> {
     let open = (0..count)
         .map(|_| fetch(proxy.http))
         .collect::<Result<Vec<_>>>();
-    let _open = open.with_context(|| {
+    let open = open.with_context(|| {
         format!(
             "opening {count} connections to {}; is `ulimit -n` higher?",
             proxy.name
         )
     })?;
     std::thread::sleep(Duration::from_secs(3));
-    proxy.server.resident_megabytes()
+    Ok(open)
 }
 
 /// Gets the small file, and returns the connection still open.

@@ -5,7 +5,8 @@ use std::fmt::Write as _;
 use anyhow::Result;
 
 use super::policies;
-use super::servers::{HOST, PREFIX, Site, openssl};
+use super::servers::{HOST, PREFIX, Site};
+use crate::server::openssl;
 
 #[derive(Clone, Copy)]
 pub enum Routes {

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::servers::{PREFIX, openssl};
+use super::servers::PREFIX;
+use crate::server::openssl;
 
 /// The header of the user `staff`, whose password is `secret`.
 pub const AUTHORIZATION: &str = "authorization: Basic c3RhZmY6c2VjcmV0";

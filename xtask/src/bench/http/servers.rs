@@ -13,7 +13,8 @@ use tombolo_tools::{self as tools, Tool, target_dir};
 use super::load::status;
 use super::manifests::{self, Routes};
 use super::policies;
-use crate::bench::harness::{LOAD_CORE, SERVER_CORE, Server, free_address, pinned, scratch_dir};
+use crate::bench::harness::{LOAD_CORE, SERVER_CORE, pinned, scratch_dir};
+use crate::server::{Server, free_address, openssl};
 
 /// The host and path of the route that takes the load.
 pub const HOST: &str = "app-1234.bench.test";
@@ -345,12 +346,4 @@ keepalive_requests 1000000000;
         .arg("-c")
         .arg(file);
     Ok(command)
-}
-
-pub fn openssl(folder: &Path, arguments: &str) -> Result<String> {
-    tools::output(
-        Command::new(tools::path(Tool::Openssl)?)
-            .current_dir(folder)
-            .args(arguments.split(' ')),
-    )
 }

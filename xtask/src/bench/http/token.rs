@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::servers::openssl;
+use crate::server::openssl;
 
 /// Where the header that carries the token is kept.
 pub const HEADER_FILE: &str = "authorization";

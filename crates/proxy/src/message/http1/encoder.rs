@@ -30,24 +30,23 @@ pub enum BodyEncoder {
 /// Returns how the body is to be sent, if the response has one. Unsets `terms.keep_alive` if no
 /// request may follow.
 pub fn write_response_head(
-    head: &ResponseHead,
+    mut head: ResponseHead,
     size: BodySize,
     terms: &mut Terms,
     bytes: &mut Vec<u8>,
 ) -> Option<BodyEncoder> {
     let status = head.line.status;
-    write_status_line(head, terms, bytes);
+    write_status_line(&head, terms, bytes);
     let may_have_body = !status.is_informational()
         && !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
     let has_body = may_have_body && !terms.is_head;
     let may_have_trailers = has_body && !terms.is_http10;
-    head.write_fields(bytes, |name| match name {
-        b"content-length" | b"transfer-encoding" => true,
-        b"trailer" => !may_have_trailers,
-        _ => false,
-    });
+    if !may_have_trailers {
+        head.remove(TRAILER);
+    }
+    head.write_fields(bytes, &[CONTENT_LENGTH, TRANSFER_ENCODING]);
 
-    let declared = || Some(content_length(head)?.bytes);
+    let declared = || Some(content_length(&head)?.bytes);
     let length = match size {
         _ if !may_have_body => None,
         // It tells of the body that a GET would have had.
@@ -65,7 +64,7 @@ pub fn write_response_head(
         None => {
             write_field(bytes, TRANSFER_ENCODING, b"chunked");
             let takes_trailers = terms.takes_trailers && head.contains(TRAILER);
-            let trailers = takes_trailers.then(|| announced_trailers(head, belongs_in_head));
+            let trailers = takes_trailers.then(|| announced_trailers(&head, belongs_in_head));
             BodyEncoder::Chunked(trailers.unwrap_or_default())
         }
     });

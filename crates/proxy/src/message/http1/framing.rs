@@ -2,7 +2,6 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 use http_body::Frame;
-use httparse::Status;
 use memchr::{memchr, memchr_iter};
 
 use crate::message::head::Head;
@@ -86,10 +85,10 @@ impl Framing {
 
     #[inline(never)]
     fn trailers(&mut self, unread: &mut BytesMut) -> Result<Step, Malformed> {
-        let invalid = || Malformed("a trailer is invalid");
-        let mut fields = [httparse::EMPTY_HEADER; MAX_TRAILERS];
-        let parsed = httparse::parse_headers(within_limit(unread), &mut fields);
-        let Status::Complete((length, fields)) = parsed.map_err(|_| invalid())? else {
+        let limit = within_limit(unread).len();
+        let parsed = Head::parse(&mut unread[..limit], MAX_TRAILERS);
+        let Some((trailers, length)) = parsed.map_err(|_| Malformed("a trailer is invalid"))?
+        else {
             return incomplete(unread).map(|()| Step::More);
         };
         let block = &unread[..length];
@@ -97,10 +96,9 @@ impl Framing {
         if memchr_iter(b'\n', block).any(|at| !block[..at].ends_with(b"\r")) {
             return Err(Malformed("a line of the trailers does not end in CRLF"));
         }
-        let step = if fields.is_empty() {
+        let step = if trailers.names().next().is_none() {
             Step::End
         } else {
-            let trailers = Head::parsed((), block, fields).ok_or_else(invalid)?;
             Step::Frame(Frame::trailers(trailers.into_map().1))
         };
         unread.advance(length);
@@ -132,15 +130,24 @@ fn chunk_size(unread: &mut BytesMut) -> Result<Option<u64>, Malformed> {
     if !unread[0].is_ascii_hexdigit() {
         return Err(invalid);
     }
-    // The line ends at its first line feed, which httparse would pass over within an extension.
     let Some(end) = memchr(b'\n', within_limit(unread)) else {
         return incomplete(unread).map(|()| None);
     };
-    let Ok(Status::Complete((length, size))) = httparse::parse_chunk_size(&unread[..=end]) else {
-        return Err(invalid);
-    };
-    unread.advance(length);
+    let size = parse_chunk_line(&unread[..end]).ok_or(invalid)?;
+    unread.advance(end + 1);
     Ok(Some(size))
+}
+
+/// Takes a line without its line feed. httparse would pass over one within an extension, where other readers stop.
+fn parse_chunk_line(line: &[u8]) -> Option<u64> {
+    let line = line.strip_suffix(b"\r")?;
+    let digits = line.iter().take_while(|it| it.is_ascii_hexdigit()).count();
+    let (size, rest) = line.split_at(digits);
+    let next = rest.iter().find(|byte| !matches!(byte, b' ' | b'\t'));
+    if !matches!(next, None | Some(b';')) || rest.contains(&b'\r') {
+        return None;
+    }
+    u64::from_str_radix(str::from_utf8(size).ok()?, 16).ok()
 }
 
 fn within_limit(unread: &[u8]) -> &[u8] {

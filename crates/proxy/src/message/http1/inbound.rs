@@ -7,10 +7,10 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::mem::MaybeUninit;
 use std::pin::{Pin, pin};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use http_body::SizeHint;
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 
@@ -21,6 +21,10 @@ use crate::net::{ReadSize, Watched, rewind};
 
 /// Enough for nearly every head.
 const HEAD_READ: usize = 4096;
+/// What may stand between two chunks' data at no charge: two line breaks and a size.
+const FREE_FRAMING_BYTES: usize = 32;
+/// For a body's chunk extensions and trailers together, which no limit on its size counts.
+const MAX_EXTRA_BYTES: usize = 32 * 1024;
 
 pub struct Inbound {
     pub io: Watched,
@@ -29,7 +33,8 @@ pub struct Inbound {
 
 /// The body of a request.
 pub struct InboundBody {
-    inbound: Rc<RefCell<Inbound>>,
+    /// Whoever holds the body must not keep the connection open.
+    inbound: Weak<RefCell<Inbound>>,
     progress: Rc<BodyProgress>,
     read_size: ReadSize,
 }
@@ -40,7 +45,9 @@ pub struct BodyProgress {
     /// Set once the body has failed or been dropped.
     is_abandoned: Cell<bool>,
     interim: Cell<Interim>,
+    extra_bytes: Cell<usize>,
     connection: Cell<Option<Waker>>,
+    reader: Cell<Option<Waker>>,
 }
 
 /// The state of a `100 Continue`.
@@ -111,10 +118,12 @@ impl InboundBody {
             framing: Cell::new(framing),
             is_abandoned: Cell::new(false),
             interim: Cell::new(interim),
+            extra_bytes: Cell::new(0),
             connection: Cell::new(None),
+            reader: Cell::new(None),
         });
         let body = Self {
-            inbound: inbound.clone(),
+            inbound: Rc::downgrade(inbound),
             progress: progress.clone(),
             read_size: ReadSize::default(),
         };
@@ -126,15 +135,18 @@ impl InboundBody {
         if progress.is_whole() {
             return Poll::Ready(None);
         }
-        if progress.is_abandoned.get() {
+        let (Some(inbound), false) = (self.inbound.upgrade(), progress.is_abandoned.get()) else {
             return Poll::Ready(Some(Err(Reason::BadRequest)));
-        }
+        };
         if progress.interim.get() == Interim::Expected {
             progress.interim.set(Interim::Due);
             progress.wake_connection();
         }
-        let inbound = &mut *self.inbound.borrow_mut();
-        let frame = ready!(progress.poll_frame(cx, inbound, &mut self.read_size));
+        let polled = progress.poll_frame(cx, &mut inbound.borrow_mut(), &mut self.read_size);
+        let Poll::Ready(frame) = polled else {
+            progress.reader.set(Some(cx.waker().clone()));
+            return Poll::Pending;
+        };
         progress.is_abandoned.set(matches!(frame, Some(Err(_))));
         if progress.is_released() {
             progress.wake_connection();
@@ -174,6 +186,14 @@ impl BodyProgress {
     pub fn notify(&self, cx: &Context<'_>) {
         if !self.is_released() {
             self.connection.set(Some(cx.waker().clone()));
+        }
+    }
+
+    /// Makes an unfinished body fail, in whichever task waits for it.
+    pub fn abandon(&self) {
+        self.is_abandoned.set(true);
+        if let Some(task) = self.reader.take().filter(|_| !self.is_whole()) {
+            task.wake();
         }
     }
 
@@ -220,12 +240,22 @@ impl BodyProgress {
         }
     }
 
-    /// Malformed bytes stay in `unread`, so they fail every later step too.
+    /// Once it has failed, it always does.
     fn next(&self, unread: &mut BytesMut) -> Result<Step, Reason> {
+        let before = unread.len();
         let mut framing = self.framing.get();
-        let step = framing.next(unread);
+        let step = framing.next(unread).map_err(|_| Reason::BadRequest);
+        let data = match &step {
+            Ok(Step::Frame(frame)) => frame.data_ref().map_or(0, Bytes::len),
+            _ => 0,
+        };
+        let extra = (before - unread.len() - data).saturating_sub(FREE_FRAMING_BYTES);
+        self.extra_bytes.update(|bytes| bytes + extra);
+        if self.extra_bytes.get() > MAX_EXTRA_BYTES {
+            return Err(Reason::BadRequest);
+        }
         self.framing.set(framing);
-        step.map_err(|_| Reason::BadRequest)
+        step
     }
 
     fn wake_connection(&self) {

@@ -1,14 +1,14 @@
 //! Reading the head of a client's request from the bytes that have come so far.
 
 use bytes::{Buf, BytesMut};
-use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, TE, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, EXPECT, TE, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, StatusCode, Uri, Version};
-use httparse::{ParserConfig, Status};
-use memchr::memchr;
+use httparse::ParserConfig;
 
 use super::framing::Framing;
-use super::parsing::{Search, with_room_for_fields};
+use super::parsing::{MAX_FIELDS, Search, allows_another, first_line};
 use super::target::escape_target;
+use crate::message::field_line::FieldError;
 use crate::message::head::{Head, RequestHead, RequestLine};
 use crate::message::headers::parse_length;
 use crate::message::reason::{ProxyError, Reason};
@@ -43,7 +43,8 @@ pub struct Terms {
 /// Why some bytes are no request. Nothing that follows them can be trusted either.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
-    Syntax(httparse::Error),
+    BadLine(httparse::Error),
+    BadField(FieldError),
     BadTarget,
     BadFraming(&'static str),
     TargetTooLong,
@@ -58,28 +59,10 @@ impl RequestReader {
         }
     }
 
-    /// Drops the empty lines that may stand before a request.
-    pub fn skip_empty_lines(unread: &mut BytesMut) {
-        loop {
-            match unread[..] {
-                [b'\n', ..] => unread.advance(1),
-                [b'\r', b'\n', ..] => unread.advance(2),
-                _ => return,
-            }
-        }
-    }
-
     /// Takes the head from `unread` once it is complete.
     pub fn read(&mut self, unread: &mut BytesMut) -> Result<Option<ArrivedRequest>, Refusal> {
-        if matches!(unread.first(), Some(b'\r' | b'\n')) {
-            Self::skip_empty_lines(unread);
-            self.search = Search::default();
-        }
         let parsed = if self.search.may_be_whole(unread) {
-            match parse_head(unread) {
-                Err(Refusal::BadTarget) => parse_escaped(unread)?,
-                parsed => parsed?,
-            }
+            parse_head(unread)?
         } else {
             None
         };
@@ -98,59 +81,55 @@ impl RequestReader {
 }
 
 /// Returns the head and its length.
-fn parse_head(bytes: &[u8]) -> Result<Option<(RequestHead, usize)>, Refusal> {
-    let mut parser = ParserConfig::default();
-    parser.allow_multiple_spaces_in_request_line_delimiters(true);
-    let parsed = with_room_for_fields(|fields| {
-        let mut request = httparse::Request::new(&mut []);
-        match parser.parse_request_with_uninit_headers(&mut request, bytes, fields) {
-            Ok(Status::Complete(length)) => {
-                Ok(own_head(&request, &bytes[..length]).map(|head| Some((head, length))))
-            }
-            Ok(Status::Partial) => Ok(Ok(None)),
-            Err(httparse::Error::Token) if request.method.is_some() => Ok(Err(Refusal::BadTarget)),
-            Err(error) => Err(error),
-        }
-    });
-    parsed.map_err(|error| match error {
-        httparse::Error::TooManyHeaders => Refusal::TooLarge,
-        error => Refusal::Syntax(error),
-    })?
+fn parse_head(bytes: &mut [u8]) -> Result<Option<(RequestHead, usize)>, Refusal> {
+    let first = first_line(bytes);
+    let start = first.len();
+    let parsed = match parse_line(first) {
+        Err(Refusal::BadTarget) if first.ends_with(b"\n") => parse_line(&escape_target(first))?,
+        // How it is to be escaped depends on all of it.
+        Err(Refusal::BadTarget) => None,
+        parsed => parsed?,
+    };
+    let Some(line) = parsed else {
+        return Ok(None);
+    };
+    let fields = Head::parse(&mut bytes[start..], MAX_FIELDS).map_err(Refusal::BadField)?;
+    Ok(fields.map(|(fields, length)| (fields.under(line), start + length)))
 }
 
-fn own_head(request: &httparse::Request<'_, '_>, block: &[u8]) -> Result<RequestHead, Refusal> {
-    let method = Method::from_bytes(request.method.unwrap_or_default().as_bytes());
-    let target = request.path.unwrap_or_default();
+/// Returns nothing for a line that is good as far as it has come.
+fn parse_line(bytes: &[u8]) -> Result<Option<RequestLine>, Refusal> {
+    let mut parser = ParserConfig::default();
+    parser.allow_multiple_spaces_in_request_line_delimiters(true);
+    let mut parsed = httparse::Request::new(&mut []);
+    match parser.parse_request(&mut parsed, bytes) {
+        Ok(_) if bytes.ends_with(b"\n") => {}
+        Ok(_) => return Ok(None),
+        Err(httparse::Error::Token) if parsed.method.is_some() => return Err(Refusal::BadTarget),
+        Err(error) => return Err(Refusal::BadLine(error)),
+    }
+    let invalid = Refusal::BadLine(httparse::Error::Token);
+    let (Some(method), Some(target), Some(minor)) = (parsed.method, parsed.path, parsed.version)
+    else {
+        return Err(invalid);
+    };
     if target.len() > MAX_TARGET_BYTES {
         return Err(Refusal::TargetTooLong);
     }
-    let line = RequestLine {
-        method: method.map_err(|_| Refusal::Syntax(httparse::Error::Token))?,
+    Ok(Some(RequestLine {
+        method: Method::from_bytes(method.as_bytes()).map_err(|_| invalid)?,
         target: Uri::try_from(target).map_err(|_| Refusal::BadTarget)?,
-        version: match request.version {
-            Some(0) => Version::HTTP_10,
+        version: match minor {
+            0 => Version::HTTP_10,
             _ => Version::HTTP_11,
         },
-    };
-    Head::parsed(line, block, request.headers).ok_or(Refusal::TooLarge)
-}
-
-/// Escapes the target in `unread`, once its line is whole, and parses the head again.
-#[cold]
-fn parse_escaped(unread: &mut BytesMut) -> Result<Option<(RequestHead, usize)>, Refusal> {
-    let Some(end) = memchr(b'\n', unread) else {
-        return Ok(None);
-    };
-    let (line, rest) = unread.split_at(end);
-    *unread = [&escape_target(line), rest].concat()[..].into();
-    parse_head(unread)
+    }))
 }
 
 impl ArrivedRequest {
     fn new(mut head: RequestHead) -> Result<Self, Refusal> {
         let is_http10 = head.line.version == Version::HTTP_10;
-        let mut keep_alive = !head.has_token(CONNECTION, "close")
-            && (!is_http10 || head.has_token(CONNECTION, "keep-alive"));
+        let mut keep_alive = allows_another(&head, is_http10);
         let framing = if head.contains(TRANSFER_ENCODING) {
             // Routing refuses a request that also has a length, with a reason of its own.
             keep_alive &= !head.contains(CONTENT_LENGTH);
@@ -218,11 +197,13 @@ impl Refusal {
 impl From<Refusal> for ProxyError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Syntax(error) => Reason::BadRequest.because(&error),
+            Refusal::BadLine(error) => Reason::BadRequest.because(&error),
+            Refusal::BadField(error @ FieldError::TooLarge) => Reason::HeadTooLarge.because(&error),
+            Refusal::BadField(error) => Reason::BadRequest.because(&error),
             Refusal::BadTarget => Reason::BadRequest.with("the target is no URI"),
             Refusal::BadFraming(why) => Reason::BadRequest.with(why),
             Refusal::TargetTooLong => Reason::HeadTooLarge.with("the target is too long"),
-            Refusal::TooLarge => Reason::HeadTooLarge.with("the head has too many bytes or fields"),
+            Refusal::TooLarge => Reason::HeadTooLarge.with("the head is too large"),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Reading the head of a backend's response from the bytes that have come so far.
 
 use bytes::{Buf, BytesMut};
-use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, StatusCode};
-use httparse::{ParserConfig, Status};
+use httparse::ParserConfig;
 
 use super::framing::Framing;
-use super::parsing::{Search, with_room_for_fields};
+use super::parsing::{MAX_FIELDS, Search, allows_another, first_line};
 use crate::message::head::{Head, ResponseHead, StatusLine};
 use crate::message::headers::{ContentLength, content_length};
 use crate::message::reason::{ProxyError, Reason};
@@ -42,7 +42,7 @@ impl ResponseReader {
             } else {
                 None
             };
-            let Some((head, is_current, length)) = parsed else {
+            let Some((head, is_http10, length)) = parsed else {
                 if unread.len() > MAX_HEAD_BYTES {
                     return Err(malformed("the head is too large"));
                 }
@@ -53,7 +53,7 @@ impl ResponseReader {
             self.search = Search::default();
             let status = head.line.status;
             if !status.is_informational() || status == StatusCode::SWITCHING_PROTOCOLS {
-                return self.frame(head, is_current).map(Some);
+                return self.frame(head, is_http10).map(Some);
             }
         }
     }
@@ -61,11 +61,10 @@ impl ResponseReader {
     fn frame(
         &self,
         mut head: ResponseHead,
-        is_current: bool,
+        is_http10: bool,
     ) -> Result<ArrivedResponse, ProxyError> {
         let status = head.line.status.as_u16();
-        let says = |token| head.has_token(CONNECTION, token);
-        let mut keep_alive = status != 101 && !says("close") && (is_current || says("keep-alive"));
+        let mut keep_alive = status != 101 && allows_another(&head, is_http10);
         if status == 204 {
             // An HTTP/2 client would wait for the bytes that it announces.
             head.remove(CONTENT_LENGTH);
@@ -73,7 +72,7 @@ impl ResponseReader {
         let framing = if !self.wants_body || matches!(status, 101 | 204 | 304) {
             Framing::Done
         } else if let Some(framing) = encoded_framing(&head)? {
-            if !is_current {
+            if is_http10 {
                 return Err(malformed("an HTTP/1.0 response has a Transfer-Encoding"));
             }
             // The encoding wins, but a backend that sends both may have meant the other.
@@ -122,35 +121,44 @@ fn sized_framing(head: &mut ResponseHead) -> Result<Framing, ProxyError> {
     Ok(Framing::of_length(bytes))
 }
 
-/// Returns the head, whether it is HTTP/1.1, and its length.
-fn parse_head(bytes: &[u8]) -> Result<Option<(ResponseHead, bool, usize)>, ProxyError> {
-    let mut parser = ParserConfig::default();
-    parser.allow_multiple_spaces_in_response_status_delimiters(true);
-    let parsed = with_room_for_fields(|fields| {
-        let mut response = httparse::Response::new(&mut []);
-        let Status::Complete(length) =
-            parser.parse_response_with_uninit_headers(&mut response, bytes, fields)?
-        else {
+/// Returns the head, whether it is HTTP/1.0, and its length.
+fn parse_head(bytes: &mut [u8]) -> Result<Option<(ResponseHead, bool, usize)>, ProxyError> {
+    const USUAL: &[u8] = b"HTTP/1.1 200 OK\r\n";
+    let (line, is_http10, start) = if bytes.starts_with(USUAL) {
+        (StatusCode::OK.into(), false, USUAL.len())
+    } else {
+        let first = first_line(bytes);
+        let Some((line, is_http10)) = parse_line(first)? else {
             return Ok(None);
         };
-        let head = own_head(&response, &bytes[..length])?;
-        Ok(Some((head, response.version == Some(1), length)))
-    });
-    parsed.map_err(|error| Reason::BadResponse.because(&error))
+        (line, is_http10, first.len())
+    };
+    let fields = Head::parse(&mut bytes[start..], MAX_FIELDS);
+    let fields = fields.map_err(|error| Reason::BadResponse.because(&error))?;
+    Ok(fields.map(|(fields, length)| (fields.under(line), is_http10, start + length)))
 }
 
-fn own_head(
-    response: &httparse::Response<'_, '_>,
-    block: &[u8],
-) -> Result<ResponseHead, httparse::Error> {
-    let status = StatusCode::from_u16(response.code.unwrap_or_default())
-        .map_err(|_| httparse::Error::Status)?;
-    let phrase = response
+/// Returns nothing for a line that is good as far as it has come.
+fn parse_line(bytes: &[u8]) -> Result<Option<(StatusLine, bool)>, ProxyError> {
+    let mut parser = ParserConfig::default();
+    parser.allow_multiple_spaces_in_response_status_delimiters(true);
+    let mut parsed = httparse::Response::new(&mut []);
+    parser
+        .parse_response(&mut parsed, bytes)
+        .map_err(|error| Reason::BadResponse.because(&error))?;
+    if !bytes.ends_with(b"\n") {
+        return Ok(None);
+    }
+    let status = StatusCode::from_u16(parsed.code.unwrap_or_default())
+        .map_err(|_| malformed("no such status"))?;
+    let phrase = parsed
         .reason
         .filter(|phrase| Some(*phrase) != status.canonical_reason())
         .map(Box::from);
-    Head::parsed(StatusLine { status, phrase }, block, response.headers)
-        .ok_or(httparse::Error::HeaderName)
+    Ok(Some((
+        StatusLine { status, phrase },
+        parsed.version == Some(0),
+    )))
 }
 
 fn malformed(why: &str) -> ProxyError {

@@ -3,6 +3,7 @@
 use percent_encoding::percent_encode_byte;
 
 /// Percent-encodes those bytes of a request line's target that a [`http::Uri`] refuses.
+#[cold]
 pub(super) fn escape_target(line: &[u8]) -> Vec<u8> {
     let is_utf8 = str::from_utf8(line).is_ok();
     let mut escaped = Vec::with_capacity(line.len());

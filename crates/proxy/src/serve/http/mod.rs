@@ -1,5 +1,6 @@
 //! A client's HTTP connection, from its first byte to its close.
 
+use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,30 +12,37 @@ use crate::net::Watched;
 mod http1;
 mod http2;
 
-use http1::{Connection, Next, Wait};
+pub use http1::Connection;
+use http1::{Next, Wait};
 
 /// How often a busy connection's limits are looked at.
 const LONG_LOOK: Duration = Duration::from_secs(1);
 const HTTP2_PREFACE: &[u8] = b"PRI ";
 
-/// Whatever lasts is boxed, so that an idle HTTP/1 connection waits in a few hundred bytes.
-pub async fn serve(client: Rc<Client>, io: Watched) -> Result<(), ProxyError> {
+/// Serves a connection of HTTP/2 to its end. One of HTTP/1 is returned, for [`Connection::serve`].
+pub async fn start(client: Rc<Client>, io: Watched) -> Result<Option<Connection>, ProxyError> {
     // A peer does not use its connection before we have spoken, so HTTP/2 starts at once. One of
     // HTTP/1 carries a single upgrade.
     if client.peer_session.as_ref().is_some_and(|it| it.http2) {
-        return Box::pin(http2::serve(client, io)).await;
+        return Box::pin(http2::serve(client, io)).await.map(|()| None);
     }
     let connection = Connection::new(client, io).await;
-    let last = match connection.wait_until(tells_version).await {
-        Wait::Left => Next::Drop,
-        Wait::TimedOut => Next::Close,
+    match connection.wait_until(tells_version).await {
+        Wait::Left => {}
+        Wait::TimedOut => Box::pin(connection.finish(Next::Close)).await,
         Wait::Arrived if is_http2(&connection) => {
-            let (client, io) = connection.into_stream().expect("there is no body yet");
-            return Box::pin(http2::serve(client, io)).await;
+            let (client, io) = connection.into_stream();
+            Box::pin(http2::serve(client, io)).await?;
         }
-        Wait::Arrived => connection.serve().await?,
-    };
-    Box::pin(connection.finish(last)).await
+        Wait::Arrived => return Ok(Some(connection)),
+    }
+    Ok(None)
+}
+
+/// As [`Box::pin`], which would make a future on the stack and copy all of it, though little is set at first.
+#[inline(always)]
+fn boxed<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
 }
 
 fn tells_version(inbound: &mut Inbound) -> bool {

@@ -126,7 +126,10 @@ impl Connection {
         if !self.unread.is_empty() || self.upload.is_some() {
             return None;
         }
-        let pipe = pipes.take_from(plain_socket(&self.io.borrow())?, left)?;
+        // After an error, the next read finds the body cut short.
+        let pipe = pipes
+            .take_from(plain_socket(&self.io.borrow())?, left)
+            .ok()??;
         self.framing = Framing::of_length(left - pipe.length() as u64);
         // A read now comes only between pipes, and what it takes must be copied.
         self.read_size = ReadSize::default();

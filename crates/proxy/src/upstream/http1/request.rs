@@ -17,7 +17,7 @@ use tokio::io::AsyncWrite;
 use crate::message::headers::{announced_trailers, content_length, is_hop_by_hop};
 use crate::message::http1::{BodyEncoder, Malformed};
 use crate::message::{ProxyError, Reason, RequestBody, RequestLine, write_field};
-use crate::net::Io;
+use crate::net::{Io, scratch};
 use crate::upstream::outgoing::Outgoing;
 
 /// For the rest of the request line, and the framing fields.
@@ -55,15 +55,13 @@ impl Unwritten {
     pub fn new(Outgoing { head, host, body }: Outgoing<'_>) -> Self {
         let RequestLine { method, target, .. } = &head.line;
         let target = target.path_and_query().map_or("/", PathAndQuery::as_str);
-        let mut bytes = Vec::with_capacity(head.most_bytes() + target.len() + HEAD_SPARE);
+        let mut bytes = scratch::take(head.most_bytes() + target.len() + HEAD_SPARE);
         bytes.extend_from_slice(method.as_str().as_bytes());
         bytes.push(b' ');
         bytes.extend_from_slice(target.as_bytes());
         bytes.extend_from_slice(b" HTTP/1.1\r\n");
         write_field(&mut bytes, HOST, host);
-        head.write_fields(&mut bytes, |name| {
-            matches!(name, b"host" | b"content-length" | b"transfer-encoding")
-        });
+        head.write_fields(&mut bytes, &[HOST, CONTENT_LENGTH, TRANSFER_ENCODING]);
 
         let body = body.map(|body| match content_length(head) {
             Some(length) => (body, BodyEncoder::Length(length.bytes)),
@@ -90,7 +88,10 @@ impl Unwritten {
     pub fn start(self, cx: &mut Context<'_>, io: &Rc<RefCell<Io>>) -> Option<Upload> {
         let Self { head, body } = self;
         if let Some((body, encoder)) = body {
-            return Some(Box::pin(send_body(io.clone(), head, body, encoder)));
+            // An upload may last, so it gets a buffer of the size that it needs.
+            let upload = Box::pin(send_body(io.clone(), head.clone(), body, encoder));
+            scratch::give_back(head);
+            return Some(upload);
         }
         let mut stream = io.borrow_mut();
         let sent = match Pin::new(&mut *stream).poll_write(cx, &head) {
@@ -101,6 +102,7 @@ impl Unwritten {
         if sent == head.len()
             && matches!(Pin::new(&mut *stream).poll_flush(cx), Poll::Ready(Ok(())))
         {
+            scratch::give_back(head);
             return None;
         }
         let io = io.clone();

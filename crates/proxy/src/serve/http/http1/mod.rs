@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
-use super::LONG_LOOK;
+use super::{LONG_LOOK, boxed};
 use crate::exchange::{Client, StalledClient};
-use crate::message::http1::{Inbound, RequestReader};
+use crate::message::http1::{Inbound, skip_empty_lines};
 use crate::message::{ProxyError, Reason};
 use crate::net::{Alarm, Alarms, State, Watchdog, Watched, relay};
 use crate::upstream::Caller;
@@ -26,7 +26,7 @@ use turn::Turn;
 /// How long a connection that we are closing may still deliver what the client had already sent.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub(super) struct Connection {
+pub struct Connection {
     pub client: Rc<Client>,
     inbound: Rc<RefCell<Inbound>>,
     alarm: Alarm,
@@ -34,7 +34,7 @@ pub(super) struct Connection {
 
 /// How a wait for the client has ended.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wait {
+pub enum Wait {
     Arrived,
     Left,
     TimedOut,
@@ -51,20 +51,20 @@ impl Connection {
 
     /// Serves requests until the connection is to end. Each is boxed, so that an idle connection does
     /// not hold its state.
-    pub async fn serve(&self) -> Result<Next, ProxyError> {
+    pub async fn serve(&self) -> Next {
         let has_begun = |inbound: &mut Inbound| {
-            RequestReader::skip_empty_lines(&mut inbound.unread);
+            skip_empty_lines(&mut inbound.unread);
             !inbound.unread.is_empty()
         };
         loop {
             match self.wait_until(has_begun).await {
                 Wait::Arrived => {}
-                Wait::Left => return Ok(Next::Drop),
-                Wait::TimedOut => return Ok(Next::Close),
+                Wait::Left => return Next::Drop,
+                Wait::TimedOut => return Next::Close,
             }
-            match Box::pin(self.serve_one()).await? {
+            match boxed(|| self.serve_one()).await {
                 Next::Request => {}
-                last => return Ok(last),
+                last => return last,
             }
         }
     }
@@ -101,20 +101,26 @@ impl Connection {
     }
 
     /// Serves one request, for as long as its client is there and within its limits.
-    async fn serve_one(&self) -> Result<Next, ProxyError> {
+    async fn serve_one(&self) -> Next {
         let turn = Turn::new(&self.client, &self.inbound);
         let mut serving = pin!(turn.serve());
         let mut watch = Watch::default();
         self.alarm.set(Duration::ZERO);
         poll_fn(|cx| {
             if let Poll::Ready(next) = serving.as_mut().poll(cx) {
-                return Poll::Ready(Ok(next));
+                return Poll::Ready(next);
             }
             if turn.has_client_left(cx) {
-                return Poll::Ready(Ok(Next::Drop));
+                return Poll::Ready(Next::Drop);
             }
             if self.alarm.is_due() {
-                self.alarm.set(watch.look(&self.client)?);
+                match watch.look(&self.client) {
+                    Ok(pause) => self.alarm.set(pause),
+                    Err(error) => {
+                        self.client.report(&error);
+                        return Poll::Ready(Next::Drop);
+                    }
+                }
             }
             Poll::Pending
         })
@@ -125,27 +131,27 @@ impl Connection {
         self.inbound.borrow().unread.starts_with(bytes)
     }
 
-    /// The stream, for another protocol. Returns nothing while the body of a request has it.
-    pub fn into_stream(self) -> Option<(Rc<Client>, Watched)> {
-        let inbound = Rc::into_inner(self.inbound)?.into_inner();
-        Some((self.client, inbound.into_stream()))
+    /// The stream, for another protocol.
+    pub fn into_stream(self) -> (Rc<Client>, Watched) {
+        let inbound = Rc::into_inner(self.inbound).expect("a body holds it only weakly");
+        (self.client, inbound.into_inner().into_stream())
     }
 
     /// Hands an upgraded connection to its backend, and closes any other.
-    pub async fn finish(self, last: Next) -> Result<(), ProxyError> {
-        let Some((client, mut io)) = self.into_stream() else {
-            return Ok(());
-        };
+    pub async fn finish(self, last: Next) {
+        let (client, mut io) = self.into_stream();
         match last {
             Next::Upgrade => {
                 let Some(upgrade) = client.upgrade.take() else {
-                    return Ok(());
+                    return;
                 };
                 let (backend, _in_flight) = *upgrade;
                 let worker = &client.worker;
                 let _work = worker.workload.begin();
                 let Caller { alarms, pipes, .. } = &*worker.caller;
-                relay(io, backend, client.limits(), alarms, pipes).await?;
+                if let Err(stalled) = relay(io, backend, client.limits(), alarms, pipes).await {
+                    client.report(&stalled.into());
+                }
             }
             Next::Linger => {
                 let linger = async {
@@ -157,7 +163,6 @@ impl Connection {
             Next::Close => _ = timeout(GRACE, io.shutdown()).await,
             Next::Drop | Next::Request => {}
         }
-        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::message::ResponseHead;
 use crate::message::http1::{
     BodyEncoder, BodyProgress, BodySize, Inbound, Malformed, Terms, write_response_head,
 };
-use crate::net::{Pipe, Watched};
+use crate::net::{Pipe, Watched, scratch};
 
 /// Up to this much is copied together. More is written from where it lies.
 const MAX_GATHERED: usize = 16 * 1024;
@@ -76,7 +76,7 @@ impl<'c> Sender<'c> {
     pub fn begin_last(&mut self, status: StatusCode, terms: &mut Terms) {
         terms.keep_alive = false;
         let head = ResponseHead::new(status);
-        write_response_head(&head, BodySize::Exact(0), terms, &mut self.unsent.gathered);
+        write_response_head(head, BodySize::Exact(0), terms, &mut self.unsent.gathered);
     }
 
     pub fn begin(&mut self, head: ResponseHead, body: ResponseBody, terms: &mut Terms) {
@@ -95,8 +95,10 @@ impl<'c> Sender<'c> {
             _ => 0,
         };
         let gathered = &mut self.unsent.gathered;
-        gathered.reserve(head.most_bytes() + HEAD_SPARE + small_body);
-        let encoder = write_response_head(&head, size, terms, gathered);
+        if gathered.is_empty() {
+            *gathered = scratch::take(head.most_bytes() + HEAD_SPARE + small_body);
+        }
+        let encoder = write_response_head(head, size, terms, gathered);
         self.source = encoder.map(|encoder| Source { body, encoder });
     }
 
@@ -226,7 +228,7 @@ impl Unsent {
             self.gathered.drain(..sent);
             return;
         };
-        self.gathered = Vec::new();
+        scratch::give_back(std::mem::take(&mut self.gathered));
         if sent < self.large.len() {
             self.large.advance(sent);
         } else if !self.large.is_empty() {

@@ -24,7 +24,7 @@ pub(super) struct Turn<'c> {
 
 /// What becomes of the connection.
 #[derive(Clone, Copy)]
-pub(in crate::serve::http) enum Next {
+pub enum Next {
     Request,
     Upgrade,
     Close,
@@ -153,15 +153,19 @@ impl<'c> Turn<'c> {
     }
 
     async fn refuse(&self, refusal: Refusal, sender: &mut Sender<'_>) -> Next {
-        let client = self.client;
-        let error = refusal.into();
-        client
-            .worker
-            .report(client.binding.socket, Some(client.peer), &error);
+        self.client.report(&refusal.into());
         sender.begin_last(refusal.status(), &mut Terms::default());
         match poll_fn(|cx| sender.poll_finish(cx)).await {
             Ok(()) => Next::Linger,
             Err(_) => Next::Drop,
+        }
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        if let Some(body) = self.body.get() {
+            body.abandon();
         }
     }
 }

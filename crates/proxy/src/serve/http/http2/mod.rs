@@ -10,7 +10,7 @@ use h2::server::{Builder, Handshake};
 use h2::{Ping, PingPong};
 use tokio::task::spawn_local;
 
-use super::LONG_LOOK;
+use super::{LONG_LOOK, boxed};
 use crate::exchange::{Client, Worker};
 use crate::message::{ProxyError, Reason, STREAM_WINDOW, connection_window};
 use crate::net::{Alarms, Corked, Pressure, State, Watchdog, Watched};
@@ -125,7 +125,7 @@ impl Connection {
         while let Some(Ok((request, respond))) = ready!(connection.poll_accept(cx)) {
             count_new_stream(&client.worker);
             // Boxed, as it is moved several times on its way into a task.
-            spawn_local(Box::pin(stream::serve(client.clone(), request, respond)));
+            spawn_local(boxed(|| stream::serve(client.clone(), request, respond)));
         }
         Poll::Ready(())
     }

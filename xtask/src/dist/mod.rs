@@ -2,10 +2,14 @@
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use tombolo_tools::{self as tools, repository, target_dir};
+
+pub mod guided;
+mod training;
 
 /// Each shell, and the name under which it looks for completions.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -19,18 +23,20 @@ pub struct Args {
     /// Leave out tombolo-aws, which takes most of the build's time
     #[arg(long)]
     no_aws: bool,
-    /// The Cargo profile
+    /// Only build tombolo, and print its path
+    #[arg(long)]
+    no_archive: bool,
+    /// The Cargo profile. With dist, the proxy is also profiled and built again
     #[arg(long, default_value = "dist")]
     profile: String,
 }
 
 pub fn run(args: &Args) -> Result<()> {
+    if args.no_archive {
+        println!("{}", build("tombolo", &args.profile)?.display());
+        return Ok(());
+    }
     let name = format!("tombolo-{}-{ARCH}-{OS}", env!("CARGO_PKG_VERSION"));
-    let built = target_dir().join(if args.profile == "dev" {
-        "debug"
-    } else {
-        &args.profile
-    });
     let archives = target_dir().join("archives");
     let folder = archives.join(&name);
     if folder.exists() {
@@ -43,14 +49,7 @@ pub fn run(args: &Args) -> Result<()> {
         .into_iter()
         .chain((!args.no_aws).then_some("tombolo-aws"))
     {
-        tools::run(crate::cargo("build").args([
-            "--locked",
-            "--profile",
-            &args.profile,
-            "--package",
-            program,
-        ]))?;
-        fs::copy(built.join(program), folder.join(program))?;
+        fs::copy(build(program, &args.profile)?, folder.join(program))?;
     }
     for file in ["LICENSE", "README.md"] {
         fs::copy(repository().join(file), folder.join(file))?;
@@ -72,4 +71,14 @@ pub fn run(args: &Args) -> Result<()> {
     fs::remove_dir_all(folder)?;
     println!("{}", archive.display());
     Ok(())
+}
+
+fn build(program: &str, profile: &str) -> Result<PathBuf> {
+    if (program, profile) == ("tombolo", "dist") {
+        return guided::build();
+    }
+    let arguments = ["--locked", "--profile", profile, "--package", program];
+    tools::run(crate::cargo("build").args(arguments))?;
+    let folder = if profile == "dev" { "debug" } else { profile };
+    Ok(target_dir().join(folder).join(program))
 }
