@@ -46,7 +46,7 @@ async fn downloads_come_whole_and_counted_beside_others_that_stall_or_leave() {
     let mut client = Client::http1(connect(rig.address).await).await;
     assert!(client.get("/").await.body == wanted);
     assert_eq!(
-        rig.metric("proxy_response_bytes_total{gateway=\"ns/gateway\"}"),
+        rig.metric("proxy_response_bytes_total{gateway=\"Gateway ns/gateway\"}"),
         wanted.len() as u64
     );
 
