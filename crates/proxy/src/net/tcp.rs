@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::task::coop;
 use tokio::time::{Sleep, sleep_until};
 
 use super::descriptors::Descriptor;
@@ -113,10 +114,15 @@ impl AsyncWrite for Tcp {
     ) -> Poll<io::Result<usize>> {
         // A socket nearly always has room, so the runtime is asked only once it has had none.
         if !self.was_full {
+            // A write still uses up the task's turn, or a flood of pipelined requests would hold the worker.
+            let turn = ready!(coop::poll_proceed(cx));
             let flags = MsgFlags::MSG_NOSIGNAL.bits();
             match SockRef::from(&self.stream).send_with_flags(bytes, flags) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                sent => return Poll::Ready(sent),
+                sent => {
+                    turn.made_progress();
+                    return Poll::Ready(sent);
+                }
             }
         }
         let polled = Pin::new(&mut self.stream).poll_write(cx, bytes);
@@ -152,5 +158,26 @@ impl AsyncWrite for Tcp {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::poll;
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_only_writes_gives_way_to_others() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).await;
+        let mut tcp = Tcp::new(stream.unwrap(), None);
+        let mut written = 0;
+        while poll!(std::pin::pin!(tcp.write(b"x"))).is_ready() {
+            written += 1;
+        }
+        assert!((1..=128).contains(&written), "{written}");
     }
 }
