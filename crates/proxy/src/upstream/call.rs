@@ -14,7 +14,7 @@ use super::attempts::{self, Attempt, AttemptError, History};
 use super::balancer::Balancer;
 use super::caller::Caller;
 use super::connection::PooledConnection;
-use super::deadline::{Deadline, after, earlier};
+use super::deadline::{Deadline, after, earlier, overdue};
 use super::download::{Download, Timer};
 use super::health::Outcome;
 use super::outgoing::{Outgoing, SendError};
@@ -319,7 +319,7 @@ impl<'a> Sending<'a> {
         // Waiting again multiplies the client's wait, so it takes an explicit number of retries.
         let options = self.attempt.balancer.upstream.options.as_ref();
         let is_asked_for = options.is_some_and(|options| options.retries.is_some());
-        if is_asked_for && self.overdue().is_none() && self.call.may_repeat() {
+        if is_asked_for && overdue(self.deadline).is_none() && self.call.may_repeat() {
             AttemptError::Elsewhere(reason.into())
         } else {
             AttemptError::Final(reason.into())
@@ -328,7 +328,7 @@ impl<'a> Sending<'a> {
 
     fn unreachable(&self, error: ProxyError) -> AttemptError {
         self.attempt.observe_unreachable(error.reason);
-        match self.overdue() {
+        match overdue(self.deadline) {
             Some(reason) => AttemptError::Final(reason.into()),
             None => AttemptError::Elsewhere(error),
         }
@@ -364,10 +364,5 @@ impl<'a> Sending<'a> {
         } else {
             AttemptError::Final(error)
         }
-    }
-
-    fn overdue(&self) -> Option<Reason> {
-        let (at, reason) = self.deadline?;
-        (at <= Instant::now()).then_some(reason)
     }
 }

@@ -18,3 +18,9 @@ pub(super) fn earlier(a: Deadline, b: Deadline) -> Deadline {
         _ => a.or(b),
     }
 }
+
+/// The reason to give, if time has run out.
+pub(super) fn overdue(deadline: Deadline) -> Option<Reason> {
+    let (at, reason) = deadline?;
+    (at <= Instant::now()).then_some(reason)
+}

@@ -10,7 +10,7 @@ use http_body::{Body, Frame, SizeHint};
 use tokio::time::{Sleep, sleep_until};
 
 use super::connection::PooledConnection;
-use super::deadline::{Deadline, after, earlier};
+use super::deadline::{Deadline, after, earlier, overdue};
 use super::endpoint::InFlight;
 use crate::message::{BoxError, ProxyError, Reason};
 use crate::net::{Io, Pipe, Pipes};
@@ -52,7 +52,11 @@ impl Download {
 
     /// The next bytes, if they can go on without being read. Otherwise the body is to be polled.
     pub fn take_piped(&mut self, pipes: &Rc<Pipes>) -> Option<Pipe> {
-        if self.timer.as_ref().is_some_and(|it| it.overdue().is_some()) {
+        if self
+            .timer
+            .as_ref()
+            .is_some_and(|it| overdue(it.deadline).is_some())
+        {
             return None;
         }
         let pipe = self.connection.take_piped(pipes)?;
@@ -78,11 +82,6 @@ impl Timer {
                 running: None,
             })
         })
-    }
-
-    fn overdue(&self) -> Option<Reason> {
-        let (at, reason) = self.deadline?;
-        (at <= Instant::now()).then_some(reason)
     }
 
     fn poll_expired(&mut self, cx: &mut Context<'_>) -> Poll<Reason> {
@@ -112,7 +111,7 @@ impl Body for Download {
             return Pin::new(connection).poll_frame(cx);
         };
         // A backend that always has more ready would never let the timer below run.
-        if let Some(reason) = timer.overdue()
+        if let Some(reason) = overdue(timer.deadline)
             && !connection.is_end_stream()
         {
             return Poll::Ready(Some(Err(ProxyError::from(reason).into())));

@@ -26,6 +26,15 @@ async fn echoing() -> Rig {
     .await
 }
 
+/// Its backend answers only once it has all of a body.
+async fn reading_bodies() -> Rig {
+    let backend = Server::start(|request| async move {
+        let _ = http_body_util::BodyExt::collect(request.into_body()).await;
+        status(200)
+    });
+    Rig::serving(rule("/app", "app"), upstream([backend.await.address])).await
+}
+
 fn statuses(answer: &str) -> Vec<&str> {
     let responses = answer.split("HTTP/1.").skip(1);
     let statuses = responses.filter_map(|rest| rest.get(2..5));
@@ -185,12 +194,7 @@ async fn an_unwanted_body_is_never_taken_for_a_request() {
 
 #[tokio::test]
 async fn framing_that_readers_disagree_on_ends_the_connection() {
-    // It answers only once it has all of a body.
-    let backend = Server::start(|request| async move {
-        let _ = http_body_util::BodyExt::collect(request.into_body()).await;
-        status(200)
-    });
-    let rig = Rig::serving(rule("/app", "app"), upstream([backend.await.address])).await;
+    let rig = reading_bodies().await;
     for rest in [
         "content-length: 1\r\ncontent-length: 2\r\n\r\nab",
         "content-length: 2, 2\r\n\r\nab",
@@ -242,11 +246,7 @@ async fn a_client_that_leaves_after_its_upload_frees_the_backend() {
 
 #[tokio::test]
 async fn chunk_extensions_are_limited_across_a_body() {
-    let backend = Server::start(|request| async move {
-        let _ = http_body_util::BodyExt::collect(request.into_body()).await;
-        status(200)
-    });
-    let rig = Rig::serving(rule("/app", "app"), upstream([backend.await.address])).await;
+    let rig = reading_bodies().await;
     for (extension, expected) in [(0, &["200", "404"][..]), (100, &["400"])] {
         let chunks = format!("1;{}\r\na\r\n", "x".repeat(extension)).repeat(1000);
         let sent = format!(

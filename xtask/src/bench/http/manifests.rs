@@ -61,18 +61,12 @@ endpoints: [{{addresses: [{ip}]}}]
         Routes::WithPolicies => text += &policies::manifests(&site.folder)?,
         Routes::One | Routes::Paths(_) | Routes::Hosts(_) => {}
     }
-    text += &format!(
-        "---
-apiVersion: gateway.networking.k8s.io/v1
-kind: Gateway
-metadata: {{name: site}}
-spec:
-  gatewayClassName: tombolo
-  listeners:
-  - {{name: http, protocol: HTTP, port: {http}}}
-  - {{name: https, protocol: HTTPS, port: {https}, tls: {{certificateRefs: [{{name: site}}]}}}}
-"
-    );
+    text += &gateway([
+        format!("name: http, protocol: HTTP, port: {http}"),
+        format!(
+            "name: https, protocol: HTTPS, port: {https}, tls: {{certificateRefs: [{{name: site}}]}}"
+        ),
+    ]);
     let routes: Vec<(String, String)> = match routes {
         Routes::Paths(count) => (0..count)
             .map(|n| (HOST.into(), format!("/app-{n}")))
@@ -98,7 +92,7 @@ spec:
     Ok(text)
 }
 
-fn tunnels(tcp: u16, tls: u16) -> String {
+fn gateway([plain, secure]: [String; 2]) -> String {
     format!(
         "---
 apiVersion: gateway.networking.k8s.io/v1
@@ -106,10 +100,18 @@ kind: Gateway
 metadata: {{name: site}}
 spec:
   gatewayClassName: tombolo
-  listeners:
-  - {{name: tcp, protocol: TCP, port: {tcp}}}
-  - {{name: tls, protocol: TLS, port: {tls}, tls: {{mode: Passthrough}}}}
----
+  listeners: [{{{plain}}}, {{{secure}}}]
+"
+    )
+}
+
+fn tunnels(tcp: u16, tls: u16) -> String {
+    let gateway = gateway([
+        format!("name: tcp, protocol: TCP, port: {tcp}"),
+        format!("name: tls, protocol: TLS, port: {tls}, tls: {{mode: Passthrough}}"),
+    ]);
+    format!(
+        "{gateway}---
 apiVersion: gateway.networking.k8s.io/v1alpha2
 kind: TCPRoute
 metadata: {{name: app}}
