@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use tokio::runtime::Handle;
 
 use super::http1::InboundBody;
-use super::reason::Reason;
-use super::stream_body::StreamBody;
+use super::http2::StreamBody;
+use super::reason::{ProxyError, Reason};
 use super::tally::{Tallies, Tally};
 use super::tee::Tee;
 use super::upload::Polled;
@@ -76,12 +77,12 @@ impl ClientBody {
     }
 
     /// Returns all of the body, which can then still be read.
-    pub async fn read_ahead(&mut self, max_bytes: usize) -> Result<Bytes, Reason> {
-        self.gather(max_bytes).await?.ok_or(Reason::BodyTooLarge)
+    pub async fn read_ahead(&mut self, max_bytes: usize) -> Result<Bytes, ProxyError> {
+        Ok(self.gather(max_bytes).await?.ok_or(Reason::BodyTooLarge)?)
     }
 
     /// As [`Self::read_ahead`], but returns nothing for a longer body, which can still be read too.
-    pub async fn gather(&mut self, max_bytes: usize) -> Result<Option<Bytes>, Reason> {
+    pub async fn gather(&mut self, max_bytes: usize) -> Result<Option<Bytes>, ProxyError> {
         let mut read = Vec::new();
         let mut trailers = None;
         while read.len() <= max_bytes
@@ -92,7 +93,7 @@ impl ClientBody {
                 Err(frame) => trailers = Some(frame),
             }
             if read.len() as u64 > self.allowance {
-                return Err(Reason::BodyTooLarge);
+                return Err(Reason::BodyTooLarge.into());
             }
         }
         self.is_gathered = read.len() <= max_bytes;
@@ -104,7 +105,7 @@ impl ClientBody {
         Ok(self.is_gathered.then_some(read))
     }
 
-    fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Polled<Reason> {
+    fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Polled<ProxyError> {
         if let Some(frame) = self.ahead.pop_front() {
             return Poll::Ready(Some(Ok(frame)));
         }
@@ -139,8 +140,7 @@ impl Drop for ClientBody {
             && !rest.is_end_stream()
             && let Ok(runtime) = Handle::try_current()
         {
-            let discard =
-                async move { while let Some(Ok(_)) = poll_fn(|cx| rest.poll_frame(cx)).await {} };
+            let discard = async move { while let Some(Ok(_)) = rest.frame().await {} };
             runtime.spawn(tokio::time::timeout(LINGER, discard));
         }
     }
@@ -148,16 +148,16 @@ impl Drop for ClientBody {
 
 impl Body for ClientBody {
     type Data = Bytes;
-    type Error = Reason;
+    type Error = ProxyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<ProxyError> {
         let frame = ready!(self.poll_incoming(cx)).transpose()?;
         if let Some(frame) = &frame {
             let length = frame.data_ref().map_or(0, |data| data.len() as u64);
             self.allowance = self
                 .allowance
                 .checked_sub(length)
-                .ok_or(Reason::BodyTooLarge)?;
+                .ok_or_else(|| ProxyError::from(Reason::BodyTooLarge))?;
             self.tees.retain(|tee| tee.push(frame));
         }
         let has_ended = frame.as_ref().is_none_or(Frame::is_trailers)
@@ -190,12 +190,14 @@ impl Body for ClientBody {
 
 impl Body for BodySource {
     type Data = Bytes;
-    type Error = Reason;
+    type Error = ProxyError;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<Reason> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<ProxyError> {
         match self.get_mut() {
             Self::Http1(body) => body.poll_frame(cx),
-            Self::Http2(body) => body.poll_frame(cx),
+            Self::Http2(body) => Pin::new(body)
+                .poll_frame(cx)
+                .map_err(|error| Reason::BadRequest.because(&error)),
         }
     }
 

@@ -367,10 +367,12 @@ fn own_value(value: &[u8]) -> HeaderValue {
     HeaderValue::from_bytes(value).expect(IS_VALID)
 }
 
-/// Nearly every response has some of these names, which need no check of each byte.
+/// Nearly every message has some of these names, which need no check of each byte and no copy.
 fn own_name(name: &[u8]) -> HeaderName {
     use http::header;
     match name {
+        b"accept" => header::ACCEPT,
+        b"accept-encoding" => header::ACCEPT_ENCODING,
         b"accept-ranges" => header::ACCEPT_RANGES,
         b"cache-control" => header::CACHE_CONTROL,
         b"content-encoding" => header::CONTENT_ENCODING,
@@ -381,7 +383,12 @@ fn own_name(name: &[u8]) -> HeaderName {
         b"last-modified" => header::LAST_MODIFIED,
         b"server" => header::SERVER,
         b"set-cookie" => header::SET_COOKIE,
+        b"user-agent" => header::USER_AGENT,
         b"vary" => header::VARY,
+        b"x-forwarded-for" => const { HeaderName::from_static("x-forwarded-for") },
+        b"x-forwarded-host" => const { HeaderName::from_static("x-forwarded-host") },
+        b"x-forwarded-port" => const { HeaderName::from_static("x-forwarded-port") },
+        b"x-forwarded-proto" => const { HeaderName::from_static("x-forwarded-proto") },
         _ => HeaderName::from_bytes(name).expect(IS_VALID),
     }
 }

@@ -239,8 +239,22 @@ pub fn clean_response(head: &mut ResponseHead) {
     head.remove_all(|name| is_hop_by_hop(name) || is_peers(name));
 }
 
+/// The h2 crate refuses to send trailers that have any of these, and leaves their stream open.
+pub fn remove_barred_from_http2_trailers(trailers: &mut http::HeaderMap) {
+    for name in [
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "te",
+        "transfer-encoding",
+        "upgrade",
+    ] {
+        trailers.remove(name);
+    }
+}
+
 /// The h2 crate refuses to send a head that has any of these.
-pub fn remove_barred_from_http2(head: &mut ResponseHead) {
+pub fn remove_barred_from_http2<Line>(head: &mut Head<Line>) {
     remove_named_by_connection(head);
     head.remove_all(|name| {
         is_hop_by_hop(name) && !matches!(name, b"proxy-authenticate" | b"proxy-authorization")

@@ -10,8 +10,8 @@ use bytes::Bytes;
 use http_body::{Body, Frame};
 
 use super::client_body::ClientBody;
-use super::reason::Reason;
-use super::upload::{Upload, copy, weight};
+use super::reason::{ProxyError, Reason};
+use super::upload::{Polled, Upload, copy, weight};
 
 const MAX_QUEUED_BYTES: usize = 16 * 1024 * 1024;
 
@@ -106,17 +106,14 @@ struct CopiedBody(Rc<RefCell<Queue>>);
 
 impl Body for CopiedBody {
     type Data = Bytes;
-    type Error = Reason;
+    type Error = ProxyError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Reason>>> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<ProxyError> {
         let mut queue = self.0.borrow_mut();
         match (queue.pop(), queue.end) {
             (Some(frame), _) => Poll::Ready(Some(Ok(frame))),
             (None, Some(true)) => Poll::Ready(None),
-            (None, Some(false)) => Poll::Ready(Some(Err(Reason::BadRequest))),
+            (None, Some(false)) => Poll::Ready(Some(Err(Reason::BadRequest.into()))),
             (None, None) => {
                 queue.reader = Some(cx.waker().clone());
                 Poll::Pending

@@ -21,7 +21,7 @@ pub(super) type Polled<E> = Poll<Option<Result<Frame<Bytes>, E>>>;
 pub struct Upload(Rc<RefCell<Source>>);
 
 struct Source {
-    body: Pin<Box<dyn Body<Data = Bytes, Error = Reason>>>,
+    body: Pin<Box<dyn Body<Data = Bytes, Error = ProxyError>>>,
     /// The frames read so far. Those of a try that can no longer be repeated are dropped once it
     /// has sent them.
     kept: Vec<Frame<Bytes>>,
@@ -33,7 +33,7 @@ struct Source {
     position: usize,
     ended: bool,
     progress: Progress,
-    error: Option<Reason>,
+    error: Option<ProxyError>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub enum Progress {
 }
 
 impl Upload {
-    pub fn new(body: impl Body<Data = Bytes, Error = Reason> + 'static) -> Self {
+    pub fn new(body: impl Body<Data = Bytes, Error = ProxyError> + 'static) -> Self {
         Self(Rc::new(RefCell::new(Source {
             body: Box::pin(body),
             kept: Vec::new(),
@@ -64,7 +64,10 @@ impl Upload {
     /// The body from its start, for a new try. Earlier tries get an error from here on.
     pub fn replay(&self) -> RequestBody {
         self.recall();
-        RequestBody(Some((self.0.clone(), self.0.borrow().reader)))
+        RequestBody {
+            source: self.0.clone(),
+            reader: self.0.borrow().reader,
+        }
     }
 
     /// Takes the body from the try that has it.
@@ -97,13 +100,13 @@ impl Upload {
     }
 
     /// What went wrong on the client's side, if anything did.
-    pub fn error(&self) -> Option<Reason> {
-        self.0.borrow().error
+    pub fn error(&self) -> Option<ProxyError> {
+        self.0.borrow().error.clone()
     }
 }
 
 impl Source {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Polled<Reason> {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Polled<ProxyError> {
         if let Some(frame) = self.kept.get(self.position) {
             self.position += 1;
             return Poll::Ready(Some(Ok(copy(frame))));
@@ -131,20 +134,19 @@ impl Source {
     }
 }
 
-/// One try's view of an [`Upload`], or no body at all.
-#[derive(Default)]
-pub struct RequestBody(Option<(Rc<RefCell<Source>>, u32)>);
+/// One try's view of an [`Upload`].
+pub struct RequestBody {
+    source: Rc<RefCell<Source>>,
+    reader: u32,
+}
 
 impl Body for RequestBody {
     type Data = Bytes;
     type Error = ProxyError;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<ProxyError> {
-        let Some((source, reader)) = &self.0 else {
-            return Poll::Ready(None);
-        };
-        let mut source = source.borrow_mut();
-        if source.reader != *reader {
+        let mut source = self.source.borrow_mut();
+        if source.reader != self.reader {
             return Poll::Ready(Some(Err(Reason::BackendReset.into())));
         }
         source.progress = Progress::Waiting;
@@ -155,15 +157,12 @@ impl Body for RequestBody {
         } else {
             Progress::Writing(now)
         };
-        Poll::Ready(
-            frame.map(|frame| frame.map_err(|reason| (*source.error.insert(reason)).into())),
-        )
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| source.error.insert(error).clone())))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|(source, reader)| {
-            source.borrow().reader == *reader && source.borrow().is_sent()
-        })
+        let source = self.source.borrow();
+        source.reader == self.reader && source.is_sent()
     }
 }
 

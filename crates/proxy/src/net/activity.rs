@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use bytes::Buf;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
@@ -186,6 +187,22 @@ impl Watched {
         let pipe = pipes.take_from(socket, u64::MAX)?;
         self.activity.moved.update(|moved| moved || pipe.is_some());
         Ok(pipe)
+    }
+
+    /// Writes all of `bytes` and then frees them, so that an idle connection holds no buffer.
+    pub(super) fn poll_write_all(
+        &mut self,
+        cx: &mut Context<'_>,
+        bytes: &mut (impl Buf + Default),
+    ) -> Poll<io::Result<()>> {
+        while bytes.has_remaining() {
+            match ready!(Pin::new(&mut *self).poll_write(cx, bytes.chunk()))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                all if all == bytes.remaining() => *bytes = Default::default(),
+                some => bytes.advance(some),
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 
     /// Sends all that the pipe holds.

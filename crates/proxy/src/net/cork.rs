@@ -9,36 +9,51 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::activity::Watched;
 
 /// With this much gathered, a write must wait for it to leave.
-pub(super) const MAX_GATHERED: usize = 48 * 1024;
+const MAX_GATHERED: usize = 48 * 1024;
 
 /// A stream that ignores flushes. Whoever polls its user must call [`Corked::poll_send`]
 /// afterwards.
 #[derive(Clone)]
-pub struct Corked(Rc<RefCell<(Watched, BytesMut)>>);
+pub struct Corked(Rc<RefCell<Shared>>);
+
+struct Shared {
+    io: Watched,
+    gathered: BytesMut,
+    has_read: bool,
+    writes: u64,
+}
 
 impl Corked {
     pub fn new(io: Watched) -> Self {
-        Self(Rc::new(RefCell::new((io, BytesMut::new()))))
+        Self(Rc::new(RefCell::new(Shared {
+            io,
+            gathered: BytesMut::new(),
+            has_read: false,
+            writes: 0,
+        })))
     }
 
     /// Sends what has been gathered.
     pub fn poll_send(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let (io, gathered) = &mut *self.0.borrow_mut();
-        while !gathered.is_empty() {
-            match ready!(Pin::new(&mut *io).poll_write(cx, gathered))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                length => gathered.advance(length),
-            }
-        }
-        // An idle connection holds no buffer.
-        *gathered = BytesMut::new();
+        let Shared { io, gathered, .. } = &mut *self.0.borrow_mut();
+        ready!(io.poll_write_all(cx, gathered))?;
         Pin::new(io).poll_flush(cx)
+    }
+
+    /// How many writes it has taken.
+    pub fn writes(&self) -> u64 {
+        self.0.borrow().writes
+    }
+
+    /// Whether anything has been read since the last call.
+    pub fn take_has_read(&self) -> bool {
+        std::mem::take(&mut self.0.borrow_mut().has_read)
     }
 }
 
@@ -48,7 +63,10 @@ impl AsyncRead for Corked {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0.borrow_mut().0).poll_read(cx, buffer)
+        let Shared { io, has_read, .. } = &mut *self.0.borrow_mut();
+        ready!(Pin::new(io).poll_read(cx, buffer))?;
+        *has_read = true;
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -66,10 +84,13 @@ impl AsyncWrite for Corked {
         cx: &mut Context<'_>,
         all: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        if self.0.borrow().1.len() >= MAX_GATHERED {
+        if self.0.borrow().gathered.len() >= MAX_GATHERED {
             ready!(self.poll_send(cx))?;
         }
-        let gathered = &mut self.0.borrow_mut().1;
+        let Shared {
+            gathered, writes, ..
+        } = &mut *self.0.borrow_mut();
+        *writes += 1;
         if gathered.is_empty() {
             gathered.reserve(MAX_GATHERED / 3);
         }
@@ -89,6 +110,6 @@ impl AsyncWrite for Corked {
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_send(cx))?;
-        Pin::new(&mut self.0.borrow_mut().0).poll_shutdown(cx)
+        Pin::new(&mut self.0.borrow_mut().io).poll_shutdown(cx)
     }
 }

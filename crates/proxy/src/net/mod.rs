@@ -2,7 +2,6 @@
 
 mod activity;
 mod alarms;
-mod batch;
 mod binding;
 mod cork;
 pub mod datagram;
@@ -18,7 +17,6 @@ mod tcp;
 
 pub use activity::{Activity, Busy, State, Watchdog, Watched};
 pub use alarms::{Alarm, Alarms};
-pub use batch::Batched;
 pub use binding::{Audience, Binding};
 pub use cork::Corked;
 pub use descriptors::{Descriptor, Descriptors, Holder};
@@ -28,13 +26,3 @@ pub use pipe::{Pipe, Pipes};
 pub use read_size::ReadSize;
 pub use relay::{Stalled, relay};
 pub use tcp::Tcp;
-
-/// Runs hyper's background tasks on the current thread.
-#[derive(Clone, Copy)]
-pub struct LocalExecutor;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
-    fn execute(&self, task: F) {
-        tokio::task::spawn_local(task);
-    }
-}

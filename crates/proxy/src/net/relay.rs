@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::activity::{Busy, State, Watchdog, Watched};
@@ -107,13 +107,7 @@ impl Direction {
             ready!(to.poll_send_piped(cx, pipe))?;
             self.piped = None;
         }
-        while !self.unsent.is_empty() {
-            match ready!(Pin::new(&mut *to).poll_write(cx, &self.unsent))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                all if all == self.unsent.len() => self.unsent = Bytes::new(),
-                some => self.unsent.advance(some),
-            }
-        }
+        ready!(to.poll_write_all(cx, &mut self.unsent))?;
         if self.needs_flush {
             ready!(Pin::new(to).poll_flush(cx))?;
             self.needs_flush = false;

@@ -343,8 +343,8 @@ impl<'a> Sending<'a> {
         was_reused: bool,
     ) -> AttemptError {
         // What went wrong on the client's side says nothing of the endpoint.
-        if let Some(reason) = self.call.upload.and_then(Upload::error) {
-            return AttemptError::Final(reason.into());
+        if let Some(error) = self.call.upload.and_then(Upload::error) {
+            return AttemptError::Final(error);
         }
         if error.reason == Reason::BadResponse {
             self.attempt.observe(Outcome::HttpFailure);

@@ -6,11 +6,11 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use hyper::body::Incoming;
 
 use super::outgoing::{Outgoing, SendError};
 use super::pool::Connections;
 use super::{http1, http2};
+use crate::message::http2::StreamBody;
 use crate::message::{BoxError, ResponseHead};
 use crate::net::{Io, Pipe, Pipes};
 
@@ -25,7 +25,7 @@ pub struct PooledConnection {
 
 pub(super) enum Link {
     Http1(Box<http1::Connection>),
-    Http2(Rc<http2::Connection>, Option<Box<Incoming>>),
+    Http2(Rc<http2::Connection>, Option<Box<StreamBody>>),
 }
 
 impl PooledConnection {
@@ -93,7 +93,9 @@ impl Body for PooledConnection {
                 .poll_frame(cx)
                 .map(Result::transpose)
                 .map_err(Into::into),
-            Some(Link::Http2(_, Some(body))) => Pin::new(body).poll_frame(cx).map_err(Into::into),
+            Some(Link::Http2(_, Some(body))) => {
+                Pin::new(&mut **body).poll_frame(cx).map_err(Into::into)
+            }
             _ => Poll::Ready(None),
         }
     }

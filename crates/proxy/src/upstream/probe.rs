@@ -20,7 +20,7 @@ use super::endpoint::EndpointState;
 use super::health::{Outcome, Rules};
 use super::pool::connect;
 use super::state::UpstreamState;
-use crate::net::{Io, LocalExecutor};
+use crate::net::Io;
 use crate::tls::{Connector, Trust};
 
 /// A gRPC frame holding an empty `HealthCheckRequest`, which asks about the whole server.
@@ -185,6 +185,16 @@ async fn get(io: Io, mut request: Request<()>, host: &str, path: &str) -> ProbeR
         .send_request(request.map(|()| Empty::<Bytes>::new()))
         .await?;
     Ok(Outcome::Status(response.status().as_u16()))
+}
+
+/// Runs hyper's background tasks on the current thread.
+#[derive(Clone, Copy)]
+struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, task: F) {
+        tokio::task::spawn_local(task);
+    }
 }
 
 async fn call(io: Io, mut request: Request<()>, origin: &str) -> ProbeResult {

@@ -7,6 +7,7 @@ mod forwarding;
 mod framing;
 mod health;
 mod http1;
+mod http2_backends;
 mod large_bodies;
 mod layers;
 mod limits;

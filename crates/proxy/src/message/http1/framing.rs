@@ -157,7 +157,7 @@ fn within_limit(unread: &[u8]) -> &[u8] {
 /// Fails if too much has been read for a line or trailers that have yet to end.
 fn incomplete(unread: &[u8]) -> Result<(), Malformed> {
     if unread.len() >= MAX_FRAMING_BYTES {
-        return Err(Malformed("a chunk's line or the trailers are too large"));
+        return Err(Malformed("a chunk's line or the trailers pass 16 KiB"));
     }
     Ok(())
 }

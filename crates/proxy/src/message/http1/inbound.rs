@@ -14,8 +14,8 @@ use bytes::{Bytes, BytesMut};
 use http_body::SizeHint;
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 
-use super::framing::{Framing, Step};
-use crate::message::reason::Reason;
+use super::framing::{Framing, Malformed, Step};
+use crate::message::reason::{ProxyError, Reason};
 use crate::message::upload::Polled;
 use crate::net::{ReadSize, Watched, rewind};
 
@@ -130,13 +130,13 @@ impl InboundBody {
         (body, progress)
     }
 
-    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled<Reason> {
+    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Polled<ProxyError> {
         let progress = &self.progress;
         if progress.is_whole() {
             return Poll::Ready(None);
         }
         let (Some(inbound), false) = (self.inbound.upgrade(), progress.is_abandoned.get()) else {
-            return Poll::Ready(Some(Err(Reason::BadRequest)));
+            return Poll::Ready(Some(Err(broken_off())));
         };
         if progress.interim.get() == Interim::Expected {
             progress.interim.set(Interim::Due);
@@ -227,7 +227,7 @@ impl BodyProgress {
         cx: &mut Context<'_>,
         inbound: &mut Inbound,
         size: &mut ReadSize,
-    ) -> Polled<Reason> {
+    ) -> Polled<ProxyError> {
         loop {
             match self.next(&mut inbound.unread)? {
                 Step::Frame(frame) => return Poll::Ready(Some(Ok(frame))),
@@ -235,16 +235,18 @@ impl BodyProgress {
                 Step::More => {}
             }
             let Ok(1..) = ready!(inbound.poll_body(cx, size)) else {
-                return Poll::Ready(Some(Err(Reason::BadRequest)));
+                return Poll::Ready(Some(Err(broken_off())));
             };
         }
     }
 
     /// Once it has failed, it always does.
-    fn next(&self, unread: &mut BytesMut) -> Result<Step, Reason> {
+    fn next(&self, unread: &mut BytesMut) -> Result<Step, ProxyError> {
         let before = unread.len();
         let mut framing = self.framing.get();
-        let step = framing.next(unread).map_err(|_| Reason::BadRequest);
+        let step = framing
+            .next(unread)
+            .map_err(|Malformed(why)| Reason::BadRequest.with(why));
         let data = match &step {
             Ok(Step::Frame(frame)) => frame.data_ref().map_or(0, Bytes::len),
             _ => 0,
@@ -252,7 +254,9 @@ impl BodyProgress {
         let extra = (before - unread.len() - data).saturating_sub(FREE_FRAMING_BYTES);
         self.extra_bytes.update(|bytes| bytes + extra);
         if self.extra_bytes.get() > MAX_EXTRA_BYTES {
-            return Err(Reason::BadRequest);
+            return Err(
+                Reason::BadRequest.with("the chunks' extensions and the trailers pass 32 KiB")
+            );
         }
         self.framing.set(framing);
         step
@@ -263,4 +267,8 @@ impl BodyProgress {
             task.wake();
         }
     }
+}
+
+fn broken_off() -> ProxyError {
+    Reason::BadRequest.with("the body broke off")
 }

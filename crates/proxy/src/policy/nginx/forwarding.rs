@@ -7,7 +7,7 @@ use tombolo_model::nginx::{FieldName, Template};
 use super::variables::Scope;
 use super::{Location, State};
 use crate::message::headers::{self, X_REQUEST_ID};
-use crate::message::{Facts, Reason, Request, RequestHead};
+use crate::message::{Facts, ProxyError, Reason, Request, RequestHead};
 use crate::policy::headers::remove_spellings;
 
 /// A longer body of unknown length goes on in chunks, as it arrives.
@@ -68,7 +68,7 @@ pub(super) fn name_client(location: &Location, facts: &Facts, head: &mut Request
 
 impl Location {
     /// Reads a short body of unknown length, so that a backend that cannot read chunks is told its length.
-    pub async fn gather_body(&self, request: &mut Request) -> Result<(), Reason> {
+    pub async fn gather_body(&self, request: &mut Request) -> Result<(), ProxyError> {
         if self.settings().proxying.buffers_requests
             && !request.facts.is_grpc
             && !request.head.contains(CONTENT_LENGTH)

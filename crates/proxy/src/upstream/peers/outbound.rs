@@ -10,9 +10,8 @@ use super::envelope::{self, Envelope, Options, Source, TUNNEL, Unserved};
 use super::failover;
 use super::peer::{CONNECT_TIMEOUT, Peer};
 use super::sharing::{Cluster, Sharing};
-use crate::message::{
-    ProxyError, Reason, RequestHead, ResponseHead, STREAM_WINDOW, Upload, headers,
-};
+use crate::message::http2::STREAM_WINDOW;
+use crate::message::{ProxyError, Reason, RequestHead, ResponseHead, Upload, headers};
 use crate::net::Io;
 use crate::upstream::attempts::AttemptError;
 use crate::upstream::call::NO_RETRY;

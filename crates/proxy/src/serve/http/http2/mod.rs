@@ -12,14 +12,13 @@ use tokio::task::spawn_local;
 
 use super::{LONG_LOOK, boxed};
 use crate::exchange::{Client, Worker};
-use crate::message::{ProxyError, Reason, STREAM_WINDOW, connection_window};
+use crate::message::http2::{STREAM_SEND_BYTES, STREAM_WINDOW, connection_window};
+use crate::message::{ProxyError, Reason};
 use crate::net::{Alarms, Corked, Pressure, State, Watchdog, Watched};
 use crate::options::Limits;
 
 mod stream;
 
-/// A stream reads on from its backend only while less than this waits to be sent.
-const STREAM_SEND_BYTES: usize = 32 * 1024;
 /// With this many streams yet to run, a worker's connections wait for them. Otherwise each would
 /// first make requests of all that it has received, before any could be refused.
 const MAX_NEW_STREAMS: u32 = 512;

@@ -1,21 +1,21 @@
 //! One request on an HTTP/2 connection.
 
-use std::error::Error;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::Poll;
 use std::time::SystemTime;
 
 use bytes::Bytes;
 use h2::server::SendResponse;
-use h2::{Reason, RecvStream, SendStream};
+use h2::{Reason, RecvStream};
 use http::header::{CONTENT_LENGTH, DATE};
 use http::{HeaderValue, Method};
-use http_body::{Body, Frame};
+use http_body::Body;
 
 use crate::exchange::{Client, ResponseBody, handle};
-use crate::message::{BodySource, BoxError, RequestHead, ResponseHead, StreamBody, headers};
+use crate::message::http2::{FirstFrame, StreamBody, send_body};
+use crate::message::{BodySource, RequestHead, ResponseHead, headers};
 
 /// Ends as soon as the client resets the stream.
 pub(super) async fn serve(
@@ -45,8 +45,8 @@ pub(super) async fn serve(
         Err(_) => return respond.send_reset(Reason::INTERNAL_ERROR),
     };
     if !is_empty {
-        // It fails only once the stream or the connection has ended, and then nobody is left to tell.
-        let _ = send_body(&mut body, &mut stream).await;
+        // If it fails, nobody is left to tell.
+        let _ = send_body(&mut body, &mut stream, FirstFrame::WaitsForRoom).await;
     }
 }
 
@@ -64,54 +64,4 @@ fn complete(mut head: ResponseHead, body: &ResponseBody) -> http::Response<()> {
         head.append(CONTENT_LENGTH, HeaderValue::from(length));
     }
     head.into_response(())
-}
-
-/// A frame is given to the stream only when that has room, and the next is read only then.
-async fn send_body(
-    body: &mut ResponseBody,
-    stream: &mut SendStream<Bytes>,
-) -> Result<(), h2::Error> {
-    loop {
-        let next = poll_fn(|cx| match Pin::new(&mut *body).poll_frame(cx) {
-            Poll::Ready(frame) => Poll::Ready(Ok(frame)),
-            Poll::Pending => Poll::Ready(Err(h2::Error::from(ready!(stream.poll_reset(cx))?))),
-        });
-        let data = match next.await?.map(|frame| frame.map(Frame::into_data)) {
-            Some(Ok(Ok(data))) => data,
-            Some(Ok(Err(last))) => {
-                stream.reserve_capacity(0);
-                return stream.send_trailers(last.into_trailers().unwrap_or_default());
-            }
-            Some(Err(error)) => {
-                stream.send_reset(reset_reason(&error));
-                return Ok(());
-            }
-            None => return stream.send_data(Bytes::new(), true),
-        };
-        if !data.is_empty() {
-            stream.reserve_capacity(1);
-            poll_fn(|cx| poll_room(stream, cx)).await?;
-        }
-        let is_last = body.is_end_stream();
-        stream.send_data(data, is_last)?;
-        if is_last {
-            return Ok(());
-        }
-    }
-}
-
-fn poll_room(stream: &mut SendStream<Bytes>, cx: &mut Context<'_>) -> Poll<Result<(), h2::Error>> {
-    while stream.capacity() == 0 {
-        // A stream that has been reset has no capacity left to wait for.
-        ready!(stream.poll_capacity(cx)).ok_or(Reason::CANCEL)??;
-    }
-    Poll::Ready(Ok(()))
-}
-
-/// The code with which a backend has reset its stream goes on to the client.
-fn reset_reason(error: &BoxError) -> Reason {
-    let first: &(dyn Error + 'static) = &**error;
-    std::iter::successors(Some(first), |&error| error.source())
-        .find_map(|error| error.downcast_ref::<h2::Error>()?.reason())
-        .unwrap_or(Reason::INTERNAL_ERROR)
 }

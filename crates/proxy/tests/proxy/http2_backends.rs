@@ -1,0 +1,184 @@
+//! Streams to a backend that speaks HTTP/2: how they share a connection, end and fail.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use futures::SinkExt;
+use futures::future::join_all;
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream};
+use http::{Request, Response};
+use http_body::Frame;
+use http_body_util::BodyExt;
+use tokio::sync::mpsc;
+
+use crate::support::*;
+
+async fn serving(backend: SocketAddr) -> Rig {
+    let upstream = Upstream {
+        protocol: Some(BackendProtocol::Http2),
+        ..upstream([backend])
+    };
+    Rig::serving(rule("/", "app"), upstream).await
+}
+
+/// A backend that takes `max_streams` at a time on each connection.
+async fn answering<F: Future<Output = ()> + Send + 'static>(
+    max_streams: u32,
+    answer: impl Fn(Request<RecvStream>, SendResponse<Bytes>) -> F + Clone + Send + 'static,
+) -> Rig {
+    let backend = tcp_server(move |stream| {
+        let answer = answer.clone();
+        async move {
+            let mut builder = h2::server::Builder::new();
+            builder.max_concurrent_streams(max_streams);
+            let mut connection = builder.handshake(stream).await.unwrap();
+            while let Some(Ok((request, respond))) = connection.accept().await {
+                tokio::spawn(answer(request, respond));
+            }
+        }
+    });
+    serving(backend.await).await
+}
+
+#[tokio::test]
+async fn large_bodies_share_a_connection_unharmed() {
+    let backend = Server::echo().await;
+    let rig = serving(backend.address).await;
+    // All streams of one client are on one worker, and each worker has connections of its own.
+    let Client::Http2(sender) = Client::http2(connect(rig.address).await).await else {
+        unreachable!()
+    };
+    let client = || Client::Http2(sender.clone());
+    assert_eq!(client().get("/").await.status, 200);
+    let exchanges = (0..8).map(async |stream| {
+        let text: String = (0..100_000).map(|n| format!("{stream}:{n} ")).collect();
+        let reply = client().send(post("/", full(text.clone()))).await;
+        reply.body.ends_with(&format!("\n\n{text}"))
+    });
+    assert_eq!(join_all(exchanges).await, [true; 8]);
+    assert_eq!(backend.connections(), 1);
+}
+
+#[tokio::test]
+async fn requests_beyond_the_backends_limit_of_streams_are_served() {
+    let rig = answering(1, async |_, mut respond| {
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+        respond.send_response(Response::new(()), true).unwrap();
+    })
+    .await;
+    assert_eq!(rig.get("/").await.status, 200);
+    let statuses = (0..8).map(async |_| rig.get("/").await.status);
+    assert_eq!(join_all(statuses).await, [200; 8]);
+}
+
+#[tokio::test]
+async fn a_refused_stream_is_sent_again_with_its_body() {
+    let seen = Arc::new(AtomicUsize::new(0));
+    let rig = answering(100, move |request, mut respond| {
+        let is_first = seen.fetch_add(1, Relaxed) == 0;
+        async move {
+            if is_first {
+                return respond.send_reset(Reason::REFUSED_STREAM);
+            }
+            let data = request.into_body().data().await.unwrap().unwrap();
+            let mut body = respond.send_response(Response::new(()), false).unwrap();
+            body.send_data(data, true).unwrap();
+        }
+    })
+    .await;
+    assert_eq!(rig.send(post("/", full("order"))).await.body, "order");
+}
+
+#[tokio::test]
+async fn an_upload_goes_on_after_a_whole_response() {
+    let (report, mut reports) = mpsc::unbounded_channel();
+    let backend = Server::start(move |request| {
+        let report = report.clone();
+        tokio::spawn(async move {
+            let upload = request.into_body().collect().await.unwrap();
+            report.send(upload.to_bytes()).unwrap();
+        });
+        async { status(202) }
+    });
+    let rig = serving(backend.await.address).await;
+    let mut client = Client::http2(connect(rig.address).await).await;
+    let (mut frames, body) = channel();
+    assert_eq!(client.send(post("/", body)).await.status, 202);
+    frames.send(Frame::data("late".into())).await.unwrap();
+    drop(frames);
+    assert_eq!(soon(reports.recv()).await.unwrap(), "late");
+}
+
+#[tokio::test]
+async fn a_whole_response_comes_through_although_the_backend_ends_the_upload() {
+    let backend = Server::start(async |_| {
+        let mut refusal = Response::new(full("too large"));
+        *refusal.status_mut() = http::StatusCode::PAYLOAD_TOO_LARGE;
+        refusal
+    });
+    let rig = serving(backend.await.address).await;
+    let (mut frames, body) = channel();
+    frames.try_send(Frame::data("more".into())).unwrap();
+    let reply = rig.send(post("/", body)).await;
+    assert_eq!((reply.status, &*reply.body), (413, "too large"));
+}
+
+#[tokio::test]
+async fn a_response_that_is_reset_halfway_never_looks_whole() {
+    for reason in [Reason::INTERNAL_ERROR, Reason::CANCEL, Reason::NO_ERROR] {
+        let has_begun = Arc::new(tokio::sync::Notify::new());
+        let told = has_begun.clone();
+        let rig = answering(100, move |_, mut respond| {
+            let told = told.clone();
+            async move {
+                let mut body = respond.send_response(Response::new(()), false).unwrap();
+                body.send_data("half".into(), false).unwrap();
+                told.notified().await;
+                body.send_reset(reason);
+            }
+        })
+        .await;
+        let mut client = Client::http1(connect(rig.address).await).await;
+        let response = client.open(request("GET", "/", &[])).await.unwrap();
+        has_begun.notify_one();
+        assert!(soon(response.collect()).await.is_err(), "{reason:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_response_with_no_body_may_tell_a_length() {
+    let rig = answering(100, async |request, mut respond| {
+        let response = Response::builder()
+            .status(&request.uri().path()[1..])
+            .header("content-length", 5);
+        respond
+            .send_response(response.body(()).unwrap(), true)
+            .unwrap();
+    })
+    .await;
+    let mut client = Client::http1(connect(rig.address).await).await;
+    let head = client.send(request("HEAD", "/200", &[])).await;
+    assert_eq!(
+        (head.status, head.header("content-length")),
+        (200, Some("5"))
+    );
+    assert_eq!(client.get("/304").await.status, 304);
+    assert_eq!(client.get("/204").await.status, 204);
+}
+
+#[tokio::test]
+async fn trailers_lose_only_what_http2_bars() {
+    let backend = Server::start(async |request| {
+        let upload = request.into_body().collect().await.unwrap();
+        Response::new(full(format!("{:?}", upload.trailers())))
+    });
+    let rig = serving(backend.await.address).await;
+    let sent = "POST / HTTP/1.1\r\nhost: a\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n\
+                1\r\na\r\n0\r\nkeep-alive: 5\r\nsum: 7\r\nte: gzip\r\n\r\n";
+    let answer = exchange(rig.address, sent).await;
+    assert!(answer.ends_with(r#"Some({"sum": "7"})"#), "{answer}");
+}
