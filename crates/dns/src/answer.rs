@@ -49,6 +49,16 @@ pub fn answer(
     Some(reply.finish(code))
 }
 
+/// Writes a truncated reply, in place of one that is too large for the path to its client.
+pub fn send_to_tcp(message: &[u8], bytes: &mut Vec<u8>) {
+    if let Some(request) = Request::parse(message) {
+        let mut reply = Reply::new(&request, Transport::Udp, bytes);
+        reply.set_authoritative();
+        reply.truncate();
+        reply.finish(ResponseCode::NoError);
+    }
+}
+
 /// Returns the question of a request that we can answer, or the reason why we cannot.
 fn screen<'a>(request: &'a Request) -> Result<&'a Question<'a>, ResponseCode> {
     if let Some(fault) = request.fault {

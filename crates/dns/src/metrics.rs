@@ -22,7 +22,7 @@ type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABEL
 pub struct Metrics {
     /// By transport, and then in the order of `CODES`.
     responses: [[Counter; CODES.len()]; 2],
-    truncated: Counter,
+    pub truncated: Counter,
     unanswered: Counter,
     pub names: Gauge,
     pub tcp_connections: Gauge,

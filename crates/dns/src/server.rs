@@ -169,12 +169,14 @@ impl Server {
         };
         loader.load(first);
 
-        for socket in self.sockets {
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
+        let sockets: Vec<_> = self.sockets.into_iter().map(Arc::new).collect();
+        for socket in &sockets {
+            let socket = socket.clone();
             let shared = self.shared.clone();
             let stop = stop.clone();
             threads.spawn("dns-udp", move || udp::serve(&socket, &shared, &stop));
         }
-        let listener = tokio::net::TcpListener::from_std(self.listener)?;
         self.serving.send_replace(true);
         tracing::info!(address = %self.address, "serving DNS");
 
@@ -182,6 +184,7 @@ impl Server {
             while let Some(dns) = stop.run_until_cancelled(next_model(&mut models)).await {
                 loader.load(dns);
             }
+            sockets.into_iter().for_each(|socket| udp::wake(&socket));
         };
         tokio::join!(
             follow,

@@ -10,6 +10,7 @@ use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::{io, mem};
 
+use nix::errno::Errno;
 use nix::libc;
 
 use crate::reply::MAX_UDP_PAYLOAD;
@@ -34,6 +35,7 @@ struct Message {
     control: [u64; 8],
     buffer: libc::iovec,
     query: [u8; MAX_QUERY_LEN],
+    query_len: usize,
     reply: Vec<u8>,
 }
 
@@ -48,6 +50,7 @@ impl Batch {
                 iov_len: 0,
             },
             query: [0; MAX_QUERY_LEN],
+            query_len: 0,
             reply: Vec::with_capacity(MAX_UDP_PAYLOAD.into()),
         };
         // SAFETY: this C structure is valid when all zero.
@@ -87,17 +90,17 @@ impl Batch {
             .zip(&self.headers[..self.received])
             .map(|(message, header)| {
                 message.reply.clear();
-                (
-                    &message.query[..MAX_QUERY_LEN.min(header.msg_len as usize)],
-                    &mut message.reply,
-                )
+                message.query_len = MAX_QUERY_LEN.min(header.msg_len as usize);
+                (&message.query[..message.query_len], &mut message.reply)
             })
     }
 
-    /// Sends the replies. One that fails, say for want of a route, is dropped without harm to the
-    /// rest.
-    pub fn send(&mut self, socket: &UdpSocket) {
+    /// Sends the replies. One that is too large for its path is given to `shorten` with its query, and sent
+    /// again. One that fails otherwise, say for want of a route, is dropped without harm to the rest.
+    pub fn send(&mut self, socket: &UdpSocket, mut shorten: impl FnMut(&[u8], &mut Vec<u8>)) {
         let mut count = 0;
+        // For each header that is sent, the slot of its message.
+        let mut slots = [0_u8; CAPACITY];
         for (index, message) in self.messages[..mem::take(&mut self.received)]
             .iter_mut()
             .enumerate()
@@ -107,24 +110,29 @@ impl Batch {
             }
             // The lengths of the address and of the control message stay as the kernel set them.
             let mut header = self.headers[index].msg_hdr;
-            message.buffer = libc::iovec {
-                iov_base: message.reply.as_mut_ptr().cast(),
-                iov_len: message.reply.len(),
-            };
-            message.attach(&mut header);
+            message.attach_reply(&mut header);
             header.msg_flags = 0;
             // SAFETY: the header points at the control data that the kernel wrote, with its length.
             unsafe { destination_to_source(&mut header) };
             self.headers[count].msg_hdr = header;
+            slots[count] = index as u8;
             count += 1;
         }
         let mut next = 0;
+        let mut shortened = None;
         while next < count {
             // SAFETY: each of these headers has just been pointed at a slot's reply, address and
             // control data.
             next += match unsafe { sys::send(socket.as_raw_fd(), &mut self.headers[next..count]) } {
                 Ok(sent) => sent.max(1),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+                Err(Errno::EINTR) => 0,
+                Err(Errno::EMSGSIZE) if shortened != Some(next) => {
+                    shortened = Some(next);
+                    let message = &mut self.messages[usize::from(slots[next])];
+                    shorten(&message.query[..message.query_len], &mut message.reply);
+                    message.attach_reply(&mut self.headers[next].msg_hdr);
+                    0
+                }
                 Err(_) => 1,
             };
         }
@@ -132,6 +140,14 @@ impl Batch {
 }
 
 impl Message {
+    fn attach_reply(&mut self, header: &mut libc::msghdr) {
+        self.buffer = libc::iovec {
+            iov_base: self.reply.as_mut_ptr().cast(),
+            iov_len: self.reply.len(),
+        };
+        self.attach(header);
+    }
+
     fn attach(&mut self, header: &mut libc::msghdr) {
         header.msg_name = (&raw mut self.peer).cast();
         header.msg_iov = &raw mut self.buffer;
@@ -172,14 +188,12 @@ unsafe fn destination_to_source(header: &mut libc::msghdr) {
 /// The system calls. Their callers must pass headers whose pointers are valid for the lengths
 /// given.
 mod sys {
-    use std::io;
-
     use nix::errno::Errno;
     use nix::libc::{self, c_int};
 
     pub type Header = libc::mmsghdr;
 
-    pub unsafe fn receive(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
+    pub unsafe fn receive(socket: c_int, headers: &mut [Header]) -> nix::Result<usize> {
         let first = headers.as_mut_ptr();
         let count = headers.len() as _;
         // SAFETY: the caller vouches for the headers.
@@ -195,10 +209,54 @@ mod sys {
         Ok(Errno::result(result)? as usize)
     }
 
-    pub unsafe fn send(socket: c_int, headers: &mut [Header]) -> io::Result<usize> {
+    pub unsafe fn send(socket: c_int, headers: &mut [Header]) -> nix::Result<usize> {
         // SAFETY: the caller vouches for the headers.
         Ok(Errno::result(unsafe {
             libc::sendmmsg(socket, headers.as_mut_ptr(), headers.len() as _, 0)
         })? as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_is_too_large_is_shortened_once_and_the_rest_are_sent() {
+        let server = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let client = UdpSocket::bind("127.0.0.1:0").unwrap();
+        client.connect(server.local_addr().unwrap()).unwrap();
+        client
+            .set_read_timeout(Some(std::time::Duration::from_secs(10)))
+            .unwrap();
+        let mut waiting = 0;
+        for query in ["ignored", "first", "large", "hopeless", "last"] {
+            client.send(query.as_bytes()).unwrap();
+            waiting += 1;
+        }
+
+        let mut batch = Batch::new();
+        while waiting > 0 {
+            batch.receive(&server).unwrap();
+            for (query, reply) in batch.exchanges() {
+                waiting -= 1;
+                match query {
+                    b"ignored" => {}
+                    b"large" | b"hopeless" => reply.resize(70_000, 0),
+                    _ => reply.extend(query),
+                }
+            }
+            batch.send(&server, |query, reply| {
+                if query == b"large" {
+                    *reply = b"shortened".to_vec();
+                }
+            });
+        }
+
+        for expected in ["first", "shortened", "last"] {
+            let mut reply = [0; 16];
+            let length = client.recv(&mut reply).unwrap();
+            assert_eq!(&reply[..length], expected.as_bytes());
+        }
     }
 }
