@@ -4,7 +4,7 @@ WORKDIR /src
 COPY . .
 
 FROM source AS build
-RUN cargo xtask dist --no-archive && strip target/guided/dist/tombolo
+RUN cargo xtask dist --no-archive && strip target/guided/tombolo
 
 FROM source AS build-aws
 RUN cargo build --locked --profile dist --package tombolo-aws && strip target/dist/tombolo-aws
@@ -18,5 +18,5 @@ COPY --from=build-aws /src/target/dist/tombolo-aws /usr/local/bin/
 ENTRYPOINT ["tombolo-aws"]
 
 FROM base
-COPY --from=build /src/target/guided/dist/tombolo /usr/local/bin/
+COPY --from=build /src/target/guided/tombolo /usr/local/bin/
 ENTRYPOINT ["tombolo"]

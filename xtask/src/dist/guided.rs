@@ -1,64 +1,108 @@
-//! The `tombolo` that is shipped and benchmarked: the `dist` profile, with the proxy optimised by a
-//! record of which of its branches run.
+//! The `tombolo` that is shipped and benchmarked: the `dist` profile, optimised and laid out by a record of
+//! which of its branches run.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use tombolo_tools::{self as tools, repository, target_dir};
+use tombolo_tools::{self as tools, target_dir};
 
 use super::training;
 
-/// Returns the program. Its folder is apart from Cargo's usual ones, as Cargo does not know of the added flags.
+/// The instrumented program only has to run, so it is linked the quickest way.
+const QUICK_LINK: [&str; 3] = ["-Copt-level=0", "-Ccodegen-units=16", "-Clto=thin"];
+
+/// Returns the program.
 pub fn build() -> Result<PathBuf> {
     let profdata = llvm_profdata()?;
-    let target = target_dir().join("guided");
-    let program = target.join("dist/tombolo");
-    let records = target.join("records");
-    let profile = target.join("proxy.profdata");
+    let folder = target_dir().join("guided");
+    let scratch = folder.join("training");
+    let profile = folder.join("tombolo.profdata");
+    let order = folder.join("functions.txt");
 
-    compile("generate", &target, &profile)?;
-    if records.exists() {
-        fs::remove_dir_all(&records)?;
+    let instrumented = compile(&folder, "-Cprofile-generate", &QUICK_LINK)?;
+    if scratch.exists() {
+        fs::remove_dir_all(&scratch)?;
     }
-    fs::create_dir_all(&records)?;
-    training::run(&program, &records)?;
-    let record = records.join(training::RECORD);
+    fs::create_dir_all(&scratch)?;
+    let records = training::run(&instrumented, &scratch)?;
+    // A function that never ran is left out, and so is optimised as usual. With counts of zero it would be made small.
+    let mut merge = Command::new(&profdata);
     tools::run(
-        Command::new(profdata)
-            .arg("merge")
-            .arg(record)
+        merge
+            .args(["merge", "--sparse"])
+            .args(records)
             .arg("-o")
             .arg(&profile),
     )?;
-    compile("use", &target, &profile)?;
+    let covered = tools::output(
+        Command::new(&profdata)
+            .args(["show", "--covered"])
+            .arg(&profile),
+    )?;
+    fs::write(&order, symbols(&covered))?;
+
+    let guide = format!("-Cprofile-use={}", profile.display());
+    let built = compile(&folder, &guide, &last_step(&order)?)?;
+    let program = folder.join("tombolo");
+    fs::rename(built, &program)?;
     Ok(program)
 }
 
-fn compile(stage: &str, target: &Path, profile: &Path) -> Result<()> {
-    let cargo = |subcommand, package| {
-        let mut command = crate::cargo(subcommand);
-        command.args(["--locked", "--profile", "dist", "--package", package]);
-        command.env("CARGO_TARGET_DIR", target);
-        command
-    };
-    tools::run(&mut cargo("clean", "tombolo-proxy"))?;
+/// Every crate gets `flag`, and the program's own gets `last_flags` too.
+fn compile(folder: &Path, flag: &str, last_flags: &[impl AsRef<str>]) -> Result<PathBuf> {
+    // With a target named, build scripts and macros are spared the flag.
+    let host = rustc_prints("host-tuple")?;
     tools::run(
-        cargo("build", "tombolo")
-            .env(
-                "RUSTC_WRAPPER",
-                repository().join("xtask/src/dist/rustc.sh"),
-            )
-            .env("TOMBOLO_PGO_STAGE", stage)
-            .env("TOMBOLO_PGO_PROFILE", profile),
-    )
+        crate::cargo("rustc")
+            .args("--locked --profile dist --package tombolo --bin tombolo".split(' '))
+            .args(["--target", &host, "--"])
+            .args(last_flags.iter().map(AsRef::as_ref))
+            .env("CARGO_TARGET_DIR", folder)
+            .env("CARGO_ENCODED_RUSTFLAGS", flag),
+    )?;
+    Ok(folder.join(host).join("dist/tombolo"))
+}
+
+/// A profile names a private function after its unit of code, and the linker does not.
+fn symbols(functions: &str) -> String {
+    functions
+        .lines()
+        .flat_map(|line| [line.rsplit(';').next().unwrap_or(line), "\n"])
+        .collect()
+}
+
+/// Puts the code that ran side by side. The kernel maps a program in large pieces, so that scattered code
+/// would keep nearly all of it resident.
+fn last_step(order: &Path) -> Result<Vec<String>> {
+    let linkers = rust_tools()?.join("gcc-ld");
+    Ok(vec![
+        // A function's branches that never ran are moved out of it, and those that ran seldom stay.
+        "-Cllvm-args=-enable-split-machine-functions".to_owned(),
+        "-Cllvm-args=-mfs-psi-cutoff=0".to_owned(),
+        // Ordering takes LLD, which comes with Rust and is its default only on x86-64.
+        "-Clink-arg=-fuse-ld=lld".to_owned(),
+        format!("-Clink-arg=-B{}", linkers.display()),
+        format!("-Clink-arg=-Wl,--symbol-ordering-file={}", order.display()),
+        "-Clink-arg=-Wl,--no-warn-symbol-ordering".to_owned(),
+        // After `QUICK_LINK`, the few lines of `main.rs` do not match their record.
+        "-Cllvm-args=-no-pgo-warn-mismatch".to_owned(),
+    ])
+}
+
+fn rustc_prints(fact: &str) -> Result<String> {
+    let printed = tools::output(Command::new("rustc").args(["--print", fact]))?;
+    Ok(printed.trim().to_owned())
+}
+
+fn rust_tools() -> Result<PathBuf> {
+    Ok(Path::new(&rustc_prints("target-libdir")?).with_file_name("bin"))
 }
 
 /// The one of the compiler's own LLVM, as no other reads its records.
 fn llvm_profdata() -> Result<PathBuf> {
-    let libraries = tools::output(Command::new("rustc").args(["--print", "target-libdir"]))?;
-    let program = Path::new(libraries.trim()).with_file_name("bin/llvm-profdata");
+    let program = rust_tools()?.join("llvm-profdata");
     if !program.exists() {
         tools::run(Command::new("rustup").args(["component", "add", "llvm-tools"])).context(
             "cannot install llvm-profdata; `cargo build --profile dist` does without it",

@@ -26,7 +26,7 @@ pub struct Args {
     /// Only build tombolo, and print its path
     #[arg(long)]
     no_archive: bool,
-    /// The Cargo profile. With dist, the proxy is also profiled and built again
+    /// The Cargo profile. With dist, tombolo is also profiled and built again
     #[arg(long, default_value = "dist")]
     profile: String,
 }

@@ -1,4 +1,4 @@
-# What the proxy serves while it is profiled. `training.rs` fills in the words in capitals.
+# What the proxy serves while it is profiled. `mod.rs` fills in the words in capitals.
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata: {name: tombolo}
@@ -32,6 +32,8 @@ spec:
     - matches: [{path: {value: /http2}}]
       filters: [{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}]
       backendRefs: [{name: app, port: 82}]
+    - matches: [{path: {value: /far}}]
+      backendRefs: [{name: far, port: 80}]
     - name: guarded
       matches: [{path: {value: /guarded}}]
       backendRefs: [{name: app, port: 80}]
@@ -93,3 +95,30 @@ metadata: {name: app, labels: {kubernetes.io/service-name: app}}
 addressType: IPv4
 ports: [{name: http, port: $BACKEND_PORT}, {name: h2c, port: $HTTP_PORT}]
 endpoints: [{addresses: [127.0.0.1]}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: far}
+spec: {ports: [{name: http, port: 80}]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: far, labels: {kubernetes.io/service-name: far}}
+addressType: IPv4
+ports: [{name: http, port: $BACKEND_PORT}]
+endpoints: [{addresses: [127.0.0.1]}]
+---
+apiVersion: tombolo.dev/v1alpha1
+kind: FleetService
+metadata: {name: far}
+spec: {weights: {west: 1}}
+---
+apiVersion: tombolo.dev/v1alpha1
+kind: Peer
+metadata: {name: east}
+spec: {addresses: ["127.0.0.1:$PEER_PORT"], caBundle: $CERTIFICATE}
+---
+apiVersion: tombolo.dev/v1alpha1
+kind: Peer
+metadata: {name: west}
+spec: {addresses: ["127.0.0.2:$PEER_PORT"], caBundle: $CERTIFICATE}
