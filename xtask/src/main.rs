@@ -52,8 +52,8 @@ enum Task {
     Fuzz(fuzz::Args),
     /// Build an archive of the binaries, the licence and shell completions
     Dist(dist::Args),
-    /// Rewrite the files that are made from others: plain manifests, the chart's CRDs and the page
-    /// of flags
+    /// Rewrite the files that are made from others: plain manifests, the chart's CRDs, the page
+    /// of flags and the tables of annotations
     Generate,
     /// Check formatting, run the linters of every language, and check the licences of dependencies
     Lint,

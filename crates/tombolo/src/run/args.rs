@@ -175,7 +175,7 @@ pub struct ClusterFlags {
     )]
     pub watch_namespaces: Vec<Str>,
 
-    /// Read TLS Secrets only in these namespaces (repeatable) [default: those that are watched]
+    /// Read Secrets only in these namespaces (repeatable) [default: those that are watched]
     #[arg(
         long,
         env = "TOMBOLO_SECRET_NAMESPACES",
