@@ -85,7 +85,7 @@ fn last_step(order: &Path) -> Result<Vec<String>> {
         "-Clink-arg=-fuse-ld=lld".to_owned(),
         format!("-Clink-arg=-B{}", linkers.display()),
         format!("-Clink-arg=-Wl,--symbol-ordering-file={}", order.display()),
-        "-Clink-arg=-Wl,--no-warn-symbol-ordering".to_owned(),
+        "-Clink-arg=-Wl,--no-warn-symbol-ordering,-z,keep-text-section-prefix".to_owned(),
         // After `QUICK_LINK`, the few lines of `main.rs` do not match their record.
         "-Cllvm-args=-no-pgo-warn-mismatch".to_owned(),
     ])
