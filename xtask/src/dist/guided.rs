@@ -32,16 +32,17 @@ pub fn build() -> Result<PathBuf> {
     tools::run(
         merge
             .args(["merge", "--sparse"])
-            .args(records)
+            .args(&records)
             .arg("-o")
             .arg(&profile),
     )?;
-    let covered = tools::output(
-        Command::new(&profdata)
-            .args(["show", "--covered"])
-            .arg(&profile),
-    )?;
-    fs::write(&order, symbols(&covered))?;
+    // A function takes its place from the first record that has it, so what every gateway runs lies together.
+    let mut functions = String::new();
+    for record in &records {
+        let mut show = Command::new(&profdata);
+        functions += &tools::output(show.args(["show", "--covered"]).arg(record))?;
+    }
+    fs::write(&order, symbols(&functions))?;
 
     let guide = format!("-Cprofile-use={}", profile.display());
     let built = compile(&folder, &guide, &last_step(&order)?)?;
@@ -77,7 +78,7 @@ fn symbols(functions: &str) -> String {
 /// would keep nearly all of it resident.
 fn last_step(order: &Path) -> Result<Vec<String>> {
     let linkers = rust_tools()?.join("gcc-ld");
-    Ok(vec![
+    let mut flags = vec![
         // A function's branches that never ran are moved out of it, and those that ran seldom stay.
         "-Cllvm-args=-enable-split-machine-functions".to_owned(),
         "-Cllvm-args=-mfs-psi-cutoff=0".to_owned(),
@@ -88,7 +89,22 @@ fn last_step(order: &Path) -> Result<Vec<String>> {
         "-Clink-arg=-Wl,--no-warn-symbol-ordering,-z,keep-text-section-prefix".to_owned(),
         // After `QUICK_LINK`, the few lines of `main.rs` do not match their record.
         "-Cllvm-args=-no-pgo-warn-mismatch".to_owned(),
-    ])
+    ];
+    if loads_packed_relocations()? {
+        // Every start reads the table of relocations, which this makes a megabyte shorter.
+        flags.push("-Clink-arg=-Wl,-z,pack-relative-relocs".to_owned());
+    }
+    Ok(flags)
+}
+
+/// Whether this system's C library does. A program need not run on an older one than built it.
+fn loads_packed_relocations() -> Result<bool> {
+    let printed = tools::output(Command::new("getconf").arg("GNU_LIBC_VERSION"))?;
+    let version: Vec<u32> = printed
+        .split(|it: char| !it.is_ascii_digit())
+        .filter_map(|number| number.parse().ok())
+        .collect();
+    Ok(version >= vec![2, 36])
 }
 
 fn rustc_prints(fact: &str) -> Result<String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::APPS;
+use super::site::APPS;
 
 /// How many wait for their replies at once, so that the server sees batches.
 const BURST: u32 = 8;
