@@ -319,6 +319,15 @@ pub fn on_system(program: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
+/// Drops a program from the kernel's cache. A file that was just written is cached in large pieces, and each is
+/// mapped whole. So whatever wrote the program would decide a quarter of its resident memory.
+pub fn uncache(program: &Path) -> Result<()> {
+    File::open(program)?.sync_all()?;
+    run(Command::new("dd")
+        .args(["iflag=nocache", "count=0", "status=none"])
+        .arg(format!("if={}", program.display())))
+}
+
 /// Runs a command to its end with its output shown, and fails if it does.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command

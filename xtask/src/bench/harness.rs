@@ -30,7 +30,7 @@ impl Options {
     /// Returns the `tombolo` binary to measure, building it if need be.
     pub fn tombolo(&self) -> Result<PathBuf> {
         let program = self.find_or_build()?;
-        uncache(&program)?;
+        tools::uncache(&program)?;
         Ok(program)
     }
 
@@ -47,17 +47,6 @@ impl Options {
         let built = crate::dist::guided::build()?;
         Ok(BUILT.get_or_init(|| built).clone())
     }
-}
-
-/// The kernel caches a file that was just written in large pieces, and maps each whole. So whatever wrote the
-/// program would decide a quarter of its resident memory.
-fn uncache(program: &Path) -> Result<()> {
-    fs::File::open(program)?.sync_all()?;
-    tools::run(
-        Command::new("dd")
-            .args(["iflag=nocache", "count=0", "status=none"])
-            .arg(format!("if={}", program.display())),
-    )
 }
 
 /// Returns an empty folder for a benchmark's files, under `target/bench`.

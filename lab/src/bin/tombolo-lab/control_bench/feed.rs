@@ -1,10 +1,8 @@
 //! One controller with 5,000 routes feeds 10 proxies, and then 200 subscribers that only read.
 
-use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Result, ensure};
-use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use tokio::task::JoinSet;
 use tombolo_feed::client::Credentials;
 use tombolo_feed::{AUDIENCE, Greeting, Roles};
@@ -38,7 +36,7 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
     let status = bench.status_by(TOMBOLO)?;
     bench.api.give_way()?;
     for _ in 0..rounds {
-        uncache_program()?;
+        tombolo_tools::uncache(&tombolo_binary()?)?;
         let (controller, ..) = bench.launch(CONTROLLER, Some(&status))?;
         let credentials = feed::credentials(lab, &cluster, "default", "proxy", AUDIENCE)?;
         serve_through_proxies(lab, &cluster, &bench, &credentials)?;
@@ -47,19 +45,6 @@ pub fn run(lab: &Lab, rounds: u32) -> Result<()> {
         bench.watch_additions()?;
     }
     Ok(())
-}
-
-/// The kernel caches a file that was just written in large pieces, and maps each whole. So the linker
-/// would decide a quarter of a proxy's resident memory.
-fn uncache_program() -> Result<()> {
-    let program = File::open(tombolo_binary()?)?;
-    program.sync_all()?;
-    Ok(posix_fadvise(
-        &program,
-        0,
-        0,
-        PosixFadviseAdvice::POSIX_FADV_DONTNEED,
-    )?)
 }
 
 fn serve_through_proxies(
