@@ -170,8 +170,11 @@ impl Server {
         loader.load(first);
 
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        let sockets: Vec<_> = self.sockets.into_iter().map(Arc::new).collect();
-        for socket in &sockets {
+        let workers = UdpWorkers {
+            sockets: self.sockets.into_iter().map(Arc::new).collect(),
+            stop: stop.clone(),
+        };
+        for socket in &workers.sockets {
             let socket = socket.clone();
             let shared = self.shared.clone();
             let stop = stop.clone();
@@ -184,13 +187,28 @@ impl Server {
             while let Some(dns) = stop.run_until_cancelled(next_model(&mut models)).await {
                 loader.load(dns);
             }
-            sockets.into_iter().for_each(|socket| udp::wake(&socket));
+            drop(workers);
         };
         tokio::join!(
             follow,
             tcp::serve(listener, &self.options, &self.shared, &stop)
         );
         Ok(())
+    }
+}
+
+/// Dropping it ends them, so that none keeps its port after a panic of the control thread.
+struct UdpWorkers {
+    sockets: Vec<Arc<UdpSocket>>,
+    stop: CancellationToken,
+}
+
+impl Drop for UdpWorkers {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        for socket in &self.sockets {
+            udp::wake(socket);
+        }
     }
 }
 
