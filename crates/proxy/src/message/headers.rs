@@ -239,26 +239,27 @@ pub fn clean_response(head: &mut ResponseHead) {
     head.remove_all(|name| is_hop_by_hop(name) || is_peers(name));
 }
 
-/// The h2 crate refuses to send trailers that have any of these, and leaves their stream open.
+/// The h2 crate refuses to send a head that has any of these. With trailers, it also leaves their stream open.
+const BARRED_FROM_HTTP2: [&str; 6] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
 pub fn remove_barred_from_http2_trailers(trailers: &mut http::HeaderMap) {
-    for name in [
-        "connection",
-        "keep-alive",
-        "proxy-connection",
-        "te",
-        "transfer-encoding",
-        "upgrade",
-    ] {
+    for name in BARRED_FROM_HTTP2 {
         trailers.remove(name);
     }
 }
 
-/// The h2 crate refuses to send a head that has any of these.
 pub fn remove_barred_from_http2<Line>(head: &mut Head<Line>) {
     remove_named_by_connection(head);
-    head.remove_all(|name| {
-        is_hop_by_hop(name) && !matches!(name, b"proxy-authenticate" | b"proxy-authorization")
-    });
+    for name in BARRED_FROM_HTTP2 {
+        head.remove(name);
+    }
 }
 
 /// The protocol that a backend's response switches to, if any.
