@@ -1,6 +1,6 @@
 //! The head of a request or a response.
 //!
-//! Only this file knows how the fields are stored: as lines of HTTP/1.1 in one buffer, with a list
+//! Only this module knows how the fields are stored: as lines of HTTP/1.1 in one buffer, with a list
 //! of where they stand. An edit adds a line or strikes one from the list, so a head that passes
 //! through is copied in a few runs and never taken apart.
 
@@ -8,17 +8,15 @@ use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Range;
 
-use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
+use http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use tombolo_model::matching::Headers;
 
-use super::field_line::{self, FieldError, Scanned};
+mod convert;
+mod parse;
 
 /// Room for what most requests gain on their way, such as `X-Forwarded-For`.
 const SPARE_BYTES: usize = 192;
 const SPARE_FIELDS: usize = 5;
-/// Enough for a browser's request, and the spare ones.
-const USUAL_FIELDS: usize = 24;
 
 pub type RequestHead = Head<RequestLine>;
 pub type ResponseHead = Head<StatusLine>;
@@ -72,26 +70,6 @@ impl<Line> Head<Line> {
         }
     }
 
-    pub fn from_map(line: Line, map: &HeaderMap) -> Self {
-        let mut head = Self::with_room(line, 64 * map.len(), map.len());
-        for (name, value) in map {
-            head.append(name, value);
-        }
-        head
-    }
-
-    /// The values share the head's buffer.
-    pub fn into_map(self) -> (Line, HeaderMap) {
-        let text = Bytes::from(self.text);
-        // A map has room for only so many names, but for any number of fields that repeat one.
-        let mut map = HeaderMap::with_capacity(self.fields.len().min(1024));
-        for field in self.fields {
-            let value = HeaderValue::from_maybe_shared(text.slice(field.value()));
-            map.append(own_name(&text[field.name()]), value.expect(IS_VALID));
-        }
-        (self.line, map)
-    }
-
     /// The first value under this name.
     #[inline(always)]
     pub fn get(&self, name: impl AsRef<str>) -> Option<&[u8]> {
@@ -143,16 +121,6 @@ impl<Line> Head<Line> {
             let name = str::from_utf8(&self.text[field.name()]).expect(IS_VALID);
             (name, &self.text[field.value()])
         })
-    }
-
-    /// Copies of the fields whose name `is_wanted`.
-    pub fn owned_fields(
-        &self,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
-        self.fields()
-            .filter(move |(name, _)| is_wanted(name))
-            .map(|(name, value)| (own_name(name.as_bytes()), own_value(value)))
     }
 
     /// The name of each field, so some may come more than once.
@@ -367,32 +335,6 @@ fn own_value(value: &[u8]) -> HeaderValue {
     HeaderValue::from_bytes(value).expect(IS_VALID)
 }
 
-/// Nearly every message has some of these names, which need no check of each byte and no copy.
-fn own_name(name: &[u8]) -> HeaderName {
-    use http::header;
-    match name {
-        b"accept" => header::ACCEPT,
-        b"accept-encoding" => header::ACCEPT_ENCODING,
-        b"accept-ranges" => header::ACCEPT_RANGES,
-        b"cache-control" => header::CACHE_CONTROL,
-        b"content-encoding" => header::CONTENT_ENCODING,
-        b"content-length" => header::CONTENT_LENGTH,
-        b"content-type" => header::CONTENT_TYPE,
-        b"date" => header::DATE,
-        b"etag" => header::ETAG,
-        b"last-modified" => header::LAST_MODIFIED,
-        b"server" => header::SERVER,
-        b"set-cookie" => header::SET_COOKIE,
-        b"user-agent" => header::USER_AGENT,
-        b"vary" => header::VARY,
-        b"x-forwarded-for" => const { HeaderName::from_static("x-forwarded-for") },
-        b"x-forwarded-host" => const { HeaderName::from_static("x-forwarded-host") },
-        b"x-forwarded-port" => const { HeaderName::from_static("x-forwarded-port") },
-        b"x-forwarded-proto" => const { HeaderName::from_static("x-forwarded-proto") },
-        _ => HeaderName::from_bytes(name).expect(IS_VALID),
-    }
-}
-
 /// Writes one line of an HTTP/1.1 head, or of its trailers.
 #[inline(always)]
 pub fn write_field(bytes: &mut Vec<u8>, name: impl AsRef<[u8]>, value: &[u8]) {
@@ -400,59 +342,6 @@ pub fn write_field(bytes: &mut Vec<u8>, name: impl AsRef<[u8]>, value: &[u8]) {
     bytes.extend_from_slice(b": ");
     bytes.extend_from_slice(value);
     bytes.extend_from_slice(b"\r\n");
-}
-
-impl Head<()> {
-    /// Reads fields up to an empty line, and returns them with their length. Returns nothing if that line has yet to
-    /// come. It may change the case of names in `bytes`.
-    #[inline(never)]
-    pub fn parse(bytes: &mut [u8], max_fields: usize) -> Result<Option<(Self, usize)>, FieldError> {
-        let mut head = Self {
-            fields: Vec::with_capacity(USUAL_FIELDS),
-            ..Self::default()
-        };
-        let mut start = 0;
-        let mut are_tidy = true;
-        let last_line = loop {
-            match field_line::scan(&mut bytes[start..])? {
-                Scanned::Field { .. } if head.fields.len() == max_fields => {
-                    return Err(FieldError::TooLarge);
-                }
-                Scanned::Field {
-                    colon,
-                    length,
-                    is_tidy,
-                } => {
-                    let tag = tag(&bytes[start..start + colon]);
-                    head.list(start, start + colon, start + length, tag);
-                    are_tidy &= is_tidy;
-                    start += length;
-                }
-                Scanned::Empty { length } => break length,
-                Scanned::Incomplete => return Ok(None),
-            }
-        };
-        head.text = Vec::with_capacity(start + SPARE_BYTES);
-        if are_tidy {
-            head.text.extend_from_slice(&bytes[..start]);
-        } else {
-            for field in std::mem::take(&mut head.fields) {
-                let value = &bytes[field.colon as usize + 1..field.end as usize];
-                head.push(&bytes[field.name()], value.trim_ascii());
-            }
-        }
-        Ok(Some((head, start + last_line)))
-    }
-
-    #[inline(always)]
-    pub fn under<Line>(self, line: Line) -> Head<Line> {
-        Head {
-            line,
-            text: self.text,
-            fields: self.fields,
-            tags: self.tags,
-        }
-    }
 }
 
 impl RequestHead {
@@ -470,14 +359,6 @@ impl ResponseHead {
     pub fn new(status: StatusCode) -> Self {
         Self::with_room(status.into(), 0, 0)
     }
-
-    pub fn into_response<B>(self, body: B) -> http::Response<B> {
-        let mut response = http::Response::new(body);
-        let (line, fields) = self.into_map();
-        *response.status_mut() = line.status;
-        *response.headers_mut() = fields;
-        response
-    }
 }
 
 impl From<StatusCode> for StatusLine {
@@ -486,23 +367,6 @@ impl From<StatusCode> for StatusLine {
             status,
             phrase: None,
         }
-    }
-}
-
-impl From<http::request::Parts> for RequestHead {
-    fn from(parts: http::request::Parts) -> Self {
-        let line = RequestLine {
-            method: parts.method,
-            target: parts.uri,
-            version: parts.version,
-        };
-        Self::from_map(line, &parts.headers)
-    }
-}
-
-impl From<http::response::Parts> for ResponseHead {
-    fn from(parts: http::response::Parts) -> Self {
-        Self::from_map(parts.status.into(), &parts.headers)
     }
 }
 
@@ -532,84 +396,4 @@ impl<Line: fmt::Debug> fmt::Debug for Head<Line> {
 }
 
 #[cfg(test)]
-mod tests {
-    use rand::rngs::StdRng;
-    use rand::seq::IndexedRandom;
-    use rand::{RngExt, SeedableRng};
-
-    use super::*;
-
-    fn parsed(block: &str) -> Head<()> {
-        let parsed = Head::parse(&mut Vec::from(block), 16);
-        parsed.unwrap().unwrap().0
-    }
-
-    fn written(head: &Head<()>) -> String {
-        let mut bytes = Vec::new();
-        head.write_fields(&mut bytes, &[]);
-        assert!(bytes.len() <= head.most_bytes());
-        String::from_utf8(bytes).unwrap()
-    }
-
-    #[test]
-    fn every_spelling_of_a_field_is_written_the_same_way() {
-        let head = parsed("A: 1\r\nB:2\r\nC:  3\r\nD:\t4\r\nE: 5 \r\nF: 6\nG:\r\nH: \r\nI:\n\r\n");
-        assert_eq!(
-            written(&head),
-            "a: 1\r\nb: 2\r\nc: 3\r\nd: 4\r\ne: 5\r\nf: 6\r\ng: \r\nh: \r\ni: \r\n"
-        );
-    }
-
-    #[test]
-    fn a_name_of_any_length_is_kept_in_lower_case() {
-        for length in 1..40 {
-            for letters in ["AZ-09Mq", "AZ-_^09Mq"] {
-                let name: String = letters.chars().cycle().take(length).collect();
-                let line = |name: &str| format!("{name}: A VALUE OF SOME LENGTH\r\n");
-                let head = parsed(&(line(&name) + "\r\n"));
-                assert_eq!(written(&head), line(&name.to_lowercase()));
-            }
-        }
-    }
-
-    #[test]
-    fn a_name_may_be_repeated_more_often_than_a_map_has_names() {
-        let mut head = Head::<()>::default();
-        for _ in 0..40_000 {
-            head.append(http::header::VIA, HeaderValue::from(1));
-        }
-        assert_eq!(head.into_map().1.len(), 40_000);
-    }
-
-    #[test]
-    fn edits_give_what_they_would_in_a_header_map() {
-        // The first three share a tag.
-        let names = ["x-one-a", "x-two-a", "x-ten-a", "host", "cookie"];
-        let mut random = StdRng::seed_from_u64(1);
-        let mut head = parsed("X-One-A: 1\r\nHost: a\r\nx-one-a: 2\r\n\r\n");
-        let mut map = head.clone().into_map().1;
-        for step in 0..2000_u32 {
-            let name = HeaderName::from_static(names.choose(&mut random).unwrap());
-            let value = HeaderValue::from(step);
-            match random.random_range(0..3) {
-                0 => assert_eq!(head.remove(&name), map.remove(&name).is_some()),
-                1 => {
-                    head.set(&name, &value);
-                    map.insert(name, value);
-                }
-                _ => {
-                    head.append(&name, &value);
-                    map.append(name, value);
-                }
-            }
-            for name in names {
-                assert!(head.get_all(name.to_uppercase()).eq(map.get_all(name)));
-            }
-            let lines = head.owned_fields(|_| true);
-            let lines =
-                lines.map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
-            assert_eq!(written(&head), lines.collect::<String>());
-        }
-        assert_eq!(head.into_map().1, map);
-    }
-}
+mod tests;
