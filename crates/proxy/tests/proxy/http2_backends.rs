@@ -13,6 +13,7 @@ use h2::{Reason, RecvStream};
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::BodyExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 
 use crate::support::*;
@@ -181,4 +182,59 @@ async fn trailers_lose_only_what_http2_bars() {
                 1\r\na\r\n0\r\nkeep-alive: 5\r\nsum: 7\r\nte: gzip\r\n\r\n";
     let answer = exchange(rig.address, sent).await;
     assert!(answer.ends_with(r#"Some({"sum": "7"})"#), "{answer}");
+}
+
+/// A backend whose first connection gets a request's head, sends `last_words` and closes. Later ones answer
+/// 200. Returns how many connections it has had, too.
+async fn leaving_with(last_words: &'static [u8]) -> (Rig, Arc<AtomicUsize>) {
+    const PREFACE_BYTES: usize = 24;
+    const NO_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
+    const HEADERS: u8 = 1;
+    let connections = Arc::new(AtomicUsize::new(0));
+    let counted = connections.clone();
+    let backend = tcp_server(move |mut stream| {
+        let is_first = counted.fetch_add(1, Relaxed) == 0;
+        async move {
+            if !is_first {
+                let mut connection = h2::server::handshake(stream).await.unwrap();
+                while let Some(Ok((_, mut respond))) = connection.accept().await {
+                    respond.send_response(Response::new(()), true).unwrap();
+                }
+                return;
+            }
+            stream.write_all(&NO_SETTINGS).await.unwrap();
+            stream.read_exact(&mut [0; PREFACE_BYTES]).await.unwrap();
+            let mut frame = [0; 9];
+            while frame[3] != HEADERS {
+                stream.read_exact(&mut frame).await.unwrap();
+                let length = u32::from_be_bytes([0, frame[0], frame[1], frame[2]]);
+                let mut payload = vec![0; length as usize];
+                stream.read_exact(&mut payload).await.unwrap();
+            }
+            stream.write_all(last_words).await.unwrap();
+            stream.shutdown().await.unwrap();
+            // Closing with input unread would send a reset, which could overtake the last words.
+            let _ = stream.read_to_end(&mut Vec::new()).await;
+        }
+    });
+    (serving(backend.await).await, connections)
+}
+
+#[tokio::test]
+async fn a_post_is_sent_again_if_a_leaving_backend_has_not_taken_it() {
+    const GOAWAY_AFTER_NO_STREAM: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    let (rig, connections) = leaving_with(&GOAWAY_AFTER_NO_STREAM).await;
+    let reply = rig.send(post("/", full("order"))).await;
+    assert_eq!((reply.status, connections.load(Relaxed)), (200, 2));
+}
+
+#[tokio::test]
+async fn a_post_is_not_sent_again_if_a_leaving_backend_may_have_taken_it() {
+    const GOAWAY_AFTER_STREAM_1: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0];
+    for last_words in [&GOAWAY_AFTER_STREAM_1[..], &[]] {
+        let (rig, connections) = leaving_with(last_words).await;
+        let reply = rig.send(post("/", full("order"))).await;
+        let outcome = (reply.status, connections.load(Relaxed));
+        assert_eq!(outcome, (502, 1), "{last_words:?}");
+    }
 }
