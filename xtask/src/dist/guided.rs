@@ -1,9 +1,9 @@
 //! The `tombolo` that is shipped and benchmarked: the `dist` profile, optimised and laid out by a record of
 //! which of its branches run.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use tombolo_tools::{self as tools, target_dir};
@@ -55,13 +55,16 @@ pub fn build() -> Result<PathBuf> {
 fn compile(folder: &Path, flag: &str, last_flags: &[impl AsRef<str>]) -> Result<PathBuf> {
     // With a target named, build scripts and macros are spared the flag.
     let host = rustc_prints("host-tuple")?;
+    // Cargo reads only one of the two variables.
+    let inherited = env::var("RUSTFLAGS").unwrap_or_default();
+    let flags: Vec<&str> = inherited.split_whitespace().chain([flag]).collect();
     tools::run(
         crate::cargo("rustc")
             .args("--locked --profile dist --package tombolo --bin tombolo".split(' '))
             .args(["--target", &host, "--"])
             .args(last_flags.iter().map(AsRef::as_ref))
             .env("CARGO_TARGET_DIR", folder)
-            .env("CARGO_ENCODED_RUSTFLAGS", flag),
+            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")),
     )?;
     Ok(folder.join(host).join("dist/tombolo"))
 }
@@ -99,6 +102,9 @@ fn last_step(order: &Path) -> Result<Vec<String>> {
 
 /// Whether this system's C library does. A program need not run on an older one than built it.
 fn loads_packed_relocations() -> Result<bool> {
+    if !cfg!(target_env = "gnu") {
+        return Ok(false);
+    }
     let printed = tools::output(Command::new("getconf").arg("GNU_LIBC_VERSION"))?;
     let version: Vec<u32> = printed
         .split(|it: char| !it.is_ascii_digit())
