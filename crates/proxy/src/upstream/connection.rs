@@ -10,7 +10,6 @@ use http_body::{Body, Frame, SizeHint};
 use super::outgoing::{Outgoing, SendError};
 use super::pool::Connections;
 use super::{http1, http2};
-use crate::message::http2::StreamBody;
 use crate::message::{BoxError, ResponseHead};
 use crate::net::{Io, Pipe, Pipes};
 
@@ -25,7 +24,7 @@ pub struct PooledConnection {
 
 pub(super) enum Link {
     Http1(Box<http1::Connection>),
-    Http2(Rc<http2::Connection>, Option<Box<StreamBody>>),
+    Http2(Rc<http2::Connection>, Option<Box<http2::Exchange>>),
 }
 
 impl PooledConnection {
@@ -49,9 +48,9 @@ impl PooledConnection {
             .expect("a connection leaves only after its response")
         {
             Link::Http1(connection) => Ok(connection.send(request).await?),
-            Link::Http2(connection, body) => {
-                let (head, incoming) = Box::pin(connection.send(request)).await?;
-                *body = Some(Box::new(incoming));
+            Link::Http2(connection, exchange) => {
+                let (head, begun) = Box::pin(connection.send(request)).await?;
+                *exchange = Some(Box::new(begun));
                 Ok(head)
             }
         }
@@ -93,9 +92,9 @@ impl Body for PooledConnection {
                 .poll_frame(cx)
                 .map(Result::transpose)
                 .map_err(Into::into),
-            Some(Link::Http2(_, Some(body))) => {
-                Pin::new(&mut **body).poll_frame(cx).map_err(Into::into)
-            }
+            Some(Link::Http2(_, Some(exchange))) => Pin::new(&mut exchange.body)
+                .poll_frame(cx)
+                .map_err(Into::into),
             _ => Poll::Ready(None),
         }
     }
@@ -103,7 +102,7 @@ impl Body for PooledConnection {
     fn is_end_stream(&self) -> bool {
         match &self.link {
             Some(Link::Http1(connection)) => connection.is_end_stream(),
-            Some(Link::Http2(_, Some(body))) => body.is_end_stream(),
+            Some(Link::Http2(_, Some(exchange))) => exchange.body.is_end_stream(),
             _ => true,
         }
     }
@@ -111,7 +110,7 @@ impl Body for PooledConnection {
     fn size_hint(&self) -> SizeHint {
         match &self.link {
             Some(Link::Http1(connection)) => connection.size_hint(),
-            Some(Link::Http2(_, Some(body))) => body.size_hint(),
+            Some(Link::Http2(_, Some(exchange))) => exchange.body.size_hint(),
             _ => SizeHint::with_exact(0),
         }
     }
@@ -119,10 +118,10 @@ impl Body for PooledConnection {
 
 impl Drop for PooledConnection {
     fn drop(&mut self) {
-        if let Some(Link::Http1(mut connection)) = self.link.take()
-            && connection.finish()
-        {
-            self.home.keep(connection);
+        match self.link.take() {
+            Some(Link::Http1(connection)) => self.home.take_back(connection),
+            Some(Link::Http2(connection, Some(exchange))) => exchange.finish(connection),
+            _ => {}
         }
     }
 }

@@ -14,6 +14,7 @@ mod hash;
 mod health;
 mod http1;
 mod http2;
+mod late_upload;
 mod next_upstream;
 mod outgoing;
 mod peers;

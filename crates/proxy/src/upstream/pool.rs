@@ -195,8 +195,11 @@ impl Connections {
         ))
     }
 
-    /// Takes back a connection that is fit for another request.
-    pub(super) fn keep(&self, connection: Box<http1::Connection>) {
+    /// Keeps the connection if it is fit for another request.
+    pub(super) fn take_back(&self, mut connection: Box<http1::Connection>) {
+        if !connection.finish() {
+            return;
+        }
         let mut idle = self.idle.borrow_mut();
         if idle.len() < MAX_IDLE_PER_ENDPOINT {
             idle.push((connection, 0));

@@ -115,6 +115,30 @@ async fn an_upload_goes_on_after_a_whole_response() {
 }
 
 #[tokio::test]
+async fn a_stalled_upload_is_reset_when_its_client_leaves() {
+    const FIRST_WINDOW: usize = 65_535;
+    let (report, mut reports) = mpsc::unbounded_channel();
+    let rig = answering(100, move |request, mut respond| {
+        let report = report.clone();
+        async move {
+            let (mut upload, mut taken) = (request.into_body(), 0);
+            while taken < FIRST_WINDOW {
+                taken += upload.data().await.unwrap().unwrap().len();
+            }
+            let mut body = respond.send_response(Response::new(()), false).unwrap();
+            let reset = std::future::poll_fn(|cx| body.poll_reset(cx)).await;
+            report.send(reset.unwrap()).unwrap();
+        }
+    })
+    .await;
+    let mut client = Client::http2(connect(rig.address).await).await;
+    let response = client.open(post("/", full(vec![0; 400_000]))).await;
+    assert_eq!(response.unwrap().status(), 200);
+    drop(client);
+    assert_eq!(soon(reports.recv()).await, Some(Reason::CANCEL));
+}
+
+#[tokio::test]
 async fn a_whole_response_comes_through_although_the_backend_ends_the_upload() {
     let backend = Server::start(async |_| {
         let mut refusal = Response::new(full("too large"));
@@ -184,9 +208,15 @@ async fn trailers_lose_only_what_http2_bars() {
     assert!(answer.ends_with(r#"Some({"sum": "7"})"#), "{answer}");
 }
 
-/// A backend whose first connection gets a request's head, sends `last_words` and closes. Later ones answer
-/// 200. Returns how many connections it has had, too.
-async fn leaving_with(last_words: &'static [u8]) -> (Rig, Arc<AtomicUsize>) {
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    Closes,
+    Stays,
+}
+
+/// A backend whose first connection gets a request's head and sends `last_words`. Later ones answer 200.
+/// Returns how many connections it has had, too.
+async fn saying(last_words: &'static [u8], then: Then) -> (Rig, Arc<AtomicUsize>) {
     const PREFACE_BYTES: usize = 24;
     const NO_SETTINGS: [u8; 9] = [0, 0, 0, 4, 0, 0, 0, 0, 0];
     const HEADERS: u8 = 1;
@@ -212,7 +242,9 @@ async fn leaving_with(last_words: &'static [u8]) -> (Rig, Arc<AtomicUsize>) {
                 stream.read_exact(&mut payload).await.unwrap();
             }
             stream.write_all(last_words).await.unwrap();
-            stream.shutdown().await.unwrap();
+            if then == Then::Closes {
+                stream.shutdown().await.unwrap();
+            }
             // Closing with input unread would send a reset, which could overtake the last words.
             let _ = stream.read_to_end(&mut Vec::new()).await;
         }
@@ -223,7 +255,7 @@ async fn leaving_with(last_words: &'static [u8]) -> (Rig, Arc<AtomicUsize>) {
 #[tokio::test]
 async fn a_post_is_sent_again_if_a_leaving_backend_has_not_taken_it() {
     const GOAWAY_AFTER_NO_STREAM: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
-    let (rig, connections) = leaving_with(&GOAWAY_AFTER_NO_STREAM).await;
+    let (rig, connections) = saying(&GOAWAY_AFTER_NO_STREAM, Then::Closes).await;
     let reply = rig.send(post("/", full("order"))).await;
     assert_eq!((reply.status, connections.load(Relaxed)), (200, 2));
 }
@@ -232,9 +264,21 @@ async fn a_post_is_sent_again_if_a_leaving_backend_has_not_taken_it() {
 async fn a_post_is_not_sent_again_if_a_leaving_backend_may_have_taken_it() {
     const GOAWAY_AFTER_STREAM_1: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 0];
     for last_words in [&GOAWAY_AFTER_STREAM_1[..], &[]] {
-        let (rig, connections) = leaving_with(last_words).await;
+        let (rig, connections) = saying(last_words, Then::Closes).await;
         let reply = rig.send(post("/", full("order"))).await;
         let outcome = (reply.status, connections.load(Relaxed));
         assert_eq!(outcome, (502, 1), "{last_words:?}");
     }
+}
+
+#[tokio::test]
+async fn no_request_waits_on_a_connection_that_allows_no_streams() {
+    const NO_MORE_STREAMS: [u8; 15] = [0, 0, 6, 4, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0];
+    const STATUS_200_ON_STREAM_1: [u8; 10] = [0, 0, 1, 1, 5, 0, 0, 0, 1, 0x88];
+    let words = [&NO_MORE_STREAMS[..], &STATUS_200_ON_STREAM_1].concat();
+    let (rig, connections) = saying(words.leak(), Then::Stays).await;
+    let mut client = Client::http1(connect(rig.address).await).await;
+    assert_eq!(client.get("/").await.status, 200);
+    assert_eq!(client.get("/").await.status, 200);
+    assert_eq!(connections.load(Relaxed), 2);
 }

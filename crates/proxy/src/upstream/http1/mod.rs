@@ -10,15 +10,16 @@ use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures::FutureExt;
 
 use http_body::{Frame, SizeHint};
 use tokio::io::AsyncReadExt;
-use tokio::task::{JoinHandle, coop, spawn_local};
+use tokio::task::{coop, spawn_local};
+use tokio_util::task::AbortOnDropHandle;
 
+use super::late_upload;
 use super::outgoing::Outgoing;
 use crate::message::http1::{Framing, Malformed, ResponseReader, Step};
 use crate::message::{ProxyError, Reason, ResponseHead};
@@ -27,9 +28,6 @@ use crate::net::{Io, Pipe, Pipes, ReadSize, Tcp, plain_socket, rewind};
 mod request;
 
 use request::Unsent;
-
-/// How long a request's body may go on after the whole response has come.
-const LATE_UPLOAD: Duration = Duration::from_secs(30);
 
 pub(super) struct Connection {
     /// Shared with an upload while there is one.
@@ -43,7 +41,7 @@ pub(super) struct Connection {
     /// Unset from the start of a request until its response allows another.
     keep_alive: bool,
     /// The rest of a request that was answered before it had been sent.
-    upload: Option<JoinHandle<Result<(), Unsent>>>,
+    upload: Option<AbortOnDropHandle<Result<(), Unsent>>>,
 }
 
 impl Connection {
@@ -93,7 +91,7 @@ impl Connection {
         self.framing = response.framing;
         self.keep_alive = response.keep_alive && is_whole;
         // The response's reader may wait for a client that wants to finish sending first.
-        self.upload = upload.map(spawn_local);
+        self.upload = upload.map(spawn_local).map(AbortOnDropHandle::new);
         Ok(response.head)
     }
 
@@ -156,11 +154,8 @@ impl Connection {
     pub fn finish(&mut self) -> bool {
         let _ = self.poll_upload(&mut Context::from_waker(std::task::Waker::noop()));
         let in_step = self.keep_alive && self.is_end_stream() && self.unread.is_empty();
-        if in_step && let Some(mut upload) = self.upload.take() {
-            spawn_local(async move {
-                let _ = tokio::time::timeout(LATE_UPLOAD, &mut upload).await;
-                upload.abort();
-            });
+        if in_step && let Some(upload) = self.upload.take() {
+            spawn_local(late_upload::finish(upload));
             return false;
         }
         self.read_size = ReadSize::default();
@@ -213,13 +208,5 @@ impl Connection {
         let length = ready!(pin!(self.io.borrow_mut().read_buf(&mut self.unread)).poll(cx))?;
         self.read_size.learn(length);
         Poll::Ready(Ok(length))
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        if let Some(upload) = &self.upload {
-            upload.abort();
-        }
     }
 }

@@ -10,9 +10,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use futures::FutureExt;
-use h2::client::{Builder, ResponseFuture, SendRequest};
-use h2::{RecvStream, SendStream};
+use h2::client::{Builder, SendRequest};
 use http::header::{HOST, TE};
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Method, Uri, Version};
@@ -20,14 +18,15 @@ use http_body::Body;
 use tokio::task::spawn_local;
 
 use super::outgoing::{Outgoing, SendError};
-use crate::message::http2::{
-    FirstFrame, STREAM_SEND_BYTES, STREAM_WINDOW, StreamBody, connection_window, send_body,
-};
-use crate::message::{ProxyError, Reason, RequestBody, RequestHead, ResponseHead, headers};
+use crate::message::http2::{STREAM_SEND_BYTES, STREAM_WINDOW, StreamBody, connection_window};
+use crate::message::{ProxyError, Reason, RequestHead, ResponseHead, headers};
 use crate::net::{Corked, Io, Watched};
 
+mod exchange;
 mod pings;
 
+pub(super) use exchange::Exchange;
+use exchange::upload_until;
 use pings::{Patience, Pings};
 
 /// More requests than this get another connection.
@@ -88,11 +87,16 @@ impl Connection {
 
     /// Whether it can take one more request now.
     pub fn has_room(self: &Rc<Self>) -> bool {
-        Rc::strong_count(self) <= self.news.max_streams.get() && !self.is_spent()
+        Rc::strong_count(self) <= self.news.max_streams.get() && !self.is_closing()
     }
 
-    /// Whether it will never take another, as it has ended or the backend has said so.
+    /// Whether the pool has no more use for it. A backend that allows no streams may never allow any again.
     pub fn is_spent(&self) -> bool {
+        self.news.max_streams.get() == 0 || self.is_closing()
+    }
+
+    /// Whether it will never take another request, as it has ended or the backend has said so.
+    fn is_closing(&self) -> bool {
         let mut cx = Context::from_waker(Waker::noop());
         let readiness = self.sender.borrow_mut().poll_ready(&mut cx);
         matches!(readiness, Poll::Ready(Err(_)))
@@ -102,7 +106,7 @@ impl Connection {
     pub async fn send(
         &self,
         Outgoing { head, host, body }: Outgoing<'_>,
-    ) -> Result<(ResponseHead, StreamBody), SendError> {
+    ) -> Result<(ResponseHead, Exchange), SendError> {
         let request = self.to_request(head, host)?;
         let body = body.filter(|body| !body.is_end_stream());
         let writes = self.news.writes.get();
@@ -112,12 +116,12 @@ impl Connection {
             .borrow()
             .clone()
             .send_request(request, body.is_none());
-        let (response, stream) = sent.map_err(|error| self.judge(&error, self.is_spent()))?;
+        let (response, stream) = sent.map_err(|error| self.judge(&error, self.is_closing()))?;
         let response = match body {
             Some(body) => upload_until(response, body, stream).await,
-            None => response.await,
+            None => response.await.map(|response| (response, None)),
         };
-        let response = response.map_err(|error| {
+        let (response, upload) = response.map_err(|error| {
             let is_unsent = self.news.writes.get() == writes;
             self.judge(&error, is_unsent || is_refusal(&error))
         })?;
@@ -129,7 +133,7 @@ impl Connection {
         } else {
             StreamBody::new(stream, &response)
         };
-        Ok((response, body))
+        Ok((response, Exchange { body, upload }))
     }
 
     fn to_request(&self, head: &RequestHead, host: &[u8]) -> Result<http::Request<()>, ProxyError> {
@@ -181,33 +185,12 @@ fn drive(
         if matches!(io.poll_send(cx), Poll::Ready(Err(_))) || has_ended {
             return Poll::Ready(());
         }
-        let max_streams = driver.max_concurrent_send_streams().clamp(1, MAX_STREAMS);
+        let max_streams = driver.max_concurrent_send_streams().min(MAX_STREAMS);
         news.max_streams.set(max_streams);
         let silence = pings.poll_silence(cx, &io);
         news.has_gone_silent.set(silence.is_ready());
         silence
     })
-}
-
-/// Sends a request's body while its response is awaited. What is left by then goes on in a task of its own.
-async fn upload_until(
-    mut response: ResponseFuture,
-    mut body: RequestBody,
-    mut stream: SendStream<Bytes>,
-) -> Result<http::Response<RecvStream>, h2::Error> {
-    // Why an upload has failed shows in the response.
-    let mut upload = Some(Box::pin(async move {
-        let _ = send_body(&mut body, &mut stream, FirstFrame::FollowsHead).await;
-    }));
-    let response = poll_fn(|cx| {
-        upload.take_if(|upload| upload.poll_unpin(cx).is_ready());
-        response.poll_unpin(cx)
-    })
-    .await?;
-    if let Some(rest) = upload {
-        spawn_local(rest);
-    }
-    Ok(response)
 }
 
 /// Whether the backend has said that it did not act on the request.

@@ -146,7 +146,7 @@ impl Poller {
             body: None,
         };
         let asked = Instant::now();
-        let (head, body) = connection.send(request).await.map_err(|_| Cause::Closed)?;
+        let (head, exchange) = connection.send(request).await.map_err(|_| Cause::Closed)?;
         self.peer.sample_round_trip(asked.elapsed());
         match head.line.status {
             StatusCode::OK => {}
@@ -154,7 +154,10 @@ impl Poller {
             StatusCode::FORBIDDEN => return Err(Cause::RejectsOurs),
             _ => return Err(Cause::Unintelligible),
         }
-        let json = match Limited::new(body, MAX_ANSWER_BYTES).collect().await {
+        let json = match Limited::new(exchange.body, MAX_ANSWER_BYTES)
+            .collect()
+            .await
+        {
             Ok(body) => body.to_bytes(),
             Err(error) if error.is::<LengthLimitError>() => return Err(Cause::TooLarge),
             Err(_) => return Err(Cause::Closed),
