@@ -11,7 +11,7 @@ use tombolo_model::{AllowedCallouts, KeySource, Model, RunningPolicies, TrafficP
 use super::authentication::{Issuer, Method};
 use super::nginx::Locations;
 use super::{CompiledPolicy, SharedResources};
-use crate::upstream::{Caller, Task, Upstreams};
+use crate::upstream::{Caller, Task, Upstreams, spawn_task};
 
 pub struct Policies {
     /// By the address of what each was compiled from, which it keeps alive.
@@ -54,7 +54,7 @@ impl Policies {
                 upstreams,
                 &self.shared.allowed_callouts,
             ));
-            let task = Task::spawn(issuer.clone().keep_fresh(self.caller.clone()));
+            let task = spawn_task(issuer.clone().keep_fresh(self.caller.clone()));
             (issuer, task)
         });
         issuer.clone()
@@ -93,7 +93,7 @@ impl Policies {
             .retain(|_, compiled| Arc::strong_count(compiled) > 1);
         // An issuer's own task may hold it too.
         self.issuers.retain(|_, (issuer, task)| {
-            Arc::strong_count(issuer) > 1 + usize::from(task.is_running())
+            Arc::strong_count(issuer) > 1 + usize::from(!task.is_finished())
         });
         self.locations.sweep();
         self.caller.pool.tick();

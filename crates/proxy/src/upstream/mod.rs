@@ -50,20 +50,8 @@ pub use tries::{Tries, Try};
 pub use watchlist::{Watched, Watchlist};
 
 /// A task that ends when this is dropped.
-pub struct Task(tokio::task::JoinHandle<()>);
+pub type Task<T = ()> = tokio_util::task::AbortOnDropHandle<T>;
 
-impl Task {
-    pub fn spawn(future: impl Future<Output = ()> + 'static) -> Self {
-        Self(tokio::task::spawn_local(future))
-    }
-
-    pub fn is_running(&self) -> bool {
-        !self.0.is_finished()
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+pub fn spawn_task<T: 'static>(future: impl Future<Output = T> + 'static) -> Task<T> {
+    Task::new(tokio::task::spawn_local(future))
 }

@@ -14,11 +14,11 @@ use tokio::time::{MissedTickBehavior, timeout};
 use tombolo_model::BackendTls;
 use tombolo_model::balancing::{ActiveCheck, CheckKind};
 
-use super::Task;
 use super::balancer::{Balancer, report};
 use super::endpoint::EndpointState;
 use super::health::{Outcome, Rules};
 use super::pool::connect;
+use super::spawn_task;
 use super::state::UpstreamState;
 use crate::net::Io;
 use crate::tls::{Connector, Trust};
@@ -180,7 +180,7 @@ async fn get(io: Io, mut request: Request<()>, host: &str, path: &str) -> ProbeR
         .headers_mut()
         .insert(CONNECTION, HeaderValue::from_static("close"));
     let (mut sender, connection) = http1::handshake(TokioIo::new(io)).await?;
-    let _connection = Task(tokio::task::spawn_local(async { drop(connection.await) }));
+    let _connection = spawn_task(async { drop(connection.await) });
     let response = sender
         .send_request(request.map(|()| Empty::<Bytes>::new()))
         .await?;
@@ -207,7 +207,7 @@ async fn call(io: Io, mut request: Request<()>, origin: &str) -> ProbeResult {
         .headers_mut()
         .insert(TE, HeaderValue::from_static("trailers"));
     let (mut sender, connection) = http2::handshake(LocalExecutor, TokioIo::new(io)).await?;
-    let _connection = Task(tokio::task::spawn_local(async { drop(connection.await) }));
+    let _connection = spawn_task(async { drop(connection.await) });
     let response = sender
         .send_request(request.map(|()| Full::new(Bytes::from_static(HEALTH_REQUEST))))
         .await?;

@@ -7,11 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use tokio::task::spawn_local;
 use tombolo_model::{AllowedCallouts, Endpoint, OriginKind, Str, Upstream, UpstreamId};
 
 use super::state::UpstreamState;
-use super::{Task, probe};
+use super::{Task, probe, spawn_task};
 
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(10);
 const RESOLVE_RETRY: Duration = Duration::from_secs(1);
@@ -61,13 +60,13 @@ impl Upstreams {
             state.rebuild(upstream, &upstream.endpoints, cool_down);
         }
         *resolver = (upstream.external_name.clone())
-            .map(|name| Task(spawn_local(resolve(state.clone(), name, guard, cool_down))));
+            .map(|name| spawn_task(resolve(state.clone(), name, guard, cool_down)));
         if prober.is_none() || upstream.balancing != previous.upstream.balancing {
             let check = upstream
                 .balancing
                 .as_ref()
                 .and_then(|balancing| balancing.active.clone());
-            *prober = check.map(|check| Task(spawn_local(probe::run(state.clone(), check))));
+            *prober = check.map(|check| spawn_task(probe::run(state.clone(), check)));
         }
         let state = state.clone();
         self.retired.remove(id);

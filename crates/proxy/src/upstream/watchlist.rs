@@ -10,11 +10,11 @@ use tokio::time::timeout;
 use tombolo_model::peers::ServiceHealth;
 use tombolo_model::{Transport, UpstreamId};
 
-use super::Task;
 use super::clock::now;
 use super::endpoint::EndpointState;
 use super::pool::connect;
 use super::state::UpstreamState;
+use super::{Task, spawn_task};
 use crate::message::Reason;
 
 /// For endpoints that could not be reached.
@@ -89,7 +89,11 @@ impl Watchlist {
         let mut running = 0;
         let mut due = Vec::new();
         for entry in self.0.values_mut() {
-            if entry.probe.as_ref().is_some_and(Task::is_running) {
+            if entry
+                .probe
+                .as_ref()
+                .is_some_and(|probe| !probe.is_finished())
+            {
                 running += 1;
             } else if entry.is_due(now) {
                 due.push(entry);
@@ -102,7 +106,7 @@ impl Watchlist {
             let is_idle =
                 std::mem::replace(&mut entry.uses, uses) == uses && entry.is_probed_when_idle();
             entry.last_due = now;
-            entry.probe = Some(Task::spawn(probe_upstream(entry.state.clone(), is_idle)));
+            entry.probe = Some(spawn_task(probe_upstream(entry.state.clone(), is_idle)));
         }
     }
 }

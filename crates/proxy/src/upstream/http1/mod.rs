@@ -17,10 +17,9 @@ use futures::FutureExt;
 use http_body::{Frame, SizeHint};
 use tokio::io::AsyncReadExt;
 use tokio::task::{coop, spawn_local};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::late_upload;
 use super::outgoing::Outgoing;
+use super::{Task, late_upload, spawn_task};
 use crate::message::http1::{Framing, Malformed, ResponseReader, Step};
 use crate::message::{ProxyError, Reason, ResponseHead};
 use crate::net::{Io, Pipe, Pipes, ReadSize, Tcp, plain_socket, rewind};
@@ -41,7 +40,7 @@ pub(super) struct Connection {
     /// Unset from the start of a request until its response allows another.
     keep_alive: bool,
     /// The rest of a request that was answered before it had been sent.
-    upload: Option<AbortOnDropHandle<Result<(), Unsent>>>,
+    upload: Option<Task<Result<(), Unsent>>>,
 }
 
 impl Connection {
@@ -91,7 +90,7 @@ impl Connection {
         self.framing = response.framing;
         self.keep_alive = response.keep_alive && is_whole;
         // The response's reader may wait for a client that wants to finish sending first.
-        self.upload = upload.map(spawn_local).map(AbortOnDropHandle::new);
+        self.upload = upload.map(spawn_task);
         Ok(response.head)
     }
 

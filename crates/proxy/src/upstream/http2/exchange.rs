@@ -9,17 +9,16 @@ use h2::client::ResponseFuture;
 use h2::{RecvStream, SendStream};
 use http_body::Body;
 use tokio::task::spawn_local;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::Connection;
 use crate::message::RequestBody;
 use crate::message::http2::{FirstFrame, StreamBody, send_body};
-use crate::upstream::late_upload;
+use crate::upstream::{Task, late_upload, spawn_task};
 
 /// A stream whose response has begun. Dropping it resets the stream, unless both directions have ended.
 pub(in crate::upstream) struct Exchange {
     pub body: StreamBody,
-    pub(super) upload: Option<AbortOnDropHandle<()>>,
+    pub(super) upload: Option<Task>,
 }
 
 impl Exchange {
@@ -42,7 +41,7 @@ pub(super) async fn upload_until(
     mut response: ResponseFuture,
     mut body: RequestBody,
     mut stream: SendStream<Bytes>,
-) -> Result<(http::Response<RecvStream>, Option<AbortOnDropHandle<()>>), h2::Error> {
+) -> Result<(http::Response<RecvStream>, Option<Task>), h2::Error> {
     // Why an upload has failed shows in the response.
     let mut upload = Some(Box::pin(async move {
         let _ = send_body(&mut body, &mut stream, FirstFrame::FollowsHead).await;
@@ -52,6 +51,5 @@ pub(super) async fn upload_until(
         response.poll_unpin(cx)
     })
     .await?;
-    let rest = upload.map(spawn_local).map(AbortOnDropHandle::new);
-    Ok((response, rest))
+    Ok((response, upload.map(spawn_task)))
 }

@@ -15,7 +15,7 @@ use tombolo_model::peers::{Link, PeerAddress, PeerView};
 
 use super::peer::Peer;
 use super::poll;
-use crate::upstream::Task;
+use crate::upstream::{Task, spawn_task};
 
 const RESOLVE_INTERVAL: Duration = Duration::from_secs(10);
 /// While a name does not resolve or the link is not up.
@@ -42,7 +42,7 @@ pub(super) fn watch(peer: Arc<Peer>, declared: Vec<PeerAddress>) -> Task {
     let mut polls = BTreeMap::new();
     // An IP address can be called at once, however long the names take.
     views.poll(&resolved, &mut polls);
-    Task::spawn(async move {
+    spawn_task(async move {
         loop {
             let answers = join_all(declared.iter().map(look_up)).await;
             let is_resolved = answers.iter().all(Option::is_some);
@@ -92,7 +92,7 @@ impl Views {
             polls.entry(address).or_insert_with(|| {
                 let views = self.clone();
                 let report = move |view| views.set(address, view);
-                Task::spawn(poll::run(self.peer.clone(), address, report))
+                spawn_task(poll::run(self.peer.clone(), address, report))
             });
         }
         self.publish(&by_address);
